@@ -1,0 +1,1 @@
+"""The applications. Run one with `python -m apps.NAME`."""

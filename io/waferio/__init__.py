@@ -1,0 +1,1 @@
+"""The files that waferbench reads and writes."""

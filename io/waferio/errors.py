@@ -1,0 +1,34 @@
+"""The failures that users are expected to meet, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WaferbenchError(Exception):
+    """Bad input. The message gives the value, the rule and the way out."""
+
+    exit_status = 2
+
+
+class DoesNotFitError(WaferbenchError):
+    """The problem needs more of something than the machine has."""
+
+
+class NonFiniteError(WaferbenchError):
+    """A computation produced an infinity or a NaN."""
+
+    exit_status = 3
+
+
+class DeadlockError(WaferbenchError):
+    """Emulated cores wait for messages that will never come."""
+
+    exit_status = 3
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> WaferbenchError:
+    """The error for a misspelt name: it offers the nearest right one, or else all of them."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return WaferbenchError(f"Unknown {kind} {name!r}. {advice}")

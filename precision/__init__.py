@@ -1,0 +1,5 @@
+"""Number formats and correctly rounded arithmetic."""
+
+from precision.arrays import round
+
+__all__ = ["round"]

@@ -1,0 +1,169 @@
+"""Number formats and arithmetics, as plain frozen records."""
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from waferio.errors import WaferbenchError, unknown_name
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    """A binary floating-point format with subnormals, laid out as in IEEE 754.
+
+    Without `has_infinity` the top binade holds numbers, except for one NaN (OCP's e4m3fn).
+    """
+
+    name: str
+    exponent_bits: int
+    fraction_bits: int
+    has_infinity: bool = True
+
+    @property
+    def bits(self) -> int:
+        return 1 + self.exponent_bits + self.fraction_bits
+
+    @property
+    def precision(self) -> int:
+        """Significant bits, the hidden one included."""
+        return self.fraction_bits + 1
+
+    @property
+    def bias(self) -> int:
+        return (1 << (self.exponent_bits - 1)) - 1
+
+    @property
+    def min_exponent(self) -> int:
+        return 1 - self.bias
+
+    @property
+    def max_exponent(self) -> int:
+        return self.bias if self.has_infinity else self.bias + 1
+
+    @property
+    def smallest_normal(self) -> float:
+        return math.ldexp(1.0, self.min_exponent)
+
+    @property
+    def largest(self) -> float:
+        steps_below_two = 1 if self.has_infinity else 2
+        return math.ldexp(2 - steps_below_two * 2.0**-self.fraction_bits, self.max_exponent)
+
+    @cached_property
+    def carrier(self) -> np.dtype[Any]:
+        """The NumPy type that holds this format's values on the host."""
+        return np.dtype(np.float32 if F32.contains(self) else np.float64)
+
+    def contains(self, other: "FloatFormat") -> bool:
+        """Whether every value of `other` is a value of this format."""
+        return other == self or (
+            self.has_infinity
+            and other.fraction_bits <= self.fraction_bits
+            and other.max_exponent <= self.max_exponent
+        )
+
+
+@dataclass(frozen=True)
+class IntegerFormat:
+    """Two's-complement integers, or booleans when one bit wide."""
+
+    name: str
+    bits: int
+
+    @property
+    def largest(self) -> int:
+        return (1 << (self.bits - 1)) - 1
+
+    @cached_property
+    def carrier(self) -> np.dtype[Any]:
+        """The NumPy type that holds this format's values on the host."""
+        return np.dtype(np.bool_ if self.bits == 1 else np.int32)
+
+
+Format = FloatFormat | IntegerFormat
+
+F64 = FloatFormat("f64", 11, 52)
+F32 = FloatFormat("f32", 8, 23)
+F16 = FloatFormat("f16", 5, 10)
+INT32 = IntegerFormat("int32", 32)
+BOOL = IntegerFormat("bool", 1)
+
+_FLOAT_FORMATS = (
+    F64,
+    F32,
+    FloatFormat("tf32", 8, 10),
+    FloatFormat("bf16", 8, 7),
+    F16,
+    FloatFormat("cb16", 6, 9),  # Cerebras does not publish the bias; IEEE's is assumed.
+    FloatFormat("e4m3fn", 4, 3, has_infinity=False),
+    FloatFormat("e5m2", 5, 2),
+)
+_INTEGER_FORMATS = (INT32, IntegerFormat("int16", 16), IntegerFormat("int8", 8), BOOL)
+
+
+def float_format(name: str) -> FloatFormat:
+    """The floating-point format of this name, in any letter case. `e5m10` is `f16`."""
+    spelling = str(name).strip().lower()
+    for known in _FLOAT_FORMATS:
+        if spelling == known.name:
+            return known
+    widths = re.fullmatch(r"e(\d{1,3})m(\d{1,3})", spelling)
+    if widths is None:
+        names = ", ".join(known.name for known in _FLOAT_FORMATS)
+        raise WaferbenchError(
+            f"Unknown floating-point format {name!r}. Choose from {names}, or eXmY for X exponent "
+            "and Y fraction bits."
+        )
+    exponent_bits, fraction_bits = int(widths[1]), int(widths[2])
+    if not (2 <= exponent_bits <= 11 and 1 <= fraction_bits <= 52):
+        raise WaferbenchError(
+            f"Format {name} is out of range. Use 2 to 11 exponent bits and 1 to 52 fraction bits."
+        )
+    for known in _FLOAT_FORMATS:
+        if known == FloatFormat(known.name, exponent_bits, fraction_bits):
+            return known
+    return FloatFormat(f"e{exponent_bits}m{fraction_bits}", exponent_bits, fraction_bits)
+
+
+def storage_format(name: str) -> Format:
+    """The format of this name, which may also be an integer format or `bool`."""
+    for known in _INTEGER_FORMATS:
+        if str(name).strip().lower() == known.name:
+            return known
+    return float_format(name)
+
+
+class Rounding(StrEnum):
+    NEAREST_EVEN = "nearest-even"
+    NEAREST_AWAY = "nearest-away"
+    TOWARD_ZERO = "toward-zero"
+    UP = "up"
+    DOWN = "down"
+    STOCHASTIC = "stochastic"
+
+
+def rounding_mode(name: str) -> Rounding:
+    """The rounding mode of this name, in any letter case."""
+    try:
+        return Rounding(str(name).strip().lower().replace("_", "-"))
+    except ValueError:
+        raise unknown_name("rounding mode", str(name), [mode.value for mode in Rounding]) from None
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How the exact result of one operation becomes a number.
+
+    `flush` turns a result that is subnormal after rounding into a signed zero. `saturate` turns
+    overflows and infinities into the largest finite number.
+    """
+
+    format: FloatFormat
+    rounding: Rounding = Rounding.NEAREST_EVEN
+    flush: bool = False
+    saturate: bool = False

@@ -1,0 +1,1 @@
+"""Kernels: traced into a graph, rewritten, and compiled or evaluated."""

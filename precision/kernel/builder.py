@@ -1,0 +1,190 @@
+"""The graph under construction, and the rules that give each node its format."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from precision import exact
+from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, IntegerFormat
+from precision.kernel.graph import (
+    HERE,
+    Graph,
+    Node,
+    Op,
+    Operation,
+    Signature,
+    SourceLine,
+    Triple,
+    moved,
+)
+from waferio.errors import WaferbenchError
+
+MAX_NODES = 20_000
+
+_COMPARISONS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL})
+_LOGICAL = frozenset({Op.AND, Op.OR, Op.NOT})
+_ON_INTEGERS = _COMPARISONS | {
+    *(Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATE, Op.ABS, Op.MIN, Op.MAX, Op.QUOTIENT, Op.WHERE)
+}
+_TRACER_FOLDER = str(Path(__file__).parent)
+_active: ContextVar[GraphBuilder | None] = ContextVar("kernel being traced", default=None)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A Python number passed to a kernel. Like a literal, it takes the format of each use."""
+
+    slot: int
+    whole: bool
+
+
+Operand = Node | Parameter | float
+
+
+class GraphBuilder:
+    def __init__(self, name: str, signature: Signature) -> None:
+        self.name = name
+        self.signature = signature
+        self.arithmetic = signature.arithmetic
+        self.scope: tuple[str, ...] = (name,)
+        self.source: SourceLine | None = None  # A pass sets this; a trace looks at the stack.
+        self._nodes: list[Node] = []
+        self._shared: dict[tuple[Any, ...], Node] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+
+    def error(self, message: str) -> WaferbenchError:
+        return WaferbenchError(f"{self._here()}: in kernel {self.name}: {message}")
+
+    def add(self, operation: Operation, operands: Sequence[Node] = (), **attributes: Any) -> Node:
+        if len(self._nodes) >= MAX_NODES:
+            raise self.error(
+                f"more than {MAX_NODES:,} operations a point. Split the kernel, or move its loop "
+                "out to device.repeat."
+            )
+        varying = operation.op in (Op.INDEX, Op.RANDOM) or any(each.varying for each in operands)
+        if operation.op is Op.INPUT:
+            varying = any(self.signature.arrays[attributes["slot"]].spans)
+        number, source = len(self._nodes), self._here()
+        node = Node(number, operation, tuple(operands), varying, source, self.scope, **attributes)
+        self._nodes.append(node)
+        return node
+
+    def operate(self, op: Op, *operands: Operand) -> Node:
+        """Add an operation, converting its operands to the format that it works in."""
+        if op in _LOGICAL:
+            return self.add(Operation(op, BOOL), [self._mask(each) for each in operands])
+        masks = [self._mask(operands[0])] if op is Op.WHERE else []
+        numbers = operands[len(masks) :]
+        format: Format = self.arithmetic.format
+        if op is Op.WHERE and all(_is_mask(each) for each in numbers):
+            format = BOOL
+        elif op in _ON_INTEGERS and _are_integers(numbers):
+            format = INT32
+        elif op is Op.QUOTIENT:
+            raise self.error("// and % take integers. For floats, use emu.floor(a / b).")
+        arithmetic = self.arithmetic if isinstance(format, FloatFormat) else None
+        operation = Operation(op, BOOL if op in _COMPARISONS else format, arithmetic)
+        return self.add(operation, masks + [self.convert(each, format) for each in numbers])
+
+    def convert(self, operand: Operand, format: Format) -> Node:
+        if isinstance(operand, Parameter):
+            if isinstance(format, IntegerFormat) and not (operand.whole and format == INT32):
+                return self.convert(self.convert(operand, self.arithmetic.format), format)
+            return self._once(Operation(Op.PARAMETER, format), slot=operand.slot)
+        if not isinstance(operand, Node):
+            return self.add(Operation(Op.CONSTANT, format), constant=self._literal(operand, format))
+        if operand.format == format:
+            return operand
+        arithmetic = self.arithmetic_in(format) if isinstance(format, FloatFormat) else None
+        return self._once(Operation(Op.CAST, format, arithmetic), (operand,))
+
+    def arithmetic_in(self, format: FloatFormat) -> Arithmetic:
+        current = self.arithmetic
+        return Arithmetic(format, current.rounding, current.flush, current.saturate)
+
+    def shift(self, node: Node, offset: Triple) -> Node:
+        if node.op is Op.SHIFT:
+            node, offset = node.operands[0], moved(node.offset, offset)
+        if offset == HERE or not node.varying:
+            return node
+        return self._once(Operation(Op.SHIFT, node.format), (node,), offset=offset)
+
+    def finish(self, outputs: Sequence[Node]) -> Graph:
+        """The graph of `outputs`, without the nodes that they do not need."""
+        needed = set(outputs)
+        for node in reversed(self._nodes):
+            if node in needed:
+                needed.update(node.operands)
+        nodes = tuple(node for node in self._nodes if node in needed)
+        return Graph(self.name, self.signature, nodes, tuple(outputs))
+
+    def _once(self, operation: Operation, operands: Sequence[Node] = (), **attributes: Any) -> Node:
+        key = (operation, *operands, *attributes.values())
+        if key not in self._shared:
+            self._shared[key] = self.add(operation, operands, **attributes)
+        return self._shared[key]
+
+    def _literal(self, value: float, format: Format) -> float:
+        if format == BOOL:
+            return bool(value)
+        if isinstance(format, FloatFormat):
+            return exact.literal(value, format)
+        if not -format.largest - 1 <= value <= format.largest:
+            raise self.error(f"{value} is beyond {format.name}. Write it as a float.")
+        return int(value)
+
+    def _mask(self, operand: Operand) -> Node:
+        if not _is_mask(operand):
+            raise self.error("&, |, ~ and emu.where need a condition, such as (x != 0).")
+        return self.convert(operand, BOOL)
+
+    def _here(self) -> SourceLine:
+        if self.source is not None:
+            return self.source
+        frame = inspect.currentframe()
+        while frame and frame.f_back and frame.f_code.co_filename.startswith(_TRACER_FOLDER):
+            frame = frame.f_back
+        assert frame is not None
+        return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def is_tracing() -> bool:
+    return _active.get() is not None
+
+
+def active_builder() -> GraphBuilder:
+    builder = _active.get()
+    if builder is None:
+        raise WaferbenchError(
+            "A kernel function or value was used outside a kernel. Put the expression in a "
+            "function decorated with @emu.kernel, and call that."
+        )
+    return builder
+
+
+def _is_mask(operand: Operand) -> bool:
+    return operand.format == BOOL if isinstance(operand, Node) else isinstance(operand, bool)
+
+
+def _are_integers(operands: Sequence[Operand]) -> bool:
+    """Python ints alone are computed as floats, so that `dx * dx` cannot wrap round."""
+    nodes = [each for each in operands if isinstance(each, Node)]
+    return (
+        bool(nodes)
+        and all(isinstance(node.format, IntegerFormat) for node in nodes)
+        and all(each.whole for each in operands if isinstance(each, Parameter))
+        and not any(isinstance(each, float) for each in operands)
+    )

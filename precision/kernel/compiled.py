@@ -1,0 +1,137 @@
+"""A graph as machine code, and its binding to blocks of host memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from precision import exact
+from precision.kernel.block import GUARD, Block
+from precision.kernel.codegen import ALL_FINITE, LoopNest, marching_axis, ring_length
+from precision.kernel.evaluate import Evaluation, Points
+from precision.kernel.graph import Graph, Node, Op, Triple, moved, triple
+from precision.kernel.stages import cut_stages, input_radius, overwritable_inputs
+from precision.simd.jit import Function, Target, host_target
+
+
+@dataclass(frozen=True)
+class Region:
+    """The part of a global grid that one set of blocks holds."""
+
+    origin: Triple
+    shape: Triple
+    whole: Triple
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The first point of a region with a non-finite output, and the node where that arose."""
+
+    point: Triple
+    node: Node
+
+
+class CompiledKernel:
+    """Inputs need `radius` ghost points. An output may replace an `overwritable` input."""
+
+    def __init__(self, graph: Graph, check: bool, target: Target) -> None:
+        self.graph = graph
+        self._stages = stages = cut_stages(graph)
+        self.radius = input_radius(graph, stages)
+        self.overwritable = overwritable_inputs(graph, stages)
+        widest = max(4, *(node.format.carrier.itemsize for node in graph.nodes))
+        self.function = Function(
+            lambda emitter, words: LoopNest(emitter, words, graph, stages, check).emit(),
+            target.vector_bytes // widest,
+            target,
+        )
+        self._workspace: tuple[Region, list[int], list[object]] | None = None
+
+    def bind(self, region: Region, inputs: Sequence[Block], outputs: Sequence[Block]) -> Launch:
+        if self._workspace is None or self._workspace[0] != region:
+            self._workspace = (region, *self._allocate_workspace(region))
+        _, workspace_words, memory = self._workspace
+        words = [0] * (1 + len(self.graph.parameters)) + list(region.shape)
+        for block, array in zip(inputs, self.graph.signature.arrays, strict=True):
+            words += [block.address, *(block.strides[a] * array.spans[a] for a in (0, 1))]
+        for block in outputs:
+            words += [block.address, *block.strides[:2]]
+        return Launch(self, region, inputs, np.array(words + workspace_words, np.uint64), memory)
+
+    def _allocate_workspace(self, region: Region) -> tuple[list[int], list[object]]:
+        """The rings and coordinate tables: their words, and the objects that own their memory."""
+        march = marching_axis(self.graph)
+        words: list[int] = []
+        memory: list[object] = []
+        for stage in self._stages[:-1]:
+            shape, pad = list(region.shape), list(stage.reach.radius)
+            shape[march], pad[march] = ring_length(stage, march), 0
+            pad[2] += GUARD // 2  # Stages write whole vectors before and after their rows.
+            for node in stage.results:
+                ring = Block(triple(shape), node.format.carrier, triple(pad))
+                words += [ring.address, *ring.strides[:2]]
+                memory.append(ring)
+        if not any(node.op is Op.INDEX or node.operation.draws for node in self.graph.nodes):
+            return words + [0] * 6, memory
+
+        margin = max(self.radius) + GUARD
+        indices, positions = [], []
+        for axis, periodic in enumerate(self.graph.signature.periodic):
+            index = region.origin[axis] + np.arange(-margin, region.shape[axis] + margin)
+            wrapped = index % region.whole[axis]
+            indices.append((wrapped if periodic else index).astype(np.int32))
+            positions.append(wrapped * math.prod(region.whole[axis + 1 :]))
+        words += [table[margin:].ctypes.data for table in indices + positions]
+        return words, [*memory, indices, positions]
+
+
+class Launch:
+    """A compiled kernel on fixed blocks, ready to be called many times."""
+
+    def __init__(
+        self,
+        kernel: CompiledKernel,
+        region: Region,
+        inputs: Sequence[Block],
+        words: NDArray[np.uint64],
+        workspace: object,
+    ) -> None:
+        self._graph, self._call = kernel.graph, kernel.function.call
+        self._region, self._inputs = region, inputs
+        self._words, self._address, self._workspace = words, words.ctypes.data, workspace
+        self._parameters: Sequence[float] | None = None
+
+    def __call__(self, parameters: Sequence[float], key: int) -> Fault | None:
+        if parameters is not self._parameters:
+            self._parameters = parameters
+            self._words.view(np.float64)[1 : 1 + len(self._graph.parameters)] = [
+                exact.literal(parameters[node.slot], node.format) for node in self._graph.parameters
+            ]
+        self._words[0] = key
+        stopped = self._call(self._address)
+        return None if stopped == ALL_FINITE else self._diagnose(stopped, parameters, key)
+
+    def _diagnose(self, flat_index: int, parameters: Sequence[float], key: int) -> Fault:
+        local = triple(map(int, np.unravel_index(flat_index, self._region.shape)))
+        point = moved(local, self._region.origin)
+
+        def read(slot: int, offset: Triple) -> NDArray[Any]:
+            spans = self._graph.signature.arrays[slot].spans
+            start = triple(i * span for i, span in zip(moved(local, offset), spans, strict=True))
+            return self._inputs[slot].window(start, (1, 1, 1))
+
+        points = Points([np.array([index]) for index in point], self._region.whole)
+        evaluation = Evaluation(self._graph, points, read, parameters, key)
+        return Fault(point, evaluation.origin_of_non_finite())
+
+
+@lru_cache(maxsize=256)
+def compile_kernel(graph: Graph, check: bool, target: Target | None = None) -> CompiledKernel:
+    """With `check`, a launch stops at the first non-finite output and reports it."""
+    return CompiledKernel(graph, check, target or host_target())

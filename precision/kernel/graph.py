@@ -1,0 +1,166 @@
+"""A kernel as a graph of scalar operations.
+
+Inside the graph every grid has three axes, (z, y, x); arrays with fewer gain leading ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from precision.formats import Arithmetic, FloatFormat, Format, Rounding
+
+Triple = tuple[int, int, int]
+HERE: Triple = (0, 0, 0)
+
+
+class Op(Enum):
+    INPUT = auto()  # `slot` numbers the array.
+    PARAMETER = auto()  # `slot` numbers the scalar argument.
+    CONSTANT = auto()
+    INDEX = auto()  # `slot` is the axis.
+    RANDOM = auto()
+    SHIFT = auto()
+    CAST = auto()
+
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    FMA = auto()
+    SQRT = auto()
+    NEGATE = auto()
+    ABS = auto()
+    MIN = auto()
+    MAX = auto()
+    FLOOR = auto()
+    QUOTIENT = auto()  # Of integers, rounded down.
+    POWER_OF_TWO = auto()  # 2^k, for whole k in the normal range of f32 or f64.
+    EXPONENT = auto()  # floor(log2 |x|), for normal f32 or f64.
+
+    LESS = auto()
+    LESS_EQUAL = auto()
+    EQUAL = auto()
+    AND = auto()
+    OR = auto()
+    NOT = auto()
+    WHERE = auto()
+
+    # `transcendentals.expand` rewrites these, so no engine meets them.
+    EXP = auto()
+    LOG = auto()
+    SIN = auto()
+    COS = auto()
+    TANH = auto()
+    POWER = auto()
+
+
+ROUNDED = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.FMA, Op.SQRT, Op.CAST})
+_FLOPS = dict.fromkeys(ROUNDED - {Op.CAST} | {Op.MIN, Op.MAX}, 1) | {Op.FMA: 2}
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What one instruction does to its operands. `format` is the result's."""
+
+    op: Op
+    format: Format
+    arithmetic: Arithmetic | None = None
+
+    @property
+    def flops(self) -> int:
+        return _FLOPS.get(self.op, 0) if isinstance(self.format, FloatFormat) else 0
+
+    @property
+    def draws(self) -> bool:
+        """Whether it consumes random bits."""
+        stochastic = self.arithmetic is not None and self.arithmetic.rounding is Rounding.STOCHASTIC
+        return self.op is Op.RANDOM or (stochastic and self.op in ROUNDED)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One operation of a kernel. A node that is not `varying` is the same at every point."""
+
+    number: int
+    operation: Operation
+    operands: tuple[Node, ...]
+    varying: bool
+    source: SourceLine
+    scope: tuple[str, ...]
+    slot: int = 0
+    constant: float = 0.0
+    offset: Triple = HERE
+
+    @property
+    def op(self) -> Op:
+        return self.operation.op
+
+    @property
+    def format(self) -> Format:
+        return self.operation.format
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    """An array argument. It is broadcast along the axes where `spans` is false."""
+
+    format: Format
+    ndim: int
+    spans: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All that a trace depends on, apart from the function and its fixed arguments."""
+
+    arrays: tuple[ArrayType, ...]
+    ndim: int
+    arithmetic: Arithmetic
+    periodic: tuple[bool, ...] = (True, True, True)  # Where `index` wraps beyond the edges.
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The nodes that the outputs depend on, in the order written."""
+
+    name: str
+    signature: Signature
+    nodes: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+    @cached_property
+    def parameters(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.op is Op.PARAMETER)
+
+    @cached_property
+    def flops_per_point(self) -> int:
+        return sum(node.operation.flops for node in self.nodes if node.varying)
+
+    def offset_into(self, source: Node, offset: Triple) -> Triple:
+        """`offset`, less its parts along which `source` is broadcast."""
+        if source.op is not Op.INPUT:
+            return offset
+        spans = self.signature.arrays[source.slot].spans
+        return (offset[0] * spans[0], offset[1] * spans[1], offset[2] * spans[2])
+
+
+def moved(a: Triple, b: Triple) -> Triple:
+    return (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+
+
+def triple(values: Iterable[int]) -> Triple:
+    """Any iterable of three integers, typed as such."""
+    z, y, x = values
+    return (int(z), int(y), int(x))

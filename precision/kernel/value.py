@@ -1,0 +1,224 @@
+"""The stand-in for an array inside a kernel: its operators add nodes to the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NoReturn
+
+import numpy as np
+
+from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder
+from precision.kernel.graph import Node, Op, triple
+
+MAX_OFFSET = 128
+_MAX_UNROLLED_POWER = 64
+
+
+class Value:
+    """A number at the current point. `value[dy, dx]` is the same at a neighbouring point."""
+
+    def __init__(self, builder: GraphBuilder, operand: Node | Parameter, ndim: int) -> None:
+        self.builder, self.operand, self.ndim = builder, operand, ndim
+
+    def __getitem__(self, key: int | tuple[int, ...]) -> Value:
+        offsets = key if isinstance(key, tuple) else (key,)
+        operand, builder = operand_of(self), self.builder
+        if not all(isinstance(each, Integral) for each in offsets):
+            raise builder.error(
+                "an index is a fixed offset from the current point, such as t[0, -1]. Slices, "
+                "and numbers passed as arguments, cannot be offsets: take those from a closure."
+            )
+        if len(offsets) not in (self.ndim, builder.signature.ndim):
+            raise builder.error(
+                f"{list(offsets)} has {len(offsets)} offsets, for a value with {self.ndim} axes. "
+                "Give one for each axis."
+            )
+        if any(abs(each) > MAX_OFFSET for each in offsets):
+            raise builder.error(f"{list(offsets)} is too far; offsets go up to {MAX_OFFSET}.")
+        if not isinstance(operand, Node):
+            return self
+        shifted = builder.shift(operand, triple((0, 0, 0, *offsets)[-3:]))
+        return Value(builder, shifted, self.ndim)
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise self.builder.error("a kernel cannot assign to an array. Return the new value.")
+
+    def __add__(self, other: Number) -> Value:
+        return operate(Op.ADD, self, other)
+
+    def __radd__(self, other: Number) -> Value:
+        return operate(Op.ADD, other, self)
+
+    def __sub__(self, other: Number) -> Value:
+        return operate(Op.SUBTRACT, self, other)
+
+    def __rsub__(self, other: Number) -> Value:
+        return operate(Op.SUBTRACT, other, self)
+
+    def __mul__(self, other: Number) -> Value:
+        return operate(Op.MULTIPLY, self, other)
+
+    def __rmul__(self, other: Number) -> Value:
+        return operate(Op.MULTIPLY, other, self)
+
+    def __truediv__(self, other: Number) -> Value:
+        return operate(Op.DIVIDE, self, other)
+
+    def __rtruediv__(self, other: Number) -> Value:
+        return operate(Op.DIVIDE, other, self)
+
+    def __floordiv__(self, other: Number) -> Value:
+        return operate(Op.QUOTIENT, self, other)
+
+    def __mod__(self, other: Number) -> Value:
+        return self - self // other * other
+
+    def __pow__(self, exponent: Number) -> Value:
+        if isinstance(exponent, Value):
+            return operate(Op.POWER, self, exponent)
+        if exponent == 0.5:
+            return operate(Op.SQRT, self)
+        if not (0 < abs(exponent) <= _MAX_UNROLLED_POWER and exponent == int(exponent)):
+            return operate(Op.POWER, self, exponent)
+        if exponent < 0:
+            return 1 / self**-exponent
+        if exponent == 1:
+            return self
+        root = self ** (exponent // 2)
+        return root * root * self if exponent % 2 else root * root
+
+    def __rpow__(self, base: Number) -> Value:
+        return operate(Op.POWER, base, self)
+
+    def __neg__(self) -> Value:
+        return operate(Op.NEGATE, self)
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __abs__(self) -> Value:
+        return operate(Op.ABS, self)
+
+    def __lt__(self, other: Number) -> Value:
+        return operate(Op.LESS, self, other)
+
+    def __le__(self, other: Number) -> Value:
+        return operate(Op.LESS_EQUAL, self, other)
+
+    def __gt__(self, other: Number) -> Value:
+        return operate(Op.LESS, other, self)
+
+    def __ge__(self, other: Number) -> Value:
+        return operate(Op.LESS_EQUAL, other, self)
+
+    def __eq__(self, other: Number) -> Value:  # type: ignore[override]
+        return operate(Op.EQUAL, self, other)
+
+    def __ne__(self, other: Number) -> Value:  # type: ignore[override]
+        return ~(self == other)
+
+    def __and__(self, other: Number) -> Value:
+        return operate(Op.AND, self, other)
+
+    def __or__(self, other: Number) -> Value:
+        return operate(Op.OR, self, other)
+
+    def __invert__(self) -> Value:
+        return operate(Op.NOT, self)
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __bool__(self) -> NoReturn:
+        raise self.builder.error(
+            "`if`, `while`, `and`, `or`, min() and max() cannot depend on a traced value, which "
+            "stands for all points at once. Use emu.where(condition, a, b), & and |, or "
+            "emu.minimum and emu.maximum."
+        )
+
+    def __float__(self) -> NoReturn:
+        raise self.builder.error(
+            "a traced value is not a Python number. Use emu.sqrt, emu.exp and the like, not the "
+            "math module; take loop counts from a closure; choose with emu.where."
+        )
+
+    __int__ = __index__ = __float__
+
+    def __iter__(self) -> NoReturn:
+        raise self.builder.error(
+            "a traced value is one point, and cannot be looped over. Index it with offsets, or "
+            "reduce the array outside the kernel with device.sum."
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Value:
+        if method != "__call__" or options or ufunc not in _UFUNCS:
+            raise self._unsupported(ufunc.__name__)
+        rule = _UFUNCS[ufunc]
+        if isinstance(rule, Op):
+            return operate(rule, *inputs)
+        return rule(*(each if isinstance(each, Value) else operand_of(each) for each in inputs))
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: object, inputs: Any, options: object
+    ) -> Value:
+        if function is not np.where or len(inputs) != 3:
+            raise self._unsupported(function.__name__)
+        return operate(Op.WHERE, *inputs)
+
+    def _unsupported(self, name: str) -> Exception:
+        return self.builder.error(
+            f"numpy.{name} is not available in a kernel, which sees one point and its neighbours "
+            "(t[0, 1]). Use arithmetic and the functions of emu, such as emu.where and emu.sqrt."
+        )
+
+
+Number = Value | float
+
+_UFUNCS: dict[np.ufunc, Op | Callable[..., Value]] = {
+    np.add: Op.ADD,
+    np.subtract: Op.SUBTRACT,
+    np.multiply: Op.MULTIPLY,
+    np.divide: Op.DIVIDE,
+    np.negative: Op.NEGATE,
+    np.absolute: Op.ABS,
+    np.sqrt: Op.SQRT,
+    np.floor: Op.FLOOR,
+    np.minimum: Op.MIN,
+    np.maximum: Op.MAX,
+    np.exp: Op.EXP,
+    np.log: Op.LOG,
+    np.sin: Op.SIN,
+    np.cos: Op.COS,
+    np.tanh: Op.TANH,
+    np.less: Op.LESS,
+    np.less_equal: Op.LESS_EQUAL,
+    np.equal: Op.EQUAL,
+    np.logical_and: Op.AND,
+    np.logical_or: Op.OR,
+    np.logical_not: Op.NOT,
+    np.greater: lambda a, b: a > b,
+    np.greater_equal: lambda a, b: a >= b,
+    np.not_equal: lambda a, b: a != b,
+    np.power: lambda a, b: a**b,
+    np.square: lambda a: a * a,
+}
+
+
+def operand_of(value: object) -> Operand:
+    builder = active_builder()
+    if isinstance(value, Value) and value.builder is builder:
+        return value.operand
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, int | float):
+        return value
+    raise builder.error(
+        f"a value of type {type(value).__name__} cannot be used here. A kernel works on its "
+        "arguments and on real numbers: put arrays on the device and pass them as arguments."
+    )
+
+
+def operate(op: Op, *values: object) -> Value:
+    builder = active_builder()
+    node = builder.operate(op, *(operand_of(value) for value in values))
+    return Value(builder, node, max((v.ndim for v in values if isinstance(v, Value)), default=0))

@@ -1,0 +1,1 @@
+"""Correctly rounded SIMD arithmetic, as emitters of LLVM IR."""

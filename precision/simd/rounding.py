@@ -1,0 +1,104 @@
+"""Rounding of vectors: a quick path for nearest-even, and a general one for every mode."""
+
+import math
+
+from llvmlite import ir
+
+from precision.formats import F16, F32, F64, Arithmetic, FloatFormat, Rounding
+from precision.simd.remainders import HALF_SCALE, Exact
+from precision.simd.vector import DOUBLE, FLOAT, Vector
+
+
+def round_nearest_even(value: Vector, format: FloatFormat) -> Vector:
+    """Round floats or doubles that have at least two bits more than `format`, or none more.
+
+    An overflow gives an infinity. A NaN must have no payload in the bits that are dropped.
+    """
+    wide = _native(value)
+    dropped = wide.fraction_bits - format.fraction_bits
+    if format == wide:
+        return value
+    if format == F32:
+        return value.to(FLOAT)
+    if format == F16 and wide == F32 and value.emitter.has_f16:
+        return value.to(ir.HalfType()).to(FLOAT)
+    if format.exponent_bits == wide.exponent_bits:
+        # The ranges agree, so a carry in the bits does it all: subnormals and overflow too.
+        bits = value.bits()
+        carried = bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)
+        return (carried & -(1 << dropped)).as_float()
+
+    # Adding a number whose last place is the format's makes the processor do the rounding.
+    binade = _binade(value).at_least(format.smallest_normal).at_most(2.0**format.max_exponent)
+    shift = 1.5 * 2.0**dropped
+    rounded = binade.call("fmuladd", -shift, binade.call("fmuladd", shift, value))
+    rounded = (rounded.bits() | value.sign_bit()).as_float()  # A zero keeps its sign.
+    if not format.has_infinity:
+        return (abs(rounded) > format.largest).select(rounded * math.inf, rounded)
+    headroom = 2.0 ** (wide.max_exponent - format.max_exponent)
+    return rounded * headroom * (1 / headroom)
+
+
+def round_exact(exact: Exact, arithmetic: Arithmetic, chance: Vector | None) -> Vector:
+    """Round in any mode. `chance` holds stochastic rounding's uniform numbers in [0, 1)."""
+    format, mode = arithmetic.format, arithmetic.rounding
+    high, sign = abs(exact.high), exact.high.sign_bit()
+    low = exact.low.equals(exact.low).select((exact.low.bits() ^ sign).as_float(), 0.0)
+    floor = (low < 0.0).select((high.bits() - 1).as_float(), high)  # The double at or below.
+
+    least_binade = high.like(format.smallest_normal)
+    if exact.scaled is not None:
+        scaled_least = format.smallest_normal * HALF_SCALE * HALF_SCALE
+        least_binade = exact.scaled.select(high.like(scaled_least), least_binade)
+    spacing = _binade(floor).at_least(least_binade) * 2.0**-format.fraction_bits
+    steps = (floor / spacing).call("floor")
+    inner = steps * spacing
+    rest = high - inner
+    inexact = rest + low > 0.0
+
+    outward = {
+        Rounding.UP: exact.high > 0.0,
+        Rounding.DOWN: exact.high < 0.0,
+        Rounding.TOWARD_ZERO: high < 0.0,
+    }.get(mode)
+    if outward is not None:
+        away = outward
+    else:
+        margin = (rest - spacing * (0.5 if chance is None else chance)) + low
+        away = margin >= 0.0 if mode is Rounding.NEAREST_AWAY else margin > 0.0
+        if mode is Rounding.NEAREST_EVEN:
+            odd = (steps * 0.5).call("floor").differs(steps * 0.5)
+            away = away | (margin.equals(0.0) & odd)
+    rounded = (away & inexact).select(inner + spacing, inner)
+
+    if exact.scaled is not None:
+        factor = exact.scaled.select(high.like(1 / HALF_SCALE), 1.0)
+        rounded = rounded * factor * factor
+    limit = high.like(math.inf)
+    if outward is not None:
+        limit = outward.select(limit, format.largest)
+    rounded = (rounded > format.largest).select(limit, rounded)
+    return high.is_finite().select((rounded.bits() | sign).as_float(), exact.high)
+
+
+def finish(value: Vector, arithmetic: Arithmetic) -> Vector:
+    """Apply saturation and flushing to a rounded value, and move it to its carrier type."""
+    format = arithmetic.format
+    value = value.to(FLOAT if F32.contains(format) else DOUBLE)
+    if arithmetic.saturate:
+        value = value.at_most(format.largest).at_least(-format.largest)
+    elif not format.has_infinity:
+        value = value.is_finite().select(value, math.nan)
+    if arithmetic.flush:
+        value = (abs(value) < format.smallest_normal).select(value.sign_bit().as_float(), value)
+    return value
+
+
+def _native(value: Vector) -> FloatFormat:
+    return F32 if value.element == FLOAT else F64
+
+
+def _binade(value: Vector) -> Vector:
+    """The power of two at or below the magnitude; zero for subnormals, infinity for NaN."""
+    wide = _native(value)
+    return (value.bits() & (((1 << wide.exponent_bits) - 1) << wide.fraction_bits)).as_float()
