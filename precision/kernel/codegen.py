@@ -23,6 +23,7 @@ from precision.simd.jit import Words
 from precision.simd.vector import BIT, DOUBLE, LONG, POINTER, Emitter, Vector, element_type
 
 ALL_FINITE = -1
+_ALIGNMENT = 8  # Rows of a stage start on a multiple of this, so most loads are aligned.
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 Row = tuple[ir.Value, ir.Value]  # Local z and y.
@@ -132,7 +133,7 @@ class LoopNest:
         }
         targets = self.outputs if last else [self.rings[node] for node in stage.results]
         target_starts = [target.row(emitter, row, HERE) for target in targets]
-        first = stage.reach.low[2] // emitter.lanes * emitter.lanes  # Keeps most loads aligned.
+        first = stage.reach.low[2] // _ALIGNMENT * _ALIGNMENT
         stop = self.builder.add(self.shape[2], LONG(stage.reach.high[2]))
         with emitter.loop(LONG(first), stop, emitter.lanes) as x:
             results = self._emit_point(stage, starts, row, x)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from precision import exact
-from precision.kernel.block import GUARD, Block
+from precision.formats import F32, F64, Arithmetic, Rounding
+from precision.kernel.block import GUARD, MAX_LANES, Block
 from precision.kernel.codegen import ALL_FINITE, LoopNest, marching_axis, ring_length
 from precision.kernel.evaluate import Evaluation, Points
 from precision.kernel.graph import Graph, Node, Op, Triple, moved, triple
@@ -45,10 +46,9 @@ class CompiledKernel:
         self._stages = stages = cut_stages(graph)
         self.radius = input_radius(graph, stages)
         self.overwritable = overwritable_inputs(graph, stages)
-        widest = max(4, *(node.format.carrier.itemsize for node in graph.nodes))
         self.function = Function(
             lambda emitter, words: LoopNest(emitter, words, graph, stages, check).emit(),
-            target.vector_bytes // widest,
+            _lanes(graph, target),
             target,
         )
         self._workspace: tuple[Region, list[int], list[object]] | None = None
@@ -77,7 +77,7 @@ class CompiledKernel:
                 ring = Block(triple(shape), node.format.carrier, triple(pad))
                 words += [ring.address, *ring.strides[:2]]
                 memory.append(ring)
-        if not any(node.op is Op.INDEX or node.operation.draws for node in self.graph.nodes):
+        if not (self.graph.draws or any(node.op is Op.INDEX for node in self.graph.nodes)):
             return words + [0] * 6, memory
 
         margin = max(self.radius) + GUARD
@@ -129,6 +129,15 @@ class Launch:
         points = Points([np.array([index]) for index in point], self._region.whole)
         evaluation = Evaluation(self._graph, points, read, parameters, key)
         return Fault(point, evaluation.origin_of_non_finite())
+
+
+def _lanes(graph: Graph, target: Target) -> int:
+    """Emulated rounding makes long chains of instructions, so several registers go abreast."""
+    widest = max(4, *(node.format.carrier.itemsize for node in graph.nodes))
+    arithmetics = {node.operation.arithmetic for node in graph.nodes if node.varying} - {None}
+    emulated = arithmetics - {Arithmetic(F32), Arithmetic(F64)}
+    quick = all(each and each.rounding is Rounding.NEAREST_EVEN for each in emulated)
+    return min(MAX_LANES, target.vector_bytes // widest * (4 if emulated and quick else 1))
 
 
 @lru_cache(maxsize=256)

@@ -148,6 +148,10 @@ class Graph:
     def flops_per_point(self) -> int:
         return sum(node.operation.flops for node in self.nodes if node.varying)
 
+    @cached_property
+    def draws(self) -> bool:
+        return any(node.operation.draws for node in self.nodes)
+
     def offset_into(self, source: Node, offset: Triple) -> Triple:
         """`offset`, less its parts along which `source` is broadcast."""
         if source.op is not Op.INPUT:

@@ -45,12 +45,16 @@ class Halo:
     def __bool__(self) -> bool:
         return self.before != HERE or self.after != HERE
 
-    def covering(self, reach: Reach) -> Halo:
+    def __or__(self, other: Halo) -> Halo:
         return Halo(
-            triple(max(width, -low) for width, low in zip(self.before, reach.low, strict=True)),
-            triple(map(max, self.after, reach.high)),
-            self.diagonals or sum(map(bool, reach.radius)) > 1,
+            triple(map(max, self.before, other.before)),
+            triple(map(max, self.after, other.after)),
+            self.diagonals or other.diagonals,
         )
+
+    def covering(self, reach: Reach) -> Halo:
+        diagonals = sum(map(bool, reach.radius)) > 1
+        return self | Halo(triple(-low for low in reach.low), reach.high, diagonals)
 
 
 def resolve(node: Node) -> tuple[Node, Triple]:

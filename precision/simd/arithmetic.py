@@ -8,7 +8,13 @@ from llvmlite import ir
 from precision.formats import F32, F64, Arithmetic, FloatFormat, Rounding
 from precision.simd import remainders
 from precision.simd.remainders import Exact
-from precision.simd.rounding import finish, round_exact, round_nearest_even
+from precision.simd.rounding import (
+    finish,
+    round_exact,
+    round_nearest_even,
+    round_product,
+    round_sum,
+)
 from precision.simd.vector import DOUBLE, FLOAT, Vector
 
 
@@ -31,26 +37,27 @@ class Unit:
 
     def add(self, a: Vector, b: Vector) -> Vector:
         if working := self._working_type():
-            return self._quickly(a.to(working) + b.to(working))
+            return self._finish(round_sum(a.to(working) + b.to(working), self.arithmetic))
         a, b = a.to(DOUBLE), b.to(DOUBLE)
         if self._nearest and self._has_spare_bits:
-            return self._quickly(remainders.to_odd(*remainders.two_sum(a, b, self._extreme)))
+            total = remainders.to_odd(*remainders.two_sum(a, b, extreme=False))
+            return self._finish(round_sum(total, self.arithmetic))
         if self.arithmetic.rounding is Rounding.DOWN:
             return self._generally(_negated(remainders.add(-a, -b, self._extreme)))
         return self._generally(remainders.add(a, b, self._extreme))
 
     def subtract(self, a: Vector, b: Vector) -> Vector:
-        return self.add(a, -b)
+        return self.add(a, -b.to(self._working_type() or DOUBLE))
 
     def multiply(self, a: Vector, b: Vector) -> Vector:
         if working := self._working_type(may_underflow=True):
             return self._quickly(a.to(working) * b.to(working))
         a, b = a.to(DOUBLE), b.to(DOUBLE)
-        if self._nearest and self._has_spare_bits:
-            high = a * b
-            low = remainders.product_remainder_sign(a, b, high, self._extreme)
-            return self._quickly(remainders.to_odd(high, high.is_finite().select(low, 0.0)))
-        return self._generally(remainders.multiply(a, b, self._extreme))
+        if not (self._nearest and self._has_spare_bits):
+            return self._generally(remainders.multiply(a, b, self._extreme))
+        if self.arithmetic.format.exponent_bits < F64.exponent_bits:
+            return self._finish(round_product(a, b, self.arithmetic))
+        return self._quickly(remainders.product_to_odd(a, b))
 
     def divide(self, a: Vector, b: Vector) -> Vector:
         if working := self._working_type(may_underflow=True):
@@ -90,10 +97,13 @@ class Unit:
         return None
 
     def _quickly(self, value: Vector) -> Vector:
-        return finish(round_nearest_even(value, self.arithmetic.format), self.arithmetic)
+        return self._finish(round_nearest_even(value, self.arithmetic))
 
     def _generally(self, exact: Exact) -> Vector:
-        return finish(round_exact(exact, self.arithmetic, self.chance), self.arithmetic)
+        return self._finish(round_exact(exact, self.arithmetic, self.chance))
+
+    def _finish(self, rounded: Vector) -> Vector:
+        return finish(rounded, self.arithmetic)
 
 
 def _rounds_twice_safely(format: FloatFormat, wide: FloatFormat, may_underflow: bool) -> bool:

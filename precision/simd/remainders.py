@@ -28,27 +28,26 @@ class Exact:
 
 def to_odd(high: Vector, low: Vector) -> Vector:
     """Round to odd, after which rounding to two bits fewer is right in every mode."""
-    inexact = low.differs(0.0)
-    opposed = (high.bits() ^ low.bits()) < 0
-    truncated = high.bits() - (inexact & opposed).to(LONG)
-    return (truncated | inexact.to(LONG)).as_float()
+    inexact = low.differs(0.0).to(LONG)
+    opposed = (high.bits() ^ low.bits()) >> 63
+    return ((high.bits() - (inexact & opposed)) | inexact).as_float()
 
 
 def two_sum(a: Vector, b: Vector, extreme: bool) -> tuple[Vector, Vector]:
+    """Knuth's error-free sum. The remainder is NaN if the sum is not finite."""
     total = a + b
-    if extreme:  # Knuth's branch-free form can overflow beside the largest double.
-        ordered = abs(a) >= abs(b)
-        return total, ordered.select(b, a) - (total - ordered.select(a, b))
     share = total - a
+    if extreme:  # This one step can overflow when b is the largest double.
+        share = share.at_most(sys.float_info.max).at_least(-sys.float_info.max)
     return total, (a - (total - share)) + (b - share)
 
 
-def product_remainder_sign(a: Vector, b: Vector, high: Vector, extreme: bool) -> Vector:
-    """A number with the sign of `a * b - high`, even where that difference underflows."""
-    if not extreme:
-        return a.call("fma", b, -high)
-    factor = _factor(abs(high) < TINY)
-    return (a * factor).call("fma", b * factor, -high * factor * factor)
+def product_to_odd(a: Vector, b: Vector) -> Vector:
+    """`a * b` rounded to odd, even where it underflows."""
+    high = a * b
+    factor = _factor(abs(high) < TINY)  # Only the remainder's sign is needed.
+    low = (a * factor).call("fma", b * factor, -high * factor * factor)
+    return to_odd(high, high.is_finite().select(low, 0.0))
 
 
 def convert(value: Vector, extreme: bool) -> Exact:

@@ -9,19 +9,17 @@ from precision.simd.remainders import HALF_SCALE, Exact
 from precision.simd.vector import DOUBLE, FLOAT, Vector
 
 
-def round_nearest_even(value: Vector, format: FloatFormat) -> Vector:
+def round_nearest_even(value: Vector, arithmetic: Arithmetic) -> Vector:
     """Round floats or doubles that have at least two bits more than `format`, or none more.
 
-    An overflow gives an infinity. A NaN must have no payload in the bits that are dropped.
+    A NaN must have no payload in the bits that are dropped.
     """
-    wide = _native(value)
+    format, wide = arithmetic.format, _native(value)
     dropped = wide.fraction_bits - format.fraction_bits
     if format == wide:
         return value
-    if format == F32:
-        return value.to(FLOAT)
-    if format == F16 and wide == F32 and value.emitter.has_f16:
-        return value.to(ir.HalfType()).to(FLOAT)
+    if _converts_natively(value, format):
+        return value.to(ir.HalfType() if format == F16 else FLOAT).to(FLOAT)
     if format.exponent_bits == wide.exponent_bits:
         # The ranges agree, so a carry in the bits does it all: subnormals and overflow too.
         bits = value.bits()
@@ -29,14 +27,28 @@ def round_nearest_even(value: Vector, format: FloatFormat) -> Vector:
         return (carried & -(1 << dropped)).as_float()
 
     # Adding a number whose last place is the format's makes the processor do the rounding.
-    binade = _binade(value).at_least(format.smallest_normal).at_most(2.0**format.max_exponent)
-    shift = 1.5 * 2.0**dropped
+    binade, shift = _clamped_binade(value, format), 1.5 * 2.0**dropped
     rounded = binade.call("fmuladd", -shift, binade.call("fmuladd", shift, value))
-    rounded = (rounded.bits() | value.sign_bit()).as_float()  # A zero keeps its sign.
-    if not format.has_infinity:
-        return (abs(rounded) > format.largest).select(rounded * math.inf, rounded)
-    headroom = 2.0 ** (wide.max_exponent - format.max_exponent)
-    return rounded * headroom * (1 / headroom)
+    return _overflow(_with_sign_of(value, rounded), arithmetic)
+
+
+def round_sum(total: Vector, arithmetic: Arithmetic) -> Vector:
+    """`round_nearest_even` for a sum of two values of `format`, which cannot underflow."""
+    format, wide = arithmetic.format, _native(total)
+    if format.exponent_bits == wide.exponent_bits or _converts_natively(total, format):
+        return round_nearest_even(total, arithmetic)
+    # Veltkamp's splitting, which breaks ties to even (Boldo, 2006).
+    spread = total * (2.0 ** (wide.fraction_bits - format.fraction_bits) + 1)
+    excess = spread - total
+    excess = (excess < wide.largest).select(excess, wide.largest)  # Or inf - inf would be NaN.
+    return _overflow(spread - excess, arithmetic)
+
+
+def round_product(a: Vector, b: Vector, arithmetic: Arithmetic) -> Vector:
+    """The exact product of doubles, rounded to nearest even in a format of narrower range."""
+    format, product = arithmetic.format, a * b
+    magic = _clamped_binade(product, format) * (1.5 * 2.0 ** (52 - format.fraction_bits))
+    return _overflow(_with_sign_of(product, a.call("fma", b, magic) - magic), arithmetic)
 
 
 def round_exact(exact: Exact, arithmetic: Arithmetic, chance: Vector | None) -> Vector:
@@ -78,20 +90,42 @@ def round_exact(exact: Exact, arithmetic: Arithmetic, chance: Vector | None) -> 
     if outward is not None:
         limit = outward.select(limit, format.largest)
     rounded = (rounded > format.largest).select(limit, rounded)
-    return high.is_finite().select((rounded.bits() | sign).as_float(), exact.high)
+    rounded = high.is_finite().select((rounded.bits() | sign).as_float(), exact.high)
+    return rounded if format.has_infinity else _overflow(rounded, arithmetic)
 
 
 def finish(value: Vector, arithmetic: Arithmetic) -> Vector:
     """Apply saturation and flushing to a rounded value, and move it to its carrier type."""
     format = arithmetic.format
-    value = value.to(FLOAT if F32.contains(format) else DOUBLE)
     if arithmetic.saturate:
         value = value.at_most(format.largest).at_least(-format.largest)
-    elif not format.has_infinity:
-        value = value.is_finite().select(value, math.nan)
     if arithmetic.flush:
         value = (abs(value) < format.smallest_normal).select(value.sign_bit().as_float(), value)
-    return value
+    return value.narrowed() if F32.contains(format) else value.to(DOUBLE)
+
+
+def _converts_natively(value: Vector, format: FloatFormat) -> bool:
+    return format == F32 or (format == F16 and value.element == FLOAT and value.emitter.has_f16)
+
+
+def _overflow(rounded: Vector, arithmetic: Arithmetic) -> Vector:
+    format = arithmetic.format
+    if arithmetic.saturate:
+        return rounded  # `finish` clamps it.
+    if not format.has_infinity:
+        overflowed = (abs(rounded) > format.largest).to(rounded.bits().element) * -1
+        return (rounded.bits() | overflowed).as_float()  # All ones is a NaN.
+    headroom = 2.0 ** (_native(rounded).max_exponent - format.max_exponent)
+    return rounded * headroom * (1 / headroom)
+
+
+def _with_sign_of(value: Vector, rounded: Vector) -> Vector:
+    """A result that underflowed to zero keeps its sign."""
+    return (rounded.bits() | value.sign_bit()).as_float()
+
+
+def _clamped_binade(value: Vector, format: FloatFormat) -> Vector:
+    return _binade(value).at_least(format.smallest_normal).at_most(2.0**format.max_exponent)
 
 
 def _native(value: Vector) -> FloatFormat:

@@ -82,6 +82,7 @@ class Vector:
 
     emitter: Emitter
     value: ir.Value
+    as_doubles: Vector | None = None  # The same numbers, where that saves a conversion.
 
     @property
     def element(self) -> ir.Type:
@@ -201,6 +202,8 @@ class Vector:
         source = self.element
         if source == element:
             return self
+        if element == DOUBLE and self.as_doubles is not None:
+            return self.as_doubles
         if self.is_float and isinstance(element, ir.IntType):
             return self._cast("fptosi", element)
         if self.is_float:
@@ -211,6 +214,10 @@ class Vector:
         if element.width < source.width:
             return self._cast("trunc", element)
         return self._cast("zext" if source == BIT else "sext", element)
+
+    def narrowed(self) -> Vector:
+        """As floats, which must hold these numbers exactly."""
+        return self if self.element == FLOAT else Vector(self.emitter, self.to(FLOAT).value, self)
 
     def _cast(self, instruction: str, element: ir.Type) -> Vector:
         cast = getattr(self.emitter.builder, instruction)

@@ -1,0 +1,172 @@
+"""A user's handle on an array that lives on a device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.boundaries import BoundarySpec, parse_boundaries
+from emu.program import Variable
+from precision.kernel.functions import cast
+from precision.kernel.trace import Call, Kernel, KernelArray
+from waferio.errors import WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.recorder import Recorder
+
+Operand = Any  # An Array or a number.
+
+
+class Array(KernelArray):
+    """An immutable array on a device. Its values are computed when they are first asked for.
+
+    Each operator is a kernel of one operation; a longer formula is faster as one `emu.kernel`.
+    """
+
+    __array_ufunc__ = None  # So that a NumPy scalar on the left defers to the operators here.
+
+    def __init__(self, recorder: Recorder, variable: Variable) -> None:
+        self._recorder, self._variable = recorder, variable
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._variable.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def format(self) -> str:
+        return self._variable.format.name
+
+    def gather(self) -> NDArray[Any]:
+        """The whole array, on every rank. Formats narrower than f32 come as float32."""
+        return self._recorder.gather(self)
+
+    def item(self) -> Any:
+        """The value of a device scalar, as a Python number."""
+        if self._variable.size != 1:
+            raise WaferbenchError(
+                f"An array of shape {self.shape} is not one number. Reduce it first, with "
+                "device.max or the like, or use gather()."
+            )
+        return self.gather().item()
+
+    def astype(self, format: str) -> Array:
+        converted: Array = _cast(self, format)
+        return converted
+
+    def with_boundary(self, boundary: BoundarySpec) -> Array:
+        """A copy with another boundary."""
+        boundaries = parse_boundaries(boundary, self.ndim)
+        copy: Array = self._recorder.apply(_copy.bind(self), boundaries=boundaries)
+        return copy
+
+    def _launch(self, call: Call) -> Any:
+        return self._recorder.apply(call)
+
+    def __repr__(self) -> str:
+        return f"emu.Array(shape={self.shape}, format={self.format!r})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.gather(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise WaferbenchError(
+            "A device array can be indexed only inside an @emu.kernel, as one of its arguments. "
+            "To look at values, use gather()."
+        )
+
+    def __add__(self, other: Operand) -> Array:
+        return _apply(operator.add, self, other)
+
+    def __radd__(self, other: Operand) -> Array:
+        return _apply(operator.add, other, self)
+
+    def __sub__(self, other: Operand) -> Array:
+        return _apply(operator.sub, self, other)
+
+    def __rsub__(self, other: Operand) -> Array:
+        return _apply(operator.sub, other, self)
+
+    def __mul__(self, other: Operand) -> Array:
+        return _apply(operator.mul, self, other)
+
+    def __rmul__(self, other: Operand) -> Array:
+        return _apply(operator.mul, other, self)
+
+    def __truediv__(self, other: Operand) -> Array:
+        return _apply(operator.truediv, self, other)
+
+    def __rtruediv__(self, other: Operand) -> Array:
+        return _apply(operator.truediv, other, self)
+
+    def __pow__(self, exponent: Operand) -> Array:
+        if isinstance(exponent, Array):
+            return _apply(operator.pow, self, exponent)
+        return _apply(_power(exponent), self)
+
+    def __neg__(self) -> Array:
+        return _apply(operator.neg, self)
+
+    def __abs__(self) -> Array:
+        return _apply(operator.abs, self)
+
+    def __lt__(self, other: Operand) -> Array:
+        return _apply(operator.lt, self, other)
+
+    def __le__(self, other: Operand) -> Array:
+        return _apply(operator.le, self, other)
+
+    def __gt__(self, other: Operand) -> Array:
+        return _apply(operator.gt, self, other)
+
+    def __ge__(self, other: Operand) -> Array:
+        return _apply(operator.ge, self, other)
+
+    def __eq__(self, other: Operand) -> Array:  # type: ignore[override]
+        return _apply(operator.eq, self, other)
+
+    def __ne__(self, other: Operand) -> Array:  # type: ignore[override]
+        return _apply(operator.ne, self, other)
+
+    def __and__(self, other: Operand) -> Array:
+        return _apply(operator.and_, self, other)
+
+    def __or__(self, other: Operand) -> Array:
+        return _apply(operator.or_, self, other)
+
+    def __invert__(self) -> Array:
+        return _apply(operator.invert, self)
+
+    __hash__ = object.__hash__
+
+
+_cast = Kernel(cast)
+_copy = Kernel(operator.pos)
+_kernel_of = cache(Kernel)
+
+
+@cache
+def _power(exponent: float) -> Callable[[Any], Any]:
+    return lambda base: base**exponent
+
+
+def _apply(function: Callable[..., Any], *operands: Operand) -> Array:
+    result: Array = _kernel_of(function)(*operands)
+    return result

@@ -1,0 +1,56 @@
+"""What an array holds beyond its edges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Real
+
+from waferio.errors import WaferbenchError, unknown_name
+
+BoundarySpec = str | float | Sequence[str | float]
+
+
+class Edge(StrEnum):
+    PERIODIC = "periodic"
+    FIXED = "fixed"
+    EVEN = "even"  # Mirrored about the outer face: point -1 is point 0.
+    ODD = "odd"  # The same, negated.
+    OUTFLOW = "outflow"  # The last point, repeated.
+
+
+@dataclass(frozen=True)
+class Boundary:
+    edge: Edge = Edge.PERIODIC
+    value: float = 0.0
+
+    @property
+    def mirrors(self) -> bool:
+        return self.edge in (Edge.EVEN, Edge.ODD)
+
+    def source(self, index: int, extent: int) -> tuple[int, bool]:
+        """The point that a ghost `index` copies, and whether it is negated. Not for FIXED."""
+        if self.edge is Edge.OUTFLOW:
+            return min(max(index, 0), extent - 1), False
+        laps, rest = divmod(index, extent)
+        if self.mirrors and laps % 2:
+            return extent - 1 - rest, self.edge is Edge.ODD
+        return rest, False
+
+
+def parse_boundaries(spec: BoundarySpec, ndim: int) -> tuple[Boundary, ...]:
+    """One boundary for each of the three grid axes, from one for all axes or one for each."""
+    per_axis = list(spec) if isinstance(spec, tuple | list) else [spec] * ndim
+    if len(per_axis) != ndim:
+        raise WaferbenchError(
+            f"{len(per_axis)} boundaries were given for {ndim} axes. Give one, or one per axis."
+        )
+    return (Boundary(),) * (3 - ndim) + tuple(_parse(each) for each in per_axis)
+
+
+def _parse(spec: object) -> Boundary:
+    if isinstance(spec, Real):
+        return Boundary(Edge.FIXED, float(spec))
+    edges = {edge.value: edge for edge in Edge} | {"reflect": Edge.EVEN}
+    if str(spec).lower() not in edges:
+        raise unknown_name("boundary", str(spec), edges)
+    return Boundary(edges[str(spec).lower()])

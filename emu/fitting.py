@@ -1,0 +1,217 @@
+"""Does a program fit, where does it run fastest, and what is the largest that would fit?"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import product
+
+from emu.family import Family, Needs
+from emu.plan.memory import MemoryMap, map_memory
+from emu.plan.placement import Placement, Wrap
+from emu.plan.routines import KernelRoutine, Routine
+from emu.plan.schedule import Call, Schedule, Storage
+from emu.plan.timeline import tally, timeline
+from waferio.errors import DoesNotFitError, WaferbenchError
+
+# Placements that look this close to the best are settled by the timer, if they are small.
+_RIVAL_MARGIN = 1.1
+_MAX_RIVALS = 4
+_MAX_RIVAL_CORES = 128 * 128
+_SETBACKS = 3  # A search along an axis stops after this many worse tiles in a row.
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The parts of the placement that the user has fixed."""
+
+    cores: tuple[int, int] | None = None
+    wrap: Wrap | None = None
+    overlap: bool | None = None
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What the fullest core holds."""
+
+    data: MemoryMap[Storage | Call]
+    code_bytes: int
+    reserved_bytes: int
+
+    @property
+    def bytes(self) -> int:
+        return self.data.bytes + self.code_bytes + self.reserved_bytes
+
+
+class Fitter:
+    def __init__(self, family: Family, schedule: Schedule) -> None:
+        self.family, self.schedule = family, schedule
+        grids = sorted({storage.grid for storage in schedule.storages}) or [(1, 1, 1)]
+        self.grid = max(grids, key=math.prod)
+        # Every core must get a point of every array that is cut along an axis.
+        self.limits = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
+        self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
+
+    def footprint(self, placement: Placement) -> Footprint:
+        routines = self.schedule.routines
+        return self._footprint(placement, {r: self.family.needs(r, placement) for r in routines})
+
+    def check(self, placement: Placement, cores_are_fixed: bool) -> None:
+        self._check_cores(placement.columns, placement.rows)
+        if not self._fits(placement):
+            raise self._refusal(placement, cores_are_fixed)
+
+    def choose(self, wishes: Wishes, time: Callable[[Placement], int]) -> Placement:
+        """The fastest placement that fits."""
+        if wishes.cores is not None:
+            self._check_cores(*wishes.cores)
+        routines = [each for each in self.schedule.routines if isinstance(each, KernelRoutine)]
+        most = self._most_cores()
+        wraps = any(each.wraps(Placement(*(wishes.cores or most))) for each in routines)
+        variants = product(
+            [wishes.wrap] if wishes.wrap else ["folded", "long"] if wraps else ["long"],
+            [False, True] if wishes.overlap is None else [wishes.overlap],
+        )
+        starts = [Placement(*(wishes.cores or most), wrap, overlap) for wrap, overlap in variants]
+        counts = tally(timeline(self.schedule.tasks, self.schedule.routines))
+        scores: dict[Placement, float] = {}
+
+        def score(placement: Placement) -> float:
+            if placement not in scores:
+                sketches = {r: self.family.sketch(r, placement) for r in self.schedule.routines}
+                needs = {routine: sketch.needs for routine, sketch in sketches.items()}
+                fits = self._footprint(placement, needs).bytes <= self.family.capacity_bytes
+                cycles = sum(counts[n] * each.cycles for n, each in enumerate(sketches.values()))
+                scores[placement] = cycles if fits else math.inf
+            return scores[placement]
+
+        for start in starts:
+            if score(start) < math.inf and wishes.cores is None:
+                self._descend(start, score)
+        rivals = self._rivals(scores)
+        if not rivals:
+            raise self._refusal(starts[0], wishes.cores is not None)
+        return rivals[0] if len(rivals) == 1 else min(rivals, key=time)
+
+    def _descend(self, best: Placement, score: Callable[[Placement], float]) -> None:
+        """Try larger tiles along each axis in turn, for as long as that helps."""
+        while True:
+            previous = best
+            for name, extent in zip(("columns", "rows"), self.extents, strict=True):
+                setbacks = 0
+                for cores in _fewer_cores(extent, getattr(best, name)):
+                    candidate = replace(best, **{name: cores})
+                    if score(candidate) < score(best):
+                        best, setbacks = candidate, 0
+                    elif (setbacks := setbacks + 1) >= _SETBACKS:
+                        break
+            if best == previous:
+                return
+
+    def _rivals(self, scores: dict[Placement, float]) -> list[Placement]:
+        rivals: list[Placement] = []
+        for placement in sorted(scores, key=scores.__getitem__):
+            if scores[placement] == math.inf:
+                break
+            if rivals and (
+                len(rivals) == _MAX_RIVALS
+                or scores[placement] > _RIVAL_MARGIN * scores[rivals[0]]
+                or math.prod(rivals[0].cores) > _MAX_RIVAL_CORES
+            ):
+                break
+            if all(scores[placement] != scores[each] for each in rivals) and self._fits(placement):
+                rivals.append(placement)
+        return rivals
+
+    def _most_cores(self) -> tuple[int, int]:
+        """The fewest cores that give the smallest tiles."""
+        offered = (self.family.columns, self.family.rows)
+        columns, rows = (
+            math.ceil(extent / math.ceil(extent / min(limit, cores)))
+            for extent, limit, cores in zip(self.extents, self.limits, offered, strict=True)
+        )
+        return columns, rows
+
+    def _footprint(self, placement: Placement, needs: dict[Routine, Needs]) -> Footprint:
+        scratch = {routine: need.scratch_bytes for routine, need in needs.items()}
+        data = map_memory(self.schedule, placement, self.family.element_bytes, scratch)
+        code = sum(need.code_bytes for need in needs.values())
+        return Footprint(data, code, self.family.reserved_bytes)
+
+    def _fits(self, placement: Placement) -> bool:
+        return self.footprint(placement).bytes <= self.family.capacity_bytes
+
+    def _check_cores(self, columns: int, rows: int) -> None:
+        family = self.family
+        if columns > family.columns or rows > family.rows:
+            raise DoesNotFitError(
+                f"{columns}x{rows} cores were asked for; {family.name} offers "
+                f"{family.columns}x{family.rows}. Ask for fewer, or leave out --cores."
+            )
+        if columns > self.limits[0] or rows > self.limits[1]:
+            raise DoesNotFitError(
+                f"{columns}x{rows} cores are more than the arrays have points: the last axis goes "
+                f"across the cores and the one before it down. Use at most "
+                f"{self.limits[0]}x{self.limits[1]}, or leave out --cores."
+            )
+
+    def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
+        family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
+        tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
+        need = (
+            f"A {tile} tile needs {self.footprint(placement).bytes:,} bytes; a {family.name} core "
+            f"has {family.capacity_bytes:,}."
+        )
+        if not cores_are_fixed:
+            columns, rows = (
+                cores if extent > 1 else 1
+                for cores, extent in zip((family.columns, family.rows), self.extents, strict=True)
+            )
+            placement = replace(placement, columns=columns, rows=rows)
+        largest = self._largest(placement)
+        remedy = "more cores (--cores), " if cores_are_fixed else ""
+        if largest is None:
+            return DoesNotFitError(
+                f"{need} Not even one point a core would fit. Use fewer levels or arrays, or a "
+                "16-bit format."
+            )
+        size = f"nx = {largest[0]}" + (f", ny = {largest[1]}" if self.extents[1] > 1 else "")
+        return DoesNotFitError(
+            f"{need} The largest grid that fits {placement.columns}x{placement.rows} cores is "
+            f"{size}. Use {remedy}a smaller grid, or a 16-bit format."
+        )
+
+    def _largest(self, placement: Placement) -> tuple[int, int] | None:
+        """The largest square tile that fits, then grown along x and along y."""
+
+        def extents(width: int, height: int) -> tuple[int, int]:
+            return width * placement.columns, height * placement.rows
+
+        def fits(width: int, height: int) -> bool:
+            x, y = map(Fraction, extents(width, height), self.extents)
+            return self._fits(replace(placement, stretch=(y, x)))
+
+        side = _last_true(lambda n: fits(n, n), 0)
+        if side == 0:
+            return None
+        width = _last_true(lambda n: fits(n, side), side) if self.extents[0] > 1 else 1
+        height = _last_true(lambda n: fits(width, n), side) if self.extents[1] > 1 else 1
+        return extents(width, height)
+
+
+def _fewer_cores(extent: int, cores: int) -> Iterator[int]:
+    """Core counts for ever larger tiles, each about a quarter larger than the last."""
+    while cores > 1:
+        tile = math.ceil(math.ceil(extent / cores) * 1.25)
+        cores = min(cores - 1, math.ceil(extent / tile))
+        yield cores
+
+
+def _last_true(holds: Callable[[int], bool], known: int) -> int:
+    """The largest n for which `holds`, given that it does at `known` and fails in the end."""
+    stride = 1
+    while holds(known + stride):
+        known, stride = known + stride, stride * 2
+    while stride := stride // 2:
+        known += stride * holds(known + stride)
+    return known

@@ -1,0 +1,1 @@
+"""The values of each operation, computed on one block per rank."""

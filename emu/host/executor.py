@@ -1,0 +1,212 @@
+"""Running a recorded program for its values."""
+
+import math
+import operator
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from emu.host import faults, reductions, slabs
+from emu.host.memory import Memory
+from emu.program import (
+    Apply,
+    Load,
+    Reduce,
+    Repeat,
+    Statement,
+    Store,
+    Variable,
+    grids,
+    last_uses,
+    walk,
+)
+from emu.ranks.decomposition import Decomposition
+from emu.ranks.halos import Action, Field, plan_exchange
+from emu.ranks.world import World
+from emu.split import Split
+from precision.counter_random import launch_key
+from precision.kernel.block import Block
+from precision.kernel.compiled import CompiledKernel, Launch, compile_kernel
+from precision.kernel.graph import triple
+from precision.kernel.reach import reaches
+from precision.simd.jit import Function
+from waferio.errors import NonFiniteError
+
+_LAUNCHES_BETWEEN_CHECKS = 256
+_MAX_BINDINGS = 512
+
+
+@dataclass(frozen=True)
+class _Binding:
+    exchange: list[Action]
+    launch: Launch | None
+
+
+class Executor:
+    """`tiles(axis, extent)` gives the order of reductions. With `check`, non-finite values stop it.
+
+    A rank that meets one goes on exchanging until the next roll call, where the earliest wins.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        ranks: Decomposition,
+        tiles: Callable[[int, int], Split],
+        seed: int,
+        check: bool,
+    ) -> None:
+        self.world, self.ranks, self.memory = world, ranks, Memory(ranks)
+        self.launches = 0
+        self.seconds = 0.0  # Spent computing and exchanging: not compiling, loading or storing.
+        self._tiles, self._seed, self._check = tiles, seed, check
+        self._bindings: dict[tuple[object, ...], _Binding] = {}
+        self._fault: tuple[NonFiniteError, tuple[int, ...]] | None = None
+        self._step: int | None = None
+
+    def run(self, statements: Sequence[Statement], kept: Collection[Variable]) -> None:
+        """Afterwards only the variables in `kept` have values."""
+        needed = {*kept, *(variable for each in statements for variable in each.reads)}
+        self.memory.release([each for each in self.memory.blocks if each not in needed])
+        self.prepare(statements)
+        self.world.agree("run")
+        started, compiling = time.perf_counter(), Function.seconds_compiling
+        self._run(statements, last_uses(statements, kept))
+        self._agree("end of run")
+        self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)
+
+    def prepare(self, statements: Sequence[Statement]) -> None:
+        """Compile the kernels, and make room for their ghost points."""
+        for statement in walk(statements):
+            if isinstance(statement, Apply):
+                radius = self._kernel(statement).radius
+                arrays = statement.graph.signature.arrays
+                for variable, array in zip(statement.reads, arrays, strict=True):
+                    pad = triple(map(operator.mul, radius, array.spans))
+                    if self.memory.require_pad(variable.grid, pad):
+                        self._bindings.clear()
+        if (in_use := grids(statements)) and self.memory.forget_spare(in_use):
+            self._bindings.clear()
+
+    def _run(self, statements: Sequence[Statement], deaths: list[list[Variable]]) -> None:
+        for statement, dying in zip(statements, deaths, strict=True):
+            if isinstance(statement, Apply):
+                self._apply(statement, dying)
+            elif isinstance(statement, Reduce):
+                self._reduce(statement)
+            elif isinstance(statement, Repeat):
+                self._repeat(statement, dying)
+            else:
+                self._transfer(statement)
+            self.memory.release(dying)
+
+    def _kernel(self, statement: Apply) -> CompiledKernel:
+        return compile_kernel(statement.graph, self._check)
+
+    def _apply(self, statement: Apply, dying: list[Variable]) -> None:
+        memory, kernel = self.memory, self._kernel(statement)
+        inputs = [memory.blocks[variable] for variable in statement.reads]
+        replaceable = [
+            variable
+            for slot, variable in enumerate(statement.reads)
+            if slot in kernel.overwritable
+            and variable in dying
+            and inputs.count(inputs[slot]) == 1
+            and memory.is_sole_holder(variable)
+        ]
+        outputs = [self._place(variable, replaceable) for variable in statement.writes]
+        key = (kernel, *(each.boundaries for each in statement.reads), *inputs, *outputs)
+        binding = self._bindings.get(key)
+        if binding is None:
+            if len(self._bindings) >= _MAX_BINDINGS:
+                self._bindings.clear()
+            binding = self._bindings[key] = self._bind(statement, inputs, outputs)
+
+        for action in binding.exchange:
+            action()
+        if binding.launch is not None and self._fault is None:
+            random_key = launch_key(self._seed, self.launches) if statement.graph.draws else 0
+            if fault := binding.launch(statement.numbers, random_key):
+                error = faults.kernel_fault(statement, fault, self._step)
+                self._fault = error, (self.launches, *fault.point)
+        self._count_launch()
+
+    def _place(self, variable: Variable, replaceable: list[Variable]) -> Block:
+        for candidate in replaceable:
+            if candidate.grid == variable.grid and candidate.format == variable.format:
+                replaceable.remove(candidate)
+                self.memory.bind(variable, self.memory.blocks[candidate])
+                return self.memory.blocks[variable]
+        return self.memory.allocate(variable)
+
+    def _bind(self, statement: Apply, inputs: list[Block], outputs: list[Block]) -> _Binding:
+        halos = reaches(statement.graph)[1]
+        fields = [Field(*each) for each in zip(statement.reads, inputs, halos, strict=True)]
+        region = self.ranks.region(statement.writes[0].grid)
+        launch = self._kernel(statement).bind(region, inputs, outputs)
+        return _Binding(
+            plan_exchange(self.world, self.ranks, fields), launch if all(region.shape) else None
+        )
+
+    def _reduce(self, statement: Reduce) -> None:
+        (source,), (target,) = statement.reads, statement.writes
+        blocks = self.memory.blocks[source], self.memory.allocate(target)
+        tiles = self._tiles(statement.axis, source.grid[statement.axis])
+        key = launch_key(self._seed, self.launches)
+        reductions.reduce(self.world, self.ranks, statement, blocks, tiles, key)
+        if self._check and self._fault is None and not np.isfinite(blocks[1].values).all():
+            self._fault = faults.reduction_fault(statement, self._step), (self.launches,)
+        self._count_launch()
+
+    def _repeat(self, loop: Repeat, dying: list[Variable]) -> None:
+        memory, outer_step = self.memory, self._step
+        ending = [each for each in loop.initial if each in dying and each not in loop.captured]
+        memory.hand_over(loop.initial, loop.carried, ending)
+        local = [each for each in (*loop.kept, *loop.unused) if each not in loop.captured]
+        passes, stopped = 0, False
+        while passes < loop.count and not stopped:
+            self._step = loop.start + passes
+            memory.allocate(loop.step).values.fill(self._step)
+            self._run(loop.body, loop.deaths)
+            passes += 1
+            if loop.stop is not None:
+                self._agree("until")
+                stopped = bool(memory.blocks[loop.stop].values.item())
+            memory.hand_over(loop.returned, loop.carried, local)
+        memory.hand_over(loop.carried, loop.writes, loop.carried)
+        self._step = outer_step
+        if loop.stop is not None:
+            loop.trips.append(passes)
+
+    def _transfer(self, statement: Load | Store) -> None:
+        self._agree("transfer")
+        started = time.perf_counter() - Function.seconds_compiling
+        if isinstance(statement, Load):
+            self.world.everywhere("read", lambda: self._load(statement))
+        else:
+            assert statement.sink is not None
+            arrays = [(variable, self.memory.blocks[variable]) for variable in statement.reads]
+            slabs.store(self.world, self.ranks, arrays, statement.sink, statement.margin)
+        self.seconds -= time.perf_counter() - Function.seconds_compiling - started
+
+    def _load(self, statement: Load) -> None:
+        (variable,) = statement.writes
+        assert statement.source is not None
+        block, region = self.memory.allocate(variable), self.ranks.region(variable.grid)
+        slabs.load(variable, block, region, statement.source, self._check)
+
+    def _count_launch(self) -> None:
+        self.launches += 1
+        if self.launches % _LAUNCHES_BETWEEN_CHECKS == 0:
+            self._agree("check")
+
+    def _agree(self, place: str) -> None:
+        self.world.agree(place, *(self._fault or ()))
+
+
+def decompose(world: World, statements: Sequence[Statement]) -> Decomposition:
+    """The decomposition that suits a program's largest array."""
+    largest = max(sorted(grids(statements)), key=math.prod, default=(1, 1, 1))
+    return Decomposition.best_for(largest, world.size, world.rank)

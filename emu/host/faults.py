@@ -1,0 +1,44 @@
+"""Saying where an infinity or a NaN came from."""
+
+import linecache
+
+from emu.program import Apply, Reduce
+from precision.formats import FloatFormat
+from precision.kernel.compiled import Fault
+from precision.kernel.graph import Op
+from waferio.errors import NonFiniteError
+
+_CAUSES = {
+    Op.INPUT: "an input is not finite in",
+    Op.PARAMETER: "a scalar argument overflows",
+    Op.CONSTANT: "a constant or an undefined result is not finite in",
+    Op.CAST: "a conversion overflows",
+    Op.ADD: "an addition overflows",
+    Op.SUBTRACT: "a subtraction overflows",
+    Op.MULTIPLY: "a multiplication overflows",
+    Op.FMA: "a multiply-add overflows",
+    Op.DIVIDE: "a division is by zero, or overflows",
+    Op.SQRT: "a square root is of a negative number in",
+}
+
+
+def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
+    node, point = fault.node, [fault.point[axis] for axis in statement.writes[0].axes]
+    assert isinstance(node.format, FloatFormat)
+    text = linecache.getline(*node.source).strip()
+    return NonFiniteError(
+        f"Non-finite values{_during(step)} at point {point}: {_CAUSES[node.op]} "
+        f"{node.format.name} (largest {node.format.largest:.6g}) in {node.scope[-1]}, "
+        f"{node.source}" + (f"\n    {text}" if text else "")
+    )
+
+
+def reduction_fault(statement: Reduce, step: int | None) -> NonFiniteError:
+    return NonFiniteError(
+        f"Non-finite values{_during(step)}: a sum overflows {statement.operation.format.name}. "
+        "Scale the terms, or give sum() a wider format."
+    )
+
+
+def _during(step: int | None) -> str:
+    return "" if step is None else f" in step {step}"

@@ -1,0 +1,110 @@
+"""Moving values in and out of blocks a slab at a time, so that no rank holds a whole array."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.program import Sink, Source, Variable
+from emu.ranks.decomposition import Decomposition
+from emu.ranks.world import World
+from precision.arrays import real_array, round_array
+from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Format
+from precision.kernel.block import Block
+from precision.kernel.compiled import Region
+from waferio.errors import NonFiniteError, WaferbenchError
+
+SLAB_POINTS = 1 << 17
+
+
+def load(variable: Variable, block: Block, region: Region, source: Source, check: bool) -> None:
+    """Fill this rank's block from `source`, rounding to nearest even."""
+    if not all(region.shape):
+        return
+    axis = _slab_axis(variable)
+    for rows in _slabs(region.shape, axis):
+        local = tuple(rows if each == axis else slice(0, region.shape[each]) for each in range(3))
+        box = tuple(
+            slice(region.origin[each] + local[each].start, region.origin[each] + local[each].stop)
+            for each in variable.axes
+        )
+        values, shape = real_array(source(box)), tuple(each.stop - each.start for each in box)
+        if values.shape != shape:
+            raise WaferbenchError(f"A source gave shape {values.shape} for a slab of {shape}.")
+        rounded = _to_format(values, variable.format)
+        if check and not np.isfinite(rounded).all():
+            bad = float(values[~np.isfinite(rounded)].flat[0])
+            raise NonFiniteError(
+                f"An array holds {bad:g}, which is not finite in {variable.format.name}. Scale "
+                "the data, or use a wider format."
+            )
+        block.values[local] = rounded
+
+
+def store(
+    world: World,
+    ranks: Decomposition,
+    arrays: Sequence[tuple[Variable, Block]],
+    sink: Sink,
+    margin: int,
+) -> None:
+    """Call `sink(rows, *slabs)` on rank 0, from the first rows to the last."""
+    first = arrays[0][0]
+    axis, region = _slab_axis(first), ranks.region(first.grid)
+    failure = None
+    for rows in _slabs(first.grid, axis):
+        wanted = np.arange(rows.start - margin, rows.stop + margin) % first.grid[axis]
+        local = wanted - region.origin[axis]
+        places = np.flatnonzero((local >= 0) & (local < region.shape[axis]))
+        piece = None
+        if places.size and all(region.shape) and ranks.holds_first_copy(first.grid):
+            target: list[Any] = [
+                slice(low, low + n) for low, n in zip(region.origin, region.shape, strict=True)
+            ]
+            target[axis] = places
+            index = (slice(None),) * axis + (local[places],)
+            piece = tuple(target), [block.values[index] for _, block in arrays]
+        pieces = world.gather(piece)
+        if world.rank == 0 and failure is None:
+            try:
+                sink(rows, *_assemble([variable for variable, _ in arrays], len(wanted), pieces))
+            except Exception as error:
+                failure = error  # The other ranks are still sending.
+    world.agree("write", failure)
+
+
+def _assemble(variables: list[Variable], rows: int, pieces: list[Any]) -> list[NDArray[Any]]:
+    first = variables[0]
+    grid = [rows if axis == _slab_axis(first) else first.grid[axis] for axis in range(3)]
+    slabs = [np.empty(grid, variable.format.carrier) for variable in variables]
+    for target, parts in filter(None, pieces):
+        for slab, part in zip(slabs, parts, strict=True):
+            slab[target] = part
+    return [slab.reshape([grid[axis] for axis in first.axes]) for slab in slabs]
+
+
+def _slab_axis(variable: Variable) -> int:
+    return variable.axes[0] if variable.axes else 2
+
+
+def _slabs(shape: Sequence[int], axis: int) -> Iterator[slice]:
+    rows = max(1, SLAB_POINTS * shape[axis] // math.prod(shape))
+    for start in range(0, shape[axis], rows):
+        yield slice(start, min(start + rows, shape[axis]))
+
+
+def _to_format(values: NDArray[Any], format: Format) -> NDArray[Any]:
+    if isinstance(format, FloatFormat):
+        return values if format == F64 else round_array(values, Arithmetic(format))
+    if format == BOOL:
+        return np.asarray(values != 0)
+    held = (values == np.floor(values)) & (values >= -format.largest - 1)
+    held &= values <= format.largest
+    if not held.all():
+        raise WaferbenchError(
+            f"An array holds {values[~held].flat[0]}, which is not an {format.name}. Use a wider "
+            "format, or a floating-point one."
+        )
+    return values

@@ -1,0 +1,1 @@
+"""One TOML file for each machine, and the schema that checks it."""

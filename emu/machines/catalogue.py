@@ -1,0 +1,60 @@
+"""Finding a machine by name or file, and overriding its parameters."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from emu.machines.schema import FAMILIES, VERSION, Machine
+from waferio.errors import WaferbenchError, unknown_name
+from waferio.toml_files import read_toml, validate
+
+_FOLDER = Path(__file__).parent
+_OVERRIDE_SOURCE = "set for this run"
+
+
+def machine_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.toml"))
+
+
+def is_machine_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+def machine_path(name: str) -> Path:
+    if is_machine_file(name):
+        return Path(name)
+    plain = name.strip().lower().replace("-", "")
+    if plain not in machine_names():
+        raise unknown_name("machine", name, [*machine_names(), "FILE.toml"])
+    return _FOLDER / f"{plain}.toml"
+
+
+def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machine:
+    path = machine_path(name)
+    content = read_toml(path, VERSION)
+    family = str(content.get("family"))
+    if family not in FAMILIES:
+        raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
+    machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
+    if not overrides:
+        return machine
+
+    for key, value in overrides.items():
+        if not content.get("parameters"):
+            raise WaferbenchError(f"Machine {machine.name} has no parameters. Leave out --set.")
+        if key not in content["parameters"]:
+            raise unknown_name(f"{machine.name} parameter", key, content["parameters"])
+        parameter = content["parameters"][key]
+        if isinstance(parameter["value"], list) and isinstance(value, str):
+            value = value.strip("[] ").split(",")
+        parameter.update(value=_as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
+    content["validation"] += f" Changed for this run: {', '.join(overrides)}."
+    return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
+
+
+def _as_number(value: Any) -> Any:
+    """So that a whole number may be typed as 1e5."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value

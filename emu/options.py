@@ -1,0 +1,105 @@
+"""The options common to every run."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from precision.formats import float_format, rounding_mode
+
+# These say what to do with a run and not what it is, so `run.toml` leaves them out.
+TRANSIENT = {"transient": True}
+
+
+class Options(BaseModel):
+    """Each field is a flag and a key of `run.toml`. Subclass this to add a script's own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    machine: str = Field("wse2", description="A name from `python -m emu machines`, or FILE.toml.")
+    set: tuple[str, ...] = Field(
+        (), description="KEY=VALUE: override a machine parameter. Repeatable."
+    )
+    chips: int = Field(1, ge=1, description="How many chips to use.")
+    cores: str | None = Field(None, description="WxH cores. By default, the fastest that fits.")
+    wrap: Literal["auto", "long", "folded"] = Field(
+        "auto", description="Close a periodic axis by one long route, or fold it into a ring."
+    )
+    overlap: Literal["auto", "on", "off"] = Field(
+        "auto", description="Compute each tile's interior while its halo travels."
+    )
+    engine: Literal["fast"] = Field("fast", description="How values and time are computed.")
+    format: str | None = Field(None, description="Number format. By default f32; on host, f64.")
+    rounding: str = Field(
+        "nearest-even",
+        description="nearest-even, nearest-away, toward-zero, up, down or stochastic.",
+    )
+    seed: int = Field(0, ge=0, lt=2**63, description="Seeds random numbers and stochastic rounding.")
+    estimate: bool = Field(False, description="Give fit, time and energy, and compute no values.")
+    out: Path | None = Field(
+        None, description="The run folder. By default a new one under runs/.", json_schema_extra=TRANSIENT
+    )
+    force: bool = Field(False, description="Overwrite the run in --out.", json_schema_extra=TRANSIENT)
+    config: Path | None = Field(
+        None, description="A TOML file of options. Flags win.", json_schema_extra=TRANSIENT
+    )
+    as_json: bool = Field(
+        False,
+        alias="json",
+        description="Print the summary as JSON, and nothing else, on stdout.",
+        json_schema_extra=TRANSIENT,
+    )
+
+    @classmethod
+    def from_args(cls, argv: list[str] | None = None, *, defaults: Path | None = None) -> Self:
+        """Parse the command line. Flags win over --config, and that over the `defaults` file."""
+        from emu.command_line import parse_options
+
+        return parse_options(cls, argv, defaults)
+
+    @property
+    def core_counts(self) -> tuple[int, int] | None:
+        if self.cores is None:
+            return None
+        columns, rows = self.cores.split("x")
+        return int(columns), int(rows)
+
+    @property
+    def overrides(self) -> dict[str, str]:
+        pairs = (each.split("=", 1) for each in self.set)
+        return {key.strip().replace("-", "_"): value.strip() for key, value in pairs}
+
+    @field_validator("cores", mode="before")
+    @classmethod
+    def _spell_cores(cls, cores: Any) -> Any:
+        text = "x".join(map(str, cores)) if isinstance(cores, tuple | list) else str(cores)
+        counts = re.fullmatch(r"\s*([1-9]\d{0,8})\s*[xX×,]\s*([1-9]\d{0,8})\s*", text)  # noqa: RUF001
+        if cores is not None and counts is None:
+            raise ValueError("should be columns x rows, such as 128x128")
+        return counts and f"{counts[1]}x{counts[2]}"
+
+    @field_validator("set", mode="before")
+    @classmethod
+    def _spell_overrides(cls, overrides: Any) -> Any:
+        if isinstance(overrides, dict):
+            return [f"{key}={value}" for key, value in overrides.items()]
+        pairs = [overrides] if isinstance(overrides, str) else overrides
+        if isinstance(pairs, tuple | list) and not all("=" in str(each) for each in pairs):
+            raise ValueError("each should be KEY=VALUE, such as hop_cycles=2")
+        return pairs
+
+    @field_validator("overlap", mode="before")
+    @classmethod
+    def _spell_overlap(cls, overlap: Any) -> Any:
+        return ("on" if overlap else "off") if isinstance(overlap, bool) else overlap
+
+    @field_validator("format")
+    @classmethod
+    def _spell_format(cls, name: str | None) -> str | None:
+        return None if name is None else float_format(name).name
+
+    @field_validator("rounding")
+    @classmethod
+    def _spell_rounding(cls, name: str) -> str:
+        return rounding_mode(name).value

@@ -1,0 +1,1 @@
+"""Placement, and each distributed algorithm, written once for all machines."""

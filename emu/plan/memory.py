@@ -1,0 +1,60 @@
+"""The memory map: addresses for things that live for a time, reused once they are dead."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from emu.plan.placement import Placement
+from emu.plan.routines import Routine
+from emu.plan.schedule import Call, Schedule, Storage
+from precision.formats import Format
+
+K = TypeVar("K", bound=Hashable)
+
+_ALIGNMENT_BYTES = 4
+
+
+class Lifetime(NamedTuple):
+    first: int
+    last: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryMap(Generic[K]):
+    addresses: dict[K, int]
+    bytes: int
+
+
+def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
+    """First fit, in order of birth."""
+    addresses: dict[K, int] = {}
+    live: list[tuple[int, int, int]] = []  # Start, end and last use, by address.
+    top = 0
+    for key, life in sorted(lifetimes.items(), key=lambda item: item[1].first):
+        live = [each for each in live if each[2] >= life.first]
+        size, address = -(-life.bytes // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES, 0
+        for start, end, _ in live:
+            if start - address >= size:
+                break
+            address = max(address, end)
+        addresses[key], top = address, max(top, address + size)
+        live = sorted([*live, (address, address + size, life.last)])
+    return MemoryMap(addresses, top)
+
+
+def map_memory(
+    schedule: Schedule,
+    placement: Placement,
+    element_bytes: Callable[[Format], int],
+    scratch_bytes: Mapping[Routine, int],
+) -> MemoryMap[Storage | Call]:
+    """The address, the same on every core, of each storage and of each call's scratch."""
+    layouts = {storage.layout for storage in schedule.storages}
+    sizes = {each: each.buffer(0, placement).size * element_bytes(each.format) for each in layouts}
+    lifetimes: dict[Storage | Call, Lifetime] = {
+        each: Lifetime(each.first, each.last, sizes[each.layout]) for each in schedule.storages
+    }
+    for call in schedule.calls:
+        lifetimes[call] = Lifetime(call.number, call.number, scratch_bytes[call.routine])
+    return allocate(lifetimes)

@@ -1,0 +1,86 @@
+"""Where the points of a grid live: y and x are cut into tiles, and z stays inside a core."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from emu.split import Split
+from precision.kernel.graph import Triple, triple
+
+Wrap = Literal["long", "folded"]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`columns` x `rows` cores on each of `chips` chips, which stand side by side along x.
+
+    With a `long` wrap, tiles lie in order and a periodic axis is closed by one long route back.
+    A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
+    hops. With `overlap`, a tile's interior is computed while its halo travels.
+
+    `stretch` scales every array along (y, x), to ask what a problem of another size would need.
+    """
+
+    columns: int
+    rows: int
+    wrap: Wrap = "folded"
+    overlap: bool = False
+    chips: int = 1
+    stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
+
+    @property
+    def cores(self) -> Triple:
+        return (1, self.rows, self.chips * self.columns)
+
+    def split(self, axis: int, extent: int) -> Split:
+        """An axis of extent 1 is not cut: every core along it holds a copy."""
+        if axis == 0 or extent == 1:
+            return Split(extent, 1)
+        return Split(math.ceil(extent * self.stretch[axis - 1]), self.cores[axis])
+
+    def largest_tile(self, grid: Triple) -> Triple:
+        return triple(self.split(axis, grid[axis]).largest for axis in range(3))
+
+    def positions(self, axis: int) -> list[int]:
+        """The physical position along `axis` of each tile, in the tiles' order."""
+        count = self.cores[axis]
+        if self.wrap == "long":
+            return list(range(count))
+        return [*range(0, count, 2), *reversed(range(1, count, 2))]
+
+    def role(self, grid: Triple, axis: int, part: int) -> Role:
+        split = self.split(axis, grid[axis])
+        part %= split.parts
+        return Role(split.size(part), split.smallest, part == 0, part == split.parts - 1)
+
+    def site(self, grid: Triple, row: int, column: int) -> Site:
+        """The kind of core that holds this tile of `grid`."""
+        return Site(tuple(self.role(grid, *each) for each in enumerate((0, row, column))))
+
+
+@dataclass(frozen=True)
+class Role:
+    """A core's part along one axis. `shortest` is the least extent of any core along it."""
+
+    extent: int
+    shortest: int
+    first: bool
+    last: bool
+
+    @property
+    def alone(self) -> bool:
+        return self.first and self.last
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that a core's program depends on. Cores with equal sites share one program."""
+
+    roles: tuple[Role, ...]
+
+    @property
+    def tile(self) -> Triple:
+        return triple(role.extent for role in self.roles)

@@ -1,0 +1,225 @@
+"""A program as calls of routines on storages. This does not depend on the placement.
+
+A variable lives from its definition to its last use. An output takes over the storage of an input
+that dies, and a loop's state stays in one set of storages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from emu.plan.exchange import exchanged_halo
+from emu.plan.routines import KernelRoutine, Layout, LoopRoutine, ReduceRoutine, Routine
+from emu.program import Apply, Load, Reduce, Repeat, Statement, Store, Variable, last_uses
+from precision.formats import F64, Arithmetic, Format
+from precision.kernel.builder import GraphBuilder
+from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple
+from precision.kernel.reach import Halo, reaches
+
+
+
+@dataclass(eq=False)
+class Storage:
+    """Room for an array on every core, from the `first` task to the `last`."""
+
+    grid: Triple
+    format: Format
+    first: int
+    last: int
+    ghosts: Halo = field(default_factory=Halo)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.grid, self.format, self.ghosts)
+
+
+@dataclass(eq=False)
+class Call:
+    """`counted` is false for what the plan adds: copies, and the ends of loops."""
+
+    number: int
+    statement: Apply | Reduce | None
+    inputs: list[Storage]
+    outputs: list[Storage]
+    counted: bool = True
+
+    @cached_property
+    def arguments(self) -> list[Storage]:
+        return list(dict.fromkeys(self.inputs + self.outputs))
+
+    @cached_property
+    def routine(self) -> Routine:
+        """Ask for it only when the schedule is whole, as later kernels may widen the ghosts."""
+        statement, layouts = self.statement, tuple(each.layout for each in self.arguments)
+        if statement is None:
+            return LoopRoutine()
+        if isinstance(statement, Reduce):
+            return ReduceRoutine(statement.operation, statement.axis, layouts)
+        return KernelRoutine(
+            statement.graph,
+            layouts,
+            tuple(map(self.arguments.index, self.inputs)),
+            tuple(map(self.arguments.index, self.outputs)),
+            tuple(variable.boundaries for variable in statement.reads),
+        )
+
+
+@dataclass(eq=False)
+class Transfer:
+    statement: Load | Store
+    storages: list[Storage]
+
+
+@dataclass(eq=False)
+class Loop:
+    statement: Repeat
+    body: list[Task]
+    step: Storage
+    stop: Storage | None
+
+
+Task = Call | Transfer | Loop
+
+
+class Schedule:
+    def __init__(self, program: Sequence[Statement]) -> None:
+        self.storages: list[Storage] = []
+        self._homes: dict[Variable, Storage] = {}
+        self._now = 0
+        self.tasks = self._block(program, last_uses(program, ()), {})
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return list(_calls(self.tasks))
+
+    @cached_property
+    def routines(self) -> list[Routine]:
+        return list(dict.fromkeys(call.routine for call in self.calls))
+
+    def _block(
+        self,
+        statements: Sequence[Statement],
+        deaths: list[list[Variable]],
+        wishes: dict[Variable, Storage],
+    ) -> list[Task]:
+        tasks: list[Task] = []
+        for statement, dying in zip(statements, deaths, strict=True):
+            if isinstance(statement, Repeat):
+                tasks += self._loop(statement, dying)
+                continue
+            self._now += 1
+            inputs = [self._use(variable) for variable in statement.reads]
+            spent = [self._homes.pop(each) for each in dying if each in statement.reads]
+            outputs = self._place(statement, spent if isinstance(statement, Apply) else [], wishes)
+            for variable in dying:
+                self._homes.pop(variable, None)
+            if isinstance(statement, Load | Store):
+                tasks.append(Transfer(statement, inputs + outputs))
+            else:
+                tasks.append(self._call(statement, inputs, outputs))
+        return tasks
+
+    def _place(
+        self, statement: Statement, spent: list[Storage], wishes: dict[Variable, Storage]
+    ) -> list[Storage]:
+        """Give each output the loop storage that it is bound for, or a spent input's, or new."""
+        occupied = set(self._homes.values())
+        if not isinstance(statement, Apply):
+            occupied.update(each for each in wishes.values() if each.last == self._now)
+        for variable in statement.writes:
+            if variable in wishes and wishes[variable] not in occupied:
+                self._homes[variable] = wishes[variable]
+                occupied.add(wishes[variable])
+        for variable in statement.writes:
+            if variable not in self._homes:
+                form = (variable.grid, variable.format)
+                free = [s for s in spent if s not in occupied and (s.grid, s.format) == form]
+                self._homes[variable] = free[0] if free else self._new(variable)
+                occupied.add(self._homes[variable])
+        return [self._use(variable) for variable in statement.writes]
+
+    def _loop(self, loop: Repeat, dying: list[Variable]) -> list[Task]:
+        self._now += 1
+        starts, homes = [self._use(variable) for variable in loop.initial], []
+        for variable, start in zip(loop.initial, starts, strict=True):
+            reusable = variable in dying and variable not in loop.captured and start not in homes
+            homes.append(start if reusable else self._new(variable))
+        opening = self._copies(loop.initial, starts, homes)
+        for variable in loop.initial:
+            if variable in dying and variable not in loop.captured:
+                self._homes.pop(variable, None)
+        self._homes.update(zip(loop.carried, homes, strict=True))
+        counter = self._homes[loop.step] = self._new(loop.step)
+
+        body = self._block(loop.body, loop.deaths, dict(zip(loop.returned, homes, strict=True)))
+        stop = self._homes[loop.stop] if loop.stop else None
+        if stop in homes and loop.stop not in loop.returned:
+            assert loop.stop is not None and stop is not None
+            flag, stop = stop, self._new(loop.stop)
+            body += self._copies([loop.stop], [flag], [stop])
+        ends = [self._use(variable) for variable in loop.returned]
+        body += self._copies(loop.returned, ends, homes)
+        if loop.stop in loop.returned:
+            stop = homes[loop.returned.index(loop.stop)]
+        self._now += 1
+        body.append(Call(self._now, None, [counter], [counter], counted=False))
+
+        for storage in (*homes, counter, *map(self._use, loop.captured), *filter(None, [stop])):
+            storage.last = self._now
+        for variable in (*loop.carried, *loop.kept):
+            if variable not in loop.captured:
+                self._homes.pop(variable, None)
+        self._homes.update(zip(loop.writes, homes, strict=True))
+        for variable in dying:
+            self._homes.pop(variable, None)
+        return [*opening, Loop(loop, body, counter, stop)]
+
+    def _copies(
+        self, variables: Sequence[Variable], sources: list[Storage], targets: list[Storage]
+    ) -> list[Task]:
+        """Make all the moves as if at once: one call for the arrays of each grid."""
+        moves = [m for m in zip(variables, sources, targets, strict=True) if m[1] is not m[2]]
+        tasks: list[Task] = []
+        for grid in dict.fromkeys(variable.grid for variable, _, _ in moves):
+            reads, inputs, outputs = zip(*(m for m in moves if m[0].grid == grid), strict=True)
+            self._now += 1
+            for storage in (*inputs, *outputs):
+                storage.last = self._now
+            copy = Apply(_copy_graph(tuple(each.format for each in reads)), reads, (), reads)
+            tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
+        return tasks
+
+    def _call(self, statement: Apply | Reduce, inputs: list[Storage], outputs: list[Storage]) -> Call:
+        if isinstance(statement, Apply):
+            halos = reaches(statement.graph)[1]
+            for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):
+                if halo:
+                    storage.ghosts |= exchanged_halo(halo, variable.boundaries)
+        return Call(self._now, statement, inputs, outputs)
+
+    def _use(self, variable: Variable) -> Storage:
+        storage = self._homes[variable]
+        storage.last = self._now
+        return storage
+
+    def _new(self, variable: Variable) -> Storage:
+        self.storages.append(Storage(variable.grid, variable.format, self._now, self._now))
+        return self.storages[-1]
+
+
+def _calls(tasks: Sequence[Task]) -> Iterator[Call]:
+    for task in tasks:
+        if isinstance(task, Loop):
+            yield from _calls(task.body)
+        elif isinstance(task, Call):
+            yield task
+
+
+@lru_cache(maxsize=64)
+def _copy_graph(formats: tuple[Format, ...]) -> Graph:
+    arrays = tuple(ArrayType(format, 3, (True,) * 3) for format in formats)
+    builder = GraphBuilder("copy", Signature(arrays, 3, Arithmetic(F64)))
+    inputs = [builder.add(Operation(Op.INPUT, each), slot=n) for n, each in enumerate(formats)]
+    return builder.finish(inputs)

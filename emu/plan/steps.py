@@ -1,0 +1,135 @@
+"""What a plan asks of one core: operations on strided views of buffers, and messages."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from precision.formats import Format
+from precision.kernel.graph import HERE, Operation, Triple, triple
+
+UNIT: Triple = (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A box of a core's memory, whose first element has the tile-local index `start`.
+
+    A buffer with an `argument` number is an array that the caller provides; others are scratch.
+    """
+
+    name: str
+    format: Format
+    shape: Triple
+    start: Triple = HERE
+    argument: int | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def view(self, start: Triple, shape: Triple, spans: tuple[bool, ...] = (True,) * 3) -> View:
+        """A box by tile-local indices. It is broadcast along the axes that it does not span."""
+        strides = (self.shape[1] * self.shape[2] * spans[0], self.shape[2] * spans[1], +spans[2])
+        offset = sum((at - low) * n for at, low, n in zip(start, self.start, strides, strict=True))
+        return View(self, offset, shape, strides)
+
+    def whole(self) -> View:
+        return self.view(self.start, self.shape)
+
+
+@dataclass(frozen=True)
+class View:
+    """Elements `offset + z * strides[0] + y * strides[1] + x * strides[2]` of a buffer."""
+
+    buffer: Buffer
+    offset: int
+    shape: Triple
+    strides: Triple
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def repeated(self, axis: int, count: int) -> View:
+        """The first layer along `axis`, `count` times over."""
+        shape, strides = along(self.shape, axis, count), along(self.strides, axis, 0)
+        return replace(self, shape=shape, strides=strides)
+
+    def reversed(self, axis: int) -> View:
+        offset = self.offset + (self.shape[axis] - 1) * self.strides[axis]
+        return replace(self, offset=offset, strides=along(self.strides, axis, -self.strides[axis]))
+
+
+@dataclass(frozen=True)
+class Immediate:
+    """A constant, or else the scalar argument in `slot` of the launch."""
+
+    format: Format
+    value: float = 0.0
+    slot: int | None = None
+
+
+class Direction(Enum):
+    FORWARD = "forward"  # To the core with the next tile; from the last to the first.
+    BACKWARD = "backward"
+    BROADCAST = "broadcast"  # From the core with the last tile to all the others.
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An ordered stream between cores along an axis. It is read as an operand, or is a target."""
+
+    axis: int
+    direction: Direction
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a step is in its kernel and its tile, for indices and random numbers.
+
+    `corner` is the tile-local index of the first element, or None for a value common to all.
+    """
+
+    node: int
+    corner: Triple | None
+    axis: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """One vector operation, element by element in order; without an `operation`, a move.
+
+    A `background` step runs beside those that follow, until the next `Wait`.
+    """
+
+    operation: Operation | None
+    target: View | Channel
+    operands: tuple[View | Immediate | Channel, ...]
+    place: Place | None = None
+    background: bool = False
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Wait until all background steps have finished."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The jump back to the start of a loop."""
+
+
+AnyStep = Step | Wait | Branch
+
+
+def move(
+    target: View | Channel, source: View | Immediate | Channel, background: bool = False
+) -> Step:
+    return Step(None, target, (source,), background=background)
+
+
+def along(values: Triple, axis: int, value: int) -> Triple:
+    """`values`, with the one for `axis` replaced."""
+    return triple(value if each == axis else values[each] for each in range(3))

@@ -1,0 +1,112 @@
+"""The order in which routines ran, with the repetition made explicit for the timer.
+
+However a run was cut into loops and calls, equal work gives an equal timeline.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+from emu.plan.routines import Routine
+from emu.plan.schedule import Call, Loop, Task, Transfer
+from emu.program import Load, Repeat, walk
+from precision.formats import Format
+
+_LONGEST_PERIOD = 64
+
+
+@dataclass(frozen=True)
+class HostCopy:
+    """All cores stop while arrays, each a format and a number of points, cross the host link."""
+
+    inward: bool
+    arrays: tuple[tuple[Format, int], ...]
+
+
+@dataclass(frozen=True)
+class Cycle:
+    count: int
+    body: tuple[Event, ...]
+
+
+Event = int | HostCopy | Cycle  # An int is a routine's place in `Schedule.routines`.
+
+
+def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event, ...]:
+    numbers = {routine: number for number, routine in enumerate(routines)}
+    trips: dict[Repeat, Iterator[int]] = {}
+
+    def events(block: Sequence[Task]) -> tuple[Event, ...]:
+        found: list[Event] = []
+        for task in block:
+            if isinstance(task, Call):
+                found.append(numbers[task.routine])
+            elif isinstance(task, Transfer):
+                arrays = (*task.statement.reads, *task.statement.writes)
+                sizes = tuple((each.format, each.size) for each in arrays)
+                found.append(HostCopy(isinstance(task.statement, Load), sizes))
+            else:
+                found += passes(task)
+        return _fold(found)
+
+    def passes(task: Loop) -> list[Event]:
+        loop = task.statement
+        # A loop that has not run, as in an estimate, is taken to use all its passes.
+        counts = trips.setdefault(loop, iter(loop.trips) if loop.trips else repeat(loop.count))
+        count = next(counts)
+        if any(isinstance(each, Repeat) and each.trips for each in walk(loop.body)):
+            return [Cycle(1, events(task.body)) for _ in range(count)]
+        return [Cycle(count, events(task.body))] if count else []
+
+    return events(tasks)
+
+
+def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:
+    """How often each routine and each copy happens."""
+    counts: Counter[int | HostCopy] = Counter()
+    for event in events:
+        if isinstance(event, Cycle):
+            counts.update({each: n * event.count for each, n in tally(event.body).items()})
+        else:
+            counts[event] += 1
+    return counts
+
+
+def _fold(events: list[Event]) -> tuple[Event, ...]:
+    """Join neighbouring cycles of one body, and find the cycles that Python loops unrolled."""
+    joined: list[Event] = []
+    for event in events:
+        last = joined[-1] if joined else None
+        if isinstance(event, Cycle) and isinstance(last, Cycle) and last.body == event.body:
+            joined[-1] = Cycle(last.count + event.count, event.body)
+        else:
+            joined.append(event)
+
+    names: dict[Event, int] = {}
+    codes = [names.setdefault(event, len(names)) for event in joined]
+    folded: list[Event] = []
+    start = 0
+    while start < len(codes):
+        period, count = _repetition(codes, start)
+        body = tuple(joined[start : start + period])
+        folded += [Cycle(count, _fold(list(body)))] if count > 1 else body
+        start += period * count
+    return tuple(folded)
+
+
+def _repetition(codes: list[int], start: int) -> tuple[int, int]:
+    """The period and count of the repetition from `start` that covers most."""
+    best = (1, 1)
+    for period in range(1, min(_LONGEST_PERIOD, (len(codes) - start) // 2) + 1):
+        end = start + period
+        while end < len(codes) and codes[end] == codes[end - period]:
+            end += 1
+        count = (end - start) // period
+        if count > 1 and period * count > best[0] * best[1]:
+            best = (period, count)
+        if end == len(codes):
+            break
+    return best

@@ -1,0 +1,167 @@
+"""What a device records: a list of operations on variables that are each written once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from emu.boundaries import Boundary
+from precision.formats import Format
+from precision.kernel.graph import Graph, Operation, Triple
+
+Source = Callable[[tuple[slice, ...]], ArrayLike]
+Sink = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An array on a (z, y, x) grid. Users see only its `axes`; the others have extent 1."""
+
+    grid: Triple
+    axes: tuple[int, ...]
+    format: Format
+    boundaries: tuple[Boundary, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.grid[axis] for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.grid)
+
+
+@dataclass(eq=False)
+class Load:
+    """Values from the host. `source` is dropped once it has been read."""
+
+    writes: tuple[Variable]
+    source: Source | None
+    reads: tuple[()] = ()
+
+
+@dataclass(eq=False)
+class Store:
+    """Values to the host, in slabs that overlap by `margin` rows."""
+
+    reads: tuple[Variable, ...]
+    sink: Sink | None
+    margin: int = 0
+    writes: tuple[()] = ()
+
+
+@dataclass(eq=False)
+class Apply:
+    graph: Graph
+    reads: tuple[Variable, ...]
+    numbers: tuple[float, ...]
+    writes: tuple[Variable, ...]
+
+
+@dataclass(eq=False)
+class Reduce:
+    """A reduction along one grid axis; the result keeps that axis with extent 1."""
+
+    operation: Operation
+    axis: int
+    reads: tuple[Variable]
+    writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class Repeat:
+    """A loop. `carried` starts as `initial`, becomes `returned`, and ends as `writes`.
+
+    With a `stop` flag, `trips` collects the number of passes that each execution took.
+    """
+
+    count: int
+    start: int
+    step: Variable
+    initial: tuple[Variable, ...]
+    carried: tuple[Variable, ...]
+    body: list[Statement]
+    returned: tuple[Variable, ...]
+    stop: Variable | None
+    writes: tuple[Variable, ...]
+    trips: list[int] = field(default_factory=list)
+
+    @cached_property
+    def kept(self) -> tuple[Variable, ...]:
+        """The variables that must outlive a pass through the body."""
+        return (*self.returned, self.step, *([self.stop] if self.stop else []))
+
+    @cached_property
+    def captured(self) -> tuple[Variable, ...]:
+        """The variables from outside that the body uses."""
+        inside = {self.step, *self.carried, *(v for each in self.body for v in each.writes)}
+        used = [*(v for each in self.body for v in each.reads), *self.kept]
+        return tuple(dict.fromkeys(v for v in used if v not in inside))
+
+    @cached_property
+    def reads(self) -> tuple[Variable, ...]:
+        return self.initial + self.captured
+
+    @cached_property
+    def deaths(self) -> list[list[Variable]]:
+        return last_uses(self.body, {*self.kept, *self.captured})
+
+    @cached_property
+    def unused(self) -> tuple[Variable, ...]:
+        """The carried variables that the body never looks at."""
+        used = {*self.kept, *(v for each in self.body for v in each.reads)}
+        return tuple(v for v in self.carried if v not in used)
+
+
+Statement = Load | Store | Apply | Reduce | Repeat
+
+
+def last_uses(statements: Sequence[Statement], kept: Collection[Variable]) -> list[list[Variable]]:
+    """For each statement, the variables that are not needed after it."""
+    seen, deaths = set(kept), []
+    for statement in reversed(statements):
+        touched = dict.fromkeys((*statement.reads, *statement.writes))
+        deaths.append([variable for variable in touched if variable not in seen])
+        seen.update(touched)
+    return deaths[::-1]
+
+
+def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement, those inside loops too."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Repeat):
+            yield from walk(statement.body)
+
+
+def grids(statements: Sequence[Statement]) -> set[Triple]:
+    return {variable.grid for each in walk(statements) for variable in each.writes}
+
+
+def launches(statement: Statement) -> int:
+    """How many kernels and reductions a statement runs, if no loop stops early."""
+    if isinstance(statement, Repeat):
+        return statement.count * sum(map(launches, statement.body))
+    return int(isinstance(statement, Apply | Reduce))
+
+
+def flops(statements: Sequence[Statement]) -> int:
+    """The floating-point operations that the program states. A machine may do more, on rims."""
+
+    def count(statement: Statement, executions: int) -> int:
+        if isinstance(statement, Apply):
+            return executions * statement.graph.flops_per_point * statement.writes[0].size
+        if isinstance(statement, Reduce):
+            folded = statement.reads[0].size - statement.writes[0].size
+            return executions * statement.operation.flops * folded
+        if isinstance(statement, Repeat):
+            passes = sum(statement.trips) if statement.trips else executions * statement.count
+            return sum(count(each, passes) for each in statement.body)
+        return 0
+
+    return sum(count(statement, 1) for statement in statements)

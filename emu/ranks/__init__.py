@@ -1,0 +1,1 @@
+"""MPI: start-up, agreement on failures, block decomposition and exchange."""

@@ -1,0 +1,259 @@
+"""Turning calls on a device into statements of a program."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.array import Array
+from emu.boundaries import Boundary, BoundarySpec, Edge, parse_boundaries
+from emu.plan.steps import UNIT, along
+from emu.program import Apply, Load, Reduce, Repeat, Sink, Source, Statement, Store, Variable
+from emu.runner import Runner
+from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
+from precision.kernel.builder import is_tracing
+from precision.kernel.graph import ArrayType, Op, Operation, Signature, Triple, triple
+from precision.kernel.reach import reaches
+from precision.kernel.trace import Call, flatten_state
+from waferio.errors import WaferbenchError
+
+MAX_EXTENT = 2**31 - 1
+MAX_POINTS = 2**48
+MAX_LOOP_DEPTH = 16
+
+
+def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    extents = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    whole = all(isinstance(each, Integral) and 1 <= int(each) <= MAX_EXTENT for each in extents)
+    if not whole or len(extents) > 3 or math.prod(map(int, extents)) > MAX_POINTS:
+        raise WaferbenchError(
+            f"Shape {shape} is not allowed. Give up to three whole numbers from 1 to 2^31 - 1, "
+            "with at most 2^48 points in all."
+        )
+    return tuple(map(int, extents))
+
+
+def new_variable(shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]) -> Variable:
+    return Variable(_grid(shape), tuple(range(3 - len(shape), 3)), format, boundaries)
+
+
+class Recorder:
+    def __init__(self, runner: Runner, arithmetic: Arithmetic) -> None:
+        self.runner, self.arithmetic = runner, arithmetic
+        self._handles: weakref.WeakValueDictionary[Variable, Array] = weakref.WeakValueDictionary()
+        self._bodies: list[list[Statement]] = []
+        self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
+
+    def variable(self, array: object) -> Variable:
+        if not isinstance(array, Array):
+            raise WaferbenchError(
+                f"A device array is needed here, not a value of type {type(array).__name__}. Make "
+                "one with device.array."
+            )
+        if array._recorder is not self:
+            raise WaferbenchError("Arrays of two devices cannot be mixed. Copy one by gather().")
+        if array._variable in self._out_of_scope:
+            raise WaferbenchError(
+                "An array made inside device.repeat is used outside it. Return it in the state."
+            )
+        return array._variable
+
+    def load(self, source: Source, shape: Sequence[int], format: Format, boundary: BoundarySpec) -> Array:
+        shape = checked_shape(shape)
+        variable = new_variable(shape, format, parse_boundaries(boundary, len(shape)))
+        return self._record(Load((variable,), source))[0]
+
+    def store(self, arrays: Sequence[Array], sink: Sink, margin: int) -> Store:
+        variables = tuple(map(self.variable, arrays))
+        if len({(each.grid, each.axes) for each in variables}) != 1:
+            shapes = [each.shape for each in variables]
+            raise WaferbenchError(f"Arrays written together must have one shape, not {shapes}.")
+        return Store(variables, sink, margin)
+
+    def write(self, arrays: Sequence[Array], sink: Sink, margin: int) -> None:
+        self._record(self.store(arrays, sink, margin))
+
+    def gather(self, array: Array) -> NDArray[Any]:
+        variable = self.variable(array)
+        self.require_values("gather() or item()")
+        slabs: list[NDArray[Any]] = []
+        self.write([array], lambda rows, slab: slabs.append(slab), 0)
+        self.run()
+        whole = np.concatenate([slab.reshape(-1) for slab in slabs]) if slabs else None
+        values: NDArray[Any] = self.runner.world.broadcast(whole)
+        return values.reshape(variable.shape)
+
+    def require_values(self, what: str) -> None:
+        if self.runner.options.estimate:
+            raise WaferbenchError(
+                f"An estimate computes no values, so {what} has none to give. Leave out "
+                "--estimate, or skip this call when device.options.estimate is set."
+            )
+        self._require_top_level(what)
+
+    def run(self) -> None:
+        self._require_top_level("run() or report()")
+        self.runner.run(set(self._handles))
+
+    def apply(
+        self,
+        call: Call,
+        shape: tuple[int, ...] = (),
+        boundaries: tuple[Boundary, ...] | None = None,
+    ) -> Any:
+        inputs = tuple(map(self.variable, call.arrays))
+        shape = _broadcast(call, inputs, shape)
+        grid = _grid(shape)
+        # An output inherits from the array in its own position, or else from the first full one.
+        full = [each.boundaries for each in inputs if each.shape == shape]
+        default = boundaries or (full[0] if full else _common_boundaries(inputs, grid))
+        arrays = tuple(
+            ArrayType(v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3)))
+            for v in inputs
+        )
+        periodic = tuple(each.edge is Edge.PERIODIC for each in default)
+        traced = call.trace(Signature(arrays, len(shape), self.arithmetic, periodic))
+        _check_arguments(call, traced.graph, inputs)
+        outputs = []
+        for number, node in enumerate(traced.graph.outputs):
+            inherits = not boundaries and number < len(inputs) and inputs[number].shape == shape
+            outputs.append(
+                new_variable(shape, node.format, inputs[number].boundaries if inherits else default)
+            )
+        statement = Apply(traced.graph, inputs, tuple(call.numbers), tuple(outputs))
+        return traced.package(self._record(statement))
+
+    def reduce(self, op: Op, array: Array, axis: int | None, keepdims: bool) -> Array:
+        variable = self.variable(array)
+        ndim, format = len(variable.axes), variable.format
+        if axis is not None and not (isinstance(axis, Integral) and -ndim <= axis < ndim):
+            raise WaferbenchError(f"Axis {axis!r} is not one of this array's {ndim}. Give one, or None.")
+        arithmetic = None
+        if isinstance(format, FloatFormat):
+            arithmetic = replace(self.arithmetic, format=format)
+        for each in variable.axes if axis is None else [variable.axes[axis]]:
+            axes = tuple(a for a in variable.axes if keepdims or a != each)
+            result = replace(variable, grid=along(variable.grid, each, 1), axes=axes)
+            (array,) = self._record(Reduce(Operation(op, format, arithmetic), each, (variable,), (result,)))
+            variable = result
+        return array
+
+    def repeat(
+        self,
+        count: int,
+        body: Callable[[Array, Any], Any],
+        state: Any,
+        until: Callable[[Any], Array] | None,
+        start: int,
+    ) -> Any:
+        whole = isinstance(count, Integral) and isinstance(start, Integral)
+        if not (whole and count >= 0 and start >= 0 and start + count <= INT32.largest):
+            raise WaferbenchError(
+                f"device.repeat got {count!r} passes from step {start!r}. Give whole numbers, "
+                "from 0 to 2^31 - 1 in all."
+            )
+        arrays, rebuild = flatten_state(state)
+        initial = tuple(map(self.variable, arrays))
+        carried = tuple(replace(each) for each in initial)
+        step = new_variable((), INT32, parse_boundaries("periodic", 0))
+        with self._body() as statements:
+            after = body(self._handle(step), rebuild([self._handle(each) for each in carried]))
+            returned = tuple(map(self.variable, flatten_state(after)[0]))
+            stop = self.variable(until(after)) if until else None
+        _check_loop(carried, returned, stop)
+        results = tuple(replace(each) for each in initial)
+        self._out_of_scope.update([step, *carried, *(v for s in statements for v in s.writes)])
+        loop = Repeat(int(count), int(start), step, initial, carried, statements, returned, stop, results)
+        return rebuild(self._record(loop))
+
+    @contextmanager
+    def _body(self) -> Iterator[list[Statement]]:
+        if len(self._bodies) >= MAX_LOOP_DEPTH:
+            raise WaferbenchError(f"device.repeat nests up to {MAX_LOOP_DEPTH} deep. Merge loops.")
+        self._bodies.append([])
+        try:
+            yield self._bodies[-1]
+        finally:
+            self._bodies.pop()
+
+    def _record(self, statement: Statement) -> list[Array]:
+        if is_tracing():
+            raise WaferbenchError("A kernel cannot call the device. Do that before or after it.")
+        if self._bodies:
+            self._bodies[-1].append(statement)
+        else:
+            self.runner.add(statement)
+        return [self._handle(variable) for variable in statement.writes]
+
+    def _handle(self, variable: Variable) -> Array:
+        array = self._handles[variable] = Array(self, variable)
+        return array
+
+    def _require_top_level(self, what: str) -> None:
+        if is_tracing():
+            raise WaferbenchError("A kernel cannot read a device array. Pass it as an argument.")
+        if self._bodies:
+            raise WaferbenchError(
+                f"The body of device.repeat is recorded once, before it has values, so {what} "
+                "cannot be used in it, nor `if` on an array. Use until=, emu.where or device.write."
+            )
+
+
+def _grid(shape: tuple[int, ...]) -> Triple:
+    return triple((*UNIT, *shape)[-3:])
+
+
+def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> tuple[int, ...]:
+    for variable in inputs:
+        if variable.grid != _grid(variable.shape):
+            raise WaferbenchError(
+                f"Kernel {call.kernel.name} got a reduced array of shape {variable.shape}, which "
+                "lies along the axes that it came from. Reduce with keepdims=True."
+            )
+    try:
+        return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
+    except ValueError:
+        shapes = ", ".join(str(each) for each in [shape] * bool(shape) + [v.shape for v in inputs])
+        raise WaferbenchError(
+            f"Kernel {call.kernel.name} got shapes that do not broadcast together: {shapes}."
+        ) from None
+
+
+def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Boundary, ...]:
+    return tuple(
+        next((v.boundaries[a] for v in inputs if a in v.axes and v.grid[a] == grid[a]), Boundary())
+        for a in range(3)
+    )
+
+
+def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable]) -> None:
+    for node in graph.parameters:
+        if node.format == INT32 and abs(call.numbers[node.slot]) > INT32.largest:
+            raise WaferbenchError(
+                f"Kernel {graph.name} got {call.numbers[node.slot]}, which is beyond int32. Pass "
+                "it as a float."
+            )
+
+
+def _check_loop(
+    carried: Sequence[Variable], returned: Sequence[Variable], stop: Variable | None
+) -> None:
+    before, after = ([(v.shape, v.format.name) for v in each] for each in (carried, returned))
+    if before != after or any(a.grid != b.grid for a, b in zip(carried, returned, strict=True)):
+        raise WaferbenchError(
+            f"The body of device.repeat takes {before} but returns {after}. It must return the "
+            "same shapes and formats; emu.cast or astype changes a format."
+        )
+    if stop is not None and (stop.size != 1 or stop.format != BOOL):
+        raise WaferbenchError(
+            f"until= gave {stop.format.name} of shape {stop.shape}. It must give one condition, "
+            "such as device.max(change) < tolerance."
+        )

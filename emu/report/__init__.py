@@ -1,0 +1,1 @@
+"""From counters to the summary, as JSON and as text."""

@@ -1,0 +1,105 @@
+"""The summary of a run. `docs/files.md` describes each key."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from emu.report.text import describe
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class PlacementFigures:
+    tile: tuple[int, int, int]  # The largest, as (z, y, x).
+    wrap: str
+    overlap: bool
+
+
+@dataclass(frozen=True)
+class Memory:
+    data_bytes: int
+    code_bytes: int
+    reserved_bytes: int
+
+
+@dataclass(frozen=True)
+class Energy:
+    idle_joules: float
+    active_joules: float
+
+
+@dataclass(frozen=True)
+class WrapFigures:
+    """The run timed with each kind of periodic wrap. `hidden` is for the kind that was used."""
+
+    hidden: bool
+    long_route_hidden: bool
+    long_route_cycles: int
+    folded_cycles: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineFigures:
+    """All None on `host`."""
+
+    cores: tuple[int, int] | None = None
+    cycles: int | None = None
+    seconds: float | None = None
+    transfer_seconds: float | None = None
+    joules: float | None = None
+    bytes_per_core: int | None = None
+    capacity_per_core: int | None = None
+    link_words: int | None = None
+    breakdown: dict[str, int] | None = None
+    placement: PlacementFigures | None = None
+    memory: Memory | None = None
+    energy: Energy | None = None
+    wrap: WrapFigures | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(MachineFigures):
+    """Its attributes are the keys of `summary.json`. Print it to read it."""
+
+    schema: int = SCHEMA
+    app: str
+    machine: str
+    engine: str
+    format: str
+    rounding: str
+    estimate: bool
+    ranks: int
+    flops: int
+    compute_seconds: float
+    validation: str
+    assumptions: list[str]
+    result: Mapping[str, Any] = field(default_factory=dict)
+    remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.
+
+    def to_json(self) -> str:
+        content = asdict(self)
+        machine_keys = [each.name for each in fields(MachineFigures)]
+        ordered = {key: content.pop(key) for key in list(content) if key not in machine_keys}
+        return json.dumps(_plain(ordered | content), indent=2)
+
+    def __str__(self) -> str:
+        return describe(self)
+
+
+def _plain(value: Any) -> Any:
+    """As strict JSON can hold it: no NumPy types, and null for an infinity or a NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, float):
+        return value if np.isfinite(value) else None
+    return value if isinstance(value, int | None) else str(value)

@@ -1,0 +1,86 @@
+"""The summary, for people."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from emu.report.summary import Summary
+
+_LABEL_WIDTH = 11
+_LINE_WIDTH = 100
+_PREFIXES = dict(zip(range(-4, 7), "p n µ m _ k M G T P E".split(), strict=True))
+
+
+def describe(summary: Summary) -> str:
+    ranks = "1 rank" if summary.ranks == 1 else f"{summary.ranks} ranks"
+    how = "estimate, no values" if summary.estimate else f"{summary.engine} engine, {ranks}"
+    lines = [f"{summary.app} on {summary.machine}: {summary.format}, {summary.rounding} ({how})"]
+    remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
+    for label, text in (*_machine_rows(summary), *remarks.items(), *_closing_rows(summary)):
+        indent = f"  {label:<{_LABEL_WIDTH - 1}} "
+        for paragraph in text.splitlines():
+            lines += textwrap.wrap(
+                paragraph,
+                _LINE_WIDTH,
+                initial_indent=indent,
+                subsequent_indent=" " * (_LABEL_WIDTH + 2),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            indent = " " * (_LABEL_WIDTH + 2)
+    return "\n".join(lines)
+
+
+def with_prefix(value: float, unit: str) -> str:
+    """Three digits and an SI prefix: 13.1 TFlop/s."""
+    value = float(f"{value:.3g}")
+    power = min(max(math.floor(math.log10(value) / 3), -4), 6) if value > 0 else 0
+    return f"{value / 1000.0**power:.3g} {_PREFIXES[power].strip('_')}{unit}"
+
+
+def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+    cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
+    if not (cores and placement and used and summary.capacity_per_core and summary.memory):
+        return
+    depth, height, width = placement.tile
+    tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
+    yield (
+        "Fit",
+        f"{used:,} of {summary.capacity_per_core:,} bytes a core "
+        f"({used / summary.capacity_per_core:.0%}; {summary.memory.data_bytes:,} are data), on "
+        f"{cores[0]}x{cores[1]} cores with {tile} tiles",
+    )
+    cycles, seconds, joules = summary.cycles, summary.seconds, summary.joules
+    transfers = f"host transfers take {with_prefix(summary.transfer_seconds or 0, 's')} more"
+    if not (cycles and seconds and summary.breakdown and summary.energy and joules is not None):
+        yield "Time", f"no device work; {transfers}"
+        return
+    rate = with_prefix(summary.flops / seconds, "Flop/s")
+    yield "Time", f"{cycles:,} cycles = {with_prefix(seconds, 's')}, {rate}; {transfers}"
+    shares = sorted(summary.breakdown.items(), key=lambda item: -item[1])
+    causes = (f"{cause.replace('_', ' ')} {n / cycles:.0%}" for cause, n in shares if n)
+    yield "Cycles", ", ".join(causes) + ("; interior work overlaps the halos" * placement.overlap)
+    if summary.wrap is not None:
+        extra = summary.wrap.long_route_cycles / summary.wrap.folded_cycles - 1
+        verdict = "hidden" if summary.wrap.long_route_hidden else "not hidden"
+        if placement.wrap == "long":
+            yield "Wrap", f"{verdict}: the long route takes {extra:+.1%} against --wrap folded"
+        else:
+            yield "Wrap", f"hidden by a folded ring; --wrap long is {verdict} ({extra:+.1%} cycles)"
+    if joules:
+        yield (
+            "Energy",
+            f"{with_prefix(joules, 'J')} at {with_prefix(joules / seconds, 'W')}, "
+            f"{with_prefix(summary.flops / joules, 'Flop/J')}; an estimate, of which "
+            f"{summary.energy.idle_joules / joules:.0%} is the whole system's idle power",
+        )
+
+
+def _closing_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+    yield "Trust", "\n".join([summary.validation, *summary.assumptions])
+    if not summary.estimate:
+        yield "Emulated", f"in {with_prefix(summary.compute_seconds, 's')} of computing"

@@ -1,0 +1,146 @@
+"""Running what a device has recorded: first the fit, then the values, and on request the time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from emu import program
+from emu.emulation import Emulation, Measurement, family_of
+from emu.fitting import Wishes
+from emu.host.executor import Executor, decompose
+from emu.host.reductions import panels
+from emu.machines.schema import Machine
+from emu.options import Options
+from emu.plan.placement import Placement
+from emu.program import Load, Repeat, Statement, Store, Variable, walk
+from emu.ranks.process import world
+from emu.split import Split
+from waferio.errors import WaferbenchError
+
+
+class Runner:
+    """`history` is the program as the emulated machine sees it.
+
+    The first run chooses the placement, and calls `when_placed` before any value is computed.
+    """
+
+    def __init__(self, machine: Machine, options: Options, allow_non_finite: bool) -> None:
+        self.machine, self.options, self.family = machine, options, family_of(machine)
+        self.world = world()
+        self.history: list[Statement] = []
+        self.placement: Placement | None = None
+        self.when_placed: Callable[[], None] = lambda: None
+        self._check_finite = not allow_non_finite
+        self._pending: list[Statement] = []
+        self._executor: Executor | None = None
+        self._skipping, self._skipped_launches = False, 0
+        self._checked_length = 0
+        self._checked_grids: set[object] = set()
+        self._failure: BaseException | None = None
+        self._measured: tuple[int, Measurement] | None = None
+
+    @property
+    def compute_seconds(self) -> float:
+        return self._executor.seconds if self._executor else 0.0
+
+    def add(self, statement: Statement) -> None:
+        self.history.append(statement)
+        if self._skipping:
+            self._skipped_launches += program.launches(statement)
+        else:
+            self._pending.append(statement)
+
+    def add_uncharged(self, statement: Load | Store) -> None:
+        """A transfer of the emulator's own, such as a checkpoint, which costs the machine nothing."""
+        self._pending.append(statement)
+
+    @contextmanager
+    def skipping(self) -> Iterator[None]:
+        """Record work that an earlier run has done: it counts, but is not done again."""
+        self._skipping = True
+        try:
+            yield
+        finally:
+            self._skipping = False
+
+    def run(self, wanted: set[Variable]) -> None:
+        """Afterwards the variables in `wanted` have values."""
+        if self._failure is not None:
+            raise WaferbenchError(f"This device stopped earlier ({self._failure}). Make a new one.")
+        try:
+            self._fit()
+            if self._pending and not self.options.estimate:
+                self._execute(wanted)
+        except BaseException as error:
+            self._failure = error
+            raise
+        for statement in walk(self._pending):
+            if isinstance(statement, Load):
+                statement.source = None
+            elif isinstance(statement, Store):
+                statement.sink = None
+        self._pending = []
+
+    def measure(self) -> Measurement | None:
+        """The machine's figures. The per-core counters stay on rank 0."""
+        if self.placement is None:
+            return None
+        if self._measured is None or self._measured[0] != len(self.history):
+            kept: list[Measurement] = []
+
+            def work() -> Measurement:
+                kept.append(self._emulation().measure(self._placed()))
+                return Measurement(kept[0].figures, {}, kept[0].wall_seconds)
+
+            shared = self.world.on_root("report", work)
+            self._measured = len(self.history), kept[0] if kept else shared
+        return self._measured[1]
+
+    def assumptions(self) -> list[str]:
+        notes = []
+        loops = [each for each in walk(self.history) if isinstance(each, Repeat) and each.stop]
+        if self.options.estimate and loops:
+            notes.append("Loops with until= are assumed to take all their passes.")
+        if self.family is not None and self.options.rounding != "nearest-even":
+            notes.append(f"Rounding is set to {self.options.rounding}, at no cost in cycles.")
+        return notes
+
+    def _fit(self) -> None:
+        """Planning costs time in proportion to the history, so it is redone only when that has
+        doubled or has new shapes. The report checks the whole of it again."""
+        grids = program.grids(self._pending)
+        if len(self.history) <= 2 * self._checked_length and grids <= self._checked_grids:
+            return
+        first = self._checked_length == 0
+        if self.family is not None:
+            self.placement = self.world.on_root("fit", self._placed)
+        self._checked_length = len(self.history)
+        self._checked_grids |= grids
+        if first:
+            self.when_placed()
+
+    def _placed(self) -> Placement:
+        emulation, options = self._emulation(), self.options
+        if self.placement is not None:
+            emulation.fitter.check(self.placement, cores_are_fixed=True)
+            return self.placement
+        wrap = None if options.wrap == "auto" else options.wrap
+        overlap = None if options.overlap == "auto" else options.overlap == "on"
+        return emulation.place(Wishes(options.core_counts, wrap, overlap))
+
+    def _emulation(self) -> Emulation:
+        assert self.family is not None
+        return Emulation(self.family, self.history, self.options.chips)
+
+    def _execute(self, wanted: set[Variable]) -> None:
+        if self._executor is None:
+            ranks = decompose(self.world, self.history)
+            seed = self.options.seed
+            self._executor = Executor(self.world, ranks, self._tiles, seed, self._check_finite)
+        self._executor.launches += self._skipped_launches
+        self._skipped_launches = 0
+        self._executor.run(self._pending, wanted)
+
+    def _tiles(self, axis: int, extent: int) -> Split:
+        return self.placement.split(axis, extent) if self.placement else panels(extent)

@@ -1,0 +1,1 @@
+"""The Cerebras family: lowering, costs, and the reference interpreter."""

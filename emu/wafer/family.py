@@ -1,0 +1,116 @@
+"""The Cerebras family, as the rest of the emulator sees it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+from functools import lru_cache
+
+import numpy as np
+
+from emu.family import CoreWork, Needs, Sketch
+from emu.machines.schema import WaferMachine
+from emu.plan.placement import Placement
+from emu.plan.routines import Routine
+from emu.timer.model import Network
+from emu.wafer import timing
+from emu.wafer.builder import CoreProgram, Instruction, element_bytes
+from emu.wafer.costs import Cost, cost
+from emu.wafer.fabric import Fabric, route_channels
+from emu.wafer.lowering import Lowered, lower, lower_site
+from precision.formats import FloatFormat, Format, float_format
+from waferio.errors import WaferbenchError
+
+
+class WaferFamily:
+    def __init__(self, machine: WaferMachine) -> None:
+        self.name, self.parameters = machine.name, machine.parameters
+        parameters, border = machine.parameters, machine.parameters.host_border.value
+        self.columns = parameters.fabric_columns.value - border * parameters.border_columns.value
+        self.rows = parameters.fabric_rows.value - border * parameters.border_rows.value
+        if min(self.columns, self.rows) < 1:
+            raise WaferbenchError(
+                f"The border for host transfer leaves {self.name} no cores. Enlarge fabric_columns "
+                "and fabric_rows, or --set host_border=false."
+            )
+        self.clock_hz = parameters.clock_hz.value
+        self.capacity_bytes = parameters.sram_bytes.value
+        self.reserved_bytes = parameters.runtime_bytes.value
+        self.flushes = parameters.flush_subnormals.value
+        self._formats = [float_format(name) for name in machine.formats]
+        if any(format.bits > 32 for format in self._formats):
+            raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
+        self.lower = lru_cache(maxsize=256)(self._lower)
+
+    def check(self, formats: Collection[Format], chips: int) -> None:
+        if chips != 1:
+            raise WaferbenchError(f"{self.name} is emulated as one wafer. Leave out --chips.")
+        floats = {format for format in formats if isinstance(format, FloatFormat)}
+        if lacking := sorted(format.name for format in floats - set(self._formats)):
+            raise WaferbenchError(
+                f"{self.name} has no {lacking[0]}. It has "
+                f"{', '.join(format.name for format in self._formats)}; --machine host runs any "
+                "format, without timing."
+            )
+        if len(narrow := sorted(format.name for format in floats if format.bits == 16)) > 1:
+            raise WaferbenchError(
+                f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
+                "format in a program. Keep to one, or use --machine host."
+            )
+
+    def element_bytes(self, format: Format) -> int:
+        return element_bytes(format)
+
+    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        site = placement.site(routine.grid, 0, 0)
+        program = lower_site(routine, placement, site, self.parameters)
+        cycles = timing.rough_cycles(program, placement, self.parameters)
+        return Sketch(self._needs([program]), cycles)
+
+    def needs(self, routine: Routine, placement: Placement) -> Needs:
+        return self._needs(self.lower(routine, placement).programs)
+
+    def route(self, routines: Sequence[Routine], placement: Placement) -> Fabric:
+        channels = {each for routine in routines for each in self.lower(routine, placement).channels}
+        return route_channels(self.parameters, placement, channels)
+
+    def build(
+        self, routines: Sequence[Routine], placement: Placement
+    ) -> tuple[list[CoreWork], Network]:
+        fabric = self.route(routines, placement)
+        work = []
+        for routine in routines:
+            lowered = self.lower(routine, placement)
+            counts = [self._count(program) for program in lowered.programs]
+            counters = {name: np.array([each[name] for each in counts]) for name in counts[0]}
+            programs = timing.timed_programs(lowered, fabric, self.parameters)
+            work.append(CoreWork(programs, lowered.assignment, counters))
+        return work, timing.network(fabric, self.parameters)
+
+    def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
+        parameters = self.parameters
+        rate = parameters.host_in_bytes_per_second if inward else parameters.host_out_bytes_per_second
+        return parameters.host_latency_seconds.value + size_bytes / rate.value
+
+    def joules(
+        self, seconds: float, operations: float, size_bytes: float, hops: int
+    ) -> tuple[float, float]:
+        parameters = self.parameters
+        work = (
+            operations * parameters.joules_per_operation.value
+            + size_bytes * parameters.joules_per_byte.value
+            + hops * parameters.joules_per_hop.value
+        )
+        return parameters.idle_watts.value * seconds, work
+
+    def _lower(self, routine: Routine, placement: Placement) -> Lowered:
+        return lower(routine, placement, self.parameters)
+
+    def _needs(self, programs: list[CoreProgram]) -> Needs:
+        longest = max(len(program.instructions) for program in programs)
+        scratch = max(program.scratch.bytes for program in programs)
+        return Needs(scratch, longest * self.parameters.instruction_bytes.value)
+
+    def _count(self, program: CoreProgram) -> dict[str, float]:
+        costs = [cost(instruction, self.parameters) for instruction in program.instructions]
+        counts = {f.name: sum(getattr(each, f.name) for each in costs) for f in fields(Cost)}
+        senders = [each for each in program.instructions if isinstance(each, Instruction)]
+        return counts | {"words_sent": sum(each.wavelets for each in senders if each.outgoing)}

@@ -1,0 +1,67 @@
+"""Writing files so that a crash never spoils the last good one, and saying why a write failed."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from waferio.errors import WaferbenchError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def explaining(verb: str, path: Path) -> Iterator[None]:
+    """Turn an OSError, or the RuntimeError of netCDF or HDF5, into one message."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        code = getattr(error, "errno", None)
+        known = isinstance(code, int) and code > 0
+        reason = os.strerror(code) if known else getattr(error, "strerror", None) or str(error)
+        if verb == "read":
+            advice = "Check the name, and that the file is whole."
+        elif code in _NO_ROOM:
+            advice = "Free some space and resume, or choose another folder with --out."
+        else:
+            advice = "Choose a folder that you can write to with --out."
+        raise WaferbenchError(f"Cannot {verb} {path}: {reason}. {advice}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, which replaces `path` once it is whole and on the disk."""
+    draft = draft_of(path)
+    with explaining("write", path):
+        try:
+            yield draft
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.part")
+
+
+def reserve(path: Path, size: int) -> None:
+    """Claim the disk space now, because netCDF and HDF5 do not survive running out of it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        present = os.fstat(descriptor).st_size
+        if size > present and hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(descriptor, present, size - present)
+    finally:
+        os.close(descriptor)
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if found not in range(1, supported + 1):
+        raise WaferbenchError(
+            f"{path} has format version {found!r}, and this waferbench reads up to {supported}. "
+            "Upgrade waferbench, or correct the file."
+        )
