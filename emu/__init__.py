@@ -1,0 +1,57 @@
+"""Write a kernel once, and run it on an emulated accelerator. These names are the public API."""
+
+from emu.array import Array
+from emu.device import Device
+from emu.options import TRANSIENT, Options
+from emu.report.summary import Summary
+from emu.report.text import with_prefix
+from precision.kernel.functions import (
+    arithmetic,
+    cast,
+    cos,
+    exp,
+    floor,
+    fma,
+    index,
+    log,
+    maximum,
+    minimum,
+    sin,
+    sqrt,
+    tanh,
+    uniform,
+    where,
+)
+from precision.kernel.trace import kernel
+from precision.kernel.value import Value
+from waferio.errors import DeadlockError, DoesNotFitError, NonFiniteError, WaferbenchError
+
+__all__ = [
+    "TRANSIENT",
+    "Array",
+    "DeadlockError",
+    "Device",
+    "DoesNotFitError",
+    "NonFiniteError",
+    "Options",
+    "Summary",
+    "Value",
+    "WaferbenchError",
+    "arithmetic",
+    "cast",
+    "cos",
+    "exp",
+    "floor",
+    "fma",
+    "index",
+    "kernel",
+    "log",
+    "maximum",
+    "minimum",
+    "sin",
+    "sqrt",
+    "tanh",
+    "uniform",
+    "where",
+    "with_prefix",
+]

@@ -45,6 +45,11 @@ class Array(KernelArray):
     def format(self) -> str:
         return self._variable.format.name
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type in which the values reach the host."""
+        return self._variable.format.carrier
+
     def gather(self) -> NDArray[Any]:
         """The whole array, on every rank. Formats narrower than f32 come as float32."""
         return self._recorder.gather(self)

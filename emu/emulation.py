@@ -66,7 +66,9 @@ class Emulation:
         causes = {c: totals[c] for c in BUSY_CAUSES} | {c: timing.waits[c] for c in _WAIT_CAUSES}
 
         seconds = timing.cycles / family.clock_hz
-        idle, active = family.joules(seconds, totals["operations"], totals["bytes"], timing.link_words)
+        idle, active = family.joules(
+            seconds, totals["operations"], totals["bytes"], timing.link_words
+        )
         footprint = self.fitter.footprint(placement)
         figures = MachineFigures(
             cores=(placement.columns, placement.rows),
@@ -106,7 +108,9 @@ class Emulation:
             timed.append(TimedRoutine(each.programs, busy, routine.waits_for))
         return work, time_run(events, timed, network)
 
-    def _wrap(self, events: Sequence[Event], placement: Placement, cycles: int) -> WrapFigures | None:
+    def _wrap(
+        self, events: Sequence[Event], placement: Placement, cycles: int
+    ) -> WrapFigures | None:
         """Time the run with the other kind of wrap too, to see what the long route costs."""
         routines = self.schedule.routines
         if not any(isinstance(each, KernelRoutine) and each.wraps(placement) for each in routines):

@@ -67,5 +67,7 @@ class Family(Protocol):
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float: ...
 
-    def joules(self, seconds: float, operations: float, size_bytes: float, hops: int) -> tuple[float, float]:
+    def joules(
+        self, seconds: float, operations: float, size_bytes: float, hops: int
+    ) -> tuple[float, float]:
         """The energy that the machine draws anyway, and what the work adds."""

@@ -68,8 +68,9 @@ class Fitter:
         routines = [each for each in self.schedule.routines if isinstance(each, KernelRoutine)]
         most = self._most_cores()
         wraps = any(each.wraps(Placement(*(wishes.cores or most))) for each in routines)
+        kinds: list[Wrap] = ["folded", "long"] if wraps else ["long"]
         variants = product(
-            [wishes.wrap] if wishes.wrap else ["folded", "long"] if wraps else ["long"],
+            [wishes.wrap] if wishes.wrap else kinds,
             [False, True] if wishes.overlap is None else [wishes.overlap],
         )
         starts = [Placement(*(wishes.cores or most), wrap, overlap) for wrap, overlap in variants]
@@ -97,10 +98,12 @@ class Fitter:
         """Try larger tiles along each axis in turn, for as long as that helps."""
         while True:
             previous = best
-            for name, extent in zip(("columns", "rows"), self.extents, strict=True):
+            for along_y, extent in enumerate(self.extents):
                 setbacks = 0
-                for cores in _fewer_cores(extent, getattr(best, name)):
-                    candidate = replace(best, **{name: cores})
+                for cores in _fewer_cores(extent, best.rows if along_y else best.columns):
+                    candidate = (
+                        replace(best, rows=cores) if along_y else replace(best, columns=cores)
+                    )
                     if score(candidate) < score(best):
                         best, setbacks = candidate, 0
                     elif (setbacks := setbacks + 1) >= _SETBACKS:

@@ -1,4 +1,4 @@
-"""The options common to every run."""
+"""The options common to every run. A script adds its own in a subclass."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from precision.formats import float_format, rounding_mode
 
+RUN_FILE_VERSION = 1
+
 # These say what to do with a run and not what it is, so `run.toml` leaves them out.
-TRANSIENT = {"transient": True}
+TRANSIENT: dict[str, Any] = {"transient": True}
 
 
 class Options(BaseModel):
-    """Each field is a flag and a key of `run.toml`. Subclass this to add a script's own."""
+    """Run on an emulated machine. Each option is also a key of a --config file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
@@ -35,12 +37,18 @@ class Options(BaseModel):
         "nearest-even",
         description="nearest-even, nearest-away, toward-zero, up, down or stochastic.",
     )
-    seed: int = Field(0, ge=0, lt=2**63, description="Seeds random numbers and stochastic rounding.")
+    seed: int = Field(
+        0, ge=0, lt=2**63, description="Seeds random numbers and stochastic rounding."
+    )
     estimate: bool = Field(False, description="Give fit, time and energy, and compute no values.")
     out: Path | None = Field(
-        None, description="The run folder. By default a new one under runs/.", json_schema_extra=TRANSIENT
+        None,
+        description="The run folder. By default a new one under runs/.",
+        json_schema_extra=TRANSIENT,
     )
-    force: bool = Field(False, description="Overwrite the run in --out.", json_schema_extra=TRANSIENT)
+    force: bool = Field(
+        False, description="Overwrite the run in --out.", json_schema_extra=TRANSIENT
+    )
     config: Path | None = Field(
         None, description="A TOML file of options. Flags win.", json_schema_extra=TRANSIENT
     )

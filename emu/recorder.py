@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, Edge, parse_boundaries
+from emu.nesting import leaves, shaped_like
 from emu.plan.steps import UNIT, along
 from emu.program import Apply, Load, Reduce, Repeat, Sink, Source, Statement, Store, Variable
 from emu.runner import Runner
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
 from precision.kernel.builder import is_tracing
-from precision.kernel.graph import ArrayType, Op, Operation, Signature, Triple, triple
-from precision.kernel.reach import reaches
-from precision.kernel.trace import Call, flatten_state
+from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple, triple
+from precision.kernel.trace import Call
 from waferio.errors import WaferbenchError
 
 MAX_EXTENT = 2**31 - 1
@@ -41,7 +41,9 @@ def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(int, extents))
 
 
-def new_variable(shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]) -> Variable:
+def new_variable(
+    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]
+) -> Variable:
     return Variable(_grid(shape), tuple(range(3 - len(shape), 3)), format, boundaries)
 
 
@@ -66,7 +68,9 @@ class Recorder:
             )
         return array._variable
 
-    def load(self, source: Source, shape: Sequence[int], format: Format, boundary: BoundarySpec) -> Array:
+    def load(
+        self, source: Source, shape: int | Sequence[int], format: Format, boundary: BoundarySpec
+    ) -> Array:
         shape = checked_shape(shape)
         variable = new_variable(shape, format, parse_boundaries(boundary, len(shape)))
         return self._record(Load((variable,), source))[0]
@@ -116,7 +120,9 @@ class Recorder:
         full = [each.boundaries for each in inputs if each.shape == shape]
         default = boundaries or (full[0] if full else _common_boundaries(inputs, grid))
         arrays = tuple(
-            ArrayType(v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3)))
+            ArrayType(
+                v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3))
+            )
             for v in inputs
         )
         periodic = tuple(each.edge is Edge.PERIODIC for each in default)
@@ -135,14 +141,18 @@ class Recorder:
         variable = self.variable(array)
         ndim, format = len(variable.axes), variable.format
         if axis is not None and not (isinstance(axis, Integral) and -ndim <= axis < ndim):
-            raise WaferbenchError(f"Axis {axis!r} is not one of this array's {ndim}. Give one, or None.")
+            raise WaferbenchError(
+                f"Axis {axis!r} is not one of this array's {ndim}. Give one, or None."
+            )
         arithmetic = None
         if isinstance(format, FloatFormat):
             arithmetic = replace(self.arithmetic, format=format)
         for each in variable.axes if axis is None else [variable.axes[axis]]:
             axes = tuple(a for a in variable.axes if keepdims or a != each)
             result = replace(variable, grid=along(variable.grid, each, 1), axes=axes)
-            (array,) = self._record(Reduce(Operation(op, format, arithmetic), each, (variable,), (result,)))
+            (array,) = self._record(
+                Reduce(Operation(op, format, arithmetic), each, (variable,), (result,))
+            )
             variable = result
         return array
 
@@ -160,19 +170,20 @@ class Recorder:
                 f"device.repeat got {count!r} passes from step {start!r}. Give whole numbers, "
                 "from 0 to 2^31 - 1 in all."
             )
-        arrays, rebuild = flatten_state(state)
-        initial = tuple(map(self.variable, arrays))
+        initial = tuple(map(self.variable, leaves(state)))
         carried = tuple(replace(each) for each in initial)
         step = new_variable((), INT32, parse_boundaries("periodic", 0))
         with self._body() as statements:
-            after = body(self._handle(step), rebuild([self._handle(each) for each in carried]))
-            returned = tuple(map(self.variable, flatten_state(after)[0]))
+            after = body(self._handle(step), shaped_like(state, map(self._handle, carried)))
+            returned = tuple(map(self.variable, leaves(after)))
             stop = self.variable(until(after)) if until else None
         _check_loop(carried, returned, stop)
         results = tuple(replace(each) for each in initial)
         self._out_of_scope.update([step, *carried, *(v for s in statements for v in s.writes)])
-        loop = Repeat(int(count), int(start), step, initial, carried, statements, returned, stop, results)
-        return rebuild(self._record(loop))
+        loop = Repeat(
+            int(count), int(start), step, initial, carried, statements, returned, stop, results
+        )
+        return shaped_like(state, self._record(loop))
 
     @contextmanager
     def _body(self) -> Iterator[list[Statement]]:

@@ -30,7 +30,8 @@ class Runner:
         self.world = world()
         self.history: list[Statement] = []
         self.placement: Placement | None = None
-        self.when_placed: Callable[[], None] = lambda: None
+        self.when_placed: Callable[[], object] = lambda: None
+        self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
         self._check_finite = not allow_non_finite
         self._pending: list[Statement] = []
         self._executor: Executor | None = None
@@ -44,6 +45,10 @@ class Runner:
     def compute_seconds(self) -> float:
         return self._executor.seconds if self._executor else 0.0
 
+    @property
+    def has_failed(self) -> bool:
+        return self._failure is not None
+
     def add(self, statement: Statement) -> None:
         self.history.append(statement)
         if self._skipping:
@@ -52,7 +57,7 @@ class Runner:
             self._pending.append(statement)
 
     def add_uncharged(self, statement: Load | Store) -> None:
-        """A transfer of the emulator's own, such as a checkpoint, which costs the machine nothing."""
+        """A transfer of the emulator's own, such as a checkpoint: free to the machine."""
         self._pending.append(statement)
 
     @contextmanager
@@ -138,6 +143,7 @@ class Runner:
             ranks = decompose(self.world, self.history)
             seed = self.options.seed
             self._executor = Executor(self.world, ranks, self._tiles, seed, self._check_finite)
+        self._executor.observer = self.observer
         self._executor.launches += self._skipped_launches
         self._skipped_launches = 0
         self._executor.run(self._pending, wanted)

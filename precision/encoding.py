@@ -20,7 +20,8 @@ def encode(values: NDArray[Any], format: Format) -> NDArray[np.uint64]:
     codes = ((exponent - format.min_exponent) << format.fraction_bits) + significand
     codes = np.where(np.isinf(wide), _infinity_code(format), codes)
     codes = np.where(np.isnan(wide), _magnitude_mask(format), codes)
-    return codes.astype(np.uint64) | (np.signbit(wide).astype(np.uint64) << (format.bits - 1))
+    sign = np.signbit(wide).astype(np.uint64) << (format.bits - 1)
+    return np.asarray(codes.astype(np.uint64) | sign, np.uint64)
 
 
 def decode(codes: NDArray[Any], format: Format) -> NDArray[Any]:

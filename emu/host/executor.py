@@ -60,6 +60,7 @@ class Executor:
     ) -> None:
         self.world, self.ranks, self.memory = world, ranks, Memory(ranks)
         self.launches = 0
+        self.observer: Callable[[int], None] | None = None
         self.seconds = 0.0  # Spent computing and exchanging: not compiling, loading or storing.
         self._tiles, self._seed, self._check = tiles, seed, check
         self._bindings: dict[tuple[object, ...], _Binding] = {}
@@ -171,6 +172,8 @@ class Executor:
             memory.allocate(loop.step).values.fill(self._step)
             self._run(loop.body, loop.deaths)
             passes += 1
+            if self.observer is not None and outer_step is None:
+                self.observer(loop.start + passes - 1)
             if loop.stop is not None:
                 self._agree("until")
                 stopped = bool(memory.blocks[loop.stop].values.item())

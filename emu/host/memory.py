@@ -76,4 +76,5 @@ class Memory:
     def forget_spare(self, grids: set[Triple]) -> bool:
         """Free the spare blocks, except those of `grids`. True if there were any."""
         unwanted = [key for key in self._spare if key[0] not in grids]
-        return any([self._spare.pop(key) for key in unwanted])
+        freed = [block for key in unwanted for block in self._spare.pop(key)]
+        return bool(freed)

@@ -45,7 +45,11 @@ class Layout:
     ghosts: Halo
 
     def buffer(self, argument: int, placement: Placement) -> Buffer:
-        tile, before, after = placement.largest_tile(self.grid), self.ghosts.before, self.ghosts.after
+        tile, before, after = (
+            placement.largest_tile(self.grid),
+            self.ghosts.before,
+            self.ghosts.after,
+        )
         shape = triple(map(sum, zip(tile, before, after, strict=True)))
         start = triple(-width for width in before)
         return Buffer(f"array {argument}", self.format, shape, start, argument)

@@ -19,7 +19,6 @@ from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, T
 from precision.kernel.reach import Halo, reaches
 
 
-
 @dataclass(eq=False)
 class Storage:
     """Room for an array on every core, from the `first` task to the `last`."""
@@ -191,7 +190,9 @@ class Schedule:
             tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
         return tasks
 
-    def _call(self, statement: Apply | Reduce, inputs: list[Storage], outputs: list[Storage]) -> Call:
+    def _call(
+        self, statement: Apply | Reduce, inputs: list[Storage], outputs: list[Storage]
+    ) -> Call:
         if isinstance(statement, Apply):
             halos = reaches(statement.graph)[1]
             for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):

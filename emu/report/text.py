@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _LABEL_WIDTH = 11
 _LINE_WIDTH = 100
-_PREFIXES = dict(zip(range(-4, 7), "p n µ m _ k M G T P E".split(), strict=True))
+_PREFIXES = dict(zip(range(-4, 7), "pnµm_kMGTPE", strict=True))
 
 
 def describe(summary: Summary) -> str:

@@ -50,7 +50,9 @@ def _duration(instruction: Instruction, parameters: WaferParameters) -> int:
     cycles = math.ceil(count * _cycles_per_element(instruction, parameters))
     if isinstance(target := instruction.target, View):
         # Each pass over a target that does not advance waits for the one before.
-        passes = math.prod(n for n, step in zip(target.shape, target.strides, strict=True) if not step)
+        passes = math.prod(
+            n for n, step in zip(target.shape, target.strides, strict=True) if not step
+        )
         if passes > 1:
             return max(cycles, passes * parameters.accumulate_cycles.value)
     return cycles

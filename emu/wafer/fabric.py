@@ -124,7 +124,8 @@ def _links(ring: list[int], directions: list[Direction]) -> list[_Link]:
 
 def _colour(links: list[_Link], first_colour: int) -> dict[_Link, int]:
     """Links that meet in a router differ in colour. From left to right, greed uses fewest."""
-    coloured, taken_until = {}, {}
+    coloured: dict[_Link, int] = {}
+    taken_until: dict[int, int] = {}
     for link in sorted(links, key=lambda each: each.span):
         low, high = link.span
         colour = next(each for each in count(first_colour) if taken_until.get(each, -1) < low)

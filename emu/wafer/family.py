@@ -69,7 +69,9 @@ class WaferFamily:
         return self._needs(self.lower(routine, placement).programs)
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> Fabric:
-        channels = {each for routine in routines for each in self.lower(routine, placement).channels}
+        channels = {
+            each for routine in routines for each in self.lower(routine, placement).channels
+        }
         return route_channels(self.parameters, placement, channels)
 
     def build(
@@ -87,7 +89,9 @@ class WaferFamily:
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         parameters = self.parameters
-        rate = parameters.host_in_bytes_per_second if inward else parameters.host_out_bytes_per_second
+        rate = (
+            parameters.host_in_bytes_per_second if inward else parameters.host_out_bytes_per_second
+        )
         return parameters.host_latency_seconds.value + size_bytes / rate.value
 
     def joules(

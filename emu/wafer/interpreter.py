@@ -29,7 +29,12 @@ from precision.kernel.graph import HERE, Op, Triple, triple
 from waferio.errors import DeadlockError, WaferbenchError
 
 Values = NDArray[Any]
-_OPPOSITE = {Port.WEST: Port.EAST, Port.EAST: Port.WEST, Port.NORTH: Port.SOUTH, Port.SOUTH: Port.NORTH}
+_OPPOSITE = {
+    Port.WEST: Port.EAST,
+    Port.EAST: Port.WEST,
+    Port.NORTH: Port.SOUTH,
+    Port.SOUTH: Port.NORTH,
+}
 
 
 class _Network:
@@ -242,7 +247,9 @@ class Interpreter:
             progress = [next(each, None) for each in running]
             if all(each is False for each in progress):
                 raise DeadlockError("Every core that has work left waits for wavelets.")
-            running = [each for each, step in zip(running, progress, strict=True) if step is not None]
+            running = [
+                each for each, step in zip(running, progress, strict=True) if step is not None
+            ]
         if any(self.network.queues.values()):
             raise WaferbenchError("Wavelets were sent that no core received.")
         self.launches += call.counted
@@ -254,7 +261,8 @@ class Interpreter:
             return self.addresses[call.arguments[buffer.argument]]
 
         kernel, grid = call.statement, call.routine.grid
-        numbers, periodic = (), (True,) * 3
+        numbers: Sequence[float] = ()
+        periodic: Sequence[bool] = (True,) * 3
         if isinstance(kernel, Apply):
             numbers, periodic = kernel.numbers, kernel.graph.signature.periodic
         origin = triple(part.start for part in self._share(core, grid))

@@ -54,7 +54,9 @@ def lower_site(
     return builder.finish()
 
 
-def _roles(routine: Routine, placement: Placement, axis: int) -> tuple[list[Role], NDArray[np.int32]]:
+def _roles(
+    routine: Routine, placement: Placement, axis: int
+) -> tuple[list[Role], NDArray[np.int32]]:
     """The distinct roles along an axis, and the one at each physical position."""
     roles: dict[Role, int] = {}
     kinds = np.zeros(placement.cores[axis], np.int32)

@@ -56,7 +56,9 @@ def rough_cycles(program: CoreProgram, placement: Placement, parameters: WaferPa
     for kind, cycles, words, incoming, _ in _rows(program, channels, parameters):
         if kind == Kind.RECEIVE:
             flow = words * parameters.cycles_per_wavelet.value
-            arrival = max(arrival, clock + flow + _latency(channels[incoming], placement, parameters))
+            arrival = max(
+                arrival, clock + flow + _latency(channels[incoming], placement, parameters)
+            )
         clock = (max(clock, arrival) if kind == Kind.WAIT else clock) + cycles
     return round(clock)
 
@@ -78,7 +80,9 @@ def _rows(
         cycles = spent.arithmetic + spent.copy
         if isinstance(instruction, Wait):
             row: Row = (Kind.WAIT, spent.issue, 0, NONE, NONE)
-        elif isinstance(instruction, Instruction) and (instruction.incoming or instruction.outgoing):
+        elif isinstance(instruction, Instruction) and (
+            instruction.incoming or instruction.outgoing
+        ):
             busy += spent.issue
             ends = (instruction.incoming, instruction.outgoing)
             source, target = (channels.index(end.channel) if end else NONE for end in ends)

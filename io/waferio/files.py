@@ -18,8 +18,9 @@ def explaining(verb: str, path: Path) -> Iterator[None]:
         yield
     except (OSError, RuntimeError) as error:
         code = getattr(error, "errno", None)
-        known = isinstance(code, int) and code > 0
-        reason = os.strerror(code) if known else getattr(error, "strerror", None) or str(error)
+        reason = getattr(error, "strerror", None) or str(error)
+        if isinstance(code, int) and code > 0:
+            reason = os.strerror(code)
         if verb == "read":
             advice = "Check the name, and that the file is whole."
         elif code in _NO_ROOM:

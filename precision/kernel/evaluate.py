@@ -28,7 +28,7 @@ _BY_FRACTIONS: dict[Op, Callable[..., float]] = {
     Op.SQRT: exact.sqrt,
     Op.CAST: exact.convert,
 }
-_BY_NUMPY: dict[Op, Callable[..., Values]] = {
+_BY_NUMPY: dict[Op, Callable[..., Any]] = {
     Op.ADD: np.add,
     Op.SUBTRACT: np.subtract,
     Op.MULTIPLY: np.multiply,

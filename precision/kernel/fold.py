@@ -58,7 +58,9 @@ def fold_block(
 
 @lru_cache(maxsize=64)
 def _compile(operation: Operation) -> Function:
-    return Function(lambda emitter, words: _Fold(emitter, words, operation).emit(), 1, host_target())
+    return Function(
+        lambda emitter, words: _Fold(emitter, words, operation).emit(), 1, host_target()
+    )
 
 
 class _Fold:

@@ -195,7 +195,8 @@ class Vector:
 
     def sign_bit(self) -> Vector:
         bits = self.bits()
-        return bits & -(1 << (bits.element.width - 1))
+        width: int = bits.element.width
+        return bits & -(1 << (width - 1))
 
     def to(self, element: ir.Type) -> Vector:
         """Convert by value, as C does."""

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run setup test lint bench clean
+
+run: .venv/.run
+	$(BIN)/mpirun -n 8 $(BIN)/python -m apps.swe
+
+setup: .venv/.dev
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+
+# The last line has Numba compile the timer once, so that no run waits for it.
+.venv/.run: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) -e '.[mpich]'
+	$(BIN)/python -c "import emu; d = emu.Device(); d.zeros((2, 2)); d.report()"
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.run
+	$(INSTALL) -e '.[mpich,$*]'
+	touch $@

@@ -1,0 +1,19 @@
+"""`python -m benchmarks [NAME ...]`"""
+
+import sys
+
+from benchmarks import swe_footprint, swe_ranks, swe_speed
+
+BENCHMARKS = {
+    "swe_speed": swe_speed.main,
+    "swe_ranks": swe_ranks.main,
+    "swe_footprint": swe_footprint.main,
+}
+
+if __name__ == "__main__":
+    unknown = set(sys.argv[1:]) - set(BENCHMARKS)
+    if unknown:
+        sys.exit(f"Unknown benchmark {unknown.pop()!r}. Choose from: {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n{name}", flush=True)
+        BENCHMARKS[name]()

@@ -1,0 +1,55 @@
+"""`python -m emu`: commands about the machines themselves."""
+
+import json as json_format
+from collections.abc import Sequence
+from typing import Annotated
+
+import tyro
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from emu.machines.catalogue import load_machine, machine_names, machine_path
+from emu.ranks.process import report_failures_briefly
+
+
+def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:
+    """List the machines, or show one with the unit and source of each parameter.
+
+    Args:
+        name: A machine's name, or FILE.toml.
+        json: Print JSON.
+    """
+    chosen = [load_machine(each) for each in ([name] if name else machine_names())]
+    if json:
+        described = [machine.model_dump(mode="json") for machine in chosen]
+        print(json_format.dumps(described[0] if name else described, indent=2))
+    elif not name:
+        rows = [(each.name, each.description, each.validation) for each in chosen]
+        _print_table(("machine", "description", "validation"), rows)
+    else:
+        machine = chosen[0]
+        print(f"{machine.name}: {machine.description}\n{machine.validation}")
+        print(f"Formats: {', '.join(getattr(machine, 'formats', ['any']))}")
+        print(f"To describe another, copy {machine_path(name)}")
+        _print_table(
+            ("parameter", "value", "unit", "status", "source"),
+            [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
+        )
+
+
+def _print_table(headings: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    table.columns[0].no_wrap = True
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*(Text(f"{x:g}" if isinstance(x, float) else str(x)) for x in row))
+    console = Console()
+    if rows:
+        (console if console.is_terminal else Console(width=240)).print(table)
+
+
+if __name__ == "__main__":
+    report_failures_briefly()
+    tyro.extras.subcommand_cli_from_dict({"machines": machines}, prog="python -m emu")

@@ -1,0 +1,310 @@
+"""The device: what a user's script talks to."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from numpy.typing import ArrayLike
+
+from emu import builtin_kernels, program
+from emu.array import Array
+from emu.boundaries import BoundarySpec, parse_boundaries
+from emu.machines.catalogue import load_machine
+from emu.nesting import leaves, map_leaves
+from emu.options import Options
+from emu.program import Load, Sink, Source
+from emu.ranks.process import at_successful_exit, report_failures_briefly
+from emu.recorder import Recorder, checked_shape
+from emu.report.progress import progress_bar
+from emu.report.summary import MachineFigures, Summary
+from emu.run_record import RunRecord
+from emu.runner import Runner
+from precision.arrays import real_array
+from precision.formats import Arithmetic, float_format, rounding_mode, storage_format
+from precision.kernel.graph import Op
+from precision.kernel.trace import Kernel
+from waferio.errors import WaferbenchError
+from waferio.toml_files import validate
+
+T = TypeVar("T")
+Shape = int | Sequence[int]
+
+
+class Device:
+    """An emulated machine. Calls record a program, which runs when a value or report is asked for.
+
+    The keywords are the common options (`emu.Options`); `set` is a dictionary of overrides. Under
+    MPI, every rank makes the same calls.
+    """
+
+    def __init__(
+        self, machine: str | Path = "wse2", *, allow_non_finite: bool = False, **options: Any
+    ) -> None:
+        report_failures_briefly()
+        for name in ("out", "force", "config", "json"):
+            if name in options:
+                raise WaferbenchError(f"{name}= needs a run folder. Use Device.from_options.")
+        checked = validate(Options, {"machine": str(machine), **options}, str)
+        self._start(checked, allow_non_finite)
+
+    @classmethod
+    def from_args(cls, argv: list[str] | None = None, *, allow_non_finite: bool = False) -> Self:
+        """A device from the common flags, with a run folder that is completed at exit."""
+        return cls.from_options(Options.from_args(argv), allow_non_finite=allow_non_finite)
+
+    @classmethod
+    def from_options(
+        cls,
+        options: Options,
+        *,
+        app: str | None = None,
+        resuming: bool = False,
+        allow_non_finite: bool = False,
+    ) -> Self:
+        """As `from_args`, for parsed options. With `resuming`, the folder's files are kept."""
+        device = cls.__new__(cls)
+        device._start(options, allow_non_finite)
+        device._app = app or device._app
+        record = device._record = RunRecord(device._runner, device._app, resuming)
+        device._runner.when_placed = record.open
+        if options.as_json:
+            sys.stdout = sys.stderr  # Until `finish`, so that stdout holds the JSON alone.
+        at_successful_exit(lambda: device._finished or device._runner.has_failed or device.finish())
+        return device
+
+    def _start(self, options: Options, allow_non_finite: bool) -> None:
+        machine = load_machine(options.machine, options.overrides)
+        self._runner = runner = Runner(machine, options, allow_non_finite)
+        format = float_format(options.format or ("f32" if runner.family else "f64"))
+        if runner.family is not None:
+            runner.family.check([format], options.chips)
+        elif options.chips > 1:
+            raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
+        runner.options = options.model_copy(update={"format": format.name})
+        flush = runner.family is not None and runner.family.flushes
+        self._recorder = Recorder(
+            runner, Arithmetic(format, rounding_mode(options.rounding), flush)
+        )
+        self._app = Path(sys.argv[0]).stem.strip("-") or "script"
+        self._record: RunRecord | None = None
+        self._stdout, self._reported, self._finished = sys.stdout, False, False
+
+    @property
+    def options(self) -> Options:
+        return self._runner.options
+
+    @property
+    def format(self) -> str:
+        """The default format of arrays and of arithmetic."""
+        return self._recorder.arithmetic.format.name
+
+    @property
+    def compute_seconds(self) -> float:
+        """Wall time spent on values so far, without compiling, reading or writing."""
+        return self._runner.compute_seconds
+
+    @property
+    def is_root(self) -> bool:
+        """True on the one rank that should print."""
+        return self._runner.world.rank == 0
+
+    @property
+    def folder(self) -> Path:
+        """The run folder. It exists once the program has started to run."""
+        if self._record is None:
+            raise WaferbenchError("This device has no run folder. Make it with Device.from_args.")
+        if self._record.folder is None:
+            self.run()
+        return self._record.open()
+
+    def array(
+        self, values: ArrayLike, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+    ) -> Array:
+        """A copy of host values, which every rank must hold. For large data, use `read`."""
+        held = real_array(values).copy()
+        return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
+
+    def read(
+        self,
+        source: Source,
+        shape: Shape,
+        *,
+        format: str | None = None,
+        boundary: BoundarySpec = "periodic",
+    ) -> Array:
+        """An array of which each rank asks `source(slices)` for its own slabs."""
+        return self._recorder.load(source, shape, storage_format(format or self.format), boundary)
+
+    def generate(
+        self, kernel: Kernel, shape: Shape, *arguments: Any, boundary: BoundarySpec = "periodic"
+    ) -> Any:
+        """Apply a kernel on a grid of this shape. It needs no array among its arguments."""
+        if not isinstance(kernel, Kernel):
+            raise WaferbenchError("device.generate needs a kernel. Decorate it with @emu.kernel.")
+        extents = checked_shape(shape)
+        boundaries = parse_boundaries(boundary, len(extents))
+        return self._recorder.apply(kernel.bind(*arguments), extents, boundaries)
+
+    def full(
+        self,
+        shape: Shape,
+        value: float,
+        *,
+        format: str | None = None,
+        boundary: BoundarySpec = "periodic",
+    ) -> Array:
+        arguments = value, format or self.format
+        filled: Array = self.generate(builtin_kernels.full, shape, *arguments, boundary=boundary)
+        return filled
+
+    def zeros(
+        self, shape: Shape, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+    ) -> Array:
+        return self.full(shape, 0.0, format=format, boundary=boundary)
+
+    def random(
+        self, shape: Shape, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+    ) -> Array:
+        """Uniform in [0, 1), made on the device from the seed."""
+        name = format or self.format
+        drawn: Array = self.generate(builtin_kernels.random, shape, name, boundary=boundary)
+        return drawn
+
+    def write(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:
+        """Have rank 0 call `sink(rows, *slabs)` for each slab of the first axis, in order.
+
+        Each slab has `margin` more rows at each end, which wrap around. Like all else, this
+        happens when the program runs; in the body of `repeat`, on every pass.
+        """
+        self._recorder.write(leaves(arrays), sink, margin)
+
+    def repeat(
+        self,
+        count: int,
+        body: Callable[[Array, T], T],
+        state: T,
+        *,
+        until: Callable[[T], Array] | None = None,
+        start: int = 0,
+    ) -> T:
+        """`state = body(step, state)` for `count` steps from `start`, or until a condition holds.
+
+        The body is recorded once. The state is an array, a number, or tuples of them.
+        """
+        arrays = map_leaves(lambda x: self.full((), x) if isinstance(x, int | float) else x, state)
+        result: T = self._recorder.repeat(count, body, arrays, until, start)
+        return result
+
+    def sum(
+        self,
+        array: Array,
+        axis: int | None = None,
+        *,
+        keepdims: bool = False,
+        format: str | None = None,
+    ) -> Array:
+        """Added up in `format`: by default the array's own, or int32 for booleans."""
+        held = self._recorder.variable(array).format.name
+        name = storage_format(format or ("int32" if held == "bool" else held)).name
+        terms = array if name == held else array.astype(name)
+        return self._recorder.reduce(Op.ADD, terms, axis, keepdims)
+
+    def min(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return self._recorder.reduce(Op.MIN, array, axis, keepdims)
+
+    def max(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        return self._recorder.reduce(Op.MAX, array, axis, keepdims)
+
+    def argmin(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+        """The first index of the least value; without an axis, in the flattened array."""
+        least = self.min(array, axis, keepdims=True)
+        return self.min(builtin_kernels.places_of(least, array, axis), axis, keepdims=keepdims)
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        """Do `work` now, on rank 0. Every rank gets its result, or its failure."""
+        return self._runner.world.on_root("on_root", work)
+
+    def save(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:
+        """As `write`, for a checkpoint: it runs now, and costs the machine nothing."""
+        self._recorder.require_values("save()")
+        self._runner.add_uncharged(self._recorder.store(leaves(arrays), sink, margin))
+        self.run()
+
+    def replaying(self) -> AbstractContextManager[None]:
+        """Record work that an earlier run has done: it counts in the report, but is not done.
+
+        Afterwards, `restore` the arrays that are still needed.
+        """
+        return self._runner.skipping()
+
+    def restore(self, array: Array, source: Source) -> None:
+        """Give an array that was made while `replaying` its values, at no cost to the machine."""
+        self._runner.add_uncharged(Load((self._recorder.variable(array),), source))
+
+    @contextmanager
+    def progress(self, total: int, *, start: int = 0, label: str | None = None) -> Iterator[None]:
+        """Show on stderr the step that `repeat` has reached, of `total`, while the program runs."""
+        shown = progress_bar(label or self._app, total, start)
+        with shown if self.is_root else nullcontext() as observer:
+            self._runner.observer = observer
+            try:
+                yield
+                self.run()
+            finally:
+                self._runner.observer = None
+
+    def run(self) -> None:
+        """Run what has been recorded so far."""
+        self._recorder.run()
+
+    def report(self) -> Summary:
+        """Run, and say how the program fits, how long it takes and what it draws."""
+        self._reported = True
+        return self._summary({}, {})
+
+    def finish(
+        self, result: Mapping[str, Any] | None = None, remarks: Mapping[str, str] | None = None
+    ) -> Summary:
+        """Complete the run folder and print the summary, with a script's own findings.
+
+        `result` goes into the JSON. `remarks`, by label, say the same in the printed form.
+        """
+        self._finished = True
+        summary = self._summary(result or {}, remarks or {})
+        if self._record is not None:
+            self._record.close(summary)
+        if self.options.as_json:
+            sys.stdout = self._stdout
+        if self.is_root and self.options.as_json:
+            print(summary.to_json(), flush=True)
+        elif self.is_root:
+            if result or remarks or not self._reported:
+                print(summary, flush=True)
+            if self._record is not None:
+                print(f"Files are in {self.folder}", flush=True)
+        return summary
+
+    def _summary(self, result: Mapping[str, Any], remarks: Mapping[str, str]) -> Summary:
+        self.run()
+        runner, options = self._runner, self.options
+        measurement = runner.measure()
+        return Summary(
+            **vars(measurement.figures if measurement else MachineFigures()),
+            app=self._app,
+            machine=runner.machine.name,
+            engine=options.engine,
+            format=self.format,
+            rounding=options.rounding,
+            estimate=options.estimate,
+            ranks=runner.world.size,
+            flops=program.flops(runner.history),
+            compute_seconds=runner.compute_seconds,
+            validation=runner.machine.validation,
+            assumptions=runner.assumptions(),
+            result=result,
+            remarks=remarks,
+        )

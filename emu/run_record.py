@@ -1,0 +1,103 @@
+"""What a run leaves in its folder: the options that repeat it, its summary and its counters."""
+
+import json
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from emu.machines.catalogue import is_machine_file
+from emu.options import RUN_FILE_VERSION, TRANSIENT
+from emu.report.summary import Summary
+from emu.runner import Runner
+from waferio import run_folder
+from waferio.counters import write_counters
+from waferio.errors import WaferbenchError
+from waferio.files import replacing
+from waferio.toml_files import write_toml
+
+_DEFAULT_PARENT = Path("runs")
+_PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
+
+
+class RunRecord:
+    """The folder is touched only once the program is known to fit, and only by rank 0."""
+
+    def __init__(self, runner: Runner, app: str, resuming: bool) -> None:
+        self.folder: Path | None = None
+        self._runner, self._app, self._resuming = runner, app, resuming
+        self._lock: int | None = None
+        runner.world.on_root("check folder", self._check)
+
+    def open(self) -> Path:
+        if self.folder is None:
+            self.folder = self._runner.world.on_root("open folder", self._open)
+        return self.folder
+
+    def close(self, summary: Summary) -> None:
+        folder, measurement = self.open(), self._runner.measure()
+
+        def write() -> None:
+            per_core = measurement.per_core if measurement else {}
+            write_counters(folder / run_folder.COUNTERS_FILE, per_core, self._provenance())
+            with replacing(folder / run_folder.SUMMARY_FILE) as draft:
+                draft.write_text(summary.to_json() + "\n", encoding="utf-8")
+            if self._lock is not None:
+                os.close(self._lock)
+                self._lock = None
+
+        self._runner.world.on_root("close folder", write)
+
+    def _check(self) -> None:
+        options = self._runner.options
+        if options.out is None or self._resuming:
+            return
+        if not options.force:
+            run_folder.check_vacant(options.out)
+        for name, value in options:
+            is_input = isinstance(value, Path) and name not in ("config", "out")
+            if is_input and run_folder.is_run_file(value, options.out):
+                raise WaferbenchError(
+                    f"--force would delete {value}, which --{name} reads. Choose another --out."
+                )
+
+    def _open(self) -> Path:
+        options = self._runner.options
+        folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self._app)
+        self._lock = run_folder.claim(folder)
+        self._check()  # Another run may have come in the meantime.
+        run_folder.clear(folder, keep_progress=self._resuming)
+        copy = folder / run_folder.MACHINE_FILE
+        if is_machine_file(options.machine) and Path(options.machine).resolve() != copy.resolve():
+            write_toml(copy, self._runner.machine.model_dump(mode="json"))
+        write_toml(folder / run_folder.RUN_FILE, self._run_file())
+        return folder
+
+    def _run_file(self) -> dict[str, Any]:
+        options, placement = self._runner.options, self._runner.placement
+        fields = type(options).model_fields
+        transient = {name for name, info in fields.items() if info.json_schema_extra == TRANSIENT}
+        content = options.model_dump(
+            mode="json", by_alias=True, exclude_none=True, exclude=transient
+        )
+        for name, value in options:
+            if isinstance(value, Path) and name in content:
+                content[name] = str(value.absolute())
+        if is_machine_file(options.machine):
+            content["machine"] = run_folder.MACHINE_FILE
+        if placement is not None:
+            content["cores"] = f"{placement.columns}x{placement.rows}"
+            content["wrap"] = placement.wrap
+            content["overlap"] = "on" if placement.overlap else "off"
+        return {"version": RUN_FILE_VERSION, "app": self._app, **content}
+
+    def _provenance(self) -> dict[str, str]:
+        versions = {name: version(name) for name in _PACKAGES}
+        return {
+            "versions": json.dumps({"python": platform.python_version(), **versions}),
+            "options": tomli_w.dumps(self._run_file()),
+            "machine": tomli_w.dumps(self._runner.machine.model_dump(mode="json")),
+        }

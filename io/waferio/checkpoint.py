@@ -1,0 +1,73 @@
+"""`checkpoint.h5`: named arrays and a JSON description, replaced only by a whole newer one."""
+
+import json
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from waferio.errors import WaferbenchError
+from waferio.files import check_version, explaining, replacing, reserve
+
+VERSION = 1
+
+_METADATA_BYTES = 1 << 16
+
+
+class CheckpointWriter:
+    """Writes under a temporary name. `commit` makes that the checkpoint; `discard` drops it."""
+
+    def __init__(
+        self,
+        path: Path,
+        description: Mapping[str, Any],
+        shape: tuple[int, ...],
+        types: Mapping[str, DTypeLike],
+    ) -> None:
+        import h5py
+
+        skeleton = BytesIO()
+        with h5py.File(skeleton, "w") as file:
+            file.attrs.update(version=VERSION, description=json.dumps(description))
+            for name, kind in types.items():
+                file.create_dataset(name, shape, kind, fill_time="never")
+        size = math.prod(shape) * sum(np.dtype(kind).itemsize for kind in types.values())
+        with ExitStack() as stack:
+            draft = stack.enter_context(replacing(path))
+            draft.write_bytes(skeleton.getbuffer())
+            reserve(draft, len(skeleton.getbuffer()) + size + _METADATA_BYTES)
+            self._file = stack.enter_context(h5py.File(draft, "r+", locking=False))
+            self._path, self._stack = path, stack.pop_all()
+
+    def write(self, name: str, rows: slice, values: NDArray[Any]) -> None:
+        with explaining("write", self._path):
+            self._file[name][rows] = values
+
+    def commit(self) -> None:
+        self._stack.close()
+
+    def discard(self, cause: BaseException) -> None:
+        self._stack.__exit__(type(cause), cause, cause.__traceback__)
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    import h5py
+
+    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+        if "description" not in file.attrs:
+            raise WaferbenchError(f"{path} is not a checkpoint. Remove it to start from step 0.")
+        check_version(path, int(file.attrs["version"]), VERSION)
+        description: dict[str, Any] = json.loads(file.attrs["description"])
+    return description
+
+
+def read_slab(path: Path, name: str, box: tuple[slice, ...]) -> NDArray[Any]:
+    import h5py
+
+    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+        return np.asarray(file[name][box])

@@ -1,0 +1,78 @@
+"""The folder that holds one run."""
+
+import fcntl
+import itertools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from waferio.errors import WaferbenchError
+from waferio.files import draft_of, explaining
+
+RUN_FILE = "run.toml"
+MACHINE_FILE = "machine.toml"
+SUMMARY_FILE = "summary.json"
+COUNTERS_FILE = "run.h5"
+FIELDS_FILE = "fields.nc"
+CHECKPOINT_FILE = "checkpoint.h5"
+
+_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE)
+# A folder's other files are the user's, and so is a machine file that the run did not write.
+_RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RUN_FILE)
+_LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
+
+
+def check_vacant(folder: Path) -> None:
+    with explaining("write", folder):
+        present = [name for name in _RUN_FILES if (folder / name).exists()]
+    if present:
+        raise WaferbenchError(
+            f"{folder} already holds a run ({present[0]}). Choose another --out, or overwrite it "
+            "with --force."
+        )
+
+
+def is_run_file(path: Path, folder: Path) -> bool:
+    return any(path.resolve() == (folder / name).resolve() for name in _RUN_FILES)
+
+
+def create_new(parent: Path, app: str) -> Path:
+    """A folder named after the application and the time, which no other run has."""
+    stem = f"{app}-{time.strftime('%Y%m%d-%H%M%S')}"
+    with explaining("write", parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            folder = parent / (stem if number == 1 else f"{stem}-{number}")
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+def claim(folder: Path) -> int:
+    """Create the folder, and keep other runs out until the returned descriptor is closed."""
+    with explaining("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.1)
+            continue
+        except OSError:
+            pass  # Some cluster file systems have no locks.
+        return descriptor
+    os.close(descriptor)
+    raise WaferbenchError(f"Another run is writing to {folder}. Stop it, or choose another --out.")
+
+
+def clear(folder: Path, keep_progress: bool) -> None:
+    """Remove an earlier run's files; with `keep_progress`, only those that close a run."""
+    with explaining("write", folder):
+        for name in _RUN_FILES:
+            draft_of(folder / name).unlink(missing_ok=True)
+            if name in _RESULT_FILES or not keep_progress:
+                (folder / name).unlink(missing_ok=True)
