@@ -16,6 +16,7 @@ from emu.plan.placement import Placement
 from emu.program import Load, Repeat, Statement, Store, Variable, walk
 from emu.ranks.process import world
 from emu.split import Split
+from precision.environment import keeping_subnormals
 from waferio.errors import WaferbenchError
 
 
@@ -138,6 +139,7 @@ class Runner:
         assert self.family is not None
         return Emulation(self.family, self.history, self.options.chips)
 
+    @keeping_subnormals()
     def _execute(self, wanted: set[Variable]) -> None:
         if self._executor is None:
             ranks = decompose(self.world, self.history)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from precision.counter_random import CHANCE_BITS, launch_key
+from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic, Rounding, float_format, rounding_mode
 from precision.simd import random
 from precision.simd.arithmetic import Unit
@@ -18,6 +19,7 @@ _LANES = 8
 _FLOAT64 = np.dtype(np.float64)
 
 
+@keeping_subnormals()
 def round(
     x: ArrayLike,
     format: str,

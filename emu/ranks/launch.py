@@ -1,5 +1,6 @@
 """Starting MPI, and the guards against a launcher that does not match the library."""
 
+import atexit
 import os
 from typing import Any
 
@@ -20,6 +21,9 @@ def start_mpi() -> Any | None:
     except (ImportError, RuntimeError):
         _check_launcher(1, "no MPI library was found", "Load your site's MPI, or install mpich.")
         return None
+    if not MPI.Is_initialized():  # Some libraries import mpi4py without starting it.
+        MPI.Init()
+        atexit.register(lambda: MPI.Is_finalized() or MPI.Finalize())
     size = MPI.COMM_WORLD.size
     _check_launcher(
         size,
