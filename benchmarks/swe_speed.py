@@ -18,7 +18,7 @@ DT = 90.0
 # The slowdown allowed to each format. Those of narrow range need the scaled form, and are set
 # beside f32 in that form.
 CLASSIC = {"bf16": 4, "tf32": 10, "e9m7": 10, "e11m10": 10, "e8m16": 20, "e11m20": 20}
-CLASSIC |= {"e8m30": 20, "e11m40": 20, "e11m51": 20}
+CLASSIC |= {"e8m30": 20, "e11m40": 20, "e11m51": 20, "e10m52": 20}
 SCALED = {"f16": 4, "cb16": 10, "e5m2": 10}
 
 

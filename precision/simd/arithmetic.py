@@ -14,6 +14,7 @@ from precision.simd.rounding import (
     round_nearest_even,
     round_product,
     round_sum,
+    round_with_side,
 )
 from precision.simd.vector import DOUBLE, FLOAT, Vector
 
@@ -39,9 +40,8 @@ class Unit:
         if working := self._working_type():
             return self._finish(round_sum(a.to(working) + b.to(working), self.arithmetic))
         a, b = a.to(DOUBLE), b.to(DOUBLE)
-        if self._nearest and self._has_spare_bits:
-            total = remainders.to_odd(*remainders.two_sum(a, b, extreme=False))
-            return self._finish(round_sum(total, self.arithmetic))
+        if self._nearest:
+            return self._with_side(*remainders.two_sum(a, b, extreme=False))
         if self.arithmetic.rounding is Rounding.DOWN:
             return self._generally(_negated(remainders.add(-a, -b, self._extreme)))
         return self._generally(remainders.add(a, b, self._extreme))
@@ -53,16 +53,19 @@ class Unit:
         if working := self._working_type(may_underflow=True):
             return self._quickly(a.to(working) * b.to(working))
         a, b = a.to(DOUBLE), b.to(DOUBLE)
-        if not (self._nearest and self._has_spare_bits):
+        if not self._nearest:
             return self._generally(remainders.multiply(a, b, self._extreme))
         if self.arithmetic.format.exponent_bits < F64.exponent_bits:
             return self._finish(round_product(a, b, self.arithmetic))
-        return self._quickly(remainders.product_to_odd(a, b))
+        return self._with_side(a * b, remainders.product_side(a, b, a * b))
 
     def divide(self, a: Vector, b: Vector) -> Vector:
         if working := self._working_type(may_underflow=True):
             return self._quickly(a.to(working) / b.to(working))
-        return self._generally(remainders.divide(a.to(DOUBLE), b.to(DOUBLE), self._extreme))
+        a, b = a.to(DOUBLE), b.to(DOUBLE)
+        if self._nearest and self.arithmetic.format.exponent_bits == F64.exponent_bits:
+            return self._with_side(a / b, remainders.quotient_side(a, b, a / b))
+        return self._generally(remainders.divide(a, b, self._extreme))
 
     def sqrt(self, a: Vector) -> Vector:
         if working := self._working_type():
@@ -98,6 +101,9 @@ class Unit:
 
     def _quickly(self, value: Vector) -> Vector:
         return self._finish(round_nearest_even(value, self.arithmetic))
+
+    def _with_side(self, high: Vector, side: Vector) -> Vector:
+        return self._finish(round_with_side(high, side, self.arithmetic))
 
     def _generally(self, exact: Exact) -> Vector:
         return self._finish(round_exact(exact, self.arithmetic, self.chance))

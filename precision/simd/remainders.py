@@ -42,12 +42,17 @@ def two_sum(a: Vector, b: Vector, extreme: bool) -> tuple[Vector, Vector]:
     return total, (a - (total - share)) + (b - share)
 
 
-def product_to_odd(a: Vector, b: Vector) -> Vector:
-    """`a * b` rounded to odd, even where it underflows."""
-    high = a * b
-    factor = _factor(abs(high) < TINY)  # Only the remainder's sign is needed.
-    low = (a * factor).call("fma", b * factor, -high * factor * factor)
-    return to_odd(high, high.is_finite().select(low, 0.0))
+def product_side(a: Vector, b: Vector, product: Vector) -> Vector:
+    """A number with the sign of what `product` lacks, even where that underflows."""
+    factor = _factor(abs(product) < TINY)
+    return (a * factor).call("fma", b, -(product * factor))
+
+
+def quotient_side(a: Vector, b: Vector, quotient: Vector) -> Vector:
+    """As `product_side`, for `a / b`."""
+    factor = _factor(abs(a) < TINY)
+    remainder = (-(quotient * factor)).call("fma", b, a * factor)
+    return (remainder.bits() ^ b.sign_bit()).as_float()
 
 
 def convert(value: Vector, extreme: bool) -> Exact:
@@ -74,7 +79,7 @@ def divide(a: Vector, b: Vector, extreme: bool) -> Exact:
     if not extreme:
         high = a / b
         return Exact(high, (-high).call("fma", b, a) / b)
-    tiny = (abs(a / b) < TINY) & a.differs(0.0)
+    tiny = (abs(a / b) < TINY) & a.differs(0.0) & b.is_finite()
     # A tiny dividend is scaled with its divisor, or else its remainder would underflow.
     factor = _factor(tiny | ((abs(a) < TINY) & a.differs(0.0)))
     scaled = divide(a * factor, tiny.select(b * (1 / HALF_SCALE), b * factor), extreme=False)
@@ -106,9 +111,11 @@ def fma(a: Vector, b: Vector, c: Vector, extreme: bool) -> Exact:
     # The product may overflow where the sum does not.
     halved = ((abs(a * b) > 2.0**1020) & (abs(c) > 1.0)).select(a.like(0.5), 1.0)
     low = _fma_in_range(a * halved, b, c * halved, extreme).low / halved
-    exact = _scale_tiny(a.call("fma", b, c), low)  # Cancellation may leave a tiny sum too.
-    assert exact.scaled is not None
-    return _hold_overflow(Exact(exact.high, exact.low, exact.scaled | tiny), finite)
+    high = a.call("fma", b, c)
+    cancelled = ~tiny & (abs(high) < TINY)
+    factor = _factor(cancelled)
+    exact = Exact(high * factor * factor, low * factor * factor, tiny | cancelled)
+    return _hold_overflow(exact, finite)
 
 
 def _fma_in_range(a: Vector, b: Vector, c: Vector, extreme: bool) -> Exact:

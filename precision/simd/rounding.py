@@ -6,7 +6,7 @@ from llvmlite import ir
 
 from precision.formats import F16, F32, F64, Arithmetic, FloatFormat, Rounding
 from precision.simd.remainders import HALF_SCALE, Exact
-from precision.simd.vector import DOUBLE, FLOAT, Vector
+from precision.simd.vector import DOUBLE, FLOAT, LONG, Vector
 
 
 def round_nearest_even(value: Vector, arithmetic: Arithmetic) -> Vector:
@@ -44,10 +44,31 @@ def round_sum(total: Vector, arithmetic: Arithmetic) -> Vector:
     return _overflow(spread - excess, arithmetic)
 
 
+def round_with_side(high: Vector, side: Vector, arithmetic: Arithmetic) -> Vector:
+    """Nearest-even of a result whose nearest double is `high`, in a format where it is normal.
+
+    `side` has the sign of what `high` lacks, and so decides what only looks like a tie.
+    """
+    bits, dropped = high.bits(), F64.fraction_bits - arithmetic.format.fraction_bits
+    if dropped:
+        inward = (side.bits() ^ (~bits & -(1 << 63))).as_float()
+        # The last bit kept, read as the least double, settles the true ties in the same comparison.
+        away = inward < ((bits >> dropped) & 1).as_float()
+        bits = (bits + ((1 << (dropped - 1)) - 1) + away.to(LONG)) & -(1 << dropped)
+    return _overflow(bits.as_float(), arithmetic)
+
+
 def round_product(a: Vector, b: Vector, arithmetic: Arithmetic) -> Vector:
     """The exact product of doubles, rounded to nearest even in a format of narrower range."""
     format, product = arithmetic.format, a * b
-    magic = _clamped_binade(product, format) * (1.5 * 2.0 ** (52 - format.fraction_bits))
+    dropped = F64.fraction_bits - format.fraction_bits
+    if dropped > 1:
+        magic = _clamped_binade(product, format) * (1.5 * 2.0**dropped)
+    elif dropped:
+        magic = _with_sign_of(product, _clamped_binade(product, format) * 2.0)
+    else:
+        least = product.like(format.smallest_normal)
+        magic = _with_sign_of(product, (abs(product) < least).select(least, 0.0))
     return _overflow(_with_sign_of(product, a.call("fma", b, magic) - magic), arithmetic)
 
 
@@ -116,7 +137,7 @@ def _overflow(rounded: Vector, arithmetic: Arithmetic) -> Vector:
         overflowed = (abs(rounded) > format.largest).to(rounded.bits().element) * -1
         return (rounded.bits() | overflowed).as_float()  # All ones is a NaN.
     headroom = 2.0 ** (_native(rounded).max_exponent - format.max_exponent)
-    return rounded * headroom * (1 / headroom)
+    return rounded if headroom == 1 else rounded * headroom * (1 / headroom)
 
 
 def _with_sign_of(value: Vector, rounded: Vector) -> Vector:

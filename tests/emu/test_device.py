@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import emu
+from support import assert_same_bits
+
+
+@emu.kernel
+def heat(t, alpha):
+    return t + alpha * (t[-1, 0] + t[1, 0] + t[0, -1] + t[0, 1] - 4 * t)
+
+
+def test_a_wave_decays_at_the_exact_rate():
+    wave = np.sin(2 * np.pi * np.arange(32) / 32) * np.ones((8, 1))
+    device = emu.Device("host")
+    result = device.repeat(100, lambda step, t: heat(t, 0.2), device.array(wave))
+    decay = (1 - 0.8 * np.sin(np.pi / 32) ** 2) ** 100
+    np.testing.assert_allclose(result.gather(), decay * wave, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("boundary", "mode"),
+    [("periodic", "wrap"), ("reflect", "reflect"), ("outflow", "nearest"), (2.0, "constant")],
+)
+def test_boundaries_against_scipy(boundary, mode):
+    values = np.random.default_rng(0).random((6, 9))
+    result = heat(emu.Device("host").array(values, boundary=boundary), 0.1)
+    expected = values + 0.1 * ndimage.laplace(values, mode=mode, cval=2.0)
+    np.testing.assert_allclose(result.gather(), expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("machine", ["host", "wse3"])
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_reductions_against_numpy(machine, axis):
+    values = np.random.default_rng(0).integers(-99, 99, (3, 7, 10)).astype(float)
+    device = emu.Device(machine, cores=None if machine == "host" else (4, 3))
+    array = device.array(values)
+    for name in ("sum", "min", "max", "argmin"):
+        expected = getattr(np, name)(values, axis)
+        assert_same_bits(getattr(device, name)(array, axis).gather(), expected)
+
+
+def test_a_loop_counts_its_steps_and_stops_when_told():
+    device = emu.Device("host")
+    total = device.repeat(99, lambda step, x: x + step, 0.0, until=lambda x: x > 20, start=3)
+    assert total.item() == 3 + 4 + 5 + 6 + 7
+
+
+def test_an_input_outlives_the_loop_that_it_starts():
+    device = emu.Device("host")
+    start = device.array([1.0, 2.0])
+    doubled = device.repeat(3, lambda step, x: x + x, start)
+    assert (doubled.gather().tolist(), start.gather().tolist()) == ([8, 16], [1, 2])
+
+
+def test_large_arrays_move_in_slabs():
+    device, asked, written = emu.Device("host"), [], []
+
+    def source(box):
+        asked.append(box[0].stop - box[0].start)
+        return np.mgrid[box][0]
+
+    device.write(device.read(source, (1000, 500)), lambda rows, slab: written.append(slab))
+    device.run()
+    assert max(asked) < 1000 and len(written) > 1
+    assert_same_bits(np.concatenate(written), np.indices((1000, 500))[0])
+
+
+def test_random_numbers_are_uniform_and_follow_the_seed_alone():
+    first = emu.Device("wse2", seed=5).random((200, 200)).gather()
+    assert_same_bits(emu.Device("host", format="f32", seed=5).random((200, 200)).gather(), first)
+    assert (emu.Device("wse2", seed=6).random((200, 200)).gather() != first).any()
+    assert abs(np.histogram(first, 10, (0, 1))[0] - 4000).max() < 4 * 60
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda d: d.zeros((0, 3)), "Shape"),
+        (lambda d: d.zeros(3) + d.zeros(4), "do not broadcast"),
+        (lambda d: d.zeros(3) + emu.Device("host").zeros(3), "two devices"),
+        (lambda d: d.zeros(3).item(), "not one number"),
+        (lambda d: d.zeros(3, boundary="perodic"), "Did you mean 'periodic'"),
+        (lambda d: heat(np.zeros((2, 2)), 0.1), "device.array"),
+        (lambda d: d.repeat(2, lambda step, x: x + float(x), 1.0), "recorded once"),
+        (lambda d: d.repeat(2, lambda step, x: x.astype("f16"), 1.0), "same shapes and formats"),
+    ],
+)
+def test_misuse_is_explained(misuse, message):
+    with pytest.raises(emu.WaferbenchError, match=message):
+        misuse(emu.Device("host"))
