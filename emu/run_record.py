@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ class RunRecord:
         self._runner, self._app, self._resuming = runner, app, resuming
         self._lock: int | None = None
         runner.world.on_root("check folder", self._check)
+        if runner.world.rank == 0:
+            # `close` may run in an exit handler. First imported there, h5py would miss its own
+            # handler, and crash the interpreter.
+            import_module("h5py")
 
     def open(self) -> Path:
         if self.folder is None:
