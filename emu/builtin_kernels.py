@@ -40,6 +40,6 @@ def places_of(wanted: Array, array: Array, axis: int | None) -> Array:
 def _places_kernel(strides: tuple[tuple[int, int], ...]) -> Kernel:
     def places(values: Value, wanted: Value) -> Value:
         place = sum((index(axis) * stride for axis, stride in strides), cast(0, "int32"))
-        return where(values == wanted, place, INT32.largest)
+        return where((values == wanted) | (values != values), place, INT32.largest)
 
     return kernel(places)

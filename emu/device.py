@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -23,6 +23,7 @@ from emu.report.progress import progress_bar
 from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord
 from emu.runner import Runner
+from emu.trees import Tree
 from precision.arrays import real_array
 from precision.formats import Arithmetic, float_format, rounding_mode, storage_format
 from precision.kernel.graph import Op
@@ -32,6 +33,12 @@ from waferio.toml_files import validate
 
 T = TypeVar("T")
 Shape = int | Sequence[int]
+
+
+class Reduction(TypedDict, total=False):
+    keepdims: bool
+    algorithm: str  # chain, tree or two-phase.
+    everywhere: bool  # If false, the result is not broadcast, and only the host can read it.
 
 
 class Device:
@@ -204,25 +211,45 @@ class Device:
         array: Array,
         axis: int | None = None,
         *,
-        keepdims: bool = False,
         format: str | None = None,
+        **how: Unpack[Reduction],
     ) -> Array:
         """Added up in `format`: by default the array's own, or int32 for booleans."""
         held = self._recorder.variable(array).format.name
         name = storage_format(format or ("int32" if held == "bool" else held)).name
-        terms = array if name == held else array.astype(name)
-        return self._recorder.reduce(Op.ADD, terms, axis, keepdims)
+        return self._reduce(Op.ADD, array if name == held else array.astype(name), axis, **how)
 
-    def min(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._recorder.reduce(Op.MIN, array, axis, keepdims)
+    def min(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        return self._reduce(Op.MIN, array, axis, **how)
 
-    def max(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._recorder.reduce(Op.MAX, array, axis, keepdims)
+    def max(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        return self._reduce(Op.MAX, array, axis, **how)
 
-    def argmin(self, array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    def argmin(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
         """The first index of the least value; without an axis, in the flattened array."""
-        least = self.min(array, axis, keepdims=True)
-        return self.min(builtin_kernels.places_of(least, array, axis), axis, keepdims=keepdims)
+        least = self.min(array, axis, keepdims=True, algorithm=how.get("algorithm", "chain"))
+        return self.min(builtin_kernels.places_of(least, array, axis), axis, **how)
+
+    def take(
+        self, array: Array, index: int, axis: int | None = None, *, keepdims: bool = False
+    ) -> Array:
+        """As `numpy.take` with one index. The cores that hold it broadcast it."""
+        return self._recorder.take(array, index, axis, keepdims)
+
+    def all_to_all(self, array: Array, axis: int) -> Array:
+        """As `numpy.swapaxes(array, 0, axis)` on three axes, of which the first is in each core."""
+        return self._recorder.swap(array, axis)
+
+    def _reduce(
+        self,
+        op: Op,
+        array: Array,
+        axis: int | None,
+        keepdims: bool = False,
+        algorithm: str = "chain",
+        everywhere: bool = True,
+    ) -> Array:
+        return self._recorder.reduce(op, array, axis, keepdims, Tree(algorithm), everywhere)
 
     def on_root(self, work: Callable[[], T]) -> T:
         """Do `work` now, on rank 0. Every rank gets its result, or its failure."""
@@ -289,9 +316,8 @@ class Device:
         return summary
 
     def _summary(self, result: Mapping[str, Any], remarks: Mapping[str, str]) -> Summary:
-        self.run()
+        measurement = self._recorder.measure()
         runner, options = self._runner, self.options
-        measurement = runner.measure()
         return Summary(
             **vars(measurement.figures if measurement else MachineFigures()),
             app=self._app,

@@ -12,7 +12,6 @@ from emu.family import BUSY_CAUSES, CoreWork, Family
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine
 from emu.plan.placement import Placement
-from emu.plan.routines import KernelRoutine
 from emu.plan.schedule import Schedule
 from emu.plan.timeline import Event, HostCopy, tally, timeline
 from emu.program import Apply, Statement, walk
@@ -23,7 +22,7 @@ from precision.formats import Format
 if TYPE_CHECKING:
     from emu.timer.clock import Timing
 
-_WAIT_CAUSES = ("halo_wait", "reduction_wait", "idle")
+_WAIT_CAUSES = ("halo_wait", "collective_wait", "idle")
 _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than this share.
 
 
@@ -54,6 +53,7 @@ class Emulation:
         family, events = self.family, self._events()
         counts = tally(events)
         work, timing = self._time(events, placement)
+        wrap = self._wrap(events, placement, timing.cycles)
         per_core = {
             name: sum(
                 (counts[n] * each.counters[name][each.assignment] for n, each in enumerate(work)),
@@ -89,7 +89,7 @@ class Emulation:
             ),
             memory=Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes),
             energy=Energy(idle, active),
-            wrap=self._wrap(events, placement, timing.cycles),
+            wrap=wrap,
         )
         return Measurement(figures, per_core, timing.wall_seconds)
 
@@ -102,10 +102,10 @@ class Emulation:
         from emu.timer.clock import TimedRoutine, time_run  # Numba: only one rank pays for it.
 
         work, network = self.family.build(self.schedule.routines, placement)
-        timed = []
-        for routine, each in zip(self.schedule.routines, work, strict=True):
-            busy = sum(int(each.counters[cause][each.assignment].sum()) for cause in BUSY_CAUSES)
-            timed.append(TimedRoutine(each.programs, busy, routine.waits_for))
+        timed = [
+            TimedRoutine(each.segments, routine.waits_for)
+            for routine, each in zip(self.schedule.routines, work, strict=True)
+        ]
         return work, time_run(events, timed, network)
 
     def _wrap(
@@ -113,7 +113,7 @@ class Emulation:
     ) -> WrapFigures | None:
         """Time the run with the other kind of wrap too, to see what the long route costs."""
         routines = self.schedule.routines
-        if not any(isinstance(each, KernelRoutine) and each.wraps(placement) for each in routines):
+        if not any(each.wraps(placement) for each in routines):
             return None
         is_long = placement.wrap == "long"
         other = self._time(events, replace(placement, wrap="folded" if is_long else "long"))[1]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.timer.model import Network, Programs
+from emu.timer.model import Network, Segment
 from precision.formats import Format
 
 BUSY_CAUSES = ("arithmetic", "issue", "copy")
@@ -38,7 +38,7 @@ class CoreWork:
     where. It holds the cycles of each of BUSY_CAUSES, flops, operations, bytes and words_sent.
     """
 
-    programs: Programs
+    segments: list[Segment]
     assignment: NDArray[Any]
     counters: dict[str, NDArray[Any]]
 

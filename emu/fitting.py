@@ -9,7 +9,7 @@ from itertools import product
 from emu.family import Family, Needs
 from emu.plan.memory import MemoryMap, map_memory
 from emu.plan.placement import Placement, Wrap
-from emu.plan.routines import KernelRoutine, Routine
+from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage
 from emu.plan.timeline import tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
@@ -65,7 +65,7 @@ class Fitter:
         """The fastest placement that fits."""
         if wishes.cores is not None:
             self._check_cores(*wishes.cores)
-        routines = [each for each in self.schedule.routines if isinstance(each, KernelRoutine)]
+        routines = self.schedule.routines
         most = self._most_cores()
         wraps = any(each.wraps(Placement(*(wishes.cores or most))) for each in routines)
         kinds: list[Wrap] = ["folded", "long"] if wraps else ["long"]

@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from emu.boundaries import Boundary
+from emu.trees import Tree
 from precision.formats import Format
 from precision.kernel.graph import Graph, Operation, Triple
 
@@ -20,12 +21,17 @@ Sink = Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An array on a (z, y, x) grid. Users see only its `axes`; the others have extent 1."""
+    """An array on a (z, y, x) grid. Users see only its `axes`; the others have extent 1.
+
+    Every core along an axis of extent 1 holds a copy, unless `roots` has a tree for that axis:
+    then only its root does.
+    """
 
     grid: Triple
     axes: tuple[int, ...]
     format: Format
     boundaries: tuple[Boundary, ...]
+    roots: tuple[Tree | None, ...] = (None, None, None)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +74,26 @@ class Reduce:
     """A reduction along one grid axis; the result keeps that axis with extent 1."""
 
     operation: Operation
+    axis: int
+    tree: Tree
+    reads: tuple[Variable]
+    writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class Take:
+    """One layer along a grid axis, which the result keeps with extent 1."""
+
+    axis: int
+    index: int
+    reads: tuple[Variable]
+    writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class Swap:
+    """The same values, with z and another grid axis exchanged."""
+
     axis: int
     reads: tuple[Variable]
     writes: tuple[Variable]
@@ -118,7 +144,8 @@ class Repeat:
         return tuple(v for v in self.carried if v not in used)
 
 
-Statement = Load | Store | Apply | Reduce | Repeat
+Work = Apply | Reduce | Take | Swap
+Statement = Load | Store | Work | Repeat
 
 
 def last_uses(statements: Sequence[Statement], kept: Collection[Variable]) -> list[list[Variable]]:
@@ -144,10 +171,10 @@ def grids(statements: Sequence[Statement]) -> set[Triple]:
 
 
 def launches(statement: Statement) -> int:
-    """How many kernels and reductions a statement runs, if no loop stops early."""
+    """How many operations a statement runs, if no loop stops early."""
     if isinstance(statement, Repeat):
         return statement.count * sum(map(launches, statement.body))
-    return int(isinstance(statement, Apply | Reduce))
+    return int(isinstance(statement, Work))
 
 
 def flops(statements: Sequence[Statement]) -> int:

@@ -15,10 +15,24 @@ from numpy.typing import NDArray
 
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, Edge, parse_boundaries
+from emu.emulation import Measurement
 from emu.nesting import leaves, shaped_like
-from emu.plan.steps import UNIT, along
-from emu.program import Apply, Load, Reduce, Repeat, Sink, Source, Statement, Store, Variable
+from emu.plan.steps import UNIT, along, swap
+from emu.program import (
+    Apply,
+    Load,
+    Reduce,
+    Repeat,
+    Sink,
+    Source,
+    Statement,
+    Store,
+    Swap,
+    Take,
+    Variable,
+)
 from emu.runner import Runner
+from emu.trees import Tree
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple, triple
@@ -68,6 +82,16 @@ class Recorder:
             )
         return array._variable
 
+    def operand(self, array: object) -> Variable:
+        """The variable of an array that cores compute with."""
+        variable = self.variable(array)
+        if any(variable.roots):
+            raise WaferbenchError(
+                "A result with everywhere=False is on one core of each line, so only the host can "
+                "read it. Leave out everywhere=False to compute with it."
+            )
+        return variable
+
     def load(
         self, source: Source, shape: int | Sequence[int], format: Format, boundary: BoundarySpec
     ) -> Array:
@@ -107,13 +131,18 @@ class Recorder:
         self._require_top_level("run() or report()")
         self.runner.run(set(self._handles))
 
+    def measure(self) -> Measurement | None:
+        self.run()
+        self.runner.trim(set(self._handles))
+        return self.runner.measure()
+
     def apply(
         self,
         call: Call,
         shape: tuple[int, ...] = (),
         boundaries: tuple[Boundary, ...] | None = None,
     ) -> Any:
-        inputs = tuple(map(self.variable, call.arrays))
+        inputs = tuple(map(self.operand, call.arrays))
         shape = _broadcast(call, inputs, shape)
         grid = _grid(shape)
         # An output inherits from the array in its own position, or else from the first full one.
@@ -137,24 +166,49 @@ class Recorder:
         statement = Apply(traced.graph, inputs, tuple(call.numbers), tuple(outputs))
         return traced.package(self._record(statement))
 
-    def reduce(self, op: Op, array: Array, axis: int | None, keepdims: bool) -> Array:
-        variable = self.variable(array)
-        ndim, format = len(variable.axes), variable.format
-        if axis is not None and not (isinstance(axis, Integral) and -ndim <= axis < ndim):
-            raise WaferbenchError(
-                f"Axis {axis!r} is not one of this array's {ndim}. Give one, or None."
-            )
-        arithmetic = None
+    def reduce(
+        self, op: Op, array: Array, axis: int | None, keepdims: bool, tree: Tree, everywhere: bool
+    ) -> Array:
+        variable = self.operand(array)
+        format, arithmetic = variable.format, None
         if isinstance(format, FloatFormat):
             arithmetic = replace(self.arithmetic, format=format)
-        for each in variable.axes if axis is None else [variable.axes[axis]]:
-            axes = tuple(a for a in variable.axes if keepdims or a != each)
-            result = replace(variable, grid=along(variable.grid, each, 1), axes=axes)
-            (array,) = self._record(
-                Reduce(Operation(op, format, arithmetic), each, (variable,), (result,))
-            )
+        elif format == BOOL:
+            op = Op.OR if op is Op.MAX else Op.AND
+        for each in variable.axes if axis is None else [_grid_axis(variable, axis)]:
+            result = _without(variable, each, keepdims)
+            if not everywhere and each and variable.grid[each] > 1:
+                roots = (tree if a == each else root for a, root in enumerate(result.roots))
+                result = replace(result, roots=tuple(roots))
+            operation = Operation(op, format, arithmetic)
+            (array,) = self._record(Reduce(operation, each, tree, (variable,), (result,)))
             variable = result
         return array
+
+    def take(self, array: Array, index: int, axis: int | None, keepdims: bool) -> Array:
+        variable = self.operand(array)
+        axes = variable.axes if axis is None else (_grid_axis(variable, axis),)
+        extents = [variable.grid[each] for each in axes]
+        size = math.prod(extents)
+        if not (isinstance(index, Integral) and -size <= index < size):
+            raise WaferbenchError(f"Index {index!r} is not one of {size}. Give one below that.")
+        for each, place in zip(axes, np.unravel_index(index % size, extents), strict=True):
+            result = _without(variable, each, keepdims)
+            (array,) = self._record(Take(each, int(place), (variable,), (result,)))
+            variable = result
+        return array
+
+    def swap(self, array: Array, axis: int) -> Array:
+        variable = self.operand(array)
+        other = _grid_axis(variable, axis)
+        if len(variable.axes) < 3 or not other or 1 in (variable.grid[0], variable.grid[other]):
+            raise WaferbenchError(
+                f"all_to_all got shape {variable.shape} and axis {axis}. It exchanges the first of "
+                "three axes with axis 1 or 2, and both must be longer than 1."
+            )
+        boundaries = tuple(variable.boundaries[each] for each in swap((0, 1, 2), other))
+        result = replace(variable, grid=swap(variable.grid, other), boundaries=boundaries)
+        return self._record(Swap(other, (variable,), (result,)))[0]
 
     def repeat(
         self,
@@ -170,13 +224,13 @@ class Recorder:
                 f"device.repeat got {count!r} passes from step {start!r}. Give whole numbers, "
                 "from 0 to 2^31 - 1 in all."
             )
-        initial = tuple(map(self.variable, leaves(state)))
+        initial = tuple(map(self.operand, leaves(state)))
         carried = tuple(replace(each) for each in initial)
         step = new_variable((), INT32, parse_boundaries("periodic", 0))
         with self._body() as statements:
             after = body(self._handle(step), shaped_like(state, map(self._handle, carried)))
-            returned = tuple(map(self.variable, leaves(after)))
-            stop = self.variable(until(after)) if until else None
+            returned = tuple(map(self.operand, leaves(after)))
+            stop = self.operand(until(after)) if until else None
         _check_loop(carried, returned, stop)
         results = tuple(replace(each) for each in initial)
         self._out_of_scope.update([step, *carried, *(v for s in statements for v in s.writes)])
@@ -220,6 +274,18 @@ class Recorder:
 
 def _grid(shape: tuple[int, ...]) -> Triple:
     return triple((*UNIT, *shape)[-3:])
+
+
+def _grid_axis(variable: Variable, axis: int) -> int:
+    ndim = len(variable.axes)
+    if not (isinstance(axis, Integral) and -ndim <= axis < ndim):
+        raise WaferbenchError(f"Axis {axis!r} is not one of this array's {ndim}. Give one of them.")
+    return variable.axes[axis]
+
+
+def _without(variable: Variable, axis: int, keepdims: bool) -> Variable:
+    axes = tuple(each for each in variable.axes if keepdims or each != axis)
+    return replace(variable, grid=along(variable.grid, axis, 1), axes=axes)
 
 
 def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> tuple[int, ...]:

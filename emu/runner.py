@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from emu import program
 from emu.emulation import Emulation, Measurement, family_of
 from emu.fitting import Wishes
+from emu.host.collectives import panels
 from emu.host.executor import Executor, decompose
-from emu.host.reductions import panels
 from emu.machines.schema import Machine
 from emu.options import Options
 from emu.plan.placement import Placement
@@ -87,6 +87,11 @@ class Runner:
             elif isinstance(statement, Store):
                 statement.sink = None
         self._pending = []
+
+    def trim(self, wanted: set[Variable]) -> None:
+        """Free what is not wanted, as the timer is about to need memory of its own."""
+        if self._executor is not None:
+            self._executor.keep_only(wanted)
 
     def measure(self) -> Measurement | None:
         """The machine's figures. The per-core counters stay on rank 0."""

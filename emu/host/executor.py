@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emu.host import faults, reductions, slabs
+from emu.host import collectives, faults, slabs
 from emu.host.memory import Memory
 from emu.program import (
     Apply,
@@ -17,6 +17,8 @@ from emu.program import (
     Repeat,
     Statement,
     Store,
+    Swap,
+    Take,
     Variable,
     grids,
     last_uses,
@@ -78,6 +80,12 @@ class Executor:
         self._agree("end of run")
         self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)
 
+    def keep_only(self, kept: Collection[Variable]) -> None:
+        """Give all other memory back."""
+        self.memory.release([each for each in self.memory.blocks if each not in kept])
+        if self.memory.forget_spare(set()):
+            self._bindings.clear()
+
     def prepare(self, statements: Sequence[Statement]) -> None:
         """Compile the kernels, and make room for their ghost points."""
         for statement in walk(statements):
@@ -97,6 +105,8 @@ class Executor:
                 self._apply(statement, dying)
             elif isinstance(statement, Reduce):
                 self._reduce(statement)
+            elif isinstance(statement, Take | Swap):
+                self._rearrange(statement)
             elif isinstance(statement, Repeat):
                 self._repeat(statement, dying)
             else:
@@ -156,9 +166,17 @@ class Executor:
         blocks = self.memory.blocks[source], self.memory.allocate(target)
         tiles = self._tiles(statement.axis, source.grid[statement.axis])
         key = launch_key(self._seed, self.launches)
-        reductions.reduce(self.world, self.ranks, statement, blocks, tiles, key)
+        collectives.reduce(self.world, self.ranks, statement, blocks, tiles, key)
         if self._check and self._fault is None and not np.isfinite(blocks[1].values).all():
             self._fault = faults.reduction_fault(statement, self._step), (self.launches,)
+        self._count_launch()
+
+    def _rearrange(self, statement: Take | Swap) -> None:
+        blocks = self.memory.blocks[statement.reads[0]], self.memory.allocate(statement.writes[0])
+        if isinstance(statement, Take):
+            collectives.take(self.world, self.ranks, statement, blocks)
+        else:
+            collectives.swap(self.world, self.ranks, statement, blocks)
         self._count_launch()
 
     def _repeat(self, loop: Repeat, dying: list[Variable]) -> None:

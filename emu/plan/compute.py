@@ -47,7 +47,8 @@ class BoxComputation:
         operands = tuple(self._read(each, start, shape) for each in node.operands)
         self.homes[node] = self._home(node, start, shape)
         place = Place(node.number, start if node.varying else None, node.slot)
-        return Step(node.operation, self.homes[node].view(start, shape), operands, place)
+        target = self.homes[node].view(start, shape)
+        return Step(node.operation, target, operands, place, source=node.source)
 
     def _read(self, operand: Node, start: Triple, shape: Triple) -> View | Immediate:
         source, offset = resolve(operand)

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from emu.boundaries import Boundary, Edge
+from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
 from emu.plan.placement import Role, Site
-from emu.plan.steps import AnyStep, Buffer, Channel, Direction, Immediate, Step, View, Wait, move
+from emu.plan.steps import AnyStep, Buffer, Immediate, Step, View, Wait, move
 from precision import exact
 from precision.kernel.graph import Op, Operation, Triple, triple
 from precision.kernel.reach import Halo
@@ -78,8 +79,8 @@ def _phase(fields: list[Field], site: Site, axes: tuple[int, ...], number: int, 
     fills: list[AnyStep] = []
     unpacking: list[AnyStep] = []
     for axis in axes:
-        for direction in (Direction.FORWARD, Direction.BACKWARD):
-            channel, name = Channel(axis, direction), f"{'zyx'[axis]} {direction.value} {tag}"
+        for direction in (FORWARD, BACKWARD):
+            channel, name = Channel(axis, direction), f"{'zyx'[axis]} {direction.step:+} {tag}"
             flow = _Flow(site, axis, direction, number)
             outgoing, incoming = flow.sort(fields, fills)
             if outgoing:
@@ -112,7 +113,7 @@ class _Flow:
 
     site: Site
     axis: int
-    direction: Direction
+    direction: Ring
     number: int
 
     @property
@@ -121,7 +122,7 @@ class _Flow:
 
     def sort(self, fields: list[Field], fills: list[AnyStep]) -> tuple[list[View], list[View]]:
         """The strips to send and to receive. What this core fills itself is added to `fills`."""
-        role, forward = self.role, self.direction is Direction.FORWARD
+        role, forward = self.role, self.direction == FORWARD
         at_source_end, at_far_end = (role.first, role.last) if forward else (role.last, role.first)
         outgoing, incoming = [], []
         for each, near, far in self._depths(fields):
@@ -143,13 +144,13 @@ class _Flow:
         """The depths into the halo that this round fills."""
         near = self.number * self.role.shortest
         for each in fields:
-            widths = each.halo.before if self.direction is Direction.FORWARD else each.halo.after
+            widths = each.halo.before if self.direction == FORWARD else each.halo.after
             if widths[self.axis] > near:
                 yield each, near, min(widths[self.axis], near + self.role.shortest)
 
     def _layers(self, of: Field, start: int, stop: int) -> View:
         """Layers counted from the side on which this flow enters the tile."""
-        if self.direction is Direction.BACKWARD:
+        if self.direction == BACKWARD:
             start, stop = self.role.extent - stop, self.role.extent - start
         return of.strip(self.site.tile, self.axis, start, stop)
 

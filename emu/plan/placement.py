@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -56,19 +57,19 @@ class Placement:
         part %= split.parts
         return Role(split.size(part), split.smallest, part == 0, part == split.parts - 1)
 
-    def site(self, grid: Triple, row: int, column: int) -> Site:
-        """The kind of core that holds this tile of `grid`."""
-        return Site(tuple(self.role(grid, *each) for each in enumerate((0, row, column))))
-
 
 @dataclass(frozen=True)
 class Role:
-    """A core's part along one axis. `shortest` is the least extent of any core along it."""
+    """A core's part along one axis. `shortest` is the least extent of any core along it.
+
+    `duty` is whatever else a routine needs to know, such as the core's place in a tree.
+    """
 
     extent: int
     shortest: int
     first: bool
     last: bool
+    duty: Hashable = None
 
     @property
     def alone(self) -> bool:

@@ -1,4 +1,4 @@
-"""Routines: what all cores do together for one kernel, reduction or turn of a loop.
+"""Routines: what all cores do together for one kernel, collective or turn of a loop.
 
 A routine is written against numbered arguments and says nothing of addresses or scalar values,
 so every call that looks alike shares its code, its lowering and its timing.
@@ -6,30 +6,25 @@ so every call that looks alike shares its code, its lowering and its timing.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from emu.boundaries import Boundary, Edge
 from emu.plan.compute import BoxComputation
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
-from emu.plan.placement import Placement, Site
+from emu.plan.placement import Placement, Role, Site
 from emu.plan.steps import (
     UNIT,
     AnyStep,
     Branch,
     Buffer,
-    Channel,
-    Direction,
     Immediate,
-    Place,
     Step,
-    Wait,
-    along,
     move,
 )
 from precision.formats import INT32, Format
-from precision.kernel.fold import ACROSS_TILES, WITHIN_TILE
 from precision.kernel.graph import HERE, Graph, Op, Operation, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
@@ -55,8 +50,37 @@ class Layout:
         return Buffer(f"array {argument}", self.format, shape, start, argument)
 
 
+class Routine(ABC):
+    arguments: tuple[Layout, ...]
+    waits_for = "idle"  # The cause that the summary gives for time spent waiting in it.
+
+    @property
+    def grid(self) -> Triple:
+        return self.arguments[0].grid
+
+    @abstractmethod
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]: ...
+
+    def role(self, placement: Placement, axis: int, tile: int) -> Role:
+        return replace(placement.role(self.grid, axis, tile), duty=self.duty(placement, axis, tile))
+
+    def duty(self, placement: Placement, axis: int, tile: int) -> Hashable:
+        return None
+
+    def wraps(self, placement: Placement) -> bool:
+        """Whether any message passes from one end of an axis to the other."""
+        return False
+
+    def relays(self, placement: Placement) -> tuple[int, int]:
+        """The cores and tiles that its longest chain of messages passes, to rank placements by."""
+        return 0, 0
+
+    def buffers(self, placement: Placement) -> tuple[Buffer, ...]:
+        return tuple(each.buffer(n, placement) for n, each in enumerate(self.arguments))
+
+
 @dataclass(frozen=True)
-class KernelRoutine:
+class KernelRoutine(Routine):
     """`inputs` and `outputs` index `arguments`; an output may take an input's place."""
 
     graph: Graph
@@ -82,7 +106,6 @@ class KernelRoutine:
         return merged
 
     def wraps(self, placement: Placement) -> bool:
-        """Whether any message passes from one end of an axis to the other."""
         return any(
             self.boundaries[self.inputs.index(argument)][axis].edge is Edge.PERIODIC
             and (halo.before[axis] or halo.after[axis])
@@ -92,7 +115,7 @@ class KernelRoutine:
         )
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        buffers = tuple(each.buffer(n, placement) for n, each in enumerate(self.arguments))
+        buffers = self.buffers(placement)
         fields = []
         for argument, halo in self.halos.items():
             slot = self.inputs.index(argument)
@@ -158,54 +181,11 @@ def _rim(tile: Triple, interior: Box) -> Iterator[Box]:
 
 
 @dataclass(frozen=True)
-class ReduceRoutine:
-    """Each core folds its tile; a chain folds those in order; the last core tells the rest."""
-
-    operation: Operation
-    axis: int
-    arguments: tuple[Layout, ...]
-
-    waits_for = "reduction_wait"
-
-    @property
-    def grid(self) -> Triple:
-        return self.arguments[0].grid
-
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        source, target = (each.buffer(n, placement) for n, each in enumerate(self.arguments))
-        axis, role = self.axis, site.roles[self.axis]
-        layer = along(site.tile, axis, 1)
-        total = target.view(HERE, layer)
-        steps: list[AnyStep] = [move(total, source.view(HERE, layer))]
-        if role.extent > 1:
-            second, running = along(HERE, axis, 1), total.repeated(axis, role.extent - 1)
-            rest = source.view(second, running.shape)
-            steps.append(Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second)))
-        if role.alone:
-            return steps
-
-        chain, broadcast = Channel(axis, Direction.FORWARD), Channel(axis, Direction.BROADCAST)
-        place = Place(ACROSS_TILES, along(HERE, axis, role.extent - 1))
-        if role.first:
-            steps.append(move(chain, total))
-        else:
-            steps.append(Step(self.operation, total if role.last else chain, (chain, total), place))
-        sharing = move(broadcast, total, True) if role.last else move(total, broadcast, True)
-        return [*steps, sharing, Wait()]
-
-
-@dataclass(frozen=True)
-class LoopRoutine:
+class LoopRoutine(Routine):
     """The end of a pass: count it, and jump back."""
 
     arguments: tuple[Layout, ...] = (Layout(UNIT, INT32, Halo()),)
 
-    waits_for = "idle"
-    grid = UNIT
-
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         counter = self.arguments[0].buffer(0, placement).whole()
         return [Step(Operation(Op.ADD, INT32), counter, (counter, Immediate(INT32, 1))), Branch()]
-
-
-Routine = KernelRoutine | ReduceRoutine | LoopRoutine

@@ -10,9 +10,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from emu.plan.all_to_all import AllToAllRoutine
+from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
 from emu.plan.exchange import exchanged_halo
-from emu.plan.routines import KernelRoutine, Layout, LoopRoutine, ReduceRoutine, Routine
-from emu.program import Apply, Load, Reduce, Repeat, Statement, Store, Variable, last_uses
+from emu.plan.routines import KernelRoutine, Layout, LoopRoutine, Routine
+from emu.program import (
+    Apply,
+    Load,
+    Reduce,
+    Repeat,
+    Statement,
+    Store,
+    Swap,
+    Take,
+    Variable,
+    Work,
+    last_uses,
+)
 from precision.formats import F64, Arithmetic, Format
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple
@@ -39,7 +53,7 @@ class Call:
     """`counted` is false for what the plan adds: copies, and the ends of loops."""
 
     number: int
-    statement: Apply | Reduce | None
+    statement: Work | None
     inputs: list[Storage]
     outputs: list[Storage]
     counted: bool = True
@@ -55,7 +69,19 @@ class Call:
         if statement is None:
             return LoopRoutine()
         if isinstance(statement, Reduce):
-            return ReduceRoutine(statement.operation, statement.axis, layouts)
+            (source,), (target,) = statement.reads, statement.writes
+            return ReduceRoutine(
+                statement.operation,
+                statement.axis,
+                layouts,
+                statement.tree,
+                everywhere=target.roots[statement.axis] is None,
+                roots=source.roots,
+            )
+        if isinstance(statement, Take):
+            return BroadcastRoutine(statement.axis, statement.index, layouts)
+        if isinstance(statement, Swap):
+            return AllToAllRoutine(statement.axis, layouts)
         return KernelRoutine(
             statement.graph,
             layouts,
@@ -87,6 +113,8 @@ class Schedule:
         self.storages: list[Storage] = []
         self._homes: dict[Variable, Storage] = {}
         self._now = 0
+        self.places: dict[Variable, Storage] = {}  # Where each result is put.
+        self.parts: dict[Statement, list[Task]] = {}
         self.tasks = self._block(program, last_uses(program, ()), {})
 
     @cached_property
@@ -103,22 +131,22 @@ class Schedule:
         deaths: list[list[Variable]],
         wishes: dict[Variable, Storage],
     ) -> list[Task]:
-        tasks: list[Task] = []
         for statement, dying in zip(statements, deaths, strict=True):
             if isinstance(statement, Repeat):
-                tasks += self._loop(statement, dying)
+                self.parts[statement] = self._loop(statement, dying)
                 continue
             self._now += 1
             inputs = [self._use(variable) for variable in statement.reads]
             spent = [self._homes.pop(each) for each in dying if each in statement.reads]
             outputs = self._place(statement, spent if isinstance(statement, Apply) else [], wishes)
+            self.places.update(zip(statement.writes, outputs, strict=True))
             for variable in dying:
                 self._homes.pop(variable, None)
             if isinstance(statement, Load | Store):
-                tasks.append(Transfer(statement, inputs + outputs))
+                self.parts[statement] = [Transfer(statement, inputs + outputs)]
             else:
-                tasks.append(self._call(statement, inputs, outputs))
-        return tasks
+                self.parts[statement] = [self._call(statement, inputs, outputs)]
+        return [task for statement in statements for task in self.parts[statement]]
 
     def _place(
         self, statement: Statement, spent: list[Storage], wishes: dict[Variable, Storage]
@@ -171,6 +199,7 @@ class Schedule:
             if variable not in loop.captured:
                 self._homes.pop(variable, None)
         self._homes.update(zip(loop.writes, homes, strict=True))
+        self.places.update(zip(loop.writes, homes, strict=True))
         for variable in dying:
             self._homes.pop(variable, None)
         return [*opening, Loop(loop, body, counter, stop)]
@@ -190,9 +219,7 @@ class Schedule:
             tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
         return tasks
 
-    def _call(
-        self, statement: Apply | Reduce, inputs: list[Storage], outputs: list[Storage]
-    ) -> Call:
+    def _call(self, statement: Work, inputs: list[Storage], outputs: list[Storage]) -> Call:
         if isinstance(statement, Apply):
             halos = reaches(statement.graph)[1]
             for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):

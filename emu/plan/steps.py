@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from enum import Enum
+from dataclasses import dataclass, field, replace
 
+from emu.plan.channels import Channel
 from precision.formats import Format
-from precision.kernel.graph import HERE, Operation, Triple, triple
+from precision.kernel.graph import HERE, Operation, SourceLine, Triple, triple
 
 UNIT: Triple = (1, 1, 1)
 
@@ -41,21 +41,44 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """Elements `offset + z * strides[0] + y * strides[1] + x * strides[2]` of a buffer."""
+    """Elements `offset + z * strides[0] + y * strides[1] + x * strides[2]` of a buffer.
+
+    With an `index`, which is one integer in memory, they lie that many times `pitch` further on.
+    """
 
     buffer: Buffer
     offset: int
     shape: Triple
     strides: Triple
+    index: View | None = None
+    pitch: int = 0
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        """The lowest and the highest element, before any index."""
+        spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        low, high = sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
+        return self.offset + low, self.offset + high
+
     def repeated(self, axis: int, count: int) -> View:
         """The first layer along `axis`, `count` times over."""
         shape, strides = along(self.shape, axis, count), along(self.strides, axis, 0)
         return replace(self, shape=shape, strides=strides)
+
+    def layers(self, axis: int, start: int, count: int) -> View:
+        offset = self.offset + start * self.strides[axis]
+        return replace(self, offset=offset, shape=along(self.shape, axis, count))
+
+    def indexed(self, index: View, pitch: int) -> View:
+        return replace(self, index=index, pitch=pitch)
+
+    def swapped(self, axis: int) -> View:
+        """With `axis` and the first one exchanged."""
+        return replace(self, shape=swap(self.shape, axis), strides=swap(self.strides, axis))
 
     def reversed(self, axis: int) -> View:
         offset = self.offset + (self.shape[axis] - 1) * self.strides[axis]
@@ -71,18 +94,11 @@ class Immediate:
     slot: int | None = None
 
 
-class Direction(Enum):
-    FORWARD = "forward"  # To the core with the next tile; from the last to the first.
-    BACKWARD = "backward"
-    BROADCAST = "broadcast"  # From the core with the last tile to all the others.
-
-
 @dataclass(frozen=True)
-class Channel:
-    """An ordered stream between cores along an axis. It is read as an operand, or is a target."""
+class Coordinate:
+    """An int32 operand: the number of the core's tile along an axis."""
 
     axis: int
-    direction: Direction
 
 
 @dataclass(frozen=True)
@@ -106,9 +122,10 @@ class Step:
 
     operation: Operation | None
     target: View | Channel
-    operands: tuple[View | Immediate | Channel, ...]
+    operands: tuple[View | Immediate | Coordinate | Channel, ...]
     place: Place | None = None
     background: bool = False
+    source: SourceLine | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -121,7 +138,15 @@ class Branch:
     """The jump back to the start of a loop."""
 
 
-AnyStep = Step | Wait | Branch
+@dataclass(frozen=True)
+class Loop:
+    """A loop that sends or receives is at the top level, and every core has it."""
+
+    count: int
+    body: tuple[AnyStep, ...]
+
+
+AnyStep = Step | Wait | Branch | Loop
 
 
 def move(
@@ -133,3 +158,8 @@ def move(
 def along(values: Triple, axis: int, value: int) -> Triple:
     """`values`, with the one for `axis` replaced."""
     return triple(value if each == axis else values[each] for each in range(3))
+
+
+def swap(values: Triple, axis: int) -> Triple:
+    """`values`, with the first and the one for `axis` exchanged."""
+    return along(along(values, 0, values[axis]), axis, values[0])

@@ -23,7 +23,7 @@ def start_mpi() -> Any | None:
         return None
     if not MPI.Is_initialized():  # Some libraries import mpi4py without starting it.
         MPI.Init()
-        atexit.register(lambda: MPI.Is_finalized() or MPI.Finalize())
+        atexit.register(lambda: None if MPI.Is_finalized() else MPI.Finalize())
     size = MPI.COMM_WORLD.size
     _check_launcher(
         size,

@@ -1,211 +1,226 @@
-"""Runs one routine on every core without values, a message at a time.
+"""Runs one segment on every core without values, a message at a time.
 
-It goes in rounds. Cores run until they must wait, and their messages claim the links on their
-way. Then each message is delivered: those that were on a link together have shared it. A message
-longer than the buffers on its route holds its sender until the receiver has made room.
+It goes in rounds. Cores run until they must wait. Each message whose receivers are all ready then
+claims the ports on its path, and ends when the most crowded of them has served it. Words that
+find the buffers ahead of them full start only when the receiver makes room.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
-from emu.timer.model import NONE, Column, Kind, Network, Programs
-
-Integers = NDArray[np.int64]
-
-# A link's latest stretch of use, and how many messages share it.
-_FROM, _UNTIL, _SHARERS = range(3)
-# A core's progress: its next row, background work still open, when that ends, and so on.
-_ROW, _OPEN, _DONE, _DRAINED, _PARKED = range(5)
-# A core's end of a channel: the message that has come, and the receive that was posted.
-# The sender is free _SLACK cycles before the receiver is done.
-_HEAD, _TAIL, _SENDER, _SLACK, _READY = range(5)
-# A message on its way.
-_SOURCE, _CHANNEL, _START, _EARLIEST_END, _WORDS = range(5)
-_MAX_FORKS = 4096
-_FOR_EVER = 1 << 62
+from emu.jit import entry_point, inlined
+from emu.timer.model import NONE, Kind, Network, Programs
+from emu.timer.sharing import claim, end_of_claim
+from emu.timer.state import Stage, State
 
 
-class State(NamedTuple):
-    clocks: Integers
-    links: Integers  # [core, port, field]; the last port is from the core into its router.
-    cores: Integers
-    mail: Integers
-    posted: Integers
-    runnable: Integers
-    counts: Integers  # Of posted messages, runnable cores and words times hops.
-    forks: Integers
+@entry_point
+def run(programs: Programs, network: Network, state: State) -> int:
+    """Advance the clocks. Returns a core that is stuck, or NONE."""
+    totals, messages = state.totals[0], state.messages
+    for number in range(len(state.cores)):
+        core = state.cores[number]
+        core.row, core.done = programs.entries[programs.assignment[number]], 0
+        state.runnable[number] = len(state.cores) - 1 - number
+    totals.messages, totals.runnable, totals.link_words = 0, len(state.cores), 0
+    while totals.runnable:
+        while totals.runnable:
+            totals.runnable -= 1
+            _advance(programs, network, state, state.runnable[totals.runnable])
+        waiting = 0
+        for number in range(totals.messages):
+            if _holder(programs, network, state, messages[number]) == NONE:
+                _swap(messages[waiting], messages[number])
+                waiting += 1
+        for number in range(waiting, totals.messages):
+            _claim(programs, network, state, messages[number])
+        for number in range(waiting, totals.messages):
+            _deliver(programs, network, state, messages[number])
+        for number in range(waiting, totals.messages):
+            _release(programs, network, state, messages[number])
+        totals.messages = waiting
+    for number in range(len(state.cores)):
+        if state.cores[number].parked:
+            return number
+    return NONE
 
 
-def new_state(cores: int, ports: int, channels: int) -> State:
-    return State(
-        np.zeros(cores, np.int64),
-        np.zeros((cores, ports + 2, 3), np.int64),
-        np.zeros((cores, 5), np.int64),
-        np.full((cores, channels, 5), NONE, np.int64),
-        np.zeros((cores * channels, 5), np.int64),
-        np.zeros(cores, np.int64),
-        np.zeros(3, np.int64),
-        np.zeros((_MAX_FORKS, 4), np.int64),
-    )
+@inlined
+def _advance(programs: Programs, network: Network, state: State, number: int) -> None:
+    """Run a core until it must wait."""
+    core, clock = state.cores[number], state.clocks[number]
+    while programs.code[core.row].kind != Kind.END:
+        row = programs.code[core.row]
+        if row.kind == Kind.STREAM:
+            if not _stream(network, state, number, row, clock):
+                break
+            clock = core.tail
+        elif row.kind == Kind.WAIT:
+            if core.open:
+                break
+            clock = max(clock, core.done) + row.cycles
+        elif row.kind == Kind.SEND:
+            _post(state, number, clock)
+            core.open += 1
+        elif row.kind == Kind.RECEIVE:
+            state.ready[row.incoming, number] = clock
+            core.open += 1
+        else:
+            clock += row.cycles
+        core.row += 1
+    state.clocks[number] = clock
+    core.parked = programs.code[core.row].kind != Kind.END
 
 
-@njit(cache=True)
-def run(programs: Programs, network: Network, state: State) -> tuple[int, int]:
-    """Advance the clocks. Returns the words times hops, and a core that is stuck, or NONE."""
-    cores, counts = state.cores, state.counts
-    for core in range(len(cores)):
-        cores[core, _ROW], cores[core, _PARKED] = programs.entries[core], 0
-        cores[core, _DONE] = cores[core, _DRAINED] = 0
-        state.runnable[core] = core
-    counts[0], counts[1], counts[2] = 0, len(cores), 0
-    while counts[1]:
-        _advance_cores(programs, network, state)
-        _follow_messages(programs, network, state, False)
-        _follow_messages(programs, network, state, True)
-        counts[0] = 0
-    for core in range(len(cores)):
-        if programs.code[cores[core, _ROW], Column.KIND] != Kind.END:
-            return counts[2], core
-    return counts[2], NONE
+@inlined
+def _stream(network: Network, state: State, number: int, row: Any, clock: int) -> bool:
+    """Take a stream one stage further. True once it is over."""
+    core = state.cores[number]
+    if core.stage == Stage.NOT_BEGUN:
+        core.head = core.tail = clock
+        core.stage = Stage.RECEIVED if row.incoming == NONE else Stage.RECEIVING
+        if row.incoming != NONE:
+            state.ready[row.incoming, number] = clock
+    if core.stage == Stage.RECEIVED:
+        core.tail = max(core.tail, core.head + max(row.cycles, _flow(network, row.words)))
+        core.stage = Stage.SENT if row.outgoing == NONE else Stage.SENDING
+        if row.outgoing != NONE:
+            _post(state, number, core.head)
+    if core.stage != Stage.SENT:
+        return False
+    core.stage = Stage.NOT_BEGUN
+    return True
 
 
-@njit(cache=True)
-def _advance_cores(programs: Programs, network: Network, state: State) -> None:
-    """Run each runnable core until it must wait."""
-    code, cores, mail, counts = programs.code, state.cores, state.mail, state.counts
-    while counts[1]:
-        counts[1] -= 1
-        core = state.runnable[counts[1]]
-        row, clock = cores[core, _ROW], state.clocks[core]
-        while code[row, Column.KIND] != Kind.END:
-            kind, cycles, words, channel, out = code[row]
-            flow = int(np.ceil(words * network.cycles_per_word))
-            start, end = clock, clock + flow
-            if kind == Kind.WAIT:
-                if cores[core, _OPEN]:
-                    break
-                clock = max(clock, cores[core, _DONE])
-            elif kind == Kind.RECEIVE:
-                # Receives share the way in, so even messages that are waiting take turns.
-                cores[core, _DRAINED] = max(cores[core, _DRAINED], clock) + flow
-                cores[core, _OPEN] += 1
-                mail[core, channel, _READY] = cores[core, _DRAINED]
-                if mail[core, channel, _HEAD] != NONE:
-                    _complete(cores, mail, state.runnable, counts, core, channel)
-            elif kind == Kind.STREAM:
-                end = start + max(flow, cycles)
-                if channel != NONE:
-                    if mail[core, channel, _HEAD] == NONE:
-                        break
-                    start = max(clock, mail[core, channel, _HEAD] + network.relay_cycles)
-                    end = start + max(flow, cycles)
-                    end = max(end, mail[core, channel, _TAIL] + network.relay_cycles)
-                    cores[core, _OPEN] += 1
-                    mail[core, channel, _READY] = end
-                    _complete(cores, mail, state.runnable, counts, core, channel)
-                clock, cycles = end, 0
-            if out != NONE:
-                message = state.posted[counts[0]]
-                message[_SOURCE], message[_CHANNEL], message[_WORDS] = core, out, words
-                message[_START], message[_EARLIEST_END] = start, end
-                counts[0] += 1
-                cores[core, _OPEN] += 1
-            clock += cycles
-            row += 1
-        cores[core, _ROW], state.clocks[core] = row, clock
-        cores[core, _PARKED] = code[row, Column.KIND] != Kind.END
+@inlined
+def _post(state: State, source: int, start: int) -> None:
+    message = state.messages[state.totals[0].messages]
+    message.source, message.row, message.start = source, state.cores[source].row, start
+    state.totals[0].messages += 1
 
 
-@njit(cache=True)
-def _follow_messages(programs: Programs, network: Network, state: State, deliver: bool) -> None:
-    """Walk the route of each new message: first to claim its links, then to deliver it."""
-    links, forks, cores, mail = state.links, state.forks, state.cores, state.mail
-    own = len(network.neighbours)
-    for number in range(state.counts[0]):
-        source, channel, start, end, words = state.posted[number]
-        route, flow = programs.routes_out[channel, source], end - start
-        occupancy = int(np.ceil(words * network.cycles_per_word))
-        delay = _use(links, source, own + 1, start, occupancy, deliver)
-        _set_fork(forks, 0, source, start + network.ramp_cycles, delay, 0)
-        open_forks = 1
-        while open_forks:
-            open_forks -= 1
-            router, time, before, hops = forks[open_forks]
-            for port in range(own + 1):
-                if not network.exits[route, router] >> port & 1:
-                    continue
-                after = max(before, _use(links, router, port, time, occupancy, deliver))
-                if port < own:
-                    ahead, then = router + network.neighbours[port], time + network.hop_cycles
-                    _set_fork(forks, open_forks, ahead, then, after, hops + 1)
-                    open_forks += 1
-                    state.counts[2] += words * deliver
-                elif deliver and programs.routes_in[channel, router] == route:
-                    box, head = mail[router, channel], time + network.ramp_cycles
-                    box[_HEAD], box[_TAIL] = head, head + max(flow, occupancy + after)
-                    room = network.endpoint_words + (hops + 1) * network.router_words
-                    slack = int(room * network.cycles_per_word)
-                    box[_SENDER] = source
-                    box[_SLACK] = max(slack, head - start) if words > room else _FOR_EVER
-                    cores[source, _OPEN] += 1
-                    if box[_READY] != NONE:
-                        _complete(cores, mail, state.runnable, state.counts, router, channel)
-                    else:
-                        _wake(cores, state.runnable, state.counts, router)
-        if deliver:
-            finished = max(end, start + occupancy + delay)
-            _finish(cores, state.runnable, state.counts, source, finished)
+@inlined
+def _swap(a: Any, b: Any) -> None:
+    a.source, b.source = b.source, a.source
+    a.row, b.row = b.row, a.row
+    a.start, b.start = b.start, a.start
 
 
-@njit(cache=True, inline="always")
-def _use(links: Integers, router: int, port: int, time: int, cycles: int, deliver: bool) -> int:
-    """Claim a link; or, on delivery, say how much longer sharing it has made the message."""
-    since, until = links[router, port, _FROM], links[router, port, _UNTIL]
-    overlaps = time < until and time + cycles > since
-    if deliver:
-        slowest = time + cycles * links[router, port, _SHARERS]
-        return max(0, min(until, slowest) - time - cycles) if overlaps else 0
-    if overlaps:
-        links[router, port, _FROM] = min(since, time)
-        links[router, port, _UNTIL] = max(until + cycles - max(0, since - time), time + cycles)
-        links[router, port, _SHARERS] += 1
+@inlined
+def _path(programs: Programs, network: Network, message: Any) -> tuple[int, int]:
+    path = programs.paths[programs.code[message.row].outgoing, message.source]
+    return network.starts[path], network.starts[path + 1]
+
+
+@inlined
+def _holder(programs: Programs, network: Network, state: State, message: Any) -> int:
+    """The stop whose receiver holds a message up for longest. NONE while one is not ready."""
+    channel, holder, latest = programs.code[message.row].outgoing, NONE, 0
+    for number in range(*_path(programs, network, message)):
+        stop = network.stops[number]
+        if stop.arrives:
+            ready = state.ready[channel, message.source + stop.core]
+            if ready == NONE:
+                return NONE
+            if holder == NONE or ready - stop.latency > latest:
+                holder, latest = number, ready - stop.latency
+    return holder
+
+
+@inlined
+def _use(
+    network: Network, state: State, message: Any, row: Any, stop: Any, holder: Any
+) -> tuple[int, int]:
+    """From when, and for how many cycles of its own, a message needs a stop."""
+    start = message.start + stop.latency
+    if stop.arrives:
+        ready = state.ready[row.outgoing, message.source + stop.core]
+        return max(start, ready), _flow(network, row.words)
+    ahead = holder.room - stop.room
+    resumed = state.ready[row.outgoing, message.source + holder.core] + holder.stages - stop.stages
+    if row.words > ahead and resumed > start + _flow(network, ahead):
+        return resumed, _flow(network, row.words - ahead)
+    return start, _flow(network, row.words)
+
+
+@inlined
+def _claim(programs: Programs, network: Network, state: State, message: Any) -> None:
+    holder = network.stops[_holder(programs, network, state, message)]
+    for number in range(*_path(programs, network, message)):
+        stop = network.stops[number]
+        start, cycles = _use(network, state, message, programs.code[message.row], stop, holder)
+        claim(state, stop.port, message.source + stop.core, start, cycles)
+
+
+@inlined
+def _deliver(programs: Programs, network: Network, state: State, message: Any) -> None:
+    row, sender = programs.code[message.row], state.cores[message.source]
+    holder = network.stops[_holder(programs, network, state, message)]
+    # `left` is when the last word would have left, to be as late in an empty network as it is.
+    left = sent = sender.tail if row.kind == Kind.STREAM else 0
+    for number in range(*_path(programs, network, message)):
+        stop = network.stops[number]
+        start, cycles = _use(network, state, message, row, stop, holder)
+        end = end_of_claim(state, stop.port, message.source + stop.core, start, cycles)
+        if stop.arrives:
+            end = _arrive(programs, state, message, stop, left + stop.latency, end)
+        else:
+            left = max(left, end - stop.latency)
+            state.totals[0].link_words += row.words * (stop.stages > 0)
+        if row.words > stop.room:
+            sent = max(sent, end - _flow(network, stop.room) + stop.stages)
+    if row.kind == Kind.STREAM:
+        sender.tail, sender.stage = sent, Stage.SENT
+        _wake(state, message.source)
     else:
-        links[router, port, _FROM], links[router, port, _UNTIL] = time, time + cycles
-        links[router, port, _SHARERS] = 1
-    return 0
+        _finish(state, message.source, sent)
 
 
-@njit(cache=True, inline="always")
-def _set_fork(forks: Integers, place: int, router: int, time: int, delay: int, hops: int) -> None:
-    forks[place, 0], forks[place, 1], forks[place, 2], forks[place, 3] = router, time, delay, hops
+@inlined
+def _arrive(
+    programs: Programs, state: State, message: Any, stop: Any, tail: int, taken: int
+) -> int:
+    """`tail` is when the last word could be here, and `taken` when the core could have it."""
+    number = message.source + stop.core
+    core, channel = state.cores[number], programs.code[message.row].outgoing
+    row = programs.code[core.row]
+    if core.stage != Stage.RECEIVING or row.incoming != channel:
+        _finish(state, number, max(tail, taken))
+        return max(tail, taken)
+    core.head = max(core.head, message.start + stop.latency + row.relay)
+    core.tail = max(taken, tail + row.relay, core.head + row.cycles)
+    core.stage = Stage.RECEIVED
+    _wake(state, number)
+    return int(core.tail)
 
 
-@njit(cache=True)
-def _complete(
-    cores: Integers, mail: Integers, runnable: Integers, counts: Integers, core: int, channel: int
-) -> None:
-    """A message has met its receive."""
-    done = max(mail[core, channel, _TAIL], mail[core, channel, _READY])
-    sender = mail[core, channel, _SENDER]
-    _finish(cores, runnable, counts, sender, done - mail[core, channel, _SLACK])
-    mail[core, channel, _HEAD] = mail[core, channel, _READY] = NONE
-    _finish(cores, runnable, counts, core, done)
+@inlined
+def _release(programs: Programs, network: Network, state: State, message: Any) -> None:
+    for number in range(*_path(programs, network, message)):
+        stop = network.stops[number]
+        state.claimed[stop.port, message.source + stop.core] = 0
+        if stop.arrives:
+            state.ready[programs.code[message.row].outgoing, message.source + stop.core] = NONE
 
 
-@njit(cache=True, inline="always")
-def _finish(cores: Integers, runnable: Integers, counts: Integers, core: int, time: int) -> None:
-    cores[core, _DONE] = max(cores[core, _DONE], time)
-    cores[core, _OPEN] -= 1
-    if cores[core, _OPEN] == 0:
-        _wake(cores, runnable, counts, core)
+@inlined
+def _flow(network: Network, words: int) -> int:
+    return int(np.ceil(words * network.cycles_per_word))
 
 
-@njit(cache=True, inline="always")
-def _wake(cores: Integers, runnable: Integers, counts: Integers, core: int) -> None:
-    if cores[core, _PARKED]:
-        cores[core, _PARKED] = 0
-        runnable[counts[1]] = core
-        counts[1] += 1
+@inlined
+def _finish(state: State, number: int, time: int) -> None:
+    core = state.cores[number]
+    core.done = max(core.done, time)
+    core.open -= 1
+    if core.open == 0:
+        _wake(state, number)
+
+
+@inlined
+def _wake(state: State, number: int) -> None:
+    if state.cores[number].parked:
+        state.cores[number].parked = False
+        state.runnable[state.totals[0].runnable] = number
+        state.totals[0].runnable += 1

@@ -1,4 +1,4 @@
-"""What the timer is given: core programs reduced to costs and messages, and a network."""
+"""What the timer is given: core programs reduced to costs and messages, and their paths."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,46 +10,65 @@ NONE = -1
 
 
 class Kind(IntEnum):
-    BUSY = 0  # The core works for CYCLES.
-    SEND = 1  # WORDS leave on OUT, in the background.
-    RECEIVE = 2  # WORDS arrive on IN, in the background.
-    STREAM = 3  # The core passes WORDS from IN to OUT, either may be NONE, in at least CYCLES.
-    WAIT = 4  # Until all background work is done; then CYCLES more.
+    BUSY = 0  # The core works for `cycles`.
+    SEND = 1  # `words` leave on `outgoing`, in the background.
+    RECEIVE = 2  # `words` arrive on `incoming`, in the background.
+    STREAM = 3  # The core passes `words` on, in at least `cycles`. Either channel may be NONE.
+    WAIT = 4  # Until all background work is done; then `cycles` more.
     END = 5
 
 
-class Column(IntEnum):
-    KIND = 0
-    CYCLES = 1
-    WORDS = 2
-    IN = 3
-    OUT = 4
+class Row(NamedTuple):
+    kind: Kind
+    cycles: int = 0
+    words: int = 0
+    incoming: int = NONE
+    outgoing: int = NONE
+    relay: int = 0  # From a word's arrival until a stream can use it.
+
+
+class Stop(NamedTuple):
+    """A port that a message passes, and shares with others: a link, or a way out of or into a core.
+
+    A path's first stop is the way out of its sender.
+    """
+
+    core: int  # Counted from the sender.
+    port: int
+    latency: int  # Cycles from the sender, in an empty network.
+    room: int  # Words that the buffers between the sender and here hold.
+    stages: int  # How many buffers those are. Room is passed back one a cycle.
+    arrives: bool = False
+
+
+ROW = np.dtype([(name, np.int64) for name in Row._fields])
+STOP = np.dtype([(name, np.int64) for name in Stop._fields])
 
 
 class Network(NamedTuple):
-    """Static routes on a grid of routers, with cores numbered as the routers are.
+    """Path p is `stops[starts[p]:starts[p + 1]]`. Senders with like routes share a path."""
 
-    `exits[route, router]` has a bit for each port that a message leaves by. Port p leads to
-    router + `neighbours[p]`; the port after those leads to the router's own core.
-    """
-
-    exits: NDArray[np.uint8]
-    neighbours: NDArray[np.int64]
-    hop_cycles: int
-    ramp_cycles: int  # Between a core and its router.
-    relay_cycles: int  # From a word's arrival at a streaming core to its departure.
+    stops: NDArray[np.void]
+    starts: NDArray[np.int64]
+    ports: int
     cycles_per_word: float
-    router_words: int  # Buffered for a route in each router,
-    endpoint_words: int  # and in the queues at its two ends together.
 
 
 class Programs(NamedTuple):
-    """One routine on every core. Core c starts at row `entries[c]` of `code`.
+    """Code for every core: core c starts at row `entries[assignment[c]]`.
 
-    IN and OUT number channels; a core's route for each is in `routes_in` and `routes_out`.
+    It sends on a channel by the path `paths[channel, c]`.
     """
 
-    code: NDArray[np.int64]
-    entries: NDArray[np.int32]
-    routes_in: NDArray[np.int8]
-    routes_out: NDArray[np.int8]
+    code: NDArray[np.void]
+    entries: NDArray[np.int64]
+    assignment: NDArray[np.int16]
+    paths: NDArray[np.int16]
+
+
+class Segment(NamedTuple):
+    """A routine is cut at its loops of messages, so that the timer can skip those."""
+
+    passes: int
+    programs: Programs
+    busy_cycles: int  # In one pass, summed over the cores.

@@ -1,62 +1,22 @@
-"""Core programs, and the builder that holds them to a core's queues, microthreads and memory."""
+"""The builder that holds a program to a core's queues, microthreads and memory."""
 
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 
 from emu.machines.schema import WaferParameters
+from emu.plan.channels import Channel
 from emu.plan.memory import Lifetime, MemoryMap, allocate
-from emu.plan.steps import AnyStep, Branch, Buffer, Channel, Immediate, Place, Step, View, Wait
-from precision.formats import Format
-from precision.kernel.graph import Operation
+from emu.plan.steps import AnyStep, Buffer, Loop, Step, View, Wait
+from emu.wafer.instructions import (
+    AnyInstruction,
+    Counted,
+    FabricEnd,
+    Instruction,
+    element_bytes,
+    vector_instructions,
+)
 from waferio.errors import DoesNotFitError, WaferbenchError
-
-WAVELET_BYTES = 4
-
-
-def element_bytes(format: Format) -> int:
-    """Memory is addressed in 16-bit words, so booleans and bytes take one each."""
-    return 2 if format.bits <= 16 else 4
-
-
-@dataclass(frozen=True)
-class FabricEnd:
-    """A fabric descriptor. Each core has its own colour for the channel."""
-
-    channel: Channel
-    queue: int
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """A vector operation on descriptors. With a `microthread` it runs in the background."""
-
-    operation: Operation | None
-    target: View | FabricEnd
-    operands: tuple[View | Immediate | FabricEnd, ...]
-    place: Place | None
-    microthread: int | None
-
-    @cached_property
-    def views(self) -> list[View]:
-        return [each for each in (self.target, *self.operands) if isinstance(each, View)]
-
-    @property
-    def incoming(self) -> FabricEnd | None:
-        return next((each for each in self.operands if isinstance(each, FabricEnd)), None)
-
-    @property
-    def outgoing(self) -> FabricEnd | None:
-        return self.target if isinstance(self.target, FabricEnd) else None
-
-    @property
-    def wavelets(self) -> int:
-        """How many pass through each of its fabric descriptors. 16-bit values go in pairs."""
-        view = self.views[0]
-        return math.ceil(view.size * element_bytes(view.buffer.format) / WAVELET_BYTES)
-
-
-AnyInstruction = Instruction | Wait | Branch
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,27 +24,68 @@ class CoreProgram:
     instructions: tuple[AnyInstruction, ...]
     scratch: MemoryMap[Buffer]
 
+    @property
+    def channels(self) -> list[Channel]:
+        instructions = vector_instructions(self.instructions)
+        ends = (end for each in instructions for end in (each.incoming, each.outgoing) if end)
+        return list(dict.fromkeys(e.channel for e in ends if isinstance(e.channel, Channel)))
+
 
 class ProgramBuilder:
-    """Takes steps in order, and gives each the queues, microthread and addresses that it needs."""
+    """Takes a plan's steps, or finished instructions, in order.
+
+    It gives steps their queues, and scratch buffers their addresses.
+    """
 
     def __init__(self, parameters: WaferParameters) -> None:
         self._parameters = parameters
-        self._instructions: list[AnyInstruction] = []
+        self._code: list[AnyInstruction] = []
         self._running: list[Instruction] = []
         self._lifetimes: dict[Buffer, Lifetime] = {}
+        self._now = 0
 
     def add(self, step: AnyStep) -> None:
-        if isinstance(step, Wait):
-            for instruction in self._running:
-                self._touch(instruction)  # Its buffers were in use until now.
+        if isinstance(step, Step):
+            self.append(self._instruction(step))
+        elif isinstance(step, Loop):
+            with self.block() as body:
+                for each in step.body:
+                    self.add(each)
+            self.append(Counted(step.count, tuple(body)))
+        else:
+            self.append(step)
+
+    def append(self, instruction: AnyInstruction) -> None:
+        self._now += 1
+        if isinstance(instruction, Wait):
+            for running in self._running:
+                self._touch(running)  # Its buffers were in use until now.
             self._running.clear()
-        self._instructions.append(self._instruction(step) if isinstance(step, Step) else step)
+        elif isinstance(instruction, Instruction):
+            if instruction.background and not instruction.wavelets:
+                raise WaferbenchError(
+                    f"{instruction.source}: only an operation that sends or receives can run in "
+                    "the background. Leave out background, activate and unblock."
+                )
+            self._touch(instruction)
+        self._code.append(instruction)
+
+    @contextmanager
+    def block(self) -> Iterator[list[AnyInstruction]]:
+        """Collect what is added within. It may run again, so its buffers live all through it."""
+        outer, self._code, first = self._code, [], self._now
+        try:
+            yield self._code
+        finally:
+            self._code = outer
+        for buffer, life in self._lifetimes.items():
+            if life.last > first:
+                self._lifetimes[buffer] = Lifetime(min(life.first, first), self._now, life.bytes)
 
     def finish(self) -> CoreProgram:
         if self._running:
             raise WaferbenchError("A core program ends while background operations still run.")
-        return CoreProgram(tuple(self._instructions), allocate(self._lifetimes))
+        return CoreProgram(tuple(self._code), allocate(self._lifetimes))
 
     def _instruction(self, step: Step) -> Instruction:
         parameters = self._parameters
@@ -99,33 +100,39 @@ class ProgramBuilder:
             _end(each, busy, len(queues), "input") if isinstance(each, Channel) else each
             for each in step.operands
         )
-        microthread = len(self._running) if step.background else None
-        instruction = Instruction(step.operation, target, operands, step.place, microthread)
+        form = next(each for each in (target, *operands) if isinstance(each, View))
+        instruction = Instruction(
+            step.operation,
+            target,
+            operands,
+            form.shape,
+            form.buffer.format,
+            step.place,
+            step.background,
+            source=step.source,
+        )
         if step.background:
-            self._start(instruction)
-        for view in instruction.views:
-            _check_bounds(view)
-        self._touch(instruction)
+            if len(self._running) >= parameters.microthreads.value:
+                raise DoesNotFitError(
+                    f"A core needs more than its {parameters.microthreads.value} microthreads "
+                    "at once. Use one row of cores, or --set microthreads=N."
+                )
+            self._running.append(instruction)
         return instruction
 
-    def _start(self, instruction: Instruction) -> None:
-        if instruction.incoming is None and instruction.outgoing is None:
-            raise WaferbenchError("Only an operation with a fabric operand runs in the background.")
-        if len(self._running) >= self._parameters.microthreads.value:
-            raise DoesNotFitError(
-                f"A core needs more than its {self._parameters.microthreads.value} microthreads "
-                "at once. Use one row of cores, or --set microthreads=N."
-            )
-        self._running.append(instruction)
-
     def _touch(self, instruction: Instruction) -> None:
-        now = len(self._instructions)
-        for view in instruction.views:
+        for view in (*instruction.views, *instruction.indices):
             buffer = view.buffer
+            low, high = view.ends
+            if view.index is None and (low < 0 or high >= buffer.size):
+                raise WaferbenchError(
+                    f"{instruction.source}: a descriptor covers elements {low} to {high} of "
+                    f"'{buffer.name}', which has {buffer.size}."
+                )
             if buffer.argument is None:
                 known = self._lifetimes.get(buffer)
-                size = buffer.size * element_bytes(buffer.format)
-                self._lifetimes[buffer] = Lifetime(known.first if known else now, now, size)
+                first, size = known.first if known else self._now, element_bytes(buffer.format)
+                self._lifetimes[buffer] = Lifetime(first, self._now, buffer.size * size)
 
 
 def _end(channel: Channel, busy: list[FabricEnd | None], queues: int, kind: str) -> FabricEnd:
@@ -139,14 +146,3 @@ def _end(channel: Channel, busy: list[FabricEnd | None], queues: int, kind: str)
             f"give it more with --set {kind}_queue_words=4,4,4,4."
         )
     return FabricEnd(channel, len(ends))
-
-
-def _check_bounds(view: View) -> None:
-    low = high = view.offset
-    for count, stride in zip(view.shape, view.strides, strict=True):
-        low, high = low + min(0, (count - 1) * stride), high + max(0, (count - 1) * stride)
-    if low < 0 or high >= view.buffer.size:
-        raise WaferbenchError(
-            f"A descriptor covers elements {low} to {high} of buffer '{view.buffer.name}', which "
-            f"has {view.buffer.size}."
-        )

@@ -1,11 +1,20 @@
 """What one instruction costs a core. Every engine takes its costs from here."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from emu.machines.schema import WaferParameters
-from emu.plan.steps import Branch, View, Wait
-from emu.wafer.builder import AnyInstruction, Instruction, element_bytes
+from emu.plan.steps import View, Wait
+from emu.wafer.instructions import (
+    AnyInstruction,
+    Control,
+    Instruction,
+    Reroute,
+    Signal,
+    element_bytes,
+    unnested,
+)
 from precision.formats import FloatFormat
 from precision.kernel.graph import Op
 
@@ -14,8 +23,7 @@ _LIKE_MULTIPLY = (Op.MULTIPLY, Op.FMA)
 _LIKE_MAX = (Op.MIN, Op.MAX)
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(NamedTuple):
     """The core is held for `issue` cycles, and then for `arithmetic` or `copy` cycles."""
 
     issue: int
@@ -24,30 +32,51 @@ class Cost:
     flops: int = 0
     operations: float = 0.0  # For energy: a 16-bit one counts as half.
     bytes: int = 0
+    words_sent: int = 0
 
 
 def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
     if isinstance(instruction, Wait):
         return Cost(parameters.task_start_cycles.value)
-    if isinstance(instruction, Branch):
+    if isinstance(instruction, Reroute):
+        return Cost(parameters.reroute_cycles.value)
+    if isinstance(instruction, Signal):
+        return Cost(1)
+    if isinstance(instruction, Control):
+        return Cost(_issue(1, parameters), words_sent=1)
+    if not isinstance(instruction, Instruction):
         return Cost(parameters.branch_cycles.value)
-    descriptors = len(instruction.views) + bool(instruction.incoming) + bool(instruction.outgoing)
-    issue = (
-        parameters.vector_start_cycles.value + descriptors * parameters.descriptor_load_cycles.value
-    )
-    count, operation = instruction.views[0].size, instruction.operation
+    ends = bool(instruction.incoming) + bool(instruction.outgoing)
+    issue = _issue(len(instruction.views) + len(instruction.indices) + ends, parameters)
+    count, operation = instruction.size, instruction.operation
     traffic = count * sum(element_bytes(view.buffer.format) for view in instruction.views)
-    # A background move takes its time from the fabric, and none from the core.
-    cycles = 0 if instruction.microthread is not None else _duration(instruction, parameters)
+    sent = instruction.wavelets if instruction.outgoing else 0
+    # Background work takes its time from a microthread, and none from the core.
+    cycles = 0 if instruction.background else duration(instruction, parameters)
     if operation is None:
-        return Cost(issue, copy=cycles, bytes=traffic)
+        return Cost(issue, copy=cycles, bytes=traffic, words_sent=sent)
     operations = count * max(1, operation.flops) * element_bytes(operation.format) / 4
-    return Cost(issue, cycles, 0, count * operation.flops, operations, traffic)
+    return Cost(issue, cycles, 0, count * operation.flops, operations, traffic, sent)
 
 
-def _duration(instruction: Instruction, parameters: WaferParameters) -> int:
-    count = instruction.views[0].size
-    cycles = math.ceil(count * _cycles_per_element(instruction, parameters))
+def total_cost(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Cost:
+    costs = [[times * part for part in cost(each, parameters)] for each, times in unnested(code)]
+    return Cost(*map(sum, zip(Cost(0), *costs, strict=True)))
+
+
+def busy_cycles(code: Iterable[AnyInstruction], parameters: WaferParameters) -> int:
+    total = total_cost(code, parameters)
+    return total.issue + total.arithmetic + total.copy
+
+
+def _issue(descriptors: int, parameters: WaferParameters) -> int:
+    loading = descriptors * parameters.descriptor_load_cycles.value
+    return parameters.vector_start_cycles.value + loading
+
+
+def duration(instruction: Instruction, parameters: WaferParameters) -> int:
+    """Once it is issued, and if the fabric keeps up."""
+    cycles = math.ceil(instruction.size * _cycles_per_element(instruction, parameters))
     if isinstance(target := instruction.target, View):
         # Each pass over a target that does not advance waits for the one before.
         passes = math.prod(
@@ -59,8 +88,8 @@ def _duration(instruction: Instruction, parameters: WaferParameters) -> int:
 
 
 def _cycles_per_element(instruction: Instruction, parameters: WaferParameters) -> float:
-    operation, buffer = instruction.operation, instruction.views[0].buffer
-    op, format = (operation.op, operation.format) if operation else (None, buffer.format)
+    operation = instruction.operation
+    op, format = (operation.op, operation.format) if operation else (None, instruction.carried)
     if op in (Op.DIVIDE, Op.SQRT, Op.QUOTIENT):
         return parameters.divide_cycles.value
     if op is not None and not isinstance(format, FloatFormat):

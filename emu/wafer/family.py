@@ -1,21 +1,21 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from functools import lru_cache
 
 import numpy as np
 
 from emu.family import CoreWork, Needs, Sketch
 from emu.machines.schema import WaferMachine
-from emu.plan.placement import Placement
+from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.timer.model import Network
 from emu.wafer import timing
-from emu.wafer.builder import CoreProgram, Instruction, element_bytes
-from emu.wafer.costs import Cost, cost
-from emu.wafer.fabric import Fabric, route_channels
+from emu.wafer.builder import CoreProgram
+from emu.wafer.costs import Cost, total_cost
+from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.lowering import Lowered, lower, lower_site
+from emu.wafer.routes import Routes
 from precision.formats import FloatFormat, Format, float_format
 from waferio.errors import WaferbenchError
 
@@ -60,32 +60,31 @@ class WaferFamily:
         return element_bytes(format)
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        site = placement.site(routine.grid, 0, 0)
+        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
         program = lower_site(routine, placement, site, self.parameters)
-        cycles = timing.rough_cycles(program, placement, self.parameters)
+        cycles = timing.rough_cycles(program, routine, placement, self.parameters)
         return Sketch(self._needs([program]), cycles)
 
     def needs(self, routine: Routine, placement: Placement) -> Needs:
         return self._needs(self.lower(routine, placement).programs)
 
-    def route(self, routines: Sequence[Routine], placement: Placement) -> Fabric:
-        channels = {
+    def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
+        channels = [
             each for routine in routines for each in self.lower(routine, placement).channels
-        }
-        return route_channels(self.parameters, placement, channels)
+        ]
+        return Routes(self.parameters, placement, dict.fromkeys(channels))
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Network]:
-        fabric = self.route(routines, placement)
+        timetable = timing.Timetable(self.route(routines, placement), self.parameters)
         work = []
         for routine in routines:
             lowered = self.lower(routine, placement)
-            counts = [self._count(program) for program in lowered.programs]
-            counters = {name: np.array([each[name] for each in counts]) for name in counts[0]}
-            programs = timing.timed_programs(lowered, fabric, self.parameters)
-            work.append(CoreWork(programs, lowered.assignment, counters))
-        return work, timing.network(fabric, self.parameters)
+            costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
+            counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
+            work.append(CoreWork(timetable.segments(lowered), lowered.assignment, counters))
+        return work, timetable.network
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         parameters = self.parameters
@@ -109,12 +108,6 @@ class WaferFamily:
         return lower(routine, placement, self.parameters)
 
     def _needs(self, programs: list[CoreProgram]) -> Needs:
-        longest = max(len(program.instructions) for program in programs)
+        longest = max(len(list(unnested(program.instructions))) for program in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return Needs(scratch, longest * self.parameters.instruction_bytes.value)
-
-    def _count(self, program: CoreProgram) -> dict[str, float]:
-        costs = [cost(instruction, self.parameters) for instruction in program.instructions]
-        counts = {f.name: sum(getattr(each, f.name) for each in costs) for f in fields(Cost)}
-        senders = [each for each in program.instructions if isinstance(each, Instruction)]
-        return counts | {"words_sent": sum(each.wavelets for each in senders if each.outgoing)}

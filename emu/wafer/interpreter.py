@@ -16,11 +16,20 @@ from numpy.typing import NDArray
 from emu.fitting import Fitter
 from emu.plan.placement import Placement
 from emu.plan.schedule import Call, Loop, Schedule, Storage, Task, Transfer
-from emu.plan.steps import UNIT, Buffer, Immediate, View, Wait
-from emu.program import Apply, Load
-from emu.wafer.builder import CoreProgram, FabricEnd, Instruction, element_bytes
-from emu.wafer.fabric import STEPS, Fabric, Port
+from emu.plan.steps import UNIT, Buffer, Coordinate, Immediate, View, Wait
+from emu.program import Apply, Load, Variable
+from emu.wafer.builder import CoreProgram
+from emu.wafer.fabric import OPPOSITE, STEPS, Port
 from emu.wafer.family import WaferFamily
+from emu.wafer.instructions import (
+    AnyInstruction,
+    Counted,
+    FabricEnd,
+    Instruction,
+    Operand,
+    element_bytes,
+)
+from emu.wafer.routes import Routes
 from precision import exact
 from precision.counter_random import launch_key, random_bits
 from precision.encoding import decode, encode
@@ -29,19 +38,15 @@ from precision.kernel.graph import HERE, Op, Triple, triple
 from waferio.errors import DeadlockError, WaferbenchError
 
 Values = NDArray[Any]
-_OPPOSITE = {
-    Port.WEST: Port.EAST,
-    Port.EAST: Port.WEST,
-    Port.NORTH: Port.SOUTH,
-    Port.SOUTH: Port.NORTH,
-}
 
 
 class _Network:
     """Routers with unbounded queues."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        self.fabric = fabric
+    def __init__(self, routes: Routes) -> None:
+        self.settings = {colour: each[0] for colour, each in routes.fabric().settings.items()}
+        self.sending: dict[Any, Values] = {each: routes.sending(each) for each in routes.of}
+        self.receiving: dict[Any, Values] = {each: routes.receiving(each) for each in routes.of}
         self.queues: dict[tuple[int, int, int], deque[int]] = defaultdict(deque)
         self.link_words = 0
 
@@ -49,16 +54,16 @@ class _Network:
         arrivals = [(row, column, Port.RAMP)]
         while arrivals:
             row, column, entry = arrivals.pop()
-            if self.fabric.entries[colour, row, column] != entry:
+            if self.settings[colour].entries[row, column] != entry:
                 raise WaferbenchError(
                     f"Colour {colour} is not routed from {entry.name} at core ({column}, {row})."
                 )
-            for port in Port(int(self.fabric.exits[colour, row, column])):
+            for port in Port(int(self.settings[colour].exits[row, column])):
                 if port is Port.RAMP:
                     self.queues[row, column, colour].extend(wavelets)
                 else:
                     down, right = STEPS[port]
-                    arrivals.append((row + down, column + right, _OPPOSITE[port]))
+                    arrivals.append((row + down, column + right, OPPOSITE[port]))
                     self.link_words += len(wavelets)
 
 
@@ -94,15 +99,17 @@ class _Core:
         self.memory[places] = np.ascontiguousarray(codes)[..., None].view(np.uint8)
         self.written[places] = True
 
-    def run(self, program: CoreProgram, frame: _Frame) -> Iterator[bool]:
+    def run(self, code: Sequence[AnyInstruction], frame: _Frame) -> Iterator[bool]:
         """Yields whether it has made progress. Background work is done as late as it may be."""
         background: list[Instruction] = []
-        for instruction in program.instructions:
+        for instruction in code:
             due = []
-            if isinstance(instruction, Wait):
+            if isinstance(instruction, Counted):
+                yield from self.run(instruction.body * instruction.count, frame)
+            elif isinstance(instruction, Wait):
                 due, background = background, []
             elif isinstance(instruction, Instruction):
-                (due if instruction.microthread is None else background).append(instruction)
+                (background if instruction.background else due).append(instruction)
             while due:
                 ready = [each for each in due if self._has_input(each)]
                 for each in ready:
@@ -111,7 +118,7 @@ class _Core:
                 yield bool(ready)
 
     def _queue(self, end: FabricEnd) -> deque[int]:
-        colour = int(self.network.fabric.receiving[end.channel][self.row, self.column])
+        colour = int(self.network.receiving[end.channel][self.row, self.column])
         return self.network.queues[self.row, self.column, colour]
 
     def _has_input(self, instruction: Instruction) -> bool:
@@ -131,22 +138,30 @@ class _Core:
             operands = [self._fetch(each, instruction, box, frame) for each in instruction.operands]
             result = _compute(instruction, operands, box, frame)
             if isinstance(target, View):
-                self.write(_part(target, *box), frame.address_of(target.buffer), result)
+                self.write(self._part(target, box, frame), frame.address_of(target.buffer), result)
             else:
                 codes = encode(result, form.buffer.format).astype(_word(form)).tobytes()
                 wavelets = np.frombuffer(codes.ljust(4 * instruction.wavelets, b"\0"), "<u4")
-                colour = int(self.network.fabric.sending[target.channel][self.row, self.column])
+                colour = int(self.network.sending[target.channel][self.row, self.column])
                 self.network.send(self.row, self.column, colour, wavelets.tolist())
+
+    def _part(self, view: View, box: tuple[Triple, Triple], frame: _Frame) -> View:
+        offset = view.offset + int(np.dot(box[0], view.strides))
+        if view.index is not None:
+            offset += view.pitch * self.read(view.index, frame.address_of(view.index.buffer)).item()
+        return View(view.buffer, offset, box[1], view.strides)
 
     def _fetch(
         self,
-        operand: View | Immediate | FabricEnd,
+        operand: Operand,
         instruction: Instruction,
         box: tuple[Triple, Triple],
         frame: _Frame,
     ) -> Values:
         if isinstance(operand, View):
-            return self.read(_part(operand, *box), frame.address_of(operand.buffer))
+            return self.read(self._part(operand, box, frame), frame.address_of(operand.buffer))
+        if isinstance(operand, Coordinate):
+            return np.full(box[1], self.tile[operand.axis], np.int32)
         if isinstance(operand, Immediate):
             value = operand.value if operand.slot is None else frame.numbers[operand.slot]
             return np.full(box[1], exact.literal(value, operand.format), operand.format.carrier)
@@ -177,10 +192,6 @@ def _compute(
 
 def _word(view: View) -> str:
     return f"<u{element_bytes(view.buffer.format)}"
-
-
-def _part(view: View, start: Triple, shape: Triple) -> View:
-    return View(view.buffer, view.offset + int(np.dot(start, view.strides)), shape, view.strides)
 
 
 def _bytes_of(view: View, address: int) -> NDArray[np.int64]:
@@ -227,7 +238,11 @@ class Interpreter:
         self._scatter(loop.step, np.array(loop.statement.start))
         for _ in range(loop.statement.count):
             self._run(loop.body)
-            if loop.stop is not None and self._collect(loop.stop).item():
+            if (
+                loop.statement.stop
+                and loop.stop
+                and self._collect(loop.statement.stop, loop.stop).item()
+            ):
                 return
 
     def _transfer(self, transfer: Transfer) -> None:
@@ -235,14 +250,14 @@ class Interpreter:
             self._scatter(transfer.storages[0], self._inputs.popleft())
             return
         for variable, storage in zip(transfer.statement.reads, transfer.storages, strict=True):
-            self._outputs.append(self._collect(storage).reshape(variable.shape))
+            self._outputs.append(self._collect(variable, storage).reshape(variable.shape))
 
     def _call(self, call: Call) -> None:
         lowered = self.family.lower(call.routine, self.placement)
         running = []
         for core in self.cores:
             program = lowered.programs[lowered.assignment[core.row, core.column]]
-            running.append(core.run(program, self._frame(call, core, program)))
+            running.append(core.run(program.instructions, self._frame(call, core, program)))
         while running:
             progress = [next(each, None) for each in running]
             if all(each is False for each in progress):
@@ -284,8 +299,10 @@ class Interpreter:
         for core, share, view in self._tiles(storage):
             core.write(view, self.addresses[storage], values.reshape(storage.grid)[share])
 
-    def _collect(self, storage: Storage) -> Values:
+    def _collect(self, variable: Variable, storage: Storage) -> Values:
         values = np.empty(storage.grid, storage.format.carrier)
         for core, share, view in self._tiles(storage):
-            values[share] = core.read(view, self.addresses[storage])
+            holders = zip(variable.roots, core.tile, self.placement.cores, strict=True)
+            if all(tree is None or tree.root(count) == tile for tree, tile, count in holders):
+                values[share] = core.read(view, self.addresses[storage])
         return values

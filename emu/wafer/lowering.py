@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.machines.schema import WaferParameters
+from emu.plan.channels import Channel
 from emu.plan.placement import Placement, Role, Site
 from emu.plan.routines import Routine
-from emu.plan.steps import Channel
-from emu.wafer.builder import CoreProgram, Instruction, ProgramBuilder
+from emu.wafer.builder import CoreProgram, ProgramBuilder
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,29 +17,29 @@ class Lowered:
     """A few programs, and which of them runs in each physical row and column."""
 
     programs: list[CoreProgram]
-    row_kinds: NDArray[np.int32]
-    column_kinds: NDArray[np.int32]
+    row_kinds: NDArray[np.int16]
+    column_kinds: NDArray[np.int16]
 
     @property
-    def assignment(self) -> NDArray[np.int32]:
+    def assignment(self) -> NDArray[np.int16]:
         """Each core's index into `programs`, by row and column."""
         across = int(self.column_kinds.max()) + 1
         return self.row_kinds[:, None] * across + self.column_kinds
 
     @property
-    def channels(self) -> set[Channel]:
-        instructions = (each for program in self.programs for each in program.instructions)
-        return {
-            each.outgoing.channel
-            for each in instructions
-            if isinstance(each, Instruction) and each.outgoing
-        }
+    def users(self) -> NDArray[np.int64]:
+        """How many cores run each program."""
+        return np.outer(np.bincount(self.row_kinds), np.bincount(self.column_kinds)).reshape(-1)
+
+    @property
+    def channels(self) -> list[Channel]:
+        return list(dict.fromkeys(each for program in self.programs for each in program.channels))
 
 
 def lower(routine: Routine, placement: Placement, parameters: WaferParameters) -> Lowered:
     rows, row_kinds = _roles(routine, placement, 1)
     columns, column_kinds = _roles(routine, placement, 2)
-    level = placement.role(routine.grid, 0, 0)
+    level = routine.role(placement, 0, 0)
     sites = [Site((level, row, column)) for row in rows for column in columns]
     programs = [lower_site(routine, placement, site, parameters) for site in sites]
     return Lowered(programs, row_kinds, column_kinds)
@@ -56,10 +56,10 @@ def lower_site(
 
 def _roles(
     routine: Routine, placement: Placement, axis: int
-) -> tuple[list[Role], NDArray[np.int32]]:
+) -> tuple[list[Role], NDArray[np.int16]]:
     """The distinct roles along an axis, and the one at each physical position."""
     roles: dict[Role, int] = {}
-    kinds = np.zeros(placement.cores[axis], np.int32)
+    kinds = np.zeros(placement.cores[axis], np.int16)
     for tile, position in enumerate(placement.positions(axis)):
-        kinds[position] = roles.setdefault(placement.role(routine.grid, axis, tile), len(roles))
+        kinds[position] = roles.setdefault(routine.role(placement, axis, tile), len(roles))
     return list(roles), kinds

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
 from scipy import ndimage
 
 import emu
 from support import assert_same_bits
+from support.random_collectives import collectives
 
 
 @emu.kernel
@@ -39,6 +41,15 @@ def test_reductions_against_numpy(machine, axis):
     for name in ("sum", "min", "max", "argmin"):
         expected = getattr(np, name)(values, axis)
         assert_same_bits(getattr(device, name)(array, axis).gather(), expected)
+
+
+@given(collectives())
+def test_collectives_against_numpy(case):
+    device = emu.Device(cores=case.cores)
+    np.testing.assert_allclose(
+        case.record(device).gather(), case.by_numpy(), rtol=1e-5, strict=False
+    )
+    assert case.record(device).shape == case.by_numpy().shape
 
 
 def test_a_loop_counts_its_steps_and_stops_when_told():

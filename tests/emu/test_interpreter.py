@@ -13,6 +13,7 @@ from emu.plan.schedule import Schedule
 from emu.program import Load
 from emu.wafer.interpreter import Interpreter
 from support import assert_same_bits
+from support.random_collectives import collectives
 from support.random_kernels import recipes
 
 wraps, overlaps = st.sampled_from(["long", "folded"]), st.sampled_from(["on", "off"])
@@ -61,6 +62,12 @@ def test_random_kernels_on_random_placements(recipe, data, wrap, overlap):
         allow_non_finite=True,
     )
     check(device, recipe.kernel()(*recipe.arrays(device), 0.3))
+
+
+@given(collectives(), wraps)
+def test_collectives(case, wrap):
+    device = emu.Device(cores=case.cores, format=case.format, wrap=wrap, rounding=case.rounding)
+    check(device, [case.record(device)])
 
 
 @pytest.mark.parametrize("rounding", ["nearest-even", "stochastic"])

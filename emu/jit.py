@@ -1,0 +1,31 @@
+"""How the engines are compiled by Numba."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The engines allocate nothing, so Numba's reference counts, which would take most of their time,
+# are switched off.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+
+
+def inlined(function: F) -> F:
+    """For the parts of an engine. A real call would copy every array of its state."""
+    return cast(F, njit(forceinline=True, **_INNER)(function))
+
+
+def entry_point(function: F) -> F:
+    """For the function that Python calls. Its machine code is kept on the disk, under its name.
+
+    Numba notices changes in that function's file alone, so the name gets a digest of the folder.
+    """
+    folder = Path(function.__code__.co_filename).parent
+    digest = zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    function.__qualname__ += f"_{digest:x}"
+    return cast(F, njit(cache=True, **_OPTIONS)(function))

@@ -1,0 +1,54 @@
+"""Who sends to whom, along a line of cores. Cores are numbered in the order of their tiles."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Link(NamedTuple):
+    """Channels share a route where their links are equal.
+
+    `heading` keeps apart the two ways round a ring of two cores, which are in use together.
+    """
+
+    source: int
+    targets: tuple[int, ...]
+    heading: int
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Each core sends to the one `step` further on, round the ends."""
+
+    step: int
+
+    def links(self, count: int) -> list[Link]:
+        return [Link(tile, ((tile + self.step) % count,), self.step) for tile in range(count)]
+
+
+@dataclass(frozen=True)
+class Multicast:
+    root: int
+
+    def links(self, count: int) -> list[Link]:
+        return [Link(self.root, tuple(tile for tile in range(count) if tile != self.root), 0)]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Senders, each with its own receiver."""
+
+    pairs: tuple[tuple[int, int], ...]
+
+    def links(self, count: int) -> list[Link]:
+        return [Link(a, (b,), 1 if b > a else -1) for a, b in self.pairs]
+
+
+FORWARD, BACKWARD = Ring(1), Ring(-1)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An ordered stream between cores along an axis. It is read as an operand, or is a target."""
+
+    axis: int
+    pattern: Ring | Multicast | Pairs

@@ -1,0 +1,114 @@
+"""Broadcast, reduce and all-reduce, along the rows or the columns of cores."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from emu.plan.channels import Channel, Multicast, Pairs
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Layout, Routine
+from emu.plan.steps import AnyStep, Place, Step, along, move
+from emu.trees import Tree
+from precision.kernel.fold import WITHIN_TILE
+from precision.kernel.graph import HERE, Operation
+
+
+class _Duty(NamedTuple):
+    receives: tuple[int, ...]  # In these stages.
+    sends: int | None
+
+
+@dataclass(frozen=True)
+class ReduceRoutine(Routine):
+    """Each core folds its tile, and `tree` joins those. With `everywhere`, the root tells the rest.
+
+    Where the source lies on `roots` only, the other cores have nothing to do.
+    """
+
+    operation: Operation
+    axis: int
+    arguments: tuple[Layout, ...]
+    tree: Tree
+    everywhere: bool
+    roots: tuple[Tree | None, ...]
+
+    waits_for = "collective_wait"
+
+    def duty(self, placement: Placement, axis: int, tile: int) -> _Duty | bool:
+        if (held_by := self.roots[axis]) and tile != held_by.root(placement.cores[axis]):
+            return False
+        count = self._count(placement)
+        return _duties(self.tree, count)[tile % count] if axis == self.axis else True
+
+    def relays(self, placement: Placement) -> tuple[int, int]:
+        count = self._count(placement)
+        reach = max(self.tree.root(count), count - 1 - self.tree.root(count))
+        return self.tree.depth(count), reach * (1 + self.everywhere)
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        if not all(role.duty for role in site.roles):
+            return []
+        source, target = self.buffers(placement)
+        axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
+        layer = along(site.tile, axis, 1)
+        total = target.view(HERE, layer)
+        steps: list[AnyStep] = [move(total, source.view(HERE, layer))]
+        if role.extent > 1:
+            second, running = along(HERE, axis, 1), total.repeated(axis, role.extent - 1)
+            rest = source.view(second, running.shape)
+            steps.append(Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second)))
+
+        assert isinstance(role.duty, _Duty)
+        channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
+        onward = None if role.duty.sends is None else channels[role.duty.sends]
+        for number, stage in enumerate(role.duty.receives, 1):
+            streams_on = onward if number == len(role.duty.receives) else None
+            place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
+            steps.append(Step(self.operation, streams_on or total, (channels[stage], total), place))
+        if onward and not role.duty.receives:
+            steps.append(move(onward, total))
+        if self.everywhere and count > 1:
+            sharing = Channel(axis, Multicast(self.tree.root(count)))
+            steps.append(move(total, sharing) if onward else move(sharing, total))
+        return steps
+
+    def _count(self, placement: Placement) -> int:
+        return placement.split(self.axis, self.grid[self.axis]).parts
+
+
+@lru_cache(maxsize=64)
+def _duties(tree: Tree, count: int) -> list[_Duty]:
+    duties = [_Duty((), None)] * count
+    for number, stage in enumerate(tree.stages(count)):
+        for sender, receiver in stage:
+            duties[sender] = duties[sender]._replace(sends=number)
+            duties[receiver] = _Duty((*duties[receiver].receives, number), None)
+    return duties
+
+
+@dataclass(frozen=True)
+class BroadcastRoutine(Routine):
+    """The cores that hold the layer at `index` multicast it along `axis`."""
+
+    axis: int
+    index: int
+    arguments: tuple[Layout, ...]
+
+    waits_for = "collective_wait"
+
+    def duty(self, placement: Placement, axis: int, tile: int) -> bool:
+        split = placement.split(axis, self.grid[axis])
+        return axis == self.axis and tile % split.parts == split.owner(self.index)
+
+    def relays(self, placement: Placement) -> tuple[int, int]:
+        return 0, placement.split(self.axis, self.grid[self.axis]).parts - 1
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        source, target = self.buffers(placement)
+        split = placement.split(self.axis, self.grid[self.axis])
+        owner, layer = split.owner(self.index), along(site.tile, self.axis, 1)
+        channel, copy = Channel(self.axis, Multicast(owner)), target.view(HERE, layer)
+        if not site.roles[self.axis].duty:
+            return [move(copy, channel)]
+        held = source.view(along(HERE, self.axis, self.index - split.start(owner)), layer)
+        return [move(channel, held), move(copy, held)] if split.parts > 1 else [move(copy, held)]

@@ -1,0 +1,69 @@
+"""The order in which a reduction joins the tiles of a line. Both engines follow it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from waferio.errors import unknown_name
+
+Stage = tuple[tuple[int, int], ...]  # Each sender with its receiver.
+
+ALGORITHMS = ("chain", "tree", "two-phase")
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A core takes in what it is sent, stage by stage, and then passes its total on.
+
+    `chain` runs from the first tile to the last. `tree` halves the tiles at each stage.
+    `two-phase` chains groups of about √n inwards to their middles, and then those likewise.
+    """
+
+    algorithm: str = "chain"
+
+    def __post_init__(self) -> None:
+        if self.algorithm not in ALGORITHMS:
+            raise unknown_name("reduction algorithm", str(self.algorithm), ALGORITHMS)
+
+    def stages(self, count: int) -> tuple[Stage, ...]:
+        return _stages(self.algorithm, count)
+
+    def root(self, count: int) -> int:
+        return self.stages(count)[-1][-1][1] if count > 1 else 0
+
+    def depth(self, count: int) -> int:
+        """The most messages that follow one another."""
+        depths = [0] * count
+        for sender, receiver in (pair for stage in self.stages(count) for pair in stage):
+            depths[receiver] = max(depths[receiver], depths[sender]) + 1
+        return max(depths)
+
+
+@lru_cache(maxsize=256)
+def _stages(algorithm: str, count: int) -> tuple[Stage, ...]:
+    """Within a stage too, a core's message comes after the one that it waits for."""
+    tiles: Sequence[int] = range(count)
+    stages: list[Stage] = []
+    if algorithm == "chain":
+        stages = [tuple(pairwise(tiles))]
+    elif algorithm == "tree":
+        while len(tiles) > 1:
+            stages.append(tuple(zip(tiles[::2], tiles[1::2], strict=False)))
+            tiles = [group[-1] for group in _groups(tiles, 2)]
+    else:
+        groups = _groups(tiles, round(math.sqrt(count)))
+        stages = _inwards(groups) + _inwards([[each[len(each) // 2] for each in groups]])
+    return tuple(filter(None, stages))
+
+
+def _groups(tiles: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [tiles[start : start + size] for start in range(0, len(tiles), size)]
+
+
+def _inwards(groups: Sequence[Sequence[int]]) -> list[Stage]:
+    return [
+        tuple(pair for each in groups for pair in pairwise(each[: len(each) // 2 + 1])),
+        tuple(pair for each in groups for pair in pairwise(each[len(each) // 2 :][::-1])),
+    ]
