@@ -91,6 +91,9 @@ class Array(KernelArray):
     def __int__(self) -> int:
         return int(self.item())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
     def __getitem__(self, key: object) -> NoReturn:
         raise WaferbenchError(
             "A device array can be indexed only inside an @emu.kernel, as one of its arguments. "
@@ -126,6 +129,15 @@ class Array(KernelArray):
             return _apply(operator.pow, self, exponent)
         return _apply(_power(exponent), self)
 
+    def __rpow__(self, base: Operand) -> Array:
+        return _apply(operator.pow, base, self)
+
+    def __floordiv__(self, other: Operand) -> Array:
+        return _apply(operator.floordiv, self, other)
+
+    def __mod__(self, other: Operand) -> Array:
+        return _apply(operator.mod, self, other)
+
     def __neg__(self) -> Array:
         return _apply(operator.neg, self)
 
@@ -159,6 +171,7 @@ class Array(KernelArray):
     def __invert__(self) -> Array:
         return _apply(operator.invert, self)
 
+    __rand__, __ror__ = __and__, __or__
     __hash__ = object.__hash__
 
 

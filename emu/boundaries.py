@@ -1,7 +1,7 @@
 """What an array holds beyond its edges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from numbers import Real
 
@@ -20,8 +20,11 @@ class Edge(StrEnum):
 
 @dataclass(frozen=True)
 class Boundary:
+    """It is `disputed` on the result of arrays whose boundaries differ, and cannot be read."""
+
     edge: Edge = Edge.PERIODIC
     value: float = 0.0
+    disputed: bool = False
 
     @property
     def mirrors(self) -> bool:
@@ -35,6 +38,11 @@ class Boundary:
         if self.mirrors and laps % 2:
             return extent - 1 - rest, self.edge is Edge.ODD
         return rest, False
+
+
+def common_boundary(candidates: Sequence[Boundary]) -> Boundary:
+    first = candidates[0] if candidates else Boundary()
+    return replace(first, disputed=True) if len(set(candidates)) > 1 else first
 
 
 def parse_boundaries(spec: BoundarySpec, ndim: int) -> tuple[Boundary, ...]:

@@ -17,7 +17,7 @@ from emu.machines.catalogue import is_machine_file
 from emu.options import RUN_FILE_VERSION, Options
 from emu.ranks.process import world
 from waferio.errors import WaferbenchError, unknown_name
-from waferio.toml_files import read_toml, validate
+from waferio.toml_files import as_number, read_toml, validate
 
 Kind = TypeVar("Kind", bound=Options)
 
@@ -33,17 +33,20 @@ def parse_options(kind: type[Kind], argv: list[str] | None, defaults: Path | Non
     labels: dict[str, str] = {}
     for path in (Path(each) for each in (defaults, flags.get("config")) if each is not None):
         content = _read_file(path, fields)
-        _merge(values, content)
+        _merge(values, content, kind)
         labels |= {key: f"{path}: {key}" for key in content}
-    _merge(values, flags)
+    _merge(values, flags, kind)
     labels |= {key: _flag(key) for key in flags}
     return validate(kind, values, lambda key: labels.get(key.split(".")[0], _flag(key)))
 
 
-def _merge(values: dict[str, Any], newer: dict[str, Any]) -> None:
+def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -> None:
     """Overrides of the same machine add up; everything else is replaced."""
     if newer.get("machine", values.get("machine")) != values.get("machine"):
         values.pop("set", None)
+    if newer.keys() & kind.alternatives:
+        for key in kind.alternatives:
+            values.pop(key, None)
     earlier = values.get("set")
     values.update(newer)
     if isinstance(earlier, list) and isinstance(newer.get("set"), list):
@@ -71,6 +74,10 @@ def _read_flags(
         raise unknown_name("option", unknown[0].split("=")[0], map(_flag, fields))
     flags = {key: value for key, value in asdict(parsed).items() if value not in (None, [])}
     for key, value in flags.items():
+        if value in ("", ("",)):
+            raise WaferbenchError(f"{_flag(key)} is empty. Give it a value, or leave it out.")
+        if fields[key].annotation is int:
+            flags[key] = as_number(value)
         if fields[key].annotation == _FLAG_OR_PATH:
             if len(value) > 1:
                 raise WaferbenchError(f"{_flag(key)} takes one folder or none, not {len(value)}.")
@@ -127,6 +134,8 @@ def _read_file(path: Path, fields: dict[str, FieldInfo]) -> dict[str, Any]:
             key, value = key.removeprefix("no_"), not value
         if key in content:
             raise WaferbenchError(f"{path} gives {key} twice, in two spellings. Remove one.")
+        if isinstance(value, bool) and key in fields and fields[key].annotation in (int, float):
+            raise WaferbenchError(f"{path}: {key} is true or false, but should be a number.")
         if key == "set" and isinstance(value, dict):
             value = [f"{name}={each}" for name, each in value.items()]
         if isinstance(value, str) and key in fields and _is_path(key, fields[key], value):

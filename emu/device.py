@@ -133,6 +133,7 @@ class Device:
     ) -> Array:
         """A copy of host values, which every rank must hold. For large data, use `read`."""
         held = real_array(values).copy()
+        format = format or ("bool" if held.dtype == bool else None)
         return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
 
     def read(
@@ -200,9 +201,15 @@ class Device:
     ) -> T:
         """`state = body(step, state)` for `count` steps from `start`, or until a condition holds.
 
-        The body is recorded once. The state is an array, a number, or tuples of them.
+        The body is recorded once. The state is an array, a number, or tuples of them. An int
+        stays an integer.
         """
-        arrays = map_leaves(lambda x: self.full((), x) if isinstance(x, int | float) else x, state)
+
+        def on_device(x: Any) -> Any:
+            format = {bool: "bool", int: "int32"}.get(type(x))
+            return self.full((), x, format=format) if isinstance(x, int | float) else x
+
+        arrays = map_leaves(on_device, state)
         result: T = self._recorder.repeat(count, body, arrays, until, start)
         return result
 
@@ -301,7 +308,8 @@ class Device:
         `result` goes into the JSON. `remarks`, by label, say the same in the printed form.
         """
         self._finished = True
-        summary = self._summary(result or {}, remarks or {})
+        findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
+        summary = self._summary(findings, remarks or {})
         if self._record is not None:
             self._record.close(summary)
         if self.options.as_json:
@@ -312,7 +320,7 @@ class Device:
             if result or remarks or not self._reported:
                 print(summary, flush=True)
             if self._record is not None:
-                print(f"Files are in {self.folder}", flush=True)
+                print(f"Files are in {_shortest(self.folder)}", flush=True)
         return summary
 
     def _summary(self, result: Mapping[str, Any], remarks: Mapping[str, str]) -> Summary:
@@ -334,3 +342,7 @@ class Device:
             result=result,
             remarks=remarks,
         )
+
+
+def _shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

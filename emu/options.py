@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -18,6 +18,8 @@ class Options(BaseModel):
     """Run on an emulated machine. Each option is also a key of a --config file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+    # Options of which one may be given: a flag for one replaces the others in a file.
+    alternatives: ClassVar[frozenset[str]] = frozenset()
 
     machine: str = Field("wse2", description="A name from `python -m emu machines`, or FILE.toml.")
     set: tuple[str, ...] = Field(

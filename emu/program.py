@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from emu.boundaries import Boundary
 from emu.trees import Tree
 from precision.formats import Format
-from precision.kernel.graph import Graph, Operation, Triple
+from precision.kernel.graph import Graph, Operation, SourceLine, Triple
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
 Sink = Callable[..., Any]
@@ -67,6 +67,7 @@ class Apply:
     reads: tuple[Variable, ...]
     numbers: tuple[float, ...]
     writes: tuple[Variable, ...]
+    caller: SourceLine | None = None
 
 
 @dataclass(eq=False)

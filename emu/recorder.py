@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.application import application, new_variable
 from emu.array import Array
-from emu.boundaries import Boundary, BoundarySpec, Edge, parse_boundaries
+from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.emulation import Measurement
 from emu.nesting import leaves, shaped_like
-from emu.plan.steps import UNIT, along, swap
+from emu.plan.steps import along, swap
 from emu.program import (
-    Apply,
     Load,
     Reduce,
     Repeat,
@@ -35,7 +35,7 @@ from emu.runner import Runner
 from emu.trees import Tree
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
 from precision.kernel.builder import is_tracing
-from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple, triple
+from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import Call
 from waferio.errors import WaferbenchError
 
@@ -53,12 +53,6 @@ def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
             "with at most 2^48 points in all."
         )
     return tuple(map(int, extents))
-
-
-def new_variable(
-    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]
-) -> Variable:
-    return Variable(_grid(shape), tuple(range(3 - len(shape), 3)), format, boundaries)
 
 
 class Recorder:
@@ -80,6 +74,8 @@ class Recorder:
             raise WaferbenchError(
                 "An array made inside device.repeat is used outside it. Return it in the state."
             )
+        if array._variable in self.runner.dropped:
+            raise WaferbenchError("This array is of work that did not fit. Make it again.")
         return array._variable
 
     def operand(self, array: object) -> Variable:
@@ -143,27 +139,7 @@ class Recorder:
         boundaries: tuple[Boundary, ...] | None = None,
     ) -> Any:
         inputs = tuple(map(self.operand, call.arrays))
-        shape = _broadcast(call, inputs, shape)
-        grid = _grid(shape)
-        # An output inherits from the array in its own position, or else from the first full one.
-        full = [each.boundaries for each in inputs if each.shape == shape]
-        default = boundaries or (full[0] if full else _common_boundaries(inputs, grid))
-        arrays = tuple(
-            ArrayType(
-                v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3))
-            )
-            for v in inputs
-        )
-        periodic = tuple(each.edge is Edge.PERIODIC for each in default)
-        traced = call.trace(Signature(arrays, len(shape), self.arithmetic, periodic))
-        _check_arguments(call, traced.graph, inputs)
-        outputs = []
-        for number, node in enumerate(traced.graph.outputs):
-            inherits = not boundaries and number < len(inputs) and inputs[number].shape == shape
-            outputs.append(
-                new_variable(shape, node.format, inputs[number].boundaries if inherits else default)
-            )
-        statement = Apply(traced.graph, inputs, tuple(call.numbers), tuple(outputs))
+        statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
         return traced.package(self._record(statement))
 
     def reduce(
@@ -272,10 +248,6 @@ class Recorder:
             )
 
 
-def _grid(shape: tuple[int, ...]) -> Triple:
-    return triple((*UNIT, *shape)[-3:])
-
-
 def _grid_axis(variable: Variable, axis: int) -> int:
     ndim = len(variable.axes)
     if not (isinstance(axis, Integral) and -ndim <= axis < ndim):
@@ -288,38 +260,6 @@ def _without(variable: Variable, axis: int, keepdims: bool) -> Variable:
     return replace(variable, grid=along(variable.grid, axis, 1), axes=axes)
 
 
-def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> tuple[int, ...]:
-    for variable in inputs:
-        if variable.grid != _grid(variable.shape):
-            raise WaferbenchError(
-                f"Kernel {call.kernel.name} got a reduced array of shape {variable.shape}, which "
-                "lies along the axes that it came from. Reduce with keepdims=True."
-            )
-    try:
-        return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
-    except ValueError:
-        shapes = ", ".join(str(each) for each in [shape] * bool(shape) + [v.shape for v in inputs])
-        raise WaferbenchError(
-            f"Kernel {call.kernel.name} got shapes that do not broadcast together: {shapes}."
-        ) from None
-
-
-def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Boundary, ...]:
-    return tuple(
-        next((v.boundaries[a] for v in inputs if a in v.axes and v.grid[a] == grid[a]), Boundary())
-        for a in range(3)
-    )
-
-
-def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable]) -> None:
-    for node in graph.parameters:
-        if node.format == INT32 and abs(call.numbers[node.slot]) > INT32.largest:
-            raise WaferbenchError(
-                f"Kernel {graph.name} got {call.numbers[node.slot]}, which is beyond int32. Pass "
-                "it as a float."
-            )
-
-
 def _check_loop(
     carried: Sequence[Variable], returned: Sequence[Variable], stop: Variable | None
 ) -> None:
@@ -329,6 +269,13 @@ def _check_loop(
             f"The body of device.repeat takes {before} but returns {after}. It must return the "
             "same shapes and formats; emu.cast or astype changes a format."
         )
+    for old, new in zip(carried, returned, strict=True):
+        pairs = [(old.boundaries[axis], new.boundaries[axis]) for axis in old.axes]
+        if any(a != b and not (a.disputed or b.disputed) for a, b in pairs):
+            raise WaferbenchError(
+                "The body of device.repeat returns an array with another boundary than it took. "
+                "Give the initial state that boundary, or use with_boundary."
+            )
     if stop is not None and (stop.size != 1 or stop.format != BOOL):
         raise WaferbenchError(
             f"until= gave {stop.format.name} of shape {stop.shape}. It must give one condition, "

@@ -10,15 +10,15 @@ from typing import Any
 
 import tomli_w
 
-from emu.machines.catalogue import is_machine_file
-from emu.options import RUN_FILE_VERSION, TRANSIENT
+from emu.machines.catalogue import is_machine_file, load_machine
+from emu.options import RUN_FILE_VERSION, TRANSIENT, Options
 from emu.report.summary import Summary
 from emu.runner import Runner
 from waferio import run_folder
 from waferio.counters import write_counters
 from waferio.errors import WaferbenchError
 from waferio.files import replacing
-from waferio.toml_files import write_toml
+from waferio.toml_files import read_toml, write_toml
 
 _DEFAULT_PARENT = Path("runs")
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
@@ -58,10 +58,13 @@ class RunRecord:
 
     def _check(self) -> None:
         options = self._runner.options
-        if options.out is None or self._resuming:
+        if options.out is None:
+            return
+        if self._resuming:
+            self._check_same_machine(options.out / run_folder.RUN_FILE)
             return
         if not options.force:
-            run_folder.check_vacant(options.out)
+            run_folder.check_vacant(options.out, with_machine=self._copies_machine(options.out))
         for name, value in options:
             is_input = isinstance(value, Path) and name not in ("config", "out")
             if is_input and run_folder.is_run_file(value, options.out):
@@ -69,17 +72,36 @@ class RunRecord:
                     f"--force would delete {value}, which --{name} reads. Choose another --out."
                 )
 
+    def _check_same_machine(self, run_file: Path) -> None:
+        if not run_file.exists():
+            return
+        content = read_toml(run_file, RUN_FILE_VERSION)
+        name = content["machine"]
+        overrides = Options.model_validate({"set": content.get("set", ())}).overrides
+        earlier = load_machine(
+            str(run_file.parent / name) if is_machine_file(name) else name, overrides
+        )
+        if earlier.parameters != self._runner.machine.parameters:
+            raise WaferbenchError(
+                f"The run in {run_file.parent} was on another machine, and cannot change it. Leave "
+                "out --machine and --set, or start a new run."
+            )
+
+    def _copies_machine(self, folder: Path) -> bool:
+        name, copy = self._runner.options.machine, folder / run_folder.MACHINE_FILE
+        return is_machine_file(name) and Path(name).resolve() != copy.resolve()
+
     def _open(self) -> Path:
         options = self._runner.options
         folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self._app)
         self._lock = run_folder.claim(folder)
         self._check()  # Another run may have come in the meantime.
         run_folder.clear(folder, keep_progress=self._resuming)
-        copy = folder / run_folder.MACHINE_FILE
-        if is_machine_file(options.machine) and Path(options.machine).resolve() != copy.resolve():
-            write_toml(copy, self._runner.machine.model_dump(mode="json"))
+        if self._copies_machine(folder):
+            description = self._runner.machine.model_dump(mode="json")
+            write_toml(folder / run_folder.MACHINE_FILE, description)
         write_toml(folder / run_folder.RUN_FILE, self._run_file())
-        return folder
+        return folder.absolute()  # The script may change its directory.
 
     def _run_file(self) -> dict[str, Any]:
         options, placement = self._runner.options, self._runner.placement

@@ -17,7 +17,7 @@ from emu.program import Load, Repeat, Statement, Store, Variable, walk
 from emu.ranks.process import world
 from emu.split import Split
 from precision.environment import keeping_subnormals
-from waferio.errors import WaferbenchError
+from waferio.errors import DoesNotFitError, WaferbenchError
 
 
 class Runner:
@@ -33,6 +33,8 @@ class Runner:
         self.placement: Placement | None = None
         self.when_placed: Callable[[], object] = lambda: None
         self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
+        self.dropped: set[Variable] = set()
+        self._was_refused = False
         self._check_finite = not allow_non_finite
         self._pending: list[Statement] = []
         self._executor: Executor | None = None
@@ -48,7 +50,7 @@ class Runner:
 
     @property
     def has_failed(self) -> bool:
-        return self._failure is not None
+        return self._failure is not None or self._was_refused
 
     def add(self, statement: Statement) -> None:
         self.history.append(statement)
@@ -76,6 +78,10 @@ class Runner:
             raise WaferbenchError(f"This device stopped earlier ({self._failure}). Make a new one.")
         try:
             self._fit()
+        except WaferbenchError:
+            self._drop_pending()
+            raise
+        try:
             if self._pending and not self.options.estimate:
                 self._execute(wanted)
         except BaseException as error:
@@ -87,6 +93,13 @@ class Runner:
             elif isinstance(statement, Store):
                 statement.sink = None
         self._pending = []
+
+    def _drop_pending(self) -> None:
+        """After a refusal, so that a notebook can go on with what it has."""
+        pending = set(self._pending)
+        self.history = [each for each in self.history if each not in pending]
+        self.dropped.update(variable for each in self._pending for variable in each.writes)
+        self._pending, self._was_refused = [], True
 
     def trim(self, wanted: set[Variable]) -> None:
         """Free what is not wanted, as the timer is about to need memory of its own."""
@@ -134,7 +147,12 @@ class Runner:
     def _placed(self) -> Placement:
         emulation, options = self._emulation(), self.options
         if self.placement is not None:
-            emulation.fitter.check(self.placement, cores_are_fixed=True)
+            try:
+                emulation.fitter.check(self.placement, cores_are_fixed=True)
+            except DoesNotFitError as error:
+                raise DoesNotFitError(
+                    f"{error} This device's cores were fixed when it first ran, so make a new one."
+                ) from None
             return self.placement
         wrap = None if options.wrap == "auto" else options.wrap
         overlap = None if options.overlap == "auto" else options.overlap == "on"

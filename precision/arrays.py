@@ -40,6 +40,8 @@ def round(
 
 def real_array(values: ArrayLike) -> NDArray[Any]:
     """`values` as a NumPy array of real numbers or booleans."""
+    if np.ma.is_masked(values):
+        raise WaferbenchError("Some of these values are masked. Say what they are, with filled().")
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -23,6 +23,8 @@ class Basin:
     lowest: float
     highest: float
     speed: float
+    first_y: float = 0.0
+    first_x: float = 0.0
 
     @property
     def shape(self) -> tuple[int, int]:

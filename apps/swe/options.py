@@ -24,6 +24,8 @@ class Options(emu.Options):
     Unless a machine, grid or placement is given, 256 x 256 points run on 128 x 128 WSE-2 cores.
     """
 
+    alternatives = frozenset({"case", "init"})
+
     nx: int = Field(256, ge=1, le=MAX_EXTENT, description="Points along x.")
     ny: int = Field(256, ge=1, le=MAX_EXTENT, description="Points along y.")
     dx: float | None = Field(
@@ -107,6 +109,8 @@ def _resumed(given: Options, argv: list[str] | None) -> Options:
     options.require_same_physics(earlier.physics())
     if (options.init and options.init.resolve()) != (earlier.init and earlier.init.resolve()):
         raise emu.WaferbenchError(f"The run in {folder} had another start. Leave out --init.")
+    if options.reference and not earlier.reference:
+        raise emu.WaferbenchError(f"The run in {folder} has no reference. Leave out --reference.")
     return options
 
 

@@ -31,9 +31,8 @@ class Output:
             "source": f"waferbench: {options.form} form, {self._device.format}, {options.rounding}",
             "history": "Written by python -m apps.swe; run.toml repeats the run.",
         }
-        contents = Contents(
-            basin.shape, (basin.dy, basin.dx), attributes, _FIELDS, diagnostics.SERIES
-        )
+        spacing, origin = (basin.dy, basin.dx), (basin.first_y, basin.first_x)
+        contents = Contents(basin.shape, spacing, origin, attributes, _FIELDS, diagnostics.SERIES)
         return FieldsFile(self._device.folder / FIELDS_FILE, contents)
 
     def record(self, model: Model) -> None:

@@ -128,4 +128,4 @@ def _why_no_reference(options: Options, saved: checkpoints.Saved | None) -> str 
 def _remedy(options: Options) -> str:
     if options.form == "classic" and options.format not in ("f32", "f64"):
         return f"The classic form may not suit {options.format}. Use --form scaled."
-    return "The flow may be unstable. Use a smaller --dt, or a wider format."
+    return "Use a wider format or, if the flow has become unstable, a smaller --dt."

@@ -129,10 +129,12 @@ def _from_file(path: Path, options: Options) -> Start:
             "be positive; add the mean to an anomaly."
         )
     speed = max(map(abs, (*_extremes(u), *_extremes(v))))
+    for name, axis in (("dx", p.x), ("dy", p.y)):
+        if axis.doubt and not (options.dx or options.dy):
+            raise emu.WaferbenchError(f"{axis.doubt}. Give the spacing in metres with --{name}.")
     dx = options.dx or p.x.spacing or options.dy or p.y.spacing or SPACING
-    basin = Basin(
-        p.x.extent, p.y.extent, dx, options.dy or p.y.spacing or dx, lowest, highest, speed
-    )
+    dy, origin = options.dy or p.y.spacing or dx, (p.y.origin, p.x.origin)
+    basin = Basin(p.x.extent, p.y.extent, dx, dy, lowest, highest, speed, *origin)
     return Start(basin, Level(u.read, v.read, p.read))
 
 

@@ -2,10 +2,11 @@
 
 import linecache
 
+from emu.callers import is_ours
 from emu.program import Apply, Reduce
 from precision.formats import FloatFormat
 from precision.kernel.compiled import Fault
-from precision.kernel.graph import Op
+from precision.kernel.graph import Node, Op
 from waferio.errors import NonFiniteError
 
 _CAUSES = {
@@ -23,13 +24,18 @@ _CAUSES = {
 
 
 def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
-    node, point = fault.node, [fault.point[axis] for axis in statement.writes[0].axes]
+    point = [fault.point[axis] for axis in statement.writes[0].axes]
+    return node_fault(statement, fault.node, f"{_during(step)} at point {point}")
+
+
+def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:
     assert isinstance(node.format, FloatFormat)
-    text = linecache.getline(*node.source).strip()
+    source = statement.caller if statement.caller and is_ours(node.source.file) else node.source
+    text = linecache.getline(*source).strip()
     return NonFiniteError(
-        f"Non-finite values{_during(step)} at point {point}: {_CAUSES[node.op]} "
-        f"{node.format.name} (largest {node.format.largest:.6g}) in {node.scope[-1]}, "
-        f"{node.source}" + (f"\n    {text}" if text else "")
+        f"Non-finite values{place}: {_CAUSES[node.op]} {node.format.name} (largest "
+        f"{node.format.largest:.6g}) in {node.scope[-1]}, {source}"
+        + (f"\n    {text}" if text else "")
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from emu.machines.schema import FAMILIES, VERSION, Machine
 from waferio.errors import WaferbenchError, unknown_name
-from waferio.toml_files import read_toml, validate
+from waferio.toml_files import as_number, read_toml, validate
 
 _FOLDER = Path(__file__).parent
 _OVERRIDE_SOURCE = "set for this run"
@@ -32,10 +32,17 @@ def machine_path(name: str) -> Path:
 def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machine:
     path = machine_path(name)
     content = read_toml(path, VERSION)
-    family = str(content.get("family"))
+    if "family" not in content:
+        raise WaferbenchError(
+            f"{path} names no family, so it is not a machine file. Start from the one that "
+            "`python -m emu machines wse2` names."
+        )
+    family = str(content["family"])
     if family not in FAMILIES:
         raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
     machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
+    if is_machine_file(name):
+        _check_units(path, machine)
     if not overrides:
         return machine
 
@@ -47,14 +54,16 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         parameter = content["parameters"][key]
         if isinstance(parameter["value"], list) and isinstance(value, str):
             value = value.strip("[] ").split(",")
-        parameter.update(value=_as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
+        parameter.update(value=as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
     content["validation"] += f" Changed for this run: {', '.join(overrides)}."
     return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
 
 
-def _as_number(value: Any) -> Any:
-    """So that a whole number may be typed as 1e5."""
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
+def _check_units(path: Path, machine: Machine) -> None:
+    """A family's units are those of its built-in machines. Nothing is converted."""
+    built_in = next(m for m in map(load_machine, machine_names()) if m.family == machine.family)
+    for (key, given), (_, usual) in zip(machine.parameters, built_in.parameters, strict=True):
+        if given.unit.strip().lower() != usual.unit.lower():
+            raise WaferbenchError(
+                f'{path}: {key} is in {given.unit!r}. Convert it, and write unit = "{usual.unit}".'
+            )

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from functools import cache
 from types import TracebackType
+from typing import Any, NoReturn
 
 from emu.ranks.launch import start_mpi
 from emu.ranks.world import LEAVING, Answer, RankError, World
@@ -37,10 +38,17 @@ def report_failures_briefly() -> None:
 
 def at_successful_exit(finish: Callable[[], object]) -> None:
     """Call `finish` when the script ends, unless it failed."""
+    failures: list[object] = []
+    plain_exit = sys.exit
+
+    def noting_exit(status: Any = None) -> NoReturn:
+        """An exit handler has no other way to learn the status."""
+        failures.extend([status] if status else [])
+        plain_exit(status)
 
     def guarded() -> None:
         try:
-            if not world().disbanded:
+            if not (world().disbanded or failures):
                 finish()
         except SystemExit as stop:
             _exit_now(stop.code if isinstance(stop.code, int) else 1)
@@ -48,6 +56,7 @@ def at_successful_exit(finish: Callable[[], object]) -> None:
             _exit_now(_fail(error))
 
     world()  # Its own handler must be registered first, so that it runs last.
+    sys.exit = noting_exit
     atexit.register(guarded)
 
 
@@ -84,6 +93,9 @@ def _fail(error: BaseException) -> int:
 
 
 def _explain(error: BaseException, ranks: World) -> None:
+    if isinstance(error, BrokenPipeError):  # As after `| head`: nobody is listening.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return
     if isinstance(error, WaferbenchError):
         message = f"error: {error}\n"
     else:

@@ -29,10 +29,12 @@ def progress_bar(label: str, total: int, start: int) -> Iterator[Callable[[int],
 class _Lines:
     def __init__(self, label: str, total: int, start: int) -> None:
         self._label, self._total, self._start = label, total, start
-        self._began = time.monotonic()
+        self._began: float | None = None  # At the first step, so that compiling does not count.
         self._due = _FIRST_LINE_SECONDS
 
     def show(self, done: int) -> None:
+        if self._began is None:
+            self._began, self._start = time.monotonic(), done
         elapsed = time.monotonic() - self._began
         if elapsed < self._due or not self._start < done <= self._total:
             return

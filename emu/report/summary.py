@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,7 @@ class Summary(MachineFigures):
     remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.
 
     def to_json(self) -> str:
-        content = asdict(self)
+        content = vars(self).copy()
         machine_keys = [each.name for each in fields(MachineFigures)]
         ordered = {key: content.pop(key) for key in list(content) if key not in machine_keys}
         return json.dumps(_plain(ordered | content), indent=2)
@@ -94,6 +94,8 @@ class Summary(MachineFigures):
 
 def _plain(value: Any) -> Any:
     """As strict JSON can hold it: no NumPy types, and null for an infinity or a NaN."""
+    if is_dataclass(value):
+        value = vars(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

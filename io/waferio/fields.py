@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from waferio.classic import require_whole
 from waferio.errors import WaferbenchError
 from waferio.files import check_version, explaining, replacing, reserve
 
@@ -37,6 +38,7 @@ class Contents:
 
     shape: tuple[int, int]
     spacing: tuple[float, float]  # Metres, along y and x.
+    origin: tuple[float, float]
     attributes: Attributes
     fields: Mapping[str, Attributes]
     series: Mapping[str, Attributes]
@@ -102,6 +104,7 @@ def recorded_steps(path: Path) -> list[int]:
             return []
         with netCDF4.Dataset(path.absolute()) as file:
             check_version(path, getattr(file, _VERSION_KEY, None), VERSION)
+            require_whole(path, file)
             return [int(step) for step in file["step"][:]]
 
 
@@ -131,6 +134,6 @@ def _header(contents: Contents) -> bytes:
         file.createVariable(name, "f8", ("time",)).setncatts(attributes)
     for name, attributes in contents.fields.items():
         file.createVariable(name, "f8", ("time", "y", "x")).setncatts(attributes)
-    for axis, extent, spacing in zip("yx", contents.shape, contents.spacing, strict=True):
-        file[axis][:] = np.arange(extent) * spacing
+    for n, axis in enumerate("yx"):
+        file[axis][:] = contents.origin[n] + np.arange(contents.shape[n]) * contents.spacing[n]
     return bytes(file.close())

@@ -61,6 +61,8 @@ def reserve(path: Path, size: int) -> None:
 
 
 def check_version(path: Path, found: object, supported: int) -> None:
+    if isinstance(found, str):
+        raise WaferbenchError(f"{path} has its version in quotes. Write it as a number.")
     if found not in range(1, supported + 1):
         raise WaferbenchError(
             f"{path} has format version {found!r}, and this waferbench reads up to {supported}. "

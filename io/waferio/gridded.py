@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,26 +12,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from waferio.classic import require_whole
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
 
 _SLAB_POINTS = 1 << 18
 _AXIS_NAMES = {
-    "x": ("x", "nx", "lon", "longitude", "xc", "xt", "xu", "xh", "xq", "west_east"),
-    "y": ("y", "ny", "lat", "latitude", "yc", "yt", "yv", "yh", "yq", "south_north"),
-    "t": ("t", "time", "times", "step", "record"),
+    "x": r"n?x[a-z]?|lon|longitude|easting|west_east.*|x_.*|.*_x|projection_x_coordinate",
+    "y": r"n?y[a-z]?|lat|latitude|northing|south_north.*|y_.*|.*_y|projection_y_coordinate",
+    "t": r"t|.*times?|time.*|step|record",
 }
-_METRES = dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0) | dict.fromkeys(
-    ("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0
-)
+_METRES = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
 _EVEN_WITHIN = 1e-3  # Coordinates are often stored in f32.
 
 
 @dataclass(frozen=True)
 class Axis:
+    """`spacing` and `origin` are in metres. `doubt` says why coordinates do not give them."""
+
     extent: int
-    spacing: float | None  # In metres, where the coordinates are lengths.
-    descending: bool
+    descending: bool = False
+    spacing: float | None = None
+    origin: float = 0.0
+    doubt: str | None = None
 
     def stored(self, part: slice) -> slice:
         return slice(self.extent - part.stop, self.extent - part.start) if self.descending else part
@@ -82,7 +85,7 @@ class Field:
 def find_fields(path: Path, names: Sequence[str]) -> list[Field]:
     """The variables of these names, in any letter case. They must have one shape."""
     with _opened(path) as file:
-        _check_whole(path, file)
+        require_whole(path, file)
         fields = [_describe(path, file, _variable(path, file, name)) for name in names]
     if len({field.shape for field in fields}) > 1:
         shapes = ", ".join(f"{field.name} is {field.shape}" for field in fields)
@@ -99,23 +102,13 @@ def _opened(path: Path) -> Iterator[Any]:
         yield file
 
 
-def _check_whole(path: Path, file: Any) -> None:
-    """The library reads the lost end of a classic file as zeros."""
-    if file.data_model.startswith("NETCDF3"):
-        needed = sum(
-            math.prod(each.shape) * each.dtype.itemsize for each in file.variables.values()
-        )
-        if path.stat().st_size < needed:
-            raise WaferbenchError(
-                f"{path} is cut short: its data take {needed:,} bytes. Copy it again."
-            )
-
-
 def _variable(path: Path, file: Any, name: str) -> Any:
     matches = [each for each in file.variables if each.lower() == name]
     if name in matches or len(matches) == 1:
         return file[name if name in matches else matches[0]]
     present = ", ".join(file.variables) or "none"
+    if file.groups:
+        present += f" outside its groups ({', '.join(file.groups)}), which are not read"
     raise WaferbenchError(f"{path} has no variable {name!r}; it has {present}. Add or rename one.")
 
 
@@ -140,23 +133,43 @@ def _describe(path: Path, file: Any, variable: Any) -> Field:
     return Field(path, variable.name, str(getattr(variable, "units", "")), y, x, kept)
 
 
+def _coordinate(file: Any, dimension: str) -> Any | None:
+    """The variable of the dimension's name, or else one along it that is named for an axis."""
+    along = [
+        each
+        for each in file.variables.values()
+        if each.dimensions == (dimension,) and np.dtype(each.dtype).kind in "fiu"
+    ]
+    named = [each for each in along if each.name == dimension]
+    return next(iter(named + [each for each in along if _role_of(each.name)]), None)
+
+
 def _role(file: Any, dimension: str) -> str:
-    axis = str(getattr(file.variables.get(dimension), "axis", "")).lower()
-    for role, names in _AXIS_NAMES.items():
-        if axis == role or dimension.lower() in names:
-            return role
-    return "t" if file.dimensions[dimension].isunlimited() else ""
+    coordinate = _coordinate(file, dimension)
+    clues = [str(getattr(coordinate, key, "")) for key in ("axis", "standard_name", "name")]
+    unnamed = "t" if file.dimensions[dimension].isunlimited() else ""
+    return next(filter(None, map(_role_of, [*clues, dimension])), unnamed)
+
+
+def _role_of(name: str) -> str:
+    return next(
+        (role for role, each in _AXIS_NAMES.items() if re.fullmatch(each, name.lower())), ""
+    )
 
 
 def _axis(path: Path, file: Any, dimension: str) -> Axis:
-    extent, coordinate = len(file.dimensions[dimension]), file.variables.get(dimension)
-    if coordinate is None or coordinate.shape != (extent,) or extent < 2:
-        return Axis(extent, None, False)
-    if np.dtype(coordinate.dtype).kind not in "fiu":
-        return Axis(extent, None, False)
+    extent, coordinate = len(file.dimensions[dimension]), _coordinate(file, dimension)
+    if coordinate is None or extent < 2:
+        return Axis(extent)
     values = np.ma.filled(coordinate[:].astype(np.float64), np.nan)
     step = float(values[-1] - values[0]) / (extent - 1)
-    metres = _METRES.get(str(getattr(coordinate, "units", "")).strip().lower())
-    if metres and not (abs(np.diff(values) - step) < _EVEN_WITHIN * abs(step)).all():
-        raise WaferbenchError(f"{path}: {dimension} is not evenly spaced. Regrid the fields.")
-    return Axis(extent, abs(step) * metres if metres else None, step < 0)
+    if not (abs(np.diff(values) - step) < _EVEN_WITHIN * abs(step)).all():
+        raise WaferbenchError(f"{path}: {coordinate.name} is not evenly spaced. Regrid the fields.")
+    units = str(getattr(coordinate, "units", "")).strip()
+    symbol = re.sub(r"(?:(k)ilo|(c)enti|(m)illi)?met(?:re|er)s?", r"\1\2\3m", units.lower())
+    if metres := _METRES.get(symbol):
+        return Axis(extent, step < 0, abs(step) * metres, float(values.min()) * metres)
+    if not units and abs(step) == 1:  # They only count the points.
+        return Axis(extent, step < 0)
+    problem = f"is in {units!r}, which is not a length" if units else "has no units"
+    return Axis(extent, step < 0, doubt=f"{path}: {coordinate.name} {problem}")

@@ -23,12 +23,13 @@ _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RUN_FILE)
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
 
 
-def check_vacant(folder: Path) -> None:
+def check_vacant(folder: Path, with_machine: bool) -> None:
+    names = (*_RUN_FILES, MACHINE_FILE) if with_machine else _RUN_FILES
     with explaining("write", folder):
-        present = [name for name in _RUN_FILES if (folder / name).exists()]
+        present = [name for name in names if (folder / name).exists()]
     if present:
         raise WaferbenchError(
-            f"{folder} already holds a run ({present[0]}). Choose another --out, or overwrite it "
+            f"{folder} already holds {present[0]}. Choose another --out, or overwrite it "
             "with --force."
         )
 

@@ -37,6 +37,14 @@ def write_toml(path: Path, content: Mapping[str, Any]) -> None:
         draft.write_text(tomli_w.dumps(content), encoding="utf-8")
 
 
+def as_number(value: Any) -> Any:
+    """So that a whole number may be typed as 1e5."""
+    try:
+        return float(value) if isinstance(value, str) and "e" in value.lower() else value
+    except ValueError:
+        return value
+
+
 def validate(model: type[Model], content: Mapping[str, Any], label: Callable[[str], str]) -> Model:
     """`label` says where the user wrote a key, such as in which file or as which flag."""
     try:

@@ -52,6 +52,49 @@ def test_collectives_against_numpy(case):
     assert case.record(device).shape == case.by_numpy().shape
 
 
+def test_min_and_max_of_conditions_are_all_and_any():
+    device = emu.Device()
+    mask = device.array([False, True, False])
+    assert (device.max(mask).item(), device.min(mask).item()) == (True, False)
+    assert (device.argmin(mask).item(), device.sum(mask).item()) == (0, 1)
+
+
+def test_a_reduced_array_takes_part_in_arithmetic():
+    values, device = np.arange(24.0).reshape(2, 3, 4), emu.Device(cores=(2, 2))
+    assert_same_bits((device.sum(device.array(values), 2) / 4).gather(), values.mean(2))
+
+
+def test_an_int_in_a_loops_state_counts_exactly():
+    assert emu.Device(format="bf16").repeat(1000, lambda step, n: n + 1, 0).item() == 1000
+
+
+def test_a_boundary_is_never_guessed():
+    device, shift = emu.Device("host"), emu.kernel(lambda x: x[1])
+    walled, periodic = device.array([1.0, 2.0], boundary=0), device.full(2, 1.0)
+    for product in (walled * periodic, periodic * walled):
+        with pytest.raises(emu.WaferbenchError, match="different boundaries"):
+            shift(product)
+        assert shift(product.with_boundary(7)).gather().tolist() == [2, 7]
+    kept = device.repeat(2, lambda step, x: periodic * shift(x), walled)
+    assert kept.gather().tolist() == [0, 0]
+    with pytest.raises(emu.WaferbenchError, match="another boundary"):
+        device.repeat(2, lambda step, x: x.with_boundary(0), periodic)
+
+
+def test_a_device_goes_on_after_a_refusal():
+    device = emu.Device(cores=(16, 16))
+    fits = device.full((16, 16), 2.0)
+    device.run()
+    with pytest.raises(emu.DoesNotFitError, match="fixed when it first ran"):
+        device.zeros((8, 8)).gather()
+    assert f"{device.sum(fits):.1f}" == "512.0"
+
+
+def test_a_fault_in_an_operator_names_the_users_line():
+    with pytest.raises(emu.NonFiniteError, match=r"test_device\.py:\d+"):
+        (emu.Device("host").full(4, 1.0) / 0).gather()
+
+
 def test_a_loop_counts_its_steps_and_stops_when_told():
     device = emu.Device("host")
     total = device.repeat(99, lambda step, x: x + step, 0.0, until=lambda x: x > 20, start=3)
@@ -91,6 +134,11 @@ def test_random_numbers_are_uniform_and_follow_the_seed_alone():
         (lambda d: d.zeros((0, 3)), "Shape"),
         (lambda d: d.zeros(3) + d.zeros(4), "do not broadcast"),
         (lambda d: d.zeros(3) + emu.Device("host").zeros(3), "two devices"),
+        (lambda d: d.array(np.ma.array([1.0, 2.0], mask=[0, 1])), "masked"),
+        (lambda d: d.sum(d.zeros((2, 2)), everywhere=False) + 1, "only the host"),
+        (lambda d: d.sum(d.zeros(3), algorithm="ring"), "Unknown reduction algorithm"),
+        (lambda d: d.all_to_all(d.zeros((2, 2)), 1), "three axes"),
+        (lambda d: d.take(d.zeros(3), 3), "not one of 3"),
         (lambda d: d.zeros(3).item(), "not one number"),
         (lambda d: d.zeros(3, boundary="perodic"), "Did you mean 'periodic'"),
         (lambda d: heat(np.zeros((2, 2)), 0.1), "device.array"),

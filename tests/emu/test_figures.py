@@ -94,7 +94,7 @@ def test_dead_arrays_give_their_memory_back():
         ({"cores": (8, 8), "set": {"microthreads": 2}}, "2 microthreads"),
         ({"cores": (8, 8), "set": {"input_queue_words": "4"}}, "1 input queues"),
         ({"set": {"hop_cycle": 2}}, "Did you mean 'hop_cycles'"),
-        ({"set": {"hop_cycles": 0}}, "--set hop_cycles is 0"),
+        ({"set": {"hop_cycles": 0}}, "--set hop_cycles is '0'"),
     ],
 )
 def test_what_the_machine_lacks_is_refused(options, message):

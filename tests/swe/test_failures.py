@@ -72,6 +72,23 @@ def test_a_full_disk_is_one_message_and_the_run_can_go_on():
     assert_same_bits(records("run"), records("whole"))
 
 
+def test_an_interrupt_is_one_message():
+    arguments = command(*APP, *SMALL, "--steps", "2000000000", "--no-reference")
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "step" in process.stderr.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=TIMEOUT_SECONDS)[1].endswith("Interrupted.\n")
+        finally:
+            process.kill()
+    assert process.returncode == 130
+
+
+def test_a_script_that_gives_up_leaves_no_summary():
+    launch("-c", "import sys, emu; emu.Device.from_args([]).zeros(3); sys.exit(4)", status=4)
+    assert not Path("runs").exists()
+
+
 def test_a_folder_that_cannot_be_made_is_one_message():
     Path("file").touch()
     done = launch(*APP, *SMALL, "--out", "file/run", ranks=3, status=2)

@@ -104,6 +104,7 @@ def test_an_estimate_gives_the_runs_figures():
         ("--resume run --dt 45", "has dt = 90.0"),
         ("--resume run --steps 2", "give at least 4"),
         ("--resume elsewhere", "holds no run to resume"),
+        ("--resume run --set flush_subnormals=true", "another machine"),
         ("--resume run --force", "would replace"),
     ],
 )

@@ -8,6 +8,7 @@ import xarray
 
 import emu
 from apps.swe.options import parse
+from emu.machines.catalogue import machine_path
 from support import assert_same_bits
 from support.swe import final_state, random_state, swe
 
@@ -36,6 +37,9 @@ def in_kilometres(data):
         lambda data: xarray.concat([2 * data, data], "time"),
         lambda data: data.expand_dims("level"),
         in_kilometres,
+        lambda data: data.rename(x="easting", y="northing").transpose("easting", "northing"),
+        lambda data: data.swap_dims(x="i", y="j").transpose("i", "j"),
+        lambda data: xarray.concat([2 * data, data], "valid_time"),
     ],
 )
 def test_layouts_of_one_state_give_one_result(change):
@@ -60,6 +64,7 @@ def test_packed_values_are_unpacked():
         (lambda data: data.where(data.x != 4e5), "missing or not finite at y index 0, x index 2"),
         (lambda data: data.assign(p=data.p - 50000), "must be positive"),
         (lambda data: data.assign(p=data.p.assign_attrs(units="hPa")), "is in 'hPa'"),
+        (lambda data: data.assign_coords(x=data.x.values), "x has no units. Give the spacing"),
         (lambda data: data.expand_dims(level=2), "any other must be of length 1"),
     ],
 )
@@ -70,11 +75,35 @@ def test_a_state_that_cannot_be_used_is_explained(change, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF3_64BIT"])
+def test_a_file_that_lacks_its_last_byte_is_refused(format):
+    dataset().assign_attrs(history="long " * 99).to_netcdf("state.nc", format=format)
+    swe("--init state.nc --steps 0 --out run")
+    for path, flags in (("state.nc", "--init state.nc"), ("run/fields.nc", "--resume run")):
+        Path(path).write_bytes(Path(path).read_bytes()[:-1])
+        with pytest.raises(emu.WaferbenchError, match="is cut short"):
+            swe(flags)
+
+
+def test_coordinates_reach_the_output():
+    data = dataset()
+    data.assign_coords(x=(data.x + 1e6).assign_attrs(units="metres")).to_netcdf("state.nc")
+    swe("--init state.nc --steps 0 --out run")
+    with xarray.open_dataset("run/fields.nc") as output:
+        assert_same_bits(output.x, data.x + 1e6)
+
+
+def test_a_machine_file_in_other_units_is_refused():
+    Path("mine.toml").write_text(machine_path("wse2").read_text().replace('"Hz"', '"MHz"'))
+    with pytest.raises(emu.WaferbenchError, match="clock_hz is in 'MHz'"):
+        swe("--machine mine.toml")
+
+
 def test_flags_win_over_the_config_file():
-    text = 'Output-Every = 5\r\nsteps = 9\r\nformat = "F16"\r\ncores = [4, 2]\r\n'
+    text = 'Output-Every = 5\r\nsteps = 9\r\nformat = "F16"\r\ncores = [4, 2]\r\ninit = "a"'
     Path("run.toml").write_text(text, encoding="utf-8-sig")
-    options = parse(["--config", "run.toml", "--steps", "7"])
-    assert (options.output_every, options.steps) == (5, 7)
+    options = parse(["--config", "run.toml", "--steps", "7e0", "--case", "vortices"])
+    assert (options.output_every, options.steps, options.init) == (5, 7, None)
     assert (options.format, options.cores) == ("f16", "4x2")
 
 

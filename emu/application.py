@@ -1,0 +1,116 @@
+"""Applying a kernel to arrays: the shapes, formats and boundaries of its results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from emu.boundaries import Boundary, Edge, common_boundary
+from emu.callers import calling_line
+from emu.plan.steps import UNIT
+from emu.program import (
+    Apply,
+    Variable,
+)
+from precision.formats import BOOL, INT32, Arithmetic, Format
+from precision.kernel.graph import ArrayType, Graph, Op, Signature, Triple, triple
+from precision.kernel.reach import reaches
+from precision.kernel.trace import Call, Traced
+from waferio.errors import WaferbenchError
+
+
+def new_variable(
+    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]
+) -> Variable:
+    return Variable(_grid(shape), tuple(range(3 - len(shape), 3)), format, boundaries)
+
+
+def application(
+    call: Call,
+    inputs: tuple[Variable, ...],
+    shape: tuple[int, ...],
+    boundaries: tuple[Boundary, ...] | None,
+    arithmetic: Arithmetic,
+) -> tuple[Apply, Traced]:
+    """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result."""
+    shape = _broadcast(call, inputs, shape)
+    model = _model(call, inputs, shape)
+    grid, default = model.grid, boundaries or _common_boundaries(inputs, model.grid)
+    arrays = tuple(
+        ArrayType(
+            v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3))
+        )
+        for v in inputs
+    )
+    periodic = tuple(each.edge is Edge.PERIODIC for each in default)
+    traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic))
+    _check_arguments(call, traced.graph, inputs, model)
+    # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
+    state = [each.boundaries for each in inputs if each.grid == grid]
+    if boundaries or len(state) != len(traced.graph.outputs):
+        state = [default] * len(traced.graph.outputs)
+    outputs = tuple(
+        replace(model, format=node.format, boundaries=own)
+        for node, own in zip(traced.graph.outputs, state, strict=True)
+    )
+    return Apply(traced.graph, inputs, tuple(call.numbers), outputs, calling_line()), traced
+
+
+def _grid(shape: tuple[int, ...]) -> Triple:
+    return triple((*UNIT, *shape)[-3:])
+
+
+def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
+    except ValueError:
+        shapes = ", ".join(str(each) for each in [shape] * bool(shape) + [v.shape for v in inputs])
+        raise WaferbenchError(
+            f"Kernel {call.kernel.name} got shapes that do not broadcast together: {shapes}."
+        ) from None
+
+
+def _model(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> Variable:
+    """A variable that lies as the results will. A reduced array lies along its old axes."""
+    reduced = [each for each in inputs if each.grid != _grid(each.shape)]
+    if not reduced:
+        return new_variable(shape, BOOL, (Boundary(),) * 3)
+    if shape != reduced[0].shape or any(v.axes not in ((), reduced[0].axes) for v in inputs):
+        raise _needs_keepdims(call, reduced[0])
+    return reduced[0]
+
+
+def _needs_keepdims(call: Call, reduced: Variable) -> WaferbenchError:
+    return WaferbenchError(
+        f"Kernel {call.kernel.name} got a reduced array of shape {reduced.shape}, which lies along "
+        "the axes that it came from. Reduce with keepdims=True."
+    )
+
+
+def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Boundary, ...]:
+    """Those of the arrays that fill the grid, or else of those that span each axis."""
+    deciding = [each for each in inputs if each.grid == grid] or inputs
+    return tuple(
+        common_boundary([v.boundaries[a] for v in deciding if a in v.axes and v.grid[a] == grid[a]])
+        for a in range(3)
+    )
+
+
+def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable], model: Variable) -> None:
+    if model.grid != _grid(model.shape) and any(n.op in (Op.SHIFT, Op.INDEX) for n in graph.nodes):
+        raise _needs_keepdims(call, model)
+    for variable, halo in zip(inputs, reaches(graph)[1], strict=True):
+        widths = zip(variable.boundaries, halo.before, halo.after, strict=True)
+        if any(boundary.disputed and (before or after) for boundary, before, after in widths):
+            raise WaferbenchError(
+                f"Kernel {graph.name} reads beyond the edge of an array that was computed from "
+                "arrays with different boundaries. Give those the same, or use with_boundary."
+            )
+    for node in graph.parameters:
+        if node.format == INT32 and abs(call.numbers[node.slot]) > INT32.largest:
+            raise WaferbenchError(
+                f"Kernel {graph.name} got {call.numbers[node.slot]}, which is beyond int32. Pass "
+                "it as a float."
+            )
