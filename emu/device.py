@@ -91,6 +91,11 @@ class Device:
             runner.family.check([format], options.chips)
         elif options.chips > 1:
             raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
+        elif options.engine == "cycle" or options.trace or options.cut or options.flip:
+            raise WaferbenchError(
+                f"{machine.name} has no cores to emulate. Leave out --engine cycle, --trace, --cut "
+                "and --flip, or choose another --machine."
+            )
         runner.options = options.model_copy(update={"format": format.name})
         flush = runner.family is not None and runner.family.flushes
         self._recorder = Recorder(

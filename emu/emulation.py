@@ -1,40 +1,34 @@
 """A recorded program on an emulated machine: its placement, and its figures."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from emu.family import BUSY_CAUSES, CoreWork, Family
+from emu.activity import Activity
+from emu.family import BUSY_CAUSES, WAIT_CAUSES, CoreWork, CycleJob, CycleRun, Family
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine
+from emu.measurement import Measurement, measured
 from emu.plan.placement import Placement
 from emu.plan.schedule import Schedule
 from emu.plan.timeline import Event, HostCopy, tally, timeline
+from emu.probes import Probes
 from emu.program import Apply, Statement, walk
-from emu.report.summary import Energy, MachineFigures, Memory, PlacementFigures, WrapFigures
+from emu.ranks.world import World
+from emu.report.summary import Memory, PlacementFigures, WrapFigures
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
 
 if TYPE_CHECKING:
     from emu.timer.clock import Timing
 
-_WAIT_CAUSES = ("halo_wait", "collective_wait", "idle")
 _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than this share.
 
 
 def family_of(machine: Machine) -> Family | None:
     return None if isinstance(machine, HostMachine) else WaferFamily(machine)
-
-
-@dataclass(frozen=True)
-class Measurement:
-    figures: MachineFigures
-    per_core: dict[str, NDArray[Any]]
-    wall_seconds: float
 
 
 class Emulation:
@@ -49,49 +43,45 @@ class Emulation:
         events = self._events()
         return self.fitter.choose(wishes, lambda each: self._time(events, each)[1].cycles)
 
-    def measure(self, placement: Placement) -> Measurement:
+    def job(self, world: World, placement: Placement, probes: Probes) -> CycleJob:
+        return CycleJob(
+            world, self.schedule, placement, self.fitter.footprint(placement).data, probes
+        )
+
+    def blank_run(self, world: World, placement: Placement, trace: bool) -> CycleRun:
+        """The whole program in the cycle engine, without values."""
+        job = self.job(world, placement, Probes(trace=trace))
+        return self.family.cycle_run(replace(job, events=self._events()))
+
+    def measure(self, placement: Placement, observed: Activity | None) -> Measurement:
+        """From what the cycle engine `observed`, or else by the timer."""
         family, events = self.family, self._events()
         counts = tally(events)
-        work, timing = self._time(events, placement)
-        wrap = self._wrap(events, placement, timing.cycles)
-        per_core = {
-            name: sum(
-                (counts[n] * each.counters[name][each.assignment] for n, each in enumerate(work)),
-                np.zeros(placement.cores[1:], np.int64),
-            )
-            for name in (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
-        }
-        per_core["wait"] = timing.cycles - sum(per_core[cause] for cause in BUSY_CAUSES)
-        totals = {name: float(values.sum(dtype=np.float64)) for name, values in per_core.items()}
-        causes = {c: totals[c] for c in BUSY_CAUSES} | {c: timing.waits[c] for c in _WAIT_CAUSES}
+        wrap = None
+        if observed is None or self._wraps(placement):
+            work, timing = self._time(events, placement)
+            wrap = self._wrap(events, placement, timing.cycles)
+        if observed is None:
+            per_core = {
+                name: sum(
+                    (
+                        counts[n] * each.counters[name][each.assignment]
+                        for n, each in enumerate(work)
+                    ),
+                    np.zeros(placement.cores[1:], np.int64),
+                )
+                for name in (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
+            }
+            waits = {cause: timing.waits[cause] for cause in WAIT_CAUSES}
+            observed = Activity(timing.cycles, timing.link_words, waits, per_core)
 
-        seconds = timing.cycles / family.clock_hz
-        idle, active = family.joules(
-            seconds, totals["operations"], totals["bytes"], timing.link_words
-        )
         footprint = self.fitter.footprint(placement)
-        figures = MachineFigures(
-            cores=(placement.columns, placement.rows),
-            cycles=timing.cycles,
-            seconds=seconds,
-            transfer_seconds=sum(
-                times * self._transfer_seconds(event)
-                for event, times in counts.items()
-                if isinstance(event, HostCopy)
-            ),
-            joules=idle + active,
-            bytes_per_core=footprint.bytes,
-            capacity_per_core=family.capacity_bytes,
-            link_words=timing.link_words,
-            breakdown=_apportion(timing.cycles, causes),
-            placement=PlacementFigures(
-                placement.largest_tile(self.fitter.grid), placement.wrap, placement.overlap
-            ),
-            memory=Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes),
-            energy=Energy(idle, active),
-            wrap=wrap,
-        )
-        return Measurement(figures, per_core, timing.wall_seconds)
+        memory = Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes)
+        copies = [(event, n) for event, n in counts.items() if isinstance(event, HostCopy)]
+        seconds = sum(times * self._transfer_seconds(copy) for copy, times in copies)
+        tile = placement.largest_tile(self.fitter.grid)
+        layout = PlacementFigures(tile, placement.wrap, placement.overlap)
+        return measured(family, observed, memory, seconds, placement=layout, wrap=wrap)
 
     def _events(self) -> tuple[Event, ...]:
         return timeline(self.schedule.tasks, self.schedule.routines)
@@ -108,12 +98,14 @@ class Emulation:
         ]
         return work, time_run(events, timed, network)
 
+    def _wraps(self, placement: Placement) -> bool:
+        return any(each.wraps(placement) for each in self.schedule.routines)
+
     def _wrap(
         self, events: Sequence[Event], placement: Placement, cycles: int
     ) -> WrapFigures | None:
         """Time the run with the other kind of wrap too, to see what the long route costs."""
-        routines = self.schedule.routines
-        if not any(each.wraps(placement) for each in routines):
+        if not self._wraps(placement):
             return None
         is_long = placement.wrap == "long"
         other = self._time(events, replace(placement, wrap="folded" if is_long else "long"))[1]
@@ -131,11 +123,3 @@ def _formats(program: Sequence[Statement]) -> set[Format]:
     for graph in {each.graph for each in walk(program) if isinstance(each, Apply)}:
         formats.update(node.format for node in graph.nodes)
     return formats
-
-
-def _apportion(total: int, weights: dict[str, float]) -> dict[str, int]:
-    """Whole numbers in proportion to `weights` that add up to `total`."""
-    scale = total / (sum(weights.values()) or 1)
-    shares = {cause: math.floor(weight * scale) for cause, weight in weights.items()}
-    shares[max(weights, key=weights.__getitem__)] += total - sum(shares.values())
-    return shares

@@ -1,17 +1,27 @@
 """What a family of machines supplies. Everything else is shared."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from emu.activity import Activity
+from emu.plan.memory import MemoryMap
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
+from emu.plan.schedule import Call, Schedule, Storage, Task, Transfer
+from emu.plan.timeline import Event
+from emu.probes import Link, Probes
+from emu.program import Variable
+from emu.ranks.world import World
 from emu.timer.model import Network, Segment
 from precision.formats import Format
 
+Values = NDArray[Any]
+
 BUSY_CAUSES = ("arithmetic", "issue", "copy")
+WAIT_CAUSES = ("halo_wait", "collective_wait", "idle")
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,50 @@ class CoreWork:
     counters: dict[str, NDArray[Any]]
 
 
+@dataclass(frozen=True)
+class CycleJob:
+    """Work for a cycle engine.
+
+    With a `seed` it runs `tasks`, and sets the `kept` variables aside after the tasks that make
+    them. Without, it runs `events` on blank memory, which takes the same cycles.
+    """
+
+    world: World
+    schedule: Schedule
+    placement: Placement
+    memory: MemoryMap[Storage | Call]
+    probes: Probes
+    events: Sequence[Event] = ()
+    seed: int | None = None
+    checks: bool = False  # Stop at a non-finite result.
+    launches: int = 0  # So far.
+    tasks: Sequence[Task] = ()
+    kept: Mapping[Task, Sequence[tuple[Variable, Storage]]] = field(default_factory=dict)
+
+
+class CycleRun(Protocol):
+    """Every rank makes the same calls. Points are given as in `emu.ranks.tiles`."""
+
+    def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None: ...
+
+    def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
+        """From a storage, or from a variable that was set aside."""
+
+    def transfers(self, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
+        """Run to the end, stopping for each transfer."""
+
+    def fill_trace(self) -> None:
+        """Run only until the timeline is full."""
+
+    def activity(self) -> Activity | None:
+        """On rank 0."""
+
+    def launches(self) -> int: ...
+
+    def flipped_words(self) -> dict[Link, int]:
+        """How many have crossed each link that has a flip."""
+
+
 class Family(Protocol):
     name: str
     columns: int
@@ -64,6 +118,8 @@ class Family(Protocol):
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Network]: ...
+
+    def cycle_run(self, job: CycleJob) -> CycleRun: ...
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float: ...
 

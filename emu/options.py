@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from emu.probes import Probes, parse_cut, parse_flip
 from precision.formats import float_format, rounding_mode
 
 RUN_FILE_VERSION = 1
@@ -33,7 +34,10 @@ class Options(BaseModel):
     overlap: Literal["auto", "on", "off"] = Field(
         "auto", description="Compute each tile's interior while its halo travels."
     )
-    engine: Literal["fast"] = Field("fast", description="How values and time are computed.")
+    engine: Literal["fast", "cycle"] = Field(
+        "fast",
+        description="Compiled values and a timer, or every core and wavelet, cycle by cycle.",
+    )
     format: str | None = Field(None, description="Number format. By default f32; on host, f64.")
     rounding: str = Field(
         "nearest-even",
@@ -43,6 +47,13 @@ class Options(BaseModel):
         0, ge=0, lt=2**63, description="Seeds random numbers and stochastic rounding."
     )
     estimate: bool = Field(False, description="Give fit, time and energy, and compute no values.")
+    trace: bool = Field(False, description="Write a timeline for Perfetto, trace.json.")
+    cut: tuple[str, ...] = Field(
+        (), description="X,Y,SIDE: cut the link out of a core, in the cycle engine. Repeatable."
+    )
+    flip: tuple[str, ...] = Field(
+        (), description="X,Y,SIDE,N,BIT: flip a bit of the link's N-th wavelet. Repeatable."
+    )
     out: Path | None = Field(
         None,
         description="The run folder. By default a new one under runs/.",
@@ -79,6 +90,20 @@ class Options(BaseModel):
     def overrides(self) -> dict[str, str]:
         pairs = (each.split("=", 1) for each in self.set)
         return {key.strip().replace("-", "_"): value.strip() for key, value in pairs}
+
+    @property
+    def probes(self) -> Probes:
+        return Probes(
+            tuple(map(parse_cut, self.cut)), tuple(map(parse_flip, self.flip)), self.trace
+        )
+
+    @field_validator("cut", "flip", mode="before")
+    @classmethod
+    def _spell_faults(cls, faults: Any, info: ValidationInfo) -> Any:
+        listed = [faults] if isinstance(faults, str) else faults
+        for each in listed if isinstance(listed, tuple | list) else ():
+            (parse_cut if info.field_name == "cut" else parse_flip)(str(each))
+        return listed
 
     @field_validator("cores", mode="before")
     @classmethod

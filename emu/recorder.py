@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from emu.application import application, new_variable
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
-from emu.emulation import Measurement
+from emu.measurement import Measurement
 from emu.nesting import leaves, shaped_like
 from emu.plan.steps import along, swap
 from emu.program import (

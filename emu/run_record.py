@@ -19,6 +19,7 @@ from waferio.counters import write_counters
 from waferio.errors import WaferbenchError
 from waferio.files import replacing
 from waferio.toml_files import read_toml, write_toml
+from waferio.trace import write_trace
 
 _DEFAULT_PARENT = Path("runs")
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
@@ -46,8 +47,11 @@ class RunRecord:
         folder, measurement = self.open(), self._runner.measure()
 
         def write() -> None:
-            per_core = measurement.per_core if measurement else {}
-            write_counters(folder / run_folder.COUNTERS_FILE, per_core, self._provenance())
+            activity = measurement and measurement.activity
+            groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
+            write_counters(folder / run_folder.COUNTERS_FILE, groups, self._provenance())
+            if activity and self._runner.options.trace:
+                write_trace(folder / run_folder.TRACE_FILE, activity.spans)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
                 draft.write_text(summary.to_json() + "\n", encoding="utf-8")
             if self._lock is not None:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from emu import program
-from emu.emulation import Emulation, Measurement, family_of
+from emu.activity import Activity
+from emu.cycle_executor import CycleExecutor
+from emu.emulation import Emulation, family_of
 from emu.fitting import Wishes
 from emu.host.collectives import panels
 from emu.host.executor import Executor, decompose
 from emu.machines.schema import Machine
+from emu.measurement import Measurement
 from emu.options import Options
 from emu.plan.placement import Placement
 from emu.program import Load, Repeat, Statement, Store, Variable, walk
@@ -47,6 +51,10 @@ class Runner:
     @property
     def compute_seconds(self) -> float:
         return self._executor.seconds if self._executor else 0.0
+
+    @property
+    def uses_cycles(self) -> bool:
+        return self.options.engine == "cycle"
 
     @property
     def has_failed(self) -> bool:
@@ -111,14 +119,19 @@ class Runner:
         if self.placement is None:
             return None
         if self._measured is None or self._measured[0] != len(self.history):
+            emulation, placement = self._emulation(), self.world.on_root("fit", self._placed)
+            observed = self._observe(emulation, placement) if self.uses_cycles else None
             kept: list[Measurement] = []
 
             def work() -> Measurement:
-                kept.append(self._emulation().measure(self._placed()))
-                return Measurement(kept[0].figures, {}, kept[0].wall_seconds)
+                kept.append(emulation.measure(placement, observed))
+                return Measurement(kept[0].figures, None)
 
-            shared = self.world.on_root("report", work)
-            self._measured = len(self.history), kept[0] if kept else shared
+            measurement = self.world.on_root("report", work)
+            measurement = kept[0] if kept else measurement
+            if self.options.trace and not self.uses_cycles:
+                measurement = self._with_trace(measurement, emulation, placement)
+            self._measured = len(self.history), measurement
         return self._measured[1]
 
     def assumptions(self) -> list[str]:
@@ -128,7 +141,32 @@ class Runner:
             notes.append("Loops with until= are assumed to take all their passes.")
         if self.family is not None and self.options.rounding != "nearest-even":
             notes.append(f"Rounding is set to {self.options.rounding}, at no cost in cycles.")
+        if isinstance(self._executor, CycleExecutor):
+            flips = {flip.link: "was" for flip in self.options.probes.flips}
+            flips |= {flip.link: "was not: too few came" for flip in self._executor.probes.flips}
+            notes += [
+                f"A wavelet {link} was to have a bit flipped, and {x}." for link, x in flips.items()
+            ]
         return notes
+
+    def _observe(self, emulation: Emulation, placement: Placement) -> Activity | None:
+        """If the values came in several runs, or not at all, the program runs again for its time."""
+        executor = self._executor
+        if isinstance(executor, CycleExecutor) and executor.has_timed(emulation.schedule):
+            return executor.activity
+        run = emulation.blank_run(self.world, placement, self.options.trace)
+        for _ in run.transfers(None):
+            pass
+        return run.activity()
+
+    def _with_trace(
+        self, measurement: Measurement, emulation: Emulation, placement: Placement
+    ) -> Measurement:
+        """The timer has no instructions to show, so the cycle engine runs the program's start."""
+        run = emulation.blank_run(self.world, placement, trace=True)
+        run.fill_trace()
+        start, whole = run.activity(), measurement.activity
+        return replace(measurement, activity=start and whole and replace(whole, spans=start.spans))
 
     def _fit(self) -> None:
         """Planning costs time in proportion to the history, so it is redone only when that has
@@ -137,8 +175,16 @@ class Runner:
         if len(self.history) <= 2 * self._checked_length and grids <= self._checked_grids:
             return
         first = self._checked_length == 0
+        if (self.options.cut or self.options.flip) and (
+            self.options.estimate or not self.uses_cycles
+        ):
+            raise WaferbenchError(
+                "--cut and --flip need real wavelets. Add --engine cycle, and leave out --estimate."
+            )
         if self.family is not None:
-            self.placement = self.world.on_root("fit", self._placed)
+            placement = self.world.on_root("fit", self._placed)
+            self.options.probes.check(placement.columns, placement.rows)
+            self.placement = placement
         self._checked_length = len(self.history)
         self._checked_grids |= grids
         if first:
@@ -165,13 +211,23 @@ class Runner:
     @keeping_subnormals()
     def _execute(self, wanted: set[Variable]) -> None:
         if self._executor is None:
-            ranks = decompose(self.world, self.history)
-            seed = self.options.seed
-            self._executor = Executor(self.world, ranks, self._tiles, seed, self._check_finite)
+            self._executor = self._new_executor()
         self._executor.observer = self.observer
         self._executor.launches += self._skipped_launches
         self._skipped_launches = 0
         self._executor.run(self._pending, wanted)
+
+    def _new_executor(self) -> Executor:
+        ranks, options, check = (
+            decompose(self.world, self.history),
+            self.options,
+            self._check_finite,
+        )
+        if self.placement is None or not self.uses_cycles:
+            return Executor(self.world, ranks, self._tiles, options.seed, check)
+        return CycleExecutor(
+            self.world, ranks, self.placement, self._emulation, options.probes, options.seed, check
+        )
 
     def _tiles(self, axis: int, extent: int) -> Split:
         return self.placement.split(axis, extent) if self.placement else panels(extent)

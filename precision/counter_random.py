@@ -25,9 +25,13 @@ def _derive(key: int, counter: Any) -> Any:
     return state ^ (state >> FINAL_SHIFT)
 
 
+def seed_key(seed: int) -> int:
+    return int(_derive(0, seed))
+
+
 def launch_key(seed: int, launch: int) -> int:
     """The key of a run's `launch`-th operation, counted through all loops."""
-    return int(_derive(_derive(0, seed), launch))
+    return int(_derive(seed_key(seed), launch))
 
 
 def random_bits(key: int, node: int, positions: NDArray[Any]) -> NDArray[np.uint64]:

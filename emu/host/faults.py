@@ -25,7 +25,7 @@ _CAUSES = {
 
 def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
     point = [fault.point[axis] for axis in statement.writes[0].axes]
-    return node_fault(statement, fault.node, f"{_during(step)} at point {point}")
+    return node_fault(statement, fault.node, f"{during(step)} at point {point}")
 
 
 def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:
@@ -41,10 +41,10 @@ def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:
 
 def reduction_fault(statement: Reduce, step: int | None) -> NonFiniteError:
     return NonFiniteError(
-        f"Non-finite values{_during(step)}: a sum overflows {statement.operation.format.name}. "
+        f"Non-finite values{during(step)}: a sum overflows {statement.operation.format.name}. "
         "Scale the terms, or give sum() a wider format."
     )
 
 
-def _during(step: int | None) -> str:
+def during(step: int | None) -> str:
     return "" if step is None else f" in step {step}"

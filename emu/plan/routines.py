@@ -58,6 +58,10 @@ class Routine(ABC):
     def grid(self) -> Triple:
         return self.arguments[0].grid
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__.removesuffix("Routine").lower()
+
     @abstractmethod
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]: ...
 
@@ -94,6 +98,10 @@ class KernelRoutine(Routine):
     @property
     def grid(self) -> Triple:
         return self.arguments[self.outputs[0]].grid
+
+    @property
+    def name(self) -> str:
+        return f"kernel {self.graph.name}"
 
     @property
     def halos(self) -> dict[int, Halo]:

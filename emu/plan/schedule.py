@@ -119,7 +119,7 @@ class Schedule:
 
     @cached_property
     def calls(self) -> list[Call]:
-        return list(_calls(self.tasks))
+        return list(calls_in(self.tasks))
 
     @cached_property
     def routines(self) -> list[Routine]:
@@ -237,10 +237,10 @@ class Schedule:
         return self.storages[-1]
 
 
-def _calls(tasks: Sequence[Task]) -> Iterator[Call]:
+def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
     for task in tasks:
         if isinstance(task, Loop):
-            yield from _calls(task.body)
+            yield from calls_in(task.body)
         elif isinstance(task, Call):
             yield task
 

@@ -81,8 +81,15 @@ class World:
         shared: T = self.broadcast(result)
         return shared
 
-    def broadcast(self, value: Any) -> Any:
-        return self.comm.bcast(value) if self.mpi else value
+    def broadcast(self, value: Any, root: int = 0) -> Any:
+        return self.comm.bcast(value, root) if self.mpi else value
+
+    def everyones(self, value: T) -> list[T]:
+        return list(self.comm.allgather(value)) if self.mpi else [value]
+
+    def exchange(self, parcels: list[T]) -> list[T]:
+        """Send a parcel to each rank, and return the one from each."""
+        return list(self.comm.alltoall(parcels)) if self.mpi else parcels
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""

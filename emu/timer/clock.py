@@ -1,6 +1,5 @@
 """The time of a whole run: routines one after another, and loops skipped once they repeat."""
 
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -42,7 +41,6 @@ class Timing:
     cycles: int
     waits: Counter[str]
     link_words: int
-    wall_seconds: float
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,12 @@ class _Snapshot:
 
 def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network: Network) -> Timing:
     if not routines:
-        return Timing(0, Counter(), 0, 0.0)
+        return Timing(0, Counter(), 0)
     clock = _Clock(routines, network)
-    started = time.perf_counter()
     clock.run_stretches(events)
     counts = tally(events)
     link_words = sum(words * counts[number] for (number, _), words in clock.link_words.items())
-    return Timing(int(clock.clocks[0]), clock.waits, link_words, time.perf_counter() - started)
+    return Timing(int(clock.clocks[0]), clock.waits, link_words)
 
 
 def _longest(programs: Programs, network: Network) -> float:
@@ -88,8 +85,6 @@ class _Clock:
             new_state, ports=network.ports, channels=max(len(each.paths) for each in programs)
         )
         self.state = self._new_state(self.clocks, time=np.int32)
-        # This has Numba compile or load the engine, before the timing starts.
-        engine.run(programs[0], network, self._new_state(self.clocks[:0], time=np.int32))
 
     def run_stretches(self, events: Sequence[Event]) -> None:
         """All cores start together after a host copy, so equal stretches are timed once."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from emu.family import CoreWork, Needs, Sketch
+from emu.family import CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
@@ -85,6 +85,13 @@ class WaferFamily:
             counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
             work.append(CoreWork(timetable.segments(lowered), lowered.assignment, counters))
         return work, timetable.network
+
+    def cycle_run(self, job: CycleJob) -> CycleRun:
+        from emu.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.
+
+        routines = job.schedule.routines
+        lowered = {routine: self.lower(routine, job.placement) for routine in routines}
+        return PlannedRun(self.parameters, job, lowered, self.route(routines, job.placement))
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         parameters = self.parameters

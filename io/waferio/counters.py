@@ -1,4 +1,4 @@
-"""`run.h5`: the per-core counters, and where the run came from."""
+"""`run.h5`: the counters of cores and links, and where the run came from."""
 
 from collections.abc import Mapping
 from io import BytesIO
@@ -13,16 +13,16 @@ VERSION = 1
 
 
 def write_counters(
-    path: Path, per_core: Mapping[str, NDArray[Any]], provenance: Mapping[str, str]
+    path: Path, groups: Mapping[str, Mapping[str, NDArray[Any]]], provenance: Mapping[str, str]
 ) -> None:
     import h5py
 
     image = BytesIO()  # Built in memory, because HDF5 does not survive a full disk.
     with h5py.File(image, "w") as file:
         file.attrs["version"] = VERSION
-        cores = file.create_group("cores")
-        for name, values in per_core.items():
-            cores.create_dataset(name, data=values, compression="gzip", compression_opts=1)
+        for group, counters in groups.items():
+            for name, values in counters.items():
+                file.create_dataset(f"{group}/{name}", data=values, compression=1)
         for name, text in provenance.items():
             file[f"provenance/{name}"] = text
     with replacing(path) as draft:

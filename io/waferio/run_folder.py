@@ -16,8 +16,9 @@ SUMMARY_FILE = "summary.json"
 COUNTERS_FILE = "run.h5"
 FIELDS_FILE = "fields.nc"
 CHECKPOINT_FILE = "checkpoint.h5"
+TRACE_FILE = "trace.json"
 
-_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE)
+_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, TRACE_FILE)
 # A folder's other files are the user's, and so is a machine file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RUN_FILE)
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.

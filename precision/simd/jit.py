@@ -73,5 +73,6 @@ class Function:
         self._engine = llvm.create_mcjit_compiler(parsed, machine)  # Owns the machine code.
         self._engine.finalize_object()
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
-        self.call: Callable[[int], int] = prototype(self._engine.get_function_address("run"))
+        self.address: int = self._engine.get_function_address("run")
+        self.call: Callable[[int], int] = prototype(self.address)
         Function.seconds_compiling += time.perf_counter() - started

@@ -1,0 +1,30 @@
+"""What an engine saw a machine do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+
+class Span(NamedTuple):
+    """A stretch of cycles on one of a core's threads. Thread 0 is the core itself."""
+
+    core: tuple[int, int]  # x and y.
+    thread: int
+    name: str
+    start: int
+    end: int
+    source: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    """`waits` is summed over the cores, by cause. Counters are by row and column; links', by side first."""
+
+    cycles: int
+    link_words: int
+    waits: Mapping[str, int]
+    per_core: dict[str, NDArray[Any]]
+    per_link: dict[str, NDArray[Any]] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)

@@ -1,0 +1,54 @@
+"""From what an engine saw to the figures of a report."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emu.activity import Activity
+from emu.family import BUSY_CAUSES, Family
+from emu.report.summary import Energy, MachineFigures, Memory
+
+
+@dataclass(frozen=True)
+class Measurement:
+    figures: MachineFigures
+    activity: Activity | None  # On rank 0 only.
+
+
+def measured(
+    family: Family, activity: Activity, memory: Memory, transfer_seconds: float, **figures: Any
+) -> Measurement:
+    waiting = activity.cycles - sum(activity.per_core[cause] for cause in BUSY_CAUSES)
+    per_core = activity.per_core | {"wait": np.asarray(waiting)}
+    totals = {name: float(values.sum(dtype=np.float64)) for name, values in per_core.items()}
+    causes = {cause: totals[cause] for cause in BUSY_CAUSES} | dict(activity.waits)
+    seconds = activity.cycles / family.clock_hz
+    idle, active = family.joules(
+        seconds, totals["operations"], totals["bytes"], activity.link_words
+    )
+    rows, columns = per_core["wait"].shape
+    machine = MachineFigures(
+        cores=(columns, rows),
+        cycles=activity.cycles,
+        seconds=seconds,
+        transfer_seconds=transfer_seconds,
+        joules=idle + active,
+        bytes_per_core=memory.data_bytes + memory.code_bytes + memory.reserved_bytes,
+        capacity_per_core=family.capacity_bytes,
+        link_words=activity.link_words,
+        breakdown=_apportion(activity.cycles, causes),
+        memory=memory,
+        energy=Energy(idle, active),
+        **figures,
+    )
+    return Measurement(machine, replace(activity, per_core=per_core))
+
+
+def _apportion(total: int, weights: dict[str, float]) -> dict[str, int]:
+    """Whole numbers in proportion to `weights` that add up to `total`."""
+    scale = total / (sum(weights.values()) or 1)
+    shares = {cause: math.floor(weight * scale) for cause, weight in weights.items()}
+    shares[max(weights, key=weights.__getitem__)] += total - sum(shares.values())
+    return shares

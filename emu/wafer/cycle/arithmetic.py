@@ -1,0 +1,44 @@
+"""One compiled function for each operation. The rounding is that of the kernel compiler."""
+
+from functools import cache
+
+import numpy as np
+
+from precision.formats import Format
+from precision.kernel.graph import Operation
+from precision.kernel.instructions import emit_operation
+from precision.simd import encoding, random
+from precision.simd.jit import Function, Words, host_target
+from precision.simd.vector import LONG, POINTER, Emitter
+
+_LANES = 4
+_CODE, _POSITION = np.dtype(np.int32), np.dtype(np.int64)
+
+
+@cache  # The engine holds only the address, so the function must stay.
+def element_function(operation: Operation, formats: tuple[Format, ...]) -> Function:
+    """Its words: a count, the launch, the node, the seed's key, and five addresses.
+
+    Those are of the codes of three operands and of the result, and of each element's position.
+    """
+
+    def emit(emitter: Emitter, words: Words) -> None:
+        count, launch, node, seed_key = (words.next() for _ in range(4))
+        *rows, result, positions = (words.next(POINTER) for _ in range(5))
+        with emitter.loop(LONG(0), count, _LANES) as index:
+            operands = [
+                encoding.decode(emitter.load(emitter.advance(row, index, _CODE), _CODE), format)
+                for row, format in zip(rows, formats, strict=False)
+            ]
+            bits = None
+            if operation.draws:
+                bits = emitter.splat(seed_key)
+                where = emitter.load(emitter.advance(positions, index, _POSITION), _POSITION)
+                for counter in (emitter.splat(launch), emitter.splat(node), where):
+                    bits = random.derive(bits, counter)
+            values = emit_operation(operation, operands, (*formats, operation.format)[0], bits)
+            codes = encoding.encode(values, operation.format)
+            emitter.store(codes, emitter.advance(result, index, _CODE))
+        emitter.builder.ret(LONG(0))
+
+    return Function(emit, _LANES, host_target())

@@ -1,0 +1,41 @@
+"""`trace.json`: a timeline in the Trace Event format, which Perfetto opens."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from waferio.files import replacing
+
+VERSION = 1
+
+Span = tuple[tuple[int, int], int, str, int, int, str]  # Core, thread, name, start, end, source.
+
+
+def write_trace(path: Path, spans: Iterable[Span]) -> None:
+    """A cycle is written as a microsecond, the format's unit, so that all times are whole."""
+    processes: dict[tuple[int, int], int] = {}
+    threads: dict[tuple[int, int], int] = {}
+    events: list[dict[str, Any]] = []
+    # A span that holds others must come before them.
+    for core, thread, name, start, end, source in sorted(spans, key=lambda s: (s[3], -s[4])):
+        pid = processes.setdefault(core, len(processes) + 1)
+        tid = threads.setdefault((pid, thread), len(threads) + 1)
+        event = {"ph": "X", "pid": pid, "tid": tid, "name": name, "ts": start, "dur": end - start}
+        events.append(event | {"args": {"source": source}} if source else event)
+    names = [
+        {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": f"core {core}"}}
+        for core, pid in processes.items()
+    ] + [
+        {
+            "ph": "M",
+            "pid": pid,
+            "tid": tid,
+            "name": "thread_name",
+            "args": {"name": f"microthread {thread}" if thread else "core"},
+        }
+        for (pid, thread), tid in threads.items()
+    ]
+    content = {"otherData": {"version": VERSION, "unit": "cycles"}, "traceEvents": names + events}
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
