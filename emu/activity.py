@@ -20,7 +20,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Activity:
-    """`waits` is summed over the cores, by cause. Counters are by row and column; links', by side first."""
+    """`waits` is summed over the cores, by cause. Counters are by side, row and column."""
 
     cycles: int
     link_words: int

@@ -10,10 +10,12 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
 
-from emu import builtin_kernels, program
+from emu import builtin_kernels
 from emu.array import Array
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.machines.catalogue import load_machine
+from emu.measurement import Measurement
+from emu.meter import Meter
 from emu.nesting import leaves, map_leaves
 from emu.options import Options
 from emu.program import Load, Sink, Source
@@ -102,6 +104,8 @@ class Device:
             runner, Arithmetic(format, rounding_mode(options.rounding), flush)
         )
         self._app = Path(sys.argv[0]).stem.strip("-") or "script"
+        self._meter = Meter(runner)
+        self._measurement: Measurement | None = None  # That of the last summary.
         self._record: RunRecord | None = None
         self._stdout, self._reported, self._finished = sys.stdout, False, False
 
@@ -116,8 +120,8 @@ class Device:
 
     @property
     def compute_seconds(self) -> float:
-        """Wall time spent on values so far, without compiling, reading or writing."""
-        return self._runner.compute_seconds
+        """Wall time spent on arrays' values so far, without compiling, reading or writing."""
+        return self._runner.executor.seconds if self._runner.executor else 0.0
 
     @property
     def is_root(self) -> bool:
@@ -263,6 +267,13 @@ class Device:
     ) -> Array:
         return self._recorder.reduce(op, array, axis, keepdims, Tree(algorithm), everywhere)
 
+    def layout(self, cores: tuple[int, int] | None = None) -> Any:
+        """Program (columns, rows) cores by hand, in place of arrays. By default, --cores."""
+        counts = validate(Options, {"cores": cores or self.options.cores}, str).core_counts
+        if counts is None:
+            raise WaferbenchError("A layout needs a size. Give it (columns, rows), or use --cores.")
+        return self._runner.new_layout(counts, self._recorder.arithmetic)
+
     def on_root(self, work: Callable[[], T]) -> T:
         """Do `work` now, on rank 0. Every rank gets its result, or its failure."""
         return self._runner.world.on_root("on_root", work)
@@ -316,7 +327,7 @@ class Device:
         findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
         summary = self._summary(findings, remarks or {})
         if self._record is not None:
-            self._record.close(summary)
+            self._record.close(summary, self._measurement and self._measurement.activity)
         if self.options.as_json:
             sys.stdout = self._stdout
         if self.is_root and self.options.as_json:
@@ -329,8 +340,10 @@ class Device:
         return summary
 
     def _summary(self, result: Mapping[str, Any], remarks: Mapping[str, str]) -> Summary:
-        measurement = self._recorder.measure()
-        runner, options = self._runner, self.options
+        self.run()
+        self._recorder.trim()
+        runner, options, reading = self._runner, self.options, self._meter.read()
+        measurement = self._measurement = reading.measurement
         return Summary(
             **vars(measurement.figures if measurement else MachineFigures()),
             app=self._app,
@@ -340,10 +353,10 @@ class Device:
             rounding=options.rounding,
             estimate=options.estimate,
             ranks=runner.world.size,
-            flops=program.flops(runner.history),
-            compute_seconds=runner.compute_seconds,
+            flops=reading.flops,
+            compute_seconds=reading.compute_seconds,
             validation=runner.machine.validation,
-            assumptions=runner.assumptions(),
+            assumptions=self._meter.assumptions(reading),
             result=result,
             remarks=remarks,
         )

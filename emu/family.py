@@ -16,7 +16,7 @@ from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
 from emu.timer.model import Network, Segment
-from precision.formats import Format
+from precision.formats import Arithmetic, Format
 
 Values = NDArray[Any]
 
@@ -97,6 +97,19 @@ class CycleRun(Protocol):
         """How many have crossed each link that has a flip."""
 
 
+@dataclass(frozen=True)
+class Bench:
+    """What a device gives to programs that are written by hand."""
+
+    world: World
+    cores: tuple[int, int]
+    arithmetic: Arithmetic
+    seed: int
+    probes: Probes
+    checks: bool
+    when_loaded: Callable[[], object]
+
+
 class Family(Protocol):
     name: str
     columns: int
@@ -120,6 +133,9 @@ class Family(Protocol):
     ) -> tuple[list[CoreWork], Network]: ...
 
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
+
+    def layout(self, bench: Bench) -> Any:
+        """The family's own API. Its `_read()` gives a `Reading` for the report."""
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float: ...
 

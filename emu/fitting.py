@@ -145,12 +145,7 @@ class Fitter:
         return self.footprint(placement).bytes <= self.family.capacity_bytes
 
     def _check_cores(self, columns: int, rows: int) -> None:
-        family = self.family
-        if columns > family.columns or rows > family.rows:
-            raise DoesNotFitError(
-                f"{columns}x{rows} cores were asked for; {family.name} offers "
-                f"{family.columns}x{family.rows}. Ask for fewer, or leave out --cores."
-            )
+        require_cores(self.family, columns, rows)
         if columns > self.limits[0] or rows > self.limits[1]:
             raise DoesNotFitError(
                 f"{columns}x{rows} cores are more than the arrays have points: the last axis goes "
@@ -200,6 +195,14 @@ class Fitter:
         width = _last_true(lambda n: fits(n, side), side) if self.extents[0] > 1 else 1
         height = _last_true(lambda n: fits(width, n), side) if self.extents[1] > 1 else 1
         return extents(width, height)
+
+
+def require_cores(family: Family, columns: int, rows: int) -> None:
+    if columns > family.columns or rows > family.rows:
+        raise DoesNotFitError(
+            f"{columns}x{rows} cores were asked for; {family.name} offers "
+            f"{family.columns}x{family.rows}. Ask for fewer."
+        )
 
 
 def _fewer_cores(extent: int, cores: int) -> Iterator[int]:

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emu.activity import Activity
 from emu.family import BUSY_CAUSES, Family
+from emu.probes import Probes
 from emu.report.summary import Energy, MachineFigures, Memory
 
 
@@ -15,6 +16,13 @@ from emu.report.summary import Energy, MachineFigures, Memory
 class Measurement:
     figures: MachineFigures
     activity: Activity | None  # On rank 0 only.
+
+
+class Reading(NamedTuple):
+    measurement: Measurement | None  # None on `host`.
+    flops: int
+    compute_seconds: float
+    unused_probes: Probes  # The flips whose wavelets have not come.
 
 
 def measured(

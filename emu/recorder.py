@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from emu.application import application, new_variable
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
-from emu.measurement import Measurement
 from emu.nesting import leaves, shaped_like
 from emu.plan.steps import along, swap
 from emu.program import (
@@ -127,10 +126,10 @@ class Recorder:
         self._require_top_level("run() or report()")
         self.runner.run(set(self._handles))
 
-    def measure(self) -> Measurement | None:
-        self.run()
-        self.runner.trim(set(self._handles))
-        return self.runner.measure()
+    def trim(self) -> None:
+        """Free what is no longer wanted, as the timer is about to need memory of its own."""
+        if self.runner.executor is not None:
+            self.runner.executor.keep_only(set(self._handles))
 
     def apply(
         self,

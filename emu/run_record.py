@@ -10,6 +10,7 @@ from typing import Any
 
 import tomli_w
 
+from emu.activity import Activity
 from emu.machines.catalogue import is_machine_file, load_machine
 from emu.options import RUN_FILE_VERSION, TRANSIENT, Options
 from emu.report.summary import Summary
@@ -43,11 +44,10 @@ class RunRecord:
             self.folder = self._runner.world.on_root("open folder", self._open)
         return self.folder
 
-    def close(self, summary: Summary) -> None:
-        folder, measurement = self.open(), self._runner.measure()
+    def close(self, summary: Summary, activity: Activity | None) -> None:
+        folder = self.open()
 
         def write() -> None:
-            activity = measurement and measurement.activity
             groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
             write_counters(folder / run_folder.COUNTERS_FILE, groups, self._provenance())
             if activity and self._runner.options.trace:

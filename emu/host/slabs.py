@@ -33,14 +33,7 @@ def load(variable: Variable, block: Block, region: Region, source: Source, check
         values, shape = real_array(source(box)), tuple(each.stop - each.start for each in box)
         if values.shape != shape:
             raise WaferbenchError(f"A source gave shape {values.shape} for a slab of {shape}.")
-        rounded = _to_format(values, variable.format)
-        if check and not np.isfinite(rounded).all():
-            bad = float(values[~np.isfinite(rounded)].flat[0])
-            raise NonFiniteError(
-                f"An array holds {bad:g}, which is not finite in {variable.format.name}. Scale "
-                "the data, or use a wider format."
-            )
-        block.values[local] = rounded
+        block.values[local] = to_format(values, variable.format, check)
 
 
 def store(
@@ -95,7 +88,18 @@ def _slabs(shape: Sequence[int], axis: int) -> Iterator[slice]:
         yield slice(start, min(start + rows, shape[axis]))
 
 
-def _to_format(values: NDArray[Any], format: Format) -> NDArray[Any]:
+def to_format(values: NDArray[Any], format: Format, check: bool) -> NDArray[Any]:
+    """Rounded to nearest even. With `check`, they must be finite."""
+    rounded = _rounded(values, format)
+    if check and not np.isfinite(rounded).all():
+        raise NonFiniteError(
+            f"An array holds {float(values[~np.isfinite(rounded)].flat[0]):g}, which is not finite "
+            f"in {format.name}. Scale the data, or use a wider format."
+        )
+    return rounded
+
+
+def _rounded(values: NDArray[Any], format: Format) -> NDArray[Any]:
     if isinstance(format, FloatFormat):
         return values if format == F64 else round_array(values, Arithmetic(format))
     if format == BOOL:

@@ -22,6 +22,7 @@ class _Duty(NamedTuple):
 class ReduceRoutine(Routine):
     """Each core folds its tile, and `tree` joins those. With `everywhere`, the root tells the rest.
 
+    Words stream through the cores of one stage, and rest between stages.
     Where the source lies on `roots` only, the other cores have nothing to do.
     """
 
@@ -62,10 +63,10 @@ class ReduceRoutine(Routine):
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
         onward = None if role.duty.sends is None else channels[role.duty.sends]
         for number, stage in enumerate(role.duty.receives, 1):
-            streams_on = onward if number == len(role.duty.receives) else None
+            streams_on = onward if stage == role.duty.sends else None
             place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
             steps.append(Step(self.operation, streams_on or total, (channels[stage], total), place))
-        if onward and not role.duty.receives:
+        if onward and role.duty.sends not in role.duty.receives:
             steps.append(move(onward, total))
         if self.everywhere and count > 1:
             sharing = Channel(axis, Multicast(self.tree.root(count)))

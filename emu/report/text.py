@@ -44,15 +44,17 @@ def with_prefix(value: float, unit: str) -> str:
 
 def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
-    if not (cores and placement and used and summary.capacity_per_core and summary.memory):
+    if not (cores and used and summary.capacity_per_core and summary.memory):
         return
-    depth, height, width = placement.tile
-    tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
+    tiles = ""
+    if placement:
+        depth, height, width = placement.tile
+        tiles = f" with {width}x{height}{f'x{depth}' * (depth > 1)} tiles"
     yield (
         "Fit",
         f"{used:,} of {summary.capacity_per_core:,} bytes a core "
         f"({used / summary.capacity_per_core:.0%}; {summary.memory.data_bytes:,} are data), on "
-        f"{cores[0]}x{cores[1]} cores with {tile} tiles",
+        f"{cores[0]}x{cores[1]} cores{tiles}",
     )
     cycles, seconds, joules = summary.cycles, summary.seconds, summary.joules
     transfers = f"host transfers take {with_prefix(summary.transfer_seconds or 0, 's')} more"
@@ -63,8 +65,9 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "Time", f"{cycles:,} cycles = {with_prefix(seconds, 's')}, {rate}; {transfers}"
     shares = sorted(summary.breakdown.items(), key=lambda item: -item[1])
     causes = (f"{cause.replace('_', ' ')} {n / cycles:.0%}" for cause, n in shares if n)
-    yield "Cycles", ", ".join(causes) + ("; interior work overlaps the halos" * placement.overlap)
-    if summary.wrap is not None:
+    overlaps = bool(placement and placement.overlap)
+    yield "Cycles", ", ".join(causes) + overlaps * "; interior work overlaps the halos"
+    if summary.wrap and placement:
         extra = summary.wrap.long_route_cycles / summary.wrap.folded_cycles - 1
         verdict = "hidden" if summary.wrap.long_route_hidden else "not hidden"
         if placement.wrap == "long":

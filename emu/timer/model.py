@@ -38,6 +38,7 @@ class Stop(NamedTuple):
     latency: int  # Cycles from the sender, in an empty network.
     room: int  # Words that the buffers between the sender and here hold.
     stages: int  # How many buffers those are. Room is passed back one a cycle.
+    is_link: bool = False
     arrives: bool = False
 
 

@@ -10,6 +10,8 @@ from emu.timer.model import NONE
 
 Records = NDArray[Any]
 
+SETTLED = -1  # The port's one claim stands for its last busy stretch, in an earlier round.
+
 
 class Stage(IntEnum):
     """How far a core is with a STREAM."""
@@ -27,7 +29,7 @@ class State(NamedTuple):
     ready: NDArray[Any]  # [channel, core]: when its receive was posted, or NONE.
     messages: Records  # Sent, and not yet received.
     claims: Records  # [slot, port, core]: the messages that use a port in this round.
-    claimed: NDArray[np.uint8]  # [port, core]: how many they are.
+    claimed: NDArray[np.int8]  # [port, core]: how many they are, or SETTLED.
     runnable: NDArray[np.int32]
     totals: Records  # One record.
     shares: NDArray[np.float64]  # Scratch, a number for each slot.
@@ -35,7 +37,7 @@ class State(NamedTuple):
 
 def new_state(clocks: NDArray[np.int64], ports: int, channels: int, time: type) -> State:
     """Slots that are never used cost nothing, as their pages are never touched."""
-    count, slots = len(clocks), 4 * channels + 1
+    count, slots = len(clocks), 8 * channels + 1
     core = [
         ("row", np.int32),
         ("done", time),  # When its background work ends.
@@ -45,7 +47,7 @@ def new_state(clocks: NDArray[np.int64], ports: int, channels: int, time: type) 
         ("stage", np.uint8),
         ("parked", np.bool_),
     ]
-    message = [("source", np.int32), ("row", np.int32), ("start", time)]
+    message = [("source", np.int32), ("row", np.int32), ("start", time), ("has_waited", np.bool_)]
     totals = [(name, np.int64) for name in ("messages", "runnable", "link_words")]
     return State(
         clocks,
@@ -53,7 +55,7 @@ def new_state(clocks: NDArray[np.int64], ports: int, channels: int, time: type) 
         np.full((channels, count), NONE, time),
         np.zeros(count * channels, message),
         np.zeros((slots, ports, count), [("start", time), ("cycles", time)]),
-        np.zeros((ports, count), np.uint8),
+        np.zeros((ports, count), np.int8),
         np.zeros(count, np.int32),
         np.zeros(1, totals),
         np.zeros(slots),

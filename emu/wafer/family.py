@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from emu.family import CoreWork, CycleJob, CycleRun, Needs, Sketch
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.timer.model import Network
 from emu.wafer import timing
 from emu.wafer.builder import CoreProgram
+from emu.wafer.by_hand.layout import Layout
 from emu.wafer.costs import Cost, total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.lowering import Lowered, lower, lower_site
@@ -92,6 +93,9 @@ class WaferFamily:
         routines = job.schedule.routines
         lowered = {routine: self.lower(routine, job.placement) for routine in routines}
         return PlannedRun(self.parameters, job, lowered, self.route(routines, job.placement))
+
+    def layout(self, bench: Bench) -> Layout:
+        return Layout(self, bench)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         parameters = self.parameters

@@ -109,7 +109,7 @@ class Control:
 class Reroute:
     """Set the switch of a colour in the core's own router."""
 
-    channel: Hashable
+    colour: int
     position: int
     source: SourceLine
 

@@ -18,7 +18,7 @@ from emu.wafer.instructions import AnyInstruction, Counted, Instruction, vector_
 from emu.wafer.lowering import Lowered
 from emu.wafer.routes import Route, Routes
 
-_WAY_IN, _WAY_OUT = Port.RAMP.number, Port.RAMP.number + 1
+_WAY_IN, _WAY_OUT = len(Port), len(Port) + 1
 
 Code = Sequence[AnyInstruction]
 
@@ -64,10 +64,14 @@ class Timetable:
         for position, _, exits in route.hops():
             core, hops = (position - route.source) * stride, abs(position - route.source)
             latency, held = ramp + hops * hop, sizes.output + hops * sizes.router
+            for port in sorted(exits, reverse=True):
+                yield Stop(
+                    core, port.number, latency, held, hops + 1, is_link=port is not Port.RAMP
+                )
             if Port.RAMP in exits:
-                yield Stop(core, _WAY_IN, latency + ramp, held + sizes.input, hops + 2, True)
-            for port in exits & ~Port.RAMP:
-                yield Stop(core, port.number, latency, held, hops + 1)
+                yield Stop(
+                    core, _WAY_IN, latency + ramp, held + sizes.input, hops + 2, arrives=True
+                )
 
 
 def rough_cycles(

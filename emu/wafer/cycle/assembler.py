@@ -143,7 +143,7 @@ class Assembler:
         """Send or take one control wavelet."""
         self._operands += [{"source": Source.FABRIC}, {"source": Source.CONSTANT}]
         fields = {"operands": len(self._operands) - 2, "arity": 1, "shape": (1, 1, 1), "size": 1}
-        fields |= self._ends(incoming, outgoing) | {"pace": word_time(self.parameters)}
+        fields |= self._ends(incoming, outgoing) | {"pace": self._least_pace(outgoing)}
         self.row(Code.STREAM, scope, origin, wavelet=kind, per_wavelet=1, **fields)
 
     def _conditional(self, choice: Conditional, scope: Scope) -> None:
@@ -189,11 +189,17 @@ class Assembler:
         fields = self._ends(instruction.incoming, instruction.outgoing) | {
             "background": instruction.background,
             "per_wavelet": WAVELET_BYTES // element_bytes(instruction.carried),
-            "pace": max(word_time(self.parameters), (cycles << FRACTION) // instruction.wavelets),
+            "pace": max(
+                self._least_pace(instruction.outgoing), (cycles << FRACTION) // instruction.wavelets
+            ),
             "relay": instruction.relays * self.parameters.relay_cycles.value,
         }
         then = instruction.then
         return fields | {"a": then.change, "b": then.task} if then else fields
+
+    def _least_pace(self, outgoing: FabricEnd | None) -> int:
+        link = word_time(self.parameters)
+        return link if outgoing else min(link, 1 << FRACTION)
 
     def _ends(self, incoming: FabricEnd | None, outgoing: FabricEnd | None) -> Fields:
         fields: Fields = {}

@@ -58,8 +58,8 @@ def _explain(simulation: Simulation, core: str) -> WaferbenchError:
     if fault == Fault.OUT_OF_BOUNDS:
         operand = state.operands[state.code[pc]["operands"] + a]
         return WaferbenchError(
-            f"{where} goes out of the bounds of '{view.buffer.name}': the index is {b}, and must be "
-            f"from {operand['least']} to {operand['most']}."
+            f"{where} goes out of the bounds of '{view.buffer.name}': the index is {b}, and "
+            f"must be from {operand['least']} to {operand['most']}."
         )
     frame_words = state.frame_words[state.cores["frame"][state.engine["fault_core"][0]]]
     for buffer in (each.buffer for each in (view.index, view) if each):
@@ -71,6 +71,23 @@ def _explain(simulation: Simulation, core: str) -> WaferbenchError:
         f"{where} reads element {element} of '{buffer.name}', which was never written. Write it "
         "first, or load it from the host."
     )
+
+
+def still_running(simulation: Simulation) -> str:
+    inspector, cores, first = (
+        _Inspector(simulation),
+        simulation.cores,
+        simulation.share.split.start(simulation.world.rank),
+    )
+    origins = simulation.image.assembler.origins
+    found = [
+        f"{inspector.name(first + n)} is still in {origins[cores['pc'][n]].scope.name}"
+        for n in np.flatnonzero(cores["mode"] == Mode.RUNNING)[:1]
+    ]
+    return [
+        *(text for part in simulation.world.everyones(found) for text in part),
+        "wavelets still move",
+    ][0]
 
 
 class _Need(Enum):
@@ -92,11 +109,11 @@ Step = tuple[str, _Wait | None]  # What there is to say, and the next link in th
 def raise_if_stuck(simulation: Simulation) -> None:
     """Call it when nothing is due. The ranks follow the chain of waits together."""
     world, inspector = simulation.world, _Inspector(simulation)
-    found = [each for each in world.everyones(inspector.first_waits()) if each[1]]
+    found = [(count, first) for count, first in world.everyones(inspector.first_waits()) if first]
     if not found:
         return
     waiting = sum(count for count, _ in found)
-    wait = min((each for count, each in found if count or not waiting), key=lambda w: w[1:])
+    wait: _Wait | None = next(each for count, each in found if count or not waiting)
     chain: dict[_Wait, str] = {}
     while wait is not None and wait not in chain:
         owner = int(simulation.share.owners(np.array(wait.core)))
@@ -166,10 +183,8 @@ class _Inspector:
             text = f"{opening} receive {words} on {self._colour(incoming)}."
             return text, _Wait(_Need.SUPPLY, wait.core, incoming)
         if incoming != NONE and state.slots["kind"][inbox["start"] + inbox["head"]] != Wavelet.DATA:
-            return (
-                f"{opening} receive {words} on {self._colour(incoming)}, behind a control wavelet whose task cannot start.",
-                None,
-            )
+            cause = "behind a control wavelet whose task cannot start"
+            return f"{opening} receive {words} on {self._colour(incoming)}, {cause}.", None
         text = f"{opening} send {words} on {self._colour(outgoing)}."
         return text, _Wait(_Need.DRAIN, wait.core, outgoing)
 
@@ -183,8 +198,8 @@ class _Inspector:
         text = "has finished" if core["mode"] == Mode.HALTED or not blocked else "is idle"
         if wait.colour != NONE:
             inbox = self._queue(wait.core, wait.colour, INBOX)
-            unread = inbox is not None and inbox["count"]
-            text += f", and {'does not read' if unread else 'sends no more on'} {self._colour(wait.colour)}"
+            verb = "does not read" if inbox is not None and inbox["count"] else "sends no more on"
+            text += f", and {verb} {self._colour(wait.colour)}"
         return f"{text}; nothing unblocks its {' and '.join(blocked)}." if blocked else f"{text}."
 
     def _supply(self, wait: _Wait) -> Step:

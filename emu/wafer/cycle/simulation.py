@@ -32,7 +32,7 @@ _NO_LETTERS = np.zeros(0, records.LETTER)
 
 @dataclass(frozen=True)
 class Image:
-    """All that is loaded onto the wafer. `bindings` are in the order of the assembler's channels."""
+    """All that is loaded onto the wafer. `bindings` go by the assembler's channels."""
 
     assembler: Assembler
     fabric: Fabric

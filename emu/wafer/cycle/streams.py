@@ -1,6 +1,7 @@
 """Operations that send or receive, a wavelet at a time: the core's own, and its microthreads'.
 
-A core takes in one wavelet and gives out one in each word time, whichever streams they are for.
+Together, a core's streams give out wavelets at the rate of a link. They empty its queues at one a
+cycle, or at that rate if it is higher.
 """
 
 from emu.jit import inlined
@@ -109,7 +110,7 @@ def _pass_wavelet(state: State, number: int, stream: Record, now: int) -> None:
         word = int(slot.word)
         supplied = now if stream.outlet == NONE else max(ready, slot.time + instruction.relay)
         pop(state, stream.inbox, now)
-        core.take_at = occupied(core.take_at, now, engine.word_time)
+        core.take_at = occupied(core.take_at, now, min(engine.word_time, 1 << FRACTION))
     count = min(instruction.per_wavelet, instruction.size - stream.moved)
     word = compute(state, number, stream, count, word)
     if stream.outlet != NONE:
@@ -130,5 +131,9 @@ def _close(state: State, core: Record, stream: Record, thread: int, now: int) ->
         working = instruction.arithmetic + instruction.copy
         core.waits[state.frames[core.frame].cause] += now - core.clock - working
         core.clock, core.mode = now, Mode.RUNNING.value
-    elif instruction.b != NONE:
+        return
+    if instruction.b != NONE:
         signal(core, instruction.a, instruction.b)
+    if core.mode == Mode.IDLE:
+        core.waits[state.frames[core.frame].cause] += now - core.clock
+        core.clock = now

@@ -26,7 +26,9 @@ def start_task(state: State, number: int, now: int) -> int:
     for index in range(core.tasks):
         due = NEVER if core.blocked >> index & 1 else _due(state, number, index, now)
         if due <= now:
-            core.waits[IDLE_CAUSE] += now - core.clock
+            core.waits[state.frames[core.frame].cause if core.streams else IDLE_CAUSE] += (
+                now - core.clock
+            )
             core.issue += state.engine[0].task_start
             core.began, core.clock = now, now + state.engine[0].task_start
             core.active &= ~(1 << index)

@@ -43,6 +43,10 @@ class Share:
         """This rank's part of what is given by row and column."""
         return np.broadcast_to(values, self.shape).reshape(-1)[self.first : self.stop]
 
+    def local(self, cores: Integers) -> Integers:
+        """The local numbers of those of the cores that are this rank's own."""
+        return np.asarray(cores[self.owners(cores) == self.rank] - self.first)
+
     def owners(self, cores: Integers) -> Integers:
         return np.searchsorted(self.split.edges(), cores, side="right") - 1
 

@@ -1,0 +1,77 @@
+"""Taking a device's figures, from whichever engine has them."""
+
+from dataclasses import replace
+
+from emu import program
+from emu.activity import Activity
+from emu.cycle_executor import CycleExecutor
+from emu.emulation import Emulation
+from emu.measurement import Measurement, Reading
+from emu.plan.placement import Placement
+from emu.probes import Probes
+from emu.runner import Runner
+
+
+class Meter:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._measured: tuple[int, Measurement] | None = None  # With the history's length then.
+
+    def read(self) -> Reading:
+        """Everything that is recorded must have run."""
+        runner = self._runner
+        if runner.layout:
+            reading: Reading = runner.layout._read()
+            return reading
+        if runner.placement and (not self._measured or self._measured[0] != len(runner.history)):
+            self._measured = len(runner.history), self._measure()
+        executor, flops = runner.executor, program.flops(runner.history)
+        return Reading(
+            self._measured[1] if self._measured else None,
+            flops,
+            executor.seconds if executor else 0.0,
+            executor.probes if isinstance(executor, CycleExecutor) else Probes(),
+        )
+
+    def assumptions(self, reading: Reading) -> list[str]:
+        runner, options, notes = self._runner, self._runner.options, []
+        loops = (each for each in program.walk(runner.history) if isinstance(each, program.Repeat))
+        if options.estimate and any(each.stop for each in loops):
+            notes.append("Loops with until= are assumed to take all their passes.")
+        if runner.family is not None and options.rounding != "nearest-even":
+            notes.append(f"Rounding is set to {options.rounding}, at no cost in cycles.")
+        missed = {flip.link for flip in reading.unused_probes.flips}
+        for link, word, bit in options.probes.flips:
+            outcome = "was not flipped: too few came" if link in missed else "was flipped"
+            notes.append(f"Bit {bit} of wavelet {word} on the link {link} {outcome}.")
+        return notes
+
+    def _measure(self) -> Measurement:
+        runner = self._runner
+        emulation, placement = runner.emulation(), runner.world.on_root("fit", runner.placed)
+        observed = self._observe(emulation, placement) if runner.uses_cycles else None
+        on_root: list[Measurement] = []
+
+        def work() -> Measurement:
+            on_root.append(emulation.measure(placement, observed))
+            return Measurement(on_root[0].figures, None)
+
+        shared = runner.world.on_root("report", work)
+        measurement = on_root[0] if on_root else shared
+        if runner.uses_cycles or not runner.options.trace:
+            return measurement
+        # The timer has no instructions to show, so the cycle engine runs the program's start.
+        run = emulation.blank_run(runner.world, placement, trace=True)
+        run.fill_trace()
+        start, whole = run.activity(), measurement.activity
+        return replace(measurement, activity=start and whole and replace(whole, spans=start.spans))
+
+    def _observe(self, emulation: Emulation, placement: Placement) -> Activity | None:
+        """If the values came in several runs or not at all, the program runs again for its time."""
+        runner, executor = self._runner, self._runner.executor
+        if isinstance(executor, CycleExecutor) and executor.has_timed(emulation.schedule):
+            return executor.activity
+        run = emulation.blank_run(runner.world, placement, runner.options.trace)
+        for _ in run.transfers(None):
+            pass
+        return run.activity()
