@@ -10,7 +10,9 @@ run: .venv/.run
 
 setup: .venv/.dev
 
+# The first line compiles the cycle engine, which the two test processes would both do.
 test: .venv/.dev
+	$(BIN)/python -c "import emu; d = emu.Device(engine='cycle'); d.zeros((2, 2)); d.report()"
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/.dev
@@ -25,7 +27,7 @@ bench: .venv/.bench
 clean:
 	rm -rf .venv dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
 
-# The last line has Numba compile the timer once, so that no run waits for it.
+# The last line has Numba compile the timer once, so that the main job does not wait for it.
 .venv/.run: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) -e '.[mpich]'

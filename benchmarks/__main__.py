@@ -2,12 +2,15 @@
 
 import sys
 
-from benchmarks import swe_footprint, swe_ranks, swe_speed
+from benchmarks import cycle_scale, cycle_speed, engines, swe_footprint, swe_ranks, swe_speed
 
 BENCHMARKS = {
     "swe_speed": swe_speed.main,
     "swe_ranks": swe_ranks.main,
     "swe_footprint": swe_footprint.main,
+    "cycle_speed": cycle_speed.main,
+    "cycle_scale": cycle_scale.main,
+    "engines": engines.main,
 }
 
 if __name__ == "__main__":

@@ -327,7 +327,7 @@ class Device:
         findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
         summary = self._summary(findings, remarks or {})
         if self._record is not None:
-            self._record.close(summary, self._measurement and self._measurement.activity)
+            self._record.close(summary, self._measurement.activity if self._measurement else None)
         if self.options.as_json:
             sys.stdout = self._stdout
         if self.is_root and self.options.as_json:

@@ -18,6 +18,7 @@ from emu.probes import Probes
 from emu.program import Apply, Statement, walk
 from emu.ranks.world import World
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
+from emu.timer.model import TimedRoutine
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
 
@@ -89,7 +90,7 @@ class Emulation:
     def _time(
         self, events: Sequence[Event], placement: Placement
     ) -> tuple[list[CoreWork], "Timing"]:
-        from emu.timer.clock import TimedRoutine, time_run  # Numba: only one rank pays for it.
+        from emu.timer.clock import time_run  # Numba: only one rank pays for it.
 
         work, network = self.family.build(self.schedule.routines, placement)
         timed = [

@@ -1,7 +1,7 @@
 """The time of a whole run: routines one after another, and loops skipped once they repeat."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.timeline import Cycle, Event, HostCopy, tally
-from emu.timer import engine
-from emu.timer.model import NONE, Kind, Network, Programs, Segment
-from emu.timer.state import new_state
-from waferio.errors import DeadlockError
+from emu.plan.timeline import Cycle, Event, HostCopy
+from emu.timer.model import Network, TimedRoutine
+from emu.timer.player import LINK_WORDS, Player
 
 IDLE = "idle"
 
@@ -25,13 +23,8 @@ _CHEAP = 100_000
 # After this much work on one loop, its rate need only repeat to within _RATE_TOLERANCE.
 _PATIENCE = 4_000_000
 _RATE_TOLERANCE = 0.005
-_SHORT_CYCLES = 1 << 29  # Calls shorter than this are timed in 32 bits, to save memory.
-
-
-@dataclass(frozen=True)
-class TimedRoutine:
-    segments: list[Segment]
-    waits_for: str
+# Where one pass's messages may get in the way of the last one's, passes are timed in batches.
+_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -47,11 +40,13 @@ class Timing:
 class _Snapshot:
     latest: int
     behind: NDArray[Any]  # Each clock's distance from the latest, in the narrowest type that fits.
-    waits: Counter[str]
+    counts: Counter[str]
 
-    def advances(self, since: "_Snapshot") -> NDArray[np.int64]:
-        advances = np.subtract(since.behind, self.behind, dtype=np.int64)
-        advances += self.latest - since.latest
+    def advances(self, since: "_Snapshot") -> NDArray[Any]:
+        gain = self.latest - since.latest
+        most = gain + int(since.behind.max()) + int(self.behind.max())
+        advances = np.subtract(since.behind, self.behind, dtype=np.min_scalar_type(-1 - most))
+        advances += gain
         return np.asarray(advances)
 
 
@@ -60,31 +55,24 @@ def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network:
         return Timing(0, Counter(), 0)
     clock = _Clock(routines, network)
     clock.run_stretches(events)
-    counts = tally(events)
-    link_words = sum(words * counts[number] for (number, _), words in clock.link_words.items())
-    return Timing(int(clock.clocks[0]), clock.waits, link_words)
-
-
-def _longest(programs: Programs, network: Network) -> float:
-    """A generous bound: each message waits for a chain through every stop of the longest path."""
-    code, longest_path = programs.code, int(np.diff(network.starts).max(initial=0))
-    crossing = int(network.stops["latency"].max(initial=0)) + code["relay"] + code["cycles"]
-    messages = (code["words"] * network.cycles_per_word + crossing) * (code["kind"] != Kind.BUSY)
-    return float(code["cycles"].sum() + messages.sum() * (8 + longest_path))
+    link_words = clock.counts.pop(LINK_WORDS, 0)
+    return Timing(int(clock.clocks[0]), clock.counts, link_words)
 
 
 class _Clock:
+    """Segments collect in a playlist, which is played only when the clocks are looked at."""
+
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
-        self.routines, self.network = routines, network
-        programs = [segment.programs for each in routines for segment in each.segments]
-        self.clocks = np.zeros(len(programs[0].assignment), np.int64)
-        self.waits: Counter[str] = Counter()
-        self.link_words: dict[tuple[int, int], int] = {}  # By routine and segment.
-        self._longest = max(_longest(each, network) for each in programs)
-        self._new_state = partial(
-            new_state, ports=network.ports, channels=max(len(each.paths) for each in programs)
-        )
-        self.state = self._new_state(self.clocks, time=np.int32)
+        self._player = Player(routines, network)
+        self._playlist: list[int] = []
+        self.counts: Counter[str] = Counter()  # Waits by cause, and the link words.
+
+    @property
+    def clocks(self) -> NDArray[np.int64]:
+        if self._playlist:
+            self.counts.update(self._player.play(self._playlist))
+            self._playlist = []
+        return self._player.clocks
 
     def run_stretches(self, events: Sequence[Event]) -> None:
         """All cores start together after a host copy, so equal stretches are timed once."""
@@ -93,62 +81,62 @@ class _Clock:
         for before, after in zip([-1, *copies], [*copies, len(events)], strict=True):
             stretch = tuple(events[before + 1 : after])
             if stretch in known:
-                self.clocks += known[stretch][0]
-                self.waits += known[stretch][1]
+                self.clocks[:] += known[stretch][0]
+                self.counts += known[stretch][1]
             else:
-                start, waits = int(self.clocks[0]), self.waits.copy()
+                start, counts = int(self.clocks[0]), self.counts.copy()
                 self._run(stretch)
                 self._join()
-                known[stretch] = int(self.clocks[0]) - start, self.waits - waits
+                known[stretch] = int(self.clocks[0]) - start, self.counts - counts
 
     def _run(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, Cycle):
-                self._repeat(event.count, partial(self._run, event.body))
+                self._repeat(
+                    event.count, partial(self._run, event.body), self._segments(event.body)
+                )
             elif isinstance(event, HostCopy):
                 self._join()
             else:
-                for place, segment in enumerate(self.routines[event].segments):
-                    self._repeat(segment.passes, partial(self._call, event, place))
+                for number, passes in self._player.segments[event]:
+                    self._repeat(passes, partial(self._add, number), iter([number]))
 
-    def _call(self, number: int, place: int) -> None:
-        routine = self.routines[number]
-        segment, base = routine.segments[place], int(self.clocks.min())
-        is_long = self.clocks.max() - base + self._longest > _SHORT_CYCLES
-        if is_long and self.state.ready.dtype == np.int32:
-            self.state = self._new_state(self.clocks, time=np.int64)
-        self.clocks -= base
-        before = int(self.clocks.sum())
-        stuck = engine.run(segment.programs, self.network, self.state)
-        if stuck != NONE:
-            raise DeadlockError(f"Core {stuck} waits for a message that no core sends.")
-        self.link_words[number, place] = segment.passes * int(self.state.totals["link_words"][0])
-        self.waits[routine.waits_for] += int(self.clocks.sum()) - before - segment.busy_cycles
-        self.clocks += base
+    def _add(self, segment: int) -> None:
+        self._playlist.append(segment)
+
+    def _segments(self, events: Sequence[Event]) -> Iterator[int]:
+        for event in events:
+            if isinstance(event, Cycle):
+                yield from self._segments(event.body)
+            elif isinstance(event, int):
+                yield from (number for number, _ in self._player.segments[event])
 
     def _join(self) -> None:
         latest = self.clocks.max()
-        self.waits[IDLE] += int((latest - self.clocks).sum())
+        self.counts[IDLE] += int((latest - self.clocks).sum())
         self.clocks[:] = latest
 
-    def _repeat(self, count: int, body: Callable[[], None]) -> None:
-        if count == 1:
-            body()
-            return
-        history = deque([self._snapshot()], maxlen=2 * _LONGEST_PERIOD + 1)
-        done = 0
-        while done < count:
-            body()
+    def _repeat(self, count: int, body: Callable[[], None], segments: Iterator[int]) -> None:
+        batch = _BATCH if count > 1 and any(map(self._player.is_crowded, segments)) else 1
+        batches, done = count // batch, 0
+        if batches < 3:  # Too few to see a repetition and skip one.
+            batches = 0
+        history = deque([self._snapshot()] if batches else [], maxlen=2 * _LONGEST_PERIOD + 1)
+        while done < batches:
+            for _ in range(batch):
+                body()
             done += 1
             history.append(self._snapshot())
             for period in range(1, len(history) // 2 + len(history) % 2):
-                times = (count - done) // period
+                times = (batches - done) // period
                 samples = [history[-1 - n * period] for n in (2, 1, 0)]
-                if times and self._repeats(samples, done, times * period):
+                if times and self._repeats(samples, done * batch, times * period * batch):
                     self._skip(samples[1], times)
                     done += times * period
                     history = deque([self._snapshot()], maxlen=history.maxlen)
                     break
+        for _ in range(count - batches * batch):
+            body()
 
     def _repeats(self, samples: list[_Snapshot], done: int, remaining: int) -> bool:
         """Whether the latest core will go on at the rate that it has now.
@@ -158,7 +146,7 @@ class _Clock:
         the delay merely spreads to the rest. So the timing repeats, shifted in time and in place.
         """
         earlier, later = (samples[n + 1].advances(samples[n]) for n in (0, 1))
-        rate = later.max()
+        rate = int(later.max())
         if later.min() == rate:
             return True
         work = max(len(later), _PASS_OVERHEAD)
@@ -166,22 +154,22 @@ class _Clock:
             return False
         floor = rate * (1 - _RATE_TOLERANCE) if done * work >= _PATIENCE else rate
         return bool(
-            earlier.max() - rate <= rate - floor
+            int(earlier.max()) - rate <= rate - floor
             and (later[earlier >= floor] >= floor).all()
             and samples[2].latest - samples[1].latest >= floor
         )
 
     def _skip(self, before: _Snapshot, times: int) -> None:
         rate = int(self.clocks.max()) - before.latest
-        gained = self.waits - before.waits
+        gained = self.counts - before.counts
         # The cores that still run ahead will be held back too, by what holds back the others.
-        cause = max(gained, key=gained.__getitem__, default=IDLE)
-        gained[cause] += int((rate - self._snapshot().advances(before)).sum())
-        self.waits.update({each: cycles * times for each, cycles in gained.items()})
-        self.clocks += rate * times
+        cause = max(sorted(gained.keys() - {LINK_WORDS}), key=gained.__getitem__, default=IDLE)
+        gained[cause] += rate * len(self.clocks) - int(self._snapshot().advances(before).sum())
+        self.counts.update({each: count * times for each, count in gained.items()})
+        self.clocks[:] += rate * times
 
     def _snapshot(self) -> _Snapshot:
         latest = int(self.clocks.max())
         behind = latest - self.clocks
         narrowest = np.min_scalar_type(-1 - int(behind.max()))
-        return _Snapshot(latest, behind.astype(narrowest), self.waits.copy())
+        return _Snapshot(latest, behind.astype(narrowest), self.counts.copy())

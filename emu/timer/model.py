@@ -25,21 +25,24 @@ class Row(NamedTuple):
     incoming: int = NONE
     outgoing: int = NONE
     relay: int = 0  # From a word's arrival until a stream can use it.
+    packet: int = 0  # The timer fills in these two: the words that it moves at once,
+    cause: int = 0  # and what it counts waiting as.
 
 
 class Stop(NamedTuple):
-    """A port that a message passes, and shares with others: a link, or a way out of or into a core.
+    """A port that a message passes, and shares with others.
 
-    A path's first stop is the way out of its sender.
+    A path starts with the way out of its sender, goes on by links, and ends in ways into cores.
     """
 
     core: int  # Counted from the sender.
     port: int
-    latency: int  # Cycles from the sender, in an empty network.
-    room: int  # Words that the buffers between the sender and here hold.
-    stages: int  # How many buffers those are. Room is passed back one a cycle.
+    latency: int  # To the next stop, or into the core.
+    onward: int = NONE  # The next stop.
+    beside: int = NONE  # Another stop that the message reaches at the same time.
+    room: int = 0  # Words that the buffers hold: all the path's, at its start; an end's own.
     is_link: bool = False
-    arrives: bool = False
+    is_last: bool = False  # The one end whose pace the sender feels.
 
 
 ROW = np.dtype([(name, np.int64) for name in Row._fields])
@@ -47,29 +50,29 @@ STOP = np.dtype([(name, np.int64) for name in Stop._fields])
 
 
 class Network(NamedTuple):
-    """Path p is `stops[starts[p]:starts[p + 1]]`. Senders with like routes share a path."""
+    """A core sends on a channel by the path that starts at `stops[starts[paths[channel, core]]]`.
+
+    Senders with like routes share a path. The last port is a core's intake from its own queues.
+    """
 
     stops: NDArray[np.void]
     starts: NDArray[np.int64]
+    paths: NDArray[np.int16]
     ports: int
     cycles_per_word: float
 
 
-class Programs(NamedTuple):
-    """Code for every core: core c starts at row `entries[assignment[c]]`.
+class Segment(NamedTuple):
+    """Code for every core: core c runs `programs[assignment[c]]`, `passes` times.
 
-    It sends on a channel by the path `paths[channel, c]`.
+    A routine is cut at its loops of messages, so that the timer can skip those.
     """
 
-    code: NDArray[np.void]
-    entries: NDArray[np.int64]
-    assignment: NDArray[np.int16]
-    paths: NDArray[np.int16]
-
-
-class Segment(NamedTuple):
-    """A routine is cut at its loops of messages, so that the timer can skip those."""
-
     passes: int
-    programs: Programs
-    busy_cycles: int  # In one pass, summed over the cores.
+    programs: list[list[Row]]
+    assignment: NDArray[np.int16]
+
+
+class TimedRoutine(NamedTuple):
+    segments: list[Segment]
+    waits_for: str

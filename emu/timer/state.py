@@ -1,62 +1,66 @@
-"""The timer's memory. It is kept small, because a wafer has most of a million cores."""
+"""The timer's memory. It is kept small, because a wafer has most of a million cores.
 
-from enum import IntEnum
+Most of it starts as zeros, which cost nothing until they are touched.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.timer.model import NONE
+from emu.timer.model import NONE, Network
 
 Records = NDArray[Any]
+Record = Any
 
-SETTLED = -1  # The port's one claim stands for its last busy stretch, in an earlier round.
+BUCKETS = 64
+
+_TOTALS = np.dtype([(name, "i8") for name in ("now", "used", "free", "link_words")])
 
 
-class Stage(IntEnum):
-    """How far a core is with a STREAM."""
+class Code(NamedTuple):
+    """In segment s, core c starts at row `entries[s, assignments[s, c]]`."""
 
-    NOT_BEGUN = 0
-    RECEIVING = 1
-    RECEIVED = 2
-    SENDING = 3
-    SENT = 4
+    rows: Records
+    entries: NDArray[np.int64]
+    assignments: NDArray[np.int16]
 
 
 class State(NamedTuple):
-    clocks: NDArray[np.int64]
     cores: Records
-    ready: NDArray[Any]  # [channel, core]: when its receive was posted, or NONE.
-    messages: Records  # Sent, and not yet received.
-    claims: Records  # [slot, port, core]: the messages that use a port in this round.
-    claimed: NDArray[np.int8]  # [port, core]: how many they are, or SETTLED.
-    runnable: NDArray[np.int32]
+    relays: Records
+    outlets: Records  # [channel, core]
+    inlets: Records
+    free_at: NDArray[Any]  # [port, core]
+    events: Records
+    buckets: NDArray[np.int64]  # The first event of each of the agenda's lists.
+    waits: NDArray[np.int64]  # By cause.
     totals: Records  # One record.
-    shares: NDArray[np.float64]  # Scratch, a number for each slot.
 
 
-def new_state(clocks: NDArray[np.int64], ports: int, channels: int, time: type) -> State:
-    """Slots that are never used cost nothing, as their pages are never touched."""
-    count, slots = len(clocks), 8 * channels + 1
-    core = [
-        ("row", np.int32),
-        ("done", time),  # When its background work ends.
-        ("head", time),  # When a stream's first word can go on,
-        ("tail", time),  # and when it ends.
-        ("open", np.uint16),  # Background operations.
-        ("stage", np.uint8),
-        ("parked", np.bool_),
-    ]
-    message = [("source", np.int32), ("row", np.int32), ("start", time), ("has_waited", np.bool_)]
-    totals = [(name, np.int64) for name in ("messages", "runnable", "link_words")]
+def new_state(network: Network, cores: int, causes: int, time: type) -> State:
+    """Times count from the start of a playlist, in floats of type `time`."""
+    # Event n is core n's next row. The others are packets on their way to a `stop`; at a path's
+    # start, `words` is all that is left of a message. The last word comes `spread` after the first.
+    event = [("time", time), ("spread", np.float32)]
+    event += [(name, np.int32) for name in ("next", "row", "source", "stop", "words")]
+    core = [("done", time), ("place", np.int32), ("open", np.uint8), ("mode", np.uint8)]
+    # A relay has `words` to pass on, of which the last is there at `tail`.
+    relay = [("tail", time), ("done", time), ("words", np.int32)]
+    # `held` and `parked` are events that wait for room, or 0. `wanted` is negative for words that
+    # wait in the core's queue, of which the last is there at `tail`.
+    outlet = [("flying", np.int32), ("held", np.int32)]
+    inlet = [("tail", time), ("wanted", np.int32), ("parked", np.int32)]
+    totals = np.zeros(1, _TOTALS)
+    totals["used"], totals["free"] = cores, NONE
     return State(
-        clocks,
-        np.zeros(count, core),
-        np.full((channels, count), NONE, time),
-        np.zeros(count * channels, message),
-        np.zeros((slots, ports, count), [("start", time), ("cycles", time)]),
-        np.zeros((ports, count), np.int8),
-        np.zeros(count, np.int32),
-        np.zeros(1, totals),
-        np.zeros(slots),
+        np.zeros(cores, core),
+        np.zeros(cores, relay),
+        np.zeros((len(network.paths), cores), outlet),
+        np.zeros((len(network.paths), cores), inlet),
+        np.zeros((network.ports, cores), time),
+        np.zeros(8 * cores + 1024, event),
+        np.full(BUCKETS, NONE),
+        np.zeros(causes, np.int64),
+        totals,
     )

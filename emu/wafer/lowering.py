@@ -27,11 +27,6 @@ class Lowered:
         return self.row_kinds[:, None] * across + self.column_kinds
 
     @property
-    def users(self) -> NDArray[np.int64]:
-        """How many cores run each program."""
-        return np.outer(np.bincount(self.row_kinds), np.bincount(self.column_kinds)).reshape(-1)
-
-    @property
     def channels(self) -> list[Channel]:
         return list(dict.fromkeys(each for program in self.programs for each in program.channels))
 

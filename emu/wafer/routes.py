@@ -75,7 +75,7 @@ class Routes:
         return self.spread(channel.axis, colours)
 
     def spread(self, axis: int, by_position: dict[int, int]) -> NDArray[Any]:
-        line = np.full(self.shape[axis - 1], NO_COLOUR, np.int16)
+        line = np.full(self.shape[axis - 1], NO_COLOUR, np.int32)
         line[list(by_position)] = list(by_position.values())
         return np.broadcast_to(line[:, None] if axis == 1 else line, self.shape)
 

@@ -1,5 +1,6 @@
 """Core programs and their routes, in the terms of the timer."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -10,15 +11,15 @@ from emu.plan.channels import Channel, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.steps import Wait
-from emu.timer.model import NONE, ROW, STOP, Kind, Network, Programs, Row, Segment, Stop
+from emu.timer.model import NONE, STOP, Kind, Network, Row, Segment, Stop
 from emu.wafer.builder import CoreProgram
 from emu.wafer.costs import busy_cycles, cost
-from emu.wafer.fabric import Port, room
+from emu.wafer.fabric import STEPS, Port, room
 from emu.wafer.instructions import AnyInstruction, Counted, Instruction, vector_instructions
 from emu.wafer.lowering import Lowered
 from emu.wafer.routes import Route, Routes
 
-_WAY_IN, _WAY_OUT = len(Port), len(Port) + 1
+_WAY_OUT = len(Port)
 
 Code = Sequence[AnyInstruction]
 
@@ -28,50 +29,58 @@ class Timetable:
 
     def __init__(self, routes: Routes, parameters: WaferParameters) -> None:
         self._parameters, self._columns = parameters, routes.shape[1]
-        numbers: dict[tuple[Stop, ...], int] = {}
-        self._paths = {
-            channel: routes.spread(
-                channel.axis,
-                {r.source: numbers.setdefault(tuple(self._stops(r)), len(numbers)) for r in each},
-            )
-            for channel, each in routes.of.items()
-        }
+        self._channels, self._stops = list(routes.of), list[Stop]()
+        numbers: dict[tuple[int, ...], int] = {}
+        starts: list[int] = []
+        paths = np.zeros((len(routes.of), *routes.shape), np.int16)
+        for path, (channel, of_channel) in zip(paths, routes.of.items(), strict=True):
+            by_position = {}
+            for route in of_channel:
+                form = (route.axis, *(target - route.source for target in route.targets))
+                if form not in numbers:
+                    numbers[form] = len(starts)
+                    starts.append(self._add_path(route))
+                by_position[route.source] = numbers[form]
+            path[:] = routes.spread(channel.axis, by_position)
         self.network = Network(
-            np.array([stop for path in numbers for stop in path], STOP),
-            np.array([0, *accumulate(map(len, numbers))]),
-            _WAY_OUT + 1,
+            np.array(self._stops, STOP),
+            np.array(starts, np.int64),
+            paths.reshape(len(paths), math.prod(routes.shape)),
+            _WAY_OUT + 2,
             float(parameters.cycles_per_wavelet.value),
         )
 
     def segments(self, lowered: Lowered) -> list[Segment]:
-        channels, assignment = lowered.channels, lowered.assignment.reshape(-1)
-        paths = np.array([self._paths[each] for each in channels], np.int16)
-        paths = paths.reshape(len(channels), assignment.size)
-        segments = []
-        for parts in zip(*(_cut(each.instructions) for each in lowered.programs), strict=True):
-            rows = [list(_rows(code, channels, self._parameters)) for _, code in parts]
-            code = np.array([row for each in rows for row in each], ROW)
-            entries = np.array([0, *accumulate(map(len, rows))])
-            busy = [busy_cycles(code, self._parameters) for _, code in parts]
-            programs = Programs(code, entries, assignment, paths)
-            segments.append(Segment(parts[0][0], programs, int(lowered.users @ busy)))
-        return segments
+        assignment = lowered.assignment.reshape(-1)
+        return [
+            Segment(
+                parts[0][0],
+                [list(_rows(code, self._channels, self._parameters)) for _, code in parts],
+                assignment,
+            )
+            for parts in zip(*(_cut(each.instructions) for each in lowered.programs), strict=True)
+        ]
 
-    def _stops(self, route: Route) -> Iterator[Stop]:
+    def _add_path(self, route: Route) -> int:
         hop, ramp = self._parameters.hop_cycles.value, self._parameters.ramp_cycles.value
         sizes, stride = room(self._parameters), self._columns if route.axis == 1 else 1
-        yield Stop(0, _WAY_OUT, 0, 0, 0)
-        for position, _, exits in route.hops():
-            core, hops = (position - route.source) * stride, abs(position - route.source)
-            latency, held = ramp + hops * hop, sizes.output + hops * sizes.router
-            for port in sorted(exits, reverse=True):
-                yield Stop(
-                    core, port.number, latency, held, hops + 1, is_link=port is not Port.RAMP
-                )
-            if Port.RAMP in exits:
-                yield Stop(
-                    core, _WAY_IN, latency + ramp, held + sizes.input, hops + 2, arrives=True
-                )
+        farthest = max(route.targets, key=lambda target: abs(target - route.source))
+        held = sizes.output + sizes.router * abs(farthest - route.source)
+        start, routers = len(self._stops), {at: list(exits) for at, _, exits in route.hops()}
+        firsts = dict(
+            zip(routers, accumulate(map(len, routers.values()), initial=start + 1), strict=False)
+        )
+        self._stops.append(Stop(0, _WAY_OUT, ramp, onward=start + 1, room=held))
+        for at, ports in routers.items():
+            for port in ports:
+                beside = NONE if port is ports[-1] else len(self._stops) + 1
+                stop = Stop((at - route.source) * stride, port.number, hop, beside=beside)
+                if port is Port.RAMP:
+                    stop = stop._replace(latency=ramp, room=sizes.input, is_last=at == farthest)
+                else:
+                    stop = stop._replace(onward=firsts[at + sum(STEPS[port])], is_link=True)
+                self._stops.append(stop)
+        return start
 
 
 def rough_cycles(

@@ -38,7 +38,7 @@ def test_two_cores_that_each_receive_first():
     first = r"Core \(0, 0\), in task 'main', .* receive 3 more wavelets on colour 'left'"
     second = r"Core \(1, 0\), in task 'main', .* receive 3 more wavelets on colour 'right'"
     with reported(
-        rf"cycle 0, .*\n  {first}.\n  {second}.\n  That closes the cycle", emu.DeadlockError
+        rf"cycle 0, .*\n  {second}.\n  {first}.\n  That closes the cycle", emu.DeadlockError
     ):
         layout.launch()
 
@@ -50,7 +50,7 @@ def test_two_cores_that_each_send_more_than_the_buffers_hold():
         with core.task("main"):
             core.move(out, a)  # here
             core.move(a, back)
-    with reported(r"(?s)send 86 more.*'right'.*send 86 more.*'left'.*closes", emu.DeadlockError):
+    with reported(r"(?s)send 86 more.*'left'.*send 86 more.*'right'.*closes", emu.DeadlockError):
         layout.launch()
 
 
@@ -134,7 +134,7 @@ def test_too_many_colours(border, free):
 
 
 def test_a_shared_queue():
-    layout, (right, left), (core, _) = two_way()
+    layout, (_, left), (core, _) = two_way()
     other = layout.colour("other")
     layout.route(other, "ramp", "ramp")
     with core.task("main"):

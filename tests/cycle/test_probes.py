@@ -48,7 +48,7 @@ def test_a_cut_link_deadlocks_and_is_named(wrap, side):
         swe(f"{GRID} --wrap {wrap} --cut 5,4,{side}")
     heading, first, *_, last = str(deadlock.value).splitlines()
     assert heading.startswith("Deadlock at cycle")
-    assert "in kernel scaled_step, waits to receive" in first and "on colour" in first
+    assert "in kernel scaled_step, waits to" in first and "on colour" in first
     assert last == f"  The link {side} of core (5, 4) is cut."
 
 

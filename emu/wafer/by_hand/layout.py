@@ -122,7 +122,7 @@ class Layout:
                 f"{name_cores(flat[core], self.columns)}. Choose the cores with at=, or give fill=."
             )
         self._charge(array, cores.size, inward=False)
-        return decode(codes, array.buffer.format).reshape(*cores.shape, *array.descriptor.shape)
+        return decode(codes, array.buffer.format).reshape(cores.shape + array.descriptor.shape)
 
     @keeping_subnormals()
     def launch(self, task: str = "main", *, max_cycles: int = 10**8) -> int:
@@ -209,7 +209,8 @@ class Layout:
         arrays = [program._arrays.get(name) for program in self._programs]
         starts = np.array([each.address if each else 0 for each in arrays])[self._program_of[cores]]
         buffer = self._common(name, cores).buffer
-        return np.add.outer(starts, np.arange(buffer.size) * element_bytes(buffer.format)) // 2
+        offsets = np.arange(buffer.size) * element_bytes(buffer.format)
+        return np.asarray(np.add.outer(starts, offsets) // 2)
 
     def _write(
         self, simulation: Simulation, name: str, cores: NDArray[Any], values: NDArray[Any]

@@ -1,9 +1,9 @@
 """The engine's loop. In each cycle it visits the units that are due, in order."""
 
 from emu.jit import entry_point, inlined
+from emu.machine_words import lowest_bit
 from emu.wafer.cycle.agenda import begin_cycle, next_time
 from emu.wafer.cycle.core import visit_core
-from emu.wafer.cycle.primitives import lowest_bit
 from emu.wafer.cycle.queues import pop, push
 from emu.wafer.cycle.records import NOTES, WHEEL, Fault, Records, State, Wavelet
 from emu.wafer.cycle.router import visit_router

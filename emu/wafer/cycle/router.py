@@ -5,8 +5,8 @@ the same port take turns: the one that was served longest ago goes first.
 """
 
 from emu.jit import inlined
+from emu.machine_words import lowest_bit
 from emu.wafer.cycle.agenda import wake
-from emu.wafer.cycle.primitives import lowest_bit
 from emu.wafer.cycle.queues import front, occupied, pop, push, room_time
 from emu.wafer.cycle.records import FRACTION, NEVER, RAMP, Record, State, Wavelet
 

@@ -5,7 +5,7 @@ cycle, or at that rate if it is higher.
 """
 
 from emu.jit import inlined
-from emu.wafer.cycle.primitives import lowest_bit
+from emu.machine_words import lowest_bit
 from emu.wafer.cycle.queues import front, occupied, pop, push, room_time
 from emu.wafer.cycle.records import FRACTION, NEVER, NONE, Fault, Mode, Record, Span, State, Wavelet
 from emu.wafer.cycle.reports import fail, trace

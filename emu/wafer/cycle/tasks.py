@@ -1,7 +1,7 @@
 """A core's tasks. One runs at a time, to its end; of those that are ready, the first declared."""
 
 from emu.jit import inlined
-from emu.wafer.cycle.primitives import lowest_bit
+from emu.machine_words import lowest_bit
 from emu.wafer.cycle.queues import front
 from emu.wafer.cycle.records import NEVER, Mode, Record, State, Trigger, Wavelet
 from emu.wafer.instructions import Change

@@ -1,7 +1,7 @@
 """The values of a vector operation: operands from a core's memory, and results back to it."""
 
 from emu.jit import inlined
-from emu.wafer.cycle.primitives import call_address
+from emu.machine_words import call_address
 from emu.wafer.cycle.records import CHUNK, RESULT, Fault, Record, Source, State
 from emu.wafer.cycle.reports import fail
 

@@ -1,4 +1,4 @@
-"""Two machine operations that Numba does not offer."""
+"""Machine operations that Numba does not offer."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,13 @@ from numba.extending import intrinsic
 def _lowest_bit(context: Any, word: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+def _bit_length(context: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(ir.IntType(64)(64), builder.ctlz(arguments[0], ir.IntType(1)(0)))
 
     return types.int64(types.int64), emit
 
@@ -27,7 +34,9 @@ if TYPE_CHECKING:
 
     def lowest_bit(word: int) -> int: ...
 
+    def bit_length(word: int) -> int: ...
+
     def call_address(function: int, words: int) -> int: ...
 
 else:
-    lowest_bit, call_address = intrinsic(_lowest_bit), intrinsic(_call_address)
+    lowest_bit, bit_length, call_address = map(intrinsic, (_lowest_bit, _bit_length, _call_address))

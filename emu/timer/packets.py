@@ -1,0 +1,140 @@
+"""A message's way through the network, in packets.
+
+A port serves packets as they come, and a packet's head goes on as soon as its service starts. A
+sender offers its next packet when the last has left, and only while the path's buffers have room.
+So messages that meet take turns, and one that is held up anywhere slows down everywhere.
+"""
+
+import numpy as np
+
+from emu.jit import inlined
+from emu.timer.agenda import copy_event, free_event, schedule
+from emu.timer.cores import end_background, end_stream, release, take
+from emu.timer.model import NONE, Kind, Network
+from emu.timer.state import Code, Record, State
+
+_CREDIT = -2  # In place of a stop: the event tells its sender that `words` have arrived.
+
+
+@inlined
+def move_packet(code: Code, network: Network, state: State, number: int) -> None:
+    packet = state.events[number]
+    if packet.stop == _CREDIT:
+        _credit(code, state, packet)
+        free_event(state, number)
+        return
+    stop = network.stops[packet.stop]
+    if stop.onward == NONE:
+        _arrive(code, network, state, number)
+    elif stop.is_link:
+        state.totals[0].link_words += packet.words
+        _serve(network, state, packet)
+        _pass_on(network, state, number)
+    else:
+        _leave(code, network, state, number)
+
+
+@inlined
+def _serve(network: Network, state: State, packet: Record) -> None:
+    """Afterwards the packet's time is the cycle in which its service starts."""
+    stop, cycles = network.stops[packet.stop], network.cycles_per_word
+    start = max(packet.time, state.free_at[stop.port, packet.source + stop.core])
+    state.free_at[stop.port, packet.source + stop.core] = start + packet.words * cycles
+    tail = max(packet.time + packet.spread, start + (packet.words - 1) * cycles)
+    packet.time, packet.spread = np.floor(start), tail - np.floor(start)
+
+
+@inlined
+def _pass_on(network: Network, state: State, number: int) -> None:
+    stop = network.stops[state.events[number].stop]
+    time, following = state.events[number].time + stop.latency, stop.onward
+    state.events[number].spread = np.floor(state.events[number].spread + 1e-4)
+    while following != NONE:
+        beside = network.stops[following].beside
+        branch = number if beside == NONE else copy_event(state, number)
+        state.events[branch].stop = following
+        schedule(state, branch, time)
+        following = beside
+
+
+@inlined
+def _leave(code: Code, network: Network, state: State, number: int) -> None:
+    message = state.events[number]
+    row, source, relay = code.rows[message.row], message.source, state.relays[message.source]
+    outlet, relays = state.outlets[row.outgoing, source], row.incoming != NONE
+    words = min(message.words, row.packet, relay.words if relays else row.packet)
+    if words == 0 or outlet.flying >= network.stops[message.stop].room + row.packet - 1:
+        outlet.held = number
+        return
+    outlet.flying += words
+    is_last, pace = words == message.words, max(network.cycles_per_word, row.cycles / row.words)
+    leaving = number if is_last else copy_event(state, number)
+    packet = state.events[leaving]
+    packet.words, packet.spread = words, (words - 1) * pace
+    if relays:
+        relay.words -= words
+        packet.spread = max(packet.spread, (relay.tail - packet.time) * (relay.words == 0))
+    _serve(network, state, packet)
+    end = packet.time + max(packet.spread + pace, words * pace)
+    if not is_last:
+        message.words -= words
+        schedule(state, number, end)
+    elif row.kind == Kind.STREAM:
+        end_stream(code, state, source, end)
+    else:
+        end_background(state, source, end)
+    _pass_on(network, state, leaving)
+
+
+@inlined
+def _arrive(code: Code, network: Network, state: State, number: int) -> None:
+    """Words that are not wanted yet, and find the core's queue full, wait outside it."""
+    packet = state.events[number]
+    row, stop, now = code.rows[packet.row], network.stops[packet.stop], packet.time
+    core = packet.source + stop.core
+    inlet = state.inlets[row.outgoing, core]
+    words = min(packet.words, row.packet, inlet.wanted + stop.room)
+    if words == 0:
+        _park(state, inlet, number)
+        return
+    rest = NONE
+    if words < packet.words:
+        rest = copy_event(state, number)
+        state.events[rest].words -= words
+        packet.words, packet.spread = words, packet.spread * (words - 1) / (packet.words - 1)
+    _serve(network, state, packet)
+    head, tail = packet.time + stop.latency, packet.time + packet.spread + stop.latency
+    taken = min(words, max(0, inlet.wanted))
+    inlet.wanted, inlet.tail = inlet.wanted - words, tail
+    if taken:
+        tail -= (words - taken) * network.cycles_per_word
+        take(code, network, state, core, row.outgoing, taken, (head, head, tail))
+    if rest != NONE:
+        resumed = packet.time + words * network.cycles_per_word
+        state.events[rest].spread = max(0.0, now + state.events[rest].spread - resumed)
+        schedule(state, rest, resumed)
+    if stop.is_last and packet.time > now:
+        packet.stop = _CREDIT
+        schedule(state, number, packet.time)
+        return
+    if stop.is_last:
+        _credit(code, state, packet)
+    free_event(state, number)
+
+
+@inlined
+def _park(state: State, inlet: Record, number: int) -> None:
+    if inlet.parked == 0:
+        inlet.parked = number
+        return
+    parked, packet = state.events[inlet.parked], state.events[number]
+    parked.words += packet.words
+    parked.spread = max(parked.spread, packet.time + packet.spread - parked.time)
+    free_event(state, number)
+
+
+@inlined
+def _credit(code: Code, state: State, packet: Record) -> None:
+    channel = code.rows[packet.row].outgoing
+    state.outlets[channel, packet.source].flying -= packet.words
+    release(state, channel, packet.source, packet.time + 1)

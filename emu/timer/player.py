@@ -1,0 +1,90 @@
+"""The engine with its tables, and the size of its packets."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.timer import engine
+from emu.timer.model import NONE, ROW, Network, Row, TimedRoutine
+from emu.timer.state import Code, new_state
+from waferio.errors import DeadlockError
+
+LINK_WORDS = "link_words"
+
+# A packet takes about this share of its segment's time, and so does the error of sending words
+# in packets. So a segment that mostly computes sends whole messages.
+_RESOLUTION = 1 / 128
+# A segment is crowded if the words that queues hold, ahead of their turn, may take this share.
+_CROWDED = 0.03
+# Up to here, 32-bit floats keep eighths of a cycle. They save a fifth of the memory.
+_SHORT_CYCLES = 1 << 21
+
+
+class Player:
+    def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
+        self._network = network
+        self._causes = list(dict.fromkeys(each.waits_for for each in routines))
+        self.segments: list[list[tuple[int, int]]] = []  # By routine: their numbers and passes.
+        self._crowded: list[bool] = []
+        rows: list[Row] = []
+        entries: list[list[int]] = []
+        assignments = []
+        for routine in routines:
+            self.segments.append(
+                [(len(entries) + n, x.passes) for n, x in enumerate(routine.segments)]
+            )
+            for _, programs, assignment in routine.segments:
+                cycles = max(map(self._unhindered, programs))
+                self._crowded.append(max(map(self._queued, programs)) > _CROWDED * cycles)
+                packet = max(1, int(cycles * _RESOLUTION / network.cycles_per_word))
+                cause = self._causes.index(routine.waits_for)
+                entries.append(list(accumulate(map(len, programs), initial=len(rows))))
+                rows += [
+                    row._replace(packet=packet, cause=cause) for each in programs for row in each
+                ]
+                assignments.append(assignment)
+        width = max(map(len, entries))
+        table = np.array([each + [0] * (width - len(each)) for each in entries])
+        self._code = Code(np.array(rows, ROW), table, np.array(assignments))
+        self.clocks = np.zeros(len(assignments[0]), np.int64)
+        self._state = new_state(network, len(self.clocks), len(self._causes), np.float32)
+
+    def is_crowded(self, segment: int) -> bool:
+        return self._crowded[segment]
+
+    def play(self, playlist: list[int]) -> dict[str, int]:
+        """Returns the cycles that cores waited, by cause, and the link words."""
+        base = self.clocks.min()
+        self.clocks -= base
+        if self._play(playlist).max() > _SHORT_CYCLES and self._state.free_at.dtype == np.float32:
+            self._state = new_state(self._network, len(self.clocks), len(self._causes), np.float64)
+            self._play(playlist)
+        state = self._state
+        self.clocks[:] = state.events["time"][: len(self.clocks)]
+        self.clocks += base
+        if len(stuck := np.flatnonzero(state.cores["place"] < len(playlist))):
+            raise DeadlockError(f"Core {stuck[0]} waits for a message that no core sends.")
+        waits = dict(zip(self._causes, state.waits.tolist(), strict=True))
+        return waits | {LINK_WORDS: int(state.totals["link_words"][0])}
+
+    def _play(self, playlist: list[int]) -> NDArray[np.floating]:
+        state, segments, fresh = self._state, np.array(playlist), True
+        state.events["time"][: len(self.clocks)] = self.clocks
+        state.free_at[:] = state.waits[:] = state.totals["link_words"] = state.totals["now"] = 0
+        while not engine.run(self._code, self._network, state, segments, fresh):
+            events = np.concatenate([state.events, np.zeros_like(state.events)])
+            state, fresh = state._replace(events=events), False
+        self._state = state
+        return np.asarray(state.events["time"][: len(self.clocks)])
+
+    def _unhindered(self, program: list[Row]) -> float:
+        words = sum(row.words for row in program if row.outgoing != NONE)
+        return max(sum(row.cycles for row in program), words * self._network.cycles_per_word)
+
+    def _queued(self, program: list[Row]) -> float:
+        stops = self._network.stops
+        room = stops["room"][stops["onward"] == NONE].max(initial=0)
+        words = sum(min(row.words, room) for row in program if row.incoming != NONE)
+        return float(words * self._network.cycles_per_word)
