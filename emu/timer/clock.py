@@ -23,8 +23,8 @@ _CHEAP = 100_000
 # After this much work on one loop, its rate need only repeat to within _RATE_TOLERANCE.
 _PATIENCE = 4_000_000
 _RATE_TOLERANCE = 0.005
-# Where one pass's messages may get in the way of the last one's, passes are timed in batches.
-_BATCH = 4
+_FIRST_BATCH = 4
+_CROWDED_PATIENCE = 250_000
 
 
 @dataclass(frozen=True)
@@ -117,26 +117,47 @@ class _Clock:
         self.clocks[:] = latest
 
     def _repeat(self, count: int, body: Callable[[], None], segments: Iterator[int]) -> None:
-        batch = _BATCH if count > 1 and any(map(self._player.is_crowded, segments)) else 1
-        batches, done = count // batch, 0
-        if batches < 3:  # Too few to see a repetition and skip one.
-            batches = 0
-        history = deque([self._snapshot()] if batches else [], maxlen=2 * _LONGEST_PERIOD + 1)
-        while done < batches:
-            for _ in range(batch):
-                body()
-            done += 1
+        done = 0
+        if count > 2:
+            is_crowded = any(map(self._player.is_crowded, segments))
+            done = (self._skip_by_batches if is_crowded else self._skip_by_passes)(count, body)
+        for _ in range(count - done):
+            body()
+
+    def _skip_by_passes(self, count: int, body: Callable[[], None]) -> int:
+        """Returns how many passes are done or skipped."""
+        history = deque([self._snapshot()], maxlen=2 * _LONGEST_PERIOD + 1)
+        for done in range(1, count + 1):
+            body()
             history.append(self._snapshot())
             for period in range(1, len(history) // 2 + len(history) % 2):
-                times = (batches - done) // period
+                times = (count - done) // period
                 samples = [history[-1 - n * period] for n in (2, 1, 0)]
-                if times and self._repeats(samples, done * batch, times * period * batch):
+                if times and self._repeats(samples, done, times * period):
                     self._skip(samples[1], times)
-                    done += times * period
-                    history = deque([self._snapshot()], maxlen=history.maxlen)
-                    break
-        for _ in range(count - batches * batch):
-            body()
+                    return done + times * period
+        return count
+
+    def _skip_by_batches(self, count: int, body: Callable[[], None]) -> int:
+        """Where one pass's words get in the way of the last one's, timing may drift for long.
+
+        Batches double until all cores advance alike, or until the last one's mean rate must do.
+        """
+        done, size = 0, _FIRST_BATCH
+        while count - done >= 2 * size:
+            before = self._snapshot()
+            for _ in range(size):
+                body()
+            done += size
+            advances = self._snapshot().advances(before)
+            is_tired = (
+                done > size and done * max(len(advances), _PASS_OVERHEAD) >= _CROWDED_PATIENCE
+            )
+            if advances.min() == advances.max() or is_tired:
+                self._skip(before, (count - done) // size)
+                return count - (count - done) % size
+            size = done
+        return done
 
     def _repeats(self, samples: list[_Snapshot], done: int, remaining: int) -> bool:
         """Whether the latest core will go on at the rate that it has now.

@@ -93,6 +93,11 @@ def _arrive(code: Code, network: Network, state: State, number: int) -> None:
     row, stop, now = code.rows[packet.row], network.stops[packet.stop], packet.time
     core = packet.source + stop.core
     inlet = state.inlets[row.outgoing, core]
+    previous = np.floor(inlet.tail - stop.latency + network.cycles_per_word)
+    if previous > now:  # A message has one packet in the line at a time, so that all take turns.
+        packet.spread = max(0.0, now + packet.spread - previous)
+        schedule(state, number, previous)
+        return
     words = min(packet.words, row.packet, inlet.wanted + stop.room)
     if words == 0:
         _park(state, inlet, number)

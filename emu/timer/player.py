@@ -72,7 +72,8 @@ class Player:
     def _play(self, playlist: list[int]) -> NDArray[np.floating]:
         state, segments, fresh = self._state, np.array(playlist), True
         state.events["time"][: len(self.clocks)] = self.clocks
-        state.free_at[:] = state.waits[:] = state.totals["link_words"] = state.totals["now"] = 0
+        state.free_at[:] = state.inlets["tail"] = state.waits[:] = 0
+        state.totals["link_words"] = state.totals["now"] = 0
         while not engine.run(self._code, self._network, state, segments, fresh):
             events = np.concatenate([state.events, np.zeros_like(state.events)])
             state, fresh = state._replace(events=events), False

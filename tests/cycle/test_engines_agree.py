@@ -150,20 +150,14 @@ def test_an_overflow_names_the_line_and_the_core():
         swe("--nx 8 --ny 8 --cores 2x2 --format f16 --engine cycle")
 
 
-@pytest.mark.parametrize("cores", [16, 64, 256])
-def test_tiles_that_are_large_enough_hide_the_long_route(cores):
-    """The EPCC talk's rule: the wrap is hidden once a step's work outlasts its latency."""
-    hop, sides = 40, [4, 6, 8, 12, 16, 20]
-
-    def step_cycles(side, hop_cycles):
-        flags = f"--nx {cores * side} --ny {side} --cores {cores}x1 --wrap long --overlap on"
-        flags += f" --set hop_cycles={hop_cycles} --engine cycle --estimate"
-        return swe(f"{flags} --steps 4").cycles / 4
-
-    latency = hop * (cores - 1)
-    extra = np.array([step_cycles(side, hop) - step_cycles(side, 1) for side in sides])
-    # A point takes 25 cycles of products, 20 of sums and a division of 50.
-    interior_work = np.array([95 * (side - 2) ** 2 for side in sides])
-    assert (extra[interior_work > latency] < 0.02 * latency).all()
-    assert (extra[interior_work < latency / 8] > 0).all()
-    assert (np.diff(extra) <= 0).all() and (extra < latency).all()
+@pytest.mark.parametrize("cores", [200, 750])
+@pytest.mark.parametrize("side", [3, 4, 5, 6])
+def test_work_hides_as_much_of_the_long_route_as_it_lasts(cores, side):
+    """The EPCC talk's rule, on its core of one operation a cycle."""
+    ideal = "vector_start_cycles=0 descriptor_load_cycles=0 divide_cycles=1 rate_f32_add=1"
+    flags = f"--nx {cores * side} --ny {side} --cores {cores}x1 --overlap on --steps 4 --estimate"
+    flags += " --case vortices --engine cycle " + " ".join(f"--set {x}" for x in ideal.split())
+    long, folded = (swe(f"{flags} --wrap {wrap}").cycles / 4 for wrap in ("long", "folded"))
+    # The interior's 65 operations a point, and its first stage's on a rim round that.
+    least, most = 65 * (side - 2) ** 2, 41 * (side - 2) ** 2 + 24 * side**2 + 12 * side
+    assert max(0, cores - most) <= long - folded <= max(0, cores + 3 * side - least)

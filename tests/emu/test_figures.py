@@ -54,7 +54,8 @@ def test_the_long_route_costs_its_hops_and_the_folded_ring_does_not():
 def test_skipping_a_loop_gives_the_cycles_of_running_it(wrap, monkeypatch):
     options = {"shape": (50, 75), "steps": 400, "cores": (30, 20), "wrap": wrap}
     skipped = report(**options).cycles
-    monkeypatch.setattr(clock._Clock, "_repeats", lambda *arguments: False)
+    for name in ("_skip_by_passes", "_skip_by_batches"):
+        monkeypatch.setattr(clock._Clock, name, lambda *arguments: 0)
     assert skipped == pytest.approx(report(**options).cycles, rel=0.005)
 
 
