@@ -49,6 +49,15 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.part")
 
 
+def split_name(spec: Path) -> tuple[Path, str]:
+    """FILE:NAME as its two parts. A colon may also be part of a file's own name."""
+    text = os.path.expanduser(spec)  # noqa: PTH111
+    splits = [(text[:n], text[n + 1 :]) for n, letter in enumerate(text) if letter == ":"]
+    found = (each for each in [(text, ""), *splits] if os.path.isfile(each[0]))  # noqa: PTH113
+    file, name = next(found, (text, ""))
+    return Path(file), name
+
+
 def reserve(path: Path, size: int) -> None:
     """Claim the disk space now, because netCDF and HDF5 do not survive running out of it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)

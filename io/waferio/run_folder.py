@@ -8,19 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from waferio.errors import WaferbenchError
-from waferio.files import draft_of, explaining
+from waferio.files import draft_of, explaining, split_name
 
 RUN_FILE = "run.toml"
 MACHINE_FILE = "machine.toml"
 SUMMARY_FILE = "summary.json"
 COUNTERS_FILE = "run.h5"
 FIELDS_FILE = "fields.nc"
+RESULT_FILE = "result.h5"
 CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
 
 _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, TRACE_FILE)
 # A folder's other files are the user's, and so is a machine file that the run did not write.
-_RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RUN_FILE)
+_RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
 
 
@@ -35,7 +36,9 @@ def check_vacant(folder: Path, with_machine: bool) -> None:
         )
 
 
-def is_run_file(path: Path, folder: Path) -> bool:
+def is_run_file(spec: Path, folder: Path) -> bool:
+    """`spec` is FILE or FILE:NAME."""
+    path, _ = split_name(spec)
     return any(path.resolve() == (folder / name).resolve() for name in _RUN_FILES)
 
 
