@@ -1,0 +1,138 @@
+"""Device arrays on their way to `result.h5`, and their errors. Only rank 0 opens the file."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from waferio.array_files import Box
+from waferio.checkpoint import read_slab
+from waferio.labels import NO_LABELS, Labels
+from waferio.result_file import Layout, ResultWriter
+from waferio.run_folder import RESULT_FILE
+
+# An array, or the real and imaginary parts of one.
+Parts = emu.Array | tuple[emu.Array, emu.Array]
+
+
+@dataclass(frozen=True)
+class Error:
+    """`relative_max` is `max` over the reference's greatest magnitude."""
+
+    relative_l2: float
+    max: float
+    relative_max: float
+
+    def __str__(self) -> str:
+        return f"error against f64: {self.relative_l2:.2g} relative in L2, {self.max:.2g} at most"
+
+
+class Results:
+    """`add` arrays within a `with` block. Leaving it runs the device and completes the file.
+
+    An estimate is charged for the transfers, and writes no file.
+    """
+
+    def __init__(self, device: emu.Device) -> None:
+        self._device = device
+        self._layouts: dict[str, Layout] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if error is not None:
+            self._discard(error)
+            return
+        try:
+            self._device.run()
+            if not self._device.options.estimate:
+                self._device.on_root(lambda: self._writer.commit())
+        except BaseException as failure:
+            self._discard(failure)
+            raise
+
+    def add(
+        self, name: str, array: Parts, labels: Labels = NO_LABELS, axes: Sequence[int] | None = None
+    ) -> None:
+        """The file gets `numpy.transpose(array, axes)`. Add all arrays before the device runs."""
+        first = array[0] if isinstance(array, tuple) else array
+        shape = tuple(first.shape[axis] for axis in axes or range(first.ndim))
+        is_complex = isinstance(array, tuple) or first.dtype.kind == "c"
+        self._layouts[name] = Layout(shape, is_complex, labels)
+
+        def take(box: Box, values: NDArray[Any]) -> None:
+            self._writer[name][box] = values
+
+        _stream(self._device, array, axes, take)
+
+    def error(
+        self, name: str, host: emu.Device, reference: Parts, axes: Sequence[int] | None = None
+    ) -> Error:
+        """After the block: the written array against its like on `host`, a slab at a time."""
+        path, difference, size = self._path, _Norms(), _Norms()
+
+        def take(box: Box, values: NDArray[Any]) -> None:
+            difference.add(read_slab(path, name, box) - values)
+            size.add(values)
+
+        def total() -> Error:
+            relative_max = _ratio(difference.largest, size.largest)
+            relative_l2 = relative_max * _ratio(difference.scaled_l2, size.scaled_l2 or 1.0)
+            return Error(relative_l2, difference.largest, relative_max)
+
+        _stream(host, reference, axes, take)
+        host.run()
+        return host.on_root(total)
+
+    @property
+    def _path(self) -> Path:
+        return self._device.folder / RESULT_FILE
+
+    @cached_property
+    def _writer(self) -> ResultWriter:
+        return ResultWriter(self._path, self._layouts)
+
+    def _discard(self, cause: BaseException) -> None:
+        if "_writer" in vars(self):
+            self._writer.discard(cause)
+
+
+class _Norms:
+    """The L2 norm is kept in units of the largest magnitude, so that no square overflows."""
+
+    largest = scaled_l2 = 0.0
+
+    def add(self, values: NDArray[Any]) -> None:
+        magnitudes = np.abs(values).astype(np.float64)
+        if largest := max(self.largest, float(magnitudes.max())):
+            added = math.sqrt(np.square(magnitudes / largest).sum())
+            self.scaled_l2 = math.hypot(self.scaled_l2 * (self.largest / largest), added)
+            self.largest = largest
+
+
+def _stream(
+    device: emu.Device,
+    array: Parts,
+    axes: Sequence[int] | None,
+    take: Callable[[Box, NDArray[Any]], None],
+) -> None:
+    def sink(rows: slice, real: NDArray[Any], imaginary: NDArray[Any] | None = None) -> None:
+        values = real if imaginary is None else real + 1j * imaginary
+        order = axes or range(values.ndim)
+        take(tuple(slice(None) if axis else rows for axis in order), values.transpose(order))
+
+    device.write(array, sink)
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else math.inf if part else 0.0
