@@ -97,6 +97,8 @@ def _header(above: Sequence[Row], width: int, numeric: set[int]) -> list[str]:
 
 def _is_data(row: Row, width: int, numeric: set[int]) -> bool:
     """A damaged row counts, so that it is refused and not skipped as a title."""
+    if width == 1 and _ANNOTATED.fullmatch(" ".join(row.cells)):
+        return True
     cells = [cell for n, cell in enumerate(row.cells) if n in numeric]
     if len(row.cells) < width or any(row.cells[width:]):
         return all(is_number(cell) or not cell for cell in row.cells)
@@ -104,8 +106,6 @@ def _is_data(row: Row, width: int, numeric: set[int]) -> bool:
         return False
     if not any(map(is_text, cells)):
         return any(cells) or not row.cells[0] or row.cells[0][0].isdigit()
-    if width == 1 and _ANNOTATED.fullmatch(cells[0]):
-        return True
     is_title = not all(cells) and is_text(row.cells[0])
     return not is_title and any(is_number(x) or _DAMAGED.fullmatch(x) for x in cells)
 

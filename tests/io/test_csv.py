@@ -64,7 +64,7 @@ def test_gaps_are_filled_on_request():
         ("a,b\n1,2\n3,\n", "line 3, column 2.*--fill"),
         ("1,x,3\n4,5,6\n", "line 1, column 2: 'x'"),
         ("x\n#DIV/0!\n1\n", "line 2, column 1"),
-        ("about 1.5\n2.5\n3.5\n", "line 1, column 1: 'about 1.5'"),
+        ("about 1.5\n2.5\n3.5\n", "line 1: the row has 2"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1: the row has 2"),
         ("1.234;2.345\n3.456;4\n", "thousands separator"),
         ("1,234\t2\n3\t4\n", "thousands separator"),
