@@ -1,0 +1,91 @@
+"""The run from start to summary."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import emu
+from apps.common import Error, Results
+from apps.stencil.options import Options
+from apps.stencil.posing import pose
+from apps.stencil.problem import Problem, spell
+from waferio.array_files import ArrayFile
+from waferio.toml_files import validate
+
+_FIRST = "result"
+_REMEDY = "Use a wider format or, if the scheme is unstable, a smaller time step."
+
+
+def record(device: emu.Device, **options: Any) -> dict[str, emu.Array]:
+    """Record the application's program on `device`, and return the last fields by name.
+
+    The keywords are the application's own options, such as `kernel="wave25"`, `shape=(z, y, x)`,
+    `steps=1000` and `boundary="fixed"`. The fields are sent to the host, but no file is written.
+    """
+    if misplaced := options.keys() & emu.Options.model_fields.keys():
+        raise emu.WaferbenchError(f"{min(misplaced)}= is for the device. Give it to emu.Device.")
+    common = {"seed": device.options.seed, "estimate": device.options.estimate}
+    fields = pose(validate(Options, common | options, str)).record(device)
+    for each in fields.values():
+        device.write(each, lambda *slabs: None)
+    return fields
+
+
+def run(options: Options) -> emu.Summary:
+    problem = pose(options)
+    device = emu.Device.from_options(options.anchored(Path.cwd()), app="stencil")
+    try:
+        with Results(device) as results, device.progress(problem.steps):
+            for name, array in problem.record(device).items():
+                results.add(_dataset(problem, name), array, problem.labels(name))
+    except emu.NonFiniteError as error:
+        raise emu.NonFiniteError(f"{error}\n{_REMEDY}") from None
+    result, remarks = _description(problem)
+    seconds = device.report().seconds
+    if seconds and problem.steps:
+        rate = result["updates_per_second"] = math.prod(problem.shape) * problem.steps / seconds
+        remarks["Rate"] = f"{rate:.3g} point updates a second, emulated"
+    reason = options.why_no_reference(device.format)
+    errors = {} if reason else _errors(problem, results)
+    by_field = {name: asdict(each) for name, each in errors.items()}
+    result |= {"error": by_field.get(problem.fields[0]), "errors": by_field or None}
+    remarks["Answer"] = reason or "\n".join(f"{name}: {each}" for name, each in errors.items())
+    return device.finish(result, remarks)
+
+
+def _dataset(problem: Problem, field: str) -> str:
+    if field == problem.fields[0]:
+        return _FIRST
+    return f"{field}_2" if field == _FIRST else field
+
+
+def _errors(problem: Problem, results: Results) -> dict[str, Error]:
+    host = emu.Device("host", seed=problem.seed)
+    with host.progress(problem.steps, label="f64 reference"):
+        fields = problem.record(host)
+    return {name: results.error(_dataset(problem, name), host, x) for name, x in fields.items()}
+
+
+def _description(problem: Problem) -> tuple[dict[str, Any], dict[str, str]]:
+    origins = {
+        name: str(x.spec) if isinstance(x, ArrayFile) else "random" if x is None else x
+        for name, x in problem.arrays.items()
+    }
+    result = {
+        "kernel": problem.stencil.name,
+        "shape": problem.shape,
+        "steps": problem.steps,
+        "fields": problem.fields,
+        "inputs": origins,
+        "boundaries": problem.boundaries,
+        "parameters": problem.constants,
+    }
+    lines = [f"{problem.stencil.name} on {spell(problem.shape)} points, {problem.steps:,} steps"]
+    for name, origin in origins.items():
+        edges = problem.boundaries[name]
+        shown = edges if len(set(edges)) > 1 else edges[:1]
+        lines.append(f"{name}: {origin}; boundary {', '.join(map(str, shown))}")
+    if problem.constants:
+        lines.append(", ".join(f"{name} = {x}" for name, x in problem.constants.items()))
+    return result, {"Problem": "\n".join(lines)}
