@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import emu
@@ -38,6 +39,12 @@ class Stencil:
             call.apply_defaults()
             new = self.function(*call.args, **call.kwargs)
             results = new if isinstance(new, tuple | list) else [] if new is None else [new]
+            for each in results:
+                if not isinstance(each, emu.Value | Real):
+                    raise emu.WaferbenchError(
+                        f"{self.name} returns a value of type {type(each).__name__}. Return the "
+                        "fields' new values, as in `return u, v`."
+                    )
             return tuple(emu.cast(each, format) for each in results)
 
         advance.__name__ = self.name

@@ -71,12 +71,12 @@ class Options(ArrayOptions):
     def kernel_file(self) -> tuple[Path, str] | None:
         """The file and the function's name, unless the kernel is built in."""
         parts = re.fullmatch(r"(.+\.py)(?::+(\w*))?|(.+):(\w+)", self.kernel)
-        return parts and (Path(parts[1] or parts[3]).expanduser(), parts[2] or parts[4] or "")
+        return parts and (_expanded(parts[1] or parts[3]), parts[2] or parts[4] or "")
 
     def anchored(self, folder: Path) -> "Options":
         """With its relative paths taken from `folder`."""
         inputs = {
-            name: text if as_number(text) is not None else str(folder / Path(text).expanduser())
+            name: text if as_number(text) is not None else str(folder / _expanded(text))
             for name, text in self.inputs.items()
         }
         file = self.kernel_file
@@ -111,6 +111,10 @@ def as_number(text: str) -> float | None:
         return float(text) if math.isfinite(float(text)) else None
     except ValueError:
         return None
+
+
+def _expanded(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def _split(entry: str) -> tuple[str, str]:

@@ -54,7 +54,7 @@ def _grid(options: Options, files: list[ArrayFile]) -> Shape:
     shapes = {str(each.spec): each.shape for each in files}
     stated = extents(options.shape) if options.shape else ()
     try:
-        grid = np.broadcast_shapes(stated, *shapes.values())
+        grid = np.broadcast_shapes(stated, *shapes.values()) if files else stated
     except ValueError:
         grid = None
     if grid is None or (stated and grid != stated):

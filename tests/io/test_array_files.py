@@ -80,6 +80,11 @@ def test_packed_values_are_unpacked(name, save):
     assert opened(name, 0).read(()).tolist() == [271, 0, 273]
 
 
+def test_points_that_were_never_written_are_missing():
+    save_netcdf("a.nc", np.ma.masked_equal([1.0, 2.0], 2))
+    assert opened("a.nc", 9).read().tolist() == [1, 9]
+
+
 def test_labels_follow_the_axes_that_are_kept():
     save_netcdf("a.nc", VALUES[None])
     file = opened("a.nc:t")
