@@ -19,8 +19,9 @@ def main() -> None:
     for title, is_changed in (("as shipped", False), ("slower links, free descriptors", True)):
         errors = np.abs([_error(random.Random(seed), is_changed) for seed in range(CASES)])
         print(
-            f"  {title}: of {CASES}, {np.sum(errors == 0)} are equal, {np.sum(errors > 0.02)} differ "
-            f"by over 2% and {np.sum(errors > 0.05)} by over 5%; the worst by {errors.max():.1%}"
+            f"  {title}: of {CASES}, {np.sum(errors == 0)} are equal, {np.sum(errors > 0.02)} "
+            f"differ by over 2% and {np.sum(errors > 0.05)} by over 5%; "
+            f"the worst by {errors.max():.1%}"
         )
 
 

@@ -1,6 +1,7 @@
 """Write a kernel once, and run it on an emulated accelerator. These names are the public API."""
 
 from emu.array import Array
+from emu.complex import Complex
 from emu.device import Device
 from emu.options import TRANSIENT, Options
 from emu.report.summary import Summary
@@ -29,6 +30,7 @@ from waferio.errors import DeadlockError, DoesNotFitError, NonFiniteError, Wafer
 __all__ = [
     "TRANSIENT",
     "Array",
+    "Complex",
     "DeadlockError",
     "Device",
     "DoesNotFitError",

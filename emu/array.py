@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.program import Variable
+from emu.recording import indexing, matrices
 from precision.kernel.functions import cast
 from precision.kernel.trace import Call, Kernel, KernelArray
 from waferio.errors import WaferbenchError
 
 if TYPE_CHECKING:
-    from emu.recorder import Recorder
+    from emu.recording.recorder import Recorder
 
 Operand = Any  # An Array or a number.
 
@@ -49,6 +50,10 @@ class Array(KernelArray):
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type in which the values reach the host."""
         return self._variable.format.carrier
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return indexing.transpose(self._recorder, self, None)
 
     def gather(self) -> NDArray[Any]:
         """The whole array, on every rank. Formats narrower than f32 come as float32."""
@@ -94,11 +99,18 @@ class Array(KernelArray):
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
 
-    def __getitem__(self, key: object) -> NoReturn:
-        raise WaferbenchError(
-            "A device array can be indexed only inside an @emu.kernel, as one of its arguments. "
-            "To look at values, use gather()."
-        )
+    def __getitem__(self, key: Any) -> Array:
+        """Slices, integers, `...` and None, as in NumPy. The result is a copy."""
+        return indexing.index(self._recorder, self, key)
+
+    def __iter__(self) -> NoReturn:
+        raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
+
+    def __matmul__(self, other: Array) -> Array:
+        return matrices.multiply(self._recorder, self, other)
+
+    def __rmatmul__(self, other: Array) -> Array:
+        return matrices.multiply(self._recorder, other, self)
 
     def __add__(self, other: Operand) -> Array:
         return _apply(operator.add, self, other)

@@ -36,7 +36,7 @@ class CycleExecutor(Executor):
         seed: int,
         check: bool,
     ) -> None:
-        super().__init__(world, ranks, placement.split, seed, check)
+        super().__init__(world, ranks, placement, seed, check)
         self.probes = probes
         self._placement, self._emulation = placement, emulation
         self._runs: list[tuple[list[Routine], Activity | None]] = []

@@ -6,29 +6,31 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from emu import builtin_kernels
 from emu.array import Array
 from emu.boundaries import BoundarySpec, parse_boundaries
+from emu.complex import Complex, is_complex
 from emu.machines.catalogue import load_machine
 from emu.measurement import Measurement
 from emu.meter import Meter
 from emu.nesting import leaves, map_leaves
+from emu.operations import Operations
 from emu.options import Options
 from emu.program import Load, Sink, Source
 from emu.ranks.process import at_successful_exit, report_failures_briefly
-from emu.recorder import Recorder, checked_shape
+from emu.recording import host_work
+from emu.recording.recorder import Recorder, checked_shape
 from emu.report.progress import progress_bar
 from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord
 from emu.runner import Runner
-from emu.trees import Tree
 from precision.arrays import real_array
 from precision.formats import Arithmetic, float_format, rounding_mode, storage_format
-from precision.kernel.graph import Op
 from precision.kernel.trace import Kernel
 from waferio.errors import WaferbenchError
 from waferio.toml_files import validate
@@ -37,13 +39,7 @@ T = TypeVar("T")
 Shape = int | Sequence[int]
 
 
-class Reduction(TypedDict, total=False):
-    keepdims: bool
-    algorithm: str  # chain, tree or two-phase.
-    everywhere: bool  # If false, the result is not broadcast, and only the host can read it.
-
-
-class Device:
+class Device(Operations):
     """An emulated machine. Calls record a program, which runs when a value or report is asked for.
 
     The keywords are the common options (`emu.Options`); `set` is a dictionary of overrides. Under
@@ -139,8 +135,14 @@ class Device:
 
     def array(
         self, values: ArrayLike, *, format: str | None = None, boundary: BoundarySpec = "periodic"
-    ) -> Array:
-        """A copy of host values, which every rank must hold. For large data, use `read`."""
+    ) -> Any:
+        """A copy of host values, which every rank must hold. For large data, use `read`.
+
+        Complex values give an `emu.Complex`.
+        """
+        if is_complex(values):
+            parts = np.real(values), np.imag(values)
+            return Complex(*(self.array(each, format=format, boundary=boundary) for each in parts))
         held = real_array(values).copy()
         format = format or ("bool" if held.dtype == bool else None)
         return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
@@ -222,50 +224,38 @@ class Device:
         result: T = self._recorder.repeat(count, body, arrays, until, start)
         return result
 
-    def sum(
+    def stream(
         self,
-        array: Array,
-        axis: int | None = None,
+        source: Source,
+        shape: Shape,
+        rows: int,
+        body: Callable[[Array, T], T],
+        state: T,
         *,
         format: str | None = None,
-        **how: Unpack[Reduction],
-    ) -> Array:
-        """Added up in `format`: by default the array's own, or int32 for booleans."""
-        held = self._recorder.variable(array).format.name
-        name = storage_format(format or ("int32" if held == "bool" else held)).name
-        return self._reduce(Op.ADD, array if name == held else array.astype(name), axis, **how)
+    ) -> T:
+        """`state = body(chunk, state)` for each chunk of `rows` rows, read as `read` does.
 
-    def min(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
-        return self._reduce(Op.MIN, array, axis, **how)
+        The last chunk may be shorter; the body is then recorded a second time.
+        """
+        stored = storage_format(format or self.format)
+        for count, chunk in host_work.chunks(self._recorder, source, shape, rows, stored):
+            state = self.repeat(count, lambda _, held, load=chunk: body(load(), held), state)  # type: ignore[misc]
+        return state
 
-    def max(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
-        return self._reduce(Op.MAX, array, axis, **how)
-
-    def argmin(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
-        """The first index of the least value; without an axis, in the flattened array."""
-        least = self.min(array, axis, keepdims=True, algorithm=how.get("algorithm", "chain"))
-        return self.min(builtin_kernels.places_of(least, array, axis), axis, **how)
-
-    def take(
-        self, array: Array, index: int, axis: int | None = None, *, keepdims: bool = False
-    ) -> Array:
-        """As `numpy.take` with one index. The cores that hold it broadcast it."""
-        return self._recorder.take(array, index, axis, keepdims)
-
-    def all_to_all(self, array: Array, axis: int) -> Array:
-        """As `numpy.swapaxes(array, 0, axis)` on three axes, of which the first is in each core."""
-        return self._recorder.swap(array, axis)
-
-    def _reduce(
+    def on_host(
         self,
-        op: Op,
-        array: Array,
-        axis: int | None,
-        keepdims: bool = False,
-        algorithm: str = "chain",
-        everywhere: bool = True,
-    ) -> Array:
-        return self._recorder.reduce(op, array, axis, keepdims, Tree(algorithm), everywhere)
+        function: Callable[..., Any],
+        *arrays: Array,
+        shapes: Sequence[Shape],
+        format: str | None = None,
+    ) -> tuple[Array, ...]:
+        """Have rank 0 call `function` on whole arrays. It returns a tuple of arrays, of `shapes`.
+
+        The summary names it. Its transfers are charged, and its own time is not.
+        """
+        stored = storage_format(format or self.format)
+        return host_work.declare(self._recorder, function, arrays, shapes, stored)
 
     def layout(self, cores: tuple[int, int] | None = None) -> Any:
         """Program (columns, rows) cores by hand, in place of arrays. By default, --cores."""

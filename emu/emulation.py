@@ -10,7 +10,8 @@ from emu.activity import Activity
 from emu.family import BUSY_CAUSES, WAIT_CAUSES, CoreWork, CycleJob, CycleRun, Family
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine
-from emu.measurement import Measurement, measured
+from emu.measurement import Measurement, apportion, measured
+from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
 from emu.plan.schedule import Schedule
 from emu.plan.timeline import Event, HostCopy, tally, timeline
@@ -73,15 +74,21 @@ class Emulation:
                 )
                 for name in (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
             }
-            waits = {cause: timing.waits[cause] for cause in WAIT_CAUSES}
-            observed = Activity(timing.cycles, timing.link_words, waits, per_core)
+            busy = sum(int(per_core[cause].sum(dtype=np.float64)) for cause in BUSY_CAUSES)
+            # The timer may have run a sample of the cores, which gives the causes' shares.
+            waits = apportion(
+                timing.cycles * placement.rows * placement.columns - busy,
+                {cause: timing.waits[cause] for cause in WAIT_CAUSES},
+            )
+            words = sum(counts[n] * each.link_words for n, each in enumerate(work))
+            observed = Activity(timing.cycles, words, waits, per_core)
 
         footprint = self.fitter.footprint(placement)
         memory = Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes)
         copies = [(event, n) for event, n in counts.items() if isinstance(event, HostCopy)]
         seconds = sum(times * self._transfer_seconds(copy) for copy, times in copies)
         tile = placement.largest_tile(self.fitter.grid)
-        layout = PlacementFigures(tile, placement.wrap, placement.overlap)
+        layout = PlacementFigures(tile, placement.wrap, placement.overlap, placement.block)
         return measured(family, observed, memory, seconds, placement=layout, wrap=wrap)
 
     def _events(self) -> tuple[Event, ...]:
@@ -100,7 +107,9 @@ class Emulation:
         return work, time_run(events, timed, network)
 
     def _wraps(self, placement: Placement) -> bool:
-        return any(each.wraps(placement) for each in self.schedule.routines)
+        """Whether any halo does."""
+        kernels = [each for each in self.schedule.routines if isinstance(each, KernelRoutine)]
+        return any(each.wraps(placement) for each in kernels)
 
     def _wrap(
         self, events: Sequence[Event], placement: Placement, cycles: int

@@ -42,7 +42,7 @@ class Sketch:
 
 @dataclass(frozen=True)
 class CoreWork:
-    """A routine on every core.
+    """A routine on every core. Its `segments` are for a sample of them.
 
     `counters` has a value for each distinct program, and `assignment` says which of those runs
     where. It holds the cycles of each of BUSY_CAUSES, flops, operations, bytes and words_sent.
@@ -51,6 +51,7 @@ class CoreWork:
     segments: list[Segment]
     assignment: NDArray[Any]
     counters: dict[str, NDArray[Any]]
+    link_words: int
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Wishes:
     cores: tuple[int, int] | None = None
     wrap: Wrap | None = None
     overlap: bool | None = None
+    block: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Fitter:
         # Every core must get a point of every array that is cut along an axis.
         self.limits = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
         self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
+        self._square = next((each for each in schedule.routines if each.needs_square), None)
+        self._streams = any(each.can_stream for each in schedule.routines)
 
     def footprint(self, placement: Placement) -> Footprint:
         routines = self.schedule.routines
@@ -73,7 +76,8 @@ class Fitter:
             [wishes.wrap] if wishes.wrap else kinds,
             [False, True] if wishes.overlap is None else [wishes.overlap],
         )
-        starts = [Placement(*(wishes.cores or most), wrap, overlap) for wrap, overlap in variants]
+        block = min(wishes.block or 0, self.grid[0]) * self._streams
+        starts = [Placement(*(wishes.cores or most), *variant, block) for variant in variants]
         counts = tally(timeline(self.schedule.tasks, self.schedule.routines))
         scores: dict[Placement, float] = {}
 
@@ -90,9 +94,19 @@ class Fitter:
             if score(start) < math.inf and wishes.cores is None:
                 self._descend(start, score)
         rivals = self._rivals(scores)
+        if not rivals and self._streams and wishes.block is None:
+            starts = [replace(each, block=1) for each in starts]
+            if levels := self._longest_block(starts[0]):
+                return self.choose(replace(wishes, block=levels), time)
         if not rivals:
             raise self._refusal(starts[0], wishes.cores is not None)
         return rivals[0] if len(rivals) == 1 else min(rivals, key=time)
+
+    def _longest_block(self, placement: Placement) -> int:
+        """The most levels whose halos fit, evened out over the blocks that it then takes."""
+        depth = self.grid[0]
+        most = _last_true(lambda n: n <= depth and self._fits(replace(placement, block=n)), 0)
+        return most and math.ceil(depth / math.ceil(depth / most))
 
     def _descend(self, best: Placement, score: Callable[[Placement], float]) -> None:
         """Try larger tiles along each axis in turn, for as long as that helps."""
@@ -101,9 +115,9 @@ class Fitter:
             for along_y, extent in enumerate(self.extents):
                 setbacks = 0
                 for cores in _fewer_cores(extent, best.rows if along_y else best.columns):
-                    candidate = (
-                        replace(best, rows=cores) if along_y else replace(best, columns=cores)
-                    )
+                    rows = cores if along_y or self._square else best.rows
+                    columns = cores if self._square or not along_y else best.columns
+                    candidate = replace(best, columns=columns, rows=rows)
                     if score(candidate) < score(best):
                         best, setbacks = candidate, 0
                     elif (setbacks := setbacks + 1) >= _SETBACKS:
@@ -128,12 +142,12 @@ class Fitter:
 
     def _most_cores(self) -> tuple[int, int]:
         """The fewest cores that give the smallest tiles."""
-        offered = (self.family.columns, self.family.rows)
+        allowed = list(map(min, self.limits, (self.family.columns, self.family.rows)))
         columns, rows = (
-            math.ceil(extent / math.ceil(extent / min(limit, cores)))
-            for extent, limit, cores in zip(self.extents, self.limits, offered, strict=True)
+            math.ceil(extent / math.ceil(extent / (min(allowed) if self._square else cores)))
+            for extent, cores in zip(self.extents, allowed, strict=True)
         )
-        return columns, rows
+        return (max(columns, rows),) * 2 if self._square else (columns, rows)
 
     def _footprint(self, placement: Placement, needs: dict[Routine, Needs]) -> Footprint:
         scratch = {routine: need.scratch_bytes for routine, need in needs.items()}
@@ -146,6 +160,11 @@ class Fitter:
 
     def _check_cores(self, columns: int, rows: int) -> None:
         require_cores(self.family, columns, rows)
+        if self._square and columns != rows:
+            raise DoesNotFitError(
+                f"{self._square.name.capitalize()} needs a square of cores, not {columns}x{rows}. "
+                "Give --cores as many rows as columns, or multiply by summa."
+            )
         if columns > self.limits[0] or rows > self.limits[1]:
             raise DoesNotFitError(
                 f"{columns}x{rows} cores are more than the arrays have points: the last axis goes "

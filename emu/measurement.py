@@ -1,6 +1,7 @@
 """From what an engine saw to the figures of a report."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ def measured(
         bytes_per_core=memory.data_bytes + memory.code_bytes + memory.reserved_bytes,
         capacity_per_core=family.capacity_bytes,
         link_words=activity.link_words,
-        breakdown=_apportion(activity.cycles, causes),
+        breakdown=apportion(activity.cycles, causes),
         memory=memory,
         energy=Energy(idle, active),
         **figures,
@@ -54,7 +55,7 @@ def measured(
     return Measurement(machine, replace(activity, per_core=per_core))
 
 
-def _apportion(total: int, weights: dict[str, float]) -> dict[str, int]:
+def apportion(total: int, weights: Mapping[str, float]) -> dict[str, int]:
     """Whole numbers in proportion to `weights` that add up to `total`."""
     scale = total / (sum(weights.values()) or 1)
     shares = {cause: math.floor(weight * scale) for cause, weight in weights.items()}

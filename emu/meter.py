@@ -40,6 +40,9 @@ class Meter:
             notes.append("Loops with until= are assumed to take all their passes.")
         if runner.family is not None and options.rounding != "nearest-even":
             notes.append(f"Rounding is set to {options.rounding}, at no cost in cycles.")
+        if runner.host_work:
+            names = ", ".join(dict.fromkeys(runner.host_work))
+            notes.append(f"Work on the host is not timed, but its transfers are: {names}.")
         missed = {flip.link for flip in reading.unused_probes.flips}
         for link, word, bit in options.probes.flips:
             outcome = "was not flipped: too few came" if link in missed else "was flipped"

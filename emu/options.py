@@ -34,6 +34,11 @@ class Options(BaseModel):
     overlap: Literal["auto", "on", "off"] = Field(
         "auto", description="Compute each tile's interior while its halo travels."
     )
+    block: int | None = Field(
+        None,
+        ge=0,
+        description="Stream halos this many levels at a time; 0 for never. By default, to fit.",
+    )
     engine: Literal["fast", "cycle"] = Field(
         "fast",
         description="Compiled values and a timer, or every core and wavelet, cycle by cycle.",

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from emu.boundaries import Boundary
 from emu.trees import Tree
-from precision.formats import Format
-from precision.kernel.graph import Graph, Operation, SourceLine, Triple
+from precision.formats import Arithmetic, Format
+from precision.kernel.graph import Graph, Op, Operation, SourceLine, Triple
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
 Sink = Callable[..., Any]
@@ -21,7 +21,7 @@ Sink = Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An array on a (z, y, x) grid. Users see only its `axes`; the others have extent 1.
+    """An array on a (z, y, x) grid. Users see its `axes`, in that order; the others have extent 1.
 
     Every core along an axis of extent 1 holds a copy, unless `roots` has a tree for that axis:
     then only its root does.
@@ -41,13 +41,26 @@ class Variable:
     def size(self) -> int:
         return math.prod(self.grid)
 
+    @property
+    def is_upright(self) -> bool:
+        """Whether it lies as a new array would: along the last axes of the grid, in order."""
+        return self.axes == upright_axes(len(self.axes))
+
+
+def upright_axes(ndim: int) -> tuple[int, ...]:
+    return tuple(range(3 - ndim, 3))
+
 
 @dataclass(eq=False)
 class Load:
-    """Values from the host. `source` is dropped once it has been read."""
+    """Values from the host. `source` is dropped once it has been read.
+
+    All ranks call `prepare` together, before each reading.
+    """
 
     writes: tuple[Variable]
     source: Source | None
+    prepare: Callable[[], None] | None = None
     reads: tuple[()] = ()
 
 
@@ -68,6 +81,14 @@ class Apply:
     numbers: tuple[float, ...]
     writes: tuple[Variable, ...]
     caller: SourceLine | None = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Scan(Apply):
+    """A kernel on each layer in turn. It first reads one layer for each output: the initial one."""
+
+    axis: int
+    reverse: bool
 
 
 @dataclass(eq=False)
@@ -98,6 +119,84 @@ class Swap:
     axis: int
     reads: tuple[Variable]
     writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class Transpose:
+    """The same values, with y and x exchanged."""
+
+    reads: tuple[Variable]
+    writes: tuple[Variable]
+
+
+class Picking(NamedTuple):
+    """Point i of the result is point `start + step * i`, or zero if there is none.
+
+    With `folds`, it goes to level `i % Z` of point `i // Z`, and `unfolds` takes it from there.
+    """
+
+    start: int = 0
+    step: int = 1
+    folds: bool = False
+    unfolds: bool = False
+
+
+@dataclass(eq=False)
+class Recut:
+    """Other points along one grid axis: a slice, padding, or the axis folded into z or out."""
+
+    axis: int
+    picking: Picking
+    reads: tuple[Variable]
+    writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class Product:
+    """Two matrices that lie along (y, x). Without an `algorithm`, BLAS multiplies them."""
+
+    operation: Operation
+    algorithm: Literal["cannon", "summa"] | None
+    reads: tuple[Variable, Variable]
+    writes: tuple[Variable]
+
+
+@dataclass(eq=False)
+class VectorProduct:
+    """A matrix, and a vector along `axis`. `tree` adds the tiles' sums; without one, BLAS does."""
+
+    operation: Operation
+    axis: int
+    tree: Tree | None
+    reads: tuple[Variable, Variable]
+    writes: tuple[Variable]
+
+    @property
+    def addition(self) -> Operation:
+        return replace(self.operation, op=Op.ADD)
+
+
+@dataclass(eq=False)
+class Fourier:
+    """A transform along z, times `length ** -power`, of two parts. The third read is its table."""
+
+    power: float
+    arithmetic: Arithmetic
+    flops: int
+    reads: tuple[Variable, ...]
+    writes: tuple[Variable, ...]
+
+
+@dataclass(eq=False)
+class LibraryFourier:
+    """SciPy's transform along grid axes. A real array is one variable, and a complex one two."""
+
+    axes: tuple[int, ...]
+    inverse: bool
+    norm: str
+    flops: int
+    reads: tuple[Variable, ...]
+    writes: tuple[Variable, ...]
 
 
 @dataclass(eq=False)
@@ -145,7 +244,9 @@ class Repeat:
         return tuple(v for v in self.carried if v not in used)
 
 
-Work = Apply | Reduce | Take | Swap
+Rearrangement = Take | Swap | Transpose | Recut
+Accumulation = Reduce | Product | VectorProduct | Fourier | LibraryFourier
+Work = Apply | Rearrangement | Accumulation
 Statement = Load | Store | Work | Repeat
 
 
@@ -187,6 +288,12 @@ def flops(statements: Sequence[Statement]) -> int:
         if isinstance(statement, Reduce):
             folded = statement.reads[0].size - statement.writes[0].size
             return executions * statement.operation.flops * folded
+        if isinstance(statement, Product):
+            return executions * 2 * statement.reads[0].grid[2] * statement.writes[0].size
+        if isinstance(statement, VectorProduct):
+            return executions * 2 * statement.reads[0].size
+        if isinstance(statement, Fourier | LibraryFourier):
+            return executions * statement.flops
         if isinstance(statement, Repeat):
             passes = sum(statement.trips) if statement.trips else executions * statement.count
             return sum(count(each, passes) for each in statement.body)

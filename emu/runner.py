@@ -11,16 +11,15 @@ from emu.cycle_executor import CycleExecutor
 from emu.emulation import Emulation, family_of
 from emu.family import Bench
 from emu.fitting import Wishes, require_cores
-from emu.host.collectives import panels
 from emu.host.executor import Executor, decompose
 from emu.machines.schema import Machine
 from emu.options import Options
 from emu.plan.placement import Placement
 from emu.program import Load, Statement, Store, Variable, walk
 from emu.ranks.process import world
-from emu.split import Split
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
+from precision.kernel.graph import Triple
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 
@@ -38,6 +37,7 @@ class Runner:
         self.when_placed: Callable[[], object] = lambda: None
         self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
         self.layout: Any = None  # Programs written by hand, in place of a history.
+        self.host_work: list[str] = []  # The functions that were declared as such.
         self.dropped: set[Variable] = set()
         self._was_refused = False
         self._check_finite = not allow_non_finite
@@ -51,6 +51,14 @@ class Runner:
     @property
     def uses_cycles(self) -> bool:
         return self.options.engine == "cycle"
+
+    @property
+    def fixed_cores(self) -> Triple | None:
+        """Along each grid axis, if the user or an earlier run has chosen them."""
+        if self.placement is not None:
+            return self.placement.cores
+        counts = self.options.core_counts if self.family else None
+        return counts and Placement(*counts).cores
 
     @property
     def has_failed(self) -> bool:
@@ -117,7 +125,7 @@ class Runner:
             raise
         for statement in walk(self._pending):
             if isinstance(statement, Load):
-                statement.source = None
+                statement.source = statement.prepare = None
             elif isinstance(statement, Store):
                 statement.sink = None
         self._pending = []
@@ -163,7 +171,7 @@ class Runner:
             return self.placement
         wrap = None if options.wrap == "auto" else options.wrap
         overlap = None if options.overlap == "auto" else options.overlap == "on"
-        return emulation.place(Wishes(options.core_counts, wrap, overlap))
+        return emulation.place(Wishes(options.core_counts, wrap, overlap, options.block))
 
     def emulation(self) -> Emulation:
         assert self.family is not None
@@ -185,10 +193,7 @@ class Runner:
             self._check_finite,
         )
         if self.placement is None or not self.uses_cycles:
-            return Executor(self.world, ranks, self._tiles, options.seed, check)
+            return Executor(self.world, ranks, self.placement, options.seed, check)
         return CycleExecutor(
             self.world, ranks, self.placement, self.emulation, options.probes, options.seed, check
         )
-
-    def _tiles(self, axis: int, extent: int) -> Split:
-        return self.placement.split(axis, extent) if self.placement else panels(extent)

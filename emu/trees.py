@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from numbers import Integral
 
-from waferio.errors import unknown_name
+from waferio.errors import WaferbenchError, unknown_name
 
 Stage = tuple[tuple[int, int], ...]  # Each sender with its receiver.
 
@@ -18,17 +19,25 @@ class Tree:
     """A core takes in what it is sent, stage by stage, and then passes its total on.
 
     `chain` runs from the first tile to the last. `tree` halves the tiles at each stage.
-    `two-phase` chains groups of about √n inwards to their middles, and then those likewise.
+    `two-phase` chains groups inwards to their middles, and then those likewise. A `group` is about
+    √n tiles, unless it is given.
     """
 
     algorithm: str = "chain"
+    group: int | None = None
 
     def __post_init__(self) -> None:
         if self.algorithm not in ALGORITHMS:
             raise unknown_name("reduction algorithm", str(self.algorithm), ALGORITHMS)
+        is_whole = isinstance(self.group, Integral) and self.group > 0
+        if self.group is not None and not (is_whole and self.algorithm == "two-phase"):
+            raise WaferbenchError(
+                f"A group of {self.group!r} does not suit the {self.algorithm} algorithm. Only "
+                "two-phase has groups, of one core or more."
+            )
 
     def stages(self, count: int) -> tuple[Stage, ...]:
-        return _stages(self.algorithm, count)
+        return _stages(self.algorithm, self.group or round(math.sqrt(count)), count)
 
     def root(self, count: int) -> int:
         return self.stages(count)[-1][-1][1] if count > 1 else 0
@@ -42,7 +51,7 @@ class Tree:
 
 
 @lru_cache(maxsize=256)
-def _stages(algorithm: str, count: int) -> tuple[Stage, ...]:
+def _stages(algorithm: str, group_size: int, count: int) -> tuple[Stage, ...]:
     """Within a stage too, a core's message comes after the one that it waits for."""
     tiles: Sequence[int] = range(count)
     stages: list[Stage] = []
@@ -53,7 +62,7 @@ def _stages(algorithm: str, count: int) -> tuple[Stage, ...]:
             stages.append(tuple(zip(tiles[::2], tiles[1::2], strict=False)))
             tiles = [group[-1] for group in _groups(tiles, 2)]
     else:
-        groups = _groups(tiles, round(math.sqrt(count)))
+        groups = _groups(tiles, group_size)
         stages = _inwards(groups) + _inwards([[each[len(each) // 2] for each in groups]])
     return tuple(filter(None, stages))
 

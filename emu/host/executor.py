@@ -5,21 +5,33 @@ import operator
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from emu.host import collectives, faults, slabs
+from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs
 from emu.host.memory import Memory
+from emu.host.share import Share
+from emu.plan.placement import Placement
 from emu.program import (
+    Accumulation,
     Apply,
+    Fourier,
+    LibraryFourier,
     Load,
+    Product,
+    Recut,
     Reduce,
     Repeat,
+    Scan,
     Statement,
     Store,
     Swap,
     Take,
+    Transpose,
     Variable,
+    VectorProduct,
+    Work,
     grids,
     last_uses,
     walk,
@@ -27,7 +39,6 @@ from emu.program import (
 from emu.ranks.decomposition import Decomposition
 from emu.ranks.halos import Action, Field, plan_exchange
 from emu.ranks.world import World
-from emu.split import Split
 from precision.counter_random import launch_key
 from precision.kernel.block import Block
 from precision.kernel.compiled import CompiledKernel, Launch, compile_kernel
@@ -39,6 +50,19 @@ from waferio.errors import NonFiniteError
 _LAUNCHES_BETWEEN_CHECKS = 256
 _MAX_BINDINGS = 512
 
+# Each is given the blocks that its statement reads, then those that it writes, and a random key.
+_OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], None]] = {
+    Reduce: reductions.reduce,
+    Take: rearranging.take,
+    Swap: rearranging.swap,
+    Transpose: rearranging.swap,
+    Recut: rearranging.recut,
+    Product: products.multiply,
+    VectorProduct: products.multiply_vector,
+    Fourier: fourier.transform,
+    LibraryFourier: fourier.transform_by_library,
+}
+
 
 @dataclass(frozen=True)
 class _Binding:
@@ -47,7 +71,7 @@ class _Binding:
 
 
 class Executor:
-    """`tiles(axis, extent)` gives the order of reductions. With `check`, non-finite values stop it.
+    """The `placement` gives the order of sums. With `check`, non-finite values stop it.
 
     A rank that meets one goes on exchanging until the next roll call, where the earliest wins.
     """
@@ -56,7 +80,7 @@ class Executor:
         self,
         world: World,
         ranks: Decomposition,
-        tiles: Callable[[int, int], Split],
+        placement: Placement | None,
         seed: int,
         check: bool,
     ) -> None:
@@ -64,7 +88,7 @@ class Executor:
         self.launches = 0
         self.observer: Callable[[int], None] | None = None
         self.seconds = 0.0  # Spent computing and exchanging: not compiling, loading or storing.
-        self._tiles, self._seed, self._check = tiles, seed, check
+        self._share, self._seed, self._check = Share(world, ranks, placement), seed, check
         self._bindings: dict[tuple[object, ...], _Binding] = {}
         self._fault: tuple[NonFiniteError, tuple[int, ...]] | None = None
         self._step: int | None = None
@@ -101,16 +125,16 @@ class Executor:
 
     def _run(self, statements: Sequence[Statement], deaths: list[list[Variable]]) -> None:
         for statement, dying in zip(statements, deaths, strict=True):
-            if isinstance(statement, Apply):
+            if isinstance(statement, Scan):
+                self._scan(statement)
+            elif isinstance(statement, Apply):
                 self._apply(statement, dying)
-            elif isinstance(statement, Reduce):
-                self._reduce(statement)
-            elif isinstance(statement, Take | Swap):
-                self._rearrange(statement)
             elif isinstance(statement, Repeat):
                 self._repeat(statement, dying)
-            else:
+            elif isinstance(statement, Load | Store):
                 self._transfer(statement)
+            else:
+                self._operate(statement)
             self.memory.release(dying)
 
     def _kernel(self, statement: Apply) -> CompiledKernel:
@@ -161,23 +185,27 @@ class Executor:
             plan_exchange(self.world, self.ranks, fields), launch if all(region.shape) else None
         )
 
-    def _reduce(self, statement: Reduce) -> None:
-        (source,), (target,) = statement.reads, statement.writes
-        blocks = self.memory.blocks[source], self.memory.allocate(target)
-        tiles = self._tiles(statement.axis, source.grid[statement.axis])
-        key = launch_key(self._seed, self.launches)
-        collectives.reduce(self.world, self.ranks, statement, blocks, tiles, key)
-        if self._check and self._fault is None and not np.isfinite(blocks[1].values).all():
-            self._fault = faults.reduction_fault(statement, self._step), (self.launches,)
+    def _scan(self, statement: Scan) -> None:
+        key, kernel = launch_key(self._seed, self.launches), self._kernel(statement)
+        fault = scans.scan(self._share, statement, kernel, self._blocks(statement), key)
+        if fault and self._fault is None:
+            layer = fault.point[statement.axis] * (-1 if statement.reverse else 1)
+            error = faults.kernel_fault(statement, fault, self._step)
+            self._fault = error, (self.launches, layer, *fault.point)
         self._count_launch()
 
-    def _rearrange(self, statement: Take | Swap) -> None:
-        blocks = self.memory.blocks[statement.reads[0]], self.memory.allocate(statement.writes[0])
-        if isinstance(statement, Take):
-            collectives.take(self.world, self.ranks, statement, blocks)
-        else:
-            collectives.swap(self.world, self.ranks, statement, blocks)
+    def _operate(self, statement: Work) -> None:
+        blocks, key = self._blocks(statement), launch_key(self._seed, self.launches)
+        _OPERATIONS[type(statement)](self._share, statement, blocks, key)
+        if self._check and self._fault is None and isinstance(statement, Accumulation):
+            results = blocks[len(statement.reads) :]
+            if not all(np.isfinite(each.values).all() for each in results):
+                self._fault = faults.overflow(statement, self._step), (self.launches,)
         self._count_launch()
+
+    def _blocks(self, statement: Work) -> list[Block]:
+        sources = [self.memory.blocks[each] for each in statement.reads]
+        return sources + [self.memory.allocate(each) for each in statement.writes]
 
     def _repeat(self, loop: Repeat, dying: list[Variable]) -> None:
         memory, outer_step = self.memory, self._step
@@ -205,6 +233,8 @@ class Executor:
         self._agree("transfer")
         started = time.perf_counter() - Function.seconds_compiling
         if isinstance(statement, Load):
+            if statement.prepare:
+                statement.prepare()
             self.world.everywhere("read", lambda: self._load(statement))
         else:
             assert statement.sink is not None

@@ -3,7 +3,7 @@
 import linecache
 
 from emu.callers import is_ours
-from emu.program import Apply, Reduce
+from emu.program import Accumulation, Apply, Product, Reduce, VectorProduct
 from precision.formats import FloatFormat
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op
@@ -39,11 +39,14 @@ def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:
     )
 
 
-def reduction_fault(statement: Reduce, step: int | None) -> NonFiniteError:
-    return NonFiniteError(
-        f"Non-finite values{during(step)}: a sum overflows {statement.operation.format.name}. "
-        "Scale the terms, or give sum() a wider format."
-    )
+def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
+    what, remedy = "a Fourier transform", 'Scale the values, or use norm="forward" or "ortho".'
+    if isinstance(statement, Reduce):
+        what, remedy = "a sum", "Scale the terms, or give sum() a wider format."
+    elif isinstance(statement, Product | VectorProduct):
+        what, remedy = "a product", "Scale the matrices, or accumulate in a wider format."
+    format = statement.writes[0].format.name
+    return NonFiniteError(f"Non-finite values{during(step)}: {what} overflows {format}. {remedy}")
 
 
 def during(step: int | None) -> str:

@@ -33,7 +33,9 @@ def load(variable: Variable, block: Block, region: Region, source: Source, check
         values, shape = real_array(source(box)), tuple(each.stop - each.start for each in box)
         if values.shape != shape:
             raise WaferbenchError(f"A source gave shape {values.shape} for a slab of {shape}.")
-        block.values[local] = to_format(values, variable.format, check)
+        block.values[local].transpose(_order(variable))[...] = to_format(
+            values, variable.format, check
+        )
 
 
 def store(
@@ -75,7 +77,13 @@ def _assemble(variables: list[Variable], rows: int, pieces: list[Any]) -> list[N
     for target, parts in filter(None, pieces):
         for slab, part in zip(slabs, parts, strict=True):
             slab[target] = part
-    return [slab.reshape([grid[axis] for axis in first.axes]) for slab in slabs]
+    shape = [grid[axis] for axis in first.axes]
+    return [slab.transpose(_order(first)).reshape(shape) for slab in slabs]
+
+
+def _order(variable: Variable) -> list[int]:
+    """The grid's axes, with those that users see last and in their order."""
+    return [*(axis for axis in range(3) if axis not in variable.axes), *variable.axes]
 
 
 def _slab_axis(variable: Variable) -> int:

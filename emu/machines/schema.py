@@ -44,6 +44,7 @@ class WaferParameters(Record):
     rate_16bit: Parameter[Rate]
     rate_f32_add: Parameter[Rate]
     rate_f32_multiply: Parameter[Rate]
+    rate_mixed_multiply: Parameter[Rate]
     rate_f32_max: Parameter[Rate]
     rate_convert: Parameter[Rate]
     scalar_cycles: Parameter[Cycles]
@@ -53,6 +54,7 @@ class WaferParameters(Record):
     descriptor_load_cycles: Parameter[Cycles]
     branch_cycles: Parameter[Delay]
     task_start_cycles: Parameter[Cycles]
+    completion_cycles: Parameter[Cycles]
     reroute_cycles: Parameter[Cycles]
 
     colours: Parameter[Annotated[int, Field(ge=1, le=127)]]

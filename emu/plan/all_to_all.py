@@ -6,17 +6,17 @@ a one-way ring, and every turn of the belt is alike, which lets the timer skip t
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from emu.plan.bookkeeping import cell, integer, last_of, start_of, step_round
 from emu.plan.channels import FORWARD, Channel
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import (
-    UNIT,
     AnyStep,
     Buffer,
     Coordinate,
-    Immediate,
     Loop,
     Step,
     View,
@@ -25,8 +25,7 @@ from emu.plan.steps import (
     move,
 )
 from emu.split import Split
-from precision.formats import BOOL, INT32
-from precision.kernel.graph import HERE, Op, Operation
+from precision.kernel.graph import HERE, Op
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ class AllToAllRoutine(Routine):
         """The result's extent on this core."""
         return placement.role(self.arguments[1].grid, axis, tile).extent if axis else 0
 
-    def wraps(self, placement: Placement) -> bool:
-        return placement.cores[self.axis] > 2
+    def rings(self, placement: Placement) -> Sequence[int]:
+        return (self.axis,)
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         source, target = self.buffers(placement)
@@ -74,55 +73,49 @@ class _Belt:
         size, format = math.prod(shape), leaving.buffer.format
         # The belt is sent from one half of its buffer, and received in the other.
         buffer = Buffer("belt", format, (2 * self.slots * shape[0], *shape[1:]))
-        self.peer, self.slot, self.turn, self.here, self.there, self.first, self.last = (
-            Buffer(name, INT32, UNIT).whole()
-            for name in ("peer", "slot", "turn", "here", "there", "first", "last")
+        names = ("peer", "slot", "turn", "here", "there", "first", "last")
+        self.peer, self.slot, self.turn, self.here, self.there, self.first, self.last = map(
+            cell, names
         )
-        self.flag = Buffer("flag", BOOL, UNIT).whole()
         self.block = buffer.view(HERE, shape).indexed(self.slot, size)
         half = View(buffer, 0, (1, 1, self.slots * size), (0, 0, 1))
         self.halves = half.indexed(self.here, size), half.indexed(self.there, size)
 
     def steps(self) -> list[AnyStep]:
-        following = [_integer(Op.ADD, self.slot, self.slot, 1), *self._next_peer(1)]
-        steps = [*self._at_own_block(), _integer(None, self.here, 0), _integer(None, self.slot, 0)]
-        steps += [*self._pack(), *self._unpack(), _integer(None, self.slot, -1)]
+        following = [
+            integer(Op.ADD, self.slot, self.slot, 1),
+            *step_round(self.peer, 1, self.count),
+        ]
+        steps = [*self._at_own_block(), integer(None, self.here, 0), integer(None, self.slot, 0)]
+        steps += [*self._pack(), *self._unpack(), integer(None, self.slot, -1)]
         steps.append(Loop(self.slots, (*following, *self._pack())))
 
-        steps += [*self._at_own_block(), _integer(None, self.turn, -1)]
+        steps += [*self._at_own_block(), integer(None, self.turn, -1)]
         meanwhile = [
-            *self._next_peer(-1),
-            _integer(Op.ADD, self.turn, self.turn, 1),
-            _integer(Op.ADD, self.slot, self.turn, self.there),
+            *step_round(self.peer, -1, self.count),
+            integer(Op.ADD, self.turn, self.turn, 1),
+            integer(Op.ADD, self.slot, self.turn, self.there),
         ]
         steps.append(Loop(self.slots, (*self._shift(meanwhile), *self._unpack(), *self._pack())))
         if self.count > 2:
             steps.append(Loop(self.count - self.slots, tuple(self._shift([]))))
-            steps += [*self._at_own_block(), _integer(Op.SUBTRACT, self.slot, self.here, 1)]
+            steps += [*self._at_own_block(), integer(Op.SUBTRACT, self.slot, self.here, 1)]
             steps.append(Loop(self.count - 1 - self.slots, (*following, *self._unpack())))
         return steps
 
     def _shift(self, meanwhile: list[AnyStep]) -> list[AnyStep]:
         channel = Channel(self.axis, FORWARD)
         return [
-            _integer(Op.SUBTRACT, self.there, self.slots, self.here),
+            integer(Op.SUBTRACT, self.there, self.slots, self.here),
             move(channel, self.halves[0], background=True),
             move(self.halves[1], channel, background=True),
             *meanwhile,
             Wait(),
-            _integer(None, self.here, self.there),
+            integer(None, self.here, self.there),
         ]
 
     def _at_own_block(self) -> list[AnyStep]:
         return [Step(None, self.peer, (Coordinate(self.axis),))]
-
-    def _next_peer(self, step: int) -> list[AnyStep]:
-        beyond, wrapped = (self.count, 0) if step > 0 else (-1, self.count - 1)
-        return [
-            _integer(Op.ADD, self.peer, self.peer, step),
-            _integer(Op.EQUAL, self.flag, self.peer, beyond),
-            _integer(Op.WHERE, self.peer, self.flag, wrapped, self.peer),
-        ]
 
     def _pack(self) -> list[AnyStep]:
         width = self.leaving.shape[self.axis]
@@ -147,21 +140,9 @@ class _Belt:
         body = array.layers(axis, 0, least)
         if not longer:
             return [], [(body.indexed(self.peer, least * stride), block)]
-        steps = [
-            _integer(Op.MULTIPLY, self.last, self.peer, least),
-            _integer(Op.MIN, self.first, self.peer, longer),
-            _integer(Op.ADD, self.first, self.first, self.last),
-            _integer(Op.LESS, self.flag, self.peer, longer),
-            _integer(Op.WHERE, self.last, self.flag, least, least - 1),
-            _integer(Op.ADD, self.last, self.last, self.first),
-        ]
+        steps = [*start_of(self.peer, split, self.first), *last_of(self.peer, split, self.last)]
+        steps.append(integer(Op.ADD, self.last, self.last, self.first))
         return steps, [
             (body.indexed(self.first, stride), block.layers(axis, 0, least)),
             (array.layers(axis, 0, 1).indexed(self.last, stride), block.layers(axis, least, 1)),
         ]
-
-
-def _integer(op: Op | None, target: View, *operands: View | int) -> AnyStep:
-    operation = op and Operation(op, target.buffer.format)
-    values = (Immediate(INT32, each) if isinstance(each, int) else each for each in operands)
-    return Step(operation, target, tuple(values))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from emu.plan.channels import Channel, Multicast, Pairs
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, Routine
-from emu.plan.steps import AnyStep, Place, Step, along, move
+from emu.plan.steps import AnyStep, Place, Step, View, along, move
 from emu.trees import Tree
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation
@@ -41,6 +41,9 @@ class ReduceRoutine(Routine):
         count = self._count(placement)
         return _duties(self.tree, count)[tile % count] if axis == self.axis else True
 
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        return axis != self.axis or self._count(placement) == 1
+
     def relays(self, placement: Placement) -> tuple[int, int]:
         count = self._count(placement)
         reach = max(self.tree.root(count), count - 1 - self.tree.root(count))
@@ -49,15 +52,9 @@ class ReduceRoutine(Routine):
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         if not all(role.duty for role in site.roles):
             return []
-        source, target = self.buffers(placement)
         axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
-        layer = along(site.tile, axis, 1)
-        total = target.view(HERE, layer)
-        steps: list[AnyStep] = [move(total, source.view(HERE, layer))]
-        if role.extent > 1:
-            second, running = along(HERE, axis, 1), total.repeated(axis, role.extent - 1)
-            rest = source.view(second, running.shape)
-            steps.append(Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second)))
+        total = self.buffers(placement)[-1].view(HERE, along(site.tile, axis, 1))
+        steps = self._within_tile(placement, site, total)
 
         assert isinstance(role.duty, _Duty)
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
@@ -71,6 +68,15 @@ class ReduceRoutine(Routine):
         if self.everywhere and count > 1:
             sharing = Channel(axis, Multicast(self.tree.root(count)))
             steps.append(move(total, sharing) if onward else move(sharing, total))
+        return steps
+
+    def _within_tile(self, placement: Placement, site: Site, total: View) -> list[AnyStep]:
+        source, axis, extent = self.buffers(placement)[0], self.axis, site.tile[self.axis]
+        steps: list[AnyStep] = [move(total, source.view(HERE, total.shape))]
+        if extent > 1:
+            second, running = along(HERE, axis, 1), total.repeated(axis, extent - 1)
+            rest = source.view(second, running.shape)
+            steps.append(Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second)))
         return steps
 
     def _count(self, placement: Placement) -> int:
@@ -100,6 +106,9 @@ class BroadcastRoutine(Routine):
     def duty(self, placement: Placement, axis: int, tile: int) -> bool:
         split = placement.split(axis, self.grid[axis])
         return axis == self.axis and tile % split.parts == split.owner(self.index)
+
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        return axis != self.axis
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         return 0, placement.split(self.axis, self.grid[self.axis]).parts - 1

@@ -5,7 +5,7 @@ A halo wider than a tile arrives in rounds, each relaying what the last one brou
 of one format share a message.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from emu.boundaries import Boundary, Edge
@@ -23,6 +23,10 @@ class Field:
     spans: tuple[bool, ...]
     boundaries: tuple[Boundary, ...]
     halo: Halo
+
+    @property
+    def crosses_cores(self) -> bool:
+        return any((*self.halo.before[1:], *self.halo.after[1:]))
 
     def strip(self, tile: Triple, axis: int, start: int, stop: int) -> View:
         low, shape = [0, 0, 0], [n if span else 1 for n, span in zip(tile, self.spans, strict=True)]
@@ -55,14 +59,17 @@ def exchanged_halo(halo: Halo, boundaries: Sequence[Boundary]) -> Halo:
     return Halo(before, after, halo.diagonals)
 
 
-def exchange_phases(fields: Sequence[Field], site: Site) -> list[Phase]:
-    """The phases that fill every ghost point. Those along z are local, and come first."""
+def exchange_phases(
+    fields: Sequence[Field], site: Site, along: Collection[int] = (0, 1, 2)
+) -> list[Phase]:
+    """The phases that fill the ghost points. Those along z are local, and come first."""
     formats = dict.fromkeys(each.buffer.format for each in fields)
     groups = [[each for each in fields if each.buffer.format == format] for format in formats]
     diagonals = any(each.halo.diagonals for each in fields)
     return [
         _phase(group, site, axes, number, f"{group[0].buffer.format.name} {number}")
         for axes in (((0,), (1,), (2,)) if diagonals else ((0,), (1, 2)))
+        if axes[0] in along
         for group in groups
         for number in range(max(_rounds(group, site, axis) for axis in axes))
     ]

@@ -20,7 +20,8 @@ class Placement:
 
     With a `long` wrap, tiles lie in order and a periodic axis is closed by one long route back.
     A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
-    hops. With `overlap`, a tile's interior is computed while its halo travels.
+    hops. With `overlap`, a tile's interior is computed while its halo travels. With a `block`,
+    halos are streamed, that many levels at a time.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
     """
@@ -29,6 +30,7 @@ class Placement:
     rows: int
     wrap: Wrap = "folded"
     overlap: bool = False
+    block: int = 0
     chips: int = 1
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
 

@@ -7,13 +7,9 @@ so every call that looks alike shares its code, its lowering and its timing.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
-from emu.boundaries import Boundary, Edge
-from emu.plan.compute import BoxComputation
-from emu.plan.exchange import Field, exchange_phases, exchanged_halo
 from emu.plan.placement import Placement, Role, Site
 from emu.plan.steps import (
     UNIT,
@@ -22,18 +18,18 @@ from emu.plan.steps import (
     Buffer,
     Immediate,
     Step,
-    move,
 )
 from precision.formats import INT32, Format
-from precision.kernel.graph import HERE, Graph, Op, Operation, Triple, triple
-from precision.kernel.reach import Halo, reaches
-
-Box = tuple[Triple, Triple]  # Start and shape.
+from precision.kernel.graph import Op, Operation, Triple, triple
+from precision.kernel.reach import Halo
 
 
 @dataclass(frozen=True)
 class Layout:
-    """An array in a core's memory. Every core makes room for the largest tile and its ghosts."""
+    """An array in a core's memory. Every core makes room for the largest tile and its ghosts.
+
+    Where halos are streamed, only the ghosts along z stay with the array.
+    """
 
     grid: Triple
     format: Format
@@ -45,6 +41,8 @@ class Layout:
             self.ghosts.before,
             self.ghosts.after,
         )
+        if placement.block:
+            before, after = (before[0], 0, 0), (after[0], 0, 0)
         shape = triple(map(sum, zip(tile, before, after, strict=True)))
         start = triple(-width for width in before)
         return Buffer(f"array {argument}", self.format, shape, start, argument)
@@ -53,6 +51,8 @@ class Layout:
 class Routine(ABC):
     arguments: tuple[Layout, ...]
     waits_for = "idle"  # The cause that the summary gives for time spent waiting in it.
+    needs_square = False  # As many rows of cores as columns.
+    can_stream = False  # Whether it heeds the placement's `block`.
 
     @property
     def grid(self) -> Triple:
@@ -61,6 +61,11 @@ class Routine(ABC):
     @property
     def name(self) -> str:
         return type(self).__name__.removesuffix("Routine").lower()
+
+    @property
+    def results(self) -> Sequence[int]:
+        """The arguments that it writes."""
+        return (len(self.arguments) - 1,)
 
     @abstractmethod
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]: ...
@@ -71,121 +76,28 @@ class Routine(ABC):
     def duty(self, placement: Placement, axis: int, tile: int) -> Hashable:
         return None
 
+    def rings(self, placement: Placement) -> Sequence[int]:
+        """The axes along which data goes one way round, from end to end."""
+        return ()
+
     def wraps(self, placement: Placement) -> bool:
         """Whether any message passes from one end of an axis to the other."""
-        return False
+        return any(placement.cores[axis] > 2 for axis in self.rings(placement))
+
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        """Whether neighbours of one role keep the same time, as `sample` needs."""
+        return placement.wrap == "folded" or axis not in self.rings(placement)
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         """The cores and tiles that its longest chain of messages passes, to rank placements by."""
         return 0, 0
 
+    def turns(self, placement: Placement) -> int:
+        """How many cores work one after another, to rank placements by."""
+        return 1
+
     def buffers(self, placement: Placement) -> tuple[Buffer, ...]:
         return tuple(each.buffer(n, placement) for n, each in enumerate(self.arguments))
-
-
-@dataclass(frozen=True)
-class KernelRoutine(Routine):
-    """`inputs` and `outputs` index `arguments`; an output may take an input's place."""
-
-    graph: Graph
-    arguments: tuple[Layout, ...]
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-    boundaries: tuple[tuple[Boundary, ...], ...]
-
-    waits_for = "halo_wait"
-
-    @property
-    def grid(self) -> Triple:
-        return self.arguments[self.outputs[0]].grid
-
-    @property
-    def name(self) -> str:
-        return f"kernel {self.graph.name}"
-
-    @property
-    def halos(self) -> dict[int, Halo]:
-        """By argument, for those that have one. One array may be passed twice."""
-        merged: dict[int, Halo] = {}
-        for slot, halo in enumerate(reaches(self.graph)[1]):
-            if halo:
-                wanted = exchanged_halo(halo, self.boundaries[slot])
-                merged[self.inputs[slot]] = merged.get(self.inputs[slot], Halo()) | wanted
-        return merged
-
-    def wraps(self, placement: Placement) -> bool:
-        return any(
-            self.boundaries[self.inputs.index(argument)][axis].edge is Edge.PERIODIC
-            and (halo.before[axis] or halo.after[axis])
-            and placement.split(axis, self.grid[axis]).parts > 2
-            for argument, halo in self.halos.items()
-            for axis in (1, 2)
-        )
-
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        buffers = self.buffers(placement)
-        fields = []
-        for argument, halo in self.halos.items():
-            slot = self.inputs.index(argument)
-            spans = self.graph.signature.arrays[slot].spans
-            fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
-        phases = exchange_phases(fields, site)
-        waiting = [phase for phase in phases if phase.waits]
-        early, late = _work(self, buffers, site.tile, placement.overlap and bool(waiting))
-        steps: list[AnyStep] = []
-        done = 0
-        for phase in phases:
-            steps += phase.opening
-            if phase.waits:
-                share = len(early) * (waiting.index(phase) + 1) // len(waiting)
-                steps += early[done:share]
-                done = share
-            steps += phase.closing
-        return steps + late
-
-
-@lru_cache(maxsize=64)
-def _work(
-    routine: KernelRoutine, buffers: tuple[Buffer, ...], tile: Triple, overlap: bool
-) -> tuple[list[AnyStep], list[AnyStep]]:
-    """The steps that can run while the halos travel, and those that must follow."""
-    inputs = [buffers[each] for each in routine.inputs]
-    outputs = [buffers[each] for each in routine.outputs]
-    halo = Halo()
-    for each in routine.halos.values():
-        halo |= each
-    start = (0, halo.before[1], halo.before[2])
-    shape = (tile[0], *(tile[a] - halo.before[a] - halo.after[a] for a in (1, 2)))
-    if not overlap or min(shape) < 1:
-        return [], BoxComputation(routine.graph, inputs, outputs, (HERE, tile)).steps()
-
-    # The rim still reads the old values, so outputs that replace such inputs are held back.
-    staged = [
-        Buffer(f"staged {buffer.name}", buffer.format, tile) if n in routine.halos else buffer
-        for n, buffer in zip(routine.outputs, outputs, strict=True)
-    ]
-    interior = (start, triple(shape))
-    early = BoxComputation(routine.graph, inputs, staged, interior).steps()
-    late = [
-        step
-        for box in _rim(tile, interior)
-        for step in BoxComputation(routine.graph, inputs, staged, box).steps()
-    ]
-    for buffer, held in zip(outputs, staged, strict=True):
-        if held is not buffer:
-            late.append(move(buffer.view(HERE, tile), held.whole()))
-    return early, late
-
-
-def _rim(tile: Triple, interior: Box) -> Iterator[Box]:
-    (_, top, left), (depth, height, width) = interior
-    boxes = [
-        ((0, 0, 0), (depth, top, tile[2])),
-        ((0, top + height, 0), (depth, tile[1] - top - height, tile[2])),
-        ((0, top, 0), (depth, height, left)),
-        ((0, top, left + width), (depth, height, tile[2] - left - width)),
-    ]
-    return (box for box in boxes if all(box[1]))
 
 
 @dataclass(frozen=True)

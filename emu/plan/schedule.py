@@ -9,20 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import TypeGuard
 
-from emu.plan.all_to_all import AllToAllRoutine
-from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
 from emu.plan.exchange import exchanged_halo
-from emu.plan.routines import KernelRoutine, Layout, LoopRoutine, Routine
+from emu.plan.kernels import KernelRoutine
+from emu.plan.repertoire import routine_for
+from emu.plan.routines import Layout, LoopRoutine, Routine
 from emu.program import (
     Apply,
+    Fourier,
     Load,
-    Reduce,
     Repeat,
+    Scan,
     Statement,
     Store,
-    Swap,
-    Take,
     Variable,
     Work,
     last_uses,
@@ -60,7 +60,10 @@ class Call:
 
     @cached_property
     def arguments(self) -> list[Storage]:
-        return list(dict.fromkeys(self.inputs + self.outputs))
+        """A kernel's steps depend on which storages are the same, so it gets each once."""
+        every = self.inputs + self.outputs
+        is_plain = self.statement is None or _is_kernel(self.statement)
+        return list(dict.fromkeys(every)) if is_plain else every
 
     @cached_property
     def routine(self) -> Routine:
@@ -68,20 +71,8 @@ class Call:
         statement, layouts = self.statement, tuple(each.layout for each in self.arguments)
         if statement is None:
             return LoopRoutine()
-        if isinstance(statement, Reduce):
-            (source,), (target,) = statement.reads, statement.writes
-            return ReduceRoutine(
-                statement.operation,
-                statement.axis,
-                layouts,
-                statement.tree,
-                everywhere=target.roots[statement.axis] is None,
-                roots=source.roots,
-            )
-        if isinstance(statement, Take):
-            return BroadcastRoutine(statement.axis, statement.index, layouts)
-        if isinstance(statement, Swap):
-            return AllToAllRoutine(statement.axis, layouts)
+        if not _is_kernel(statement):
+            return routine_for(statement, layouts)
         return KernelRoutine(
             statement.graph,
             layouts,
@@ -138,7 +129,7 @@ class Schedule:
             self._now += 1
             inputs = [self._use(variable) for variable in statement.reads]
             spent = [self._homes.pop(each) for each in dying if each in statement.reads]
-            outputs = self._place(statement, spent if isinstance(statement, Apply) else [], wishes)
+            outputs = self._place(statement, spent if _works_in_place(statement) else [], wishes)
             self.places.update(zip(statement.writes, outputs, strict=True))
             for variable in dying:
                 self._homes.pop(variable, None)
@@ -153,7 +144,7 @@ class Schedule:
     ) -> list[Storage]:
         """Give each output the loop storage that it is bound for, or a spent input's, or new."""
         occupied = set(self._homes.values())
-        if not isinstance(statement, Apply):
+        if not _works_in_place(statement):
             occupied.update(each for each in wishes.values() if each.last == self._now)
         for variable in statement.writes:
             if variable in wishes and wishes[variable] not in occupied:
@@ -215,7 +206,7 @@ class Schedule:
             self._now += 1
             for storage in (*inputs, *outputs):
                 storage.last = self._now
-            copy = Apply(_copy_graph(tuple(each.format for each in reads)), reads, (), reads)
+            copy = Apply(copy_graph(tuple(each.format for each in reads)), reads, (), reads)
             tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
         return tasks
 
@@ -237,6 +228,14 @@ class Schedule:
         return self.storages[-1]
 
 
+def _is_kernel(statement: Statement) -> TypeGuard[Apply]:
+    return isinstance(statement, Apply) and not isinstance(statement, Scan)
+
+
+def _works_in_place(statement: Statement) -> bool:
+    return _is_kernel(statement) or isinstance(statement, Fourier)
+
+
 def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
     for task in tasks:
         if isinstance(task, Loop):
@@ -246,7 +245,7 @@ def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
 
 
 @lru_cache(maxsize=64)
-def _copy_graph(formats: tuple[Format, ...]) -> Graph:
+def copy_graph(formats: tuple[Format, ...]) -> Graph:
     arrays = tuple(ArrayType(format, 3, (True,) * 3) for format in formats)
     builder = GraphBuilder("copy", Signature(arrays, 3, Arithmetic(F64)))
     inputs = [builder.add(Operation(Op.INPUT, each), slot=n) for n, each in enumerate(formats)]

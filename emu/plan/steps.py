@@ -58,6 +58,14 @@ class View:
         return math.prod(self.shape)
 
     @property
+    def is_packed(self) -> bool:
+        """Whether its elements follow one another without a gap."""
+        packed = (self.shape[1] * self.shape[2], self.shape[2], 1)
+        return all(
+            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, packed, strict=True)
+        )
+
+    @property
     def ends(self) -> tuple[int, int]:
         """The lowest and the highest element, before any index."""
         spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
@@ -72,6 +80,14 @@ class View:
     def layers(self, axis: int, start: int, count: int) -> View:
         offset = self.offset + start * self.strides[axis]
         return replace(self, offset=offset, shape=along(self.shape, axis, count))
+
+    def every(self, axis: int, step: int, count: int) -> View:
+        """`count` layers that are `step` apart."""
+        strides = along(self.strides, axis, step * self.strides[axis])
+        return replace(self, shape=along(self.shape, axis, count), strides=strides)
+
+    def cropped(self, shape: Triple) -> View:
+        return replace(self, shape=shape)
 
     def indexed(self, index: View, pitch: int) -> View:
         return replace(self, index=index, pitch=pitch)
@@ -105,19 +121,24 @@ class Coordinate:
 class Place:
     """Where a step is in its kernel and its tile, for indices and random numbers.
 
-    `corner` is the tile-local index of the first element, or None for a value common to all.
+    `corner` is the tile-local index of the first element, or None for a value common to all. It
+    may `slide` along an axis, by an integer in memory. The elements fill a box of the step's own
+    shape, or else are `counted` into another.
     """
 
     node: int
     corner: Triple | None
     axis: int = 0
+    slide: tuple[int, View] | None = None
+    counted: Triple | None = None
 
 
 @dataclass(frozen=True)
 class Step:
     """One vector operation, element by element in order; without an `operation`, a move.
 
-    A `background` step runs beside those that follow, until the next `Wait`.
+    A `background` step runs beside those that follow, until the next `Wait`. A step `by_rows`
+    has an operand that is one number a row, which a core holds in a register.
     """
 
     operation: Operation | None
@@ -125,12 +146,15 @@ class Step:
     operands: tuple[View | Immediate | Coordinate | Channel, ...]
     place: Place | None = None
     background: bool = False
+    by_rows: bool = False
     source: SourceLine | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class Wait:
-    """Wait until all background steps have finished."""
+    """Wait until all background steps have finished. The builder says how many it `joins`."""
+
+    joins: int = 0
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class PlacementFigures:
     tile: tuple[int, int, int]  # The largest, as (z, y, x).
     wrap: str
     overlap: bool
+    block: int  # The levels whose halos are streamed at a time, or 0.
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     if placement:
         depth, height, width = placement.tile
         tiles = f" with {width}x{height}{f'x{depth}' * (depth > 1)} tiles"
+        if placement.block:
+            tiles += f"; halos are streamed {placement.block} levels at a time"
     yield (
         "Fit",
         f"{used:,} of {summary.capacity_per_core:,} bytes a core "

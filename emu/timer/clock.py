@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from emu.plan.timeline import Cycle, Event, HostCopy
 from emu.timer.model import Network, TimedRoutine
-from emu.timer.player import LINK_WORDS, Player
+from emu.timer.player import Player
 
 IDLE = "idle"
 
@@ -33,7 +33,6 @@ class Timing:
 
     cycles: int
     waits: Counter[str]
-    link_words: int
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,10 @@ class _Snapshot:
 
 def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network: Network) -> Timing:
     if not routines:
-        return Timing(0, Counter(), 0)
+        return Timing(0, Counter())
     clock = _Clock(routines, network)
     clock.run_stretches(events)
-    link_words = clock.counts.pop(LINK_WORDS, 0)
-    return Timing(int(clock.clocks[0]), clock.counts, link_words)
+    return Timing(int(clock.clocks[0]), clock.counts)
 
 
 class _Clock:
@@ -65,7 +63,7 @@ class _Clock:
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._player = Player(routines, network)
         self._playlist: list[int] = []
-        self.counts: Counter[str] = Counter()  # Waits by cause, and the link words.
+        self.counts: Counter[str] = Counter()  # Waits by cause.
 
     @property
     def clocks(self) -> NDArray[np.int64]:
@@ -184,7 +182,7 @@ class _Clock:
         rate = int(self.clocks.max()) - before.latest
         gained = self.counts - before.counts
         # The cores that still run ahead will be held back too, by what holds back the others.
-        cause = max(sorted(gained.keys() - {LINK_WORDS}), key=gained.__getitem__, default=IDLE)
+        cause = max(sorted(gained), key=gained.__getitem__, default=IDLE)
         gained[cause] += rate * len(self.clocks) - int(self._snapshot().advances(before).sum())
         self.counts.update({each: count * times for each, count in gained.items()})
         self.clocks[:] += rate * times

@@ -27,7 +27,6 @@ def move_packet(code: Code, network: Network, state: State, number: int) -> None
     if stop.onward == NONE:
         _arrive(code, network, state, number)
     elif stop.is_link:
-        state.totals[0].link_words += packet.words
         _serve(network, state, packet)
         _pass_on(network, state, number)
     else:

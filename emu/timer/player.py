@@ -11,8 +11,6 @@ from emu.timer.model import NONE, ROW, Network, Row, TimedRoutine
 from emu.timer.state import Code, new_state
 from waferio.errors import DeadlockError
 
-LINK_WORDS = "link_words"
-
 # A packet takes about this share of its segment's time, and so does the error of sending words
 # in packets. So a segment that mostly computes sends whole messages.
 _RESOLUTION = 1 / 128
@@ -55,7 +53,7 @@ class Player:
         return self._crowded[segment]
 
     def play(self, playlist: list[int]) -> dict[str, int]:
-        """Returns the cycles that cores waited, by cause, and the link words."""
+        """Returns the cycles that cores waited, by cause."""
         base = self.clocks.min()
         self.clocks -= base
         if self._play(playlist).max() > _SHORT_CYCLES and self._state.free_at.dtype == np.float32:
@@ -66,14 +64,13 @@ class Player:
         self.clocks += base
         if len(stuck := np.flatnonzero(state.cores["place"] < len(playlist))):
             raise DeadlockError(f"Core {stuck[0]} waits for a message that no core sends.")
-        waits = dict(zip(self._causes, state.waits.tolist(), strict=True))
-        return waits | {LINK_WORDS: int(state.totals["link_words"][0])}
+        return dict(zip(self._causes, state.waits.tolist(), strict=True))
 
     def _play(self, playlist: list[int]) -> NDArray[np.floating]:
         state, segments, fresh = self._state, np.array(playlist), True
         state.events["time"][: len(self.clocks)] = self.clocks
         state.free_at[:] = state.inlets["tail"] = state.waits[:] = 0
-        state.totals["link_words"] = state.totals["now"] = 0
+        state.totals["now"] = 0
         while not engine.run(self._code, self._network, state, segments, fresh):
             events = np.concatenate([state.events, np.zeros_like(state.events)])
             state, fresh = state._replace(events=events), False

@@ -15,7 +15,7 @@ Record = Any
 
 BUCKETS = 64
 
-_TOTALS = np.dtype([(name, "i8") for name in ("now", "used", "free", "link_words")])
+_TOTALS = np.dtype([(name, "i8") for name in ("now", "used", "free")])
 
 
 class Code(NamedTuple):

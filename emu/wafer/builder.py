@@ -14,6 +14,7 @@ from emu.wafer.instructions import (
     FabricEnd,
     Instruction,
     element_bytes,
+    unnested,
     vector_instructions,
 )
 from waferio.errors import DoesNotFitError, WaferbenchError
@@ -29,6 +30,13 @@ class CoreProgram:
         instructions = vector_instructions(self.instructions)
         ends = (end for each in instructions for end in (each.incoming, each.outgoing) if end)
         return list(dict.fromkeys(e.channel for e in ends if isinstance(e.channel, Channel)))
+
+    def words_sent(self, channel: Channel) -> int:
+        return sum(
+            times * each.wavelets
+            for each, times in unnested(self.instructions)
+            if isinstance(each, Instruction) and each.outgoing and each.outgoing.channel == channel
+        )
 
 
 class ProgramBuilder:
@@ -53,7 +61,7 @@ class ProgramBuilder:
                     self.add(each)
             self.append(Counted(step.count, tuple(body)))
         else:
-            self.append(step)
+            self.append(Wait(len(self._running)) if isinstance(step, Wait) else step)
 
     def append(self, instruction: AnyInstruction) -> None:
         self._now += 1
@@ -110,6 +118,7 @@ class ProgramBuilder:
             step.place,
             step.background,
             source=step.source,
+            by_rows=step.by_rows,
         )
         if step.background:
             if len(self._running) >= parameters.microthreads.value:
@@ -121,7 +130,7 @@ class ProgramBuilder:
         return instruction
 
     def _touch(self, instruction: Instruction) -> None:
-        for view in (*instruction.views, *instruction.indices):
+        for view in (*instruction.views, *instruction.cells):
             buffer = view.buffer
             low, high = view.ends
             if view.index is None and (low < 0 or high >= buffer.size):

@@ -37,7 +37,8 @@ class Cost(NamedTuple):
 
 def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
     if isinstance(instruction, Wait):
-        return Cost(parameters.task_start_cycles.value)
+        completions = instruction.joins * parameters.completion_cycles.value
+        return Cost(parameters.task_start_cycles.value + completions)
     if isinstance(instruction, Reroute):
         return Cost(parameters.reroute_cycles.value)
     if isinstance(instruction, Signal):
@@ -48,6 +49,11 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
         return Cost(parameters.branch_cycles.value)
     ends = bool(instruction.incoming) + bool(instruction.outgoing)
     issue = _issue(len(instruction.views) + len(instruction.indices) + ends, parameters)
+    if instruction.by_rows:
+        # Descriptors are loaded for each plane, and advance by themselves from row to row.
+        planes, rows, _ = instruction.shape
+        loading = _issue(len(instruction.views), parameters) - _issue(0, parameters)
+        issue += (planes - 1) * loading + (planes * rows - 1) * _issue(0, parameters)
     count, operation = instruction.size, instruction.operation
     traffic = count * sum(element_bytes(view.buffer.format) for view in instruction.views)
     sent = instruction.wavelets if instruction.outgoing else 0
@@ -76,7 +82,9 @@ def _issue(descriptors: int, parameters: WaferParameters) -> int:
 
 def duration(instruction: Instruction, parameters: WaferParameters) -> int:
     """Once it is issued, and if the fabric keeps up."""
-    cycles = math.ceil(instruction.size * _cycles_per_element(instruction, parameters))
+    length = instruction.shape[2] if instruction.by_rows else instruction.size
+    cycles = math.ceil(length * _cycles_per_element(instruction, parameters))
+    cycles *= instruction.size // length
     if isinstance(target := instruction.target, View):
         # Each pass over a target that does not advance waits for the one before.
         passes = math.prod(
@@ -96,6 +104,8 @@ def _cycles_per_element(instruction: Instruction, parameters: WaferParameters) -
         return parameters.scalar_cycles.value
     if op is Op.CAST:
         return 1 / parameters.rate_convert.value
+    if op is Op.FMA and any(view.buffer.format.bits < format.bits for view in instruction.views):
+        return 1 / parameters.rate_mixed_multiply.value
     for ops, rate in (
         (_LIKE_ADD, parameters.rate_f32_add),
         (_LIKE_MULTIPLY, parameters.rate_f32_multiply),

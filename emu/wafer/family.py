@@ -9,6 +9,7 @@ from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
+from emu.plan.sample import sample_of
 from emu.timer.model import Network
 from emu.wafer import timing
 from emu.wafer.builder import CoreProgram
@@ -78,13 +79,15 @@ class WaferFamily:
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Network]:
-        timetable = timing.Timetable(self.route(routines, placement), self.parameters)
-        work = []
+        routes, sample = self.route(routines, placement), sample_of(routines, placement)
+        sampled = Routes(self.parameters, sample.placement, routes.of)
+        timetable, work = timing.Timetable(sampled, sample, self.parameters), []
         for routine in routines:
             lowered = self.lower(routine, placement)
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
             counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
-            work.append(CoreWork(timetable.segments(lowered), lowered.assignment, counters))
+            segments, words = timetable.segments(routine, lowered), _link_words(lowered, routes)
+            work.append(CoreWork(segments, lowered.assignment, counters, words))
         return work, timetable.network
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
@@ -122,3 +125,11 @@ class WaferFamily:
         longest = max(len(list(unnested(program.instructions))) for program in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return Needs(scratch, longest * self.parameters.instruction_bytes.value)
+
+
+def _link_words(lowered: Lowered, routes: Routes) -> int:
+    total, assignment = 0, lowered.assignment
+    for channel in lowered.channels:
+        words = np.array([each.words_sent(channel) for each in lowered.programs])
+        total += int((words[assignment] * routes.hops(channel)).sum())
+    return total

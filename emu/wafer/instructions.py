@@ -62,6 +62,7 @@ class Instruction:
     background: bool = False
     then: Signal | None = None
     source: SourceLine | None = None
+    by_rows: bool = False
 
     @cached_property
     def views(self) -> list[View]:
@@ -70,6 +71,11 @@ class Instruction:
     @property
     def indices(self) -> list[View]:
         return [view.index for view in self.views if view.index]
+
+    @property
+    def cells(self) -> list[View]:
+        """The integers in memory that it depends on."""
+        return [*self.indices, *([self.place.slide[1]] if self.place and self.place.slide else [])]
 
     @property
     def incoming(self) -> FabricEnd | None:

@@ -136,7 +136,7 @@ class _Core:
         for start in np.ndindex(*(whole // n for whole, n in zip(form.shape, shape, strict=True))):
             box = triple(start), shape
             operands = [self._fetch(each, instruction, box, frame) for each in instruction.operands]
-            result = _compute(instruction, operands, box, frame)
+            result = _compute(instruction, operands, self._points(instruction, box, frame), frame)
             if isinstance(target, View):
                 self.write(self._part(target, box, frame), frame.address_of(target.buffer), result)
             else:
@@ -144,6 +144,22 @@ class _Core:
                 wavelets = np.frombuffer(codes.ljust(4 * instruction.wavelets, b"\0"), "<u4")
                 colour = int(self.network.sending[target.channel][self.row, self.column])
                 self.network.send(self.row, self.column, colour, wavelets.tolist())
+
+    def _points(
+        self, instruction: Instruction, box: tuple[Triple, Triple], frame: _Frame
+    ) -> Points:
+        """Where in the grid a box of the instruction's elements lies."""
+        place = instruction.place
+        if place is None or place.corner is None:
+            return Points(np.ogrid[:1, :1, :1], UNIT)
+        first = np.add(frame.origin, place.corner)
+        if place.slide is not None:
+            axis, by = place.slide
+            first[axis] += self.read(by, frame.address_of(by.buffer)).item()
+        own = np.ix_(*(np.arange(low, low + n) for low, n in zip(*box, strict=True)))
+        numbers = np.ravel_multi_index(own, instruction.shape)
+        local = np.unravel_index(numbers, place.counted or instruction.shape)
+        return Points([low + each for low, each in zip(first, local, strict=True)], frame.grid)
 
     def _part(self, view: View, box: tuple[Triple, Triple], frame: _Frame) -> View:
         offset = view.offset + int(np.dot(box[0], view.strides))
@@ -172,18 +188,13 @@ class _Core:
 
 
 def _compute(
-    instruction: Instruction, operands: list[Values], box: tuple[Triple, Triple], frame: _Frame
+    instruction: Instruction, operands: list[Values], points: Points, frame: _Frame
 ) -> Values:
     operation, place = instruction.operation, instruction.place
     if operation is None:
         return operands[0]
     if place is None:
         return perform(operation, operands, None)
-    points = Points(np.ogrid[:1, :1, :1], UNIT)
-    if place.corner is not None:
-        first = [sum(parts) for parts in zip(frame.origin, place.corner, box[0], strict=True)]
-        ranges = (np.arange(low, low + n) for low, n in zip(first, box[1], strict=True))
-        points = Points(np.ix_(*ranges), frame.grid)
     if operation.op is Op.INDEX:
         return points.index(place.axis, HERE, frame.periodic[place.axis])
     bits = random_bits(frame.key, place.node, points.positions(HERE)) if operation.draws else None
@@ -250,7 +261,9 @@ class Interpreter:
             self._scatter(transfer.storages[0], self._inputs.popleft())
             return
         for variable, storage in zip(transfer.statement.reads, transfer.storages, strict=True):
-            self._outputs.append(self._collect(variable, storage).reshape(variable.shape))
+            values = self._collect(variable, storage)
+            in_order = np.moveaxis(values, variable.axes, range(len(variable.axes)))
+            self._outputs.append(in_order.reshape(variable.shape))
 
     def _call(self, call: Call) -> None:
         lowered = self.family.lower(call.routine, self.placement)

@@ -74,6 +74,10 @@ class Routes:
         colours = {at: self.colours[route] for route in self.of[channel] for at in route.targets}
         return self.spread(channel.axis, colours)
 
+    def hops(self, channel: Channel) -> NDArray[Any]:
+        """The links that a word crosses, for each core that sends on a channel."""
+        return self.spread(channel.axis, {x.source: x.high - x.low for x in self.of[channel]})
+
     def spread(self, axis: int, by_position: dict[int, int]) -> NDArray[Any]:
         line = np.full(self.shape[axis - 1], NO_COLOUR, np.int32)
         line[list(by_position)] = list(by_position.values())

@@ -10,6 +10,7 @@ from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
+from emu.plan.sample import Sample
 from emu.plan.steps import Wait
 from emu.timer.model import NONE, STOP, Kind, Network, Row, Segment, Stop
 from emu.wafer.builder import CoreProgram
@@ -27,8 +28,9 @@ Code = Sequence[AnyInstruction]
 class Timetable:
     """The timer's network for some routes, and the programs that use it."""
 
-    def __init__(self, routes: Routes, parameters: WaferParameters) -> None:
-        self._parameters, self._columns = parameters, routes.shape[1]
+    def __init__(self, routes: Routes, sample: Sample, parameters: WaferParameters) -> None:
+        """`routes` are those of the sample."""
+        self._parameters, self._sample, self._columns = parameters, sample, routes.shape[1]
         self._channels, self._stops = list(routes.of), list[Stop]()
         numbers: dict[tuple[int, ...], int] = {}
         starts: list[int] = []
@@ -36,10 +38,12 @@ class Timetable:
         for path, (channel, of_channel) in zip(paths, routes.of.items(), strict=True):
             by_position = {}
             for route in of_channel:
-                form = (route.axis, *(target - route.source for target in route.targets))
+                is_long = isinstance(channel.pattern, Ring) and route.high - route.low > 2
+                missing = is_long * sample.missing(route.axis)
+                form = (route.axis, missing, *(target - route.source for target in route.targets))
                 if form not in numbers:
                     numbers[form] = len(starts)
-                    starts.append(self._add_path(route))
+                    starts.append(self._add_path(route, missing))
                 by_position[route.source] = numbers[form]
             path[:] = routes.spread(channel.axis, by_position)
         self.network = Network(
@@ -50,27 +54,32 @@ class Timetable:
             float(parameters.cycles_per_wavelet.value),
         )
 
-    def segments(self, lowered: Lowered) -> list[Segment]:
-        assignment = lowered.assignment.reshape(-1)
-        return [
+    def segments(self, routine: Routine, lowered: Lowered) -> list[Segment]:
+        sample, parameters = self._sample, self._parameters
+        assignment = lowered.assignment[np.ix_(sample.rows, sample.columns)].reshape(-1)
+        segments = [
             Segment(
                 parts[0][0],
-                [list(_rows(code, self._channels, self._parameters)) for _, code in parts],
+                [list(_rows(code, self._channels, parameters)) for _, code in parts],
                 assignment,
             )
             for parts in zip(*(_cut(each.instructions) for each in lowered.programs), strict=True)
         ]
+        for rows in segments[-1].programs:
+            rows.insert(-1, Row(Kind.BUSY, sample.lag(routine) * parameters.hop_cycles.value))
+        return segments
 
-    def _add_path(self, route: Route) -> int:
+    def _add_path(self, route: Route, missing: int) -> int:
+        """The hops that are `missing` from the sample add their time and their room."""
         hop, ramp = self._parameters.hop_cycles.value, self._parameters.ramp_cycles.value
         sizes, stride = room(self._parameters), self._columns if route.axis == 1 else 1
         farthest = max(route.targets, key=lambda target: abs(target - route.source))
-        held = sizes.output + sizes.router * abs(farthest - route.source)
+        held = sizes.output + sizes.router * (abs(farthest - route.source) + missing)
         start, routers = len(self._stops), {at: list(exits) for at, _, exits in route.hops()}
         firsts = dict(
             zip(routers, accumulate(map(len, routers.values()), initial=start + 1), strict=False)
         )
-        self._stops.append(Stop(0, _WAY_OUT, ramp, onward=start + 1, room=held))
+        self._stops.append(Stop(0, _WAY_OUT, ramp + hop * missing, onward=start + 1, room=held))
         for at, ports in routers.items():
             for port in ports:
                 beside = NONE if port is ports[-1] else len(self._stops) + 1
@@ -105,7 +114,7 @@ def rough_cycles(
                 )
             clock = max(clock, arrival) if row.kind == Kind.WAIT else clock
             clock += max(row.cycles, flow) if row.kind == Kind.STREAM else row.cycles
-        total += passes * clock
+        total += passes * clock * routine.turns(placement)
     return round(total)
 
 

@@ -66,6 +66,17 @@ class Order:
         node = np.where(index == self._edges[tile], _COPY, WITHIN_TILE)
         within = np.stack([index, self._slot_of[tile], np.full_like(index, -1), node, index], 1)
         joins = self._joins[(self._joins[:, 0] >= start) & (self._joins[:, 0] < stop)]
+        return self._merged(within, joins)
+
+    def joining_steps(self) -> NDArray[np.int64]:
+        """For an array that has each tile's total already, at the tile's number."""
+        tile = np.arange(len(self._slot_of))
+        source, node = np.full_like(tile, -1), np.full_like(tile, _COPY)
+        copies = np.stack([self._edges[:-1], self._slot_of, source, node, tile], 1)
+        return self._merged(copies, self._joins)
+
+    @staticmethod
+    def _merged(within: NDArray[np.int64], joins: NDArray[np.int64]) -> NDArray[np.int64]:
         steps = np.concatenate([within, joins])
         return np.asarray(steps[np.argsort(steps[:, 0], kind="stable")])
 

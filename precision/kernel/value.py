@@ -45,25 +45,25 @@ class Value:
         raise self.builder.error("a kernel cannot assign to an array. Return the new value.")
 
     def __add__(self, other: Number) -> Value:
-        return operate(Op.ADD, self, other)
+        return NotImplemented if _is_pair(other) else operate(Op.ADD, self, other)
 
     def __radd__(self, other: Number) -> Value:
         return operate(Op.ADD, other, self)
 
     def __sub__(self, other: Number) -> Value:
-        return operate(Op.SUBTRACT, self, other)
+        return NotImplemented if _is_pair(other) else operate(Op.SUBTRACT, self, other)
 
     def __rsub__(self, other: Number) -> Value:
         return operate(Op.SUBTRACT, other, self)
 
     def __mul__(self, other: Number) -> Value:
-        return operate(Op.MULTIPLY, self, other)
+        return NotImplemented if _is_pair(other) else operate(Op.MULTIPLY, self, other)
 
     def __rmul__(self, other: Number) -> Value:
         return operate(Op.MULTIPLY, other, self)
 
     def __truediv__(self, other: Number) -> Value:
-        return operate(Op.DIVIDE, self, other)
+        return NotImplemented if _is_pair(other) else operate(Op.DIVIDE, self, other)
 
     def __rtruediv__(self, other: Number) -> Value:
         return operate(Op.DIVIDE, other, self)
@@ -202,6 +202,11 @@ _UFUNCS: dict[np.ufunc, Op | Callable[..., Value]] = {
     np.power: lambda a, b: a**b,
     np.square: lambda a: a * a,
 }
+
+
+def _is_pair(other: object) -> bool:
+    """A complex pair does its own arithmetic."""
+    return isinstance(other, tuple) and hasattr(other, "imag")
 
 
 def operand_of(value: object) -> Operand:

@@ -75,6 +75,10 @@ class Unit:
     def fma(self, a: Vector, b: Vector, c: Vector) -> Vector:
         if self._nearest and self.arithmetic.format in (F32, F64):
             return self._quickly(a.call("fma", b, c))
+        for wide, element in ((F32, FLOAT), (F64, DOUBLE)):
+            if self._nearest and _multiplies_exactly(self.arithmetic.format, wide):
+                total = remainders.two_sum(a.to(element) * b.to(element), c.to(element), False)
+                return self._quickly(remainders.to_odd(*total))
         a, b, c = a.to(DOUBLE), b.to(DOUBLE), c.to(DOUBLE)
         if self.arithmetic.rounding is Rounding.DOWN:
             return self._generally(_negated(remainders.fma(-a, b, -c, self._extreme)))
@@ -124,6 +128,13 @@ def _rounds_twice_safely(format: FloatFormat, wide: FloatFormat, may_underflow: 
         return False
     lowest_bit = format.min_exponent - 3 * format.precision + 1
     return not may_underflow or lowest_bit >= wide.min_exponent - wide.fraction_bits
+
+
+def _multiplies_exactly(format: FloatFormat, wide: FloatFormat) -> bool:
+    """Whether `wide` holds every product, with room to add to it and to round that to odd."""
+    lowest_bit = 2 * (format.min_exponent - format.fraction_bits)
+    in_range = lowest_bit >= wide.min_exponent and format.largest < math.sqrt(wide.largest / 4)
+    return in_range and 2 * format.precision + 2 <= wide.precision
 
 
 def _negated(exact: Exact) -> Exact:

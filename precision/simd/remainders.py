@@ -8,7 +8,7 @@ or results overflow. Each function handles that only when told that the format i
 import sys
 from dataclasses import dataclass
 
-from precision.simd.vector import DOUBLE, LONG, Vector
+from precision.simd.vector import DOUBLE, Vector
 
 TINY = 2.0**-900
 HALF_SCALE = 2.0**600  # Tiny results are scaled up by this twice; its square is no double.
@@ -28,8 +28,10 @@ class Exact:
 
 def to_odd(high: Vector, low: Vector) -> Vector:
     """Round to odd, after which rounding to two bits fewer is right in every mode."""
-    inexact = low.differs(0.0).to(LONG)
-    opposed = (high.bits() ^ low.bits()) >> 63
+    whole = high.bits().element
+    width: int = whole.width
+    inexact = low.differs(0.0).to(whole)
+    opposed = (high.bits() ^ low.bits()) >> width - 1
     return ((high.bits() - (inexact & opposed)) | inexact).as_float()
 
 

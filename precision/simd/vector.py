@@ -182,6 +182,15 @@ class Vector:
         """Lane by lane, `chosen` where this mask is set."""
         return self.emit("select", chosen, chosen.like(otherwise))
 
+    def across(self, reduction: str) -> ir.Value:
+        """One of LLVM's reductions of integers, over the lanes."""
+        builder, whole = self.emitter.builder, self.value.type
+        name = f"llvm.vector.reduce.{reduction}.v{whole.count}{self.element.intrinsic_name}"
+        function = builder.module.globals.get(name) or ir.Function(
+            builder.module, ir.FunctionType(self.element, [whole]), name
+        )
+        return builder.call(function, [self.value])
+
     def mask_bits(self) -> ir.Value:
         """This mask as one integer, a bit to a lane."""
         return self.emitter.builder.bitcast(self.value, ir.IntType(self.emitter.lanes))

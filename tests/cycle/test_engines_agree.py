@@ -8,42 +8,10 @@ from hypothesis import strategies as st
 
 import emu
 from support import assert_same_bits
+from support.engines import assert_figures_agree, compare, machines
 from support.random_collectives import collectives
 from support.random_kernels import recipes
 from support.swe import records, swe
-
-machines = st.fixed_dictionaries(
-    {
-        "machine": st.sampled_from(["wse2", "wse3"]),
-        "wrap": st.sampled_from(["long", "folded"]),
-        "set": st.fixed_dictionaries(
-            {},
-            optional={
-                "cycles_per_wavelet": st.sampled_from([0.5, 2, 4]),
-                "hop_cycles": st.sampled_from([5, 20]),
-                "descriptor_load_cycles": st.just(0),
-            },
-        ),
-    }
-)
-
-
-def assert_figures_agree(fast, cycle):
-    assert (fast.engine, cycle.engine) == ("fast", "cycle")
-    assert fast.link_words == cycle.link_words
-    assert fast.cycles == pytest.approx(cycle.cycles, rel=0.05)
-
-
-def compare(record, **options):
-    values, reports = [], []
-    for engine in ("fast", "cycle"):
-        device = emu.Device(engine=engine, allow_non_finite=True, **options)
-        results = record(device)
-        values.append([each.gather() for each in results])
-        reports.append(device.report())
-    for actual, expected in zip(*values, strict=True):
-        assert_same_bits(actual, expected)
-    assert_figures_agree(*reports)
 
 
 def compare_shallow_water(flags):

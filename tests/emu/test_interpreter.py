@@ -9,29 +9,11 @@ import emu
 from apps.swe.model import Model
 from apps.swe.options import Options
 from apps.swe.starts import make_start
-from emu.plan.schedule import Schedule
-from emu.program import Load
-from emu.wafer.interpreter import Interpreter
-from support import assert_same_bits
+from support.engines import interpret
 from support.random_collectives import collectives
 from support.random_kernels import recipes
 
 wraps, overlaps = st.sampled_from(["long", "folded"]), st.sampled_from(["on", "off"])
-
-
-def check(device, results):
-    runner = device._runner
-    loads = [each for each in runner.history if isinstance(each, Load)]
-    arrays = [device._recorder._handle(load.writes[0]) for load in loads]
-    stored = []
-    for array in (*results, *arrays):
-        device.write(array, lambda rows, slab: stored.append(slab))
-    report = device.report()
-    schedule = Schedule(runner.history)
-    interpreter = Interpreter(runner.family, schedule, runner.placement, device.options.seed)
-    for actual, expected in zip(interpreter.run(stored[len(results) :]), stored, strict=True):
-        assert_same_bits(actual, expected)
-    assert interpreter.network.link_words == report.link_words
 
 
 @pytest.mark.parametrize(
@@ -47,7 +29,7 @@ def test_shallow_water_on_uneven_tiles(form, format, wrap, overlap):
     device = emu.Device(cores=(5, 3), format=format, wrap=wrap, overlap=overlap)
     model = Model(device, make_start(Options(nx=23, ny=11), None), form, 90.0)
     model.advance_to(3)
-    check(device, list(model.arrays.values()))
+    interpret(device, list(model.arrays.values()))
 
 
 @given(recipes(longest=7), st.data(), wraps, overlaps)
@@ -61,13 +43,13 @@ def test_random_kernels_on_random_placements(recipe, data, wrap, overlap):
         overlap=overlap,
         allow_non_finite=True,
     )
-    check(device, recipe.kernel()(*recipe.arrays(device), 0.3))
+    interpret(device, recipe.kernel()(*recipe.arrays(device), 0.3))
 
 
 @given(collectives(), wraps)
 def test_collectives(case, wrap):
     device = emu.Device(cores=case.cores, format=case.format, wrap=wrap, rounding=case.rounding)
-    check(device, [case.record(device)])
+    interpret(device, [case.record(device)])
 
 
 @pytest.mark.parametrize("rounding", ["nearest-even", "stochastic"])
@@ -81,4 +63,4 @@ def test_reductions_and_loops(wrap, rounding):
         (a, a + 1),
         until=lambda state: device.max(state[1]) < 0.3,
     )
-    check(device, [device.sum(b), device.sum(c, 1), device.min(c, 0), device.argmin(a), b])
+    interpret(device, [device.sum(b), device.sum(c, 1), device.min(c, 0), device.argmin(a), b])

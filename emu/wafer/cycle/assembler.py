@@ -15,6 +15,7 @@ from emu.plan.steps import Branch, Buffer, Coordinate, Immediate, View, Wait
 from emu.wafer.costs import Cost, cost, duration
 from emu.wafer.cycle.arithmetic import element_function
 from emu.wafer.cycle.records import (
+    CHUNK,
     FRACTION,
     INSTRUCTION,
     NONE,
@@ -45,7 +46,7 @@ from precision.simd.encoding import largest_code
 
 Fields = dict[str, Any]
 
-_BLANK = {"incoming": NONE, "outgoing": NONE, "b": NONE}
+_BLANK = {"incoming": NONE, "outgoing": NONE, "b": NONE, "slide": NONE, "chunk": CHUNK}
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Assembler:
                 case Conditional():
                     self._conditional(each, scope)
                 case Wait() | Branch():
-                    self.row(Code.WAIT if each == Wait() else Code.DELAY, scope, each)
+                    self.row(Code.WAIT if isinstance(each, Wait) else Code.DELAY, scope, each)
                 case Signal(change, task):
                     self.row(Code.SIGNAL, scope, each, a=change, b=task)
                 case Reroute(colour, position):
@@ -174,11 +175,14 @@ class Assembler:
             fields |= {"draws": operation.draws, "node": place.node if place else 0}
         if place and place.corner:
             fields |= {"corner": place.corner, "has_corner": True}
+        if place and place.slide:
+            fields |= {"slide_axis": place.slide[0], "slide": self.cell(place.slide[1], scope)}
         if self.watches and isinstance(_format(target, instruction.carried), FloatFormat):
             checked = isinstance(target, View) and scope.is_result(target.buffer)
             fields |= {"watched": True, "checked": checked}
         fields |= {"size": instruction.size, "shape": instruction.shape}
-        fields["serial"] = _reads_its_results(instruction)
+        fields["counted"] = (place and place.counted) or instruction.shape
+        fields["chunk"] = _independent_elements(instruction)
         if instruction.wavelets:
             fields |= self._stream(instruction)
         self.row(Code.STREAM if instruction.wavelets else Code.VECTOR, scope, instruction, **fields)
@@ -259,14 +263,16 @@ def _descriptor(view: View, scope: Scope) -> Fields:
     return fields
 
 
-def _reads_its_results(instruction: Instruction) -> bool:
-    """Whether an element may need an earlier one's result, so that they must go one by one."""
+def _independent_elements(instruction: Instruction) -> int:
+    """How many in a row can be computed at once, because none needs another's result."""
     target = instruction.target
     if not isinstance(target, View):
-        return False
-    stands_still = any(n > 1 and not s for n, s in zip(target.shape, target.strides, strict=True))
-    sources = [each for each in instruction.operands if isinstance(each, View)]
-    return any(x.buffer == target.buffer and (x != target or stands_still) for x in sources)
+        return CHUNK
+    own = [x for x in instruction.operands if isinstance(x, View) and x.buffer == target.buffer]
+    if any(each != target for each in own):
+        return 1
+    still = [axis for axis in range(3) if target.shape[axis] > 1 and not target.strides[axis]]
+    return min(CHUNK, math.prod(target.shape[still[-1] + 1 :])) if own and still else CHUNK
 
 
 def _table(rows: list[Fields], kind: np.dtype[Any]) -> Records:

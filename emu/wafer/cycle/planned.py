@@ -14,12 +14,12 @@ from emu.family import WAIT_CAUSES, CycleJob
 from emu.host import faults
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
-from emu.plan.routines import KernelRoutine, Routine
+from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Loop, Storage, Task, Transfer
 from emu.plan.steps import UNIT, Buffer, Immediate, View
 from emu.plan.timeline import Cycle, Event, HostCopy
 from emu.probes import Link
-from emu.program import Apply, Reduce, Variable
+from emu.program import Accumulation, Apply, Variable
 from emu.wafer.builder import CoreProgram
 from emu.wafer.cycle import diagnosis, readout, records
 from emu.wafer.cycle.assembler import Assembler, Scope, code_of
@@ -158,7 +158,6 @@ class PlannedRun:
 
     def _add_program(self, routine: Routine, program: CoreProgram) -> int:
         scalars, start = self._scalars[routine], self._assembler.here
-        results = routine.outputs if isinstance(routine, KernelRoutine) else (1,)
 
         def address(buffer: Buffer) -> tuple[int, int]:
             if buffer.argument is None:
@@ -169,7 +168,7 @@ class PlannedRun:
             routine.name,
             address,
             lambda scalar: 1 + len(routine.arguments) + scalars.setdefault(scalar, len(scalars)),
-            lambda buffer: buffer.argument in results,
+            lambda buffer: buffer.argument in routine.results,
         )
         self._assembler.add(program.instructions, scope)
         self._assembler.row(Code.RETURN, scope)
@@ -283,8 +282,8 @@ class PlannedRun:
             address = self._addresses[frame.step] // 2
             step = int(state.memory[number, address : address + 2].view(np.int32)[0])
         statement = frame.call.statement
-        if isinstance(statement, Reduce):
-            return faults.reduction_fault(statement, step)
+        if isinstance(statement, Accumulation):
+            return faults.overflow(statement, step)
         instruction = self._assembler.origins[pc if culprit == NONE else culprit].instruction
         place = f"{faults.during(step)} at {core}"
         if (

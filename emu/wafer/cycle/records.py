@@ -107,9 +107,9 @@ def _record(**fields: Any) -> np.dtype[Any]:
 INSTRUCTION = _record(
     i8="a b issue arithmetic copy flops bytes words_sent function pace relay",
     f8="operations",
-    i4="operands size shape:3 corner:3 node incoming outgoing",
-    u1="code arity per_wavelet wavelet input_queue output_queue",
-    bool="background serial draws has_corner watched checked",
+    i4="operands size chunk shape:3 counted:3 corner:3 slide node incoming outgoing",
+    u1="code arity per_wavelet wavelet input_queue output_queue slide_axis",
+    bool="background draws has_corner watched checked",
 )
 # The target comes first. A value is finite if its code, masked, is at most `largest`.
 OPERAND = _record(

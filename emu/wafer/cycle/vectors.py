@@ -2,7 +2,7 @@
 
 from emu.jit import inlined
 from emu.machine_words import call_address
-from emu.wafer.cycle.records import CHUNK, RESULT, Fault, Record, Source, State
+from emu.wafer.cycle.records import NONE, RESULT, Fault, Record, Source, State
 from emu.wafer.cycle.reports import fail
 
 
@@ -34,7 +34,7 @@ def locate(state: State, number: int, pc: int, place: int) -> int:
 def compute(state: State, number: int, work: Record, count: int, wavelet: int) -> int:
     """The next `count` elements of `work`. Takes and returns a wavelet, for fabric operands."""
     instruction, outgoing = state.code[work.pc], 0
-    stride = 1 if instruction.serial else CHUNK
+    stride = instruction.chunk
     for done in range(0, 0 if state.engine[0].blank else count, stride):
         first, length = work.moved + done, min(stride, count - done)
         for place in range(1, 1 + instruction.arity):
@@ -60,19 +60,19 @@ def compute(state: State, number: int, work: Record, count: int, wavelet: int) -
 
 
 @inlined
-def _start(instruction: Record, first: int) -> tuple[int, int, int]:
-    height, width = instruction.shape[1], instruction.shape[2]
+def _start(shape: Record, first: int) -> tuple[int, int, int]:
+    height, width = shape[1], shape[2]
     if first < width:
         return 0, 0, first
     return first // width // height, first // width % height, first % width
 
 
 @inlined
-def _following(instruction: Record, point: tuple[int, int, int]) -> tuple[int, int, int]:
+def _following(shape: Record, point: tuple[int, int, int]) -> tuple[int, int, int]:
     z, y, x = point
-    if x + 1 < instruction.shape[2]:
+    if x + 1 < shape[2]:
         return z, y, x + 1
-    return (z, y + 1, 0) if y + 1 < instruction.shape[1] else (z + 1, 0, 0)
+    return (z, y + 1, 0) if y + 1 < shape[1] else (z + 1, 0, 0)
 
 
 @inlined
@@ -86,7 +86,10 @@ def _fetch(
     state: State, number: int, work: Record, place: int, part: tuple[int, int], wavelet: int
 ) -> None:
     instruction, core = state.code[work.pc], state.cores[number]
-    operand, point = state.operands[instruction.operands + place], _start(instruction, part[0])
+    operand, point = (
+        state.operands[instruction.operands + place],
+        _start(instruction.shape, part[0]),
+    )
     for n in range(part[1]):
         if operand.source == Source.MEMORY:
             address = _address(operand, work.addresses[place], point)
@@ -100,49 +103,54 @@ def _fetch(
         elif operand.source == Source.INDEX:
             axis = operand.value
             wraps = state.frames[core.frame].periodic[axis]
-            code = _index(state, core, instruction, axis, point[axis], wraps)
+            code = _index(state, number, instruction, axis, point[axis], wraps)
         else:
             code = operand.value
         state.staging[place - 1, n] = code
-        point = _following(instruction, point)
+        point = _following(instruction.shape, point)
 
 
 @inlined
 def _store(state: State, number: int, work: Record, row: int, part: tuple[int, int]) -> None:
     instruction = state.code[work.pc]
-    target, point = state.operands[instruction.operands], _start(instruction, part[0])
+    target, point = state.operands[instruction.operands], _start(instruction.shape, part[0])
     for n in range(part[1]):
         address, code = _address(target, work.addresses[0], point), state.staging[row, n]
         state.memory[number, address], state.written[number, address] = code, True
         if target.wide:
             state.memory[number, address + 1] = code >> 16
-        point = _following(instruction, point)
+        point = _following(instruction.shape, point)
 
 
 @inlined
-def _index(state: State, core: Record, instruction: Record, axis: int, at: int, wraps: bool) -> int:
+def _index(state: State, number: int, instruction: Record, axis: int, at: int, wraps: bool) -> int:
+    core = state.cores[number]
     frame = state.frames[core.frame]
     origin = state.places[frame.routine, axis, core.place[axis]].origin
     index = origin + instruction.corner[axis] + at
+    if instruction.slide != NONE and instruction.slide_axis == axis:
+        slide = state.operands[instruction.slide]
+        address = state.frame_words[core.frame, slide.base] + slide.offset
+        index += int(state.memory[number, address]) | int(state.memory[number, address + 1]) << 16
     return int(index % frame.grid[axis] if wraps else index)
 
 
 @inlined
 def _key_randomness(state: State, number: int, instruction: Record, first: int, count: int) -> None:
     """A plan's random numbers follow the point; a hand-written program's, the core's draws."""
-    core, point = state.cores[number], _start(instruction, first)
+    core, point = state.cores[number], _start(instruction.counted, first)
     state.call[1], state.call[2] = core.launches, instruction.node
     for n in range(count):
         position = 0
         if instruction.has_corner:
             for axis in range(3):
-                index = _index(state, core, instruction, axis, point[axis], True)
+                index = _index(state, number, instruction, axis, point[axis], True)
                 position = position * state.frames[core.frame].grid[axis] + index
         elif core.tasks:
             position = (state.engine[0].first_core + number << 40) + core.draws
             core.draws += 1
         state.positions[n] = position
-        point = _following(instruction, point)
+        point = _following(instruction.counted, point)
 
 
 @inlined

@@ -13,11 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.application import application, new_variable
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.nesting import leaves, shaped_like
-from emu.plan.steps import along, swap
 from emu.program import (
     Load,
     Reduce,
@@ -26,16 +24,23 @@ from emu.program import (
     Source,
     Statement,
     Store,
-    Swap,
-    Take,
     Variable,
+    upright_axes,
 )
+from emu.recording.application import (
+    application,
+    knows_its_place,
+    lie_alike,
+    new_variable,
+)
+from emu.recording.arranger import Arranger
+from emu.recording.axes import grid_axis, without
 from emu.runner import Runner
 from emu.trees import Tree
-from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
+from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel.builder import is_tracing
-from precision.kernel.graph import Op, Operation
-from precision.kernel.trace import Call
+from precision.kernel.graph import Op, Operation, Triple
+from precision.kernel.trace import Call, Kernel
 from waferio.errors import WaferbenchError
 
 MAX_EXTENT = 2**31 - 1
@@ -60,6 +65,15 @@ class Recorder:
         self._handles: weakref.WeakValueDictionary[Variable, Array] = weakref.WeakValueDictionary()
         self._bodies: list[list[Statement]] = []
         self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
+
+    @property
+    def arranger(self) -> Arranger:
+        return Arranger(self.emit, self.runner.fixed_cores)
+
+    @property
+    def uses_libraries(self) -> bool:
+        """Whether BLAS and SciPy may stand in for the machine's own order of operations."""
+        return self.runner.family is None and self.arithmetic.rounding is Rounding.NEAREST_EVEN
 
     def variable(self, array: object) -> Variable:
         if not isinstance(array, Array):
@@ -88,18 +102,34 @@ class Recorder:
         return variable
 
     def load(
-        self, source: Source, shape: int | Sequence[int], format: Format, boundary: BoundarySpec
+        self,
+        source: Source,
+        shape: int | Sequence[int],
+        format: Format,
+        boundary: BoundarySpec,
+        prepare: Callable[[], None] | None = None,
     ) -> Array:
         shape = checked_shape(shape)
         variable = new_variable(shape, format, parse_boundaries(boundary, len(shape)))
-        return self._record(Load((variable,), source))[0]
+        return self._record(Load((variable,), source, prepare))[0]
+
+    def constant(self, source: Source, grid: Triple, format: Format) -> Variable:
+        """A table that is loaded once, before any loop that is being recorded."""
+        variable = new_variable(grid, format, parse_boundaries("periodic", 3))
+        self.runner.add(Load((variable,), source))
+        return variable
 
     def store(self, arrays: Sequence[Array], sink: Sink, margin: int) -> Store:
         variables = tuple(map(self.variable, arrays))
-        if len({(each.grid, each.axes) for each in variables}) != 1:
+        if len({each.shape for each in variables}) != 1:
             shapes = [each.shape for each in variables]
             raise WaferbenchError(f"Arrays written together must have one shape, not {shapes}.")
+        if len({each.axes for each in variables}) > 1:
+            variables = tuple(map(self.upright, arrays))
         return Store(variables, sink, margin)
+
+    def upright(self, array: object) -> Variable:
+        return self.arranger.upright(self.operand(array))
 
     def write(self, arrays: Sequence[Array], sink: Sink, margin: int) -> None:
         self._record(self.store(arrays, sink, margin))
@@ -138,8 +168,23 @@ class Recorder:
         boundaries: tuple[Boundary, ...] | None = None,
     ) -> Any:
         inputs = tuple(map(self.operand, call.arrays))
+        if not shape and not boundaries and lie_alike(inputs):
+            statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
+            if statement.writes[0].is_upright or not knows_its_place(traced.graph):
+                return traced.package(self._record(statement))
+        arranged = {each: self.arranger.upright(each) for each in dict.fromkeys(inputs)}
+        inputs = tuple(arranged[each] for each in inputs)
         statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
         return traced.package(self._record(statement))
+
+    def apply_on_grid(self, kernel: Kernel, *arguments: Variable | str) -> tuple[Variable, ...]:
+        """A kernel of one point, whatever axes users see. The results lie as the first does."""
+        variables = tuple(each for each in arguments if isinstance(each, Variable))
+        call = kernel.bind(*(Array(self, x) if isinstance(x, Variable) else x for x in arguments))
+        whole = tuple(replace(each, axes=upright_axes(3)) for each in variables)
+        statement, _ = application(call, whole, (), variables[0].boundaries, self.arithmetic)
+        writes = tuple(replace(each, axes=variables[0].axes) for each in statement.writes)
+        return self.emit(replace(statement, reads=variables, writes=writes))
 
     def reduce(
         self, op: Op, array: Array, axis: int | None, keepdims: bool, tree: Tree, everywhere: bool
@@ -150,8 +195,8 @@ class Recorder:
             arithmetic = replace(self.arithmetic, format=format)
         elif format == BOOL:
             op = Op.OR if op is Op.MAX else Op.AND
-        for each in variable.axes if axis is None else [_grid_axis(variable, axis)]:
-            result = _without(variable, each, keepdims)
+        for each in variable.axes if axis is None else [grid_axis(variable, axis)]:
+            result = without(variable, each, keepdims)
             if not everywhere and each and variable.grid[each] > 1:
                 roots = (tree if a == each else root for a, root in enumerate(result.roots))
                 result = replace(result, roots=tuple(roots))
@@ -159,31 +204,6 @@ class Recorder:
             (array,) = self._record(Reduce(operation, each, tree, (variable,), (result,)))
             variable = result
         return array
-
-    def take(self, array: Array, index: int, axis: int | None, keepdims: bool) -> Array:
-        variable = self.operand(array)
-        axes = variable.axes if axis is None else (_grid_axis(variable, axis),)
-        extents = [variable.grid[each] for each in axes]
-        size = math.prod(extents)
-        if not (isinstance(index, Integral) and -size <= index < size):
-            raise WaferbenchError(f"Index {index!r} is not one of {size}. Give one below that.")
-        for each, place in zip(axes, np.unravel_index(index % size, extents), strict=True):
-            result = _without(variable, each, keepdims)
-            (array,) = self._record(Take(each, int(place), (variable,), (result,)))
-            variable = result
-        return array
-
-    def swap(self, array: Array, axis: int) -> Array:
-        variable = self.operand(array)
-        other = _grid_axis(variable, axis)
-        if len(variable.axes) < 3 or not other or 1 in (variable.grid[0], variable.grid[other]):
-            raise WaferbenchError(
-                f"all_to_all got shape {variable.shape} and axis {axis}. It exchanges the first of "
-                "three axes with axis 1 or 2, and both must be longer than 1."
-            )
-        boundaries = tuple(variable.boundaries[each] for each in swap((0, 1, 2), other))
-        result = replace(variable, grid=swap(variable.grid, other), boundaries=boundaries)
-        return self._record(Swap(other, (variable,), (result,)))[0]
 
     def repeat(
         self,
@@ -203,8 +223,11 @@ class Recorder:
         carried = tuple(replace(each) for each in initial)
         step = new_variable((), INT32, parse_boundaries("periodic", 0))
         with self._body() as statements:
-            after = body(self._handle(step), shaped_like(state, map(self._handle, carried)))
+            after = body(self.handle(step), shaped_like(state, map(self.handle, carried)))
             returned = tuple(map(self.operand, leaves(after)))
+            _check_shapes(carried, returned)
+            pairs = zip(returned, carried, strict=True)
+            returned = tuple(self.arranger.along(new, old.axes) for new, old in pairs)
             stop = self.operand(until(after)) if until else None
         _check_loop(carried, returned, stop)
         results = tuple(replace(each) for each in initial)
@@ -224,17 +247,23 @@ class Recorder:
         finally:
             self._bodies.pop()
 
-    def _record(self, statement: Statement) -> list[Array]:
+    def emit(self, statement: Statement) -> tuple[Variable, ...]:
         if is_tracing():
             raise WaferbenchError("A kernel cannot call the device. Do that before or after it.")
         if self._bodies:
             self._bodies[-1].append(statement)
         else:
             self.runner.add(statement)
-        return [self._handle(variable) for variable in statement.writes]
+        return statement.writes
 
-    def _handle(self, variable: Variable) -> Array:
-        array = self._handles[variable] = Array(self, variable)
+    def _record(self, statement: Statement) -> list[Array]:
+        return [self.handle(variable) for variable in self.emit(statement)]
+
+    def handle(self, variable: Variable) -> Array:
+        """There is one for each variable, whose values are kept for as long as it lives."""
+        array = self._handles.get(variable)
+        if array is None:
+            array = self._handles[variable] = Array(self, variable)
         return array
 
     def _require_top_level(self, what: str) -> None:
@@ -247,27 +276,18 @@ class Recorder:
             )
 
 
-def _grid_axis(variable: Variable, axis: int) -> int:
-    ndim = len(variable.axes)
-    if not (isinstance(axis, Integral) and -ndim <= axis < ndim):
-        raise WaferbenchError(f"Axis {axis!r} is not one of this array's {ndim}. Give one of them.")
-    return variable.axes[axis]
-
-
-def _without(variable: Variable, axis: int, keepdims: bool) -> Variable:
-    axes = tuple(each for each in variable.axes if keepdims or each != axis)
-    return replace(variable, grid=along(variable.grid, axis, 1), axes=axes)
+def _check_shapes(carried: Sequence[Variable], returned: Sequence[Variable]) -> None:
+    before, after = ([(v.shape, v.format.name) for v in each] for each in (carried, returned))
+    if before != after:
+        raise WaferbenchError(
+            f"The body of device.repeat takes {before} but returns {after}. It must return the "
+            "same shapes and formats; emu.cast or astype changes a format."
+        )
 
 
 def _check_loop(
     carried: Sequence[Variable], returned: Sequence[Variable], stop: Variable | None
 ) -> None:
-    before, after = ([(v.shape, v.format.name) for v in each] for each in (carried, returned))
-    if before != after or any(a.grid != b.grid for a, b in zip(carried, returned, strict=True)):
-        raise WaferbenchError(
-            f"The body of device.repeat takes {before} but returns {after}. It must return the "
-            "same shapes and formats; emu.cast or astype changes a format."
-        )
     for old, new in zip(carried, returned, strict=True):
         pairs = [(old.boundaries[axis], new.boundaries[axis]) for axis in old.axes]
         if any(a != b and not (a.disputed or b.disputed) for a, b in pairs):

@@ -10,10 +10,7 @@ import numpy as np
 from emu.boundaries import Boundary, Edge, common_boundary
 from emu.callers import calling_line
 from emu.plan.steps import UNIT
-from emu.program import (
-    Apply,
-    Variable,
-)
+from emu.program import Apply, Variable, upright_axes
 from precision.formats import BOOL, INT32, Arithmetic, Format
 from precision.kernel.graph import ArrayType, Graph, Op, Signature, Triple, triple
 from precision.kernel.reach import reaches
@@ -24,7 +21,7 @@ from waferio.errors import WaferbenchError
 def new_variable(
     shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]
 ) -> Variable:
-    return Variable(_grid(shape), tuple(range(3 - len(shape), 3)), format, boundaries)
+    return Variable(_grid(shape), upright_axes(len(shape)), format, boundaries)
 
 
 def application(
@@ -34,9 +31,13 @@ def application(
     boundaries: tuple[Boundary, ...] | None,
     arithmetic: Arithmetic,
 ) -> tuple[Apply, Traced]:
-    """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result."""
-    shape = _broadcast(call, inputs, shape)
-    model = _model(call, inputs, shape)
+    """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result.
+
+    The inputs are upright, or else they `lie_alike`.
+    """
+    shape = broadcast_shape(call, inputs, shape)
+    upright = new_variable(shape, BOOL, (Boundary(),) * 3)
+    model = next((each for each in inputs if not each.is_upright), upright)
     grid, default = model.grid, boundaries or _common_boundaries(inputs, model.grid)
     arrays = tuple(
         ArrayType(
@@ -46,7 +47,7 @@ def application(
     )
     periodic = tuple(each.edge is Edge.PERIODIC for each in default)
     traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic))
-    _check_arguments(call, traced.graph, inputs, model)
+    _check_arguments(call, traced.graph, inputs)
     # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
     state = [each.boundaries for each in inputs if each.grid == grid]
     if boundaries or len(state) != len(traced.graph.outputs):
@@ -62,7 +63,9 @@ def _grid(shape: tuple[int, ...]) -> Triple:
     return triple((*UNIT, *shape)[-3:])
 
 
-def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> tuple[int, ...]:
+def broadcast_shape(
+    call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]
+) -> tuple[int, ...]:
     try:
         return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
     except ValueError:
@@ -72,21 +75,13 @@ def _broadcast(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -
         ) from None
 
 
-def _model(call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]) -> Variable:
-    """A variable that lies as the results will. A reduced array lies along its old axes."""
-    reduced = [each for each in inputs if each.grid != _grid(each.shape)]
-    if not reduced:
-        return new_variable(shape, BOOL, (Boundary(),) * 3)
-    if shape != reduced[0].shape or any(v.axes not in ((), reduced[0].axes) for v in inputs):
-        raise _needs_keepdims(call, reduced[0])
-    return reduced[0]
+def lie_alike(inputs: Sequence[Variable]) -> bool:
+    """Whether a kernel that looks at no neighbour and no index can take them as they lie."""
+    return len({(each.grid, each.axes) for each in inputs if each.axes}) == 1
 
 
-def _needs_keepdims(call: Call, reduced: Variable) -> WaferbenchError:
-    return WaferbenchError(
-        f"Kernel {call.kernel.name} got a reduced array of shape {reduced.shape}, which lies along "
-        "the axes that it came from. Reduce with keepdims=True."
-    )
+def knows_its_place(graph: Graph) -> bool:
+    return any(node.op in (Op.SHIFT, Op.INDEX, Op.RANDOM) for node in graph.nodes)
 
 
 def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Boundary, ...]:
@@ -98,9 +93,7 @@ def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Bounda
     )
 
 
-def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable], model: Variable) -> None:
-    if model.grid != _grid(model.shape) and any(n.op in (Op.SHIFT, Op.INDEX) for n in graph.nodes):
-        raise _needs_keepdims(call, model)
+def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable]) -> None:
     for variable, halo in zip(inputs, reaches(graph)[1], strict=True):
         widths = zip(variable.boundaries, halo.before, halo.after, strict=True)
         if any(boundary.disputed and (before or after) for boundary, before, after in widths):

@@ -1,0 +1,123 @@
+"""The values of matrix products, in the plan's order. Ranks fetch a panel of terms at a time."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.host.reductions import order_of
+from emu.host.share import Share
+from emu.plan.steps import along
+from emu.program import Product, VectorProduct
+from emu.ranks.boxes import Box, Piece, fetch, fill
+from emu.split import Split
+from precision.kernel.block import Block
+from precision.kernel.chains import Chains, Rotation
+from precision.kernel.compiled import Region
+from precision.kernel.fold import fold_block
+
+_TERMS_AT_ONCE = 256
+_BLAS_PANEL = 1024  # Rows, columns and terms of one call.
+
+
+def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int) -> None:
+    left, right = map(share.source, statement.reads, blocks)
+    target, grid = share.target(statement.writes[0], blocks[2]), statement.writes[0].grid
+    depth = statement.reads[0].grid[2]
+    if statement.algorithm is None:
+        _by_library(share, (left, right), target, (grid[1], depth, grid[2]))
+        return
+    box, pitches = target.box, (grid[1] * grid[2], grid[2], 1)
+    rotation = _cannon_rotation(share, statement, box)
+    first = int(np.dot(box.origin, pitches))
+    chains = Chains(statement.operation, box.shape[1:], key, first, pitches, rotation)
+    for lap in range(2 if rotation else 1):
+        for start in range(0, depth, _TERMS_AT_ONCE):
+            terms = start, min(_TERMS_AT_ONCE, depth - start)
+            rows = fetch(share.world, left, box.along(2, *terms))
+            columns = fetch(share.world, right, box.along(1, *terms))
+            if all(box.shape):
+                chains.add(rows[0], columns[0], start, second_lap=lap == 1)
+    target.values[0] = chains.sums
+
+
+def multiply_vector(
+    share: Share, statement: VectorProduct, blocks: Sequence[Block], key: int
+) -> None:
+    """The ranks share out the result's elements, and each goes through all the tiles."""
+    axis, grid, world = statement.axis, statement.reads[0].grid, share.world
+    matrix, vector = map(share.source, statement.reads, blocks)
+    target = share.target(statement.writes[0], blocks[2])
+    if statement.tree is None:
+        vector = vector.reordered((0, 2, 1))
+        factors = (matrix, vector) if axis == 2 else (vector, matrix)
+        sizes = (grid[1], grid[2], 1) if axis == 2 else (1, grid[1], grid[2])
+        _by_library(share, factors, target, sizes)
+        return
+    other, tiles = 3 - axis, share.tiles(axis, grid[axis])
+    elements, pitches = Split(grid[other], world.size), (grid[1] * grid[2], grid[2], 1)
+    box = Box(shape=grid).along(other, elements.start(world.rank), elements.size(world.rank))
+    factors_of_terms = fetch(world, vector, Box(shape=statement.reads[1].grid)).reshape(1, -1)
+    terms = np.moveaxis(fetch(world, matrix, box)[0], axis - 1, 0)
+    totals = Block(along(box.shape, axis, tiles.parts), target.values.dtype)
+    for tile in range(tiles.parts if all(box.shape) else 0):
+        span = slice(tiles.start(tile), tiles.start(tile + 1))
+        first = int(np.dot(box.along(axis, span.start, 1).origin, pitches))
+        shape = (1, box.shape[other])
+        chains = Chains(statement.operation, shape, key, first, (pitches[0], 0, pitches[other]))
+        chains.add(factors_of_terms[:, span], terms[span], 0)
+        np.moveaxis(totals.values[0], axis - 1, 0)[tile] = chains.sums[0]
+    order, region = order_of(statement.tree, tiles), Region(box.origin, totals.shape, grid)
+    state = np.zeros((order.slots, *along(box.shape, axis, 1)), totals.dtype)
+    fold_block(statement.addition, totals, region, axis, order.joining_steps(), state, key)
+    fill(world, target, Piece(box.origin, state[order.total]))
+
+
+def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | None:
+    if statement.algorithm != "cannon" or share.placement is None:
+        return None
+    count, grid = share.placement.rows, statement.writes[0].grid
+    width = math.ceil(statement.reads[0].grid[2] / count)
+
+    def starts(axis: int) -> NDArray[np.int64]:
+        indices = box.origin[axis] + np.arange(box.shape[axis])
+        return width * (
+            np.searchsorted(share.tiles(axis, grid[axis]).edges(), indices, "right") - 1
+        )
+
+    return Rotation(starts(1), starts(2), count * width)
+
+
+def _by_library(
+    share: Share, factors: tuple[Piece, Piece], target: Piece, sizes: tuple[int, int, int]
+) -> None:
+    """`sizes` are the rows, the terms and the columns."""
+    world, dtype = share.world, target.values.dtype
+    terms = Split(sizes[1], math.ceil(sizes[1] / _BLAS_PANEL))
+
+    def panel(source: Piece, wanted: Box) -> NDArray[Any]:
+        values = fetch(world, source, wanted).reshape(wanted.shape[1:]).astype(dtype, copy=False)
+        # BLAS may add a strided vector up in another order.
+        return np.ascontiguousarray(values) if 1 in values.shape else values
+
+    with _blas().limit(limits=1), np.errstate(all="ignore"):
+        for box in share.panels((1, sizes[0], sizes[2]), (1, _BLAS_PANEL, _BLAS_PANEL)):
+            box, total = box.along(0, 0, 1), None
+            for part in range(terms.parts):
+                span = terms.start(part), terms.size(part)
+                product = panel(factors[0], box.along(2, *span)) @ panel(
+                    factors[1], box.along(1, *span)
+                )
+                total = product if total is None else np.add(total, product, out=total)
+            assert total is not None
+            fill(world, target, Piece(box.origin, total[None]))
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -1,0 +1,128 @@
+"""The operations that a device does on whole arrays, beside kernels."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from emu import builtin_kernels
+from emu.array import Array
+from emu.complex import Complex
+from emu.recording import indexing, matrices, scanning
+from emu.recording.recorder import Recorder
+from emu.recording.spectral import Spectral
+from emu.trees import Tree
+from precision.formats import storage_format
+from precision.kernel.graph import Op
+from precision.kernel.trace import Kernel
+
+A = TypeVar("A", Array, Complex)
+Axes = int | Sequence[int] | None
+
+
+class Reduction(TypedDict, total=False):
+    keepdims: bool
+    algorithm: str  # chain, tree or two-phase.
+    group: int | None  # The cores in each group of two-phase.
+    everywhere: bool  # If false, the result is not broadcast, and only the host can read it.
+
+
+class Operations:
+    _recorder: Recorder
+
+    def sum(
+        self,
+        array: Array,
+        axis: int | None = None,
+        *,
+        format: str | None = None,
+        **how: Unpack[Reduction],
+    ) -> Array:
+        """Added up in `format`: by default the array's own, or int32 for booleans."""
+        held = self._recorder.variable(array).format.name
+        name = storage_format(format or ("int32" if held == "bool" else held)).name
+        return self._reduce(Op.ADD, array if name == held else array.astype(name), axis, **how)
+
+    def min(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        return self._reduce(Op.MIN, array, axis, **how)
+
+    def max(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        return self._reduce(Op.MAX, array, axis, **how)
+
+    def argmin(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        """The first index of the least value; without an axis, in the flattened array."""
+        least = self.min(array, axis, **(how | Reduction(keepdims=True, everywhere=True)))
+        return self.min(builtin_kernels.places_of(least, array, axis), axis, **how)
+
+    def take(
+        self, array: Array, index: int, axis: int | None = None, *, keepdims: bool = False
+    ) -> Array:
+        """As `numpy.take` with one index. The cores that hold it broadcast it."""
+        return indexing.take(self._recorder, array, index, axis, keepdims)
+
+    def transpose(self, array: A, axes: Sequence[int] | None = None) -> A:
+        """As `numpy.transpose`. The values cross the fabric."""
+        if isinstance(array, Complex):
+            return Complex(*(self.transpose(part, axes) for part in array))
+        return indexing.transpose(self._recorder, array, axes)
+
+    def all_to_all(self, array: Array, axis: int) -> Array:
+        """As `numpy.swapaxes(array, 0, axis)` on three axes, of which the first is in each core."""
+        return indexing.all_to_all(self._recorder, array, axis)
+
+    def scan(
+        self, kernel: Kernel, initial: Any, *arguments: Any, axis: int = 0, reverse: bool = False
+    ) -> Any:
+        """`carried = kernel(carried, *arguments)` on each layer along `axis`; gives all layers.
+
+        What is carried is a number, an array without that axis, or a tuple of them.
+        """
+        return scanning.scan(self._recorder, kernel, initial, arguments, axis, reverse)
+
+    def matmul(
+        self,
+        a: Array,
+        b: Array,
+        *,
+        accumulate: str | None = None,
+        algorithm: str | None = None,
+        group: int | None = None,
+    ) -> Array:
+        """`a @ b` of matrices and vectors. Each sum is kept in `accumulate`, as is the result.
+
+        The algorithm is summa or cannon; with a vector, it and `group` are a reduction's.
+        """
+        return matrices.multiply(self._recorder, a, b, accumulate, algorithm, group)
+
+    def fft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
+        """As `numpy.fft.fftn`."""
+        return Spectral(self._recorder, array, axes, norm, inverse=False).complex()
+
+    def ifft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
+        """As `numpy.fft.ifftn`."""
+        return Spectral(self._recorder, array, axes, norm, inverse=True).complex()
+
+    def rfft(self, array: Array, axes: Axes = None, norm: str = "backward") -> Complex:
+        """As `numpy.fft.rfftn`."""
+        return Spectral(self._recorder, array, axes, norm, inverse=False).of_real()
+
+    def irfft(
+        self,
+        array: Complex,
+        axes: Axes = None,
+        norm: str = "backward",
+        *,
+        length: int | None = None,
+    ) -> Array:
+        """As `numpy.fft.irfftn`. `length` is that of the last axis; by default it is even."""
+        return Spectral(self._recorder, array, axes, norm, inverse=True).to_real(length)
+
+    def _reduce(
+        self,
+        op: Op,
+        array: Array,
+        axis: int | None,
+        keepdims: bool = False,
+        algorithm: str = "chain",
+        group: int | None = None,
+        everywhere: bool = True,
+    ) -> Array:
+        return self._recorder.reduce(op, array, axis, keepdims, Tree(algorithm, group), everywhere)

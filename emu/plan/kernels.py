@@ -1,0 +1,145 @@
+"""A kernel on every tile: the halo exchange, and the work that may overlap it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from emu.boundaries import Boundary, Edge
+from emu.plan.compute import BoxComputation
+from emu.plan.exchange import Field, exchange_phases, exchanged_halo
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Layout, Routine
+from emu.plan.steps import AnyStep, Buffer, move
+from emu.plan.streaming import streamed
+from precision.kernel.graph import HERE, Graph, Triple, triple
+from precision.kernel.reach import Halo, reaches
+
+Box = tuple[Triple, Triple]  # Start and shape.
+
+
+@dataclass(frozen=True)
+class KernelRoutine(Routine):
+    """`inputs` and `outputs` index `arguments`; an output may take an input's place."""
+
+    graph: Graph
+    arguments: tuple[Layout, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    boundaries: tuple[tuple[Boundary, ...], ...]
+
+    waits_for = "halo_wait"
+
+    @property
+    def grid(self) -> Triple:
+        return self.arguments[self.outputs[0]].grid
+
+    @property
+    def name(self) -> str:
+        return f"kernel {self.graph.name}"
+
+    @property
+    def results(self) -> Sequence[int]:
+        return self.outputs
+
+    @property
+    def halos(self) -> dict[int, Halo]:
+        """By argument, for those that have one. One array may be passed twice."""
+        merged: dict[int, Halo] = {}
+        for slot, halo in enumerate(reaches(self.graph)[1]):
+            if halo:
+                wanted = exchanged_halo(halo, self.boundaries[slot])
+                merged[self.inputs[slot]] = merged.get(self.inputs[slot], Halo()) | wanted
+        return merged
+
+    @property
+    def can_stream(self) -> bool:  # type: ignore[override]
+        crosses = any(any(each.before[1:] + each.after[1:]) for each in self.halos.values())
+        return crosses and self.grid[0] > 1
+
+    def rings(self, placement: Placement) -> Sequence[int]:
+        return [axis for axis in (1, 2) if len(self._periodic_sides(axis)) == 1]
+
+    def wraps(self, placement: Placement) -> bool:
+        return any(
+            self._periodic_sides(axis) and placement.split(axis, self.grid[axis]).parts > 2
+            for axis in (1, 2)
+        )
+
+    def _periodic_sides(self, axis: int) -> set[int]:
+        return {
+            side
+            for argument, halo in self.halos.items()
+            if self.boundaries[self.inputs.index(argument)][axis].edge is Edge.PERIODIC
+            for side, widths in enumerate((halo.before, halo.after))
+            if widths[axis]
+        }
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        buffers = self.buffers(placement)
+        fields = []
+        for argument, halo in self.halos.items():
+            slot = self.inputs.index(argument)
+            spans = self.graph.signature.arrays[slot].spans
+            fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
+        if placement.block and any(each.crosses_cores for each in fields):
+            inputs, outputs = ([buffers[n] for n in each] for each in (self.inputs, self.outputs))
+            return streamed(self.graph, inputs, outputs, fields, site, placement.block)
+        phases = exchange_phases(fields, site)
+        waiting = [phase for phase in phases if phase.waits]
+        early, late = _work(self, buffers, site.tile, placement.overlap and bool(waiting))
+        steps: list[AnyStep] = []
+        done = 0
+        for phase in phases:
+            steps += phase.opening
+            if phase.waits:
+                share = len(early) * (waiting.index(phase) + 1) // len(waiting)
+                steps += early[done:share]
+                done = share
+            steps += phase.closing
+        return steps + late
+
+
+@lru_cache(maxsize=64)
+def _work(
+    routine: KernelRoutine, buffers: tuple[Buffer, ...], tile: Triple, overlap: bool
+) -> tuple[list[AnyStep], list[AnyStep]]:
+    """The steps that can run while the halos travel, and those that must follow."""
+    inputs = [buffers[each] for each in routine.inputs]
+    outputs = [buffers[each] for each in routine.outputs]
+    halo = Halo()
+    for each in routine.halos.values():
+        halo |= each
+    start = (0, halo.before[1], halo.before[2])
+    shape = (tile[0], *(tile[a] - halo.before[a] - halo.after[a] for a in (1, 2)))
+    if not overlap or min(shape) < 1:
+        return [], BoxComputation(routine.graph, inputs, outputs, (HERE, tile)).steps()
+
+    # The rim still reads the old values, so outputs that replace such inputs are held back.
+    staged = [
+        Buffer(f"staged {buffer.name}", buffer.format, tile) if n in routine.halos else buffer
+        for n, buffer in zip(routine.outputs, outputs, strict=True)
+    ]
+    interior = (start, triple(shape))
+    early = BoxComputation(routine.graph, inputs, staged, interior).steps()
+    late = [
+        step
+        for box in _rim(tile, interior)
+        for step in BoxComputation(routine.graph, inputs, staged, box).steps()
+    ]
+    for buffer, held in zip(outputs, staged, strict=True):
+        if held is not buffer:
+            late.append(move(buffer.view(HERE, tile), held.whole()))
+    return early, late
+
+
+def _rim(tile: Triple, interior: Box) -> Iterator[Box]:
+    (_, top, left), (depth, height, width) = interior
+    boxes = [
+        ((0, 0, 0), (depth, top, tile[2])),
+        ((0, top + height, 0), (depth, tile[1] - top - height, tile[2])),
+        ((0, top, 0), (depth, height, left)),
+        ((0, top, left + width), (depth, height, tile[2] - left - width)),
+    ]
+    return (box for box in boxes if all(box[1]))

@@ -1,0 +1,128 @@
+"""Slices, the folding of an axis into z and back, and the transpose of a square of cores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from emu.plan.bookkeeping import cell, flag, integer
+from emu.plan.channels import FORWARD, Channel
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Layout, Routine
+from emu.plan.steps import (
+    AnyStep,
+    Buffer,
+    Coordinate,
+    Immediate,
+    Loop,
+    View,
+    Wait,
+    along,
+    move,
+)
+from emu.plan.windows import Cut, distances
+from emu.program import Picking
+from precision.kernel.graph import HERE, Op, Triple, triple
+
+
+class _Reshaping(Routine):
+    """Its result has other tiles than its source."""
+
+    waits_for = "collective_wait"
+
+    def duty(self, placement: Placement, axis: int, tile: int) -> int:
+        return placement.role(self.arguments[1].grid, axis, tile).extent
+
+    def _views(self, placement: Placement, site: Site) -> tuple[View, View]:
+        source, target = self.buffers(placement)
+        result = triple(role.duty for role in site.roles)  # type: ignore[misc]
+        return source.view(HERE, site.tile), target.view(HERE, result)
+
+
+@dataclass(frozen=True)
+class RecutRoutine(_Reshaping):
+    axis: int
+    picking: Picking
+    arguments: tuple[Layout, ...]
+
+    def rings(self, placement: Placement) -> Sequence[int]:
+        return (self.axis,) if any(distances(self._cut(placement))) else ()
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        axis, picking, steps = self.axis, self.picking, list[AnyStep]()
+        source, target = self._views(placement, site)
+        if picking.unfolds and self.grid[axis] == 1:
+            source = source.swapped(axis)
+        elif picking.unfolds:
+            shape = along((1, *source.shape[1:]), axis, source.shape[0] * source.shape[axis])
+            line = Buffer("line", source.buffer.format, shape).whole()
+            steps.append(move(_folded(line, axis, source.shape), source))
+            source = line
+        fetching, window = self._cut(placement).steps(axis, source, "window")
+        if picking.folds:
+            return [*steps, *fetching, move(target, _folded(window, axis, target.shape))]
+        window = window.reversed(axis) if picking.step < 0 else window
+        picked = window.every(axis, abs(picking.step), target.shape[axis])
+        return [*steps, *fetching, move(target, picked)]
+
+    def _cut(self, placement: Placement) -> Cut:
+        source, target = (each.grid for each in self.arguments)
+        held, wanted = (placement.split(self.axis, grid[self.axis]) for grid in (source, target))
+        start, step = self.picking.start, self.picking.step
+        if self.picking.folds:
+            return Cut(held, wanted, target[0] * wanted.largest, pitch=target[0])
+        span = step * (wanted.largest - 1)
+        unit = source[0] if self.picking.unfolds else 1
+        return Cut(held, wanted, abs(span) + 1, unit, start + min(0, span), step)
+
+
+def _folded(line: View, axis: int, shape: Triple) -> View:
+    """Point i of the line as level `i % shape[0]` of point `i // shape[0]`."""
+    strides = along(line.strides, axis, shape[0] * line.strides[axis])
+    return replace(line, shape=shape, strides=along(strides, 0, line.strides[axis]))
+
+
+@dataclass(frozen=True)
+class TransposeRoutine(_Reshaping):
+    """Tiles go round their rows. The diagonal turns each down its column, just far enough."""
+
+    arguments: tuple[Layout, ...]
+
+    needs_square = True
+
+    def rings(self, placement: Placement) -> Sequence[int]:
+        return (1, 2)
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        source, target = self._views(placement, site)
+        if placement.rows == 1:
+            return [move(target, transposed(source))]
+        shape = placement.largest_tile(self.grid)
+        # Two pairs of blocks, each the row's and then the column's: one leaves, and one arrives.
+        blocks = Buffer("blocks", source.buffer.format, along(shape, 0, 4 * shape[0]))
+        block = blocks.view(HERE, shape)
+        in_row, in_column = block, block.layers(0, shape[0], shape[0])
+        here, there, turning, down = map(cell, ("here", "there", "turning", "down"))
+        row, column, is_diagonal = Channel(2, FORWARD), Channel(1, FORWARD), flag("is diagonal")
+        shift = (
+            integer(Op.SUBTRACT, there, 2, here),
+            integer(Op.ADD, down, here, turning),
+            move(row, block.indexed(here, block.size), background=True),
+            move(column, block.indexed(down, block.size), background=True),
+            move(in_row.indexed(there, block.size), row, background=True),
+            move(in_column.indexed(there, block.size), column, background=True),
+            Wait(),
+            integer(None, here, there),
+        )
+        return [
+            move(blocks.whole(), Immediate(blocks.format)),
+            move(block.cropped(source.shape), source),
+            integer(Op.EQUAL, is_diagonal, Coordinate(1), Coordinate(2)),
+            integer(Op.WHERE, turning, is_diagonal, 0, 1),
+            integer(None, here, 0),
+            Loop(placement.rows, shift),
+            move(target, transposed(in_column.indexed(here, block.size)).cropped(target.shape)),
+        ]
+
+
+def transposed(view: View) -> View:
+    """With y and x exchanged."""
+    return view.swapped(1).swapped(2).swapped(1)

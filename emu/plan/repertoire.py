@@ -1,0 +1,49 @@
+"""Which routine carries out each kind of statement. Plain kernels are the schedule's own affair."""
+
+from emu.plan.all_to_all import AllToAllRoutine
+from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
+from emu.plan.fourier import FourierRoutine
+from emu.plan.products import CannonRoutine, MatrixVectorRoutine, SummaRoutine
+from emu.plan.rearranging import RecutRoutine, TransposeRoutine
+from emu.plan.routines import Layout, Routine
+from emu.plan.scans import ScanRoutine
+from emu.program import (
+    Fourier,
+    Product,
+    Recut,
+    Reduce,
+    Scan,
+    Swap,
+    Take,
+    Transpose,
+    VectorProduct,
+    Work,
+)
+
+
+def routine_for(statement: Work, layouts: tuple[Layout, ...]) -> Routine:
+    """`layouts` are those of what it reads, and then of what it writes."""
+    match statement:
+        case Scan(graph, axis=axis, reverse=reverse):
+            return ScanRoutine(graph, axis, reverse, layouts)
+        case Reduce(operation, axis, tree, (source,), (target,)):
+            everywhere = target.roots[axis] is None
+            return ReduceRoutine(operation, axis, layouts, tree, everywhere, source.roots)
+        case Take(axis, index):
+            return BroadcastRoutine(axis, index, layouts)
+        case Swap(axis):
+            return AllToAllRoutine(axis, layouts)
+        case Transpose():
+            return TransposeRoutine(layouts)
+        case Recut(axis, picking):
+            return RecutRoutine(axis, picking, layouts)
+        case Product(operation, "cannon"):
+            return CannonRoutine(operation, layouts)
+        case Product(operation, "summa"):
+            return SummaRoutine(operation, layouts)
+        case VectorProduct(operation, axis, tree, (matrix, _)) if tree:
+            adding = statement.addition
+            return MatrixVectorRoutine(adding, axis, layouts, tree, True, matrix.roots, operation)
+        case Fourier(power, arithmetic):
+            return FourierRoutine(power, arithmetic, layouts)
+    raise AssertionError(f"Only the host runs {statement}.")

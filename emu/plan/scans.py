@@ -1,0 +1,63 @@
+"""A kernel that runs along an axis, a layer at a time. Across cores, they take turns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from emu.plan.bookkeeping import cell, integer, slid
+from emu.plan.channels import BACKWARD, FORWARD, Channel
+from emu.plan.compute import BoxComputation
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Layout, Routine
+from emu.plan.steps import AnyStep, Buffer, Loop, along, move
+from precision.kernel.graph import HERE, Graph, Op, Triple
+
+
+@dataclass(frozen=True)
+class ScanRoutine(Routine):
+    """The arguments are the initial layers, the other inputs, and the outputs."""
+
+    graph: Graph
+    axis: int
+    reverse: bool
+    arguments: tuple[Layout, ...]
+
+    waits_for = "collective_wait"
+
+    @property
+    def grid(self) -> Triple:
+        return self.arguments[-1].grid
+
+    @property
+    def name(self) -> str:
+        return f"scan {self.graph.name}"
+
+    @property
+    def results(self) -> Sequence[int]:
+        return range(len(self.graph.signature.arrays), len(self.arguments))
+
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        return axis != self.axis
+
+    def turns(self, placement: Placement) -> int:
+        return placement.split(self.axis, self.grid[self.axis]).parts
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        buffers, count = self.buffers(placement), len(self.graph.outputs)
+        initial, inputs, outputs = buffers[:count], buffers[count:-count], buffers[-count:]
+        role, layer = site.roles[self.axis], along(site.tile, self.axis, 1)
+        carried = [Buffer(f"carried {each.name}", each.format, layer) for each in outputs]
+        body = BoxComputation(self.graph, [*carried, *inputs], carried, (HERE, layer)).steps()
+        body += [
+            move(a.view(HERE, layer), b.whole()) for a, b in zip(outputs, carried, strict=True)
+        ]
+
+        at, channel = cell("layer"), Channel(self.axis, BACKWARD if self.reverse else FORWARD)
+        begins, ends = (role.last, role.first) if self.reverse else (role.first, role.last)
+        steps: list[AnyStep] = [
+            move(each.whole(), first.view(HERE, layer) if begins else channel)
+            for each, first in zip(carried, initial, strict=True)
+        ]
+        onward = integer(Op.ADD, at, at, -1 if self.reverse else 1)
+        steps.append(integer(None, at, role.extent - 1 if self.reverse else 0))
+        steps.append(Loop(role.extent, (*slid(body, self.axis, at, {*inputs, *outputs}), onward)))
+        return steps + [move(channel, each.whole()) for each in carried if not ends]

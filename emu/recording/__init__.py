@@ -1,0 +1,1 @@
+"""Turning calls on a device into the statements of a program."""

@@ -1,0 +1,105 @@
+"""Moving an array's axes onto other axes of the grid."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from emu.plan.schedule import copy_graph
+from emu.program import (
+    Apply,
+    Picking,
+    Recut,
+    Statement,
+    Swap,
+    Transpose,
+    Variable,
+    upright_axes,
+)
+from emu.recording.axes import resized
+from precision.kernel.graph import Triple, triple
+
+Exchange = tuple[int, int]
+
+_EXCHANGES: tuple[Exchange, ...] = ((0, 1), (0, 2), (1, 2))
+
+
+@dataclass(frozen=True)
+class Arranger:
+    """`cores` are those along each axis, if they have been fixed."""
+
+    emit: Callable[[Statement], tuple[Variable, ...]]
+    cores: Triple | None
+
+    def upright(self, variable: Variable) -> Variable:
+        return self.along(variable, upright_axes(len(variable.axes)))
+
+    def along(self, variable: Variable, axes: tuple[int, ...]) -> Variable:
+        moves = dict(zip(variable.axes, axes, strict=True))
+        return self.seen_as(self.moved(variable, moves), axes)
+
+    def moved(self, variable: Variable, moves: Mapping[int, int]) -> Variable:
+        """What lies along each key of `moves` goes to its value, the cheapest way."""
+        needed = {old: new for old, new in moves.items() if variable.grid[old] > 1}
+        if all(old == new for old, new in needed.items()):
+            return variable
+        is_square = self.cores is None or self.cores[1] == self.cores[2]
+        allowed = _EXCHANGES if is_square else _EXCHANGES[:2]
+        ways = (way for length in (1, 2, 3) for way in product(allowed, repeat=length))
+        right = (way for way in ways if all(_after(way, a) == b for a, b in needed.items()))
+        for exchange in min(right, key=lambda way: _cost(way, variable.grid)):
+            variable = self.exchanged(variable, exchange)
+        return variable
+
+    def exchanged(self, variable: Variable, exchange: Exchange) -> Variable:
+        """Users see the same array afterwards. An axis that meets none is gathered or spread."""
+        order = [_after([exchange], axis) for axis in range(3)]
+        result = replace(
+            variable,
+            grid=triple(variable.grid[axis] for axis in order),
+            axes=tuple(order[axis] for axis in variable.axes),
+            boundaries=tuple(variable.boundaries[axis] for axis in order),
+        )
+        first, second = (variable.grid[axis] for axis in exchange)
+        if first == second == 1:
+            return variable
+        if exchange == (1, 2):
+            return self.emit(Transpose((variable,), (result,)))[0]
+        if first > 1 and second > 1:
+            return self.emit(Swap(exchange[1], (variable,), (result,)))[0]
+        picking = Picking(folds=first == 1, unfolds=second == 1)
+        return self.emit(Recut(exchange[1], picking, (variable,), (result,)))[0]
+
+    def seen_as(self, variable: Variable, axes: tuple[int, ...]) -> Variable:
+        """The same points, with other axes shown. Cores do nothing if the old array is spent."""
+        if axes == variable.axes:
+            return variable
+        result = replace(variable, axes=axes)
+        return self.emit(Apply(copy_graph((variable.format,)), (variable,), (), (result,)))[0]
+
+    def cut(self, variable: Variable, axis: int, extent: int, picking: Picking) -> Variable:
+        if extent == variable.grid[axis] and picking == Picking():
+            return variable
+        return self.emit(Recut(axis, picking, (variable,), (resized(variable, axis, extent),)))[0]
+
+    def folded(self, variable: Variable, axis: int, levels: int, points: int) -> Variable:
+        result = resized(resized(variable, 0, levels), axis, points)
+        return self.emit(Recut(axis, Picking(folds=True), (variable,), (result,)))[0]
+
+    def unfolded(self, variable: Variable, axis: int, like: Variable) -> Variable:
+        return self.emit(Recut(axis, Picking(unfolds=True), (variable,), (replace(like),)))[0]
+
+
+def _after(way: Sequence[Exchange], axis: int) -> int:
+    for first, second in way:
+        axis = {first: second, second: first}.get(axis, axis)
+    return axis
+
+
+def _cost(way: Sequence[Exchange], grid: Triple) -> tuple[int, int, int]:
+    """Gathering an axis into every core costs memory, and a transpose ties the cores' shape."""
+    extents, gathers = list(grid), 0
+    for first, second in way:
+        gathers += first == 0 and extents[0] == 1 < extents[second]
+        extents[first], extents[second] = extents[second], extents[first]
+    return gathers, len(way), operator.countOf(way, (1, 2))

@@ -1,0 +1,160 @@
+"""Compiled matrix products in which every element is one chain of rounded multiply-adds."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from precision.kernel.block import MAX_LANES
+from precision.kernel.fold import WITHIN_TILE
+from precision.kernel.graph import Operation, Triple
+from precision.kernel.instructions import emit_operation
+from precision.simd import random
+from precision.simd.jit import Function, Words, host_target
+from precision.simd.vector import INT, LONG, POINTER, Emitter, Vector
+
+Values = NDArray[Any]
+
+_INT32 = np.dtype(np.int32)
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """Element (i, j) starts at term `rows[i] + columns[j]`, and goes round `period` terms."""
+
+    rows: Values
+    columns: Values
+    period: int
+
+
+class Chains:
+    """Sums of shape (rows, columns) that start at zero, and take in panels of terms.
+
+    For stochastic rounding, the n-th term of (i, j) is at `first + pitches . (n, i, j)`.
+    """
+
+    def __init__(
+        self,
+        operation: Operation,
+        shape: tuple[int, int],
+        key: int,
+        first: int,
+        pitches: Triple,
+        rotation: Rotation | None = None,
+    ) -> None:
+        self._dtype, (rows, columns) = operation.format.carrier, shape
+        self._width = -(-columns // MAX_LANES) * MAX_LANES
+        self._padded = np.zeros((rows, self._width), self._dtype)
+        self.sums = self._padded[:, :columns]
+        self._positions = first + pitches[2] * np.arange(self._width, dtype=np.uint64)
+        self._words = [key, self._positions.ctypes.data, *pitches[:2]]
+        self._starts = []
+        if rotation is not None:
+            spare = (0, self._width - columns)
+            padded = np.pad(rotation.columns, spare, "edge") if columns else rotation.columns
+            self._starts = [each.astype(np.int32) for each in (rotation.rows, padded)]
+            self._words += [*(each.ctypes.data for each in self._starts), rotation.period]
+        self._function = _compile(operation, rotation is not None)
+
+    def add(self, left: Values, right: Values, first_term: int, second_lap: bool = False) -> None:
+        """With a rotation, the terms before an element's start count only in the `second_lap`."""
+        left, depth = np.ascontiguousarray(left, self._dtype), len(right)
+        wide = np.zeros((depth, self._width), self._dtype)
+        wide[:, : right.shape[1]] = right
+        strips = np.ascontiguousarray(wide.reshape(depth, -1, MAX_LANES).swapaxes(0, 1))
+        words = [each.ctypes.data for each in (self._padded, left, strips)]
+        words += [*self._padded.shape, depth, first_term, second_lap, *self._words]
+        table = np.array([int(word) % 2**64 for word in words], np.uint64)
+        self._function.call(table.ctypes.data)
+
+
+@lru_cache(maxsize=64)
+def _compile(operation: Operation, rotates: bool) -> Function:
+    return Function(
+        lambda emitter, words: _Loops(emitter, words, operation, rotates).emit(),
+        MAX_LANES,
+        host_target(),
+    )
+
+
+class _Loops:
+    """A strip of the right panel stays in the cache while all rows pass over it."""
+
+    def __init__(self, emitter: Emitter, words: Words, operation: Operation, rotates: bool) -> None:
+        self.emitter, self.builder, self.operation = emitter, emitter.builder, operation
+        self.dtype, self.rotates = operation.format.carrier, rotates
+        self.sums, self.left, self.strips = (words.next(POINTER) for _ in range(3))
+        self.rows, self.width, self.depth, self.first_term = (words.next() for _ in range(4))
+        self.second_lap = self.builder.icmp_signed("!=", words.next(), LONG(0))
+        self.key = random.derive(emitter.splat(words.next()), WITHIN_TILE)
+        self.positions, self.term_pitch, self.row_pitch = (
+            words.next(kind) for kind in (POINTER, LONG, LONG)
+        )
+        if rotates:
+            self.row_starts, self.column_starts = words.next(POINTER), words.next(POINTER)
+            self.period = emitter.splat(words.next()).to(INT)
+        self.running = self.builder.alloca(ir.VectorType(self._load(self.sums).element, MAX_LANES))
+
+    def emit(self) -> None:
+        emitter, builder = self.emitter, self.builder
+        with (
+            emitter.loop(LONG(0), self.width, MAX_LANES) as column,
+            emitter.loop(LONG(0), self.rows) as row,
+        ):
+            home = self._at(self.sums, builder.add(builder.mul(row, self.width), column))
+            starts = self._starts(row, column) if self.rotates else None
+            emitter.store(self._load(home), self.running)
+            with emitter.loop(*self._terms(starts)) as term:
+                self._emit_term(row, column, term, starts)
+            emitter.store(self._load(self.running), home)
+        builder.ret(LONG(0))
+
+    def _emit_term(
+        self, row: ir.Value, column: ir.Value, term: ir.Value, starts: Vector | None
+    ) -> None:
+        emitter, builder = self.emitter, self.builder
+        in_strip = builder.add(builder.mul(column, self.depth), builder.mul(term, LONG(MAX_LANES)))
+        in_row = builder.add(builder.mul(row, self.depth), term)
+        factor = emitter.load(self._at(self.left, in_row), self.dtype, single=True)
+        operands = [factor, self._load(self._at(self.strips, in_strip)), self._load(self.running)]
+        number = emitter.splat(builder.trunc(builder.add(self.first_term, term), INT))
+        is_due = None
+        if starts is not None:
+            is_early = number < starts
+            is_due = is_early.equals(emitter.splat(self.second_lap))
+            number = is_early.select(number + self.period, number) - starts
+        bits = None
+        if self.operation.draws:
+            dtype = np.dtype(np.int64)
+            position = emitter.load(emitter.advance(self.positions, column, dtype), dtype)
+            position += emitter.splat(builder.mul(row, self.row_pitch))
+            position += number.to(LONG) * emitter.splat(self.term_pitch)
+            bits = random.derive(self.key, position)
+        total = emit_operation(self.operation, operands, self.operation.format, bits)
+        emitter.store(is_due.select(total, operands[2]) if is_due else total, self.running)
+
+    def _starts(self, row: ir.Value, column: ir.Value) -> Vector:
+        emitter = self.emitter
+        down = emitter.load(emitter.advance(self.row_starts, row, _INT32), _INT32, single=True)
+        starts = down + emitter.load(emitter.advance(self.column_starts, column, _INT32), _INT32)
+        return (starts >= self.period).select(starts - self.period, starts)
+
+    def _terms(self, starts: Vector | None) -> tuple[ir.Value, ir.Value]:
+        """Those of the panel that any lane needs."""
+        if starts is None:
+            return LONG(0), self.depth
+        builder, local = self.builder, starts.to(LONG) - self.emitter.splat(self.first_term)
+        within = local.at_least(0).at_most(self.emitter.splat(self.depth))
+        return (
+            builder.select(self.second_lap, LONG(0), within.across("smin")),
+            builder.select(self.second_lap, within.across("smax"), self.depth),
+        )
+
+    def _at(self, pointer: ir.Value, count: ir.Value) -> ir.Value:
+        return self.emitter.advance(pointer, count, self.dtype)
+
+    def _load(self, pointer: ir.Value) -> Vector:
+        return self.emitter.load(pointer, self.dtype)
