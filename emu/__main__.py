@@ -2,6 +2,8 @@
 
 import json as json_format
 from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -10,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from emu.machines.catalogue import load_machine, machine_names, machine_path
-from emu.ranks.process import report_failures_briefly
+from emu.ranks.process import report_failures_briefly, world
 
 
 def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:
@@ -38,6 +40,42 @@ def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False
         )
 
 
+def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bool = False) -> None:
+    """Emulate each row of a table of measurements, and compare.
+
+    Args:
+        file: A CSV file with the columns machine, benchmark, parameters, value and unit. By
+            default, the published figures that come with waferbench.
+        json: Print JSON.
+    """
+    from apps import validation  # A row runs an application's own program.
+
+    comparisons = validation.compare(file)
+    if world().rank:
+        return
+    if json:
+        rows = list(map(asdict, comparisons))
+        print(
+            json_format.dumps(
+                {"schema": 1, "rows": rows, **validation.errors(comparisons)}, indent=2
+            )
+        )
+        return
+    _print_table(
+        ("machine", "benchmark", "parameters", "predicted", "measured", "unit", "error", "engine"),
+        [
+            (
+                *(each.machine, each.benchmark, each.parameters),
+                *(f"{number:,.8g}" for number in (each.predicted, each.measured)),
+                *(each.unit, f"{each.error:+.1%}", each.engine),
+            )
+            for each in comparisons
+        ],
+    )
+    for machine, errors in validation.errors(comparisons)["machines"].items():
+        print(f"{machine}: median error {errors['median']:.1%}, worst {errors['worst']:.1%}")
+
+
 def _print_table(headings: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
     table = Table(*headings, box=None, pad_edge=False)
     table.columns[0].no_wrap = True
@@ -52,4 +90,6 @@ def _print_table(headings: tuple[str, ...], rows: Sequence[tuple[object, ...]]) 
 
 if __name__ == "__main__":
     report_failures_briefly()
-    tyro.extras.subcommand_cli_from_dict({"machines": machines}, prog="python -m emu")
+    tyro.extras.subcommand_cli_from_dict(
+        {"machines": machines, "validate": validate}, prog="python -m emu"
+    )

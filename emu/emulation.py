@@ -1,5 +1,6 @@
 """A recorded program on an emulated machine: its placement, and its figures."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from emu.probes import Probes
 from emu.program import Apply, Statement, walk
 from emu.ranks.world import World
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
-from emu.timer.model import TimedRoutine
+from emu.timer.model import Network, TimedRoutine
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
 
@@ -43,7 +44,7 @@ class Emulation:
 
     def place(self, wishes: Wishes) -> Placement:
         events = self._events()
-        return self.fitter.choose(wishes, lambda each: self._time(events, each)[1].cycles)
+        return self.fitter.choose(wishes, lambda each: self._time(events, each).cycles)
 
     def job(self, world: World, placement: Placement, probes: Probes) -> CycleJob:
         return CycleJob(
@@ -59,9 +60,10 @@ class Emulation:
         """From what the cycle engine `observed`, or else by the timer."""
         family, events = self.family, self._events()
         counts = tally(events)
+        work, network = family.build(self.schedule.routines, placement)
         wrap = None
         if observed is None or self._wraps(placement):
-            work, timing = self._time(events, placement)
+            timing = self._play(events, work, network)
             wrap = self._wrap(events, placement, timing.cycles)
         if observed is None:
             per_core = {
@@ -89,22 +91,27 @@ class Emulation:
         seconds = sum(times * self._transfer_seconds(copy) for copy, times in copies)
         tile = placement.largest_tile(self.fitter.grid)
         layout = PlacementFigures(tile, placement.wrap, placement.overlap, placement.block)
-        return measured(family, observed, memory, seconds, placement=layout, wrap=wrap)
+        operations: Counter[str] = Counter()
+        for n, (routine, each) in enumerate(zip(self.schedule.routines, work, strict=True)):
+            busiest = int(np.max(sum(each.counters[cause] for cause in BUSY_CAUSES)))
+            operations[routine.name] += counts[n] * busiest
+        figures = {"placement": layout, "wrap": wrap, "operations": dict(operations)}
+        return measured(family, observed, memory, seconds, **figures)
 
     def _events(self) -> tuple[Event, ...]:
         return timeline(self.schedule.tasks, self.schedule.routines)
 
-    def _time(
-        self, events: Sequence[Event], placement: Placement
-    ) -> tuple[list[CoreWork], "Timing"]:
+    def _time(self, events: Sequence[Event], placement: Placement) -> "Timing":
+        return self._play(events, *self.family.build(self.schedule.routines, placement))
+
+    def _play(self, events: Sequence[Event], work: list[CoreWork], network: Network) -> "Timing":
         from emu.timer.clock import time_run  # Numba: only one rank pays for it.
 
-        work, network = self.family.build(self.schedule.routines, placement)
         timed = [
             TimedRoutine(each.segments, routine.waits_for)
             for routine, each in zip(self.schedule.routines, work, strict=True)
         ]
-        return work, time_run(events, timed, network)
+        return time_run(events, timed, network)
 
     def _wraps(self, placement: Placement) -> bool:
         """Whether any halo does."""
@@ -118,7 +125,7 @@ class Emulation:
         if not self._wraps(placement):
             return None
         is_long = placement.wrap == "long"
-        other = self._time(events, replace(placement, wrap="folded" if is_long else "long"))[1]
+        other = self._time(events, replace(placement, wrap="folded" if is_long else "long"))
         long, folded = (cycles, other.cycles) if is_long else (other.cycles, cycles)
         long_is_hidden = long <= folded * (1 + _HIDDEN_WITHIN)
         return WrapFigures(long_is_hidden or not is_long, long_is_hidden, long, folded)

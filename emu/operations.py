@@ -106,7 +106,7 @@ class Operations:
 
     def irfft(
         self,
-        array: Complex,
+        array: Array | Complex,
         axes: Axes = None,
         norm: str = "backward",
         *,

@@ -114,11 +114,11 @@ class Take:
 
 @dataclass(eq=False)
 class Swap:
-    """The same values, with z and another grid axis exchanged."""
+    """The same values, with z and another grid axis exchanged. Like arrays may go together."""
 
     axis: int
-    reads: tuple[Variable]
-    writes: tuple[Variable]
+    reads: tuple[Variable, ...]
+    writes: tuple[Variable, ...]
 
 
 @dataclass(eq=False)

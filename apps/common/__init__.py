@@ -1,6 +1,15 @@
 """What the applications that take arrays and give arrays share."""
 
-from apps.common.inputs import ArrayOptions, ShapeText, extents, on_root, open_input, uniform
+from apps.common.inputs import (
+    ArrayOptions,
+    ShapeText,
+    Source,
+    extents,
+    on_root,
+    open_input,
+    uniform,
+)
+from apps.common.recording import discard, options_for
 from apps.common.results import Error, Results
 
 __all__ = [
@@ -8,8 +17,11 @@ __all__ = [
     "Error",
     "Results",
     "ShapeText",
+    "Source",
+    "discard",
     "extents",
     "on_root",
     "open_input",
+    "options_for",
     "uniform",
 ]

@@ -1,7 +1,8 @@
 """Device arrays on their way to `result.h5`, and their errors. Only rank 0 opens the file."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -43,6 +44,7 @@ class Results:
     def __init__(self, device: emu.Device) -> None:
         self._device = device
         self._layouts: dict[str, Layout] = {}
+        self._means: dict[str, Any] = defaultdict(float)
 
     def __enter__(self) -> Self:
         return self
@@ -61,23 +63,25 @@ class Results:
             self._discard(failure)
             raise
 
-    def add(
-        self, name: str, array: Parts, labels: Labels = NO_LABELS, axes: Sequence[int] | None = None
-    ) -> None:
-        """The file gets `numpy.transpose(array, axes)`. Add all arrays before the device runs."""
-        first = array[0] if isinstance(array, tuple) else array
-        shape = tuple(first.shape[axis] for axis in axes or range(first.ndim))
-        is_complex = isinstance(array, tuple) or first.dtype.kind == "c"
-        self._layouts[name] = Layout(shape, is_complex, labels)
+    def add(self, name: str, array: Parts, labels: Labels = NO_LABELS, scale: float = 1.0) -> None:
+        """The file gets `scale * array`, in f64. Add all arrays before the device runs."""
+        self._layouts[name] = Layout(
+            (array[0] if isinstance(array, tuple) else array).shape,
+            isinstance(array, tuple),
+            labels,
+        )
 
         def take(box: Box, values: NDArray[Any]) -> None:
-            self._writer[name][box] = values
+            self._writer[name][box] = scaled = values * np.float64(scale)
+            self._means[name] += (scaled / math.prod(self._layouts[name].shape)).sum()
 
-        _stream(self._device, array, axes, take)
+        _stream(self._device, array, take)
 
-    def error(
-        self, name: str, host: emu.Device, reference: Parts, axes: Sequence[int] | None = None
-    ) -> Error:
+    def mean(self, name: str) -> Any:
+        """After the block."""
+        return self._device.on_root(lambda: self._means[name])
+
+    def error(self, name: str, host: emu.Device, reference: Parts) -> Error:
         """After the block: the written array against its like on `host`, a slab at a time."""
         path, difference, size = self._path, _Norms(), _Norms()
 
@@ -90,7 +94,7 @@ class Results:
             relative_l2 = relative_max * _ratio(difference.scaled_l2, size.scaled_l2 or 1.0)
             return Error(relative_l2, difference.largest, relative_max)
 
-        _stream(host, reference, axes, take)
+        _stream(host, reference, take)
         host.run()
         return host.on_root(total)
 
@@ -123,13 +127,11 @@ class _Norms:
 def _stream(
     device: emu.Device,
     array: Parts,
-    axes: Sequence[int] | None,
     take: Callable[[Box, NDArray[Any]], None],
 ) -> None:
     def sink(rows: slice, real: NDArray[Any], imaginary: NDArray[Any] | None = None) -> None:
         values = real if imaginary is None else real + 1j * imaginary
-        order = axes or range(values.ndim)
-        take(tuple(slice(None) if axis else rows for axis in order), values.transpose(order))
+        take((rows,) if values.ndim else (), values)
 
     device.write(array, sink)
 

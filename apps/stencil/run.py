@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import emu
-from apps.common import Error, Results
+from apps.common import Error, Results, discard, options_for
 from apps.stencil.options import Options
 from apps.stencil.posing import pose
 from apps.stencil.problem import Problem, spell
 from waferio.array_files import ArrayFile
-from waferio.toml_files import validate
 
 _FIRST = "result"
 _REMEDY = "Use a wider format or, if the scheme is unstable, a smaller time step."
@@ -23,12 +22,9 @@ def record(device: emu.Device, **options: Any) -> dict[str, emu.Array]:
     The keywords are the application's own options, such as `kernel="wave25"`, `shape=(z, y, x)`,
     `steps=1000` and `boundary="fixed"`. The fields are sent to the host, but no file is written.
     """
-    if misplaced := options.keys() & emu.Options.model_fields.keys():
-        raise emu.WaferbenchError(f"{min(misplaced)}= is for the device. Give it to emu.Device.")
-    common = {"seed": device.options.seed, "estimate": device.options.estimate}
-    fields = pose(validate(Options, common | options, str)).record(device)
+    fields = pose(options_for(device, Options, options)).record(device)
     for each in fields.values():
-        device.write(each, lambda *slabs: None)
+        device.write(each, discard)
     return fields
 
 

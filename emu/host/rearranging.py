@@ -18,9 +18,11 @@ def take(share: Share, statement: Take, blocks: Sequence[Block], key: int) -> No
 
 
 def swap(share: Share, statement: Swap | Transpose, blocks: Sequence[Block], key: int) -> None:
-    source, target = _pieces(share, statement, blocks)
     order = swapped((0, 1, 2), statement.axis) if isinstance(statement, Swap) else (0, 2, 1)
-    fill(share.world, target, source.reordered(order))
+    sources = map(share.source, statement.reads, blocks)
+    targets = map(share.target, statement.writes, blocks[len(statement.reads) :])
+    for source, target in zip(sources, targets, strict=True):
+        fill(share.world, target, source.reordered(order))
 
 
 def recut(share: Share, statement: Recut, blocks: Sequence[Block], key: int) -> None:
@@ -44,7 +46,5 @@ def recut(share: Share, statement: Recut, blocks: Sequence[Block], key: int) -> 
         np.moveaxis(target.values, axis, 1)[...] = picked
 
 
-def _pieces(
-    share: Share, statement: Take | Swap | Transpose | Recut, blocks: Sequence[Block]
-) -> tuple[Piece, Piece]:
+def _pieces(share: Share, statement: Take | Recut, blocks: Sequence[Block]) -> tuple[Piece, Piece]:
     return share.source(statement.reads[0], blocks[0]), share.target(statement.writes[0], blocks[1])

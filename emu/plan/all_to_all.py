@@ -30,29 +30,34 @@ from precision.kernel.graph import HERE, Op
 
 @dataclass(frozen=True)
 class AllToAllRoutine(Routine):
+    """The arguments are arrays of one shape and format, which travel together, and the results."""
+
     axis: int
     arguments: tuple[Layout, ...]
 
     waits_for = "collective_wait"
 
+    @property
+    def results(self) -> Sequence[int]:
+        return range(len(self.arguments) // 2, len(self.arguments))
+
     def duty(self, placement: Placement, axis: int, tile: int) -> int:
         """The result's extent on this core."""
-        return placement.role(self.arguments[1].grid, axis, tile).extent if axis else 0
+        return placement.role(self.arguments[-1].grid, axis, tile).extent if axis else 0
 
     def rings(self, placement: Placement) -> Sequence[int]:
         return (self.axis,)
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        source, target = self.buffers(placement)
+        buffers, count = self.buffers(placement), len(self.results)
         axis, share = self.axis, site.roles[self.axis].duty
         assert isinstance(share, int)
-        if placement.cores[axis] == 1:
-            tile = source.view(HERE, site.tile).swapped(axis)
-            return [move(target.view(HERE, tile.shape), tile)]
-        leaving = source.view(HERE, site.tile)
         result = along(along(site.tile, 0, self.grid[axis]), axis, share)
-        arriving = target.view(HERE, result).swapped(axis)
-        levels, points = (placement.split(axis, each.grid[axis]) for each in self.arguments[::-1])
+        leaving = [each.view(HERE, site.tile) for each in buffers[:count]]
+        arriving = [each.view(HERE, result).swapped(axis) for each in buffers[count:]]
+        if placement.cores[axis] == 1:
+            return list(map(move, arriving, leaving))
+        levels, points = (placement.split(axis, self.grid[each]) for each in (0, axis))
         return _Belt(axis, leaving, arriving, levels, points).steps()
 
 
@@ -64,20 +69,24 @@ class _Belt:
     """
 
     def __init__(
-        self, axis: int, leaving: View, arriving: View, levels: Split, points: Split
+        self, axis: int, leaving: list[View], arriving: list[View], levels: Split, points: Split
     ) -> None:
         self.axis, self.leaving, self.arriving = axis, leaving, arriving
         self.levels, self.points = levels, points
         self.count, self.slots = levels.parts, levels.parts // 2
-        shape = along(along(leaving.shape, 0, levels.largest), axis, points.largest)
-        size, format = math.prod(shape), leaving.buffer.format
+        shape = along(along(leaving[0].shape, 0, levels.largest), axis, points.largest)
+        layers, format = len(leaving) * shape[0], leaving[0].buffer.format
         # The belt is sent from one half of its buffer, and received in the other.
-        buffer = Buffer("belt", format, (2 * self.slots * shape[0], *shape[1:]))
+        buffer = Buffer("belt", format, (2 * self.slots * layers, *shape[1:]))
+        size = layers * math.prod(shape[1:])
         names = ("peer", "slot", "turn", "here", "there", "first", "last")
         self.peer, self.slot, self.turn, self.here, self.there, self.first, self.last = map(
             cell, names
         )
-        self.block = buffer.view(HERE, shape).indexed(self.slot, size)
+        self.blocks = [
+            buffer.view((level, 0, 0), shape).indexed(self.slot, size)
+            for level in range(0, layers, shape[0])
+        ]
         half = View(buffer, 0, (1, 1, self.slots * size), (0, 0, 1))
         self.halves = half.indexed(self.here, size), half.indexed(self.there, size)
 
@@ -118,31 +127,36 @@ class _Belt:
         return [Step(None, self.peer, (Coordinate(self.axis),))]
 
     def _pack(self) -> list[AnyStep]:
-        width = self.leaving.shape[self.axis]
-        block = self.block.layers(self.axis, 0, width)
-        steps, pieces = self._share(self.leaving, block, 0, self.levels)
-        steps += [move(in_block, in_array) for in_array, in_block in pieces]
-        if width < self.points.largest:
-            spare, last = (self.block.layers(self.axis, n, 1) for n in (width, width - 1))
-            steps.append(move(spare, last))
+        steps, width = self._finding(self.levels), self.leaving[0].shape[self.axis]
+        for array, block in zip(self.leaving, self.blocks, strict=True):
+            pieces = self._pieces(array, block.layers(self.axis, 0, width), 0, self.levels)
+            steps += [move(in_block, in_array) for in_array, in_block in pieces]
+            if width < self.points.largest:
+                spare, last = (block.layers(self.axis, n, 1) for n in (width, width - 1))
+                steps.append(move(spare, last))
         return steps
 
     def _unpack(self) -> list[AnyStep]:
-        block = self.block.layers(0, 0, self.arriving.shape[0])
-        steps, pieces = self._share(self.arriving, block, self.axis, self.points)
-        return [*steps, *(move(in_array, in_block) for in_array, in_block in pieces)]
+        steps = self._finding(self.points)
+        for array, block in zip(self.arriving, self.blocks, strict=True):
+            pieces = self._pieces(array, block.layers(0, 0, array.shape[0]), self.axis, self.points)
+            steps += [move(in_array, in_block) for in_array, in_block in pieces]
+        return steps
 
-    def _share(
-        self, array: View, block: View, axis: int, split: Split
-    ) -> tuple[list[AnyStep], list[tuple[View, View]]]:
-        """The steps that find the peer's share of `array`, and its pieces beside the block's."""
-        stride, least, longer = array.strides[axis], split.smallest, split.extent % split.parts
-        body = array.layers(axis, 0, least)
-        if not longer:
-            return [], [(body.indexed(self.peer, least * stride), block)]
+    def _finding(self, split: Split) -> list[AnyStep]:
+        """The first and the last layer of the peer's share, where shares differ."""
+        if split.smallest == split.largest:
+            return []
         steps = [*start_of(self.peer, split, self.first), *last_of(self.peer, split, self.last)]
-        steps.append(integer(Op.ADD, self.last, self.last, self.first))
-        return steps, [
+        return [*steps, integer(Op.ADD, self.last, self.last, self.first)]
+
+    def _pieces(self, array: View, block: View, axis: int, split: Split) -> list[tuple[View, View]]:
+        """The peer's share of `array`, each piece beside its place in the block."""
+        stride, least = array.strides[axis], split.smallest
+        body = array.layers(axis, 0, least)
+        if least == split.largest:
+            return [(body.indexed(self.peer, least * stride), block)]
+        return [
             (body.indexed(self.first, stride), block.layers(axis, 0, least)),
             (array.layers(axis, 0, 1).indexed(self.last, stride), block.layers(axis, least, 1)),
         ]

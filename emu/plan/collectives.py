@@ -54,7 +54,7 @@ class ReduceRoutine(Routine):
             return []
         axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(site.tile, axis, 1))
-        steps = self._within_tile(placement, site, total)
+        steps, so_far = self._within_tile(placement, site, total)
 
         assert isinstance(role.duty, _Duty)
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
@@ -62,22 +62,31 @@ class ReduceRoutine(Routine):
         for number, stage in enumerate(role.duty.receives, 1):
             streams_on = onward if stage == role.duty.sends else None
             place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
-            steps.append(Step(self.operation, streams_on or total, (channels[stage], total), place))
+            steps.append(
+                Step(self.operation, streams_on or total, (channels[stage], so_far), place)
+            )
+            so_far = total
         if onward and role.duty.sends not in role.duty.receives:
-            steps.append(move(onward, total))
+            steps.append(move(onward, so_far))
+        if count == 1 and so_far != total:
+            steps.append(move(total, so_far))
         if self.everywhere and count > 1:
             sharing = Channel(axis, Multicast(self.tree.root(count)))
             steps.append(move(total, sharing) if onward else move(sharing, total))
         return steps
 
-    def _within_tile(self, placement: Placement, site: Site, total: View) -> list[AnyStep]:
+    def _within_tile(
+        self, placement: Placement, site: Site, total: View
+    ) -> tuple[list[AnyStep], View]:
+        """The steps that fold the core's own tile, and where the result is."""
         source, axis, extent = self.buffers(placement)[0], self.axis, site.tile[self.axis]
-        steps: list[AnyStep] = [move(total, source.view(HERE, total.shape))]
-        if extent > 1:
-            second, running = along(HERE, axis, 1), total.repeated(axis, extent - 1)
-            rest = source.view(second, running.shape)
-            steps.append(Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second)))
-        return steps
+        first = source.view(HERE, total.shape)
+        if extent == 1:
+            return [], first
+        second, running = along(HERE, axis, 1), total.repeated(axis, extent - 1)
+        rest = source.view(second, running.shape)
+        folding = Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second))
+        return [move(total, first), folding], total
 
     def _count(self, placement: Placement) -> int:
         return placement.split(self.axis, self.grid[self.axis]).parts

@@ -264,7 +264,9 @@ class MatrixVectorRoutine(ReduceRoutine):
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         return super().steps(placement, Site((replace(site.roles[0], extent=1), *site.roles[1:])))
 
-    def _within_tile(self, placement: Placement, site: Site, total: View) -> list[AnyStep]:
+    def _within_tile(
+        self, placement: Placement, site: Site, total: View
+    ) -> tuple[list[AnyStep], View]:
         matrix, vector, _ = self.buffers(placement)
         axis, depth = self.axis, site.tile[self.axis]
         spans = tuple(each == axis for each in range(3))
@@ -276,4 +278,4 @@ class MatrixVectorRoutine(ReduceRoutine):
         return [
             move(total, Immediate(total.buffer.format)),
             Step(self.multiply, views[2], tuple(views), place, by_rows=True),
-        ]
+        ], total

@@ -48,27 +48,32 @@ class Arranger:
         ways = (way for length in (1, 2, 3) for way in product(allowed, repeat=length))
         right = (way for way in ways if all(_after(way, a) == b for a, b in needed.items()))
         for exchange in min(right, key=lambda way: _cost(way, variable.grid)):
-            variable = self.exchanged(variable, exchange)
+            (variable,) = self.exchanged((variable,), exchange)
         return variable
 
-    def exchanged(self, variable: Variable, exchange: Exchange) -> Variable:
-        """Users see the same array afterwards. An axis that meets none is gathered or spread."""
-        order = [_after([exchange], axis) for axis in range(3)]
-        result = replace(
-            variable,
-            grid=triple(variable.grid[axis] for axis in order),
-            axes=tuple(order[axis] for axis in variable.axes),
-            boundaries=tuple(variable.boundaries[axis] for axis in order),
-        )
-        first, second = (variable.grid[axis] for axis in exchange)
+    def exchanged(self, alike: tuple[Variable, ...], exchange: Exchange) -> tuple[Variable, ...]:
+        """Users see the same arrays afterwards. An axis that meets none is gathered or spread."""
+        first, second = (alike[0].grid[axis] for axis in exchange)
         if first == second == 1:
-            return variable
-        if exchange == (1, 2):
-            return self.emit(Transpose((variable,), (result,)))[0]
-        if first > 1 and second > 1:
-            return self.emit(Swap(exchange[1], (variable,), (result,)))[0]
+            return alike
+        order = [_after([exchange], axis) for axis in range(3)]
+        results = tuple(
+            replace(
+                each,
+                grid=triple(each.grid[axis] for axis in order),
+                axes=tuple(order[axis] for axis in each.axes),
+                boundaries=tuple(each.boundaries[axis] for axis in order),
+            )
+            for each in alike
+        )
+        if exchange != (1, 2) and first > 1 and second > 1:
+            return self.emit(Swap(exchange[1], alike, results))
         picking = Picking(folds=first == 1, unfolds=second == 1)
-        return self.emit(Recut(exchange[1], picking, (variable,), (result,)))[0]
+        for ends in zip(zip(alike), zip(results), strict=True):
+            self.emit(
+                Transpose(*ends) if exchange == (1, 2) else Recut(exchange[1], picking, *ends)
+            )
+        return results
 
     def seen_as(self, variable: Variable, axes: tuple[int, ...]) -> Variable:
         """The same points, with other axes shown. Cores do nothing if the old array is spent."""

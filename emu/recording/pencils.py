@@ -130,7 +130,7 @@ class Pencils:
         return self._swapped(self.transform(self._swapped(pair, axis), 0), axis)
 
     def _swapped(self, pair: Pair, axis: int) -> Pair:
-        return self._each(self._arranger.exchanged, pair, (0, axis))
+        return self._arranger.exchanged(pair, (0, axis))
 
     def _times(self, pair: Pair, grid: Triple, factor: Callable[..., Values]) -> Pair:
         cos = self._constant(grid, lambda *indices: factor(*indices).real)

@@ -58,6 +58,7 @@ class MachineFigures:
     capacity_per_core: int | None = None
     link_words: int | None = None
     breakdown: dict[str, int] | None = None
+    operations: dict[str, int] | None = None  # The cycles that each keeps its busiest core busy.
     placement: PlacementFigures | None = None
     memory: Memory | None = None
     energy: Energy | None = None

@@ -38,8 +38,11 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_rows(path: Path) -> tuple[list[Row], str]:
-    """The rows that are not blank or comments, and the delimiter."""
+def read_rows(path: Path, heading: str | None = None) -> tuple[list[Row], str]:
+    """The rows that are not blank or comments, and the delimiter.
+
+    That is the one beside a known `heading`, or else the one that best splits the numbers.
+    """
     with explaining("read", path), path.open("rb") as file:
         raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
@@ -50,13 +53,16 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
         text = raw.decode("utf-8-sig").replace("\N{MINUS SIGN}", "-")
     except UnicodeDecodeError:
         raise WaferbenchError(
-            f"{path} is not .npy, HDF5, netCDF or UTF-8 text. Save it as one of these."
+            f"{path} is not {'' if heading else '.npy, HDF5, netCDF or '}UTF-8 text. Save it so."
         ) from None
     lines = ["\n" if _is_skipped(line) else line for line in StringIO(text, newline=None)]
     try:
         sample = [line for line in lines if line.strip()][-_SAMPLE_LINES:]
         votes = Counter(filter(None, map(_delimiter_of, reversed(sample))))
         delimiter = max(votes, key=votes.__getitem__, default=",")
+        beside = rf'(?im)(?:^|([,;\t|]))[ "]*{heading}[ "]*(?:([,;\t|])|$)'
+        if heading and (found := re.search(beside, "".join(lines))):
+            delimiter = found[1] or found[2] or delimiter
         return list(_rows(lines, delimiter)), delimiter
     except csv.Error as error:
         raise WaferbenchError(f"{path} is not a table: {error}. Check its quotes.") from None

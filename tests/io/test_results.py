@@ -46,16 +46,16 @@ def test_xarray_reads_coordinates_and_units():
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e200, 1e-200])
-def test_parts_are_joined_transposed_and_compared(scale):
+def test_parts_are_joined_and_compared(scale):
     device, host = device_in("run", machine="host", format="e11m10"), emu.Device("host")
     exact = scale * (VALUES + 2j * VALUES)
     with Results(device) as results:
-        results.add("result", (device.array(exact.real), device.array(exact.imag)), axes=(1, 2, 0))
+        results.add("result", (device.array(exact.real), device.array(exact.imag)))
     parts = host.array(exact.real), host.array(exact.imag)
-    error = results.error("result", host, parts, axes=(1, 2, 0))
+    error = results.error("result", host, parts)
     device.finish()
     with h5py.File("run/result.h5") as file:
-        difference = (file["result"][:] - exact.transpose(1, 2, 0)) / scale
+        difference = (file["result"][:] - exact) / scale
     assert 0 < error.relative_l2 < 2**-11
     assert error.max / scale == pytest.approx(np.abs(difference).max())
     norms = np.linalg.norm(difference), np.linalg.norm(exact / scale)

@@ -1,0 +1,5 @@
+"""Fourier transforms in one to three dimensions."""
+
+from apps.fft.run import record
+
+__all__ = ["record"]

@@ -1,0 +1,60 @@
+"""The run from start to summary."""
+
+from dataclasses import asdict
+from typing import Any
+
+import emu
+from apps.common import Results, discard, options_for
+from apps.fft.options import Options
+from apps.fft.problem import Problem, pose
+
+_LOCAL_OPERATIONS = ("fourier", "kernel")
+
+
+def record(device: emu.Device, **options: Any) -> None:
+    """Record the application's program on `device`, given its options, such as `shape=(8, 8)`."""
+    device.write(pose(options_for(device, Options, options)).record(device)[0], discard)
+
+
+def run(options: Options) -> emu.Summary:
+    problem = pose(options)
+    device = emu.Device.from_options(options, app="fft")
+    with Results(device) as results:
+        transformed, scale = problem.record(device)
+        results.add("result", transformed, scale=scale)
+    result, remarks = _description(problem, scale)
+    result["transpose_share"] = share = _transpose_share(device.report())
+    if share is not None:
+        remarks["Transpose"] = f"{share:.0%} of the time goes into moving values between cores"
+    error = None
+    if not (reason := options.why_no_reference(device.format)):
+        host = emu.Device("host")
+        error = results.error("result", host, problem.record(host)[0])
+    result["error"], remarks["Answer"] = error and asdict(error), reason or str(error)
+    return device.finish(result, remarks)
+
+
+def _transpose_share(report: emu.Summary) -> float | None:
+    """Whatever the busiest core does not spend on butterflies and twiddles."""
+    if not (report.cycles and report.operations):
+        return None
+    local = sum(n for name, n in report.operations.items() if name.startswith(_LOCAL_OPERATIONS))
+    return max(0.0, 1 - local / report.cycles)
+
+
+def _description(problem: Problem, scale: float) -> tuple[dict[str, Any], dict[str, str]]:
+    options = problem.options
+    name = f"{'i' * options.inverse}{'r' * options.real}fft"
+    origin = str(problem.file.spec) if problem.file else "random"
+    result = {
+        "transform": name,
+        "input": origin,
+        "shape": problem.shape,
+        "axes": problem.axes,
+        "norm": options.norm,
+        "scale": scale,
+    }
+    text = f"{name} of {'x'.join(map(str, problem.shape))} points ({origin}), axes {problem.axes}"
+    if scale != 1:
+        text += f"; scaled to stay in range, and multiplied by {scale:.6g} on the host"
+    return result, {"Problem": text}
