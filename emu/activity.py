@@ -1,10 +1,12 @@
 """What an engine saw a machine do."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
+
+from waferio.errors import DeadlockError
 
 
 class Span(NamedTuple):
@@ -16,6 +18,12 @@ class Span(NamedTuple):
     start: int
     end: int
     source: str
+
+
+class StuckError(DeadlockError):
+    """On rank 0 it carries the timeline so far, for no report will follow."""
+
+    spans: Sequence[Span] = ()
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ class Device:
         device._app = app or device._app
         record = device._record = RunRecord(device._runner, device._app, resuming)
         device._runner.when_placed = record.open
+        device._runner.when_failed = record.keep_timeline
         if options.as_json:
             sys.stdout = sys.stderr  # Until `finish`, so that stdout holds the JSON alone.
         at_successful_exit(lambda: device._finished or device._runner.has_failed or device.finish())

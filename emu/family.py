@@ -108,6 +108,7 @@ class Bench:
     probes: Probes
     checks: bool
     when_loaded: Callable[[], object]
+    when_failed: Callable[[BaseException], object]
 
 
 class Family(Protocol):

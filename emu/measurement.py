@@ -23,6 +23,7 @@ class Reading(NamedTuple):
     flops: int
     compute_seconds: float
     unused_probes: Probes  # The flips whose wavelets have not come.
+    assumptions: tuple[str, ...] = ()
 
 
 def measured(

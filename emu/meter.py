@@ -34,7 +34,7 @@ class Meter:
         )
 
     def assumptions(self, reading: Reading) -> list[str]:
-        runner, options, notes = self._runner, self._runner.options, []
+        runner, options, notes = self._runner, self._runner.options, list(reading.assumptions)
         loops = (each for each in program.walk(runner.history) if isinstance(each, program.Repeat))
         if options.estimate and any(each.stop for each in loops):
             notes.append("Loops with until= are assumed to take all their passes.")

@@ -10,9 +10,10 @@ from typing import Any
 
 import tomli_w
 
-from emu.activity import Activity
+from emu.activity import Activity, StuckError
 from emu.machines.catalogue import is_machine_file, load_machine
 from emu.options import RUN_FILE_VERSION, TRANSIENT, Options
+from emu.probes import SIDES
 from emu.report.summary import Summary
 from emu.runner import Runner
 from waferio import run_folder
@@ -49,7 +50,10 @@ class RunRecord:
 
         def write() -> None:
             groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
-            write_counters(folder / run_folder.COUNTERS_FILE, groups, self._provenance())
+            attributes = {"links": {"sides": " ".join(SIDES)}}
+            write_counters(
+                folder / run_folder.COUNTERS_FILE, groups, attributes, self._provenance()
+            )
             if activity and self._runner.options.trace:
                 write_trace(folder / run_folder.TRACE_FILE, activity.spans)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
@@ -59,6 +63,12 @@ class RunRecord:
                 self._lock = None
 
         self._runner.world.on_root("close folder", write)
+
+    def keep_timeline(self, error: BaseException) -> None:
+        """After a deadlock, which all ranks meet together."""
+        if isinstance(error, StuckError) and self._runner.options.trace:
+            path, spans = self.open() / run_folder.TRACE_FILE, error.spans
+            self._runner.world.on_root("timeline", lambda: write_trace(path, spans))
 
     def _check(self) -> None:
         options = self._runner.options

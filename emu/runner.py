@@ -36,6 +36,7 @@ class Runner:
         self.history: list[Statement] = []
         self.placement: Placement | None = None
         self.when_placed: Callable[[], object] = lambda: None
+        self.when_failed: Callable[[BaseException], object] = lambda error: None
         self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.dropped: set[Variable] = set()
@@ -63,7 +64,13 @@ class Runner:
                 "cores, with no arrays, no other layout and no --estimate."
             )
         require_cores(self.family, *cores)
-        self.options = options = self.options.model_copy(update={"engine": "cycle"})
+        size = f"{cores[0]}x{cores[1]}"
+        if self.options.cores not in (None, size):
+            raise WaferbenchError(
+                f"This layout has {size} cores, but --cores asks for {self.options.cores}. Leave "
+                "out --cores, or call device.layout() without a size."
+            )
+        self.options = options = self.options.model_copy(update={"engine": "cycle", "cores": size})
         options.probes.check(*cores)
         self.layout = self.family.layout(
             Bench(
@@ -74,6 +81,7 @@ class Runner:
                 options.probes,
                 self._check_finite,
                 self.when_placed,
+                self.when_failed,
             )
         )
         return self.layout
@@ -114,6 +122,7 @@ class Runner:
                 self._execute(wanted)
         except BaseException as error:
             self._failure = error
+            self.when_failed(error)
             raise
         for statement in walk(self._pending):
             if isinstance(statement, Load):

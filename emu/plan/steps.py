@@ -44,6 +44,7 @@ class View:
     """Elements `offset + z * strides[0] + y * strides[1] + x * strides[2]` of a buffer.
 
     With an `index`, which is one integer in memory, they lie that many times `pitch` further on.
+    It must be from 0 to below `index_count`, if there is one, and else keep them in the buffer.
     """
 
     buffer: Buffer
@@ -52,6 +53,7 @@ class View:
     strides: Triple
     index: View | None = None
     pitch: int = 0
+    index_count: int | None = None
 
     @property
     def size(self) -> int:

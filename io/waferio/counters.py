@@ -13,8 +13,12 @@ VERSION = 1
 
 
 def write_counters(
-    path: Path, groups: Mapping[str, Mapping[str, NDArray[Any]]], provenance: Mapping[str, str]
+    path: Path,
+    groups: Mapping[str, Mapping[str, NDArray[Any]]],
+    attributes: Mapping[str, Mapping[str, str]],
+    provenance: Mapping[str, str],
 ) -> None:
+    """A group's `attributes` go on each of its counters."""
     import h5py
 
     image = BytesIO()  # Built in memory, because HDF5 does not survive a full disk.
@@ -22,7 +26,8 @@ def write_counters(
         file.attrs["version"] = VERSION
         for group, counters in groups.items():
             for name, values in counters.items():
-                file.create_dataset(f"{group}/{name}", data=values, compression=1)
+                dataset = file.create_dataset(f"{group}/{name}", data=values, compression=1)
+                dataset.attrs.update(attributes.get(group, {}))
         for name, text in provenance.items():
             file[f"provenance/{name}"] = text
     with replacing(path) as draft:

@@ -1,31 +1,14 @@
 """Mistakes in hand-written programs are reported with the core and the user's line."""
 
-import linecache
+import json
 import re
-from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 import emu
-
-
-@contextmanager
-def reported(message, kind=emu.WaferbenchError):
-    """The message must point at the line that ends in `# here`."""
-    with pytest.raises(kind, match=message) as caught:
-        yield
-    lines = re.findall(r"test_diagnosis\.py:(\d+)", str(caught.value))
-    assert linecache.getline(__file__, int(lines[0])).endswith("# here\n"), caught.value
-
-
-def two_way(**options):
-    layout = emu.Device(**options).layout((2, 1))
-    right, left = layout.colour("right"), layout.colour("left")
-    layout.route(right, "ramp", "east", at=(0, 0))
-    layout.route(right, "west", "ramp", at=(1, 0))
-    layout.route(left, "ramp", "west", at=(1, 0))
-    layout.route(left, "east", "ramp", at=(0, 0))
-    return layout, (right, left), (layout.program(at=(0, 0)), layout.program(at=(1, 0)))
+from emu.wafer.by_hand import launching
+from support.by_hand import reported, two_way
 
 
 def test_two_cores_that_each_receive_first():
@@ -38,7 +21,7 @@ def test_two_cores_that_each_receive_first():
     first = r"Core \(0, 0\), in task 'main', .* receive 3 more wavelets on colour 'left'"
     second = r"Core \(1, 0\), in task 'main', .* receive 3 more wavelets on colour 'right'"
     with reported(
-        rf"cycle 0, .*\n  {second}.\n  {first}.\n  That closes the cycle", emu.DeadlockError
+        rf"cycle 14, .*\n  {second}.\n  {first}.\n  That closes the cycle", emu.DeadlockError
     ):
         layout.launch()
 
@@ -70,24 +53,28 @@ def test_a_task_that_is_never_unblocked():
     layout, (right, _), (sender, receiver) = two_way()
     with sender.task("main"):
         sender.move(right, 1.0, count=99)  # here
-    receiver.task("take", data=right, into=receiver.array("a"), blocked=True)
+    with receiver.task("take", data=right, into=receiver.array("a"), blocked=True):
+        pass
     with reported(r"does not read colour 'right'; nothing unblocks its task 'take'"):
         layout.launch()
 
 
 def test_wavelets_that_nobody_reads():
-    layout, (right, _), (sender, _) = two_way()
+    layout, (right, _), (sender, receiver) = two_way()
     with sender.task("main"):
-        sender.move(right, 1.0, count=2)
-    with pytest.raises(emu.DeadlockError, match=r"\(1, 0\) has finished, and does not read"):
+        sender.move(right, 1.0, count=3)
+    with receiver.task("main"):
+        receiver.move(receiver.array("a"), right)
+    message = r"\(1, 0\) has finished, .* 'right', whose queue holds 2 surplus wavelets. Send fewer"
+    with pytest.raises(emu.DeadlockError, match=message):
         layout.launch()
 
 
 def test_a_switch_that_stays_in_the_wrong_position():
-    layout = emu.Device().layout((1, 1))
-    colour, core = layout.colour("loop"), layout.program()
-    layout.route(colour, "west", "ramp")
-    layout.route(colour, "ramp", "ramp", position=1)
+    layout = emu.Device().layout((2, 1))
+    colour, core = layout.colour("loop"), layout.program(at=(0, 0))
+    layout.route(colour, "east", "ramp", at=(0, 0))
+    layout.route(colour, "ramp", "ramp", at=(0, 0), position=1)
     with core.task("main"):
         core.move(colour, 1.0, count=50)  # here
     with reported(r"router of core \(0, 0\) is not set to take it from the ramp"):
@@ -98,19 +85,20 @@ def test_an_endless_loop():
     layout, _, (core, _) = two_way()
     with core.task("main"), core.loop_while(core.array("always", fill=1)):
         pass
-    with pytest.raises(emu.DeadlockError, match=r"core \(0, 0\) is still in task 'main'"):
+    with pytest.raises(emu.DeadlockError, match=r"\(0, 0\) is still in task 'main', at .*py:"):
         layout.launch(max_cycles=10**5)
 
 
 def test_clashing_routes():
     layout, (right, _), _ = two_way()
-    with reported(r"'right' is routed twice at core \(1, 0\): here and at .*test_diagnosis"):
+    with reported(r"'right' is routed twice at core \(1, 0\): here and at .*by_hand.py"):
         layout.route(right, "ramp", "west", at=(1, 0))  # here
 
 
 def test_routes_that_lead_nowhere():
     layout, _, (core, _) = two_way()
-    core.task("main")
+    with core.task("main"):
+        pass
     with reported(r"off the east edge at core \(1, 0\)"):
         layout.route(layout.colour("off"), "ramp", "east")  # here
     layout.route(layout.colour("open"), "ramp", "east", at=(0, 0))  # here
@@ -140,7 +128,18 @@ def test_a_shared_queue():
     with core.task("main"):
         core.move(core.array("a", 9), left.through(3), background=True)
         core.move(core.array("b", 9), other.through(3), background=True)  # here
-    with reported(r"core \(0, 0\), in task 'main', uses input queue 3 or its colour, while"):
+    with reported(
+        r"core \(0, 0\), in task 'main', needs input queue 3 for colour 'other', .* 'left'"
+    ):
+        layout.launch()
+
+
+def test_a_shared_colour():
+    layout, (right, _), (core, _) = two_way()
+    with core.task("main"):
+        core.move(right, 1.0, count=99, background=True)
+        core.move(right, 2.0, count=1)  # here
+    with reported("sends on colour 'right' while the operation of .* still does"):
         layout.launch()
 
 
@@ -186,19 +185,119 @@ def test_an_overflow():
         layout.launch()
 
 
+def test_an_overflow_is_reported_where_it_arises_and_not_where_it_is_stored():
+    layout, (right, _), (sender, receiver) = two_way(format="f16")
+    with sender.task("main"):
+        sender.multiply(right, sender.array("a", 2, fill=300), 300)  # here
+    with receiver.task("main"):
+        receiver.move(receiver.array("a", 2), right)
+    with reported(
+        r"\(0, 0\), .* sends an inf.* on colour 'right'. It arose in this multiply, in f16"
+    ):
+        layout.launch()
+
+
+def test_a_nan_that_arrives_names_its_colour():
+    layout, (right, _), (sender, receiver) = two_way()
+    with sender.task("main"):
+        sender.move(right, -1, count=1, format="int32")
+    with receiver.task("main"):
+        receiver.move(receiver.array("a"), right)  # here
+    with reported("NaN in 'a'. It arrived on colour 'right', read as f32", emu.NonFiniteError):
+        layout.launch()
+
+
 @pytest.mark.parametrize(
-    ("misuse", "message"),
+    ("part", "index", "last"),
     [
-        (lambda core, a: core.array("big", 12000), "would need 52,192 bytes"),  # here
-        (lambda core, a: core.add(a, a, core.array("h", 4, "f16")), "mixed"),  # here
-        (lambda core, a: core.move(a, a[:3]), "do not broadcast"),  # here
-        (lambda core, a: core.move(a, 1.0, background=True), "sends or receives"),  # here
-        (lambda core, a: core.less(a, a, 0), 'format "bool"'),  # here
-        (lambda core, a: core.move(a, "1"), "not an array, a colour or a number"),  # here
-        (lambda core, a: bool(a[0]), "program.when"),  # here
+        (lambda m, i: m[0, i], 4, 3),
+        (lambda m, i: m[1, i], -1, 3),
+        (lambda m, i: m[:2, i], 4, 3),
+        (lambda m, i: m[1, 1:3][i], 2, 1),
+        (lambda m, i: m[1:2][i][::2], 1, 0),
+        (lambda m, i: m[0, ::2][i], 2, 1),
     ],
 )
-def test_misuse(misuse, message):
-    core = emu.Device().layout((1, 1)).program()
-    with reported(message), core.task("main"):
-        misuse(core, core.array("a", 4))
+def test_an_index_from_memory_keeps_to_its_own_axis(part, index, last):
+    layout, _, (core, _) = two_way()
+    with core.task("main"):
+        core.move(part(core.array("m", (3, 4)), core.array("i", (), "int32")), 1.0)  # here
+    layout.load("i", last, at=(0, 0))
+    layout.launch()
+    layout.load("i", index, at=(0, 0))
+    with reported(f"the index is {index}, and must be from 0 to {last}"):
+        layout.launch()
+
+
+@pytest.mark.parametrize("in_background", [True, False])
+def test_a_blocked_data_task_is_no_cycle_of_waits(in_background):
+    layout, (right, left), (sender, receiver) = two_way()
+    with sender.task("main"):
+        sender.move(right, 1.0, count=99)  # here
+        sender.move(sender.array("a", 99), left)
+    with receiver.task("take", data=right, into=receiver.array("word"), blocked=True):
+        pass
+    with receiver.task("main"):
+        receiver.move(left, 1.0, count=99, background=in_background)
+    with reported(r"does not read colour 'right'; nothing unblocks its task 'take'\.$"):
+        layout.launch()
+
+
+def test_a_cycle_of_waits_that_keeps_a_task_blocked_names_it():
+    layout, (right, left), (sender, receiver) = two_way()
+    with sender.task("main"):
+        sender.move(right, 1.0, count=99)
+    with receiver.task("take", data=right, into=receiver.array("word"), blocked=True) as take:
+        pass
+    with receiver.task("main"):
+        receiver.move(left, 1.0, count=99, unblock=take)  # here
+    with reported(r"(?s)'right' while its task 'take' is blocked.*closes the cycle"):
+        layout.launch()
+
+
+def test_a_deadlock_is_dated_by_the_last_work_and_names_a_core_without_tasks():
+    layout, (_, left), (core, _) = two_way()
+    with core.task("main"):
+        core.move(core.array("busy", 1978), 0.0)  # Two elements a cycle.
+        core.move(core.array("a"), left)  # here
+    cycle = 3 + 7 + 1978 // 2 + 11  # The task's start, and each move's issue.
+    with reported(
+        rf"(?s)cycle {cycle:,}, .*\(1, 0\) has no tasks, and sends nothing on colour 'left'"
+    ):
+        layout.launch()
+
+
+def test_a_core_that_no_launch_reaches():
+    layout, (_, left), (core, other) = two_way()
+    with core.task("main"):
+        core.move(core.array("a"), left)  # here
+    with other.task("mian"):
+        other.move(left, 1.0, count=1)
+    with reported(r"\(1, 0\) has started no task"):
+        layout.launch()
+
+
+def test_a_deadlock_leaves_its_timeline():
+    device = emu.Device.from_args(["--trace", "--out", "run"])
+    layout, (_, left), (core, _) = two_way(device)
+    with core.task("main"):
+        core.move(core.array("a"), 0.0)
+        core.move(core.array("b"), left)
+    with pytest.raises(emu.DeadlockError):
+        layout.launch()
+    events = json.loads(Path("run/trace.json").read_text())["traceEvents"]
+    names = {each["name"] for each in events if each["ph"] == "X"}
+    assert names == {"task 'main' (unfinished)", "move", "receive", "receive (unfinished)"}
+    device.finish()
+
+
+def test_a_long_launch_says_where_it_is(monkeypatch, capsys):
+    monkeypatch.setattr(launching, "_FIRST_NOTICE_SECONDS", 0)
+    layout, _, (core, _) = two_way()
+    a = core.array("a", 5000, fill=1)
+    with core.task("main"), core.loop_while(a[0]):
+        core.move(a, 1.0)
+    with pytest.raises(emu.DeadlockError):
+        layout.launch(max_cycles=2 * 10**7)
+    notice = r"launch: cycle [\d,]+ of at most 20,000,000; core \(0, 0\) is still in task 'main'"
+    assert re.match(notice, capsys.readouterr().err)

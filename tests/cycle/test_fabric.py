@@ -18,7 +18,8 @@ def line(cores, **overrides):
 def connect(layout, source, target, name="link"):
     colour = layout.colour(name)
     layout.route(colour, "ramp", "east", at=(source, 0))
-    layout.route(colour, "west", "east", at=(slice(source + 1, target), 0))
+    if target > source + 1:
+        layout.route(colour, "west", "east", at=(slice(source + 1, target), 0))
     layout.route(colour, "west", "ramp", at=(target, 0))
     return colour
 
@@ -137,3 +138,36 @@ def test_a_multicast_costs_each_link_once():
     assert device.finish().link_words == 4 * 50
     with h5py.File("run/run.h5") as file:
         assert file["links/words"][:, 1, 1].tolist() == [50] * 4
+
+
+def test_the_counters_of_links_say_which_side_is_which():
+    device = emu.Device.from_args(["--out", "run"])
+    layout = device.layout((2, 2))
+    colour = layout.colour("round")
+    layout.route(colour, "ramp", "east", at=(0, 0))
+    layout.route(colour, "west", "south", at=(1, 0))
+    layout.route(colour, "north", "west", at=(1, 1))
+    layout.route(colour, "east", "ramp", at=(0, 1))
+    send(layout, 0, colour, 5)
+    last = layout.program(at=(0, 1))
+    with last.task("main"):
+        last.move(last.array("in", 5), colour)
+    layout.launch()
+    device.finish()
+    with h5py.File("run/run.h5") as file:
+        words = file["links/words"]
+        sides = words.attrs["sides"].split()
+        used = {(sides[side], x, y) for side, y, x in np.argwhere(words[:])}
+    assert used == {("east", 0, 0), ("south", 1, 0), ("west", 1, 1)}
+
+
+def test_arithmetic_on_a_microthread_is_paced_and_counted_apart():
+    device, layout = line(2)
+    colour = connect(layout, 0, 1)
+    send(layout, 0, colour, 100)
+    slow = layout.program(at=(1, 0))
+    with slow.task("main"):
+        slow.divide(slow.array("in", 100), colour, 3.0, background=True)
+    assert layout.launch() > 100 * 50
+    assert counters(device)["background_arithmetic"].tolist() == [[0, 100 * 50]]
+    assert "up to 5,000 cycles of arithmetic" in device.report().assumptions[0]

@@ -1,6 +1,9 @@
 """Faults on links show that values really travel as wavelets; and the timeline."""
 
 import json
+import re
+import runpy
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import pytest
 
 import emu
 from emu.probes import TRACE_SPANS
+from support import ROOT
 from support.swe import final_state, swe
 
 GRID = "--nx 32 --ny 32 --cores 8x8 --wrap long --case vortices --form scaled --engine cycle"
@@ -91,3 +95,18 @@ def test_the_timeline_is_bounded_and_the_same_in_both_engines():
         swe(f"--nx 24 --ny 24 --cores 12x12 --steps 20 --trace --engine {engine} --out {engine}")
     assert threads("fast") == threads("cycle")
     assert sum(map(len, threads("fast").values())) == 64 * TRACE_SPANS
+
+
+def test_a_cut_link_leaves_the_timeline_up_to_the_deadlock():
+    with pytest.raises(emu.DeadlockError):
+        swe("--nx 8 --ny 8 --cores 4x4 --engine cycle --cut 1,1,east --trace --out run")
+    names = {event["name"] for events in threads("run").values() for event in events}
+    assert {"kernel classic_step (unfinished)", "receive (unfinished)"} <= names
+
+
+def test_the_manuals_flip_changes_the_result(monkeypatch):
+    manual = (ROOT / "docs" / "cycle-engine.md").read_text()
+    script, *flags = re.search(r"^python (examples/.*--flip.*)$", manual, re.MULTILINE)[1].split()
+    monkeypatch.setattr(sys, "argv", [script, *flags, "--out", "run"])
+    runpy.run_path(ROOT / script)
+    assert json.loads(Path("run/summary.json").read_text())["result"]["error"] > 0.5

@@ -181,3 +181,58 @@ def test_memory_and_time_carry_over_from_launch_to_launch():
     values = layout.read("a")
     assert values.mean() == pytest.approx(258, abs=0.1) and (values[0, 0] != values[0, 1]).any()
     assert (device.report().cycles, device.report().flops) == (sum(cycles), 4 * 2 * 4000)
+
+
+def test_a_core_has_only_the_memory_that_its_program_needs():
+    layout = emu.Device().layout((100, 100))
+    big, small = layout.program(at=(0, 0)), layout.program(at=(slice(1, None), slice(None)))
+    for core, size in ((big, 10_000), (small, 2)):
+        a = core.array("a", size, "int32", fill=np.arange(size))
+        with core.task("main"):
+            core.add(a, a, core.x)
+    layout.launch()
+    assert layout._simulation.state.memory.nbytes < 40_000 + 100 * 100 * 12
+    assert (layout.read("a", at=(0, 0)) == np.arange(10_000)).all()
+    assert (layout.read("a", at=(slice(1, None), 99)) == np.arange(1, 100)[:, None] + [0, 1]).all()
+
+
+def test_a_single_number_in_at_leaves_its_axis_out():
+    layout = emu.Device().layout((3, 2))
+    layout.program().array("a", (2, 4), fill=[1, 2, 3, 4])
+    shapes = [layout.read("a", at).shape for at in (None, (0, 1), (0, slice(None)), ([0], [1]))]
+    assert shapes == [(2, 3, 2, 4), (2, 4), (2, 2, 4), (1, 1, 2, 4)]
+
+
+def test_integers_divide_rounding_down_and_give_zero_for_zero():
+    layout, core = one_core()
+    a = core.array("a", 3, "int32", fill=[7, -7, 7])
+    with core.task("main"):
+        core.divide(a, a, core.array("b", 3, "int32", fill=[2, 2, 0]))
+    layout.launch()
+    assert layout.read("a", at=(0, 0)).tolist() == [3, -4, 0]
+
+
+def test_a_data_task_finds_both_16_bit_values_of_a_wavelet():
+    layout, colour, sender, receiver = pair()
+    with sender.task("main"):
+        sender.move(colour, sender.array("a", 5, "f16", fill=[1, 2, 3, 4, 5]))
+    both, total = receiver.array("both", 2, "f16"), receiver.array("total", (), "f16", fill=0)
+    with receiver.task("take", data=colour, into=both):
+        receiver.add(total, total, both)
+    layout.launch()
+    assert layout.read("total", at=(1, 0)) == 15
+    assert layout.read("both", at=(1, 0)).tolist() == [5, 0]
+
+
+def test_of_the_tasks_that_are_ready_the_first_declared_runs_first():
+    layout, core = one_core()
+    a = core.array("a", fill=1)
+    with core.task("double") as double:
+        core.multiply(a, a, 2)
+    with core.task("bump") as bump:
+        core.add(a, a, 1)
+    with core.task("main"):
+        core.activate(bump)
+        core.activate(double)
+    layout.launch()
+    assert layout.read("a", at=(0, 0)) == 3

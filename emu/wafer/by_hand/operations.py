@@ -6,27 +6,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from emu.callers import calling_line
-from emu.plan.steps import UNIT, Coordinate, Immediate, View
-from emu.wafer.by_hand.descriptors import Colour, Descriptor
-from emu.wafer.by_hand.regions import mistake
+from emu.plan.steps import UNIT, Immediate, View
+from emu.wafer.by_hand.blocks import Task
+from emu.wafer.by_hand.colours import Colour
+from emu.wafer.by_hand.descriptors import Descriptor, Position
+from emu.wafer.by_hand.regions import is_whole, mistake
 from emu.wafer.instructions import Change, FabricEnd, Instruction, Operand, Signal
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, storage_format
 from precision.kernel.graph import Op, Operation, Triple, triple
 
-if TYPE_CHECKING:
-    from emu.wafer.by_hand.program import Task
-
 Target = Descriptor | Colour
-Input = Descriptor | Colour | Coordinate | float
+Input = Descriptor | Colour | Position | float
 
 MAX_COUNT = 2**31 - 1
 
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL)
+_IN_MEMORY = (*_COMPARISONS, Op.CAST, Op.WHERE)  # These take no colour.
 
 
 class How(TypedDict, total=False):
@@ -45,7 +45,7 @@ class Operations(ABC):
     def move(self, target: Target, a: Input, **how: Unpack[How]) -> None:
         self._operate(None, target, [a], how)
 
-    def convert(self, target: Descriptor, a: Descriptor | Coordinate) -> None:
+    def convert(self, target: Descriptor, a: Descriptor | Position) -> None:
         """To the target's format."""
         self._operate(Op.CAST, target, [a], {})
 
@@ -59,7 +59,7 @@ class Operations(ABC):
         self._operate(Op.MULTIPLY, target, [a, b], how)
 
     def divide(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        """Integers are rounded down."""
+        """Integers are rounded down, and give 0 when divided by 0."""
         self._operate(Op.DIVIDE, target, [a, b], how)
 
     def fma(self, target: Target, a: Input, b: Input, c: Input, **how: Unpack[How]) -> None:
@@ -97,7 +97,10 @@ class Operations(ABC):
     def _view(self, descriptor: Descriptor) -> View: ...
 
     @abstractmethod
-    def _end(self, colour: Colour, kind: str) -> FabricEnd: ...
+    def _receiving(self, colour: Colour) -> FabricEnd: ...
+
+    @abstractmethod
+    def _sending(self, colour: Colour) -> FabricEnd: ...
 
     @abstractmethod
     def _signal(self, change: Change, task: Task) -> Signal: ...
@@ -109,42 +112,46 @@ class Operations(ABC):
             raise mistake(
                 f"The first argument is written, so it is an array or a colour, not {target!r}."
             )
-        everything, shape = (target, *inputs), _shape((target, *inputs), how.get("count"))
-        colours = [each for each in inputs if isinstance(each, Colour)]
-        if len(colours) > 1:
+        shape = _shape((target, *inputs), how.get("count"))
+        received = [each for each in inputs if isinstance(each, Colour)]
+        if len(received) > 1:
             raise mistake("An operation receives on one colour. Receive the other into memory.")
-        if op in (*_COMPARISONS, Op.CAST, Op.WHERE) and any(
-            isinstance(x, Colour) for x in everything
-        ):
+        if op in _IN_MEMORY and (received or isinstance(target, Colour)):
             raise mistake("This operation works on memory only. Move the wavelets there first.")
         format, result = self._formats(op, target, inputs, how.get("format"))
-
-        def operand(each: Input) -> Operand:
-            if isinstance(each, Descriptor):
-                return _broadcast(self._view(each), shape)
-            if isinstance(each, Colour):
-                return self._end(each, "input")
-            return each if isinstance(each, Coordinate) else _immediate(each, format)
-
-        signals = [(Change.ACTIVATE, how.get("activate")), (Change.UNBLOCK, how.get("unblock"))]
-        then = [self._signal(change, task) for change, task in signals if task is not None]
-        if len(then) > 1:
-            raise mistake("An operation ends by activating a task or by unblocking one, not both.")
-        is_sent = isinstance(target, Colour)
+        written: View | FabricEnd
+        if isinstance(target, Colour):
+            written, carried = self._sending(target), result
+        else:
+            written, carried = _broadcast(self._view(target), shape), format
+        then = self._at_end(how)
         self._append(
             Instruction(
                 self._operation(op, format, result),
-                self._end(target, "output")
-                if isinstance(target, Colour)
-                else _broadcast(self._view(target), shape),
-                tuple(map(operand, inputs)),
+                written,
+                tuple(self._operand(each, shape, format) for each in inputs),
                 shape,
-                result if is_sent else format,
-                background=bool(how.get("background") or then),
-                then=then[0] if then else None,
+                carried,
+                background=bool(how.get("background")) or then is not None,
+                then=then,
                 source=calling_line(),
             )
         )
+
+    def _operand(self, given: Input, shape: Triple, format: Format) -> Operand:
+        if isinstance(given, Descriptor):
+            return _broadcast(self._view(given), shape)
+        if isinstance(given, Colour):
+            return self._receiving(given)
+        return given.coordinate if isinstance(given, Position) else _immediate(given, format)
+
+    def _at_end(self, how: How) -> Signal | None:
+        activated, unblocked = how.get("activate"), how.get("unblock")
+        if activated is not None and unblocked is not None:
+            raise mistake("An operation ends by activating a task or by unblocking one, not both.")
+        if activated is not None:
+            return self._signal(Change.ACTIVATE, activated)
+        return None if unblocked is None else self._signal(Change.UNBLOCK, unblocked)
 
     def _formats(
         self, op: Op | None, target: Target, inputs: Sequence[Input], stated: str | None
@@ -153,16 +160,18 @@ class Operations(ABC):
 
         def formats(operands: Sequence[Input]) -> list[Format]:
             known = [self._view(x).buffer.format for x in operands if isinstance(x, Descriptor)]
-            return known + [INT32 for each in operands if isinstance(each, Coordinate)]
+            return known + [INT32 for each in operands if isinstance(each, Position)]
 
-        conditions = [target] if op in _COMPARISONS else inputs[:1] if op is Op.WHERE else []
-        if conditions and formats(conditions) != [BOOL]:
+        condition: Sequence[Input] = []
+        alike: Sequence[Input] = [target, *inputs]
+        if op in _COMPARISONS:
+            condition, alike = [target], inputs
+        elif op is Op.WHERE:
+            condition, alike = inputs[:1], [target, *inputs[1:]]
+        elif op is Op.CAST:
+            alike = inputs
+        if condition and formats(condition) != [BOOL]:
             raise mistake('A condition is kept in an array of format "bool".')
-        alike = (
-            inputs[op is Op.WHERE :]
-            if op in (*_COMPARISONS, Op.CAST)
-            else [target, *inputs[op is Op.WHERE :]]
-        )
         found = list(dict.fromkeys(formats(alike) + ([storage_format(stated)] if stated else [])))
         if len(found) > 1:
             raise mistake(f"{found[0].name} and {found[1].name} are mixed here. Use convert first.")
@@ -182,7 +191,7 @@ class Operations(ABC):
 
 def _shape(operands: Sequence[Input], count: int | None) -> Triple:
     shapes = [each.shape for each in operands if isinstance(each, Descriptor)]
-    if count is not None and not (isinstance(count, Integral) and 1 <= count <= MAX_COUNT):
+    if count is not None and not is_whole(count, 1, MAX_COUNT):
         raise mistake(f"count={count!r} is not a whole number from 1 to 2^31 - 1.")
     shapes += [] if count is None else [(int(count),)]
     if not shapes:

@@ -1,19 +1,17 @@
 """A layout's routes, each with the line that made it, and the checks on them."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.callers import calling_line
-from emu.wafer.by_hand.descriptors import Colour
-from emu.wafer.by_hand.regions import mistake, name_cores
+from emu.wafer.by_hand.colours import Colour
+from emu.wafer.by_hand.regions import Cores, is_whole, mistake, name_cores
 from emu.wafer.fabric import OPPOSITE, STEPS, SWITCH_POSITIONS, Fabric, Port
 from precision.kernel.graph import SourceLine
 from waferio.errors import WaferbenchError, unknown_name
-
-Cores = NDArray[Any]
 
 
 class _Route(NamedTuple):
@@ -33,18 +31,27 @@ def ports(names: str | Iterable[str]) -> Port:
     return chosen
 
 
+def checked_position(position: int) -> int:
+    if not is_whole(position, 0, SWITCH_POSITIONS - 1):
+        raise mistake(
+            f"{position!r} is no switch position. Give an integer from 0 to {SWITCH_POSITIONS - 1}."
+        )
+    return int(position)
+
+
 class Routing:
     def __init__(self, shape: tuple[int, int]) -> None:
         self.fabric = Fabric(*shape)
         self._routes: list[_Route] = []
 
     def add(self, colour: Colour, cores: Cores, entry: Port, exits: Port, position: int) -> None:
-        if len(entry) != 1 or not exits or position not in range(SWITCH_POSITIONS):
+        if len(entry) != 1 or not exits:
             raise mistake(
-                "A route receives on one port and sends on one or more, in a switch position from "
-                f"0 to {SWITCH_POSITIONS - 1}."
+                "A route receives on one port, and sends on one or more. To receive on several, "
+                "use a colour or a switch position for each."
             )
-        if len(clash := cores[self._entries(colour.number, [position])[cores] != 0]):
+        clash = cores[self._entries(colour.number, position, cores) != 0]
+        if clash.size:
             earlier = next(
                 each.source
                 for each in self._routes
@@ -55,15 +62,16 @@ class Routing:
                 f"Colour '{colour.name}' is routed twice at {self._name(clash)}: here and at "
                 f"{earlier}. Use another colour, or another switch position."
             )
+        for sides, way in ((exits, "off"), (entry, "from beyond")):
+            for side in sides & ~Port.RAMP:
+                outermost = self._at_edge(cores, side)
+                if outermost.size:
+                    raise mistake(
+                        f"Colour '{colour.name}' is routed {way} the {side} edge at "
+                        f"{self._name(outermost)}. The mesh does not wrap round, so leave such "
+                        "cores out of at=."
+                    )
         rows, columns = np.divmod(cores, self.fabric.shape[1])
-        for port in exits & ~Port.RAMP:
-            ahead = zip((rows, columns), STEPS[port], self.fabric.shape, strict=True)
-            leaves = np.any([(at + step < 0) | (at + step >= n) for at, step, n in ahead], axis=0)
-            if leaves.any():
-                raise mistake(
-                    f"Colour '{colour.name}' is routed off the {port} edge at "
-                    f"{self._name(cores[leaves])}. The mesh does not wrap round."
-                )
         self.fabric.route(colour.number, (rows, columns), entry, exits, position)
         self._routes.append(_Route(colour, position, cores, exits, calling_line()))
 
@@ -73,18 +81,18 @@ class Routing:
 
     def check(self) -> None:
         """Every route must lead on."""
-        taken = {colour: self._entries(colour) for colour in self.fabric.settings}
         for colour, position, cores, exits, source in self._routes:
-            if position and len(
-                gap := cores[self._entries(colour.number, [position - 1])[cores] == 0]
-            ):
+            gap = self.without_position(colour.number, cores, max(position - 1, 0))
+            if gap.size:
                 raise WaferbenchError(
                     f"{source}: colour '{colour.name}' has switch position {position} at "
                     f"{self._name(gap)}, but not {position - 1}. Number them from 0."
                 )
             for port in exits & ~Port.RAMP:
-                ahead = cores + STEPS[port][0] * self.fabric.shape[1] + STEPS[port][1]
-                if len(ends := ahead[taken[colour.number][ahead] & OPPOSITE[port] == 0]):
+                down, right = STEPS[port]
+                ahead = cores + down * self.fabric.shape[1] + right
+                ends = self._lacking(colour.number, ahead, OPPOSITE[port], as_entry=True)
+                if ends.size:
                     raise WaferbenchError(
                         f"{source}: colour '{colour.name}' goes {port} to {self._name(ends)}, "
                         f"where no route receives it from the {OPPOSITE[port]}. Add one."
@@ -92,24 +100,29 @@ class Routing:
 
     def unable(self, colour: int, cores: Cores, sends: bool) -> Cores:
         """Those of the cores whose ramp does not carry the colour in that direction."""
-        settings = self.fabric.settings.get(colour, [])
-        ramps = [
-            (each.entries if sends else each.exits).reshape(-1)[cores] & Port.RAMP
-            for each in settings
-        ]
-        return np.asarray(cores[~np.any([np.zeros(len(cores)), *ramps], axis=0)])
+        return self._lacking(colour, cores, Port.RAMP, as_entry=sends)
 
     def without_position(self, colour: int, cores: Cores, position: int) -> Cores:
-        return np.asarray(cores[self._entries(colour, [position])[cores] == 0])
+        return np.asarray(cores[self._entries(colour, position, cores) == 0])
 
-    def _entries(self, colour: int, positions: Iterable[int] = range(SWITCH_POSITIONS)) -> Cores:
-        settings = dict(enumerate(self.fabric.settings.get(colour, [])))
-        found = [settings[each].entries for each in positions if each in settings]
-        if len(found) == 1:
-            return found[0].reshape(-1)
-        return np.asarray(
-            np.bitwise_or.reduce([np.zeros(self.fabric.shape, np.uint8), *found])
-        ).reshape(-1)
+    def _lacking(self, colour: int, cores: Cores, port: Port, as_entry: bool) -> Cores:
+        """Those where no switch position has the port as its entry, or else among its exits."""
+        used = np.zeros(len(cores), np.uint8)
+        for setting in self.fabric.settings.get(colour, []):
+            used |= (setting.entries if as_entry else setting.exits).flat[cores]
+        return np.asarray(cores[used & port == 0])
+
+    def _entries(self, colour: int, position: int, cores: Cores) -> NDArray[np.uint8]:
+        settings = self.fabric.settings.get(colour, [])
+        if position >= len(settings):
+            return np.zeros(len(cores), np.uint8)
+        return settings[position].entries.flat[cores]
+
+    def _at_edge(self, cores: Cores, side: Port) -> Cores:
+        """Those that have no neighbour on that side."""
+        (height, width), (down, right) = self.fabric.shape, STEPS[side]
+        row, column = cores // width + down, cores % width + right
+        return np.asarray(cores[(row < 0) | (row >= height) | (column < 0) | (column >= width)])
 
     def _name(self, cores: Cores) -> str:
         return name_cores(cores, self.fabric.shape[1])

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from emu.machines.schema import WaferParameters
 from emu.plan.steps import Branch, Buffer, Coordinate, Immediate, View, Wait
 from emu.wafer.costs import Cost, cost, duration
 from emu.wafer.cycle.arithmetic import element_function
+from emu.wafer.cycle.fields import Fields, OperandFields
 from emu.wafer.cycle.records import (
     FRACTION,
     INSTRUCTION,
@@ -43,7 +44,7 @@ from precision.formats import INT32, FloatFormat, Format
 from precision.kernel.graph import Op
 from precision.simd.encoding import largest_code
 
-Fields = dict[str, Any]
+_WORD_CODES = 2**32
 
 _BLANK = {"incoming": NONE, "outgoing": NONE, "b": NONE}
 
@@ -57,6 +58,7 @@ class Scope:
     argument: Callable[[Immediate], int] = lambda scalar: 0  # Its word of the frame.
     is_result: Callable[[Buffer], bool] = lambda buffer: False  # If so, it must stay finite.
     is_free: bool = False
+    checks_sends: bool = False  # If so, what it computes onto the fabric must be finite too.
 
 
 class Origin(NamedTuple):
@@ -75,7 +77,7 @@ class Assembler:
     depth: int = 0
     level: int = 0
     _rows: list[Fields] = field(default_factory=list)
-    _operands: list[Fields] = field(default_factory=list)
+    _operands: list[OperandFields] = field(default_factory=list)
 
     @property
     def here(self) -> int:
@@ -88,11 +90,15 @@ class Assembler:
         return self.channels.setdefault(channel, len(self.channels))
 
     def row(
-        self, code: Code, scope: Scope, origin: AnyInstruction | None = None, **fields: Any
+        self,
+        code: Code,
+        scope: Scope,
+        origin: AnyInstruction | None = None,
+        **fields: Unpack[Fields],
     ) -> Fields:
         """Add a record, which costs what its `origin` does."""
         spent = Cost(0) if origin is None or scope.is_free else cost(origin, self.parameters)
-        self._rows.append({**_BLANK, **spent._asdict(), "code": code, **fields})
+        self._rows.append(cast(Fields, {**_BLANK, **spent._asdict(), "code": code, **fields}))
         self.origins.append(Origin(origin, scope))
         return self._rows[-1]
 
@@ -142,9 +148,10 @@ class Assembler:
     ) -> None:
         """Send or take one control wavelet."""
         self._operands += [{"source": Source.FABRIC}, {"source": Source.CONSTANT}]
-        fields = {"operands": len(self._operands) - 2, "arity": 1, "shape": (1, 1, 1), "size": 1}
-        fields |= self._ends(incoming, outgoing) | {"pace": self._least_pace(outgoing)}
-        self.row(Code.STREAM, scope, origin, wavelet=kind, per_wavelet=1, **fields)
+        fields = self._ends(incoming, outgoing)
+        fields |= {"operands": len(self._operands) - 2, "arity": 1, "shape": (1, 1, 1), "size": 1}
+        fields |= {"wavelet": kind, "per_wavelet": 1, "pace": self._least_pace(outgoing)}
+        self.row(Code.STREAM, scope, origin, **fields)
 
     def _conditional(self, choice: Conditional, scope: Scope) -> None:
         start = self.here
@@ -175,7 +182,7 @@ class Assembler:
         if place and place.corner:
             fields |= {"corner": place.corner, "has_corner": True}
         if self.watches and isinstance(_format(target, instruction.carried), FloatFormat):
-            checked = isinstance(target, View) and scope.is_result(target.buffer)
+            checked = _is_checked(instruction, scope)
             fields |= {"watched": True, "checked": checked}
         fields |= {"size": instruction.size, "shape": instruction.shape}
         fields["serial"] = _reads_its_results(instruction)
@@ -194,6 +201,8 @@ class Assembler:
             ),
             "relay": instruction.relays * self.parameters.relay_cycles.value,
         }
+        if instruction.background and instruction.operation is not None:
+            fields["background_arithmetic"] = cycles
         then = instruction.then
         return fields | {"a": then.change, "b": then.task} if then else fields
 
@@ -209,9 +218,13 @@ class Assembler:
             fields |= {"outgoing": self.channel(outgoing.channel), "output_queue": outgoing.queue}
         return fields
 
-    def _operand(self, operand: Operand, carried: Format, scope: Scope) -> Fields:
+    def _operand(self, operand: Operand, carried: Format, scope: Scope) -> OperandFields:
         format = _format(operand, carried)
-        fields: Fields = {"wide": element_bytes(format) == 4, "mask": 2**32 - 1, "largest": 2**32}
+        fields: OperandFields = {
+            "wide": element_bytes(format) == 4,
+            "mask": _WORD_CODES - 1,
+            "largest": _WORD_CODES,
+        }
         if isinstance(format, FloatFormat):
             fields |= {"mask": 2 ** (format.bits - 1) - 1, "largest": largest_code(format)}
         match operand:
@@ -242,19 +255,28 @@ def _format(operand: Operand, carried: Format) -> Format:
     return INT32 if isinstance(operand, Coordinate) else carried
 
 
-def _descriptor(view: View, scope: Scope) -> Fields:
+def _is_checked(instruction: Instruction, scope: Scope) -> bool:
+    if isinstance(instruction.target, View):
+        return scope.is_result(instruction.target.buffer)
+    return scope.checks_sends and instruction.operation is not None
+
+
+def _descriptor(view: View, scope: Scope) -> OperandFields:
     def start(view: View) -> tuple[int, int]:
         base, beyond = scope.address(view.buffer)
         return base, (beyond + view.offset * element_bytes(view.buffer.format)) // 2
 
     words = element_bytes(view.buffer.format) // 2
-    fields: Fields = {"source": Source.MEMORY, "strides": [words * each for each in view.strides]}
+    strides = [words * each for each in view.strides]
+    fields: OperandFields = {"source": Source.MEMORY, "strides": strides}
     fields["base"], fields["offset"] = start(view)
     if view.index is not None:
         low, high = view.ends
         fields["index_base"], fields["index_offset"] = start(view.index)
         fields["least"] = math.ceil(-low / view.pitch)
         fields["most"] = (view.buffer.size - 1 - high) // view.pitch
+        if view.index_count is not None:
+            fields["least"], fields["most"] = 0, view.index_count - 1
         fields["pitch"] = words * view.pitch
     return fields
 
@@ -269,7 +291,7 @@ def _reads_its_results(instruction: Instruction) -> bool:
     return any(x.buffer == target.buffer and (x != target or stands_still) for x in sources)
 
 
-def _table(rows: list[Fields], kind: np.dtype[Any]) -> Records:
+def _table(rows: Sequence[Mapping[str, object]], kind: np.dtype[Any]) -> Records:
     table = np.zeros(len(rows) + 1, kind)
     for record, fields in zip(table, rows, strict=False):
         for name, value in fields.items():

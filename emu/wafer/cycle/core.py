@@ -59,6 +59,7 @@ def _execute(state: State, number: int, now: int) -> None:
         core.clock = max(start, now)
         core.waits[state.frames[core.frame].cause] += core.clock - start
     _charge(core, instruction)
+    state.engine[0].effort += 1 + instruction.size
     if instruction.code <= Code.STREAM:
         _issue(state, number, pc)
     elif instruction.code <= Code.END:
@@ -73,6 +74,7 @@ def _charge(core: Record, instruction: Record) -> None:
     core.clock += instruction.issue
     core.issue += instruction.issue
     core.arithmetic += instruction.arithmetic
+    core.background_arithmetic += instruction.background_arithmetic
     core.copy += instruction.copy
     core.flops += instruction.flops
     core.operations += instruction.operations
@@ -135,8 +137,9 @@ def _drive(state: State, number: int, pc: int) -> None:
     elif instruction.code == Code.HALT:
         core.mode = Mode.HALTED.value
     elif instruction.code == Code.KEEP:
-        for n in range(instruction.size):
-            state.memory[number, instruction.b + n] = state.memory[number, instruction.a + n]
+        start = state.memory_starts[number]
+        for word in range(start, start + instruction.size):
+            state.memory[word + instruction.b] = state.memory[word + instruction.a]
     elif engine.first_core + number == 0:
         state.notes[engine.notes, 0] = instruction.a
         state.notes[engine.notes, 1] = _cell(state, number, pc)

@@ -8,7 +8,9 @@ from emu.wafer.cycle.queues import pop, push
 from emu.wafer.cycle.records import NOTES, WHEEL, Fault, Records, State, Wavelet
 from emu.wafer.cycle.router import visit_router
 
-_VISITS = 1 << 20  # Between returns to Python, so that Ctrl-C and the progress bar work.
+# The most between returns to Python, so that Ctrl-C and reports of progress work.
+_VISITS = 1 << 20
+_EFFORT = 1 << 24  # Instructions and their elements.
 
 
 @entry_point
@@ -18,6 +20,7 @@ def run(state: State, letters: Records, last: int) -> int:
     It stops sooner if there is anything for the host or for other ranks.
     """
     engine, visits = state.engine[0], 0
+    engine.effort = 0
     for letter in letters:
         if letter.kind == Wavelet.CREDIT:
             pop(state, letter.queue, letter.time - 1)
@@ -26,7 +29,7 @@ def run(state: State, letters: Records, last: int) -> int:
     while True:
         now = next_time(state)
         has_news = engine.letters or engine.fault != Fault.NONE or 2 * engine.notes > NOTES
-        if now > last or has_news or visits > _VISITS:
+        if now > last or has_news or visits > _VISITS or engine.effort > _EFFORT:
             return now
         begin_cycle(state, now)
         visits += _visit_all(state, now)

@@ -23,6 +23,7 @@ from emu.program import Apply, Reduce, Variable
 from emu.wafer.builder import CoreProgram
 from emu.wafer.cycle import diagnosis, readout, records
 from emu.wafer.cycle.assembler import Assembler, Scope, code_of
+from emu.wafer.cycle.fields import Fields
 from emu.wafer.cycle.records import NONE, Code, Mode, Span
 from emu.wafer.cycle.simulation import Image, Simulation
 from emu.wafer.cycle.wiring import Binding
@@ -190,7 +191,7 @@ class PlannedRun:
         assembler, scope, counter = self._assembler, self._driver, self._cell(loop.step)
         first = Immediate(INT32, loop.statement.start)
         assembler.add([Instruction(None, counter, (first,), UNIT, INT32)], scope)
-        leaving = {}
+        leaving: Fields = {}
         with assembler.loop(loop.statement.count, scope):
             self._add_tasks(loop.body, loop.step)
             if is_outermost:
@@ -281,7 +282,7 @@ class PlannedRun:
         frame, step = self._frames[frame_number - 1], None
         if frame.step is not None:
             address = self._addresses[frame.step] // 2
-            step = int(state.memory[number, address : address + 2].view(np.int32)[0])
+            step = int(self._simulation.memory_of(number)[address : address + 2].view(np.int32)[0])
         statement = frame.call.statement
         if isinstance(statement, Reduce):
             return faults.reduction_fault(statement, step)

@@ -10,11 +10,13 @@ from emu import activity
 from emu.plan.steps import Wait
 from emu.probes import Link, traced_cores
 from emu.wafer.cycle.assembler import Origin
-from emu.wafer.cycle.records import COUNTERS, NONE, RAMP, Span
+from emu.wafer.cycle.records import COUNTERS, NONE, RAMP, Mode, Record, Span
 from emu.wafer.cycle.simulation import Simulation
 from emu.wafer.cycle.tasks import IDLE_CAUSE
 from emu.wafer.fabric import Port
 from emu.wafer.instructions import Instruction
+
+NameOf = Callable[[Span, int], str]
 
 
 def join(simulation: Simulation) -> int:
@@ -26,9 +28,9 @@ def join(simulation: Simulation) -> int:
 
 
 def read_activity(
-    simulation: Simulation, causes: Sequence[str], name_of: Callable[[Span, int], str]
+    simulation: Simulation, causes: Sequence[str], name_of: NameOf | None = None
 ) -> activity.Activity | None:
-    """`causes` names the kinds of waiting, and `name_of` each task or call."""
+    """`causes` names the kinds of waiting, and `name_of` each task or call, if not its scope."""
     world, cores, shape = simulation.world, simulation.cores, simulation.share.shape
     routers, cycles = simulation.state.routers[simulation.share.own], join(simulation)
 
@@ -55,6 +57,17 @@ def read_activity(
     )
 
 
+def timeline_until(simulation: Simulation, cycle: int) -> list[activity.Span]:
+    """Of a run that cannot end, on rank 0. What is still under way lasts through that cycle."""
+    spans = [*_spans(simulation, None), *_unfinished(simulation, cycle + 1)]
+    return [span for part in simulation.world.gather(spans) for span in part]
+
+
+def open_threads(core: Record) -> list[int]:
+    streams = int(core["streams"])
+    return [thread for thread in range(streams.bit_length()) if streams >> thread & 1]
+
+
 def words_on_flipped_links(simulation: Simulation) -> dict[Link, int]:
     mine = {
         link: int(simulation.state.routers["words"][number, Port[link.side.upper()].number])
@@ -73,7 +86,7 @@ def source_of(origin: Origin) -> str:
     return str(getattr(origin.instruction, "source", None) or "")
 
 
-def _spans(simulation: Simulation, name_of: Callable[[Span, int], str]) -> Iterator[activity.Span]:
+def _spans(simulation: Simulation, name_of: NameOf | None) -> Iterator[activity.Span]:
     state, origins = simulation.state, simulation.image.assembler.origins
     for slot, core in enumerate(traced_cores(simulation.share.shape)[: len(state.spans)]):
         number = simulation.local(*core)
@@ -81,9 +94,38 @@ def _spans(simulation: Simulation, name_of: Callable[[Span, int], str]) -> Itera
         for start, end, what, kind, thread in reversed(state.spans[slot, :count].tolist()):
             if kind == Span.INSTRUCTION:
                 name, source = _name(origins[what]), source_of(origins[what])
+            elif name_of is None:
+                name, source = _scope_name(simulation, Span(kind), what), ""
             else:
                 name, source = name_of(Span(kind), what), ""
             yield activity.Span(core, thread, name, start, end, source)
+
+
+def _unfinished(simulation: Simulation, end: int) -> Iterator[activity.Span]:
+    state, origins = simulation.state, simulation.image.assembler.origins
+    for place in traced_cores(simulation.share.shape)[: len(state.spans)]:
+        number = simulation.local(*place)
+        if number is None:
+            continue
+        core = state.cores[number]
+        if core["mode"] in (Mode.RUNNING, Mode.STREAMING):
+            name = f"{origins[core['pc']].scope.name} (unfinished)"
+            yield activity.Span(place, 0, name, int(core["began"]), end, "")
+        for thread in open_threads(core):
+            stream = state.streams[number, thread]
+            origin, start = origins[stream["pc"]], int(stream["started"])
+            name = f"{_name(origin)} (unfinished)"
+            yield activity.Span(place, thread, name, start, end, source_of(origin))
+
+
+def _scope_name(simulation: Simulation, kind: Span, number: int) -> str:
+    """Of a task, or of the routine that a frame calls."""
+    state = simulation.state
+    if kind is Span.TASK:
+        entry = state.tasks["entry"][number]
+    else:
+        entry = state.entries[state.frames["first_entry"][number]]
+    return simulation.image.assembler.origins[int(entry)].scope.name
 
 
 def _name(origin: Origin) -> str:

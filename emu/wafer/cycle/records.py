@@ -105,7 +105,7 @@ def _record(**fields: Any) -> np.dtype[Any]:
 
 
 INSTRUCTION = _record(
-    i8="a b issue arithmetic copy flops bytes words_sent function pace relay",
+    i8="a b issue arithmetic copy flops bytes words_sent function pace relay background_arithmetic",
     f8="operations",
     i4="operands size shape:3 corner:3 node incoming outgoing",
     u1="code arity per_wavelet wavelet input_queue output_queue",
@@ -137,7 +137,9 @@ ROUTER = _record(
     u1="cut flip_port flip_bit",
 )
 STREAM = _record(i8="next_at turn started", i4="pc moved inbox outlet addresses:4")
-COUNTERS = "issue arithmetic copy flops bytes words_sent send_stall receive_stall"
+COUNTERS = (
+    "issue arithmetic background_arithmetic copy flops bytes words_sent send_stall receive_stall"
+)
 CORE = _record(
     i8=f"clock began launches draws streams turn take_at give_at active blocked {COUNTERS} waits:3",
     f8="operations",
@@ -147,7 +149,7 @@ CORE = _record(
 SPAN = _record(i8="start end", i4="what", u1="kind thread")
 LETTER = _record(i8="queue time", u4="word kind")
 ENGINE = _record(
-    i8="now first_core hop ramp word_time task_start letters notes "
+    i8="now first_core hop ramp word_time task_start letters notes effort "
     "fault fault_core fault_pc fault_a fault_b",
     bool="blank",
 )
@@ -165,7 +167,8 @@ class State(NamedTuple):
     tasks: Records
 
     cores: Records
-    memory: NDArray[np.uint16]
+    memory: NDArray[np.uint16]  # Every core's, one after another, each as large as it needs.
+    memory_starts: NDArray[np.int64]
     written: NDArray[np.bool_]
     counts: NDArray[np.int64]  # [core, depth]: passes left.
     streams: Records  # [core, thread]. Thread 0 is the core's own.

@@ -37,7 +37,7 @@ class Image:
     assembler: Assembler
     fabric: Fabric
     bindings: Sequence[Binding]
-    memory_bytes: int
+    memory_bytes: int | Integers  # Of every core, or by row and column.
     microthreads: int
     colour_names: Sequence[str] = ()
     frames: Records = field(default_factory=lambda: np.zeros(1, records.FRAME))
@@ -63,11 +63,8 @@ class Simulation:
         self.share = Share(shape, Split(math.prod(shape), world.size), world.rank)
         self.wiring = Wiring(image.fabric, image.bindings, room(parameters), self.share)
         self.state = state = _new_state(image, self.wiring, self.share, parameters, probes.trace)
-        settings = state.engine[0]
-        settings["blank"], state.call[3] = (
-            seed is None,
-            np.uint64(seed_key(seed or 0)).view(np.int64),
-        )
+        state.engine["blank"] = seed is None
+        state.call[3] = np.uint64(seed_key(seed or 0)).view(np.int64)
         self.cores = state.cores[self.share.own]
         self._border = np.flatnonzero(state.queues["remote"] != Remote.NEITHER)
         self._border_keys = self.wiring.keys(self._border)
@@ -79,27 +76,30 @@ class Simulation:
         number = y * self.share.shape[1] + x - self.share.first
         return number if self.share.own.start <= number < self.share.own.stop else None
 
+    def memory_of(self, number: int) -> Integers:
+        starts = self.state.memory_starts
+        return self.state.memory[starts[number] : starts[number + 1]]
+
     def write(self, cores: Integers, addresses: Integers, codes: Integers, wide: bool) -> None:
         """Each rank brings any cores' values. `addresses` and `codes` have a row for each core."""
-        for local, where, values in self._to_owners(cores, addresses, codes)[1]:
-            self.state.memory[local, where], self.state.written[local, where] = (
-                values & 0xFFFF,
-                True,
-            )
+        state = self.state
+        _, parcels = self._to_owners(cores, addresses, codes)
+        for local, where, values in parcels:
+            words = state.memory_starts[local] + where
+            state.memory[words], state.written[words] = values & 0xFFFF, True
             if wide:
-                self.state.memory[local, where + 1] = values >> 16
+                state.memory[words + 1] = values >> 16
 
     def read(self, cores: Integers, addresses: Integers, wide: bool) -> tuple[Integers, Integers]:
         """The codes, and whether they were ever written."""
-        memory = self.state.memory
+        state, answers = self.state, []
         chosen, requests = self._to_owners(cores, addresses)
-        answers = [
-            (
-                memory[local, where] | (memory[local, where + wide].astype(np.uint32) << 16) * wide,
-                self.state.written[local, where],
-            )
-            for local, where in requests
-        ]
+        for local, where in requests:
+            words = state.memory_starts[local] + where
+            values = state.memory[words].astype(np.uint32)
+            if wide:
+                values |= state.memory[words + 1].astype(np.uint32) << 16
+            answers.append((values, state.written[words]))
         codes, written = np.zeros(addresses.shape, np.uint32), np.zeros(addresses.shape, np.bool_)
         for rows, answer in zip(chosen, self.world.exchange(answers), strict=True):
             codes[rows], written[rows] = answer
@@ -111,14 +111,21 @@ class Simulation:
         state.engine["now"] = cycle - 1
         due = np.zeros(64 * state.wheel.shape[1], np.bool_)
         due[2 * own.start + 1 : 2 * own.stop : 2] = True
-        state.wheel[cycle % WHEEL] = words = np.packbits(due, bitorder="little").view(np.int64)
-        state.wheel_summary[cycle % WHEEL] = np.packbits(words != 0, bitorder="little").view(
-            np.int64
-        )
-        state.wheel_used[cycle % WHEEL] = True
+        bucket = cycle % WHEEL
+        state.wheel[bucket] = _as_bits(due)
+        state.wheel_summary[bucket] = _as_bits(state.wheel[bucket] != 0)
+        state.wheel_used[bucket] = True
 
-    def run(self, last: int = NEVER - 1, on_note: Callable[[int, int], None] | None = None) -> bool:
-        """Until nothing is due, or a fault; true if cycle `last` came first."""
+    def run(
+        self,
+        last: int = NEVER - 1,
+        on_note: Callable[[int, int], None] | None = None,
+        on_pause: Callable[[int], None] | None = None,
+    ) -> bool:
+        """Until nothing is due, or a fault; true if cycle `last` came first.
+
+        `on_pause` is told the next cycle whenever the engine comes up for air, on this rank alone.
+        """
         self.world.agree("cycles")
         settings, letters = self.state.engine[0], _NO_LETTERS
         horizon = last if self.world.size == 1 else -1
@@ -134,6 +141,8 @@ class Simulation:
             if faulty or due > last:
                 self._run(self.state, letters, -1)
                 return not faulty and due < NEVER
+            if on_pause:
+                on_pause(due)
 
     def latest_clock(self) -> int:
         return max(self.world.everyones(int(self.cores["clock"].max(initial=0))))
@@ -187,6 +196,10 @@ class Simulation:
                 self.state.cores["trace"][number] = slot
 
 
+def _as_bits(flags: NDArray[np.bool_]) -> Integers:
+    return np.packbits(flags, bitorder="little").view(np.int64)
+
+
 @cache
 def _compiled(world: World, state_type: Any) -> Callable[[State, Records, int], int]:
     """Rank 0 fills Numba's cache for the others. The result skips the typing of its arguments."""
@@ -217,7 +230,8 @@ def _new_state(
     addresses = [row.ctypes.data for row in (*staging, positions)]
     on_border = wiring.queues["capacity"][wiring.queues["remote"] != Remote.NEITHER]
     code, operands = image.assembler.tables()
-    memory_shape = (count, image.memory_bytes // 2 + 1)
+    memory_starts = np.zeros(count + 1, np.int64)
+    np.cumsum(share.of(image.memory_bytes) // 2 + 1, out=memory_starts[1:])
     return State(
         engine=settings,
         code=code,
@@ -228,8 +242,9 @@ def _new_state(
         entries=image.entries,
         tasks=image.tasks,
         cores=cores,
-        memory=np.zeros(memory_shape, np.uint16),
-        written=np.zeros(memory_shape, np.bool_),
+        memory=np.zeros(memory_starts[-1], np.uint16),
+        memory_starts=memory_starts,
+        written=np.zeros(memory_starts[-1], np.bool_),
         counts=np.zeros((count, image.assembler.depth), np.int64),
         streams=np.zeros((count, 1 + image.microthreads), records.STREAM),
         inboxes=wiring.inboxes,

@@ -12,6 +12,8 @@ from emu.wafer.cycle.reports import fail, trace
 from emu.wafer.cycle.tasks import signal
 from emu.wafer.cycle.vectors import compute
 
+MAX_MICROTHREADS = 62  # With the core's own thread, each is a bit of a signed 64-bit word.
+
 
 @inlined
 def free_thread(state: State, number: int, pc: int) -> int:

@@ -9,10 +9,19 @@ from emu.wafer.cycle.reports import fail
 @inlined
 def read_cell(state: State, number: int, pc: int, place: int, address: int, wide: bool) -> int:
     """One element's code, for the operand at `place`."""
-    if not state.written[number, address]:
+    word = state.memory_starts[number] + address
+    if not state.written[word]:
         fail(state, Fault.UNWRITTEN, number, pc, place, address)
-    low = int(state.memory[number, address])
-    return low | int(state.memory[number, address + 1]) << 16 if wide else low
+    low = int(state.memory[word])
+    return low | int(state.memory[word + 1]) << 16 if wide else low
+
+
+@inlined
+def write_cell(state: State, number: int, address: int, code: int, wide: bool) -> None:
+    word = state.memory_starts[number] + address
+    state.memory[word], state.written[word] = code, True
+    if wide:
+        state.memory[word + 1] = code >> 16
 
 
 @inlined
@@ -113,9 +122,7 @@ def _store(state: State, number: int, work: Record, row: int, part: tuple[int, i
     target, point = state.operands[instruction.operands], _start(instruction, part[0])
     for n in range(part[1]):
         address, code = _address(target, work.addresses[0], point), state.staging[row, n]
-        state.memory[number, address], state.written[number, address] = code, True
-        if target.wide:
-            state.memory[number, address + 1] = code >> 16
+        write_cell(state, number, address, code, target.wide)
         point = _following(instruction, point)
 
 

@@ -1,0 +1,53 @@
+"""The fields of `records.INSTRUCTION` and `records.OPERAND`, while they are being assembled."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from precision.kernel.graph import Triple
+
+
+class Fields(TypedDict, total=False):
+    """Of an instruction, less its code and its cost. What is left out is blank."""
+
+    a: int
+    b: int
+    operands: int
+    arity: int
+    size: int
+    shape: Triple
+    serial: bool
+    function: int
+    draws: bool
+    node: int
+    corner: Triple
+    has_corner: bool
+    watched: bool
+    checked: bool
+
+    incoming: int
+    outgoing: int
+    input_queue: int
+    output_queue: int
+    wavelet: int
+    per_wavelet: int
+    pace: int
+    relay: int
+    background: bool
+    background_arithmetic: int
+
+
+class OperandFields(TypedDict, total=False):
+    source: int
+    value: int
+    wide: bool
+    mask: int
+    largest: int
+
+    base: int
+    offset: int
+    strides: Sequence[int]
+    index_base: int
+    index_offset: int
+    pitch: int
+    least: int
+    most: int
