@@ -182,5 +182,5 @@ def test_a_host_with_too_little_memory(monkeypatch):
     monkeypatch.setattr(simulation, "_new_state", refuse)
     layout, _, (core, _) = two_way()
     core.array("a", 1000)
-    with pytest.raises(emu.DoesNotFitError, match="arrays take 4,000 bytes. Use fewer cores"):
+    with pytest.raises(emu.DoesNotFitError, match=r"arrays take 4,000 bytes. Use fewer cores"):
         layout.load("a", 0, at=(0, 0))

@@ -13,7 +13,7 @@ from emu.wafer.cycle.streams import advance_streams, free_thread, open_stream
 from emu.wafer.cycle.tasks import signal, start_task
 from emu.wafer.cycle.vectors import compute, locate, read_cell
 
-_RUN_AHEAD = 4096  # Instructions, so that even an endless loop gives way.
+_RUN_AHEAD = 8192  # Instructions and computed elements, so that even an endless loop gives way.
 
 
 @inlined
@@ -30,7 +30,7 @@ def visit_core(state: State, number: int, now: int) -> None:
 @inlined
 def _run(state: State, number: int, now: int) -> int:
     """Returns when to go on, unless a stream or a wavelet decides that."""
-    core, done = state.cores[number], 0
+    core, enough = state.cores[number], state.engine[0].effort + _RUN_AHEAD
     while state.engine[0].fault == Fault.NONE or state.engine[0].fault_core != number:
         if core.mode == Mode.IDLE:
             soonest = start_task(state, number, now)
@@ -42,10 +42,9 @@ def _run(state: State, number: int, now: int) -> int:
         if code == Code.WAIT and core.streams:
             break
         is_seen = code == Code.END or code == Code.REROUTE or code == Code.NOTE
-        if core.clock > now and (core.streams or is_seen or done > _RUN_AHEAD):
+        if core.clock > now and (core.streams or is_seen or state.engine[0].effort > enough):
             return int(core.clock)
         _execute(state, number, now)
-        done += 1
     return NEVER
 
 
@@ -59,7 +58,7 @@ def _execute(state: State, number: int, now: int) -> None:
         core.clock = max(start, now)
         core.waits[state.frames[core.frame].cause] += core.clock - start
     _charge(core, instruction)
-    state.engine[0].effort += 1 + instruction.size
+    state.engine[0].effort += 1 if state.engine[0].blank else 1 + instruction.size
     if instruction.code <= Code.STREAM:
         _issue(state, number, pc)
     elif instruction.code <= Code.END:

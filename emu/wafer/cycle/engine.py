@@ -10,7 +10,7 @@ from emu.wafer.cycle.router import visit_router
 
 # The most between returns to Python, so that Ctrl-C and reports of progress work.
 _VISITS = 1 << 20
-_EFFORT = 1 << 24  # Instructions and their elements.
+_EFFORT = 1 << 24  # Instructions and computed elements.
 
 
 @entry_point
