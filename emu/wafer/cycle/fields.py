@@ -15,12 +15,15 @@ class Fields(TypedDict, total=False):
     arity: int
     size: int
     shape: Triple
-    serial: bool
+    counted: Triple
+    chunk: int
     function: int
     draws: bool
     node: int
     corner: Triple
     has_corner: bool
+    slide: int
+    slide_axis: int
     watched: bool
     checked: bool
 
