@@ -109,6 +109,7 @@ class Bench:
     probes: Probes
     checks: bool
     when_loaded: Callable[[], object]
+    when_failed: Callable[[BaseException], object]
 
 
 class Family(Protocol):

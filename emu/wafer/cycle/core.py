@@ -13,7 +13,7 @@ from emu.wafer.cycle.streams import advance_streams, free_thread, open_stream
 from emu.wafer.cycle.tasks import signal, start_task
 from emu.wafer.cycle.vectors import compute, locate, read_cell
 
-_RUN_AHEAD = 4096  # Instructions, so that even an endless loop gives way.
+_RUN_AHEAD = 8192  # Instructions and computed elements, so that even an endless loop gives way.
 
 
 @inlined
@@ -30,7 +30,7 @@ def visit_core(state: State, number: int, now: int) -> None:
 @inlined
 def _run(state: State, number: int, now: int) -> int:
     """Returns when to go on, unless a stream or a wavelet decides that."""
-    core, done = state.cores[number], 0
+    core, enough = state.cores[number], state.engine[0].effort + _RUN_AHEAD
     while state.engine[0].fault == Fault.NONE or state.engine[0].fault_core != number:
         if core.mode == Mode.IDLE:
             soonest = start_task(state, number, now)
@@ -42,10 +42,9 @@ def _run(state: State, number: int, now: int) -> int:
         if code == Code.WAIT and core.streams:
             break
         is_seen = code == Code.END or code == Code.REROUTE or code == Code.NOTE
-        if core.clock > now and (core.streams or is_seen or done > _RUN_AHEAD):
+        if core.clock > now and (core.streams or is_seen or state.engine[0].effort > enough):
             return int(core.clock)
         _execute(state, number, now)
-        done += 1
     return NEVER
 
 
@@ -59,6 +58,7 @@ def _execute(state: State, number: int, now: int) -> None:
         core.clock = max(start, now)
         core.waits[state.frames[core.frame].cause] += core.clock - start
     _charge(core, instruction)
+    state.engine[0].effort += 1 if state.engine[0].blank else 1 + instruction.size
     if instruction.code <= Code.STREAM:
         _issue(state, number, pc)
     elif instruction.code <= Code.END:
@@ -73,6 +73,7 @@ def _charge(core: Record, instruction: Record) -> None:
     core.clock += instruction.issue
     core.issue += instruction.issue
     core.arithmetic += instruction.arithmetic
+    core.background_arithmetic += instruction.background_arithmetic
     core.copy += instruction.copy
     core.flops += instruction.flops
     core.operations += instruction.operations
@@ -135,8 +136,9 @@ def _drive(state: State, number: int, pc: int) -> None:
     elif instruction.code == Code.HALT:
         core.mode = Mode.HALTED.value
     elif instruction.code == Code.KEEP:
-        for n in range(instruction.size):
-            state.memory[number, instruction.b + n] = state.memory[number, instruction.a + n]
+        start = state.memory_starts[number]
+        for word in range(start, start + instruction.size):
+            state.memory[word + instruction.b] = state.memory[word + instruction.a]
     elif engine.first_core + number == 0:
         state.notes[engine.notes, 0] = instruction.a
         state.notes[engine.notes, 1] = _cell(state, number, pc)
