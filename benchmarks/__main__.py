@@ -1,17 +1,13 @@
 """`python -m benchmarks [NAME ...]`"""
 
 import sys
+from importlib import import_module
 
-from benchmarks import cycle_scale, cycle_speed, engines, swe_footprint, swe_ranks, swe_speed
-
-BENCHMARKS = {
-    "swe_speed": swe_speed.main,
-    "swe_ranks": swe_ranks.main,
-    "swe_footprint": swe_footprint.main,
-    "cycle_speed": cycle_speed.main,
-    "cycle_scale": cycle_scale.main,
-    "engines": engines.main,
-}
+BENCHMARKS = (
+    *("swe_speed", "swe_ranks", "swe_footprint"),
+    *("stencil_speed", "fft_speed", "product_speed"),
+    *("cycle_speed", "cycle_scale", "engines"),
+)
 
 if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(BENCHMARKS)
@@ -19,4 +15,4 @@ if __name__ == "__main__":
         sys.exit(f"Unknown benchmark {unknown.pop()!r}. Choose from: {', '.join(BENCHMARKS)}.")
     for name in sys.argv[1:] or BENCHMARKS:
         print(f"\n{name}", flush=True)
-        BENCHMARKS[name]()
+        import_module(f"benchmarks.{name}").main()

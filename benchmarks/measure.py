@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import emu
+
 _WITH_PEAK = Path(__file__).with_name("with_peak.py")
 
 
@@ -17,6 +19,20 @@ def best_of(rivals: Mapping[str, Callable[[], float]], rounds: int) -> dict[str,
     """Each rival's least time. They take turns, so that a slow spell hits all alike."""
     times = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds)]
     return {name: min(each[name] for each in times) for name in rivals}
+
+
+def wall_seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def device_seconds(device: emu.Device, record: Callable[[], object]) -> float:
+    """What is recorded is kept until it has run, or the device would leave it out."""
+    before, kept = device.compute_seconds, record()
+    device.run()
+    del kept
+    return device.compute_seconds - before
 
 
 def verdict(ratio: float, *, at_least: float = 0.0, at_most: float = float("inf")) -> str:

@@ -70,7 +70,3 @@ def _compare(shape: tuple[int, ...], steps: int) -> dict[str, float]:
     times = best_of(rivals, ROUNDS)
     np.testing.assert_allclose(ours.values(), peer.values(), rtol=1e-10)
     return times
-
-
-if __name__ == "__main__":
-    main()

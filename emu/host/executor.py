@@ -12,6 +12,7 @@ import numpy as np
 from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs
 from emu.host.memory import Memory
 from emu.host.share import Share
+from emu.host.unrolling import Steps, several_steps
 from emu.plan.placement import Placement
 from emu.program import (
     Accumulation,
@@ -41,7 +42,7 @@ from emu.ranks.halos import Action, Field, plan_exchange
 from emu.ranks.world import World
 from precision.counter_random import launch_key
 from precision.kernel.block import Block
-from precision.kernel.compiled import CompiledKernel, Launch, compile_kernel
+from precision.kernel.compiled import CompiledKernel, Fault, Launch, compile_kernel
 from precision.kernel.graph import triple
 from precision.kernel.reach import reaches
 from precision.simd.jit import Function
@@ -112,7 +113,8 @@ class Executor:
 
     def prepare(self, statements: Sequence[Statement]) -> None:
         """Compile the kernels, and make room for their ghost points."""
-        for statement in walk(statements):
+        for each in walk(statements):
+            statement = several_steps(each, self.ranks) if isinstance(each, Repeat) else each
             if isinstance(statement, Apply):
                 radius = self._kernel(statement).radius
                 arrays = statement.graph.signature.arrays
@@ -147,6 +149,7 @@ class Executor:
             variable
             for slot, variable in enumerate(statement.reads)
             if slot in kernel.overwritable
+            and not isinstance(statement, Steps)  # A fault is looked for again from its inputs.
             and variable in dying
             and inputs.count(inputs[slot]) == 1
             and memory.is_sole_holder(variable)
@@ -164,9 +167,23 @@ class Executor:
         if binding.launch is not None and self._fault is None:
             random_key = launch_key(self._seed, self.launches) if statement.graph.draws else 0
             if fault := binding.launch(statement.numbers, random_key):
-                error = faults.kernel_fault(statement, fault, self._step)
-                self._fault = error, (self.launches, *fault.point)
-        self._count_launch()
+                self._note_fault(statement, fault, inputs, outputs)
+        self._count_launch(statement.count if isinstance(statement, Steps) else 1)
+
+    def _note_fault(
+        self, statement: Apply, fault: Fault, inputs: list[Block], outputs: list[Block]
+    ) -> None:
+        """Of several steps, the first that fails is found by running ever more of them."""
+        earlier, step = 0, self._step
+        if isinstance(statement, Steps) and step is not None:
+            region = self.ranks.region(statement.writes[0].grid)
+            for earlier in range(statement.count):
+                kernel = compile_kernel(statement.first(earlier + 1), self._check)
+                if found := kernel.bind(region, inputs, outputs)(statement.numbers, 0):
+                    statement, fault, step = statement.single, found, step + earlier
+                    break
+        error = faults.kernel_fault(statement, fault, step)
+        self._fault = error, (self.launches + earlier, *fault.point)
 
     def _place(self, variable: Variable, replaceable: list[Variable]) -> Block:
         for candidate in replaceable:
@@ -212,12 +229,16 @@ class Executor:
         ending = [each for each in loop.initial if each in dying and each not in loop.captured]
         memory.hand_over(loop.initial, loop.carried, ending)
         local = [each for each in (*loop.kept, *loop.unused) if each not in loop.captured]
-        passes, stopped = 0, False
+        passes, stopped, steps = 0, False, several_steps(loop, self.ranks)
         while passes < loop.count and not stopped:
             self._step = loop.start + passes
             memory.allocate(loop.step).values.fill(self._step)
-            self._run(loop.body, loop.deaths)
-            passes += 1
+            if steps is not None and passes + steps.count <= loop.count:
+                self._run([steps], loop.deaths)
+                passes += steps.count
+            else:
+                self._run(loop.body, loop.deaths)
+                passes += 1
             if self.observer is not None and outer_step is None:
                 self.observer(loop.start + passes - 1)
             if loop.stop is not None:
@@ -248,9 +269,9 @@ class Executor:
         block, region = self.memory.allocate(variable), self.ranks.region(variable.grid)
         slabs.load(variable, block, region, statement.source, self._check)
 
-    def _count_launch(self) -> None:
-        self.launches += 1
-        if self.launches % _LAUNCHES_BETWEEN_CHECKS == 0:
+    def _count_launch(self, count: int = 1) -> None:
+        self.launches += count
+        if self.launches % _LAUNCHES_BETWEEN_CHECKS < count:
             self._agree("check")
 
     def _agree(self, place: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ranks.world import World
-from precision.kernel.graph import HERE, Triple, triple
+from precision.kernel.graph import HERE, Triple, moved, triple
 
 
 class Box(NamedTuple):
@@ -26,8 +27,8 @@ class Box(NamedTuple):
 
     def __and__(self, other: Box) -> Box:
         low = triple(map(max, self.origin, other.origin))
-        ends = (np.add(*box) for box in (self, other))
-        return Box(low, triple(np.maximum(np.minimum(*ends) - low, 0)))
+        ends = map(min, moved(*self), moved(*other))
+        return Box(low, triple(max(0, end - at) for at, end in zip(low, ends, strict=True)))
 
 
 class Piece(NamedTuple):
@@ -43,8 +44,8 @@ class Piece(NamedTuple):
     def within(self, box: Box) -> Piece:
         """A view of the part that is in `box`."""
         low, shape = self.box & box
-        starts = np.subtract(low, self.origin)
-        return Piece(low, self.values[tuple(map(slice, starts, starts + shape))])
+        starts = triple(map(operator.sub, low, self.origin))
+        return Piece(low, self.values[tuple(map(slice, starts, moved(starts, shape)))])
 
     def reordered(self, order: Sequence[int]) -> Piece:
         return Piece(self.box.reordered(order).origin, self.values.transpose(order))

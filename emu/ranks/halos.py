@@ -5,10 +5,10 @@ corners. Every ghost layer comes straight from its owner, so blocks may be thinn
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,27 +26,47 @@ from precision.kernel.reach import Halo
 Action = Callable[[], object]
 
 
+class _Run(NamedTuple):
+    """Ghost layers in a row, and those that they copy. Indices are global."""
+
+    ghost: int
+    length: int
+    source: int
+    owner: int | None = None  # None for a fixed value.
+    negated: bool = False
+
+
 @dataclass(frozen=True)
 class Field:
     variable: Variable
     block: Block
     halo: Halo
 
-    def layer(self, axis: int, index: int) -> NDArray[Any]:
-        """The plane at a local `index` along `axis`."""
+    def layers(self, axis: int, index: int, count: int) -> NDArray[Any]:
+        """The planes from a local `index` along `axis`."""
         start, shape = [0, 0, 0], list(self.block.shape)
         for earlier in range(axis):
             start[earlier] = -self.halo.before[earlier]
             shape[earlier] += self.halo.before[earlier] + self.halo.after[earlier]
-        start[axis], shape[axis] = index, 1
-        return self.block.window(triple(start), triple(shape)).squeeze((axis,))
+        start[axis], shape[axis] = index, count
+        return self.block.window(triple(start), triple(shape))
 
-    def ghosts(self, axis: int, split: Split, part: int) -> Iterator[int]:
-        """The global indices of the ghost layers of one part of the axis."""
-        if split.size(part):
-            start, stop = split.start(part), split.start(part + 1)
-            yield from range(start - self.halo.before[axis], start)
-            yield from range(stop, stop + self.halo.after[axis])
+    def runs(self, axis: int, split: Split, part: int) -> list[_Run]:
+        """The ghost layers of one part of the axis."""
+        start, stop = split.start(part), split.start(part + 1)
+        before = range(start - self.halo.before[axis], start)
+        after = range(stop, stop + self.halo.after[axis])
+        boundary, runs = self.variable.boundaries[axis], list[_Run]()
+        for ghost in (*before, *after) if stop > start else ():
+            run = _Run(ghost, 1, ghost)
+            if boundary.edge is not Edge.FIXED or 0 <= ghost < split.extent:
+                index, negated = boundary.source(ghost, split.extent)
+                run = _Run(ghost, 1, index, split.owner(index), negated)
+            n = runs[-1].length if runs else 0
+            if runs and runs[-1] == run._replace(ghost=ghost - n, length=n, source=run.source - n):
+                run = runs.pop()._replace(length=n + 1)
+            runs.append(run)
+        return runs
 
 
 def plan_exchange(world: World, ranks: Decomposition, fields: Sequence[Field]) -> list[Action]:
@@ -64,22 +84,19 @@ def _along(world: World, ranks: Decomposition, fields: list[Field], axis: int) -
         split, mine = ranks.split(grid, axis), ranks.part(grid, axis)
         start = split.start(mine)
         for part in range(split.parts):
-            for ghost in field.ghosts(axis, split, part):
-                if boundary.edge is Edge.FIXED and not 0 <= ghost < split.extent:
-                    if part == mine:
-                        value = exact.literal(boundary.value, field.variable.format)
-                        local.append(partial(field.layer(axis, ghost - start).fill, value))
-                    continue
-                index, negated = boundary.source(ghost, split.extent)
-                owner = split.owner(index)
-                if owner == mine and part == mine:
-                    target, source = (field.layer(axis, at - start) for at in (ghost, index))
+            for ghost, length, index, owner, negated in field.runs(axis, split, part):
+                target = field.layers(axis, ghost - start, length) if part == mine else None
+                source = field.layers(axis, index - start, length) if owner == mine else None
+                if target is None:
+                    if source is not None:
+                        outgoing[ranks.peer(axis, part)].append((source, negated))
+                elif source is not None:
                     local.append(_copy(source, target, negated))
-                elif owner == mine:
-                    layer = field.layer(axis, index - start)
-                    outgoing[ranks.peer(axis, part)].append((layer, negated))
-                elif part == mine:
-                    incoming[ranks.peer(axis, owner)].append(field.layer(axis, ghost - start))
+                elif owner is None:
+                    value = exact.literal(boundary.value, field.variable.format)
+                    local.append(partial(target.fill, value))
+                else:
+                    incoming[ranks.peer(axis, owner)].append(target)
     return _messages(world, outgoing, incoming, local) if outgoing or incoming else local
 
 

@@ -135,17 +135,27 @@ class LoopNest:
         target_starts = [target.row(emitter, row, HERE) for target in targets]
         first = stage.reach.low[2] // _ALIGNMENT * _ALIGNMENT
         stop = self.builder.add(self.shape[2], LONG(stage.reach.high[2]))
+        indices = {
+            node: self._lookup(self.indices, _INT32, node.slot, row, LONG(0))
+            for node in stage.nodes
+            if node.op is Op.INDEX and node.slot != 2
+        }
         with emitter.loop(LONG(first), stop, emitter.lanes) as x:
-            results = self._emit_point(stage, starts, row, x)
+            results = self._emit_point(stage, self.uniform | indices, starts, row, x)
             if last and self.check:
                 self._emit_check(results, row, x)
             for result, target, start in zip(results, targets, target_starts, strict=True):
                 emitter.store(result, emitter.advance(start, x, target.dtype))
 
     def _emit_point(
-        self, stage: Stage, starts: dict[Any, ir.Value], row: Row, x: ir.Value
+        self,
+        stage: Stage,
+        values: dict[Node, Vector],
+        starts: dict[Any, ir.Value],
+        row: Row,
+        x: ir.Value,
     ) -> list[Vector]:
-        values = dict(self.uniform)
+        """`values` starts with those that are the same along the row."""
 
         def value(node: Node) -> Vector:
             if node not in values:
@@ -157,7 +167,7 @@ class LoopNest:
         if any(node.operation.draws for node in stage.nodes):
             z, y, column = (self._lookup(self.positions, _INT64, a, row, x) for a in range(3))
             position = z + y + column
-        for node in stage.nodes:
+        for node in [each for each in stage.nodes if each not in values]:
             if node.op is Op.INDEX:
                 values[node] = self._lookup(self.indices, _INT32, node.slot, row, x)
             else:

@@ -1,0 +1,98 @@
+"""Which loops take several steps in one pass over memory, and how many.
+
+It pays for a light kernel, which otherwise waits for memory. No bit depends on it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from emu.boundaries import Edge
+from emu.program import Apply, Repeat
+from emu.ranks.decomposition import Decomposition
+from precision import exact
+from precision.formats import F32, F64, Arithmetic
+from precision.kernel.codegen import marching_axis
+from precision.kernel.graph import Graph, Op, Triple
+from precision.kernel.stages import cut_stages, input_radius
+from precision.kernel.unroll import Wall, keeps_non_finite, unrolled
+
+_STEPS = (8, 4, 2)
+_MOST_FLOPS = 16  # A point and step, for each array that is written.
+_POINTS_PER_GHOST = 32  # Each step computes on the rim that the later ones need.
+_MOST_RING_BYTES = 4 << 20
+_NATIVE = {None, Arithmetic(F32), Arithmetic(F64)}
+
+_unrolled = lru_cache(maxsize=64)(unrolled)
+
+
+@dataclass(eq=False, kw_only=True)
+class Steps(Apply):
+    """`count` passes of a loop whose whole body is `single`."""
+
+    single: Apply
+    count: int
+    slots: tuple[int, ...]
+    walls: tuple[Wall, ...]
+
+    def first(self, count: int) -> Graph:
+        return _unrolled(self.single.graph, self.slots, self.walls, count)
+
+
+def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
+    """All ranks decide alike."""
+    if loop.stop is not None or len(loop.body) != 1 or type(body := loop.body[0]) is not Apply:
+        return None
+    slots = _slots(loop, body)
+    if slots is None or not _is_light(body.graph) or not keeps_non_finite(body.graph, slots):
+        return None
+    grid = body.writes[0].grid
+    block = [ranks.split(grid, axis).smallest for axis in range(3)]
+    radius = input_radius(body.graph, cut_stages(body.graph))
+    walls = _walls(body, slots, radius)
+    march = marching_axis(body.graph)
+    ring_bytes = (2 * radius[march] + 2) * math.prod(block) // max(1, block[march])
+    ring_bytes *= sum(each.format.carrier.itemsize for each in body.writes)
+    for count in (each for each in _STEPS if each <= loop.count and any(radius)):
+        is_thick = all(
+            n >= _POINTS_PER_GHOST * count * r for n, r in zip(block, radius, strict=True)
+        )
+        if walls is not None and is_thick and (count - 1) * ring_bytes <= _MOST_RING_BYTES:
+            graph = _unrolled(body.graph, slots, walls, count)
+            own = graph, body.reads, body.numbers, body.writes
+            return Steps(*own, single=body, count=count, slots=slots, walls=walls)
+    return None
+
+
+def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
+    """The input that each output becomes, if they pair off."""
+    becomes = dict(zip(loop.returned, loop.carried, strict=True))
+    if len(becomes) < len(loop.carried) or becomes.keys() != set(body.writes):
+        return None
+    if loop.step in body.reads or any(body.reads.count(each) != 1 for each in loop.carried):
+        return None
+    return tuple(body.reads.index(becomes[each]) for each in body.writes)
+
+
+def _is_light(graph: Graph) -> bool:
+    return (
+        graph.flops_per_point <= _MOST_FLOPS * len(graph.outputs)
+        and all(node.operation.arithmetic in _NATIVE for node in graph.nodes)
+        and all(node.varying for node in graph.outputs)
+        and not graph.draws
+    )
+
+
+def _walls(body: Apply, slots: tuple[int, ...], radius: Triple) -> tuple[Wall, ...] | None:
+    """None unless each axis is periodic for all arrays, or fixed for all of the state."""
+    state, graph, walls = [body.reads[slot] for slot in slots], body.graph, []
+    for axis in (each for each in range(3) if radius[each]):
+        wraps = graph.signature.periodic[axis]
+        has_index = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)
+        edges = {each.boundaries[axis].edge for each in body.reads if each.grid[axis] > 1}
+        if not wraps and all(each.boundaries[axis].edge is Edge.FIXED for each in state):
+            values = (exact.literal(each.boundaries[axis].value, each.format) for each in state)
+            walls.append(Wall(axis, state[0].grid[axis], tuple(values)))
+        elif edges != {Edge.PERIODIC} or (has_index and not wraps):
+            return None
+    return tuple(walls)

@@ -1,0 +1,80 @@
+"""A loop that takes several steps in a pass over memory equals one that takes them singly."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import emu
+from emu.host import unrolling
+from support import assert_same_bits
+from support.random_kernels import recipes
+
+
+@pytest.fixture(autouse=True)
+def _on_small_grids_too(monkeypatch):
+    monkeypatch.setattr(unrolling, "_POINTS_PER_GHOST", 0)
+
+
+def is_unrolled(device):
+    loop = next(each for each in device._runner.history if hasattr(each, "body"))
+    return unrolling.several_steps(loop, device._runner.executor.ranks) is not None
+
+
+def outcome(step, arrays, count, singly):
+    device = emu.Device("host", format="f32")
+    *state, last = (device.array(values, boundary=edges) for values, edges in arrays)
+    try:
+        with mock.patch.object(unrolling, "_STEPS", () if singly else unrolling._STEPS):
+            state = device.repeat(count, lambda _, now: step(*now, last), tuple(state))
+            return [each.gather() for each in state], device
+    except emu.NonFiniteError as error:
+        return str(error), device
+
+
+@given(recipe=recipes(outputs=(2,)), count=st.integers(2, 11), data=st.data())
+def test_the_bits_are_those_of_single_steps(recipe, count, data):
+    inner = recipe.kernel()
+
+    @emu.kernel
+    def step(a, b, weight):
+        first, second = inner(a, b, weight)
+        return first, b - second
+
+    edges = [data.draw(st.sampled_from(["periodic", 0.5])) for _ in recipe.shape]
+    others = [-2.0 if each == 0.5 else each for each in edges]
+    a, b = recipe.inputs()
+    arrays = [(a, edges), (b, others), (a[(0,) * (a.ndim - 1)] / 8, edges[-1:])]
+    try:
+        expected, _ = outcome(step, arrays, count, singly=True)
+    except emu.WaferbenchError:  # The results' boundaries are disputed.
+        arrays[1] = (b, edges)
+        expected, _ = outcome(step, arrays, count, singly=True)
+    actual, _ = outcome(step, arrays, count, singly=False)
+    if isinstance(expected, str):
+        assert actual == expected
+    else:
+        assert_same_bits(actual, expected)
+
+
+@emu.kernel
+def grow(t, rate):
+    return t + rate * (t[-1, 0] + t[0, 1])
+
+
+@pytest.mark.parametrize("boundary", ["periodic", 1.0, ("fixed", "periodic")])
+@pytest.mark.parametrize("rate", [1e3, 1e5, 1e6, 1e15])
+def test_an_overflow_is_reported_at_its_own_step_and_point(boundary, rate):
+    start = np.random.default_rng(0).random((9, 7))
+    arrays = [(start, boundary), (rate, "periodic")]
+    message, device = outcome(lambda t, rate: (grow(t, rate),), arrays, 24, singly=False)
+    assert is_unrolled(device) and "overflows f32" in message
+    assert message == outcome(lambda t, rate: (grow(t, rate),), arrays, 24, singly=True)[0]
+
+
+def test_an_overflow_that_the_next_step_would_hide_is_reported():
+    hide = emu.kernel(lambda t, big: (emu.where(t[1] > 1e30, 0.0, t * big),))
+    arrays = [(np.full(5, 1e20), "periodic"), (1e20, "periodic")]
+    assert "in step 0" in outcome(hide, arrays, 8, singly=False)[0]
