@@ -46,7 +46,7 @@ class ArrayOptions(emu.Options):
     reference: bool = Field(True, description="Also run in f64, and report the error.")
 
     def why_no_reference(self, format: str) -> str | None:
-        """`format` is the device's."""
+        """`format` is one that the run rounds to: f64 only if it has no other."""
         if self.estimate:
             return "Not checked: an estimate computes no values."
         if (format, self.rounding) == ("f64", "nearest-even"):

@@ -33,12 +33,9 @@ def run(options: Options) -> emu.Summary:
     factors = (f"{'x'.join(map(str, each.shape))} ({each.origin})" for each in (left, right))
     text = f"{' times '.join(factors)}, by {problem.algorithm}, with sums in {product.format}"
     remarks = {"Problem": text + (f"; mean {result['mean']:.6g}" if not options.estimate else "")}
+    narrowest = device.format if product.format == "f64" else product.format
     error = None
-    if not (
-        reason := options.why_no_reference(
-            device.format if product.format == "f64" else product.format
-        )
-    ):
+    if not (reason := options.why_no_reference(narrowest)):
         host = emu.Device("host")
         error = results.error("result", host, problem.record(host))
     result["error"], remarks["Answer"] = error and asdict(error), reason or str(error)

@@ -19,8 +19,8 @@ from precision.kernel.lanes import LANES, LaneProgram, LaneStep, Strided
 
 Values = NDArray[Any]
 
-_PANEL_POINTS = 1 << 15  # A panel stays in the cache from its loading to its transform.
-_LEAST_PENCILS = 16
+_PANEL_POINTS = 1 << 18  # A panel stays in the last cache from its loading to its storing.
+_LEAST_PENCILS = 64  # Side by side, so that whole cache lines are used.
 
 
 def transform(share: Share, statement: Fourier, blocks: Sequence[Block], key: int) -> None:
@@ -63,53 +63,65 @@ def _in_lanes(step: Step, homes: dict[Buffer | Immediate, int]) -> LaneStep:
 def transform_by_library(
     share: Share, statement: LibraryFourier, blocks: Sequence[Block], key: int
 ) -> None:
-    """One axis after another, on panels of whole pencils. Between them, values are interleaved."""
+    """In passes over panels of whole pencils or planes. Between passes, values are interleaved."""
     from scipy import fft
 
-    reads, writes, axes = statement.reads, statement.writes, list(statement.axes)
+    reads, writes = statement.reads, statement.writes
     sources = list(map(share.source, reads, blocks))
     targets = list(map(share.target, writes, blocks[len(reads) :]))
     spectrum = writes[0] if len(writes) == 2 else reads[0]
-    if len(writes) == 2:
-        axes.reverse()
-    whole = fft.ifft if statement.inverse else fft.fft
-    functions = [partial(whole, overwrite_x=True)] * len(axes)
+    passes = _passes(spectrum.grid, statement.axes)[:: -1 if len(writes) == 2 else 1]
+    whole = fft.ifftn if statement.inverse else fft.fftn
+    functions = [partial(whole, overwrite_x=True)] * len(passes)
     if len(reads) == 1:
-        functions[0] = partial(fft.rfft)
+        functions[0] = partial(fft.rfftn)
     if len(writes) == 1:
-        functions[-1] = partial(fft.irfft, n=writes[0].grid[axes[-1]])
-    between = _interleaved(share, spectrum) if len(axes) > 1 else None
-    for number, (axis, function) in enumerate(zip(axes, functions, strict=True)):
-        is_last = number == len(axes) - 1
+        functions[-1] = partial(fft.irfftn, s=[writes[0].grid[axis] for axis in passes[-1]])
+    between = _interleaved(share, spectrum) if len(passes) > 1 else None
+    for number, (axes, function) in enumerate(zip(passes, functions, strict=True)):
+        is_last = number == len(passes) - 1
         source = between if between and number else None
         _by_panels(
             share,
-            partial(function, axis=axis, norm=statement.norm),
-            axis,
+            partial(function, axes=axes, norm=statement.norm),
+            axes,
             (spectrum if source else reads[0]).grid,
             [share.offered(spectrum, source)] if source else sources,
             targets if is_last or not between else [between],
         )
 
 
+def _passes(grid: Triple, axes: Sequence[int]) -> list[Sequence[int]]:
+    """The last axes share a pass, as far as they fit a panel."""
+    fitting = (n for n in range(len(axes)) if math.prod(grid[a] for a in axes[n:]) <= _PANEL_POINTS)
+    first = next(fitting, len(axes) - 1)
+    return [*([axis] for axis in axes[:first]), axes[first:]]
+
+
 def _interleaved(share: Share, like: Variable) -> Piece:
+    """It is padded, or a pencil's points would all fall in the same cache sets."""
     region = share.ranks.region(like.grid)
-    return Piece(region.origin, np.empty(region.shape, np.result_type(like.format.carrier, 1j)))
+    depth, height, width = region.shape
+    padded = depth, height | 1, width if width < 64 else -(-width // 8) * 8 | 8
+    values = np.empty(padded, np.result_type(like.format.carrier, 1j))
+    return Piece(region.origin, values[:, :height, :width])
 
 
 def _by_panels(
     share: Share,
     function: Callable[[Values], Values],
-    axis: int,
+    axes: Sequence[int],
     grid: Triple,
     sources: Sequence[Piece],
     targets: Sequence[Piece],
 ) -> None:
-    """Two pieces are the parts of complex values."""
-    for box in share.panels(grid, _panel_shape(grid, axis)):
+    """Two pieces are the parts of complex values. One rank transforms them in their target."""
+    in_place = share.world.size == 1 and np.iscomplexobj(targets[0].values)
+    for box in share.panels(grid, _panel_shape(grid, axes)):
         values, *imaginary = (fetch(share.world, each, box) for each in sources)
         if imaginary:
-            real, values = values, np.empty(box.shape, np.result_type(values, 1j))
+            real, kind = values, np.result_type(values, 1j)
+            values = targets[0].within(box).values if in_place else np.empty(box.shape, kind)
             values.real, values.imag = real, imaginary[0]
         values = values if box == Box() else function(values)
         parts = (values.real, values.imag) if len(targets) == 2 else (values,)
@@ -117,9 +129,10 @@ def _by_panels(
             fill(share.world, target, Piece(box.origin, part))
 
 
-def _panel_shape(grid: Triple, axis: int) -> Triple:
-    shape, pencils = list(grid), max(_LEAST_PENCILS, _PANEL_POINTS // grid[axis])
-    for other in (each for each in (2, 1, 0) if each != axis):
+def _panel_shape(grid: Triple, axes: Sequence[int]) -> Triple:
+    least = 1 if 2 in axes else _LEAST_PENCILS
+    shape, pencils = list(grid), max(least, _PANEL_POINTS // math.prod(grid[a] for a in axes))
+    for other in (each for each in (2, 1, 0) if each not in axes):
         shape[other] = min(grid[other], pencils)
         pencils = math.ceil(pencils / shape[other])
     return triple(shape)

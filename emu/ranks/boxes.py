@@ -53,9 +53,11 @@ class Piece(NamedTuple):
 
 def fill(world: World, target: Piece, source: Piece) -> None:
     """Every rank's `target` gets what any rank's `source` has of it."""
-    parcels = [source.within(box) for box in world.everyones(target.box)]
-    own, parcels[world.rank] = parcels[world.rank], source.within(Box())
-    for piece in (own, *world.exchange(parcels)):
+    pieces = [source.within(box) for box in world.everyones(target.box)]
+    if world.size > 1:
+        own, pieces[world.rank] = pieces[world.rank], source.within(Box())
+        pieces = [own, *world.exchange(pieces)]
+    for piece in pieces:
         if piece.values.size:
             target.within(piece.box).values[...] = piece.values
 

@@ -42,6 +42,29 @@ def test_fields_and_cycles_equal_those_of_one_rank(serial, ranks):
             assert_same_bits(actual[name], expected[name])
 
 
+def run_operations(parent, ranks):
+    launch(SCRIPTS / "operation_cases.py", ranks=ranks, cwd=parent)
+    with np.load(parent / "operations.npz") as file:
+        return dict(file)
+
+
+@pytest.fixture(scope="module")
+def serial_operations(tmp_path_factory):
+    return run_operations(tmp_path_factory.mktemp("serial"), 1)
+
+
+@pytest.mark.parametrize("ranks", [2, 4, 7])
+def test_every_operation_equals_that_of_one_rank(serial_operations, ranks):
+    parallel = run_operations(Path.cwd(), ranks)
+    assert parallel.keys() == serial_operations.keys()
+    for name, expected in serial_operations.items():
+        assert_same_bits(parallel[name], expected)
+    for machine in ("host", "wse2"):
+        ones = parallel[f"ones {machine} 0"] + 1j * parallel[f"ones {machine} 1"]
+        np.testing.assert_allclose(ones, np.pad([[15]], ((0, 4), (0, 2))), atol=1e-6)
+        np.testing.assert_allclose(parallel[f"back {machine} 0"], [1, 2, 3, 4, 5], rtol=1e-6)
+
+
 @pytest.mark.parametrize(("stop", "before", "after"), [(100, 2, 3), (1, 3, 2)])
 def test_a_run_resumes_on_other_ranks(stop, before, after):
     flags = "--nx 37 --ny 23 --cores 5x3 --rounding stochastic"

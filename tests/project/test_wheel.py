@@ -18,5 +18,6 @@ def test_the_wheel_holds_all_that_the_main_job_needs():
 
     where = "import apps, emu, precision, waferio as w; print(apps, emu, precision, w)"
     assert launch("-c", where, environment=site).stdout.count(site["PYTHONPATH"]) == 4
+    assert Path("site/apps/validation/published.csv").exists()
     done = launch("-m", "apps.swe", "--steps", "10", "--json", ranks=2, environment=site)
     assert json.loads(done.stdout)["cores"] == [128, 128]

@@ -7,7 +7,8 @@ import pytest
 from scipy import ndimage
 
 from support import assert_same_bits
-from support.stencil import random_file, result, saved, stencil
+from support.applications import random_file, saved
+from support.stencil import result, stencil
 
 MODES = {
     "periodic": {"mode": "wrap"},

@@ -9,7 +9,8 @@ import xarray
 import emu
 from apps.stencil import record
 from support import assert_same_bits
-from support.stencil import random_file, result, saved, stencil
+from support.applications import random_file, saved
+from support.stencil import result, stencil
 
 REACT = "--kernel kernels.py:react"
 

@@ -9,8 +9,9 @@ import pytest
 import emu
 from apps.stencil import record
 from support import assert_same_bits
+from support.applications import random_file, saved
 from support.processes import launch, one_message
-from support.stencil import random_file, saved, stencil
+from support.stencil import stencil
 
 # In the first three, halos are wider than tiles.
 CASES = [

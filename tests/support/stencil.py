@@ -4,11 +4,9 @@ import itertools
 import shlex
 from pathlib import Path
 
-import h5py
-import numpy as np
-
 from apps.stencil.options import parse
 from apps.stencil.run import run
+from support.applications import saved
 
 KERNELS = """
 import emu
@@ -35,14 +33,3 @@ def result(flags, name="result"):
     folder = f"run-{next(_numbers)}"
     stencil(f"{flags} --no-reference --out {folder}")
     return saved(folder, name)
-
-
-def saved(folder, name="result"):
-    with h5py.File(f"{folder}/result.h5") as file:
-        return file[name][:]
-
-
-def random_file(name, shape):
-    values = np.random.default_rng(list(name.encode())).random(shape)
-    np.save(name, values)
-    return values
