@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import product
 
 from emu.family import Family, Needs
+from emu.plan.kernels import KernelRoutine
 from emu.plan.memory import MemoryMap, map_memory
 from emu.plan.placement import Placement, Wrap
 from emu.plan.routines import Routine
@@ -68,16 +69,9 @@ class Fitter:
         """The fastest placement that fits."""
         if wishes.cores is not None:
             self._check_cores(*wishes.cores)
-        routines = self.schedule.routines
-        most = self._most_cores()
-        wraps = any(each.wraps(Placement(*(wishes.cores or most))) for each in routines)
-        kinds: list[Wrap] = ["folded", "long"] if wraps else ["long"]
-        variants = product(
-            [wishes.wrap] if wishes.wrap else kinds,
-            [False, True] if wishes.overlap is None else [wishes.overlap],
-        )
+        cores = wishes.cores or self._most_cores()
         block = min(wishes.block or 0, self.grid[0]) * self._streams
-        starts = [Placement(*(wishes.cores or most), *variant, block) for variant in variants]
+        starts = [Placement(*cores, *each, block) for each in self._variants(wishes, cores)]
         counts = tally(timeline(self.schedule.tasks, self.schedule.routines))
         scores: dict[Placement, float] = {}
 
@@ -101,6 +95,20 @@ class Fitter:
         if not rivals:
             raise self._refusal(starts[0], wishes.cores is not None)
         return rivals[0] if len(rivals) == 1 else min(rivals, key=time)
+
+    def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
+        """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
+        routines = self.schedule.routines
+        halos = [each for each in routines if isinstance(each, KernelRoutine) and each.halos]
+        wrapping = [each for each in routines if each.wraps(Placement(*cores))]
+        kinds: list[Wrap] = ["folded"] if wrapping else []
+        if all(each in halos for each in wrapping):
+            kinds.append("long")
+        overlaps = [False, True] if halos else [False]
+        return product(
+            [wishes.wrap] if wishes.wrap else kinds,
+            overlaps if wishes.overlap is None else [wishes.overlap],
+        )
 
     def _longest_block(self, placement: Placement) -> int:
         """The most levels whose halos fit, evened out over the blocks that it then takes."""
