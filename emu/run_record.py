@@ -133,6 +133,7 @@ class RunRecord:
             content["cores"] = f"{placement.columns}x{placement.rows}"
             content["wrap"] = placement.wrap
             content["overlap"] = "on" if placement.overlap else "off"
+            content["block"] = placement.block
         return {"version": RUN_FILE_VERSION, "app": self._app, **content}
 
     def _provenance(self) -> dict[str, str]:

@@ -1,13 +1,13 @@
 """Predictions against times that were measured on real wafers."""
 
 import json
-import statistics
 from pathlib import Path
 
 import pytest
 
 import emu
 from apps.validation import compare
+from support import ROOT
 from support.applications import application
 from support.engines import compare as compare_engines
 from support.processes import launch
@@ -25,7 +25,9 @@ def test_the_published_figures_are_predicted():
     rows = json.loads(launch("-m", "emu", "validate", "--json").stdout)["rows"]
     cs3, cs2 = ([abs(r["error"]) for r in rows if r["machine"] == m] for m in ("wse3", "wse2"))
     assert (len(cs3), len(cs2)) == (11, 2)
-    assert statistics.median(cs3) <= 0.10 and max(cs3) <= 0.25 and max(cs2) <= 0.30
+    assert max(cs3) <= 0.10 and max(cs2) <= 0.15  # As the machine files claim.
+    page = (ROOT / "docs" / "validation.md").read_text()
+    assert [row for row in rows if f"| {row['predicted']:,} |" not in page] == []
     in_both = [row["engines"] for row in rows if row["engine"] == "cycle"]
     assert len(in_both) >= 4
     for each in in_both:
