@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import product
+from operator import truediv
 
 from emu.family import Family, Needs
 from emu.plan.kernels import KernelRoutine
@@ -50,9 +51,8 @@ class Fitter:
         self.family, self.schedule = family, schedule
         grids = sorted({storage.grid for storage in schedule.storages}) or [(1, 1, 1)]
         self.grid = max(grids, key=math.prod)
-        # Every core must get a point of every array that is cut along an axis.
-        self.limits = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
         self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
+        self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
         self._square = next((each for each in schedule.routines if each.needs_square), None)
         self._streams = any(each.can_stream for each in schedule.routines)
 
@@ -69,9 +69,10 @@ class Fitter:
         """The fastest placement that fits."""
         if wishes.cores is not None:
             self._check_cores(*wishes.cores)
-        cores = wishes.cores or self._most_cores()
+        ladder = [wishes.cores] if wishes.cores else list(dict.fromkeys(self._ladder()))
         block = min(wishes.block or 0, self.grid[0]) * self._streams
-        starts = [Placement(*cores, *each, block) for each in self._variants(wishes, cores)]
+        variants = self._variants(wishes, ladder[-1])
+        ladders = [[Placement(*cores, *each, block) for cores in ladder] for each in variants]
         counts = tally(timeline(self.schedule.tasks, self.schedule.routines))
         scores: dict[Placement, float] = {}
 
@@ -84,16 +85,17 @@ class Fitter:
                 scores[placement] = cycles if fits else math.inf
             return scores[placement]
 
-        for start in starts:
+        for start in (min(each, key=score) for each in ladders):
             if score(start) < math.inf and wishes.cores is None:
                 self._descend(start, score)
-        rivals = self._rivals(scores)
+        rivals, starts = self._rivals(scores), ladders[0]
         if not rivals and self._streams and wishes.block is None:
             starts = [replace(each, block=1) for each in starts]
-            if levels := self._longest_block(starts[0]):
+            if levels := self._longest_block(starts[-1]):
                 return self.choose(replace(wishes, block=levels), time)
         if not rivals:
-            raise self._refusal(starts[0], wishes.cores is not None)
+            roomiest = min(starts, key=lambda each: self.footprint(each).bytes)
+            raise self._refusal(roomiest, wishes.cores is not None)
         return rivals[0] if len(rivals) == 1 else min(rivals, key=time)
 
     def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
@@ -148,9 +150,22 @@ class Fitter:
                 rivals.append(placement)
         return rivals
 
-    def _most_cores(self) -> tuple[int, int]:
-        """The fewest cores that give the smallest tiles."""
-        allowed = list(map(min, self.limits, (self.family.columns, self.family.rows)))
+    def _limit(self, axis: int) -> tuple[int, str]:
+        """The most cores along an axis, and whose points set that."""
+        limits = [(self.extents[2 - axis], "any array has")]
+        for each in self.schedule.routines:
+            if axis in each.full_axes() and each.grid[axis] > 1:
+                limits.append((each.grid[axis], f"the array of {each.name} has"))
+        return min(limits)
+
+    def _ladder(self) -> Iterator[tuple[int, int]]:
+        """From the cores that the smallest array fills, doubling, up to all that can be used."""
+        most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
+        for doublings in range(math.ceil(math.log2(max(1, *map(truediv, most, self._least)))) + 1):
+            yield self._evened(list(map(min, most, (n << doublings for n in self._least))))
+
+    def _evened(self, allowed: list[int]) -> tuple[int, int]:
+        """The fewest cores that give tiles as small as the `allowed` ones do."""
         columns, rows = (
             math.ceil(extent / math.ceil(extent / (min(allowed) if self._square else cores)))
             for extent, cores in zip(self.extents, allowed, strict=True)
@@ -173,11 +188,13 @@ class Fitter:
                 f"{self._square.name.capitalize()} needs a square of cores, not {columns}x{rows}. "
                 "Give --cores as many rows as columns, or multiply by summa."
             )
-        if columns > self.limits[0] or rows > self.limits[1]:
+        (across, x_limiter), (down, y_limiter) = self._limit(2), self._limit(1)
+        if columns > across or rows > down:
             raise DoesNotFitError(
-                f"{columns}x{rows} cores are more than the arrays have points: the last axis goes "
-                f"across the cores and the one before it down. Use at most "
-                f"{self.limits[0]}x{self.limits[1]}, or leave out --cores."
+                f"{columns}x{rows} cores are more than "
+                f"{x_limiter if columns > across else y_limiter} points: the last axis goes across "
+                f"the cores and the one before it down. Use at most {across}x{down}, or leave out "
+                "--cores."
             )
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
@@ -187,6 +204,13 @@ class Fitter:
             f"A {tile} tile needs {self.footprint(placement).bytes:,} bytes; a {family.name} core "
             f"has {family.capacity_bytes:,}."
         )
+        remedy = "more cores (--cores), " if cores_are_fixed else ""
+        if self._least != self.extents or not all(x.keeps_tiles for x in self.schedule.routines):
+            return DoesNotFitError(
+                f"On {placement.columns}x{placement.rows} cores, the fullest needs "
+                f"{self.footprint(placement).bytes:,} bytes; a {family.name} core has "
+                f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a 16-bit format."
+            )
         if not cores_are_fixed:
             columns, rows = (
                 cores if extent > 1 else 1
@@ -194,7 +218,6 @@ class Fitter:
             )
             placement = replace(placement, columns=columns, rows=rows)
         largest = self._largest(placement)
-        remedy = "more cores (--cores), " if cores_are_fixed else ""
         if largest is None:
             return DoesNotFitError(
                 f"{need} Not even one point a core would fit. Use fewer levels or arrays, or a "

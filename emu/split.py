@@ -21,6 +21,11 @@ class Split:
     def smallest(self) -> int:
         return self.extent // self.parts
 
+    @property
+    def occupied(self) -> int:
+        """How many parts get a point."""
+        return min(self.extent, self.parts)
+
     def start(self, part: int) -> int:
         return part * self.smallest + min(part, self.extent % self.parts)
 

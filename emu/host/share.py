@@ -22,10 +22,10 @@ class Share:
     placement: Placement | None
 
     def tiles(self, axis: int, extent: int) -> Split:
-        """On a machine without cores they are fixed by the problem: about √n of √n."""
+        """Those that hold a point. On a machine without cores, about √n of √n."""
         if self.placement is None:
             return Split(extent, math.isqrt(extent))
-        return self.placement.split(axis, extent)
+        return Split(extent, self.placement.split(axis, extent).occupied)
 
     def target(self, variable: Variable, block: Block) -> Piece:
         return Piece(self.ranks.region(variable.grid).origin, block.values)

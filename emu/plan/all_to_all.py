@@ -2,21 +2,23 @@
 
 A belt of P/2 blocks goes once round the ring. Slot d first carries a block for the core d places
 on, and from there one that goes the remaining P - d. So no block travels further than it must on
-a one-way ring, and every turn of the belt is alike, which lets the timer skip them.
+a one-way ring, and every turn of the belt is alike, which lets the timer skip them. Cores that
+hold no point, before or after, are left out of the ring.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from emu.plan.bookkeeping import cell, integer, last_of, start_of, step_round
-from emu.plan.channels import FORWARD, Channel
+from emu.plan.bookkeeping import IS_LONGER, cell, integer, last_of, start_of, step_round
+from emu.plan.channels import Channel, Ring
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
     Coordinate,
+    Immediate,
     Loop,
     Step,
     View,
@@ -25,7 +27,7 @@ from emu.plan.steps import (
     move,
 )
 from emu.split import Split
-from precision.kernel.graph import HERE, Op
+from precision.kernel.graph import HERE, Op, Operation
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class AllToAllRoutine(Routine):
     arguments: tuple[Layout, ...]
 
     waits_for = "collective_wait"
+    involves_empty_cores = True
+    keeps_tiles = False
 
     @property
     def results(self) -> Sequence[int]:
@@ -48,6 +52,10 @@ class AllToAllRoutine(Routine):
     def rings(self, placement: Placement) -> Sequence[int]:
         return (self.axis,)
 
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        is_short = axis == self.axis and self._members(placement) is not None
+        return not is_short and super().is_even_along(placement, axis)
+
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         buffers, count = self.buffers(placement), len(self.results)
         axis, share = self.axis, site.roles[self.axis].duty
@@ -57,8 +65,16 @@ class AllToAllRoutine(Routine):
         arriving = [each.view(HERE, result).swapped(axis) for each in buffers[count:]]
         if placement.cores[axis] == 1:
             return list(map(move, arriving, leaving))
-        levels, points = (placement.split(axis, self.grid[each]) for each in (0, axis))
-        return _Belt(axis, leaving, arriving, levels, points).steps()
+        ring = Ring(1, self._members(placement))
+        levels, points = (
+            Split(self.grid[each], ring.members or placement.cores[axis]) for each in (0, axis)
+        )
+        return _Belt(Channel(axis, ring), leaving, arriving, levels, points).steps()
+
+    def _members(self, placement: Placement) -> int | None:
+        """None for the whole line."""
+        most = max(self.grid[0], self.grid[self.axis])
+        return most if most < placement.cores[self.axis] else None
 
 
 class _Belt:
@@ -69,12 +85,20 @@ class _Belt:
     """
 
     def __init__(
-        self, axis: int, leaving: list[View], arriving: list[View], levels: Split, points: Split
+        self,
+        channel: Channel,
+        leaving: list[View],
+        arriving: list[View],
+        levels: Split,
+        points: Split,
     ) -> None:
-        self.axis, self.leaving, self.arriving = axis, leaving, arriving
+        self.channel, self.leaving, self.arriving = channel, leaving, arriving
+        self.axis = axis = channel.axis
         self.levels, self.points = levels, points
         self.count, self.slots = levels.parts, levels.parts // 2
         shape = along(along(leaving[0].shape, 0, levels.largest), axis, points.largest)
+        if not (leaving[0].size or arriving[0].size):
+            shape = along(shape, axis, 0)
         layers, format = len(leaving) * shape[0], leaving[0].buffer.format
         # The belt is sent from one half of its buffer, and received in the other.
         buffer = Buffer("belt", format, (2 * self.slots * layers, *shape[1:]))
@@ -96,6 +120,7 @@ class _Belt:
             *step_round(self.peer, 1, self.count),
         ]
         steps = [*self._at_own_block(), integer(None, self.here, 0), integer(None, self.slot, 0)]
+        steps += self._clearing()
         steps += [*self._pack(), *self._unpack(), integer(None, self.slot, -1)]
         steps.append(Loop(self.slots, (*following, *self._pack())))
 
@@ -112,12 +137,17 @@ class _Belt:
             steps.append(Loop(self.count - 1 - self.slots, (*following, *self._unpack())))
         return steps
 
+    def _clearing(self) -> list[AnyStep]:
+        """A core without points sends zeros, which the others pass over."""
+        views = [*self.arriving] if self.points.smallest == 0 else []
+        views += [] if self.leaving[0].size else [self.halves[0].buffer.whole()]
+        return [move(each, Immediate(each.buffer.format)) for each in views]
+
     def _shift(self, meanwhile: list[AnyStep]) -> list[AnyStep]:
-        channel = Channel(self.axis, FORWARD)
         return [
             integer(Op.SUBTRACT, self.there, self.slots, self.here),
-            move(channel, self.halves[0], background=True),
-            move(self.halves[1], channel, background=True),
+            move(self.channel, self.halves[0], background=True),
+            move(self.halves[1], self.channel, background=True),
             *meanwhile,
             Wait(),
             integer(None, self.here, self.there),
@@ -131,7 +161,7 @@ class _Belt:
         for array, block in zip(self.leaving, self.blocks, strict=True):
             pieces = self._pieces(array, block.layers(self.axis, 0, width), 0, self.levels)
             steps += [move(in_block, in_array) for in_array, in_block in pieces]
-            if width < self.points.largest:
+            if 0 < width < self.points.largest:
                 spare, last = (block.layers(self.axis, n, 1) for n in (width, width - 1))
                 steps.append(move(spare, last))
         return steps
@@ -140,8 +170,14 @@ class _Belt:
         steps = self._finding(self.points)
         for array, block in zip(self.arriving, self.blocks, strict=True):
             pieces = self._pieces(array, block.layers(0, 0, array.shape[0]), self.axis, self.points)
-            steps += [move(in_array, in_block) for in_array, in_block in pieces]
+            steps += [self._keep(in_array, in_block) for in_array, in_block in pieces]
         return steps
+
+    def _keep(self, target: View, block: View) -> Step:
+        if self.points.smallest:
+            return move(target, block)
+        has_point = replace(IS_LONGER, shape=target.shape, strides=HERE)
+        return Step(Operation(Op.WHERE, target.buffer.format), target, (has_point, block, target))
 
     def _finding(self, split: Split) -> list[AnyStep]:
         """The first and the last layer of the peer's share, where shares differ."""

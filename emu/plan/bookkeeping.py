@@ -17,6 +17,9 @@ def flag(name: str) -> View:
     return Buffer(name, BOOL, UNIT).whole()
 
 
+IS_LONGER = flag("is longer")
+
+
 def integer(op: Op | None, target: View, *operands: View | Coordinate | int) -> AnyStep:
     """Without an `op`, a move."""
     operation = op and Operation(op, target.buffer.format)
@@ -45,11 +48,10 @@ def start_of(tile: View | Coordinate, split: Split, target: View) -> list[AnySte
 
 
 def last_of(tile: View, split: Split, target: View) -> list[AnyStep]:
-    """Put `split.size(tile) - 1` in `target`."""
-    is_longer = flag("is longer")
+    """Put `split.size(tile) - 1` in `target`, and in `IS_LONGER` whether it is not the least."""
     return [
-        integer(Op.LESS, is_longer, tile, split.extent % split.parts),
-        integer(Op.WHERE, target, is_longer, split.smallest, split.smallest - 1),
+        integer(Op.LESS, IS_LONGER, tile, split.extent % split.parts),
+        integer(Op.WHERE, target, IS_LONGER, split.smallest, split.smallest - 1),
     ]
 
 

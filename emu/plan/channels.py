@@ -17,11 +17,13 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Ring:
-    """Each core sends to the one `step` further on, round the ends."""
+    """Each core, or each of the first `members`, sends to the one `step` on, round the ends."""
 
     step: int
+    members: int | None = None
 
     def links(self, count: int) -> list[Link]:
+        count = self.members or count
         return [Link(tile, ((tile + self.step) % count,), self.step) for tile in range(count)]
 
 

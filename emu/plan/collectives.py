@@ -1,5 +1,6 @@
 """Broadcast, reduce and all-reduce, along the rows or the columns of cores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,12 +35,16 @@ class ReduceRoutine(Routine):
     roots: tuple[Tree | None, ...]
 
     waits_for = "collective_wait"
+    involves_empty_cores = True
 
     def duty(self, placement: Placement, axis: int, tile: int) -> _Duty | bool:
         if (held_by := self.roots[axis]) and tile != held_by.root(placement.cores[axis]):
             return False
-        count = self._count(placement)
-        return _duties(self.tree, count)[tile % count] if axis == self.axis else True
+        duties = _duties(self.tree, self._count(placement))
+        return duties[min(tile, len(duties) - 1)] if axis == self.axis else True
+
+    def full_axes(self) -> Sequence[int]:
+        return () if self.everywhere else (self.axis,)
 
     def is_even_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis or self._count(placement) == 1
@@ -54,6 +59,9 @@ class ReduceRoutine(Routine):
             return []
         axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(site.tile, axis, 1))
+        sharing = Channel(axis, Multicast(self.tree.root(count)))
+        if not all(site.tile):
+            return [move(total, sharing)]
         steps, so_far = self._within_tile(placement, site, total)
 
         assert isinstance(role.duty, _Duty)
@@ -71,7 +79,6 @@ class ReduceRoutine(Routine):
         if count == 1 and so_far != total:
             steps.append(move(total, so_far))
         if self.everywhere and count > 1:
-            sharing = Channel(axis, Multicast(self.tree.root(count)))
             steps.append(move(total, sharing) if onward else move(sharing, total))
         return steps
 
@@ -89,7 +96,7 @@ class ReduceRoutine(Routine):
         return [move(total, first), folding], total
 
     def _count(self, placement: Placement) -> int:
-        return placement.split(self.axis, self.grid[self.axis]).parts
+        return placement.split(self.axis, self.grid[self.axis]).occupied
 
 
 @lru_cache(maxsize=64)
@@ -111,6 +118,7 @@ class BroadcastRoutine(Routine):
     arguments: tuple[Layout, ...]
 
     waits_for = "collective_wait"
+    involves_empty_cores = True
 
     def duty(self, placement: Placement, axis: int, tile: int) -> bool:
         split = placement.split(axis, self.grid[axis])

@@ -58,6 +58,9 @@ class KernelRoutine(Routine):
         crosses = any(any(each.before[1:] + each.after[1:]) for each in self.halos.values())
         return crosses and self.grid[0] > 1
 
+    def full_axes(self) -> Sequence[int]:
+        return (1, 2) if self.halos else ()
+
     def rings(self, placement: Placement) -> Sequence[int]:
         return [axis for axis in (1, 2) if len(self._periodic_sides(axis)) == 1]
 

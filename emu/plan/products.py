@@ -49,6 +49,8 @@ class _MatrixProduct(Routine):
     arguments: tuple[Layout, ...]
 
     waits_for = "collective_wait"
+    involves_empty_cores = True
+    keeps_tiles = False
 
     @property
     def depth(self) -> int:

@@ -27,6 +27,8 @@ class _Reshaping(Routine):
     """Its result has other tiles than its source."""
 
     waits_for = "collective_wait"
+    involves_empty_cores = True
+    keeps_tiles = False
 
     def duty(self, placement: Placement, axis: int, tile: int) -> int:
         return placement.role(self.arguments[1].grid, axis, tile).extent

@@ -53,6 +53,8 @@ class Routine(ABC):
     waits_for = "idle"  # The cause that the summary gives for time spent waiting in it.
     needs_square = False  # As many rows of cores as columns.
     can_stream = False  # Whether it heeds the placement's `block`.
+    involves_empty_cores = False  # Whether a core that has no point of `grid` takes part.
+    keeps_tiles = True  # Whether the placement's `stretch` can apply to it.
 
     @property
     def grid(self) -> Triple:
@@ -75,6 +77,10 @@ class Routine(ABC):
 
     def duty(self, placement: Placement, axis: int, tile: int) -> Hashable:
         return None
+
+    def full_axes(self) -> Sequence[int]:
+        """The axes along which it needs a point of `grid` on every core."""
+        return ()
 
     def rings(self, placement: Placement) -> Sequence[int]:
         """The axes along which data goes one way round, from end to end."""

@@ -35,6 +35,9 @@ class ScanRoutine(Routine):
     def results(self) -> Sequence[int]:
         return range(len(self.graph.signature.arrays), len(self.arguments))
 
+    def full_axes(self) -> Sequence[int]:
+        return (self.axis,)
+
     def is_even_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis
 

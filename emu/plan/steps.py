@@ -151,6 +151,11 @@ class Step:
     by_rows: bool = False
     source: SourceLine | None = field(default=None, compare=False)
 
+    @property
+    def is_empty(self) -> bool:
+        """Such a step is left out: its core has no point of an array."""
+        return any(isinstance(x, View) and 0 in x.shape for x in (self.target, *self.operands))
+
 
 @dataclass(frozen=True)
 class Wait:
@@ -170,6 +175,11 @@ class Loop:
 
     count: int
     body: tuple[AnyStep, ...]
+
+    @property
+    def exchanges(self) -> bool:
+        steps = (each for each in self.body if isinstance(each, Step))
+        return any(isinstance(x, Channel) for each in steps for x in (each.target, *each.operands))
 
 
 AnyStep = Step | Wait | Branch | Loop

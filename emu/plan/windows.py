@@ -34,7 +34,8 @@ class Cut:
 
     @property
     def lows(self) -> list[int]:
-        tiles = range(max(self.held.parts, self.wanted.parts))
+        """For each tile that wants anything."""
+        tiles = range(self.held.parts if self.wanted.parts == 1 else self.wanted.occupied)
         return [self.base + self.pitch * self.wanted.start(t % self.wanted.parts) for t in tiles]
 
     def steps(self, axis: int, tile: View, name: str) -> tuple[list[AnyStep], View]:
@@ -78,7 +79,10 @@ def _offset_within(cut: Cut) -> int | None:
 
 
 class _Window:
-    """A travelling block has room for the largest tile. A smaller one has its last unit twice."""
+    """A travelling block has room for the largest tile. A smaller one has its last unit twice.
+
+    An empty tile sends a unit of `fill`, which belongs just beyond the end.
+    """
 
     def __init__(self, cut: Cut, axis: int, tile: View, low: View, name: str) -> None:
         self.cut, self.axis, self.tile, self.low = cut, axis, tile, low
@@ -114,7 +118,9 @@ class _Window:
             integer(None, self.here, 0),
             move(self.block.cropped(self.tile.shape), self.tile),
         ]
-        if own < self.margin:
+        if own == 0:
+            steps.append(move(self.block, Immediate(self.tile.buffer.format, self.cut.fill)))
+        elif own < self.margin:
             steps.append(
                 move(self.block.layers(axis, own, unit), self.tile.layers(axis, own - unit, unit))
             )
@@ -135,7 +141,8 @@ class _Window:
 
     def _drop(self) -> list[AnyStep]:
         cut, axis, at = self.cut, self.axis, self.at
-        block, least = self.block.indexed(self.here, self.block.size), cut.unit * cut.held.smallest
+        block = self.block.indexed(self.here, self.block.size)
+        least = cut.unit * max(1, cut.held.smallest)
         place = replace(self.room, index=at, pitch=self.room.strides[axis])
         steps = [
             *start_of(self.peer, cut.held, at),

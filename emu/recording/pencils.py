@@ -31,12 +31,16 @@ def _twiddled(real: Value, imag: Value, cos: Value, sin: Value) -> tuple[Value, 
     return fma(-imag, sin, real * cos), fma(real, sin, imag * cos)
 
 
+def _lesser_factor(number: int) -> int:
+    """Of the two that are closest to each other."""
+    return max(n for n in range(1, math.isqrt(number) + 1) if number % n == 0)
+
+
 class Pencils:
-    """Each transform is scaled by `length ** -power`."""
+    """Each transform is scaled by `length ** -power`. Its steps do not depend on the cores."""
 
     def __init__(self, recorder: Recorder, power: float) -> None:
         self._recorder, self._power, self._arranger = recorder, power, recorder.arranger
-        self._cores = recorder.runner.fixed_cores
         self._tables: dict[int, Variable] = {}
 
     def transform(self, pair: Pair, axis: int) -> Pair:
@@ -50,15 +54,10 @@ class Pencils:
             return self._by_convolution(pair, axis)
         if axis == 0:
             return self._within_cores(pair)
-        if is_shared and (factors := self._factors(length, axis)):
-            return self._in_four_steps(pair, axis, *factors)
+        if is_shared and (short := _lesser_factor(length)) >= _LEAST_FACTOR:
+            return self._in_four_steps(pair, axis, short, length // short)
         if is_flat and grid[3 - axis] > 1:
             return self._beside_a_fold(pair, axis)
-        if self._cores and 1 < grid[0] < self._cores[axis]:
-            padded = self._each(self._arranger.cut, pair, 0, self._cores[axis], Picking())
-            return self._each(
-                self._arranger.cut, self._and_back(padded, axis), 0, grid[0], Picking()
-            )
         return self.transform(self._swapped(pair, axis), 0)
 
     def table(self, axis: int, extent: int, function: Callable[[Values], Values]) -> Variable:
@@ -78,8 +77,10 @@ class Pencils:
     def _beside_a_fold(self, pair: Pair, axis: int) -> Pair:
         """A plane has no z to exchange with, so its other axis is folded to make one."""
         other, extent = 3 - axis, pair[0].grid[3 - axis]
-        points = self._cores[other] if self._cores else math.isqrt(extent - 1) + 1
-        levels = max(math.ceil(extent / points), self._cores[axis] if self._cores else 1)
+        columns = _lesser_factor(extent)
+        columns = columns if 4 * columns**2 >= extent else math.isqrt(extent)
+        rows = math.ceil(extent / columns)
+        levels, points = (columns, rows) if other == 1 else (rows, columns)
         folded = self._each(self._arranger.folded, pair, other, levels, points)
         return self._each(self._arranger.unfolded, self._and_back(folded, axis), other, pair[0])
 
@@ -120,11 +121,6 @@ class Pencils:
         pair = times(evenly(pair), longer, lambda index: response()[index])
         pair = self._each(self._arranger.cut, evenly(pair[::-1])[::-1], axis, length, Picking())
         return times(pair, length, chirp)
-
-    def _factors(self, length: int, axis: int) -> tuple[int, int] | None:
-        short = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
-        least = max(_LEAST_FACTOR, self._cores[axis] if self._cores else 1)
-        return (short, length // short) if short >= least else None
 
     def _and_back(self, pair: Pair, axis: int) -> Pair:
         return self._swapped(self.transform(self._swapped(pair, axis), 0), axis)

@@ -54,12 +54,13 @@ class ProgramBuilder:
 
     def add(self, step: AnyStep) -> None:
         if isinstance(step, Step):
-            self.append(self._instruction(step))
+            if not step.is_empty:
+                self.append(self._instruction(step))
         elif isinstance(step, Loop):
             with self.block() as body:
                 for each in step.body:
                     self.add(each)
-            self.append(Counted(step.count, tuple(body)))
+            self.append(Counted(step.count, tuple(body), step.exchanges))
         else:
             self.append(Wait(len(self._running)) if isinstance(step, Wait) else step)
 

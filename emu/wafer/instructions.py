@@ -122,8 +122,11 @@ class Reroute:
 
 @dataclass(frozen=True)
 class Counted:
+    """With `exchanges`, some cores send or receive in it, and the timer goes through its passes."""
+
     count: int
     body: tuple[AnyInstruction, ...]
+    exchanges: bool = False
 
 
 @dataclass(frozen=True)

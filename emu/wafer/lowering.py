@@ -44,7 +44,8 @@ def lower_site(
     routine: Routine, placement: Placement, site: Site, parameters: WaferParameters
 ) -> CoreProgram:
     builder = ProgramBuilder(parameters)
-    for step in routine.steps(placement, site):
+    has_work = all(site.tile) or routine.involves_empty_cores
+    for step in routine.steps(placement, site) if has_work else ():
         builder.add(step)
     return builder.finish()
 

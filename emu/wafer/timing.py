@@ -16,7 +16,7 @@ from emu.timer.model import NONE, STOP, Kind, Network, Row, Segment, Stop
 from emu.wafer.builder import CoreProgram
 from emu.wafer.costs import busy_cycles, cost
 from emu.wafer.fabric import STEPS, Port, room
-from emu.wafer.instructions import AnyInstruction, Counted, Instruction, vector_instructions
+from emu.wafer.instructions import AnyInstruction, Counted, Instruction
 from emu.wafer.lowering import Lowered
 from emu.wafer.routes import Route, Routes
 
@@ -107,15 +107,22 @@ def rough_cycles(
         clock, arrival = 0.0, 0.0
         for row in _rows(code, channels, parameters):
             flow = row.words * parameters.cycles_per_wavelet.value
-            if row.kind == Kind.RECEIVE and isinstance(channels[row.incoming].pattern, Ring):
-                links = placement.cores[channels[row.incoming].axis] - 1
-                arrival = max(
-                    arrival, clock + flow + ramps + hop * min(links, 2 if folded else links)
-                )
+            if row.kind == Kind.RECEIVE:
+                hops = _longest_link(channels[row.incoming], placement)
+                arrival = max(arrival, clock + flow + ramps + hop * hops) if hops else arrival
             clock = max(clock, arrival) if row.kind == Kind.WAIT else clock
             clock += max(row.cycles, flow) if row.kind == Kind.STREAM else row.cycles
         total += passes * clock * routine.turns(placement)
     return round(total)
+
+
+def _longest_link(channel: Channel, placement: Placement) -> int:
+    """The hops that close a ring; 0 for other patterns."""
+    if not isinstance(ring := channel.pattern, Ring):
+        return 0
+    positions = placement.positions(channel.axis)[: ring.members]
+    closing = abs(positions[-1] - positions[0])
+    return max(closing, min(len(positions) - 1, 2))
 
 
 def _cut(code: Code) -> list[tuple[int, Code]]:
@@ -123,7 +130,7 @@ def _cut(code: Code) -> list[tuple[int, Code]]:
     parts: list[tuple[int, Code]] = []
     start = 0
     for place, each in enumerate(code):
-        if isinstance(each, Counted) and any(i.wavelets for i in vector_instructions(each.body)):
+        if isinstance(each, Counted) and each.exchanges:
             parts += [(1, code[start:place]), (each.count, (*each.body, Counted(1, ())))]
             start = place + 1
     return [*parts, (1, code[start:])]

@@ -65,6 +65,7 @@ def test_complex_operators_mix_with_reals_and_numbers(function):
         (lambda d, a: d.scan(operator.add, 0.0, a), "needs a kernel"),
         (lambda d, a: d.scan(emu.kernel(lambda s, x: s + x[0, 1]), 0.0, a), "reads a neighbour"),
         (lambda d, a: d.scan(emu.kernel(operator.add), a, a), "is no layer"),
+        (lambda d, a: d.matmul(a, a.T, group=2), "Only a product with a vector"),
         (lambda d, a: a @ a, "cannot be multiplied"),
         (lambda d, a: d.fft(a, norm="unit"), "ortho"),
         (lambda d, a: d.rfft(d.fft(a)), "got complex values"),

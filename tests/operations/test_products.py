@@ -60,7 +60,6 @@ def test_narrow_sums_on_the_host_are_compared_with_f64():
         ("--a a.npy --b a.npy", "as many columns"),
         ("--a a.npy", "both --a and --b"),
         ("--shape 8", "MxKxN"),
-        ("--shape 8x8x8 --group 2", "Only a product with a vector"),
         ("--shape 8x8x8 --algorithm cannon --cores 4x2", "square"),
         ("--shape 8x8x8 --accumulate f64", "--machine host"),
         ("--shape 90000x90000x90000", "bytes"),

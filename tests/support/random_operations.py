@@ -12,13 +12,14 @@ from emu.nesting import leaves
 
 @dataclass
 class Case:
-    """`cores` divide every array that the case makes."""
+    """`beside` is the shape of an array that takes no part."""
 
     shapes: list
     on_device: Callable
     by_numpy: Callable
     cores: tuple
     options: dict = field(default_factory=dict)
+    beside: tuple | None = None
 
     def __post_init__(self):
         if all(len(shape) < 2 or shape[-2] == 1 for shape in self.shapes):
@@ -29,6 +30,8 @@ class Case:
         return [rng.uniform(-1, 1, shape) for shape in self.shapes]
 
     def record(self, device):
+        if self.beside:
+            device.zeros(self.beside)
         return leaves(self.on_device(device, *map(device.array, self.inputs())))
 
     def expected(self):
@@ -181,4 +184,11 @@ KINDS = {
 
 
 def case(kind, seed):
-    return KINDS[kind](random.Random(seed))
+    """With an odd seed, a large array beside it allows more cores than the case can fill."""
+    rng = random.Random(seed)
+    example = KINDS[kind](rng)
+    if seed % 2 and kind not in ("scans", "streamed_halos"):
+        factor = rng.randint(2, 3)
+        example.cores = tuple(min(11, factor * n + 1) for n in example.cores)
+        example.beside = (11, 11)
+    return example

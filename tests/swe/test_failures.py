@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -74,7 +75,9 @@ def test_a_full_disk_is_one_message_and_the_run_can_go_on():
 
 def test_an_interrupt_is_one_message():
     arguments = command(*APP, *SMALL, "--steps", "2000000000", "--no-reference")
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts its background jobs with the signal ignored, and children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             assert "step" in process.stderr.readline()
             process.send_signal(signal.SIGINT)
