@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.boundaries import BoundarySpec, parse_boundaries
+from emu.complex import as_pair
 from emu.program import Variable
 from emu.recording import indexing, matrices
 from precision.kernel.functions import cast
@@ -198,5 +199,5 @@ def _power(exponent: float) -> Callable[[Any], Any]:
 
 
 def _apply(function: Callable[..., Any], *operands: Operand) -> Array:
-    result: Array = _kernel_of(function)(*operands)
+    result: Array = _kernel_of(function)(*map(as_pair, operands))
     return result

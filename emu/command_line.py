@@ -44,8 +44,8 @@ def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -
     """Overrides of the same machine add up; everything else is replaced."""
     if newer.get("machine", values.get("machine")) != values.get("machine"):
         values.pop("set", None)
-    if newer.keys() & kind.alternatives:
-        for key in kind.alternatives:
+    if chosen := [group for group in kind.alternatives if newer.keys() & group]:
+        for key in (key for group in kind.alternatives if group not in chosen for key in group):
             values.pop(key, None)
     earlier = values.get("set")
     values.update(newer)

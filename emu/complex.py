@@ -7,9 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from precision.kernel.functions import maximum, sqrt, where
+from precision.kernel.trace import kernel
+
 
 class Complex(NamedTuple):
-    """Its operators work on the parts, each operation rounded. Reals and `complex` mix with it."""
+    """Its operators work on the parts, each operation rounded. Reals and `complex` mix with it.
+
+    It unpacks into its parts, but an index applies to both of them.
+    """
 
     real: Any
     imag: Any
@@ -18,25 +24,30 @@ class Complex(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(self.real.shape)
 
+    @property
+    def T(self) -> Complex:  # noqa: N802
+        return Complex(self.real.T, self.imag.T)
+
     def gather(self) -> NDArray[np.complexfloating]:
         real = self.real.gather()
         whole = real.astype(np.result_type(real, np.complex64))
         whole.imag = self.imag.gather()
         return np.asarray(whole)
 
-    def at(self, *key: Any) -> Complex:
-        """Both parts indexed alike: by offsets in a kernel, and by slices outside."""
-        return Complex(self.real[key], self.imag[key])
+    def astype(self, format: str) -> Complex:
+        return Complex(self.real.astype(format), self.imag.astype(format))
 
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 
-    @property
-    def _square(self) -> Any:
-        return self.real * self.real + self.imag * self.imag
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.gather(), dtype)
+
+    def __getitem__(self, key: Any) -> Complex:
+        return Complex(self.real[key], self.imag[key])
 
     def __abs__(self) -> Any:
-        return self._square**0.5
+        return _magnitude(self)
 
     def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
@@ -59,7 +70,7 @@ class Complex(NamedTuple):
 
     def __truediv__(self, other: Any) -> Complex:
         if isinstance(other, Complex | complex):
-            return self * other.conjugate() / (other.real * other.real + other.imag * other.imag)
+            return Complex(*_quotient(self, as_pair(other)))
         return Complex(self.real / other, self.imag / other)
 
     def __radd__(self, other: Any) -> Complex:
@@ -72,11 +83,35 @@ class Complex(NamedTuple):
         return self.__mul__(other)
 
     def __rtruediv__(self, other: Any) -> Complex:
-        return self.conjugate().__mul__(other).__truediv__(self._square)
+        return Complex(*_quotient(as_pair(other), self))
 
 
 # So that a NumPy scalar on the left defers to the operators here.
 Complex.__array_ufunc__ = None  # type: ignore[attr-defined]
+
+
+def as_pair(value: Any) -> Any:
+    """A Python complex as a Complex, which a kernel can take; anything else as it is."""
+    return Complex(value.real, value.imag) if isinstance(value, complex) else value
+
+
+def _scaled(z: Complex) -> tuple[Complex, Any]:
+    """Parts of at most 1, whose squares stay in range, and what they were divided by."""
+    largest = maximum(abs(z.real), abs(z.imag))
+    return z / where(largest > 0, largest, 1.0), largest
+
+
+@kernel
+def _magnitude(z: Complex) -> Any:
+    unit, scale = _scaled(z)
+    return scale * sqrt(unit.real * unit.real + unit.imag * unit.imag)
+
+
+@kernel
+def _quotient(dividend: Any, divisor: Complex) -> Any:
+    unit, scale = _scaled(divisor)
+    square = unit.real * unit.real + unit.imag * unit.imag
+    return unit.conjugate() / square * dividend / scale
 
 
 def is_complex(values: Any) -> bool:

@@ -20,6 +20,7 @@ from waferio.errors import DoesNotFitError, WaferbenchError
 _RIVAL_MARGIN = 1.1
 _MAX_RIVALS = 4
 _MAX_RIVAL_CORES = 128 * 128
+_MAX_RIVAL_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
 _SETBACKS = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -54,6 +55,7 @@ class Fitter:
         self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
         self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
         self._square = next((each for each in schedule.routines if each.needs_square), None)
+        self._keeps_tiles = all(each.keeps_tiles for each in schedule.routines)
         self._streams = any(each.can_stream for each in schedule.routines)
 
     def footprint(self, placement: Placement) -> Footprint:
@@ -137,13 +139,14 @@ class Fitter:
 
     def _rivals(self, scores: dict[Placement, float]) -> list[Placement]:
         rivals: list[Placement] = []
+        most = _MAX_RIVAL_CORES if self._keeps_tiles else _MAX_RIVAL_CORES_ON_RINGS
         for placement in sorted(scores, key=scores.__getitem__):
             if scores[placement] == math.inf:
                 break
             if rivals and (
                 len(rivals) == _MAX_RIVALS
                 or scores[placement] > _RIVAL_MARGIN * scores[rivals[0]]
-                or math.prod(rivals[0].cores) > _MAX_RIVAL_CORES
+                or math.prod(rivals[0].cores) > most
             ):
                 break
             if all(scores[placement] != scores[each] for each in rivals) and self._fits(placement):
@@ -205,7 +208,7 @@ class Fitter:
             f"has {family.capacity_bytes:,}."
         )
         remedy = "more cores (--cores), " if cores_are_fixed else ""
-        if self._least != self.extents or not all(x.keeps_tiles for x in self.schedule.routines):
+        if self._least != self.extents or not self._keeps_tiles:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
                 f"{self.footprint(placement).bytes:,} bytes; a {family.name} core has "

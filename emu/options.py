@@ -19,8 +19,8 @@ class Options(BaseModel):
     """Run on an emulated machine. Each option is also a key of a --config file."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
-    # Options of which one may be given: a flag for one replaces the others in a file.
-    alternatives: ClassVar[frozenset[str]] = frozenset()
+    # Groups of options that exclude each other: a flag from one drops the others from a file.
+    alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     machine: str = Field("wse2", description="A name from `python -m emu machines`, or FILE.toml.")
     set: tuple[str, ...] = Field(

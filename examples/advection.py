@@ -1,7 +1,7 @@
 """A tracer blows round a hill and mixes vertically, in the pattern of a weather model's step.
 
 Advection is explicit and upwind. Mixing is implicit: a tridiagonal solve in each column, by two
-scans within the core. The mask of the air comes from netCDF; without --mask, one is written first.
+scans within the core. The air's mask comes from --mask, or hill.nc, which is made if need be.
 """
 
 from pathlib import Path
@@ -12,6 +12,7 @@ from pydantic import Field
 from scipy.linalg import solve_banded
 
 import emu
+from waferio.array_files import open_array
 
 COURANT = (0.1, 0.2, 0.4)  # Along z, y and x.
 MIXING = 2.0  # Diffusivity times the step, over the square of the spacing.
@@ -21,6 +22,11 @@ BOUNDARY = ("fixed", "periodic", "periodic")
 class Options(emu.Options):
     mask: Path | None = Field(None, description="A netCDF file with air(z, y, x): 1, or 0 in rock.")
     steps: int = Field(20, ge=1)
+
+
+@emu.kernel
+def plume(air):
+    return emu.where(air & (emu.index(0) < 3) & (emu.index(2) < 8), 1.0, 0.0)
 
 
 @emu.kernel
@@ -82,14 +88,11 @@ device = emu.Device.from_options(options)
 path = options.mask or Path("hill.nc")
 device.on_root(lambda: options.mask or path.exists() or write_hill(path))
 
-with netCDF4.Dataset(path) as file:
-    mask = file["air"]
-    air = device.read(lambda box: mask[box] != 0, mask.shape, format="bool", boundary=BOUNDARY)
-    below, above = couplings(air)
-    plume = emu.kernel(lambda air: emu.where(air & (emu.index(0) < 3) & (emu.index(2) < 8), 1.0, 0))
-    start = plume(air)
-    tracer = device.repeat(options.steps, step, start)
-    device.run()
+mask = open_array(f"{path}:air")
+air = device.read(mask.read, mask.shape, format="bool", boundary=BOUNDARY)
+below, above = couplings(air)
+start = plume(air)
+tracer = device.repeat(options.steps, step, start)
 
 if not options.estimate:
     expected = by_numpy(start.gather().astype(float), air.gather(), options.steps)

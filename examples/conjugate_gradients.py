@@ -50,7 +50,8 @@ if not device.options.estimate:
     exact = spsolve(sparse.kronsum(*lines[::-1], format="csc"), source.ravel()).reshape(SHAPE)
     error = np.linalg.norm(last.x.gather() - exact) / np.linalg.norm(exact)
     iterations = last.iterations.item()
+    outcome = "converged" if last.square < goal else "not converged"
     device.finish(
         {"iterations": iterations, "error": error},
-        {"Answer": f"{iterations} iterations; {error:.2g} from SciPy's direct solution"},
+        {"Answer": f"{outcome} in {iterations} iterations; {error:.2g} from SciPy's solution"},
     )

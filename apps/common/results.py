@@ -19,8 +19,7 @@ from waferio.labels import NO_LABELS, Labels
 from waferio.result_file import Layout, ResultWriter
 from waferio.run_folder import RESULT_FILE
 
-# An array, or the real and imaginary parts of one.
-Parts = emu.Array | tuple[emu.Array, emu.Array]
+Parts = emu.Array | emu.Complex
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,7 @@ class Results:
 
     def add(self, name: str, array: Parts, labels: Labels = NO_LABELS, scale: float = 1.0) -> None:
         """The file gets `scale * array`, in f64. Add all arrays before the device runs."""
-        self._layouts[name] = Layout(
-            (array[0] if isinstance(array, tuple) else array).shape,
-            isinstance(array, tuple),
-            labels,
-        )
+        self._layouts[name] = Layout(array.shape, isinstance(array, emu.Complex), labels)
 
         def take(box: Box, values: NDArray[Any]) -> None:
             self._writer[name][box] = scaled = values * np.float64(scale)

@@ -21,7 +21,7 @@ def _spell_axes(axes: Any) -> str | None:
 class Options(ArrayOptions):
     """A Fourier transform on an emulated machine, with NumPy's conventions."""
 
-    alternatives = frozenset({"input", "shape"})
+    alternatives = (("input", "length"), ("shape",))
 
     input: Path | None = Field(None, description="The array: FILE, or FILE:NAME.")
     shape: ShapeText = Field(

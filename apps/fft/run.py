@@ -25,7 +25,7 @@ def run(options: Options) -> emu.Summary:
     result, remarks = _description(problem, scale)
     result["transpose_share"] = share = _transpose_share(device.report())
     if share is not None:
-        remarks["Transpose"] = f"{share:.0%} of the time goes into moving values between cores"
+        remarks["Transpose"] = f"{share:.0%} of the time goes into transposes, with their packing"
     error = None
     if not (reason := options.why_no_reference(device.format)):
         host = emu.Device("host")

@@ -11,6 +11,8 @@ from apps.common import ArrayOptions, ShapeText
 class Options(ArrayOptions):
     """A product of two matrices, or of a matrix and a vector, on an emulated machine."""
 
+    alternatives = (("a", "b"), ("shape",))
+
     a: Path | None = Field(None, description="The left factor: FILE, or FILE:NAME.")
     b: Path | None = Field(None, description="The right factor. Either may be a vector.")
     shape: ShapeText = Field(

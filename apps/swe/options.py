@@ -24,7 +24,7 @@ class Options(emu.Options):
     Unless a machine, grid or placement is given, 256 x 256 points run on 128 x 128 WSE-2 cores.
     """
 
-    alternatives = frozenset({"case", "init"})
+    alternatives = (("case",), ("init",))
 
     nx: int = Field(256, ge=1, le=MAX_EXTENT, description="Points along x.")
     ny: int = Field(256, ge=1, le=MAX_EXTENT, description="Points along y.")

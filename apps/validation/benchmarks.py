@@ -19,11 +19,18 @@ class Benchmark:
 
 
 def _chain_reduce(device: emu.Device, words: str) -> None:
-    if not (words.isdecimal() and device.options.core_counts):
-        raise emu.WaferbenchError(f"words={words} is no count. Give a whole number, and cores.")
-    shape = (int(words), *device.options.core_counts[::-1])
+    columns, rows = device.options.core_counts or (1, 1)
+    if not words.isdecimal() or columns == rows == 1:
+        raise emu.WaferbenchError("A chain needs a whole number of words=, and cores= such as 8x1.")
+    shape, axis = (int(words), rows, columns), 2 if columns > 1 else 1
     vectors = device.read(uniform(shape, device.options.seed), shape)
-    device.write(device.sum(vectors, axis=2, algorithm="chain", everywhere=False), discard)
+    device.write(device.sum(vectors, axis, algorithm="chain", everywhere=False), discard)
+
+
+def _product(form: str, algorithm: str, device: emu.Device, shape: str, **options: str) -> None:
+    if shape.lower().count("x") != form.count("x"):
+        raise emu.WaferbenchError(f"shape={shape} does not suit this benchmark. Give {form}.")
+    gemm.record(device, shape=shape, algorithm=algorithm, **options)
 
 
 def _seismic_stencil(device: emu.Device, shape: str, steps: str) -> None:
@@ -33,10 +40,10 @@ def _seismic_stencil(device: emu.Device, shape: str, steps: str) -> None:
 
 
 BENCHMARKS = {
-    "gemm-cannon": Benchmark(partial(gemm.record, algorithm="cannon")),
-    "gemm-summa": Benchmark(partial(gemm.record, algorithm="summa")),
-    "gemv-allreduce": Benchmark(partial(gemm.record, algorithm="two-phase"), may_have=("group",)),
-    "matvec": Benchmark(gemm.record),
+    "gemm-cannon": Benchmark(partial(_product, "MxKxN", "cannon")),
+    "gemm-summa": Benchmark(partial(_product, "MxKxN", "summa")),
+    "gemv-allreduce": Benchmark(partial(_product, "MxK", "two-phase"), may_have=("group",)),
+    "matvec": Benchmark(partial(_product, "MxK", "auto")),
     "chain-reduce": Benchmark(_chain_reduce, needs=("words",)),
     "fft": Benchmark(fft.record),
     "stencil-25pt": Benchmark(_seismic_stencil, needs=("shape", "steps")),

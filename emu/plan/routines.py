@@ -54,7 +54,7 @@ class Routine(ABC):
     needs_square = False  # As many rows of cores as columns.
     can_stream = False  # Whether it heeds the placement's `block`.
     involves_empty_cores = False  # Whether a core that has no point of `grid` takes part.
-    keeps_tiles = True  # Whether the placement's `stretch` can apply to it.
+    keeps_tiles = True  # False if tiles move from core to core, which `stretch` cannot follow.
 
     @property
     def grid(self) -> Triple:

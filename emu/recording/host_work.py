@@ -23,6 +23,8 @@ def chunks(
     recorder: Recorder, source: Source, shape: Shape, rows: int, format: Format
 ) -> Iterator[tuple[int, Callable[[], Array]]]:
     """For the whole chunks and then the rest: how many there are, and what records a reading."""
+    if not callable(source):
+        raise WaferbenchError("stream needs a function of slices, such as array.__getitem__.")
     total, *others = (shape,) if isinstance(shape, Integral) else tuple(shape) or (0,)  # type: ignore[arg-type]
     if not all(isinstance(each, Integral) and int(each) > 0 for each in (total, rows)):
         raise WaferbenchError(f"{total!r} rows cannot be streamed {rows!r} at a time. Give counts.")
@@ -53,9 +55,13 @@ def declare(
     shapes: Sequence[Shape],
     format: Format,
 ) -> tuple[Array, ...]:
-    name, wanted = getattr(function, "__name__", "function"), list(map(checked_shape, shapes))
-    if not wanted:
-        raise WaferbenchError(f"on_host got no shapes for {name}. For output, use device.write.")
+    name = getattr(function, "__name__", "function")
+    if not (isinstance(shapes, Sequence) and shapes):
+        raise WaferbenchError(
+            f"on_host got shapes={shapes!r} for {name}. Give a list, with one shape for each "
+            "result. For output alone, use device.write."
+        )
+    wanted = list(map(checked_shape, shapes))
     slabs: list[list[NDArray[Any]]] = [[] for _ in arrays]
     results: list[NDArray[Any]] = []
 

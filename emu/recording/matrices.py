@@ -52,9 +52,8 @@ def multiply(
     axes = (1,) * (len(left.axes) - 1) + (2,) * (len(right.axes) - 1)
     result = replace(left, grid=(1, rows, columns), axes=axes, format=format)
     is_thin = 1 in (rows, columns, left.shape[-1])
-    tree = None
-    if is_thin and algorithm not in _ALGORITHMS:
-        tree = Tree(algorithm or "two-phase", group)
+    if is_thin:
+        tree = Tree("two-phase" if algorithm in (None, *_ALGORITHMS) else str(algorithm), group)
     elif (algorithm or "summa") not in _ALGORITHMS:
         raise unknown_name("algorithm for two matrices", str(algorithm), _ALGORITHMS)
     elif group is not None:
@@ -78,8 +77,7 @@ def multiply(
         axis, reads = 2, (laid(left, *(1, 2)[-len(left.axes) :]), laid(right, 2))
     else:
         axis, reads = 1, (laid(right, 1, 2), laid(left, *(None, 1)[-len(left.axes) :]))
-    tree = None if by_library else tree or Tree("two-phase")
-    recorder.emit(VectorProduct(operation, axis, tree, reads, (result,)))
+    recorder.emit(VectorProduct(operation, axis, None if by_library else tree, reads, (result,)))
     return recorder.handle(result)
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from emu.array import Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
+from emu.complex import Complex
 from emu.nesting import leaves, shaped_like
 from emu.program import (
     Load,
@@ -76,6 +77,8 @@ class Recorder:
         return self.runner.family is None and self.arithmetic.rounding is Rounding.NEAREST_EVEN
 
     def variable(self, array: object) -> Variable:
+        if isinstance(array, Complex):
+            raise WaferbenchError("This operation takes real arrays. Give it .real and .imag.")
         if not isinstance(array, Array):
             raise WaferbenchError(
                 f"A device array is needed here, not a value of type {type(array).__name__}. Make "

@@ -36,6 +36,7 @@ class Spectral:
     def __init__(
         self, recorder: Recorder, array: Array | Complex, axes: object, norm: str, inverse: bool
     ) -> None:
+        norm = norm or "backward"
         if norm not in _FORWARD_POWERS:
             raise unknown_name("norm", str(norm), _FORWARD_POWERS)
         self._recorder, self._norm, self._inverse = recorder, norm, inverse

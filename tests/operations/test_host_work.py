@@ -57,6 +57,20 @@ def test_complex_operators_mix_with_reals_and_numbers(function):
                 np.testing.assert_allclose(result.gather(), expected, rtol=1e-14)
 
 
+def test_a_complex_array_is_indexed_as_a_whole():
+    z, device = ROWS + 1j * ROWS[::-1], emu.Device("host")
+    held = device.array(z)
+    for actual, expected in [(held[0], z[0]), (held[1:].T, z[1:].T), (2j * held.real, 2j * ROWS)]:
+        np.testing.assert_array_equal(actual, expected, strict=True)
+    np.testing.assert_array_equal(emu.kernel(lambda x: x[1, 0])(held), np.roll(z, -1, 0))
+
+
+@pytest.mark.parametrize("size", [300, 1e-4])
+def test_complex_values_need_no_room_for_their_squares(size):
+    z = emu.Device(format="f16").array([size * (3 + 4j)])
+    np.testing.assert_allclose([abs(z), z / z], [[5 * size], [1]], rtol=2e-3, atol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
@@ -66,6 +80,8 @@ def test_complex_operators_mix_with_reals_and_numbers(function):
         (lambda d, a: d.scan(emu.kernel(lambda s, x: s + x[0, 1]), 0.0, a), "reads a neighbour"),
         (lambda d, a: d.scan(emu.kernel(operator.add), a, a), "is no layer"),
         (lambda d, a: d.matmul(a, a.T, group=2), "Only a product with a vector"),
+        (lambda d, a: d.on_host(np.sort, a, shapes=3), "Give a list"),
+        (lambda d, a: d.sum(d.fft(a)), ".real and .imag"),
         (lambda d, a: a @ a, "cannot be multiplied"),
         (lambda d, a: d.fft(a, norm="unit"), "ortho"),
         (lambda d, a: d.rfft(d.fft(a)), "got complex values"),

@@ -49,6 +49,13 @@ def test_the_application_multiplies_files(shapes, machine, tolerance):
     np.testing.assert_allclose(saved("run"), a @ b, rtol=tolerance, strict=True)
 
 
+def test_a_shape_replaces_the_files_of_a_run_file():
+    random_file("a", (3, 3))
+    application("gemm", "--a a.npy --b a.npy --machine host --out first")
+    application("gemm", "--config first/run.toml --shape 2x4x5 --out again")
+    assert saved("again").shape == (2, 5)
+
+
 def test_narrow_sums_on_the_host_are_compared_with_f64():
     summary = application("gemm", "--machine host --shape 8x40x8 --accumulate bf16")
     assert 2**-10 < summary.result["error"]["relative_l2"] < 2**-4
@@ -61,7 +68,6 @@ def test_narrow_sums_on_the_host_are_compared_with_f64():
         ("--a a.npy", "both --a and --b"),
         ("--shape 8", "MxKxN"),
         ("--shape 8x8x8 --algorithm cannon --cores 4x2", "square"),
-        ("--shape 8x8x8 --accumulate f64", "--machine host"),
         ("--shape 90000x90000x90000", "bytes"),
     ],
 )

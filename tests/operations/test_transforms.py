@@ -84,6 +84,13 @@ def test_the_application_has_scipys_conventions(flags, by_scipy, machine, tolera
         assert 0 < summary.result["transpose_share"] < 1
 
 
+def test_the_run_file_repeats_a_transform():
+    flags = "--shape 10x7 --format f16 --rounding stochastic"
+    first = application("fft", f"{flags} --out first")
+    again = application("fft", "--config first/run.toml --out again")
+    assert (again.cycles, again.result) == (first.cycles, first.result)
+
+
 def test_few_cores_spend_less_of_their_time_on_transposes_than_many():
     few, many = (
         application("fft", f"--shape 16x16x16 --format f16 --cores {cores} --estimate")

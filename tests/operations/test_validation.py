@@ -56,6 +56,8 @@ def test_a_spreadsheets_table_reads_the_same():
         ("wse3,fft,shape=4;hop=2,1,cycles", "hop_cycles"),
         ("wse3,fft,shape=4,0,cycles", "positive number"),
         ("wse3,fft,shape=4,1,hours", "unit"),
+        ("wse3,gemm-cannon,shape=4x4,1,cycles", "Give MxKxN"),
+        ("wse3,chain-reduce,words=4,1,cycles", "cores="),
         ("host,fft,shape=4,1,s", "no timing"),
     ],
 )
