@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.timer import engine
-from emu.timer.model import NONE, ROW, Network, Row, TimedRoutine
+from emu.timer.model import NONE, ROW, Kind, Network, Row, TimedRoutine
 from emu.timer.state import Code, new_state
 from waferio.errors import DeadlockError
 
@@ -18,6 +18,15 @@ _RESOLUTION = 1 / 128
 _CROWDED = 0.03
 # Up to here, 32-bit floats keep eighths of a cycle. They save a fifth of the memory.
 _SHORT_CYCLES = 1 << 21
+
+
+def _lone_message(programs: Sequence[list[Row]]) -> int:
+    """The words of the one message that each core sends, if it has no other to take turns with."""
+    sends = [[row for row in each if row.outgoing != NONE] for each in programs]
+    rows = [row for each in sends for row in each]
+    is_plain = all(row.kind == Kind.SEND and row.incoming == NONE for row in rows)
+    is_lone = max(map(len, sends)) == len({row.outgoing for row in rows}) == 1
+    return max(row.words for row in rows) if is_plain and is_lone else 0
 
 
 class Player:
@@ -37,6 +46,7 @@ class Player:
                 cycles = max(map(self._unhindered, programs))
                 self._crowded.append(max(map(self._queued, programs)) > _CROWDED * cycles)
                 packet = max(1, int(cycles * _RESOLUTION / network.cycles_per_word))
+                packet = _lone_message(programs) or packet
                 cause = self._causes.index(routine.waits_for)
                 entries.append(list(accumulate(map(len, programs), initial=len(rows))))
                 rows += [
