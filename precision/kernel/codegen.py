@@ -23,7 +23,7 @@ from precision.simd.jit import Words
 from precision.simd.vector import BIT, DOUBLE, LONG, POINTER, Emitter, Vector, element_type
 
 ALL_FINITE = -1
-_ALIGNMENT = 8  # Rows of a stage start on a multiple of this, so most loads are aligned.
+_ALIGNMENT = 16  # Rows of a stage start on a multiple of this, so most loads are aligned.
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 Row = tuple[ir.Value, ir.Value]  # Local z and y.
