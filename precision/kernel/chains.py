@@ -1,7 +1,7 @@
 """Compiled matrix products in which every element is one chain of rounded multiply-adds."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from precision.kernel.graph import Operation, Triple
 from precision.kernel.instructions import emit_operation
 from precision.simd import random
 from precision.simd.jit import Function, Words, host_target
-from precision.simd.vector import INT, LONG, POINTER, Emitter, Vector
+from precision.simd.vector import INT, LONG, POINTER, Emitter, Vector, element_type
 
 Values = NDArray[Any]
 
 _INT32 = np.dtype(np.int32)
+_ROWS_ABREAST = 4  # A chain waits for its own last term, so several go together.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Chains:
             padded = np.pad(rotation.columns, spare, "edge") if columns else rotation.columns
             self._starts = [each.astype(np.int32) for each in (rotation.rows, padded)]
             self._words += [*(each.ctypes.data for each in self._starts), rotation.period]
-        self._function = _compile(operation, rotation is not None)
+        self._function = _compile(operation, rotation is not None, min(max(1, rows), _ROWS_ABREAST))
 
     def add(self, left: Values, right: Values, first_term: int, second_lap: bool = False) -> None:
         """With a rotation, the terms before an element's start count only in the `second_lap`."""
@@ -72,9 +73,9 @@ class Chains:
 
 
 @lru_cache(maxsize=64)
-def _compile(operation: Operation, rotates: bool) -> Function:
+def _compile(operation: Operation, rotates: bool, abreast: int) -> Function:
     return Function(
-        lambda emitter, words: _Loops(emitter, words, operation, rotates).emit(),
+        lambda emitter, words: _Loops(emitter, words, operation, rotates).emit(abreast),
         MAX_LANES,
         host_target(),
     )
@@ -96,30 +97,46 @@ class _Loops:
         if rotates:
             self.row_starts, self.column_starts = words.next(POINTER), words.next(POINTER)
             self.period = emitter.splat(words.next()).to(INT)
-        self.running = self.builder.alloca(ir.VectorType(self._load(self.sums).element, MAX_LANES))
 
-    def emit(self) -> None:
+    def emit(self, abreast: int) -> None:
+        """Rows beyond the last repeat it."""
         emitter, builder = self.emitter, self.builder
+        kind = ir.VectorType(element_type(self.dtype), MAX_LANES)
+        running = [builder.alloca(kind) for _ in range(abreast)]
+        last = builder.sub(self.rows, LONG(1))
         with (
             emitter.loop(LONG(0), self.width, MAX_LANES) as column,
-            emitter.loop(LONG(0), self.rows) as row,
+            emitter.loop(LONG(0), self.rows, abreast) as first,
         ):
-            home = self._at(self.sums, builder.add(builder.mul(row, self.width), column))
-            starts = self._starts(row, column) if self.rotates else None
-            emitter.store(self._load(home), self.running)
-            with emitter.loop(*self._terms(starts)) as term:
-                self._emit_term(row, column, term, starts)
-            emitter.store(self._load(self.running), home)
+            rows = [builder.add(first, LONG(n)) for n in range(abreast)]
+            rows = [builder.select(builder.icmp_signed("<", x, last), x, last) for x in rows]
+            homes = [
+                self._at(self.sums, builder.add(builder.mul(row, self.width), column))
+                for row in rows
+            ]
+            starts = [self._starts(row, column) if self.rotates else None for row in rows]
+            for home, total in zip(homes, running, strict=True):
+                emitter.store(self._load(home), total)
+            with emitter.loop(*self._terms(list(filter(None, starts)))) as term:
+                for row, start, total in zip(rows, starts, running, strict=True):
+                    self._emit_term(row, column, term, start, total)
+            for home, total in zip(homes, running, strict=True):
+                emitter.store(self._load(total), home)
         builder.ret(LONG(0))
 
     def _emit_term(
-        self, row: ir.Value, column: ir.Value, term: ir.Value, starts: Vector | None
+        self,
+        row: ir.Value,
+        column: ir.Value,
+        term: ir.Value,
+        starts: Vector | None,
+        running: ir.Value,
     ) -> None:
         emitter, builder = self.emitter, self.builder
         in_strip = builder.add(builder.mul(column, self.depth), builder.mul(term, LONG(MAX_LANES)))
         in_row = builder.add(builder.mul(row, self.depth), term)
         factor = emitter.load(self._at(self.left, in_row), self.dtype, single=True)
-        operands = [factor, self._load(self._at(self.strips, in_strip)), self._load(self.running)]
+        operands = [factor, self._load(self._at(self.strips, in_strip)), self._load(running)]
         number = emitter.splat(builder.trunc(builder.add(self.first_term, term), INT))
         is_due = None
         if starts is not None:
@@ -134,7 +151,7 @@ class _Loops:
             position += number.to(LONG) * emitter.splat(self.term_pitch)
             bits = random.derive(self.key, position)
         total = emit_operation(self.operation, operands, self.operation.format, bits)
-        emitter.store(is_due.select(total, operands[2]) if is_due else total, self.running)
+        emitter.store(is_due.select(total, operands[2]) if is_due else total, running)
 
     def _starts(self, row: ir.Value, column: ir.Value) -> Vector:
         emitter = self.emitter
@@ -142,15 +159,19 @@ class _Loops:
         starts = down + emitter.load(emitter.advance(self.column_starts, column, _INT32), _INT32)
         return (starts >= self.period).select(starts - self.period, starts)
 
-    def _terms(self, starts: Vector | None) -> tuple[ir.Value, ir.Value]:
+    def _terms(self, starts: list[Vector]) -> tuple[ir.Value, ir.Value]:
         """Those of the panel that any lane needs."""
-        if starts is None:
+        if not starts:
             return LONG(0), self.depth
-        builder, local = self.builder, starts.to(LONG) - self.emitter.splat(self.first_term)
-        within = local.at_least(0).at_most(self.emitter.splat(self.depth))
+
+        def in_panel(start: Vector) -> Vector:
+            local = start.to(LONG) - self.emitter.splat(self.first_term)
+            return local.at_least(0).at_most(self.emitter.splat(self.depth))
+
+        earliest, latest = (in_panel(reduce(f, starts)) for f in (Vector.at_most, Vector.at_least))
         return (
-            builder.select(self.second_lap, LONG(0), within.across("smin")),
-            builder.select(self.second_lap, within.across("smax"), self.depth),
+            self.builder.select(self.second_lap, LONG(0), earliest.across("smin")),
+            self.builder.select(self.second_lap, latest.across("smax"), self.depth),
         )
 
     def _at(self, pointer: ir.Value, count: ir.Value) -> ir.Value:
