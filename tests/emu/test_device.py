@@ -86,7 +86,7 @@ def test_a_device_goes_on_after_a_refusal():
     fits = device.full((16, 16), 2.0)
     device.run()
     with pytest.raises(emu.DoesNotFitError, match="fixed when it first ran"):
-        device.zeros((8, 8)).gather()
+        device.zeros((8000, 8000)).gather()
     assert f"{device.sum(fits):.1f}" == "512.0"
 
 

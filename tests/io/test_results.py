@@ -50,9 +50,8 @@ def test_parts_are_joined_and_compared(scale):
     device, host = device_in("run", machine="host", format="e11m10"), emu.Device("host")
     exact = scale * (VALUES + 2j * VALUES)
     with Results(device) as results:
-        results.add("result", (device.array(exact.real), device.array(exact.imag)))
-    parts = host.array(exact.real), host.array(exact.imag)
-    error = results.error("result", host, parts)
+        results.add("result", device.array(exact))
+    error = results.error("result", host, host.array(exact))
     device.finish()
     with h5py.File("run/result.h5") as file:
         difference = (file["result"][:] - exact) / scale
