@@ -70,7 +70,7 @@ class Array(KernelArray):
         return self.gather().item()
 
     def astype(self, format: str) -> Array:
-        converted: Array = _cast(self, format)
+        converted: Array = CAST(self, format)
         return converted
 
     def with_boundary(self, boundary: BoundarySpec) -> Array:
@@ -188,7 +188,7 @@ class Array(KernelArray):
     __hash__ = object.__hash__
 
 
-_cast = Kernel(cast)
+CAST = Kernel(cast)
 _copy = Kernel(operator.pos)
 _kernel_of = cache(Kernel)
 

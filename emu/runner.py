@@ -19,7 +19,6 @@ from emu.program import Load, Statement, Store, Variable, walk
 from emu.ranks.process import world
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
-from precision.kernel.graph import Triple
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 
@@ -54,12 +53,12 @@ class Runner:
         return self.options.engine == "cycle"
 
     @property
-    def fixed_cores(self) -> Triple | None:
-        """Along each grid axis, if the user or an earlier run has chosen them."""
+    def may_be_square(self) -> bool:
+        """False if the user or an earlier run has chosen more rows than columns, or fewer."""
         if self.placement is not None:
-            return self.placement.cores
+            return self.placement.cores[1] == self.placement.cores[2]
         counts = self.options.core_counts if self.family else None
-        return counts and Placement(*counts).cores
+        return counts is None or counts[0] == counts[1]
 
     @property
     def has_failed(self) -> bool:

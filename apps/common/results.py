@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -92,6 +92,16 @@ class Results:
         _stream(host, reference, take)
         host.run()
         return host.on_root(total)
+
+    def verdict(
+        self, reference: Callable[[emu.Device], Parts], why_not: str | None
+    ) -> tuple[dict[str, float] | None, str]:
+        """The error of "result" for the summary, and in words. `reference` records it in f64."""
+        if why_not:
+            return None, why_not
+        host = emu.Device("host")
+        error = self.error("result", host, reference(host))
+        return asdict(error), str(error)
 
     @property
     def _path(self) -> Path:

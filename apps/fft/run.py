@@ -1,6 +1,5 @@
 """The run from start to summary."""
 
-from dataclasses import asdict
 from typing import Any
 
 import emu
@@ -26,11 +25,9 @@ def run(options: Options) -> emu.Summary:
     result["transpose_share"] = share = _transpose_share(device.report())
     if share is not None:
         remarks["Transpose"] = f"{share:.0%} of the time goes into transposes, with their packing"
-    error = None
-    if not (reason := options.why_no_reference(device.format)):
-        host = emu.Device("host")
-        error = results.error("result", host, problem.record(host)[0])
-    result["error"], remarks["Answer"] = error and asdict(error), reason or str(error)
+    result["error"], remarks["Answer"] = results.verdict(
+        lambda host: problem.record(host)[0], options.why_no_reference(device.format)
+    )
     return device.finish(result, remarks)
 
 

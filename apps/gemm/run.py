@@ -1,6 +1,5 @@
 """The run from start to summary."""
 
-from dataclasses import asdict
 from typing import Any
 
 import emu
@@ -34,9 +33,6 @@ def run(options: Options) -> emu.Summary:
     text = f"{' times '.join(factors)}, by {problem.algorithm}, with sums in {product.format}"
     remarks = {"Problem": text + (f"; mean {result['mean']:.6g}" if not options.estimate else "")}
     narrowest = device.format if product.format == "f64" else product.format
-    error = None
-    if not (reason := options.why_no_reference(narrowest)):
-        host = emu.Device("host")
-        error = results.error("result", host, problem.record(host))
-    result["error"], remarks["Answer"] = error and asdict(error), reason or str(error)
+    why_not = options.why_no_reference(narrowest)
+    result["error"], remarks["Answer"] = results.verdict(problem.record, why_not)
     return device.finish(result, remarks)

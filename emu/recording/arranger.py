@@ -26,10 +26,10 @@ _EXCHANGES: tuple[Exchange, ...] = ((0, 1), (0, 2), (1, 2))
 
 @dataclass(frozen=True)
 class Arranger:
-    """`cores` are those along each axis, if they have been fixed."""
+    """Only cores that `may_be_square` can exchange y and x directly."""
 
     emit: Callable[[Statement], tuple[Variable, ...]]
-    cores: Triple | None
+    may_be_square: bool
 
     def upright(self, variable: Variable) -> Variable:
         return self.along(variable, upright_axes(len(variable.axes)))
@@ -43,8 +43,7 @@ class Arranger:
         needed = {old: new for old, new in moves.items() if variable.grid[old] > 1}
         if all(old == new for old, new in needed.items()):
             return variable
-        is_square = self.cores is None or self.cores[1] == self.cores[2]
-        allowed = _EXCHANGES if is_square else _EXCHANGES[:2]
+        allowed = _EXCHANGES if self.may_be_square else _EXCHANGES[:2]
         ways = (way for length in (1, 2, 3) for way in product(allowed, repeat=length))
         right = (way for way in ways if all(_after(way, a) == b for a, b in needed.items()))
         for exchange in min(right, key=lambda way: _cost(way, variable.grid)):

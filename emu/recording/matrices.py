@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 from emu.program import Product, Variable, VectorProduct
 from emu.trees import Tree
 from precision.formats import F32, F64, FloatFormat, float_format
-from precision.kernel.functions import arithmetic, cast, fma
+from precision.kernel.functions import arithmetic, fma
 from precision.kernel.graph import Op, Operation
-from precision.kernel.trace import Kernel, kernel
+from precision.kernel.trace import kernel
 from precision.kernel.value import Value
 from waferio.errors import WaferbenchError, unknown_name
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from emu.recording.recorder import Recorder
 
 _ALGORITHMS: dict[str, Literal["summa", "cannon"]] = {"summa": "summa", "cannon": "cannon"}
-_cast = Kernel(cast)
 
 
 @kernel
@@ -86,4 +85,4 @@ def _within(recorder: Recorder, variable: Variable, format: FloatFormat) -> Vari
     held = variable.format
     if isinstance(held, FloatFormat) and format.contains(held):
         return variable
-    return recorder.apply_on_grid(_cast, variable, format.name)[0]
+    return recorder.converted(variable, format)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.array import Array
+from emu.array import CAST, Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.complex import Complex
 from emu.nesting import leaves, shaped_like
@@ -69,7 +69,7 @@ class Recorder:
 
     @property
     def arranger(self) -> Arranger:
-        return Arranger(self.emit, self.runner.fixed_cores)
+        return Arranger(self.emit, self.runner.may_be_square)
 
     @property
     def uses_libraries(self) -> bool:
@@ -188,6 +188,12 @@ class Recorder:
         statement, _ = application(call, whole, (), variables[0].boundaries, self.arithmetic)
         writes = tuple(replace(each, axes=variables[0].axes) for each in statement.writes)
         return self.emit(replace(statement, reads=variables, writes=writes))
+
+    def converted(self, variable: Variable, format: Format) -> Variable:
+        """In that format, and lying as it does."""
+        if variable.format == format:
+            return variable
+        return self.apply_on_grid(CAST, variable, format.name)[0]
 
     def reduce(
         self, op: Op, array: Array, axis: int | None, keepdims: bool, tree: Tree, everywhere: bool

@@ -14,12 +14,11 @@ from emu.recording.pencils import Pair, Pencils
 from emu.recording.recorder import Recorder
 from precision.formats import F32, F64
 from precision.kernel.functions import cast
-from precision.kernel.trace import Kernel, kernel
+from precision.kernel.trace import kernel
 from precision.kernel.value import Value
 from waferio.errors import WaferbenchError, unknown_name
 
 _FORWARD_POWERS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
-_cast = Kernel(cast)
 
 
 @kernel
@@ -102,11 +101,7 @@ class Spectral:
                 "Give them one."
             )
         parts = [recorder.arranger.along(each, parts[0].axes) for each in parts]
-        name = self._format.name
-        return tuple(
-            each if each.format == self._format else recorder.apply_on_grid(_cast, each, name)[0]
-            for each in parts
-        )
+        return tuple(recorder.converted(each, self._format) for each in parts)
 
     def _pair(self) -> Pair:
         if len(self._parts) == 2:
