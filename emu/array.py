@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.complex import as_pair
 from emu.program import Variable
-from emu.recording import indexing, matrices
+from emu.recording import indexing, products
+from precision.formats import F32X2
 from precision.kernel.functions import cast
 from precision.kernel.trace import Call, Kernel, KernelArray
+from precision.pairs import PAIR_DTYPE
 from waferio.errors import WaferbenchError
 
 if TYPE_CHECKING:
@@ -51,6 +53,11 @@ class Array(KernelArray):
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type in which the values reach the host."""
         return self._variable.format.carrier
+
+    @property
+    def saved_dtype(self) -> np.dtype[Any]:
+        """That of `device.save`. For f32x2 it has the fields high and low, to lose no bit."""
+        return PAIR_DTYPE if self._variable.format == F32X2 else self.dtype
 
     @property
     def T(self) -> Array:  # noqa: N802
@@ -107,11 +114,14 @@ class Array(KernelArray):
     def __iter__(self) -> NoReturn:
         raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
 
-    def __matmul__(self, other: Array) -> Array:
-        return matrices.multiply(self._recorder, self, other)
+    def _multiply(self, left: Operand, right: Operand) -> Any:
+        return products.multiply(self._recorder, left, right, products.Choices())
 
-    def __rmatmul__(self, other: Array) -> Array:
-        return matrices.multiply(self._recorder, other, self)
+    def __matmul__(self, other: Operand) -> Any:
+        return self._multiply(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Any:
+        return self._multiply(other, self)
 
     def __add__(self, other: Operand) -> Array:
         return _apply(operator.add, self, other)

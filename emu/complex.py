@@ -73,6 +73,10 @@ class Complex(NamedTuple):
             return Complex(*_quotient(self, as_pair(other)))
         return Complex(self.real / other, self.imag / other)
 
+    def __matmul__(self, other: Any) -> Complex:
+        product: Complex = self.real._multiply(self, other)
+        return product
+
     def __radd__(self, other: Any) -> Complex:
         return self.__add__(other)
 

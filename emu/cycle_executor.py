@@ -103,7 +103,8 @@ class CycleExecutor(Executor):
                 self._from_cores(run, variable, arrays[variable], arrays[variable])
         self._transfer(statement)
         if isinstance(statement, Load):
-            self._to_cores(run, statement.writes[0], storages[0])
+            for variable, storage in arrays.items():
+                self._to_cores(run, variable, storage)
             passing = [each for each in passing if each not in wanted]
         self.memory.release(passing)
 

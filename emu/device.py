@@ -30,7 +30,17 @@ from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord
 from emu.runner import Runner
 from precision.arrays import real_array
-from precision.formats import Arithmetic, float_format, rounding_mode, storage_format
+from precision.formats import (
+    F32,
+    F32X2,
+    Arithmetic,
+    BlockFormat,
+    Rounding,
+    any_format,
+    float_format,
+    rounding_mode,
+    storage_format,
+)
 from precision.kernel.trace import Kernel
 from waferio.errors import WaferbenchError
 from waferio.toml_files import validate
@@ -87,13 +97,18 @@ class Device(Operations):
         self._runner = runner = Runner(machine, options, allow_non_finite)
         format = float_format(options.format or ("f32" if runner.family else "f64"))
         if runner.family is not None:
-            runner.family.check([format], options.chips)
+            runner.family.check([F32 if format == F32X2 else format], options.chips)
         elif options.chips > 1:
             raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
         elif options.engine == "cycle" or options.trace or options.cut or options.flip:
             raise WaferbenchError(
                 f"{machine.name} has no cores to emulate. Leave out --engine cycle, --trace, --cut "
                 "and --flip, or choose another --machine."
+            )
+        if format == F32X2 and options.rounding != Rounding.NEAREST_EVEN:
+            raise WaferbenchError(
+                "f32x2 needs the exact error of each f32 operation, which only nearest-even gives. "
+                "Leave out --rounding, or use f32."
             )
         runner.options = options.model_copy(update={"format": format.name})
         flush = runner.family is not None and runner.family.flushes
@@ -155,9 +170,18 @@ class Device(Operations):
         *,
         format: str | None = None,
         boundary: BoundarySpec = "periodic",
+        block_axis: int = -1,
     ) -> Array:
-        """An array of which each rank asks `source(slices)` for its own slabs."""
-        return self._recorder.load(source, shape, storage_format(format or self.format), boundary)
+        """An array of which each rank asks `source(slices)` for its own slabs.
+
+        Values in a block format are rounded in blocks along `block_axis`, and then held in f32.
+        """
+        stored = any_format(format or self.format)
+        if isinstance(stored, BlockFormat):
+            if self._runner.family is not None:
+                self._runner.family.check([stored], self.options.chips)
+            source, stored = host_work.in_blocks(source, shape, stored, block_axis), F32
+        return self._recorder.load(source, shape, stored, boundary)
 
     def generate(
         self, kernel: Kernel, shape: Shape, *arguments: Any, boundary: BoundarySpec = "periodic"
@@ -270,9 +294,13 @@ class Device(Operations):
         return self._runner.world.on_root("on_root", work)
 
     def save(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:
-        """As `write`, for a checkpoint: it runs now, and costs the machine nothing."""
+        """As `write`, for a checkpoint: it runs now, and costs the machine nothing.
+
+        The slabs are of each array's `saved_dtype`, which `restore` takes back.
+        """
         self._recorder.require_values("save()")
-        self._runner.add_uncharged(self._recorder.store(leaves(arrays), sink, margin))
+        statement = self._recorder.store(leaves(arrays), sink, margin)
+        self._runner.add_uncharged(self._recorder.words.saved(statement))
         self.run()
 
     def replaying(self) -> AbstractContextManager[None]:
@@ -284,7 +312,8 @@ class Device(Operations):
 
     def restore(self, array: Array, source: Source) -> None:
         """Give an array that was made while `replaying` its values, at no cost to the machine."""
-        self._runner.add_uncharged(Load((self._recorder.variable(array),), source))
+        statement = Load((self._recorder.variable(array),), source)
+        self._runner.add_uncharged(*self._recorder.words.rewritten(statement))
 
     @contextmanager
     def progress(self, total: int, *, start: int = 0, label: str | None = None) -> Iterator[None]:
@@ -348,6 +377,7 @@ class Device(Operations):
             compute_seconds=reading.compute_seconds,
             validation=runner.machine.validation,
             assumptions=self._meter.assumptions(reading),
+            methods=list(dict.fromkeys(runner.methods)),
             result=result,
             remarks=remarks,
         )

@@ -16,7 +16,8 @@ from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
 from emu.timer.model import Network, Segment
-from precision.formats import Arithmetic, Format
+from precision.formats import Arithmetic, BlockFormat, Format
+from precision.products.units import MatrixUnit
 
 Values = NDArray[Any]
 
@@ -120,8 +121,9 @@ class Family(Protocol):
     capacity_bytes: int
     reserved_bytes: int
     flushes: bool
+    units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.
 
-    def check(self, formats: Collection[Format], chips: int) -> None:
+    def check(self, formats: Collection[Format | BlockFormat], chips: int) -> None:
         """Refuse formats that the machine lacks or cannot mix, or a number of chips."""
 
     def element_bytes(self, format: Format) -> int: ...

@@ -43,6 +43,12 @@ class Meter:
         if runner.host_work:
             names = ", ".join(dict.fromkeys(runner.host_work))
             notes.append(f"Work on the host is not timed, but its transfers are: {names}.")
+        checks = {each.checked for each in runner.methods}
+        if True in checks and runner.family is not None:
+            notes.append("The host measured the factors' exponent span, which is not timed.")
+        if False in checks:
+            notes.append("Ozaki's count saw no values: factors are assumed uniform in [0, 1).")
+        notes += dict.fromkeys(each.warning for each in runner.methods if each.warning)
         missed = {flip.link for flip in reading.unused_probes.flips}
         for link, word, bit in options.probes.flips:
             outcome = "was not flipped: too few came" if link in missed else "was flipped"

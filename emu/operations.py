@@ -6,7 +6,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from emu import builtin_kernels
 from emu.array import Array
 from emu.complex import Complex
-from emu.recording import indexing, matrices, scanning
+from emu.recording import indexing, products, reductions, scanning
 from emu.recording.recorder import Recorder
 from emu.recording.spectral import Spectral
 from emu.trees import Tree
@@ -79,18 +79,25 @@ class Operations:
 
     def matmul(
         self,
-        a: Array,
-        b: Array,
+        a: Array | Complex,
+        b: Array | Complex,
         *,
+        method: str = "native",
         accumulate: str | None = None,
         algorithm: str | None = None,
         group: int | None = None,
-    ) -> Array:
+        unit: str | None = None,
+        slices: int | None = None,
+        moduli: int | None = None,
+        bits: int | None = None,
+    ) -> Any:
         """`a @ b` of matrices and vectors. Each sum is kept in `accumulate`, as is the result.
 
-        The algorithm is summa or cannon; with a vector, it and `group` are a reduction's.
+        The algorithm is summa or cannon; with a vector, it and `group` are a reduction's. `method`
+        and the last four keywords are those of `precision.matmul`.
         """
-        return matrices.multiply(self._recorder, a, b, accumulate, algorithm, group)
+        choices = products.Choices(method, accumulate, algorithm, group, unit, slices, moduli, bits)
+        return products.multiply(self._recorder, a, b, choices)
 
     def fft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.fftn`."""
@@ -125,4 +132,8 @@ class Operations:
         group: int | None = None,
         everywhere: bool = True,
     ) -> Array:
-        return self._recorder.reduce(op, array, axis, keepdims, Tree(algorithm, group), everywhere)
+        recorder, tree = self._recorder, Tree(algorithm, group)
+        terms = recorder.operand(array)
+        return recorder.handle(
+            reductions.reduce(recorder, op, terms, axis, keepdims, tree, everywhere)
+        )

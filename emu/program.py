@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from emu.boundaries import Boundary
 from emu.trees import Tree
 from precision.formats import Arithmetic, Format
+from precision.kernel.chains import term_graph
 from precision.kernel.graph import Graph, Op, Operation, SourceLine, Triple
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
@@ -55,10 +56,11 @@ def upright_axes(ndim: int) -> tuple[int, ...]:
 class Load:
     """Values from the host. `source` is dropped once it has been read.
 
-    All ranks call `prepare` together, before each reading.
+    All ranks call `prepare` together, before each reading. For several variables, which are the
+    words of one array, the source gives their slabs stacked.
     """
 
-    writes: tuple[Variable]
+    writes: tuple[Variable, ...]
     source: Source | None
     prepare: Callable[[], None] | None = None
     reads: tuple[()] = ()
@@ -153,12 +155,15 @@ class Recut:
 
 @dataclass(eq=False)
 class Product:
-    """Two matrices that lie along (y, x). Without an `algorithm`, BLAS multiplies them."""
+    """Two matrices that lie along (y, x). Without an `algorithm`, BLAS multiplies them.
+
+    In f32x2, each matrix is two variables.
+    """
 
     operation: Operation
     algorithm: Literal["cannon", "summa"] | None
-    reads: tuple[Variable, Variable]
-    writes: tuple[Variable]
+    reads: tuple[Variable, ...]
+    writes: tuple[Variable, ...]
 
 
 @dataclass(eq=False)
@@ -178,7 +183,10 @@ class VectorProduct:
 
 @dataclass(eq=False)
 class Fourier:
-    """A transform along z, times `length ** -power`, of two parts. The third read is its table."""
+    """A transform along z, times `length ** -power`, of two parts. The third read is its table.
+
+    In f32x2, each of those is two variables.
+    """
 
     power: float
     arithmetic: Arithmetic
@@ -289,7 +297,8 @@ def flops(statements: Sequence[Statement]) -> int:
             folded = statement.reads[0].size - statement.writes[0].size
             return executions * statement.operation.flops * folded
         if isinstance(statement, Product):
-            return executions * 2 * statement.reads[0].grid[2] * statement.writes[0].size
+            terms = statement.reads[0].grid[2] * statement.writes[0].size
+            return executions * term_graph(statement.operation).flops_per_point * terms
         if isinstance(statement, VectorProduct):
             return executions * 2 * statement.reads[0].size
         if isinstance(statement, Fourier | LibraryFourier):

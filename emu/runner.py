@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from emu import program
@@ -12,11 +13,13 @@ from emu.emulation import Emulation, family_of
 from emu.family import Bench
 from emu.fitting import Wishes, require_cores
 from emu.host.executor import Executor, decompose
+from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine
 from emu.options import Options
 from emu.plan.placement import Placement
-from emu.program import Load, Statement, Store, Variable, walk
+from emu.program import Load, Repeat, Statement, Store, Variable, walk
 from emu.ranks.process import world
+from emu.report.summary import MethodFigures
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
 from waferio.errors import DoesNotFitError, WaferbenchError
@@ -38,12 +41,13 @@ class Runner:
         self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.host_work: list[str] = []  # The functions that were declared as such.
+        self.methods: list[MethodFigures] = []  # Of the products that are not native.
         self.dropped: set[Variable] = set()
         self._was_refused = False
-        self._check_finite = not allow_non_finite
+        self.checks = not allow_non_finite  # Whether a non-finite value stops the run.
         self._pending: list[Statement] = []
         self.executor: Executor | None = None
-        self._skipping, self._skipped_launches = False, 0
+        self.is_skipping, self._skipped_launches = False, 0
         self._checked_length = 0
         self._checked_grids: set[object] = set()
         self._failure: BaseException | None = None
@@ -86,34 +90,34 @@ class Runner:
                 arithmetic,
                 options.seed,
                 options.probes,
-                self._check_finite,
+                self.checks,
                 self.when_placed,
                 self.when_failed,
             )
         )
         return self.layout
 
-    def add(self, statement: Statement) -> None:
+    def add(self, *statements: Statement) -> None:
         if self.layout:
             raise WaferbenchError("This device runs a layout. Make another one for arrays.")
-        self.history.append(statement)
-        if self._skipping:
-            self._skipped_launches += program.launches(statement)
+        self.history += statements
+        if self.is_skipping:
+            self._skipped_launches += sum(map(program.launches, statements))
         else:
-            self._pending.append(statement)
+            self._pending += statements
 
-    def add_uncharged(self, statement: Load | Store) -> None:
+    def add_uncharged(self, *statements: Statement) -> None:
         """A transfer of the emulator's own, such as a checkpoint: free to the machine."""
-        self._pending.append(statement)
+        self._pending += statements
 
     @contextmanager
     def skipping(self) -> Iterator[None]:
         """Record work that an earlier run has done: it counts, but is not done again."""
-        self._skipping = True
+        self.is_skipping = True
         try:
             yield
         finally:
-            self._skipping = False
+            self.is_skipping = False
 
     def run(self, wanted: set[Variable]) -> None:
         """Afterwards the variables in `wanted` have values."""
@@ -137,6 +141,27 @@ class Runner:
             elif isinstance(statement, Store):
                 statement.sink = None
         self._pending = []
+
+    def aside(self, variables: Sequence[Variable], wanted: set[Variable]) -> Runner:
+        """A runner on the host that has copies of these variables, and is no part of the program.
+
+        A first run would fix the placement before the program is whole. So while the pending
+        statements can be repeated unseen, the other runner repeats them; otherwise they run here.
+        """
+        other = Runner(
+            load_machine("host", {}), Options.model_validate({"seed": self.options.seed}), True
+        )
+        if self.family and self.executor is None and all(map(_can_be_repeated, self._pending)):
+            other.add(*(replace(x) for x in self._pending if not isinstance(x, Store)))
+            return other
+        self.run(wanted)
+        assert self.executor is not None
+        other.executor = Executor(self.world, self.executor.ranks, None, 0, False)
+        for each in dict.fromkeys(variables):
+            other.executor.memory.allocate(each).values[...] = self.executor.memory.blocks[
+                each
+            ].values
+        return other
 
     def _drop_pending(self) -> None:
         """After a refusal, so that a notebook can go on with what it has."""
@@ -198,10 +223,20 @@ class Runner:
         ranks, options, check = (
             decompose(self.world, self.history),
             self.options,
-            self._check_finite,
+            self.checks,
         )
         if self.placement is None or not self.uses_cycles:
             return Executor(self.world, ranks, self.placement, options.seed, check)
         return CycleExecutor(
             self.world, ranks, self.placement, self.emulation, options.probes, options.seed, check
         )
+
+
+def _can_be_repeated(statement: Statement) -> bool:
+    """Not if the host answers to it, as in a stream. A plain store is simply left out."""
+    if isinstance(statement, Repeat):
+        has_transfers = any(isinstance(each, Load | Store) for each in walk(statement.body))
+        return not has_transfers and all(
+            not (isinstance(each, Repeat) and each.stop) for each in walk([statement])
+        )
+    return not (isinstance(statement, Load) and statement.prepare)

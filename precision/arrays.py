@@ -6,11 +6,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from precision import pairs
 from precision.counter_random import CHANCE_BITS, launch_key
 from precision.environment import keeping_subnormals
-from precision.formats import Arithmetic, Rounding, float_format, rounding_mode
+from precision.formats import (
+    BOOL,
+    F32X2,
+    F64,
+    Arithmetic,
+    BlockFormat,
+    FloatFormat,
+    IntegerFormat,
+    Rounding,
+    any_format,
+    rounding_mode,
+)
 from precision.simd import random
 from precision.simd.arithmetic import Unit
+from precision.simd.blocks import round_block, round_to_integer
 from precision.simd.jit import Function, Words, host_target
 from precision.simd.vector import DOUBLE, LONG, POINTER, Emitter, Vector
 from waferio.errors import WaferbenchError
@@ -32,60 +45,99 @@ def round(
     """Round each value once to `format`, and return them as float64.
 
     `saturate` turns overflows and infinities into the largest finite number, and `flush` turns
-    subnormal results into zeros. Stochastic rounding depends on `seed` and the flat index only.
+    subnormal results into zeros. Stochastic rounding depends on `seed` and the place only. The
+    blocks of a block format run along the last axis.
     """
-    arithmetic = Arithmetic(float_format(format), rounding_mode(rounding), flush, saturate)
-    return round_array(real_array(x), arithmetic, launch_key(int(seed), 0))
+    target, mode, values = any_format(format), rounding_mode(rounding), real_array(x)
+    key = launch_key(int(seed), 0)
+    if target == BOOL or (
+        target == F32X2 and (mode is not Rounding.NEAREST_EVEN or saturate or flush)
+    ):
+        raise WaferbenchError(
+            f"Values cannot be rounded to {target.name} in that way. f32x2 takes nearest-even "
+            "alone, and bool is a comparison: x != 0."
+        )
+    if target == F32X2:
+        return pairs.join(*pairs.split(values))
+    if isinstance(target, FloatFormat):
+        return round_array(values, Arithmetic(target, mode, flush, saturate), key)
+    rule = Arithmetic(F64, mode, saturate=saturate and isinstance(target, BlockFormat))
+    if isinstance(target, IntegerFormat):
+        return _in_vectors(values, _compile(rule, target), _LANES, key)
+    rows = np.atleast_1d(values)
+    length = rows.shape[-1]
+    if spare := -length % target.size:
+        rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, spare)])
+    rounded = _in_vectors(rows, _compile(rule, target), target.size, key)
+    return np.ascontiguousarray(rounded[..., :length]).reshape(values.shape)
 
 
-def real_array(values: ArrayLike) -> NDArray[Any]:
-    """`values` as a NumPy array of real numbers or booleans."""
+def number_array(values: ArrayLike, kinds: str = "fiubc") -> NDArray[Any]:
+    """`values` as a NumPy array of numbers or booleans."""
     if np.ma.is_masked(values):
         raise WaferbenchError("Some of these values are masked. Say what they are, with filled().")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise WaferbenchError(f"These values do not make an array: {error}") from None
-    if array.dtype.kind not in "fiub":
+    if array.dtype.kind not in kinds:
         raise WaferbenchError(
-            f"Values of type {array.dtype} are not real numbers. Give floats, integers or booleans."
+            f"Values of type {array.dtype} are not {'real ' * ('c' not in kinds)}numbers. Give "
+            "floats, integers or booleans."
         )
     return array
 
 
+def real_array(values: ArrayLike) -> NDArray[Any]:
+    return number_array(values, "fiub")
+
+
 def round_array(values: NDArray[Any], arithmetic: Arithmetic, key: int = 0) -> NDArray[np.float64]:
+    return _in_vectors(values, _compile(arithmetic), _LANES, key)
+
+
+def _in_vectors(
+    values: NDArray[Any], function: Function, lanes: int, key: int
+) -> NDArray[np.float64]:
+    def run(source: NDArray[Any], result: NDArray[Any], first: int) -> None:
+        words = np.array(
+            [source.ctypes.data, result.ctypes.data, source.size, key, first], np.uint64
+        )
+        function.call(words.ctypes.data)
+
     source = np.ascontiguousarray(values, np.float64).reshape(-1)
     result = np.empty_like(source)
-    whole = source.size - source.size % _LANES
-    _run(arithmetic, source[:whole], result[:whole], key, 0)
-    tail = np.zeros(_LANES)
+    whole = source.size - source.size % lanes
+    run(source[:whole], result[:whole], 0)
+    tail = np.zeros(lanes)
     tail[: source.size - whole] = source[whole:]
-    _run(arithmetic, tail, tail, key, whole)
+    run(tail, tail, whole)
     result[whole:] = tail[: source.size - whole]
     return result.reshape(values.shape)
 
 
-def _run(
-    arithmetic: Arithmetic, source: NDArray[Any], result: NDArray[Any], key: int, first: int
-) -> None:
-    words = np.array([source.ctypes.data, result.ctypes.data, source.size, key, first], np.uint64)
-    _compile(arithmetic).call(words.ctypes.data)
-
-
 @lru_cache(maxsize=256)
-def _compile(arithmetic: Arithmetic) -> Function:
+def _compile(arithmetic: Arithmetic, steps: IntegerFormat | BlockFormat | None = None) -> Function:
+    """With `steps`, values are rounded to that format, in the mode of `arithmetic`."""
+    lanes = steps.size if isinstance(steps, BlockFormat) else _LANES
+
+    def rounded(values: Vector, chance: Vector | None) -> Vector:
+        if isinstance(steps, BlockFormat):
+            return round_block(values, steps, arithmetic, chance)
+        unit = Unit(arithmetic, chance)
+        return round_to_integer(values, steps, unit) if steps else unit.convert(values).to(DOUBLE)
+
     def emit(emitter: Emitter, words: Words) -> None:
         source, result, count = words.next(POINTER), words.next(POINTER), words.next()
         key, first = random.derive(emitter.splat(words.next()), 0), emitter.splat(words.next())
-        lane = Vector(emitter, first.value.type([LONG(lane) for lane in range(_LANES)]))
-        with emitter.loop(LONG(0), count, _LANES) as index:
+        lane = Vector(emitter, first.value.type([LONG(lane) for lane in range(lanes)]))
+        with emitter.loop(LONG(0), count, lanes) as index:
             chance = None
             if arithmetic.rounding is Rounding.STOCHASTIC:
                 bits = random.derive(key, first + lane + emitter.splat(index))
                 chance = random.fractions(bits, CHANCE_BITS)
             values = emitter.load(emitter.advance(source, index, _FLOAT64), _FLOAT64)
-            rounded = Unit(arithmetic, chance).convert(values).to(DOUBLE)
-            emitter.store(rounded, emitter.advance(result, index, _FLOAT64))
+            emitter.store(rounded(values, chance), emitter.advance(result, index, _FLOAT64))
         emitter.builder.ret(LONG(0))
 
-    return Function(emit, _LANES, host_target())
+    return Function(emit, lanes, host_target())

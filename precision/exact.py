@@ -8,7 +8,8 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from precision.formats import Arithmetic, FloatFormat, Format, Rounding
+from precision import pairs
+from precision.formats import F32X2, Arithmetic, FloatFormat, Format, Rounding
 
 
 def convert(value: float, arithmetic: Arithmetic, chance: float = 0.0) -> float:
@@ -20,6 +21,8 @@ def convert(value: float, arithmetic: Arithmetic, chance: float = 0.0) -> float:
 
 def literal(value: float, format: Format) -> float:
     """A Python number as a kernel sees it: the nearest value of `format`, whatever the mode."""
+    if format == F32X2:
+        return float(pairs.join(*pairs.split(value)))
     if isinstance(format, FloatFormat) and value != 0:
         return _nearest(float(value), format)
     return value

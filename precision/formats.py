@@ -69,6 +69,18 @@ class FloatFormat:
 
 
 @dataclass(frozen=True)
+class PairFormat(FloatFormat):
+    """The sum of two f32 words. Its precision is nominal: the gap between the words varies.
+
+    Kernels are traced in it, and then rewritten for the words, so no engine meets it.
+    """
+
+    @property
+    def bits(self) -> int:
+        return 2 * F32.bits
+
+
+@dataclass(frozen=True)
 class IntegerFormat:
     """Two's-complement integers, or booleans when one bit wide."""
 
@@ -85,11 +97,29 @@ class IntegerFormat:
         return np.dtype(np.bool_ if self.bits == 1 else np.int32)
 
 
+@dataclass(frozen=True)
+class BlockFormat:
+    """`size` elements share a power of two, which puts the largest in the top binade.
+
+    An element is a small float from `least` to `largest`; with one exponent, it is fixed-point.
+    """
+
+    name: str
+    size: int
+    fraction_bits: int
+    min_exponent: int
+    max_exponent: int
+    least: float
+    largest: float
+    flushes: bool = False  # Whether f32's subnormals count as zero.
+
+
 Format = FloatFormat | IntegerFormat
 
 F64 = FloatFormat("f64", 11, 52)
 F32 = FloatFormat("f32", 8, 23)
 F16 = FloatFormat("f16", 5, 10)
+F32X2 = PairFormat("f32x2", 8, 47)
 INT32 = IntegerFormat("int32", 32)
 BOOL = IntegerFormat("bool", 1)
 
@@ -102,8 +132,31 @@ _FLOAT_FORMATS = (
     FloatFormat("cb16", 6, 9),  # Cerebras does not publish the bias; IEEE's is assumed.
     FloatFormat("e4m3fn", 4, 3, has_infinity=False),
     FloatFormat("e5m2", 5, 2),
+    F32X2,
 )
 _INTEGER_FORMATS = (INT32, IntegerFormat("int16", 16), IntegerFormat("int8", 8), BOOL)
+_BLOCK_FORMATS = (
+    # Tenstorrent's, as its host encodes them.
+    BlockFormat("bfp8", 16, 6, 0, 0, -127 / 64, 127 / 64, flushes=True),
+    BlockFormat("bfp4", 16, 2, 0, 0, -1.75, 1.75, flushes=True),
+    BlockFormat("bfp2", 16, 0, 0, 0, -1.0, 1.0, flushes=True),
+    # OCP Microscaling Formats, version 1.0.
+    BlockFormat("mxfp8_e4m3", 32, 3, -6, 8, -448.0, 448.0),
+    BlockFormat("mxfp8_e5m2", 32, 2, -14, 15, -57344.0, 57344.0),
+    BlockFormat("mxfp6_e2m3", 32, 3, 0, 2, -7.5, 7.5),
+    BlockFormat("mxfp6_e3m2", 32, 2, -2, 4, -28.0, 28.0),
+    BlockFormat("mxfp4_e2m1", 32, 1, 0, 2, -6.0, 6.0),
+    BlockFormat("mxint8", 32, 6, 0, 0, -2.0, 127 / 64),
+)
+
+
+def block_format(name: str) -> BlockFormat | None:
+    """`mxfp8`, `mxfp6` and `mxfp4` are short for the first format whose name starts so."""
+    spelling = re.sub(r"[-_]", "", str(name).strip().lower())
+    for known in _BLOCK_FORMATS:
+        if spelling in (known.name.replace("_", ""), known.name.split("_")[0]):
+            return known
+    return None
 
 
 def float_format(name: str) -> FloatFormat:
@@ -113,6 +166,11 @@ def float_format(name: str) -> FloatFormat:
         if spelling == known.name:
             return known
     widths = re.fullmatch(r"e(\d{1,3})m(\d{1,3})", spelling)
+    if block := block_format(name):
+        raise WaferbenchError(
+            f"{block.name} is a block format, which holds the factors of a product and has no "
+            "arithmetic of its own. Use it in apps.gemm, device.read or precision.round."
+        )
     if widths is None:
         names = ", ".join(known.name for known in _FLOAT_FORMATS)
         raise WaferbenchError(
@@ -136,6 +194,18 @@ def storage_format(name: str) -> Format:
         if str(name).strip().lower() == known.name:
             return known
     return float_format(name)
+
+
+def any_format(name: str) -> Format | BlockFormat:
+    if block := block_format(name):
+        return block
+    try:
+        return storage_format(name)
+    except WaferbenchError:
+        if re.fullmatch(r"e\d+m\d+", str(name).strip().lower()):
+            raise
+        known = (*_FLOAT_FORMATS, *_BLOCK_FORMATS, *_INTEGER_FORMATS[:-1])
+        raise unknown_name("format", str(name), [*(each.name for each in known), "eXmY"]) from None
 
 
 class Rounding(StrEnum):

@@ -7,6 +7,7 @@ from apps.common.inputs import (
     extents,
     on_root,
     open_input,
+    parts_of,
     uniform,
 )
 from apps.common.recording import discard, options_for
@@ -23,5 +24,6 @@ __all__ = [
     "on_root",
     "open_input",
     "options_for",
+    "parts_of",
     "uniform",
 ]

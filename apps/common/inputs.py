@@ -76,6 +76,12 @@ def open_input(spec: Path, options: ArrayOptions) -> ArrayFile:
     return on_root(checked)
 
 
+def parts_of(file: ArrayFile) -> tuple[Source, ...]:
+    """The source of its real part, and that of the imaginary one if it is complex."""
+    parts = (lambda box: file.read(box).real, lambda box: file.read(box).imag)
+    return parts[: 1 + file.is_complex]
+
+
 def uniform(shape: tuple[int, ...], seed: int, stream: int = 0) -> Source:
     """For `device.read`: f64 values in [0, 1) that depend on neither the ranks nor the format."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from apps.common import Source, extents, on_root, open_input, uniform
+from apps.common import Source, extents, on_root, open_input, parts_of, uniform
 from apps.fft.options import Options
 from precision.formats import F32, float_format
 from waferio.array_files import ArrayFile, Box
@@ -56,8 +56,7 @@ class Problem:
         if file is None:
             count = 1 if options.real and not options.inverse else 2
             return [partial(_centred, uniform(self.shape, options.seed, n)) for n in range(count)]
-        parts: list[Source] = [lambda box: file.read(box).real, lambda box: file.read(box).imag]
-        return parts[: 1 + file.is_complex]
+        return list(parts_of(file))
 
 
 def pose(options: Options) -> Problem:

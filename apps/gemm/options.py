@@ -1,11 +1,13 @@
 """The command line of a matrix product."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from apps.common import ArrayOptions, ShapeText
+from precision.formats import F64, FloatFormat, any_format
+from precision.products.methods import NAMES, OZAKI, method_name
 
 
 class Options(ArrayOptions):
@@ -26,5 +28,42 @@ class Options(ArrayOptions):
     group: int | None = Field(
         None, ge=1, description="Cores in each group of two-phase. By default about the root."
     )
-    accumulate: str | None = Field(None, description="The format of the sums. By default --format.")
-    method: Literal["native"] = Field("native", description="The machine's own multiply-add.")
+    factors: str | None = Field(
+        None,
+        description="The format of the factors, which may be a block format or int8. By default "
+        "--format; f32 for splitting, and f64 for Ozaki's schemes.",
+    )
+    accumulate: str | None = Field(
+        None, description="The format of the sums and the result. By default as --format."
+    )
+    method: str = Field("native", description=f"One of {', '.join(NAMES)}.")
+    unit: str | None = Field(
+        None, description="The format of Ozaki's slices. By default f16 on a wafer, int8 on host."
+    )
+    slices: int | None = Field(None, description="For ozaki1. By default, what the factors need.")
+    moduli: int | None = Field(None, description="For ozaki2. By default, what the factors need.")
+    bits: int | None = Field(
+        None, description="The accuracy that Ozaki's count is chosen for. By default the result's."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_factors_format(cls, values: Any) -> Any:
+        """A --format that has no arithmetic on the machine can only be meant for the factors."""
+        if not isinstance(values, dict) or values.get("format") is None:
+            return values
+        format = any_format(values["format"])
+        is_emulated = format == F64 and str(values.get("method")).strip().lower() in OZAKI
+        if isinstance(format, FloatFormat) and not is_emulated:
+            return values
+        return values | {"format": None, "factors": values.get("factors") or format.name}
+
+    @field_validator("method")
+    @classmethod
+    def _spell_method(cls, name: str) -> str:
+        return method_name(name)
+
+    @field_validator("factors", "unit")
+    @classmethod
+    def _spell_other_formats(cls, name: str | None) -> str | None:
+        return name and any_format(name).name

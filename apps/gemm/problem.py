@@ -1,21 +1,38 @@
 """A product's factors, and its program."""
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 import emu
-from apps.common import Source, extents, open_input, uniform
+from apps.common import Source, extents, open_input, parts_of, uniform
 from apps.gemm.options import Options
+from precision.formats import IntegerFormat, any_format
+from precision.products.methods import OZAKI
+from waferio.array_files import Box
 from waferio.labels import NO_LABELS, Labels
 
 DEFAULT_SHAPE = "512x512x512"
 
+_EXACT_BITS = 80  # Of a reference for products that are as good as f64's own.
+
+Parts = emu.Array | emu.Complex
+
 
 class Factor(NamedTuple):
     origin: str
-    source: Source
+    sources: tuple[Source, ...]  # Of its real part, and of any imaginary one.
     shape: tuple[int, ...]
     labels: Labels = NO_LABELS
+
+    def read(self, device: emu.Device, format: str | None, shared_axis: int) -> Parts:
+        read = partial(device.read, shape=self.shape, format=format, block_axis=shared_axis)
+        real, *imaginary = map(read, self.sources)
+        return emu.Complex(real, *imaginary) if imaginary else real
 
 
 @dataclass(frozen=True)
@@ -23,7 +40,7 @@ class Problem:
     left: Factor
     right: Factor
     algorithm: str
-    group: int | None
+    options: Options
 
     @property
     def labels(self) -> Labels:
@@ -33,11 +50,32 @@ class Problem:
         names = [each.name for each in kept if each.name]
         return Labels(kept) if len(set(names)) == len(names) > 0 else NO_LABELS
 
-    def record(self, device: emu.Device, accumulate: str | None = None) -> emu.Array:
+    @property
+    def flops(self) -> int:
+        """Those of the plain product, whatever the method does."""
         left, right = self.left, self.right
-        how = {"accumulate": accumulate, "algorithm": self.algorithm, "group": self.group}
-        a = device.read(left.source, left.shape)
-        return device.matmul(a, device.read(right.source, right.shape), **how)  # type: ignore[arg-type]
+        terms = math.prod(left.shape + right.shape[1:])
+        return 2 * terms * len(left.sources) * len(right.sources)
+
+    def factors_format(self, device: emu.Device) -> str:
+        method = self.options.method
+        default = device.format if method == "native" else "f64" if method in OZAKI else "f32"
+        return self.options.factors or default
+
+    def record(self, device: emu.Device) -> Parts:
+        names = {"method", "accumulate", "group", "unit", "slices", "moduli", "bits"}
+        choices = self.options.model_dump(include=names)
+        factors = self._read(device, self.factors_format(device))
+        product: Parts = device.matmul(*factors, algorithm=self.algorithm, **choices)
+        return product
+
+    def reference(self, host: emu.Device, is_exact: bool) -> Parts:
+        choices: dict[str, Any] = {"method": "ozaki2", "bits": _EXACT_BITS} if is_exact else {}
+        product: Parts = host.matmul(*self._read(host, "f64"), **choices)
+        return product
+
+    def _read(self, device: emu.Device, format: str) -> tuple[Parts, Parts]:
+        return self.left.read(device, format, -1), self.right.read(device, format, 0)
 
 
 def pose(options: Options) -> Problem:
@@ -51,22 +89,28 @@ def pose(options: Options) -> Problem:
     algorithm: str = options.algorithm
     if algorithm == "auto" or (is_thin and algorithm in ("summa", "cannon")):
         algorithm = "two-phase" if is_thin else "summa"
-    return Problem(left, right, algorithm, options.group)
+    return Problem(left, right, algorithm, options)
 
 
 def _random(options: Options) -> list[Factor]:
     sizes = extents(options.shape or DEFAULT_SHAPE)
     if len(sizes) == 1:
         raise emu.WaferbenchError(f"--shape {options.shape} is one number. Give MxKxN, or MxK.")
-    shapes = enumerate((sizes[:2], sizes[1:]))
-    return [Factor("random", uniform(shape, options.seed, n), shape) for n, shape in shapes]
+    format, factors = any_format(options.factors or "f64"), []
+    for stream, shape in enumerate((sizes[:2], sizes[1:])):
+        source = uniform(shape, options.seed, stream)
+        if isinstance(format, IntegerFormat):
+            source = partial(_whole, source, format.largest + 1)
+        factors.append(Factor("random", (source,), shape))
+    return factors
+
+
+def _whole(source: Source, count: int, box: Box) -> NDArray[Any]:
+    return np.asarray(np.floor(source(box) * count))
 
 
 def _from_files(options: Options) -> list[Factor]:
     if not (options.a and options.b) or options.shape:
         raise emu.WaferbenchError("Give both --a and --b, or else --shape alone.")
     files = [open_input(each, options) for each in (options.a, options.b)]
-    for file in files:
-        if file.is_complex:
-            raise emu.WaferbenchError(f"{file.spec} is complex. Multiply its parts one by one.")
-    return [Factor(str(each.spec), each.read, each.shape, each.labels) for each in files]
+    return [Factor(str(each.spec), parts_of(each), each.shape, each.labels) for each in files]

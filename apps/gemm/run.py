@@ -1,38 +1,73 @@
 """The run from start to summary."""
 
+import sys
+import warnings
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import emu
+import precision
 from apps.common import Results, discard, options_for
 from apps.gemm.options import Options
-from apps.gemm.problem import pose
+from apps.gemm.problem import Problem, pose
+from precision.products.methods import OZAKI
 
 
 def record(device: emu.Device, **options: Any) -> None:
     """Record the application's program on `device`, given its options, such as `shape=(8, 8)`."""
-    checked = options_for(device, Options, options)
-    device.write(pose(checked).record(device, checked.accumulate), discard)
+    device.write(pose(options_for(device, Options, options)).record(device), discard)
 
 
 def run(options: Options) -> emu.Summary:
     problem = pose(options)
     device = emu.Device.from_options(options, app="gemm")
-    with Results(device) as results:
-        product = problem.record(device, options.accumulate)
+    with Results(device) as results, warnings.catch_warnings():
+        warnings.simplefilter("ignore", precision.AccuracyWarning)  # It is given below, in brief.
+        product = problem.record(device)
         results.add("result", product, problem.labels)
-    left, right = problem.left, problem.right
+    left, right, factors = problem.left, problem.right, problem.factors_format(device)
+    sums = (product.real if isinstance(product, emu.Complex) else product).format
+    mean = None if options.estimate or isinstance(product, emu.Complex) else results.mean("result")
     result: dict[str, Any] = {
         "inputs": [left.origin, right.origin],
         "shapes": [left.shape, right.shape],
         "algorithm": problem.algorithm,
         "method": options.method,
-        "accumulate": product.format,
-        "mean": None if options.estimate else results.mean("result"),
+        "factors": factors,
+        "accumulate": sums,
+        "mean": mean,
     }
-    factors = (f"{'x'.join(map(str, each.shape))} ({each.origin})" for each in (left, right))
-    text = f"{' times '.join(factors)}, by {problem.algorithm}, with sums in {product.format}"
-    remarks = {"Problem": text + (f"; mean {result['mean']:.6g}" if not options.estimate else "")}
-    narrowest = device.format if product.format == "f64" else product.format
-    why_not = options.why_no_reference(narrowest)
-    result["error"], remarks["Answer"] = results.verdict(problem.record, why_not)
+    sides = (f"{'x'.join(map(str, each.shape))} ({each.origin})" for each in (left, right))
+    text = f"{' times '.join(sides)} in {factors}, by {problem.algorithm}, with sums in {sums}"
+    remarks = {"Problem": text + ("" if mean is None else f"; mean {mean:.6g}")}
+    _add_method(device, problem, sums, result, remarks)
+
+    is_exact = options.method in OZAKI or sums == "f32x2"
+    rounded_to = options.method if is_exact else factors if sums == "f64" else sums
+    reference = partial(problem.reference, is_exact=is_exact)
+    result["error"], answer = results.verdict(reference, options.why_no_reference(rounded_to))
+    remarks["Answer"] = (
+        answer.replace("against f64", "against the exact product") if is_exact else answer
+    )
     return device.finish(result, remarks)
+
+
+def _add_method(
+    device: emu.Device, problem: Problem, sums: str, result: dict[str, Any], remarks: dict[str, str]
+) -> None:
+    report = device.report()
+    result["products"] = 1
+    for figures in report.methods:
+        result |= asdict(figures)
+        remarks["Method"] = str(figures)
+        if figures.warning and device.is_root:
+            print(f"warning: {figures.warning}", file=sys.stderr)
+    rate = problem.flops / report.seconds if report.seconds else None
+    result["effective_tflops"] = rate and rate / 1e12
+    result["effective_f64_tflops"] = (
+        result["effective_tflops"] if sums in ("f64", "f32x2") else None
+    )
+    if rate and (report.methods or sums == "f32x2"):
+        stands_for = "f64" if sums == "f64" else "f64, at 48 bits" if sums == "f32x2" else sums
+        remarks["Rate"] = f"{rate / 1e12:.3g} TFlop/s effective {stands_for}: 2MKN over the time"

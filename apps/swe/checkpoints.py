@@ -58,7 +58,7 @@ def save(models: Mapping[str, Model], options: Options) -> None:
         "models": list(models),
     }
     types = {
-        f"{name}/{key}": array.dtype
+        f"{name}/{key}": array.saved_dtype
         for name, model in models.items()
         for key, array in model.arrays.items()
     }

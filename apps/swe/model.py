@@ -100,6 +100,7 @@ class Model:
         return self.device.read(stored, self.basin.shape)
 
     def _physical(self, field: int, words: Sequence[NDArray[Any]]) -> Values:
+        words = [x[name] for x in words for name in x.dtype.names or [...]]  # Saved f32x2 has two.
         values = words[0].astype(np.float64)
         for residual in words[1:]:
             values += residual

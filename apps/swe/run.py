@@ -126,6 +126,6 @@ def _why_no_reference(options: Options, saved: checkpoints.Saved | None) -> str 
 
 
 def _remedy(options: Options) -> str:
-    if options.form == "classic" and options.format not in ("f32", "f64"):
+    if options.form == "classic" and options.format not in ("f32", "f32x2", "f64"):
         return f"The classic form may not suit {options.format}. Use --form scaled."
     return "Use a wider format or, if the flow has become unstable, a smaller --dt."

@@ -264,10 +264,10 @@ class Executor:
         self.seconds -= time.perf_counter() - Function.seconds_compiling - started
 
     def _load(self, statement: Load) -> None:
-        (variable,) = statement.writes
         assert statement.source is not None
-        block, region = self.memory.allocate(variable), self.ranks.region(variable.grid)
-        slabs.load(variable, block, region, statement.source, self._check)
+        arrays = [(variable, self.memory.allocate(variable)) for variable in statement.writes]
+        region = self.ranks.region(statement.writes[0].grid)
+        slabs.load(arrays, region, statement.source, self._check)
 
     def _count_launch(self, count: int = 1) -> None:
         self.launches += count

@@ -26,26 +26,45 @@ _LEAST_PENCILS = 64  # Side by side, so that whole cache lines are used.
 def transform(share: Share, statement: Fourier, blocks: Sequence[Block], key: int) -> None:
     region = share.ranks.region(statement.writes[0].grid)
     length, height, width = region.whole
-    plan, format = Transform(length, statement.power, statement.arithmetic), blocks[0].dtype
-    sizes = (*[length] * 4, plan.table_size)
-    buffers = [Buffer(str(n), plan.arithmetic.format, (1, 1, size)) for n, size in enumerate(sizes)]
-    steps, result = plan.steps(buffers[:2], buffers[2:4], buffers[4], 1)
-    homes: dict[Buffer | Immediate, int] = {each: n * length for n, each in enumerate(buffers)}
-    constants = list({x: x for step in steps for x in step.operands if isinstance(x, Immediate)})
-    homes |= {each: sum(sizes) + n for n, each in enumerate(constants)}
-
-    memory = np.zeros((sum(sizes) + len(constants), LANES), format)
-    memory[4 * length :].T[:] = [*blocks[2].values.flat, *(each.value for each in constants)]
+    plan, format = (
+        Transform(length, statement.power, statement.arithmetic),
+        statement.reads[0].format,
+    )
+    parts, first_result = 2 * plan.words, 3 * plan.words
+    sizes = [length] * 2 * parts + [plan.table_size] * plan.words
+    buffers = [Buffer(str(n), format, (1, 1, size)) for n, size in enumerate(sizes)]
+    tables = buffers[2 * parts :]
+    steps, result = plan.steps(buffers[:parts], buffers[parts : 2 * parts], tables, 1)
+    homes, size = _homes(buffers, steps)
+    memory = np.zeros((size, LANES), format.carrier)
+    for table, block in zip(tables, blocks[parts:first_result], strict=True):
+        memory[homes[table] :][: table.size] = block.values.reshape(-1, 1)
+    for constant in (each for each in homes if isinstance(each, Immediate)):
+        memory[homes[constant]] = constant.value
     program = LaneProgram([_in_lanes(step, homes) for step in steps], memory, key, height * width)
     rows, columns = np.indices(region.shape[1:]).reshape(2, -1)
     for start in range(0, len(rows), LANES):
         y, x = rows[start : start + LANES], columns[start : start + LANES]
         program.positions[: len(y)] = (region.origin[1] + y) * width + region.origin[2] + x
-        for buffer, block in zip(buffers, blocks[:2], strict=False):
+        for buffer, block in zip(buffers, blocks[:parts], strict=False):
             memory[homes[buffer] :][:length, : len(y)] = block.values[:, y, x]
         program.run()
-        for buffer, block in zip(result, blocks[3:], strict=True):
+        for buffer, block in zip(result, blocks[first_result:], strict=True):
             block.values[:, y, x] = memory[homes[buffer] :][:length, : len(y)]
+
+
+def _homes(buffers: list[Buffer], steps: list[Step]) -> tuple[dict[Buffer | Immediate, int], int]:
+    """Where those buffers and whatever else the steps use lie in one memory, and its size."""
+    operands = (each for step in steps for each in (step.target, *step.operands))
+    used = (
+        x.buffer if isinstance(x, View) else x for x in operands if isinstance(x, View | Immediate)
+    )
+    homes: dict[Buffer | Immediate, int] = {}
+    size = 0
+    for each in dict.fromkeys([*buffers, *used]):
+        homes[each] = size
+        size += each.size if isinstance(each, Buffer) else 1
+    return homes, size
 
 
 def _in_lanes(step: Step, homes: dict[Buffer | Immediate, int]) -> LaneStep:

@@ -24,24 +24,27 @@ _BLAS_PANEL = 1024  # Rows, columns and terms of one call.
 
 
 def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int) -> None:
-    left, right = map(share.source, statement.reads, blocks)
-    target, grid = share.target(statement.writes[0], blocks[2]), statement.writes[0].grid
-    depth = statement.reads[0].grid[2]
+    count, grid, depth = len(statement.writes), statement.writes[0].grid, statement.reads[0].grid[2]
+    factors = list(map(share.source, statement.reads, blocks))
+    left, right = factors[:count], factors[count:]
+    targets = list(map(share.target, statement.writes, blocks[len(factors) :]))
     if statement.algorithm is None:
-        _by_library(share, (left, right), target, (grid[1], depth, grid[2]))
+        _by_library(share, (left[0], right[0]), targets[0], (grid[1], depth, grid[2]))
         return
-    box, pitches = target.box, (grid[1] * grid[2], grid[2], 1)
+    box, pitches = targets[0].box, (grid[1] * grid[2], grid[2], 1)
     rotation = _cannon_rotation(share, statement, box)
     first = int(np.dot(box.origin, pitches))
     chains = Chains(statement.operation, box.shape[1:], key, first, pitches, rotation)
     for lap in range(2 if rotation else 1):
         for start in range(0, depth, _TERMS_AT_ONCE):
             terms = start, min(_TERMS_AT_ONCE, depth - start)
-            rows = fetch(share.world, left, box.along(2, *terms))
-            columns = fetch(share.world, right, box.along(1, *terms))
+            rows = [fetch(share.world, word, box.along(2, *terms)) for word in left]
+            columns = [fetch(share.world, word, box.along(1, *terms)) for word in right]
             if all(box.shape):
-                chains.add(rows[0], columns[0], start, second_lap=lap == 1)
-    target.values[0] = chains.sums
+                panels = [word[0] for word in rows], [word[0] for word in columns]
+                chains.add(*panels, start, second_lap=lap == 1)
+    for target, sums in zip(targets, chains.sums, strict=True):
+        target.values[0] = sums
 
 
 def multiply_vector(
@@ -68,8 +71,8 @@ def multiply_vector(
         first = int(np.dot(box.along(axis, span.start, 1).origin, pitches))
         shape = (1, box.shape[other])
         chains = Chains(statement.operation, shape, key, first, (pitches[0], 0, pitches[other]))
-        chains.add(factors_of_terms[:, span], terms[span], 0)
-        np.moveaxis(totals.values[0], axis - 1, 0)[tile] = chains.sums[0]
+        chains.add([factors_of_terms[:, span]], [terms[span]], 0)
+        np.moveaxis(totals.values[0], axis - 1, 0)[tile] = chains.sums[0, 0]
     order, region = order_of(statement.tree, tiles), Region(box.origin, totals.shape, grid)
     state = np.zeros((order.slots, *along(box.shape, axis, 1)), totals.dtype)
     fold_block(statement.addition, totals, region, axis, order.joining_steps(), state, key)

@@ -19,10 +19,13 @@ from waferio.errors import NonFiniteError, WaferbenchError
 SLAB_POINTS = 1 << 17
 
 
-def load(variable: Variable, block: Block, region: Region, source: Source, check: bool) -> None:
-    """Fill this rank's block from `source`, rounding to nearest even."""
+def load(
+    arrays: Sequence[tuple[Variable, Block]], region: Region, source: Source, check: bool
+) -> None:
+    """Fill this rank's blocks from `source`, rounding to nearest even."""
     if not all(region.shape):
         return
+    variable = arrays[0][0]
     axis = _slab_axis(variable)
     for rows in _slabs(region.shape, axis):
         local = tuple(rows if each == axis else slice(0, region.shape[each]) for each in range(3))
@@ -31,11 +34,10 @@ def load(variable: Variable, block: Block, region: Region, source: Source, check
             for each in variable.axes
         )
         values, shape = real_array(source(box)), tuple(each.stop - each.start for each in box)
-        if values.shape != shape:
-            raise WaferbenchError(f"A source gave shape {values.shape} for a slab of {shape}.")
-        block.values[local].transpose(_order(variable))[...] = to_format(
-            values, variable.format, check
-        )
+        for (word, block), slab in zip(arrays, values if arrays[1:] else [values], strict=True):
+            if slab.shape != shape:
+                raise WaferbenchError(f"A source gave shape {slab.shape} for a slab of {shape}.")
+            block.values[local].transpose(_order(word))[...] = to_format(slab, word.format, check)
 
 
 def store(

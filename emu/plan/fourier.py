@@ -17,14 +17,15 @@ from numpy.typing import NDArray
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import AnyStep, Buffer, Immediate, Place, Step, View, move
+from emu.plan.words import in_words
 from precision import exact
-from precision.formats import Arithmetic
+from precision.formats import F32X2, Arithmetic
 from precision.kernel.graph import HERE, Op, Operation, Triple
 
 RADICES = (2, 3, 5, 7, 11, 13)
 _MOST_GROWTH = 64  # Values are scaled down before they can grow by more.
 
-Pair = Sequence[Buffer]  # The real parts, and the imaginary.
+Pair = Sequence[Buffer]  # The real parts, and the imaginary. In f32x2, two words of each.
 
 
 class _Roots(NamedTuple):
@@ -57,6 +58,7 @@ class Transform:
 
     def __init__(self, length: int, power: float, arithmetic: Arithmetic) -> None:
         self.length, self.power, self.arithmetic = length, power, arithmetic
+        self.words = 2 if arithmetic.format == F32X2 else 1
         self.radices = radices(length) or []
         # The table has the twiddles that are used, and then each odd radix's own matrix.
         stages = [(p, math.prod(self.radices[:n])) for n, p in enumerate(self.radices)]
@@ -74,9 +76,16 @@ class Transform:
         return np.concatenate([roots.real, -roots.imag, roots.imag])
 
     def steps(
-        self, first: Pair, second: Pair, table: Buffer, batch: int
+        self, first: Pair, second: Pair, table: Sequence[Buffer], batch: int
     ) -> tuple[list[Step], Pair]:
         """The values start in `first`. Returns the steps, and where the result is."""
+        steps = self._steps(first[:: self.words], second[:: self.words], table[0], batch)
+        if self.words == 2:
+            buffers = [*first, *second, *table]
+            steps = in_words(steps, dict(zip(buffers[::2], buffers[1::2], strict=True)))
+        return steps, second if len(self.radices) % 2 else first
+
+    def _steps(self, first: Pair, second: Pair, table: Buffer, batch: int) -> list[Step]:
         steps: list[Step] = []
         done = scaled = 1
         for number, radix in enumerate(self.radices):
@@ -91,7 +100,7 @@ class Transform:
                     )
             steps += self._stage(first, second, table, radix, done, batch)
             first, second, done = second, first, done * radix
-        return steps, first
+        return steps
 
     def _stage(
         self, source: Pair, target: Pair, table: Buffer, radix: int, done: int, batch: int
@@ -142,8 +151,9 @@ class Transform:
 
 
 def flops_per_pencil(length: int, power: float, arithmetic: Arithmetic) -> int:
-    buffer = Buffer("any", arithmetic.format, (1, 1, 1))
-    steps, _ = Transform(length, power, arithmetic).steps([buffer] * 2, [buffer] * 2, buffer, 1)
+    plan = Transform(length, power, arithmetic)
+    words = [Buffer("any", arithmetic.format, (1, 1, 1))] * plan.words
+    steps, _ = plan.steps(words * 2, words * 2, words, 1)
     return sum(
         x.operation.flops * x.target.size
         for x in steps
@@ -161,16 +171,20 @@ class FourierRoutine(Routine):
 
     @property
     def results(self) -> Sequence[int]:
-        return (3, 4)
+        return range(len(self.arguments) // 5 * 3, len(self.arguments))
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         buffers, tile = self.buffers(placement), site.tile
-        sources, table, targets = buffers[:2], buffers[2], buffers[3:]
-        work = [Buffer(name, table.format, tile) for name in ("real", "imaginary")]
-        batch = tile[1] * tile[2]
-        stages, result = Transform(tile[0], self.power, self.arithmetic).steps(
-            work, targets, table, batch
+        plan = Transform(tile[0], self.power, self.arithmetic)
+        parts, first_result = 2 * plan.words, 3 * plan.words
+        sources, table, targets = (
+            buffers[:parts],
+            buffers[parts:first_result],
+            buffers[first_result:],
         )
+        work = [Buffer(f"part {n}", table[0].format, tile) for n in range(parts)]
+        batch = tile[1] * tile[2]
+        stages, result = plan.steps(work, targets, table, batch)
         steps: list[AnyStep] = [
             move(a.whole(), b.view(HERE, tile)) for a, b in zip(work, sources, strict=True)
         ]

@@ -1,7 +1,8 @@
 """Matrix products: Cannon, SUMMA, and a matrix with a vector.
 
 Each element of the result is one chain of fused multiply-adds. The shared axis is cut into panels
-of one width; what the last ones lack is made up by zeros that change no sum.
+of one width; what the last ones lack is made up by zeros that change no sum. In f32x2, a
+panel has a layer along z for each word.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ from emu.plan.steps import (
     move,
 )
 from emu.plan.windows import Cut, distances
+from emu.plan.words import word_steps
 from emu.split import Split
 from precision.formats import BOOL, Rounding
 from precision.kernel.fold import WITHIN_TILE
@@ -53,13 +55,21 @@ class _MatrixProduct(Routine):
     keeps_tiles = False
 
     @property
+    def words(self) -> int:
+        return len(self.arguments) // 3
+
+    @property
+    def results(self) -> Sequence[int]:
+        return range(2 * self.words, 3 * self.words)
+
+    @property
     def depth(self) -> int:
         return self.arguments[0].grid[2]
 
     @property
     def grid(self) -> Triple:
         """z counts an element's multiply-adds, those of padding too."""
-        return along(self.arguments[2].grid, 0, 2 * self.depth)
+        return along(self.arguments[-1].grid, 0, 2 * self.depth)
 
     def duty(self, placement: Placement, axis: int, tile: int) -> tuple[int, bool]:
         """The extent of the core's share of the shared axis, and its half of the line."""
@@ -76,23 +86,30 @@ class _MatrixProduct(Routine):
         """Steps that fill `count` panels of a matrix, and the first of those and the spare ones."""
         axis, duty = _SHARED_AXES[side], site.roles[_SHARED_AXES[side]].duty
         assert isinstance(duty, tuple)
-        shape = (1, *site.tile[1:])
-        tile = self.buffers(placement)[side].view(HERE, along(shape, axis, duty[0]))
-        steps, window = self._cut(placement, side, count * width).steps(axis, tile, f"side {side}")
-        shape = along(shape, axis, width)
-        panels = Buffer(f"panels {side}", tile.buffer.format, along(shape, 0, count + spare))
-        filled = panels.view(HERE, along(shape, 0, count))
-        strides = along(window.strides, 0, width * window.strides[axis])
-        steps.append(move(filled, replace(window, shape=filled.shape, strides=strides)))
-        return steps, panels.view(HERE, shape)
+        words, whole = self.words, along((1, *site.tile[1:]), axis, duty[0])
+        shape, cut = along(whole, axis, width), self._cut(placement, side, count * width)
+        buffers = self.buffers(placement)[side * words :][:words]
+        layers = words * (count + spare)
+        panels = Buffer(f"panels {side}", buffers[0].format, along(shape, 0, layers))
+        steps: list[AnyStep] = []
+        for word, buffer in enumerate(buffers):
+            cutting, window = cut.steps(axis, buffer.view(HERE, whole), f"side {side}")
+            filled = panels.view((word, 0, 0), shape).every(0, words, count)
+            strides = along(window.strides, 0, width * window.strides[axis])
+            steps += [*cutting, move(filled, replace(window, shape=filled.shape, strides=strides))]
+        return steps, panels.view(HERE, along(shape, 0, words))
 
-    def _total(self, placement: Placement, site: Site) -> tuple[list[AnyStep], View]:
-        total = self.buffers(placement)[2].view(HERE, (1, *site.tile[1:]))
-        return [move(total, Immediate(total.buffer.format)), integer(None, cell("done"), 0)], total
+    def _total(self, placement: Placement, site: Site) -> tuple[list[AnyStep], list[View]]:
+        buffers = self.buffers(placement)
+        totals = [buffers[each].view(HERE, (1, *site.tile[1:])) for each in self.results]
+        clearing = [move(total, Immediate(total.buffer.format)) for total in totals]
+        return [*clearing, integer(None, cell("done"), 0)], totals
 
-    def _multiply(self, total: View, left: View, right: View) -> list[AnyStep]:
+    def _multiply(self, totals: list[View], left: View, right: View) -> list[AnyStep]:
         """For each k, a row of the right panel is added to each row, times one number."""
-        width, done = left.shape[2], cell("done")
+        if len(totals) > 1:
+            return self._multiply_words(totals, left, right)
+        (total,), width, done = totals, left.shape[2], cell("done")
         running = total.repeated(0, width)
         factors = (
             left.swapped(2).repeated(2, total.shape[2]),
@@ -103,6 +120,20 @@ class _MatrixProduct(Routine):
             Step(self.operation, running, (*factors, running), place, by_rows=True),
             integer(Op.ADD, done, done, width),
         ]
+
+    def _multiply_words(self, totals: list[View], left: View, right: View) -> list[AnyStep]:
+        """A view takes one index, so the panels are first copied out of their slots."""
+        term, steps, factors = cell("term"), [], []
+        for axis, panel in zip(_SHARED_AXES, (left, right), strict=True):
+            held = Buffer(f"panel along {axis}", panel.buffer.format, panel.shape).whole()
+            steps.append(move(held, panel))
+            spread = held.repeated(axis, totals[0].shape[axis]).indexed(term, held.strides[axis])
+            factors.append([spread.layers(0, word, 1) for word in range(self.words)])
+        body = (
+            *word_steps(self.operation, totals, [*factors, totals]),
+            integer(Op.ADD, term, term, 1),
+        )
+        return [*steps, integer(None, term, 0), Loop(left.shape[2], body)]
 
 
 @dataclass(frozen=True)
@@ -216,7 +247,8 @@ class _Queue:
         self.current = self._slot(count + (1 if role.first else 3))
 
     def opening(self) -> list[AnyStep]:
-        number, spare = cell("number"), self.panel.layers(0, self.count, self.SPARE)
+        number, words = cell("number"), self.panel.shape[0]
+        spare = self.panel.layers(0, words * self.count, words * self.SPARE)
         numbering = (
             move(self.order.layers(2, 0, 1).indexed(number, 1), number),
             integer(Op.ADD, number, number, 1),

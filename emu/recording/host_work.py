@@ -1,4 +1,4 @@
-"""Values that the host makes while a program runs: chunks of a stream, and declared work."""
+"""Values that the host makes while a program runs: chunks, blocks, and declared work."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+import precision
 from emu.array import Array
 from emu.program import Source
+from emu.recording.axes import checked_axis
 from emu.recording.recorder import Recorder, checked_shape
 from precision.arrays import real_array
-from precision.formats import Format
+from precision.formats import BlockFormat, Format
 from waferio.errors import WaferbenchError
 
 Shape = int | Sequence[int]
@@ -46,6 +48,21 @@ def chunks(
         yield whole, partial(reading, range(0, whole * rows, rows), rows)
     if rest:
         yield 1, partial(reading, range(whole * rows, whole * rows + 1), rest)
+
+
+def in_blocks(source: Source, shape: Shape, format: BlockFormat, axis: int) -> Source:
+    """A slab is widened to whole blocks, so that no value depends on the ranks."""
+    extents = checked_shape(shape)
+    axis = checked_axis(axis, len(extents))
+
+    def rounded(box: tuple[slice, ...]) -> ArrayLike:
+        start, stop = box[axis].start, box[axis].stop
+        whole = slice(start - start % format.size, min(stop + -stop % format.size, extents[axis]))
+        values = np.moveaxis(real_array(source((*box[:axis], whole, *box[axis + 1 :]))), axis, -1)
+        wanted = slice(start - whole.start, stop - whole.start)
+        return np.moveaxis(precision.round(values, format.name)[..., wanted], -1, axis)
+
+    return rounded
 
 
 def declare(

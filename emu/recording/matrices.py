@@ -1,13 +1,14 @@
-"""Recording products of matrices and vectors."""
+"""Recording products of real matrices and vectors, by the machine's own multiply-add."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from emu.program import Product, Variable, VectorProduct
+from emu.recording import reductions
 from emu.trees import Tree
-from precision.formats import F32, F64, FloatFormat, float_format
+from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
 from precision.kernel.functions import arithmetic, fma
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
@@ -15,74 +16,95 @@ from precision.kernel.value import Value
 from waferio.errors import WaferbenchError, unknown_name
 
 if TYPE_CHECKING:
-    from emu.array import Array
     from emu.recording.recorder import Recorder
 
 _ALGORITHMS: dict[str, Literal["summa", "cannon"]] = {"summa": "summa", "cannon": "cannon"}
 
 
 @kernel
-def _outer_product(a: Value, b: Value, format: str) -> Value:
+def _products(a: Value, b: Value, format: str) -> Value:
     with arithmetic(format):
-        return fma(a, b, 0.0)
+        return a * b if format == F32X2.name else fma(a, b, 0.0)
 
 
-def multiply(
-    recorder: Recorder,
-    a: Array,
-    b: Array,
-    accumulate: str | None = None,
-    algorithm: str | None = None,
-    group: int | None = None,
-) -> Array:
-    left, right = recorder.operand(a), recorder.operand(b)
-    if not {len(left.axes), len(right.axes)} <= {1, 2} or left.shape[-1] != right.shape[0]:
-        raise WaferbenchError(
-            f"Shapes {left.shape} and {right.shape} cannot be multiplied. Give matrices or "
-            "vectors, with the last axis of the first as long as the first axis of the second."
+@dataclass(frozen=True)
+class Multiplier:
+    """The algorithm is summa or cannon; with a side of 1, it and `group` are a reduction's."""
+
+    recorder: Recorder
+    algorithm: str | None = None
+    group: int | None = None
+
+    def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
+        """The result's rows lie along y and its columns along x, where it has them."""
+        left, right = (self._within(each, format) for each in (left, right))
+        rule = replace(self.recorder.arithmetic, format=format)
+        rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
+        result = replace(
+            left, grid=(1, rows, columns), axes=result_axes(left, right), format=format
         )
-    format = float_format(accumulate) if accumulate else recorder.arithmetic.format
-    left, right = (_within(recorder, each, format) for each in (left, right))
-    operation = Operation(Op.FMA, format, replace(recorder.arithmetic, format=format))
-    by_library = recorder.uses_libraries and format in (F32, F64)
+        if 1 not in (rows, columns, left.shape[-1]):
+            return self._of_matrices(left, right, rule, result)
+        is_named = self.algorithm not in (None, *_ALGORITHMS)
+        tree = Tree(str(self.algorithm) if is_named else "two-phase", self.group)
+        if left.shape[-1] > 1:
+            return self._with_a_vector(left, right, rule, tree, result)
+        (outer,) = self.recorder.apply_on_grid(
+            _products, *self._both_flat(left, right), format.name
+        )
+        return self.recorder.arranger.seen_as(outer, result.axes)
 
-    # The result's rows lie along y and its columns along x, where it has them.
-    rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
-    axes = (1,) * (len(left.axes) - 1) + (2,) * (len(right.axes) - 1)
-    result = replace(left, grid=(1, rows, columns), axes=axes, format=format)
-    is_thin = 1 in (rows, columns, left.shape[-1])
-    if is_thin:
-        tree = Tree("two-phase" if algorithm in (None, *_ALGORITHMS) else str(algorithm), group)
-    elif (algorithm or "summa") not in _ALGORITHMS:
-        raise unknown_name("algorithm for two matrices", str(algorithm), _ALGORITHMS)
-    elif group is not None:
-        raise WaferbenchError("Only a product with a vector has groups of cores. Leave out group.")
+    def laid_flat(self, factor: Variable, is_left: bool) -> Variable:
+        """Along (y, x). A vector is a row on the left, and a column on the right."""
+        return self._laid(factor, *(1, 2)[-len(factor.axes) if is_left else 0 :])
 
-    def laid(variable: Variable, *axes: int | None) -> Variable:
+    def _both_flat(self, left: Variable, right: Variable) -> tuple[Variable, Variable]:
+        return self.laid_flat(left, True), self.laid_flat(right, False)
+
+    def _of_matrices(
+        self, left: Variable, right: Variable, rule: Arithmetic, result: Variable
+    ) -> Variable:
+        if (self.algorithm or "summa") not in _ALGORITHMS:
+            raise unknown_name("algorithm for two matrices", str(self.algorithm), _ALGORITHMS)
+        if self.group is not None:
+            raise WaferbenchError(
+                "Only a product with a vector has groups of cores. Leave out group."
+            )
+        chosen = None if self._is_left_to_blas(rule) else _ALGORITHMS[self.algorithm or "summa"]
+        operation = Operation(Op.FMA, rule.format, rule)
+        return self.recorder.emit(
+            Product(operation, chosen, self._both_flat(left, right), (result,))
+        )[0]
+
+    def _with_a_vector(
+        self, left: Variable, right: Variable, rule: Arithmetic, tree: Tree, result: Variable
+    ) -> Variable:
+        recorder, rows = self.recorder, len(left.axes)
+        if result.grid[2] == 1:
+            axis, reads = 2, (self._laid(left, *(1, 2)[-rows:]), self._laid(right, 2))
+        else:
+            axis, reads = 1, (self._laid(right, 1, 2), self._laid(left, *(None, 1)[-rows:]))
+        if rule.format == F32X2:
+            (terms,) = recorder.apply_on_grid(_products, *reads, rule.format.name)
+            return reductions.along_axis(recorder, Op.ADD, terms, axis, tree, result)
+        operation = Operation(Op.FMA, rule.format, rule)
+        adding = None if self._is_left_to_blas(rule) else tree
+        return recorder.emit(VectorProduct(operation, axis, adding, reads, (result,)))[0]
+
+    def _is_left_to_blas(self, rule: Arithmetic) -> bool:
+        return self.recorder.uses_libraries and rule.format in (F32, F64)
+
+    def _laid(self, variable: Variable, *axes: int | None) -> Variable:
         moves = zip(variable.axes, axes, strict=False)
-        return recorder.arranger.moved(variable, {a: b for a, b in moves if b is not None})
+        return self.recorder.arranger.moved(variable, {a: b for a, b in moves if b is not None})
 
-    def as_matrices() -> tuple[Variable, Variable]:
-        return laid(left, *(1, 2)[-len(left.axes) :]), laid(right, 1, 2)
-
-    if left.shape[-1] == 1:
-        (outer,) = recorder.apply_on_grid(_outer_product, *as_matrices(), format.name)
-        return recorder.handle(recorder.arranger.seen_as(outer, axes))
-    if not is_thin:
-        chosen = None if by_library else _ALGORITHMS[algorithm or "summa"]
-        recorder.emit(Product(operation, chosen, as_matrices(), (result,)))
-        return recorder.handle(result)
-    if columns == 1:
-        axis, reads = 2, (laid(left, *(1, 2)[-len(left.axes) :]), laid(right, 2))
-    else:
-        axis, reads = 1, (laid(right, 1, 2), laid(left, *(None, 1)[-len(left.axes) :]))
-    recorder.emit(VectorProduct(operation, axis, None if by_library else tree, reads, (result,)))
-    return recorder.handle(result)
+    def _within(self, variable: Variable, format: FloatFormat) -> Variable:
+        """A factor may be narrower than the sum that it goes into, but no wider."""
+        held = variable.format
+        if isinstance(held, FloatFormat) and format.contains(held) and F32X2 not in (held, format):
+            return variable
+        return self.recorder.converted(variable, format)
 
 
-def _within(recorder: Recorder, variable: Variable, format: FloatFormat) -> Variable:
-    """A factor may be narrower than the sum that it goes into, but no wider."""
-    held = variable.format
-    if isinstance(held, FloatFormat) and format.contains(held):
-        return variable
-    return recorder.converted(variable, format)
+def result_axes(left: Variable, right: Variable) -> tuple[int, ...]:
+    return (1,) * (len(left.axes) - 1) + (2,) * (len(right.axes) - 1)

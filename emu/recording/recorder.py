@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from emu.complex import Complex
 from emu.nesting import leaves, shaped_like
 from emu.program import (
     Load,
-    Reduce,
     Repeat,
     Sink,
     Source,
@@ -35,12 +34,11 @@ from emu.recording.application import (
     new_variable,
 )
 from emu.recording.arranger import Arranger
-from emu.recording.axes import grid_axis, without
+from emu.recording.words import Words
 from emu.runner import Runner
-from emu.trees import Tree
-from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, Rounding
+from precision.formats import BOOL, F32, INT32, Arithmetic, Format, Rounding
 from precision.kernel.builder import is_tracing
-from precision.kernel.graph import Op, Operation, Triple
+from precision.kernel.graph import Triple
 from precision.kernel.trace import Call, Kernel
 from waferio.errors import WaferbenchError
 
@@ -60,11 +58,19 @@ def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(int, extents))
 
 
+class _Body(NamedTuple):
+    """Of a loop: its statements, in words, and the variables that were made in it."""
+
+    statements: list[Statement]
+    variables: list[Variable]
+
+
 class Recorder:
     def __init__(self, runner: Runner, arithmetic: Arithmetic) -> None:
         self.runner, self.arithmetic = runner, arithmetic
         self._handles: weakref.WeakValueDictionary[Variable, Array] = weakref.WeakValueDictionary()
-        self._bodies: list[list[Statement]] = []
+        self.words = Words(runner.family, runner.checks)
+        self._bodies: list[_Body] = []
         self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
 
     @property
@@ -90,7 +96,7 @@ class Recorder:
             raise WaferbenchError(
                 "An array made inside device.repeat is used outside it. Return it in the state."
             )
-        if array._variable in self.runner.dropped:
+        if self.words.of(array._variable)[0] in self.runner.dropped:
             raise WaferbenchError("This array is of work that did not fit. Make it again.")
         return array._variable
 
@@ -119,7 +125,7 @@ class Recorder:
     def constant(self, source: Source, grid: Triple, format: Format) -> Variable:
         """A table that is loaded once, before any loop that is being recorded."""
         variable = new_variable(grid, format, parse_boundaries("periodic", 3))
-        self.runner.add(Load((variable,), source))
+        self.runner.add(*self.words.rewritten(Load((variable,), source)))
         return variable
 
     def store(self, arrays: Sequence[Array], sink: Sink, margin: int) -> Store:
@@ -157,12 +163,26 @@ class Recorder:
 
     def run(self) -> None:
         self._require_top_level("run() or report()")
-        self.runner.run(set(self._handles))
+        self.runner.run(self._wanted())
+
+    @property
+    def has_values(self) -> bool:
+        """Whether what has been recorded could run now."""
+        return not (self._bodies or self.runner.options.estimate or self.runner.is_skipping)
+
+    def aside(self, variables: Sequence[Variable]) -> Recorder:
+        """One for the emulator's own calculations, in which these variables' words have values."""
+        words = self.words.of(*variables)
+        runner = self.runner.aside(words, self._wanted() | set(words))
+        return Recorder(runner, Arithmetic(F32))
 
     def trim(self) -> None:
         """Free what is no longer wanted, as the timer is about to need memory of its own."""
         if self.runner.executor is not None:
-            self.runner.executor.keep_only(set(self._handles))
+            self.runner.executor.keep_only(self._wanted())
+
+    def _wanted(self) -> set[Variable]:
+        return set(self.words.of(*self._handles))
 
     def apply(
         self,
@@ -195,25 +215,6 @@ class Recorder:
             return variable
         return self.apply_on_grid(CAST, variable, format.name)[0]
 
-    def reduce(
-        self, op: Op, array: Array, axis: int | None, keepdims: bool, tree: Tree, everywhere: bool
-    ) -> Array:
-        variable = self.operand(array)
-        format, arithmetic = variable.format, None
-        if isinstance(format, FloatFormat):
-            arithmetic = replace(self.arithmetic, format=format)
-        elif format == BOOL:
-            op = Op.OR if op is Op.MAX else Op.AND
-        for each in variable.axes if axis is None else [grid_axis(variable, axis)]:
-            result = without(variable, each, keepdims)
-            if not everywhere and each and variable.grid[each] > 1:
-                roots = (tree if a == each else root for a, root in enumerate(result.roots))
-                result = replace(result, roots=tuple(roots))
-            operation = Operation(op, format, arithmetic)
-            (array,) = self._record(Reduce(operation, each, tree, (variable,), (result,)))
-            variable = result
-        return array
-
     def repeat(
         self,
         count: int,
@@ -231,7 +232,8 @@ class Recorder:
         initial = tuple(map(self.operand, leaves(state)))
         carried = tuple(replace(each) for each in initial)
         step = new_variable((), INT32, parse_boundaries("periodic", 0))
-        with self._body() as statements:
+        self.words.require_arithmetic(initial)
+        with self._body() as (statements, made):
             after = body(self.handle(step), shaped_like(state, map(self.handle, carried)))
             returned = tuple(map(self.operand, leaves(after)))
             _check_shapes(carried, returned)
@@ -240,17 +242,20 @@ class Recorder:
             stop = self.operand(until(after)) if until else None
         _check_loop(carried, returned, stop)
         results = tuple(replace(each) for each in initial)
-        self._out_of_scope.update([step, *carried, *(v for s in statements for v in s.writes)])
-        loop = Repeat(
-            int(count), int(start), step, initial, carried, statements, returned, stop, results
+        self._out_of_scope.update([step, *carried, *made])
+        firsts, held, lasts, ends = (
+            self.words.of(*x) for x in (initial, carried, returned, results)
         )
-        return shaped_like(state, self._record(loop))
+        self.emit(Repeat(int(count), int(start), step, firsts, held, statements, lasts, stop, ends))
+        if self._bodies:
+            self._bodies[-1].variables.extend(results)
+        return shaped_like(state, map(self.handle, results))
 
     @contextmanager
-    def _body(self) -> Iterator[list[Statement]]:
+    def _body(self) -> Iterator[_Body]:
         if len(self._bodies) >= MAX_LOOP_DEPTH:
             raise WaferbenchError(f"device.repeat nests up to {MAX_LOOP_DEPTH} deep. Merge loops.")
-        self._bodies.append([])
+        self._bodies.append(_Body([], []))
         try:
             yield self._bodies[-1]
         finally:
@@ -259,10 +264,12 @@ class Recorder:
     def emit(self, statement: Statement) -> tuple[Variable, ...]:
         if is_tracing():
             raise WaferbenchError("A kernel cannot call the device. Do that before or after it.")
+        rewritten = self.words.rewritten(statement)
         if self._bodies:
-            self._bodies[-1].append(statement)
+            self._bodies[-1].statements.extend(rewritten)
+            self._bodies[-1].variables.extend(statement.writes)
         else:
-            self.runner.add(statement)
+            self.runner.add(*rewritten)
         return statement.writes
 
     def _record(self, statement: Statement) -> list[Array]:

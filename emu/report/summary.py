@@ -45,6 +45,29 @@ class WrapFigures:
     folded_cycles: int
 
 
+@dataclass(frozen=True)
+class MethodFigures:
+    """A product that is not native. It takes `products` of the unit's, for each pair of real parts.
+
+    If there were values, its count was `checked` against them.
+    """
+
+    method: str
+    unit: str
+    products: int
+    slices: int | None = None
+    moduli: int | None = None
+    checked: bool | None = None
+    warning: str | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.method}: {self.products} products in {self.unit}"
+        if self.moduli:
+            bands = f" on {self.slices} bands of exponents" if self.slices != 1 else ""
+            return f"{text}, from {self.moduli} moduli{bands}"
+        return f"{text}, from {self.slices} slices" if self.slices else text
+
+
 @dataclass(frozen=True, kw_only=True)
 class MachineFigures:
     """All None on `host`."""
@@ -81,6 +104,7 @@ class Summary(MachineFigures):
     compute_seconds: float
     validation: str
     assumptions: list[str]
+    methods: list[MethodFigures] = field(default_factory=list)
     result: Mapping[str, Any] = field(default_factory=dict)
     remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.
 

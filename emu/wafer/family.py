@@ -18,7 +18,8 @@ from emu.wafer.costs import Cost, total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.lowering import Lowered, lower, lower_site
 from emu.wafer.routes import Routes
-from precision.formats import FloatFormat, Format, float_format
+from precision.formats import F32, BlockFormat, Format, IntegerFormat, float_format
+from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
 
@@ -40,19 +41,24 @@ class WaferFamily:
         self._formats = [float_format(name) for name in machine.formats]
         if any(format.bits > 32 for format in self._formats):
             raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
+        # A core has no matrix unit but its multiply-add, which is quickest on narrow factors.
+        factors = [each for each in self._formats if F32 in self._formats and F32.contains(each)]
+        self.units: Sequence[MatrixUnit] = [
+            MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
+        ]
         self.lower = lru_cache(maxsize=256)(self._lower)
 
-    def check(self, formats: Collection[Format], chips: int) -> None:
+    def check(self, formats: Collection[Format | BlockFormat], chips: int) -> None:
         if chips != 1:
             raise WaferbenchError(f"{self.name} is emulated as one wafer. Leave out --chips.")
-        floats = {format for format in formats if isinstance(format, FloatFormat)}
+        floats = {format for format in formats if not isinstance(format, IntegerFormat)}
         if lacking := sorted(format.name for format in floats - set(self._formats)):
             raise WaferbenchError(
                 f"{self.name} has no {lacking[0]}. It has "
                 f"{', '.join(format.name for format in self._formats)}; --machine host runs any "
                 "format, without timing."
             )
-        if len(narrow := sorted(format.name for format in floats if format.bits == 16)) > 1:
+        if len(narrow := sorted(x.name for x in self._formats if x in floats and x.bits == 16)) > 1:
             raise WaferbenchError(
                 f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
                 "format in a program. Keep to one, or use --machine host."

@@ -258,7 +258,8 @@ class Interpreter:
 
     def _transfer(self, transfer: Transfer) -> None:
         if isinstance(transfer.statement, Load):
-            self._scatter(transfer.storages[0], self._inputs.popleft())
+            for storage in transfer.storages:
+                self._scatter(storage, self._inputs.popleft())
             return
         for variable, storage in zip(transfer.statement.reads, transfer.storages, strict=True):
             values = self._collect(variable, storage)

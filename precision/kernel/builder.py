@@ -54,6 +54,7 @@ class GraphBuilder:
         self.arithmetic = signature.arithmetic
         self.scope: tuple[str, ...] = (name,)
         self.source: SourceLine | None = None  # A pass sets this; a trace looks at the stack.
+        self.most_nodes = MAX_NODES
         self._nodes: list[Node] = []
         self._shared: dict[tuple[Any, ...], Node] = {}
 
@@ -69,10 +70,10 @@ class GraphBuilder:
         return WaferbenchError(f"{self._here()}: in kernel {self.name}: {message}")
 
     def add(self, operation: Operation, operands: Sequence[Node] = (), **attributes: Any) -> Node:
-        if len(self._nodes) >= MAX_NODES:
+        if len(self._nodes) >= self.most_nodes:
             raise self.error(
-                f"more than {MAX_NODES:,} operations a point. Split the kernel, or move its loop "
-                "out to device.repeat."
+                f"more than {self.most_nodes:,} operations a point. Split the kernel, or move "
+                "its loop out to device.repeat."
             )
         varying = operation.op in (Op.INDEX, Op.RANDOM) or any(each.varying for each in operands)
         if operation.op is Op.INPUT:

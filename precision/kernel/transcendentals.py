@@ -1,8 +1,8 @@
 """The pass that turns exp, log, sin, cos, tanh and powers into polynomials.
 
 Every engine then gives the same bits, whatever the maths library, and the cost on a machine
-follows from the operations. The work is done in f32 (in f64 for wider formats) with
-nearest-even, and the result is rounded once to the node's own arithmetic.
+follows from the operations. The work is done in f32 (in f64 for wider formats, or in f32x2)
+with nearest-even, and the result is rounded once to the node's own arithmetic.
 """
 
 import math
@@ -11,7 +11,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 
 from precision import exact
-from precision.formats import F32, F64, Arithmetic, FloatFormat
+from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.functions import floor, fma, maximum, minimum, where
 from precision.kernel.graph import Graph, Node, Op
@@ -41,12 +41,16 @@ def expand(graph: Graph) -> Graph:
 def _expand_node(builder: GraphBuilder, node: Node, operands: Sequence[Node]) -> Node:
     arithmetic = node.operation.arithmetic
     assert arithmetic is not None
-    working = F32 if F32.contains(arithmetic.format) else F64
+    working = next(each for each in (F32, F32X2, F64) if _can_work(each, arithmetic.format))
     builder.arithmetic = Arithmetic(working)
     arguments = [Value(builder, builder.convert(each, working), 0) for each in operands]
     result = _RULES[node.op](working, *arguments).operand
     builder.arithmetic = arithmetic
     return builder.convert(result, arithmetic.format)
+
+
+def _can_work(working: FloatFormat, format: FloatFormat) -> bool:
+    return format == working if working == F32X2 else working.contains(format)
 
 
 def _exp(format: FloatFormat, x: Value) -> Value:
@@ -84,7 +88,10 @@ def _log(format: FloatFormat, x: Value) -> Value:
 
 
 def _power(format: FloatFormat, base: Value, exponent: Value) -> Value:
-    magnitude = _exp(format, exponent * _log(format, abs(base)))
+    logarithm = _log(format, abs(base))
+    if format == F32X2:  # Its product with the logarithm of 0 would be NaN.
+        logarithm = maximum(logarithm, -(2.0**64))
+    magnitude = _exp(format, exponent * logarithm)
     whole, even = floor(exponent) == exponent, floor(exponent * 0.5) == exponent * 0.5
     signed = where(whole, where(even, magnitude, -magnitude), math.nan)
     return where(exponent == 0.0, 1.0, where(base < 0.0, signed, magnitude))
@@ -105,7 +112,7 @@ def _sine(format: FloatFormat, x: Value, quarter_turns: float) -> Value:
     quadrant = fma(floor(turns * 0.25), -4.0, turns)
     magnitude = where((quadrant == 1.0) | (quadrant == 3.0), cosine, sine)
     result = where(quadrant >= 2.0, -magnitude, magnitude)
-    return where(abs(x) <= 2.0 ** (format.precision - 4), result, math.nan)
+    return where(abs(x) <= 2.0 ** (_word(format).precision - 4), result, math.nan)
 
 
 def _split_exponential(format: FloatFormat, x: Value) -> tuple[Value, Value]:
@@ -131,11 +138,16 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def _pieces(constant: Fraction, format: FloatFormat, count: int) -> list[float]:
-    """Numbers of `format` whose sum is `constant`, to `count` times the precision."""
+    """Numbers of `format` whose sum is `constant`, to about `count` times the precision."""
     pieces: list[float] = []
-    for _ in range(count):
-        pieces.append(exact.literal(float(constant - sum(map(Fraction, pieces))), format))
+    for each in [*[_word(format)] * (count - 1), format]:
+        pieces.append(exact.literal(float(constant - sum(map(Fraction, pieces))), each))
     return pieces
+
+
+def _word(format: FloatFormat) -> FloatFormat:
+    """The format of the factors whose product a multiply-add takes exactly."""
+    return F32 if format == F32X2 else format
 
 
 _RULES: dict[Op, Callable[..., Value]] = {

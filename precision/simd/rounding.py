@@ -27,8 +27,8 @@ def round_nearest_even(value: Vector, arithmetic: Arithmetic) -> Vector:
         return (carried & -(1 << dropped)).as_float()
 
     # Adding a number whose last place is the format's makes the processor do the rounding.
-    binade, shift = _clamped_binade(value, format), 1.5 * 2.0**dropped
-    rounded = binade.call("fmuladd", -shift, binade.call("fmuladd", shift, value))
+    power, shift = _clamped_binade(value, format), 1.5 * 2.0**dropped
+    rounded = power.call("fmuladd", -shift, power.call("fmuladd", shift, value))
     return _overflow(_with_sign_of(value, rounded), arithmetic)
 
 
@@ -83,7 +83,7 @@ def round_exact(exact: Exact, arithmetic: Arithmetic, chance: Vector | None) -> 
     if exact.scaled is not None:
         scaled_least = format.smallest_normal * HALF_SCALE * HALF_SCALE
         least_binade = exact.scaled.select(high.like(scaled_least), least_binade)
-    spacing = _binade(floor).at_least(least_binade) * 2.0**-format.fraction_bits
+    spacing = binade(floor).at_least(least_binade) * 2.0**-format.fraction_bits
     steps = (floor / spacing).call("floor")
     inner = steps * spacing
     rest = high - inner
@@ -146,14 +146,14 @@ def _with_sign_of(value: Vector, rounded: Vector) -> Vector:
 
 
 def _clamped_binade(value: Vector, format: FloatFormat) -> Vector:
-    return _binade(value).at_least(format.smallest_normal).at_most(2.0**format.max_exponent)
+    return binade(value).at_least(format.smallest_normal).at_most(2.0**format.max_exponent)
 
 
 def _native(value: Vector) -> FloatFormat:
     return F32 if value.element == FLOAT else F64
 
 
-def _binade(value: Vector) -> Vector:
+def binade(value: Vector) -> Vector:
     """The power of two at or below the magnitude; zero for subnormals, infinity for NaN."""
     wide = _native(value)
     return (value.bits() & (((1 << wide.exponent_bits) - 1) << wide.fraction_bits)).as_float()

@@ -1,0 +1,87 @@
+"""The backend through which splitting and Ozaki's schemes are recorded on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from emu.recording import reductions
+from emu.recording.matrices import Multiplier
+from emu.trees import Tree
+from precision.formats import F32, F64, float_format
+from precision.kernel.functions import arithmetic, cast
+from precision.kernel.graph import Op
+from precision.kernel.value import Value
+from precision.products import wide
+from precision.products.backend import EXACT_IN_A_WORD, word_kernel, words_for
+from precision.products.units import MatrixUnit
+
+if TYPE_CHECKING:
+    from emu.array import Array
+
+_EXACT_IN_F64 = 1 << F64.precision
+
+
+class DeviceBackend:
+    """Every unit of a device so far adds up in f32, a term at a time."""
+
+    def __init__(self, multiplier: Multiplier, unit: MatrixUnit) -> None:
+        self._multiplier, self._recorder = multiplier, multiplier.recorder
+        self.holds = F32.name if unit.has_integers else unit.operands
+
+    def largest(self, matrix: Array, axis: int) -> Array:
+        return self._reduced(Op.MAX, matrix, axis)
+
+    def total(self, matrix: Array, axis: int) -> Array:
+        return self._reduced(Op.ADD, matrix, axis)
+
+    def number(self, matrix: Array) -> float:
+        return float(matrix)
+
+    def product(self, left: Array, right: Array) -> Array:
+        return self.rough_product(left, right, F32.name)
+
+    def rough_product(self, left: Array, right: Array, format: str) -> Array:
+        factors = self._recorder.operand(left), self._recorder.operand(right)
+        return self._recorder.handle(self._multiplier.multiply(*factors, float_format(format)))
+
+    def exact_sum(self, pairs: Sequence[tuple[Array, Array]], largest: int) -> tuple[Array, ...]:
+        depth = pairs[0][0].shape[1]
+        count = range(words_for(len(pairs) * depth * largest**2))
+        parts = (words for pair in pairs for words in self._exact_parts(*pair, largest))
+        return reduce(lambda total, words: _added(total, words, count), parts)
+
+    def _exact_parts(self, left: Array, right: Array, largest: int) -> Iterator[tuple[Array, ...]]:
+        """The shared axis is cut wherever a sum might outgrow f32. The host has f64 for that."""
+        depth, terms = left.shape[1], EXACT_IN_A_WORD // largest**2
+        if depth <= terms:
+            yield (self.product(left, right),)
+        elif self._recorder.runner.family is None and depth * largest**2 <= _EXACT_IN_F64:
+            words = range(words_for(depth * largest**2))
+            yield _in_words(self.rough_product(left, right, F64.name), words)
+        else:
+            length = -(-depth // -(-depth // terms))
+            for first in range(0, depth, length):
+                part = slice(first, first + length)
+                yield (self.product(left[:, part], right[part]),)
+
+    def _reduced(self, op: Op, matrix: Array, axis: int) -> Array:
+        recorder, tree = self._recorder, Tree("two-phase")
+        terms = recorder.operand(matrix)
+        return recorder.handle(reductions.reduce(recorder, op, terms, axis, True, tree, True))
+
+
+@word_kernel
+def _added(total: Sequence[Value], terms: Sequence[Value], count: range) -> tuple[Value, ...]:
+    return tuple(wide.distilled(wide.accumulated(total, terms, len(count))))
+
+
+@word_kernel
+def _in_words(rest: Value, count: range) -> tuple[Value, ...]:
+    words = []
+    with arithmetic(F64.name):
+        for _ in count:
+            words.append(cast(rest, F32.name))
+            rest = rest - words[-1]
+    return tuple(words)

@@ -1,0 +1,218 @@
+"""Recording a product by the method that the user chose, of real or complex factors."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from emu.complex import Complex
+from emu.program import Variable
+from emu.recording.matrices import Multiplier, result_axes
+from emu.recording.on_device import DeviceBackend
+from emu.report.summary import MethodFigures
+from precision.formats import (
+    F32,
+    F32X2,
+    F64,
+    INT32,
+    FloatFormat,
+    Rounding,
+    any_format,
+    float_format,
+)
+from precision.products import ozaki, splitting, wide
+from precision.products.factors import Factors, by_parts
+from precision.products.matmul import host_unit, require_shapes
+from precision.products.methods import (
+    OZAKI,
+    AccuracyWarning,
+    Method,
+    checked_method,
+    method_name,
+)
+from precision.products.schemes import Scheme, choose
+from precision.products.splitting import SPLITTINGS
+from precision.products.survey import Survey, survey
+from precision.products.units import MatrixUnit
+from precision.products.wide import Wide
+from waferio.errors import WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.recording.recorder import Recorder
+
+Parts = Sequence[Variable]  # One, or the real and the imaginary.
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The keywords of `Device.matmul`."""
+
+    method: str = "native"
+    accumulate: str | None = None
+    algorithm: str | None = None
+    group: int | None = None
+    unit: str | None = None
+    slices: int | None = None
+    moduli: int | None = None
+    bits: int | None = None
+
+
+def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
+    left, right = _parts(recorder, a), _parts(recorder, b)
+    require_shapes(left[0].shape, right[0].shape)
+    multiplier = Multiplier(recorder, choices.algorithm, choices.group)
+    name = method_name(choices.method)
+    unit_for = partial(_unit, recorder, name, choices.unit)
+    method = checked_method(name, unit_for, choices.slices, choices.moduli, choices.bits)
+    format = float_format(choices.accumulate) if choices.accumulate else None
+    if name == "native":
+        parts = _natively(multiplier, left, right, format or recorder.arithmetic.format)
+    else:
+        axes = result_axes(left[0], right[0])
+        left, right = (
+            [
+                recorder.arranger.seen_as(multiplier.laid_flat(part, is_left), (1, 2))
+                for part in side
+            ]
+            for side, is_left in ((left, True), (right, False))
+        )
+        if name in OZAKI:
+            parts = _by_ozaki(multiplier, method, (left, right), format, choices.bits is None)
+        else:
+            parts = _by_splitting(multiplier, method, (left, right), format)
+        parts = [recorder.arranger.seen_as(each, axes) for each in parts]
+    arrays = list(map(recorder.handle, parts))
+    return Complex(*arrays) if len(arrays) == 2 else arrays[0]
+
+
+def _parts(recorder: Recorder, array: object) -> Parts:
+    parts = [recorder.operand(each) for each in (array if isinstance(array, Complex) else [array])]
+    if parts[0].shape != parts[-1].shape:
+        raise WaferbenchError(
+            f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
+            "Give them one."
+        )
+    return parts
+
+
+def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None) -> MatrixUnit:
+    """By default, the one for the device's own format, or else the machine's first."""
+    family = recorder.runner.family
+    if given is not None and (method == "native" or not isinstance(given, str)):
+        raise WaferbenchError(
+            "A device's unit is named by the format of its operands, and only splitting and "
+            "Ozaki's schemes choose one. For the native method, store the factors in that format."
+        )
+    if method != "native" and recorder.arithmetic.rounding is not Rounding.NEAREST_EVEN:
+        raise WaferbenchError(
+            f"{method} needs the exact error of each f32 operation, which only nearest-even "
+            "gives. Leave out the rounding mode."
+        )
+    if family is None or method == "native":
+        return host_unit(method, given, needed)
+    units, own = {each.operands: each for each in family.units}, recorder.arithmetic.format
+    wanted = given or needed or (own.name if own.bits <= 16 else next(iter(units), F32.name))
+    if (name := any_format(wanted).name) not in units:
+        raise WaferbenchError(
+            f"{method} needs a unit that multiplies {name} exactly, and {family.name} has none. "
+            f"Its units take {', '.join(units) or 'nothing into f32 sums'}; --machine host has "
+            "them all, without timing."
+        )
+    return units[name]
+
+
+def _natively(multiplier: Multiplier, left: Parts, right: Parts, format: FloatFormat) -> Parts:
+    recorder = multiplier.recorder
+
+    def product(a: Variable, b: Variable) -> Any:
+        return recorder.handle(multiplier.multiply(a, b, format))
+
+    return list(map(recorder.variable, by_parts(product, left, right)))
+
+
+def _by_splitting(
+    multiplier: Multiplier, method: Method, sides: Sequence[Parts], format: FloatFormat | None
+) -> Parts:
+    recorder, rule = multiplier.recorder, SPLITTINGS[method.name]
+    if format not in (None, F32):
+        raise WaferbenchError(f"{method.name} adds up in f32. Leave out accumulate.")
+    left, right = (list(map(recorder.handle, side)) for side in sides)
+    parts = splitting.multiply(DeviceBackend(multiplier, method.unit), rule, left, right)
+    recorder.runner.methods.append(MethodFigures(method.name, rule.format, len(rule.pairs)))
+    return list(map(recorder.variable, parts))
+
+
+def _by_ozaki(
+    multiplier: Multiplier,
+    method: Method,
+    sides: Sequence[Parts],
+    format: FloatFormat | None,
+    takes_its_bits: bool,
+) -> Parts:
+    """Without a `format`, the result is in the widest that the factors and the machine allow."""
+    recorder = multiplier.recorder
+    has_f64 = recorder.runner.family is None or any(x.format == F64 for s in sides for x in s)
+    format = format or (F64 if has_f64 else F32X2)
+    method = replace(method, bits=format.precision) if takes_its_bits else method
+    sides = [[_floating(recorder, part) for part in side] for side in sides]
+    found = _surveyed(recorder, method, sides)
+    factors = _factors(recorder, recorder, sides)
+    scheme, warning = choose(method, found or Survey.assumed(factors.length))
+    _note(recorder, method, scheme, found is not None, warning if found else None)
+    backend = DeviceBackend(multiplier, method.unit)
+    totals = ozaki.multiply(backend, factors, scheme, found is None or found.is_finite)
+    return [_packed(recorder, each, format) for each in totals]
+
+
+def _floating(recorder: Recorder, variable: Variable) -> Variable:
+    if isinstance(variable.format, FloatFormat):
+        return variable
+    return recorder.converted(variable, F32X2 if variable.format == INT32 else F32)
+
+
+def _factors(owner: Recorder, recorder: Recorder, sides: Sequence[Parts]) -> Factors:
+    """The `owner` of the variables knows their words, and `recorder` unpacks those."""
+
+    def number(variable: Variable) -> Wide:
+        words = tuple(map(recorder.handle, owner.words.of(variable)))
+        return Wide(words[:-1], words[-1]) if owner.words.holds_f64(variable) else Wide(words)
+
+    return Factors.unpacked(*(list(map(number, side)) for side in sides))
+
+
+def _surveyed(recorder: Recorder, method: Method, sides: Sequence[Parts]) -> Survey | None:
+    """On the host, which costs the machine nothing. None if there are no values to look at."""
+    if recorder.runner.options.estimate:
+        return None
+    if not recorder.has_values and method.count is None:
+        raise WaferbenchError(
+            f"{method.name} takes its count from the factors' values, which the body of a loop "
+            f"does not have yet. Give {'slices' if method.name == OZAKI[0] else 'moduli'}=."
+        )
+    if not recorder.has_values:
+        return None
+    aside = recorder.aside([part for side in sides for part in side])
+    backend = DeviceBackend(Multiplier(aside), method.unit)
+    return survey(backend, _factors(recorder, aside, sides))
+
+
+def _packed(recorder: Recorder, total: Wide, format: FloatFormat) -> Variable:
+    result = replace(recorder.variable(total.exponent), format=format)
+    if not recorder.words.holds_f64(result):
+        through = F32X2 if recorder.runner.family else F64
+        return recorder.variable(wide.packed(total, format.name, through.name))
+    recorder.words.assign(result, map(recorder.variable, (*total.words, total.exponent)))
+    return result
+
+
+def _note(
+    recorder: Recorder, method: Method, scheme: Scheme, checked: bool, warning: str | None
+) -> None:
+    counts = scheme.products, scheme.slices, scheme.moduli or None
+    figures = MethodFigures(method.name, method.unit.operands, *counts, checked, warning)
+    recorder.runner.methods.append(figures)
+    if warning and recorder.runner.world.rank == 0:
+        warnings.warn(warning, AccuracyWarning, stacklevel=5)

@@ -1,0 +1,1 @@
+"""Matrix products on low-precision units, written once for NumPy and for devices."""
