@@ -25,6 +25,7 @@ _PATIENCE = 4_000_000
 _RATE_TOLERANCE = 0.005
 _FIRST_BATCH = 4
 _CROWDED_PATIENCE = 250_000
+_REMEMBERED_CALLS = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class _Clock:
         self._player = Player(routines, network)
         self._playlist: list[int] = []
         self.counts: Counter[str] = Counter()  # Waits by cause.
+        self._calls: dict[int, deque[tuple[_Snapshot, _Snapshot]]] = {}
 
     @property
     def clocks(self) -> NDArray[np.int64]:
@@ -95,9 +97,27 @@ class _Clock:
                 )
             elif isinstance(event, HostCopy):
                 self._join()
+            elif event in self._calls:
+                self._call_again(event)
             else:
-                for number, passes in self._player.segments[event]:
-                    self._repeat(passes, partial(self._add, number), iter([number]))
+                self._call(event)
+                if any(passes > 2 for _, passes in self._player.segments[event]):
+                    self._calls[event] = deque(maxlen=_REMEMBERED_CALLS)
+
+    def _call(self, routine: int) -> None:
+        for number, passes in self._player.segments[routine]:
+            self._repeat(passes, partial(self._add, number), iter([number]))
+
+    def _call_again(self, routine: int) -> None:
+        """A routine with a loop is slow to time, and goes as before if the cores start as before."""
+        now = self._snapshot()
+        for before, after in self._calls[routine]:
+            if np.array_equal(before.behind, now.behind):
+                self.clocks[:] += after.advances(before)
+                self.counts += after.counts - before.counts
+                return
+        self._call(routine)
+        self._calls[routine].append((now, self._snapshot()))
 
     def _add(self, segment: int) -> None:
         self._playlist.append(segment)
