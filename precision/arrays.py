@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from precision import pairs
 from precision.counter_random import CHANCE_BITS, launch_key
 from precision.environment import keeping_subnormals
 from precision.formats import (
@@ -25,7 +24,7 @@ from precision.simd import random
 from precision.simd.arithmetic import Unit
 from precision.simd.blocks import round_block, round_to_integer
 from precision.simd.jit import Function, Words, host_target
-from precision.simd.vector import DOUBLE, LONG, POINTER, Emitter, Vector
+from precision.simd.vector import DOUBLE, FLOAT, LONG, POINTER, Emitter, Vector
 from waferio.errors import WaferbenchError
 
 _LANES = 8
@@ -57,8 +56,6 @@ def round(
             f"Values cannot be rounded to {target.name} in that way. f32x2 takes nearest-even "
             "alone, and bool is a comparison: x != 0."
         )
-    if target == F32X2:
-        return pairs.join(*pairs.split(values))
     if isinstance(target, FloatFormat):
         return round_array(values, Arithmetic(target, mode, flush, saturate), key)
     rule = Arithmetic(F64, mode, saturate=saturate and isinstance(target, BlockFormat))
@@ -124,6 +121,10 @@ def _compile(arithmetic: Arithmetic, steps: IntegerFormat | BlockFormat | None =
     def rounded(values: Vector, chance: Vector | None) -> Vector:
         if isinstance(steps, BlockFormat):
             return round_block(values, steps, arithmetic, chance)
+        if arithmetic.format == F32X2:
+            high = values.to(FLOAT).to(DOUBLE)
+            low = (values - high).to(FLOAT).to(DOUBLE)
+            return (high.is_finite() & low.differs(0.0)).select(high + low, high)
         unit = Unit(arithmetic, chance)
         return round_to_integer(values, steps, unit) if steps else unit.convert(values).to(DOUBLE)
 

@@ -19,10 +19,12 @@ _serial = count()
 class Block:
     """A 3-D array with `pad` ghost points round it and rows that start on a cache line.
 
-    Each row has room for a last, partly filled vector.
+    Each row has room for a last, partly filled vector. Unless it is `cleared`, it holds anything.
     """
 
-    def __init__(self, shape: Triple, dtype: np.dtype[Any], pad: Triple = HERE) -> None:
+    def __init__(
+        self, shape: Triple, dtype: np.dtype[Any], pad: Triple = HERE, cleared: bool = True
+    ) -> None:
         self.shape, self.dtype, self.pad = shape, dtype, pad
         self.serial = next(_serial)
         padded = triple(extent + 2 * width for extent, width in zip(shape, pad, strict=True))
@@ -30,7 +32,8 @@ class Block:
         self.strides: Triple = (padded[1] * row, row, 1)
         size = padded[0] * self.strides[0]
 
-        memory = np.zeros(size + 2 * GUARD + _PAGE_BYTES // dtype.itemsize, dtype)
+        allocate = np.zeros if cleared else np.empty
+        memory = allocate(size + 2 * GUARD + _PAGE_BYTES // dtype.itemsize, dtype)
         # Blocks start at different places in a page, or all would fall in the same cache sets.
         wanted = self.serial * 5 * _LINE_BYTES
         first_point = memory.ctypes.data + (GUARD + pad[2]) * dtype.itemsize

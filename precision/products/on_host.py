@@ -1,4 +1,4 @@
-"""The backend for NumPy's arrays: compiled kernels on blocks, and BLAS where it is exact."""
+"""The backend for NumPy's arrays: compiled kernels on blocks, and exact products by the processor."""
 
 from __future__ import annotations
 
@@ -18,10 +18,14 @@ from precision.products import wide
 from precision.products.backend import EXACT_IN_A_WORD, words_for
 from precision.products.units import MatrixUnit
 from precision.products.wide import Wide
+from precision.simd import dot_products
+from precision.simd.jit import host_target
 
 Values = NDArray[Any]
 
 F64_WORDS = 4  # As `split` gives them.
+
+_LEAST_FOR_INTEGERS = 2 * MAX_LANES  # Along every axis, so no block is transposed.
 
 
 class HostMatrix(KernelArray):
@@ -33,7 +37,7 @@ class HostMatrix(KernelArray):
     def __init__(self, shape: tuple[int, ...], format: Format) -> None:
         self.shape, self._format = shape, format
         self._is_turned = shape[1] < min(shape[0], MAX_LANES)
-        self._block = Block((1, *_lying(shape, self._is_turned)), format.carrier)
+        self._block = Block((1, *_lying(shape, self._is_turned)), format.carrier, cleared=False)
 
     @classmethod
     def of(cls, values: Values, format: Format) -> HostMatrix:
@@ -75,7 +79,7 @@ class HostMatrix(KernelArray):
 
 
 class HostBackend:
-    """Sums of whole numbers that the unit would make exactly are left to BLAS."""
+    """Sums of whole numbers that the unit would make exactly are left to the processor."""
 
     holds = F32.name
 
@@ -106,18 +110,31 @@ class HostBackend:
     ) -> tuple[HostMatrix, ...]:
         (rows, depth), columns = pairs[0][0].shape, pairs[0][1].shape[1]
         count, terms = words_for(len(pairs) * depth * largest**2), EXACT_IN_A_WORD // largest**2
-        if len(pairs) == count == 1:
-            return (self.rough_product(*pairs[0], F32.name),)
-        total = np.zeros((rows, columns), (np.float32, np.float64, np.int64)[count - 1])
-        for left, right in ((a.values, b.values) for a, b in pairs):
+        total, part = None, HostMatrix((rows, columns), F32)
+        for left, right in pairs:
             for first in range(0, depth, terms):
-                part = left[:, first : first + terms] @ right[first : first + terms]
-                total += part.astype(np.int64) if count == 3 else part
+                _multiply_whole(left, right, slice(first, first + terms), part)
+                if len(pairs) == count == 1:
+                    return (part,)
+                if total is None:
+                    total = part.values.astype((np.float32, np.float64, np.int64)[count - 1])
+                else:
+                    np.add(total, part.values, out=total, dtype=total.dtype, casting="unsafe")
+        assert total is not None
         words = [HostMatrix.of(total, F32)]
         while len(words) < count:
             total -= words[-1].values.astype(total.dtype)
             words.append(HostMatrix.of(total, F32))
         return tuple(words)
+
+
+def _multiply_whole(left: HostMatrix, right: HostMatrix, terms: slice, result: HostMatrix) -> None:
+    """BLAS is exact too, and is quicker to start."""
+    factors, target = (left.values[:, terms], right.values[terms]), host_target()
+    if min(*factors[0].shape, *result.shape) >= _LEAST_FOR_INTEGERS and target.has_dot_products:
+        dot_products.multiply(*factors, result.values, target)
+    else:
+        np.matmul(*factors, out=result.values)
 
 
 def split(values: Values) -> list[Values]:

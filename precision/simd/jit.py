@@ -29,6 +29,10 @@ class Target:
         return 64 if "+avx512f" in self.features else 32
 
     @property
+    def has_dot_products(self) -> bool:
+        return "+avx2" in self.features
+
+    @property
     def has_f16(self) -> bool:
         return "+f16c" in self.features or "+fp-armv8" in self.features
 
