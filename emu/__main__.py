@@ -1,18 +1,15 @@
 """`python -m emu`: commands about the machines themselves."""
 
 import json as json_format
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import tyro
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from emu.machines.catalogue import load_machine, machine_names, machine_path
 from emu.ranks.process import report_failures_briefly, world
+from emu.report.tables import print_table
 
 
 def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:
@@ -28,13 +25,13 @@ def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False
         print(json_format.dumps(described[0] if name else described, indent=2))
     elif not name:
         rows = [(each.name, each.description, each.validation) for each in chosen]
-        _print_table(("machine", "description", "validation"), rows)
+        print_table(("machine", "description", "validation"), rows)
     else:
         machine = chosen[0]
         print(f"{machine.name}: {machine.description}\n{machine.validation}")
         print(f"Formats: {', '.join(getattr(machine, 'formats', ['any']))}")
         print(f"To describe another, copy {machine_path(name)}")
-        _print_table(
+        print_table(
             ("parameter", "value", "unit", "status", "source"),
             [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
         )
@@ -61,7 +58,7 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
             )
         )
         return
-    _print_table(
+    print_table(
         ("machine", "benchmark", "parameters", "predicted", "measured", "unit", "error", "engine"),
         [
             (
@@ -74,18 +71,6 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
     )
     for machine, errors in validation.errors(comparisons)["machines"].items():
         print(f"{machine}: median error {errors['median']:.1%}, worst {errors['worst']:.1%}")
-
-
-def _print_table(headings: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
-    table.columns[0].no_wrap = True
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*(Text(f"{x:g}" if isinstance(x, float) else str(x)) for x in row))
-    console = Console()
-    if rows:
-        (console if console.is_terminal else Console(width=240)).print(table)
 
 
 if __name__ == "__main__":

@@ -109,7 +109,7 @@ class _Clock:
             self._repeat(passes, partial(self._add, number), iter([number]))
 
     def _call_again(self, routine: int) -> None:
-        """A routine with a loop is slow to time, and goes as before if the cores start as before."""
+        """One with a loop is slow to time, and goes as before if the cores start as before."""
         now = self._snapshot()
         for before, after in self._calls[routine]:
             if np.array_equal(before.behind, now.behind):

@@ -1,4 +1,4 @@
-"""The backend for NumPy's arrays: compiled kernels on blocks, and exact products by the processor."""
+"""The backend for NumPy's arrays: compiled kernels on blocks, and the processor's products."""
 
 from __future__ import annotations
 
@@ -123,7 +123,7 @@ class HostBackend:
         assert total is not None
         words = [HostMatrix.of(total, F32)]
         while len(words) < count:
-            total -= words[-1].values.astype(total.dtype)
+            total = np.subtract(total, words[-1].values.astype(total.dtype))
             words.append(HostMatrix.of(total, F32))
         return tuple(words)
 

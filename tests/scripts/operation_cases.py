@@ -45,6 +45,20 @@ for machine in ("host", "wse2"):
     device = emu.Device(machine)
     keep(f"back {machine}", device, device.irfft(device.rfft(device.array(range(1, 6))), length=5))
 
+a, b = np.random.default_rng(0).normal(size=(2, 9, 40)) ** 5
+for machine, cores in (("host", None), ("wse2", (3, 2))):
+    for method, format in (("ozaki1", "f64"), ("ozaki2", "f64"), ("bf16x6", "f32")):
+        device = emu.Device(machine, cores=cores)
+        x, y = (device.array(each, format=format) for each in (a, b))
+        product = device.matmul(x, y.T, method=method)
+        product.gather()  # The next product's factor is then surveyed from the ranks' blocks.
+        keep(f"{method} {machine}", device, [product, device.matmul(product, y, method=method)])
+    device = emu.Device(machine, cores=cores, format="f32x2")
+    product = device.array(a) @ device.array(b.T)
+    keep(f"f32x2 {machine}", device, [product, device.sum(product), device.max(product, 0)])
+device = emu.Device("host")
+keep("blocks", device, device.array(np.tile(a, 3), format="mxfp4"))
+
 # Blocks this large take several steps in a pass.
 device = emu.Device("host")
 t = device.random((600, 600), boundary=("periodic", 0.5))
