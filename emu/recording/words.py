@@ -132,11 +132,11 @@ class Words:
 
 
 def _only_copies(statement: Statement) -> bool:
-    """As when an array is only shown with other axes."""
+    """An f64 array, as when it is shown with other axes."""
     if type(statement) is not Apply or len(statement.reads) != 1 or len(statement.writes) != 1:
         return False
     is_alike = statement.reads[0].grid == statement.writes[0].grid
-    return is_alike and all(node.op is Op.INPUT for node in statement.graph.nodes)
+    return is_alike and all(x.op is Op.INPUT and x.format == F64 for x in statement.graph.nodes)
 
 
 def _word_at_edge(boundary: Boundary, word: int) -> Boundary:

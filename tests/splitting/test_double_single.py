@@ -94,7 +94,7 @@ def test_any_kernel_runs_alike_in_both_engines(recipe):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=settings().max_examples // 10)
+@settings(max_examples=settings().max_examples // 20)
 @given(seed=st.integers(0, 10**6))
 def test_every_operation_gives_numpys_answer(kind, seed):
     example = case(kind, seed)

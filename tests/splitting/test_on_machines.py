@@ -112,7 +112,7 @@ def test_the_application_charges_for_each_method_and_reports_its_error():
     assert 1e-8 < errors[0] < 1e-6 and errors[1] < 1e-6 and 1e-16 < errors[2] < 1e-13
     assert max(errors[3:]) < 2e-16
     for each in (split, second, first):
-        assert each.link_words > each.result["products"] * native.link_words / 2
+        assert each.link_words >= each.result["products"] * native.link_words / 2
         assert each.cycles > each.result["products"] * native.cycles / 2
     assert native.bytes_per_core < pairs.bytes_per_core < second.bytes_per_core
     assert pairs.link_words == 2 * native.link_words

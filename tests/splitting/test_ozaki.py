@@ -189,7 +189,7 @@ class OnTheUnit(HostBackend):
     [
         *((method, MatrixUnit(unit)) for method, unit in SCHEMES),
         ("ozaki2", MatrixUnit("bf16", 16, "f32", "toward-zero")),
-        ("ozaki1", MatrixUnit("e4m3fn", 4, "f16")),
+        ("ozaki1", MatrixUnit("e4m3fn", 32)),
     ],
     ids=str,
 )

@@ -46,7 +46,7 @@ def compare(record, **options):
 def interpret(device, results):
     runner = device._runner
     loads = [each for each in runner.history if isinstance(each, Load)]
-    arrays = [device._recorder.handle(load.writes[0]) for load in loads]
+    arrays = [device._recorder.handle(each) for load in loads for each in load.writes]
     stored = []
     for array in (*results, *arrays):
         device.write(array, lambda rows, slab: stored.append(slab))
