@@ -14,7 +14,7 @@ from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.complex import as_pair
 from emu.program import Variable
 from emu.recording import indexing, products
-from precision.formats import F32X2
+from precision.formats import F32X2, storage_format
 from precision.kernel.functions import cast
 from precision.kernel.trace import Call, Kernel, KernelArray
 from precision.pairs import PAIR_DTYPE
@@ -77,6 +77,11 @@ class Array(KernelArray):
         return self.gather().item()
 
     def astype(self, format: str) -> Array:
+        recorder = self._recorder
+        if recorder.words.holds_f64(self._variable):
+            return recorder.handle(
+                recorder.converted(recorder.operand(self), storage_format(format))
+            )
         converted: Array = CAST(self, format)
         return converted
 

@@ -35,13 +35,13 @@ from precision.formats import (
     F32X2,
     Arithmetic,
     BlockFormat,
-    Rounding,
     any_format,
     float_format,
     rounding_mode,
     storage_format,
 )
 from precision.kernel.trace import Kernel
+from precision.pairs import require_nearest_even
 from waferio.errors import WaferbenchError
 from waferio.toml_files import validate
 
@@ -105,11 +105,8 @@ class Device(Operations):
                 f"{machine.name} has no cores to emulate. Leave out --engine cycle, --trace, --cut "
                 "and --flip, or choose another --machine."
             )
-        if format == F32X2 and options.rounding != Rounding.NEAREST_EVEN:
-            raise WaferbenchError(
-                "f32x2 needs the exact error of each f32 operation, which only nearest-even gives. "
-                "Leave out --rounding, or use f32."
-            )
+        if format == F32X2:
+            require_nearest_even(format.name, Arithmetic(format, rounding_mode(options.rounding)))
         runner.options = options.model_copy(update={"format": format.name})
         flush = runner.family is not None and runner.family.flushes
         self._recorder = Recorder(

@@ -43,11 +43,13 @@ class Meter:
         if runner.host_work:
             names = ", ".join(dict.fromkeys(runner.host_work))
             notes.append(f"Work on the host is not timed, but its transfers are: {names}.")
-        checks = {each.checked for each in runner.methods}
-        if True in checks and runner.family is not None:
+        bases = {each.basis for each in runner.methods}
+        if "values" in bases and runner.family is not None:
             notes.append("The host measured the factors' exponent span, which is not timed.")
-        if False in checks:
-            notes.append("Ozaki's count saw no values: factors are assumed uniform in [0, 1).")
+        if "assumed" in bases:
+            notes.append("Ozaki's count assumes factors that are uniform in [0, 1).")
+        if "given" in bases:
+            notes.append("Ozaki's count was given, and not checked against any values.")
         notes += dict.fromkeys(each.warning for each in runner.methods if each.warning)
         missed = {flip.link for flip in reading.unused_probes.flips}
         for link, word, bit in options.probes.flips:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from emu import program
@@ -17,8 +16,10 @@ from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine
 from emu.options import Options
 from emu.plan.placement import Placement
-from emu.program import Load, Repeat, Statement, Store, Variable, walk
+from emu.program import Load, Statement, Store, Variable, walk
+from emu.ranks.decomposition import Decomposition
 from emu.ranks.process import world
+from emu.rehearsal import can_rehearse, rehearsal
 from emu.report.summary import MethodFigures
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
@@ -47,6 +48,7 @@ class Runner:
         self.checks = not allow_non_finite  # Whether a non-finite value stops the run.
         self._pending: list[Statement] = []
         self.executor: Executor | None = None
+        self._ranks: Decomposition | None = None  # Where a rehearsal has fixed them.
         self.is_skipping, self._skipped_launches = False, 0
         self._checked_length = 0
         self._checked_grids: set[object] = set()
@@ -151,8 +153,9 @@ class Runner:
         other = Runner(
             load_machine("host", {}), Options.model_validate({"seed": self.options.seed}), True
         )
-        if self.family and self.executor is None and all(map(_can_be_repeated, self._pending)):
-            other.add(*(replace(x) for x in self._pending if not isinstance(x, Store)))
+        if self.family and self.executor is None and can_rehearse(self._pending, variables):
+            other._ranks = self._ranks = self._ranks or decompose(self.world, self.history)
+            other.add(*rehearsal(self._pending))
             return other
         self.run(wanted)
         assert self.executor is not None
@@ -220,23 +223,10 @@ class Runner:
         self.executor.run(self._pending, wanted)
 
     def _new_executor(self) -> Executor:
-        ranks, options, check = (
-            decompose(self.world, self.history),
-            self.options,
-            self.checks,
-        )
+        ranks = self._ranks or decompose(self.world, self.history)
+        options, check = self.options, self.checks
         if self.placement is None or not self.uses_cycles:
             return Executor(self.world, ranks, self.placement, options.seed, check)
         return CycleExecutor(
             self.world, ranks, self.placement, self.emulation, options.probes, options.seed, check
         )
-
-
-def _can_be_repeated(statement: Statement) -> bool:
-    """Not if the host answers to it, as in a stream. A plain store is simply left out."""
-    if isinstance(statement, Repeat):
-        has_transfers = any(isinstance(each, Load | Store) for each in walk(statement.body))
-        return not has_transfers and all(
-            not (isinstance(each, Repeat) and each.stop) for each in walk([statement])
-        )
-    return not (isinstance(statement, Load) and statement.prepare)

@@ -1,6 +1,7 @@
 """Rounding of whole NumPy arrays."""
 
 from functools import lru_cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def round(
     blocks of a block format run along the last axis.
     """
     target, mode, values = any_format(format), rounding_mode(rounding), real_array(x)
-    key = launch_key(int(seed), 0)
+    key = launch_key(checked_seed(seed), 0)
     if target == BOOL or (
         target == F32X2 and (mode is not Rounding.NEAREST_EVEN or saturate or flush)
     ):
@@ -67,6 +68,12 @@ def round(
         rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, spare)])
     rounded = _in_vectors(rows, _compile(rule, target), target.size, key)
     return np.ascontiguousarray(rounded[..., :length]).reshape(values.shape)
+
+
+def checked_seed(seed: object) -> int:
+    if not isinstance(seed, Integral):
+        raise WaferbenchError(f"{seed!r} is no seed. Give a whole number.")
+    return int(seed)
 
 
 def number_array(values: ArrayLike, kinds: str = "fiubc") -> NDArray[Any]:

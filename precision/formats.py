@@ -171,6 +171,10 @@ def float_format(name: str) -> FloatFormat:
             f"{block.name} is a block format, which holds the factors of a product and has no "
             "arithmetic of its own. Use it in apps.gemm, device.read or precision.round."
         )
+    if spelling in (each.name for each in _INTEGER_FORMATS):
+        raise WaferbenchError(
+            f"{spelling} holds integers, and a floating-point format is needed here, such as f32."
+        )
     if widths is None:
         names = ", ".join(known.name for known in _FLOAT_FORMATS)
         raise WaferbenchError(
@@ -205,7 +209,10 @@ def any_format(name: str) -> Format | BlockFormat:
         if re.fullmatch(r"e\d+m\d+", str(name).strip().lower()):
             raise
         known = (*_FLOAT_FORMATS, *_BLOCK_FORMATS, *_INTEGER_FORMATS[:-1])
-        raise unknown_name("format", str(name), [*(each.name for each in known), "eXmY"]) from None
+        raise WaferbenchError(
+            f"Unknown format {name!r}. Choose from {', '.join(each.name for each in known)}, or "
+            "eXmY for X exponent and Y fraction bits."
+        ) from None
 
 
 class Rounding(StrEnum):

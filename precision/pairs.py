@@ -5,10 +5,21 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from precision.formats import Arithmetic, Rounding
+from waferio.errors import WaferbenchError
+
 T = TypeVar("T", bound=Any)
 
 # An f32x2 value with all its bits. A float64 cannot hold one whose words are far apart.
 PAIR_DTYPE = np.dtype([("high", np.float32), ("low", np.float32)])
+
+
+def require_nearest_even(what: str, arithmetic: Arithmetic) -> None:
+    if arithmetic.rounding is not Rounding.NEAREST_EVEN or arithmetic.saturate:
+        raise WaferbenchError(
+            f"{what} needs the exact error of each f32 operation, which only nearest-even without "
+            "saturation gives. Leave out the rounding mode."
+        )
 
 
 def two_sum(a: T, b: T) -> tuple[T, T]:

@@ -31,7 +31,11 @@ class Error:
     relative_max: float
 
     def __str__(self) -> str:
-        return f"error against f64: {self.relative_l2:.2g} relative in L2, {self.max:.2g} at most"
+        return self.against("f64")
+
+    def against(self, reference: str) -> str:
+        sizes = f"{self.relative_l2:.2g} relative in L2, {self.max:.2g} at most"
+        return f"error against {reference}: {sizes}"
 
 
 class Results:
@@ -94,14 +98,14 @@ class Results:
         return host.on_root(total)
 
     def verdict(
-        self, reference: Callable[[emu.Device], Parts], why_not: str | None
+        self, reference: Callable[[emu.Device], Parts], why_not: str | None, name: str = "f64"
     ) -> tuple[dict[str, float] | None, str]:
         """The error of "result" for the summary, and in words. `reference` records it in f64."""
         if why_not:
             return None, why_not
         host = emu.Device("host")
         error = self.error("result", host, reference(host))
-        return asdict(error), str(error)
+        return asdict(error), error.against(name)
 
     @property
     def _path(self) -> Path:

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from apps.common import ArrayOptions, ShapeText
 from precision.formats import F64, FloatFormat, any_format
 from precision.products.methods import NAMES, OZAKI, method_name
+from waferio.errors import WaferbenchError
 
 
 class Options(ArrayOptions):
@@ -56,7 +57,12 @@ class Options(ArrayOptions):
         is_emulated = format == F64 and str(values.get("method")).strip().lower() in OZAKI
         if isinstance(format, FloatFormat) and not is_emulated:
             return values
-        return values | {"format": None, "factors": values.get("factors") or format.name}
+        if values.get("factors") and any_format(values["factors"]) != format:
+            raise WaferbenchError(
+                f"--format {format.name} can only be that of the factors, but --factors gives "
+                f"{values['factors']}. Leave out one."
+            )
+        return values | {"format": None, "factors": format.name}
 
     @field_validator("method")
     @classmethod

@@ -11,6 +11,7 @@ import precision
 from apps.common import Results, discard, options_for
 from apps.gemm.options import Options
 from apps.gemm.problem import Problem, pose
+from precision.formats import F32X2
 from precision.products.methods import OZAKI
 
 
@@ -46,10 +47,9 @@ def run(options: Options) -> emu.Summary:
     is_exact = options.method in OZAKI or sums == "f32x2"
     rounded_to = options.method if is_exact else factors if sums == "f64" else sums
     reference = partial(problem.reference, is_exact=is_exact)
-    result["error"], answer = results.verdict(reference, options.why_no_reference(rounded_to))
-    remarks["Answer"] = (
-        answer.replace("against f64", "against the exact product") if is_exact else answer
-    )
+    against = "the exact product" if is_exact else "f64"
+    why_not = options.why_no_reference(rounded_to)
+    result["error"], remarks["Answer"] = results.verdict(reference, why_not, against)
     return device.finish(result, remarks)
 
 
@@ -65,9 +65,13 @@ def _add_method(
             print(f"warning: {figures.warning}", file=sys.stderr)
     rate = problem.flops / report.seconds if report.seconds else None
     result["effective_tflops"] = rate and rate / 1e12
-    result["effective_f64_tflops"] = (
-        result["effective_tflops"] if sums in ("f64", "f32x2") else None
+    formats, bits = {result["factors"], sums}, problem.options.bits or F32X2.precision
+    is_like_f64 = (
+        formats <= {"f64", "f32x2"} and bits >= F32X2.precision and not result.get("warning")
     )
+    result["effective_f64_tflops"] = result["effective_tflops"] if is_like_f64 else None
     if rate and (report.methods or sums == "f32x2"):
-        stands_for = "f64" if sums == "f64" else "f64, at 48 bits" if sums == "f32x2" else sums
-        remarks["Rate"] = f"{rate / 1e12:.3g} TFlop/s effective {stands_for}: 2MKN over the time"
+        kind = (" f64" + ", at 48 bits" * ("f32x2" in formats)) * is_like_f64
+        remarks["Rate"] = (
+            f"{rate / 1e12:.3g} TFlop/s effective{kind}: the plain flops over the time"
+        )

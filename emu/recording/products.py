@@ -12,6 +12,7 @@ from emu.complex import Complex
 from emu.program import Variable
 from emu.recording.matrices import Multiplier, result_axes
 from emu.recording.on_device import DeviceBackend
+from emu.recording.words import Words
 from emu.report.summary import MethodFigures
 from precision.formats import (
     F32,
@@ -19,10 +20,10 @@ from precision.formats import (
     F64,
     INT32,
     FloatFormat,
-    Rounding,
     any_format,
     float_format,
 )
+from precision.pairs import require_nearest_even
 from precision.products import ozaki, splitting, wide
 from precision.products.factors import Factors, by_parts
 from precision.products.matmul import host_unit, require_shapes
@@ -33,7 +34,7 @@ from precision.products.methods import (
     checked_method,
     method_name,
 )
-from precision.products.schemes import Scheme, choose
+from precision.products.schemes import choose
 from precision.products.splitting import SPLITTINGS
 from precision.products.survey import Survey, survey
 from precision.products.units import MatrixUnit
@@ -80,7 +81,9 @@ def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
             for side, is_left in ((left, True), (right, False))
         )
         if name in OZAKI:
-            parts = _by_ozaki(multiplier, method, (left, right), format, choices.bits is None)
+            format = format or _widest(recorder, [*left, *right])
+            method = replace(method, bits=choices.bits or format.precision)
+            parts = _by_ozaki(multiplier, method, (left, right), format)
         else:
             parts = _by_splitting(multiplier, method, (left, right), format)
         parts = [recorder.arranger.seen_as(each, axes) for each in parts]
@@ -101,16 +104,17 @@ def _parts(recorder: Recorder, array: object) -> Parts:
 def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None) -> MatrixUnit:
     """By default, the one for the device's own format, or else the machine's first."""
     family = recorder.runner.family
-    if given is not None and (method == "native" or not isinstance(given, str)):
+    if given is not None and method == "native":
         raise WaferbenchError(
-            "A device's unit is named by the format of its operands, and only splitting and "
-            "Ozaki's schemes choose one. For the native method, store the factors in that format."
+            "The native method takes no unit: the factors' own format chooses it. Store them in "
+            "that format, or choose another method."
         )
-    if method != "native" and recorder.arithmetic.rounding is not Rounding.NEAREST_EVEN:
+    if not isinstance(given, str | None):
         raise WaferbenchError(
-            f"{method} needs the exact error of each f32 operation, which only nearest-even "
-            "gives. Leave out the rounding mode."
+            'A device has its own units. Name one by its operands, such as "f16".'
         )
+    if method != "native":
+        require_nearest_even(method, recorder.arithmetic)
     if family is None or method == "native":
         return host_unit(method, given, needed)
     units, own = {each.operands: each for each in family.units}, recorder.arithmetic.format
@@ -141,29 +145,36 @@ def _by_splitting(
         raise WaferbenchError(f"{method.name} adds up in f32. Leave out accumulate.")
     left, right = (list(map(recorder.handle, side)) for side in sides)
     parts = splitting.multiply(DeviceBackend(multiplier, method.unit), rule, left, right)
-    recorder.runner.methods.append(MethodFigures(method.name, rule.format, len(rule.pairs)))
+    recorder.runner.methods.append(
+        MethodFigures(method.name, rule.format, len(rule.pairs) * len(left) * len(right))
+    )
     return list(map(recorder.variable, parts))
 
 
+def _widest(recorder: Recorder, factors: Parts) -> FloatFormat:
+    has_f64 = recorder.runner.family is None or any(each.format == F64 for each in factors)
+    return F64 if has_f64 else F32X2
+
+
 def _by_ozaki(
-    multiplier: Multiplier,
-    method: Method,
-    sides: Sequence[Parts],
-    format: FloatFormat | None,
-    takes_its_bits: bool,
+    multiplier: Multiplier, method: Method, sides: Sequence[Parts], format: FloatFormat
 ) -> Parts:
-    """Without a `format`, the result is in the widest that the factors and the machine allow."""
     recorder = multiplier.recorder
-    has_f64 = recorder.runner.family is None or any(x.format == F64 for s in sides for x in s)
-    format = format or (F64 if has_f64 else F32X2)
-    method = replace(method, bits=format.precision) if takes_its_bits else method
     sides = [[_floating(recorder, part) for part in side] for side in sides]
     found = _surveyed(recorder, method, sides)
-    factors = _factors(recorder, recorder, sides)
+    factors = _factors(recorder, recorder.words, sides)
     scheme, warning = choose(method, found or Survey.assumed(factors.length))
-    _note(recorder, method, scheme, found is not None, warning if found else None)
+    counts = scheme.products * len(sides[0]) * len(sides[1]), scheme.slices, scheme.moduli or None
+    basis = "values" if found else "given" if method.count else "assumed"
+    figures = MethodFigures(
+        method.name, method.unit.operands, *counts, basis, warning if found else None
+    )
+    recorder.runner.methods.append(figures)
+    if figures.warning and recorder.runner.world.rank == 0:
+        warnings.warn(figures.warning, AccuracyWarning, stacklevel=4)
     backend = DeviceBackend(multiplier, method.unit)
-    totals = ozaki.multiply(backend, factors, scheme, found is None or found.is_finite)
+    is_finite = recorder.runner.checks if found is None else found.is_finite
+    totals = ozaki.multiply(backend, factors, scheme, is_finite)
     return [_packed(recorder, each, format) for each in totals]
 
 
@@ -173,12 +184,10 @@ def _floating(recorder: Recorder, variable: Variable) -> Variable:
     return recorder.converted(variable, F32X2 if variable.format == INT32 else F32)
 
 
-def _factors(owner: Recorder, recorder: Recorder, sides: Sequence[Parts]) -> Factors:
-    """The `owner` of the variables knows their words, and `recorder` unpacks those."""
-
+def _factors(recorder: Recorder, words: Words, sides: Sequence[Parts]) -> Factors:
     def number(variable: Variable) -> Wide:
-        words = tuple(map(recorder.handle, owner.words.of(variable)))
-        return Wide(words[:-1], words[-1]) if owner.words.holds_f64(variable) else Wide(words)
+        arrays = tuple(map(recorder.handle, words.of(variable)))
+        return Wide(arrays[:-1], arrays[-1]) if words.holds_f64(variable) else Wide(arrays)
 
     return Factors.unpacked(*(list(map(number, side)) for side in sides))
 
@@ -196,23 +205,13 @@ def _surveyed(recorder: Recorder, method: Method, sides: Sequence[Parts]) -> Sur
         return None
     aside = recorder.aside([part for side in sides for part in side])
     backend = DeviceBackend(Multiplier(aside), method.unit)
-    return survey(backend, _factors(recorder, aside, sides))
+    return survey(backend, _factors(aside, recorder.words, sides))
 
 
 def _packed(recorder: Recorder, total: Wide, format: FloatFormat) -> Variable:
     result = replace(recorder.variable(total.exponent), format=format)
     if not recorder.words.holds_f64(result):
         through = F32X2 if recorder.runner.family else F64
-        return recorder.variable(wide.packed(total, format.name, through.name))
+        return recorder.variable(wide.rounded_product(total, format.name, through.name))
     recorder.words.assign(result, map(recorder.variable, (*total.words, total.exponent)))
     return result
-
-
-def _note(
-    recorder: Recorder, method: Method, scheme: Scheme, checked: bool, warning: str | None
-) -> None:
-    counts = scheme.products, scheme.slices, scheme.moduli or None
-    figures = MethodFigures(method.name, method.unit.operands, *counts, checked, warning)
-    recorder.runner.methods.append(figures)
-    if warning and recorder.runner.world.rank == 0:
-        warnings.warn(warning, AccuracyWarning, stacklevel=5)

@@ -36,10 +36,11 @@ from emu.recording.application import (
 from emu.recording.arranger import Arranger
 from emu.recording.words import Words
 from emu.runner import Runner
-from precision.formats import BOOL, F32, INT32, Arithmetic, Format, Rounding
+from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, Format, Rounding
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Triple
 from precision.kernel.trace import Call, Kernel
+from precision.products import wide
 from waferio.errors import WaferbenchError
 
 MAX_EXTENT = 2**31 - 1
@@ -200,7 +201,9 @@ class Recorder:
         statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
         return traced.package(self._record(statement))
 
-    def apply_on_grid(self, kernel: Kernel, *arguments: Variable | str) -> tuple[Variable, ...]:
+    def apply_on_grid(
+        self, kernel: Kernel, *arguments: Variable | str | float
+    ) -> tuple[Variable, ...]:
         """A kernel of one point, whatever axes users see. The results lie as the first does."""
         variables = tuple(each for each in arguments if isinstance(each, Variable))
         call = kernel.bind(*(Array(self, x) if isinstance(x, Variable) else x for x in arguments))
@@ -213,6 +216,10 @@ class Recorder:
         """In that format, and lying as it does."""
         if variable.format == format:
             return variable
+        if self.words.holds_f64(variable):
+            *words, exponent = map(self.handle, self.words.of(variable))
+            number = wide.Wide(tuple(words), exponent)
+            return self.variable(wide.rounded_product(number, format.name, F32X2.name))
         return self.apply_on_grid(CAST, variable, format.name)[0]
 
     def repeat(
@@ -232,7 +239,6 @@ class Recorder:
         initial = tuple(map(self.operand, leaves(state)))
         carried = tuple(replace(each) for each in initial)
         step = new_variable((), INT32, parse_boundaries("periodic", 0))
-        self.words.require_arithmetic(initial)
         with self._body() as (statements, made):
             after = body(self.handle(step), shaped_like(state, map(self.handle, carried)))
             returned = tuple(map(self.operand, leaves(after)))
@@ -246,6 +252,11 @@ class Recorder:
         firsts, held, lasts, ends = (
             self.words.of(*x) for x in (initial, carried, returned, results)
         )
+        if len(lasts) != len(held):
+            raise WaferbenchError(
+                "A product with one term, or of over 53 bits, is held in more words than a loop's "
+                'f64 state has. Give it accumulate="f32x2", and start from that format.'
+            )
         self.emit(Repeat(int(count), int(start), step, firsts, held, statements, lasts, stop, ends))
         if self._bodies:
             self._bodies[-1].variables.extend(results)

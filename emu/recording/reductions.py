@@ -1,22 +1,25 @@
-"""Recording reductions. Those in f32x2 are composed of scans and of reductions in f32."""
+"""Recording reductions. Those in f32x2 are composed of reductions in f32."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from emu.program import Reduce, Scan, Take, Variable, upright_axes
-from emu.recording.application import application
+from emu.program import Picking, Reduce, Variable
 from emu.recording.axes import grid_axis, without
 from emu.trees import Tree
 from precision.formats import BOOL, F32, F32X2, FloatFormat
-from precision.kernel.functions import arithmetic, cast, where
+from precision.kernel.functions import arithmetic, cast, maximum, minimum, where
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
-from precision.kernel.value import Value
+from precision.kernel.value import Value, operate
+from precision.products.backend import word_kernel
+from precision.products.wide import ROUNDER, power_of_two
 
 if TYPE_CHECKING:
     from emu.recording.recorder import Recorder
+
+_MOST_TERMS = 1 << 18  # Each slice of so many has 5 bits.
 
 
 def reduce(
@@ -43,51 +46,79 @@ def along_axis(
     recorder: Recorder, op: Op, variable: Variable, axis: int, tree: Tree, result: Variable
 ) -> Variable:
     format = variable.format
-    if format == F32X2 and op is Op.ADD:
-        return _sum_of_pairs(recorder, variable, axis, result)
     if format == F32X2:
-        extreme = _extreme_of_pairs(recorder, op, variable, axis, tree)
-        return recorder.arranger.seen_as(extreme, result.axes)
+        by_words = _sum_of_pairs if op is Op.ADD else _extreme_of_pairs
+        return recorder.arranger.seen_as(by_words(recorder, op, variable, axis, tree), result.axes)
     rule = replace(recorder.arithmetic, format=format) if isinstance(format, FloatFormat) else None
     return recorder.emit(Reduce(Operation(op, format, rule), axis, tree, (variable,), (result,)))[0]
 
 
-def _sum_of_pairs(recorder: Recorder, terms: Variable, axis: int, result: Variable) -> Variable:
-    """From the first term to the last, whatever the cores."""
-    zeros, _ = application(_zeros.bind(), (), result.grid, terms.boundaries, recorder.arithmetic)
-    (start,) = recorder.emit(zeros)
-    whole = replace(terms, axes=upright_axes(3))
-    call = _running_sum.bind(*[recorder.handle(whole)] * 2)
-    plain, _ = application(call, (whole, whole), (), terms.boundaries, recorder.arithmetic)
-    sums = replace(terms)
-    recorder.emit(
-        Scan(plain.graph, (start, terms), (), (sums,), plain.caller, axis=axis, reverse=False)
-    )
-    return recorder.emit(Take(axis, terms.grid[axis] - 1, (sums,), (result,)))[0]
+def _kept(recorder: Recorder, op: Op, words: Variable, axis: int, tree: Tree) -> Variable:
+    return along_axis(recorder, op, words, axis, tree, without(words, axis, keepdims=True))
+
+
+def _sum_of_pairs(recorder: Recorder, op: Op, terms: Variable, axis: int, tree: Tree) -> Variable:
+    """Terms are cut into slices whose sums are exact in f32 (Rump, Ogita and Oishi, 2008)."""
+    count, apply = terms.grid[axis], recorder.apply_on_grid
+    if count > _MOST_TERMS:
+        cuts = (count // 2, Picking()), (count - count // 2, Picking(count // 2))
+        halves = (recorder.arranger.cut(terms, axis, *each) for each in cuts)
+        return apply(_added, *(_sum_of_pairs(recorder, op, x, axis, tree) for x in halves))[0]
+    largest = _kept(recorder, Op.MAX, apply(_size, terms)[0], axis, tree)
+    rests, totals = apply(_scaled_words, terms, largest), []
+    headroom, bound = (count - 1).bit_length(), 2.0
+    while 2 * count * bound > 2.0 ** -(F32X2.precision + 1):
+        step = bound * 2.0 ** (headroom + 2 - F32.precision)
+        piece, *remaining = apply(_sliced, *rests, ROUNDER * step)
+        totals.append(_kept(recorder, op, piece, axis, tree))
+        rests, bound = tuple(remaining), step / 2
+    return apply(_unscaled, largest, *totals[::-1])[0]
 
 
 def _extreme_of_pairs(
     recorder: Recorder, op: Op, values: Variable, axis: int, tree: Tree
 ) -> Variable:
     """That of the high words, and then that of the low words beside it."""
-
-    def extreme(words: Variable) -> Variable:
-        return along_axis(recorder, op, words, axis, tree, without(words, axis, keepdims=True))
-
-    high = extreme(recorder.converted(values, F32))
+    high = _kept(recorder, op, recorder.converted(values, F32), axis, tree)
     (lows,) = recorder.apply_on_grid(_low_words, values, high, op.name)
-    return recorder.apply_on_grid(_joined, high, extreme(lows))[0]
+    return recorder.apply_on_grid(_joined, high, _kept(recorder, op, lows, axis, tree))[0]
 
 
-@kernel
-def _zeros() -> Value:
-    return cast(0.0, F32X2.name)
+def _exponent(largest: Value) -> Value:
+    """Its power of two and the inverse of that are normal."""
+    return operate(Op.EXPONENT, minimum(maximum(largest, F32.smallest_normal), 2.0**126))
 
 
-@kernel
-def _running_sum(total: Value, term: Value) -> Value:
+@word_kernel
+def _size(term: Value) -> Value:
+    return abs(cast(term, F32.name))
+
+
+@word_kernel
+def _scaled_words(term: Value, largest: Value) -> tuple[Value, Value]:
+    high, factor = cast(term, F32.name), power_of_two(-_exponent(largest)) * 0.5
     with arithmetic(F32X2.name):
-        return total + term
+        low = cast(term - high, F32.name)
+    return high * factor, low * factor
+
+
+@word_kernel
+def _sliced(high: Value, low: Value, rounder: Value) -> tuple[Value, Value, Value]:
+    first, second = ((word + rounder) - rounder for word in (high, low))
+    return first + second, high - first, low - second
+
+
+@word_kernel
+def _unscaled(largest: Value, *totals: Value) -> Value:
+    factor = power_of_two(_exponent(largest) + 1.0)
+    with arithmetic(F32X2.name):
+        return sum(totals[1:], cast(totals[0], F32X2.name)) * factor
+
+
+@word_kernel
+def _added(first: Value, second: Value) -> Value:
+    with arithmetic(F32X2.name):
+        return first + second
 
 
 @kernel

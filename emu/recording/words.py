@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from emu.boundaries import Boundary
 from emu.family import Family
+from emu.host.slabs import to_format
 from emu.plan.schedule import copy_graph
 from emu.program import (
     Apply,
@@ -35,7 +36,7 @@ from precision.formats import F32, F32X2, F64
 from precision.kernel import double_single
 from precision.kernel.graph import Op
 from precision.products import on_host
-from waferio.errors import NonFiniteError
+from waferio.errors import NonFiniteError, WaferbenchError
 
 Values = NDArray[Any]
 
@@ -58,10 +59,6 @@ class Words:
     def assign(self, variable: Variable, words: Iterable[Variable]) -> None:
         self._words[variable] = tuple(words)
 
-    def require_arithmetic(self, variables: Iterable[Variable]) -> None:
-        if self._family is not None and any(map(self.holds_f64, variables)):
-            self._family.check([F64], 1)
-
     def rewritten(self, statement: Statement) -> Sequence[Statement]:
         """A loop is recorded in words already."""
         variables = (*statement.reads, *statement.writes)
@@ -71,13 +68,17 @@ class Words:
         if not any(each.format == F32X2 or self.holds_f64(each) for each in variables):
             return [statement]
         if isinstance(statement, Load) and statement.source:
-            source = partial(_split, statement.source, statement.writes[0])
+            source = partial(_split, statement.source, statement.writes[0], self._checks)
             return [replace(statement, writes=self.of(*statement.writes), source=source)]
         if isinstance(statement, Store):
             return [self._stored(statement, pairs.join)]
         if isinstance(statement, Rearrangement) or _only_copies(statement):
             return self._moved(statement)
-        self.require_arithmetic(variables)
+        if self._family is not None and any(map(self.holds_f64, variables)):
+            raise WaferbenchError(
+                f"{self._family.name} has no f64, so such an array can only be moved, or "
+                "multiplied by Ozaki's schemes. Convert it to f32 or f32x2, or use --machine host."
+            )
         ends: dict[str, Any] = {
             "reads": self.of(*statement.reads),
             "writes": self.of(*statement.writes),
@@ -125,7 +126,7 @@ class Words:
         ]
 
     def _as_f64(self, *words: Values) -> Values:
-        values = on_host.joined(words)
+        values = on_host.f64_of_words(words)
         if self._checks and not np.isfinite(values).all():
             raise NonFiniteError("Non-finite values: a product overflows f64. Scale the matrices.")
         return values
@@ -143,13 +144,13 @@ def _word_at_edge(boundary: Boundary, word: int) -> Boundary:
     return replace(boundary, value=float(pairs.split(boundary.value)[word]))
 
 
-def _split(source: Source, variable: Variable, box: tuple[slice, ...]) -> Values:
+def _split(source: Source, variable: Variable, checks: bool, box: tuple[slice, ...]) -> Values:
     given: Any = source(box)
     if getattr(given, "dtype", None) == pairs.PAIR_DTYPE:
         return np.stack([given["high"], given["low"]])
     values = real_array(given)
     if variable.format == F64:
-        return np.stack(on_host.split(values))
+        return np.stack(on_host.f64_words(to_format(values, F64, checks)))
     high, low = pairs.split(values)
     return np.stack([np.where(np.isfinite(high), high, values), low])  # A refusal names the value.
 

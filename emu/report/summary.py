@@ -47,9 +47,9 @@ class WrapFigures:
 
 @dataclass(frozen=True)
 class MethodFigures:
-    """A product that is not native. It takes `products` of the unit's, for each pair of real parts.
+    """A product that is not native. It takes `products` of the unit's.
 
-    If there were values, its count was `checked` against them.
+    The `basis` of Ozaki's count is the factors' values, or else it was given or assumed.
     """
 
     method: str
@@ -57,11 +57,11 @@ class MethodFigures:
     products: int
     slices: int | None = None
     moduli: int | None = None
-    checked: bool | None = None
+    basis: str | None = None
     warning: str | None = None
 
     def __str__(self) -> str:
-        text = f"{self.method}: {self.products} products in {self.unit}"
+        text = f"{self.method}: {self.products} product{'s' * (self.products > 1)} in {self.unit}"
         if self.moduli:
             bands = f" on {self.slices} bands of exponents" if self.slices != 1 else ""
             return f"{text}, from {self.moduli} moduli{bands}"

@@ -18,7 +18,6 @@ from precision.formats import (
     FloatFormat,
     Format,
     IntegerFormat,
-    Rounding,
 )
 from precision.kernel import pair_arithmetic
 from precision.kernel.builder import GraphBuilder
@@ -88,12 +87,8 @@ class _Rewriter:
             self._done[node] = Pair(self._copy(node, [_node(each.high) for each in operands]))
             return
         own = node.operation.arithmetic or builder.signature.arithmetic
-        is_plain = own.rounding is Rounding.NEAREST_EVEN and not own.saturate
-        if node.operation.arithmetic and node.format == F32X2 and not is_plain:
-            raise builder.error(
-                "f32x2 needs the exact error of each f32 operation, which only nearest-even "
-                "without saturation gives. Leave out the rounding mode, or use f32."
-            )
+        if node.operation.arithmetic and node.format == F32X2:
+            pairs.require_nearest_even(f"{node.source}: f32x2", own)
         builder.arithmetic = Arithmetic(F32, flush=own.flush)
         self._done[node] = self._in_words(node, operands)
 

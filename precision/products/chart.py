@@ -30,7 +30,9 @@ def draw(points: Sequence[Point], title: str, file: BinaryIO, kind: str) -> None
         elif method in OZAKI:
             style = "--" if unit == "bf16" else "-"  # It often lies on that of f16.
             (line,) = axes.plot(x[:-1], y[:-1], style, marker=".", label=label)
-            axes.plot(x[-1], y[-1], "*", color=line.get_color(), markersize=14)
+            axes.plot(
+                x[-1], y[-1], "*", color=line.get_color(), markersize=9 if unit == "bf16" else 17
+            )
         else:
             note = "" if math.isfinite(y[0]) else " (overflows)"
             axes.plot(x, y, next(markers), markerfacecolor="none", label=label + note)

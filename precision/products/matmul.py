@@ -1,5 +1,6 @@
 """`precision.matmul`: any method, on NumPy's arrays."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from precision.arrays import number_array
+from precision.arrays import checked_seed, number_array
 from precision.environment import keeping_subnormals
 from precision.formats import F64
 from precision.products import ozaki, splitting, wide
@@ -31,6 +32,9 @@ from waferio.errors import WaferbenchError
 Values = NDArray[Any]
 Parts = Sequence[HostMatrix]
 
+_MANY_PRODUCTS = 100
+_log = logging.getLogger("precision")
+
 
 def matmul(
     a: ArrayLike,
@@ -50,7 +54,7 @@ def matmul(
     """
     name = method_name(method)
     chosen = checked_method(name, partial(host_unit, name, unit), slices, moduli, bits)
-    result, _, warning = multiply(number_array(a), number_array(b), chosen, int(seed))
+    result, _, warning = multiply(number_array(a), number_array(b), chosen, checked_seed(seed))
     if warning:
         warnings.warn(warning, AccuracyWarning, stacklevel=2)
     return result
@@ -85,8 +89,16 @@ def multiply(a: Values, b: Values, method: Method, seed: int = 0) -> tuple[Value
         del left, right
         found = survey(backend, factors)
         scheme, warning = choose(method, found)
+        if scheme.moduli and scheme.slices > 1:
+            _log.log(
+                logging.WARNING if scheme.products > _MANY_PRODUCTS else logging.INFO,
+                "The exponents span more than 20 moduli hold, so they are cut into %d bands, which "
+                "take %d products. If tiny entries need no accuracy of their own, give moduli=20.",
+                scheme.slices,
+                scheme.products,
+            )
         totals = ozaki.multiply(backend, factors, scheme, found.is_finite)
-        parts, products = [wide.packed(each, F64.name) for each in totals], scheme.products
+        parts, products = [wide.rounded_product(each, F64.name) for each in totals], scheme.products
     elif method.name in SPLITTINGS:
         rule = SPLITTINGS[method.name]
         parts, products = splitting.multiply(backend, rule, left, right), len(rule.pairs)
@@ -101,4 +113,5 @@ def multiply(a: Values, b: Values, method: Method, seed: int = 0) -> tuple[Value
 
 def _parts(matrix: Values) -> Parts:
     parts = (matrix.real, matrix.imag) if np.iscomplexobj(matrix) else (matrix,)
-    return [HostMatrix.of(each, F64) for each in parts]
+    with np.errstate(over="ignore"):
+        return [HostMatrix.of(each, F64) for each in parts]

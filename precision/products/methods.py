@@ -56,7 +56,7 @@ def checked_method(
         is_whole = isinstance(value, Integral) and not isinstance(value, bool)
         if value is not None and not (is_whole and 1 <= value <= limits[option]):
             raise WaferbenchError(
-                f"{value!r} {option} are out of range. Give a whole number from 1 to "
+                f"{option} cannot be {value!r}. Give a whole number from 1 to "
                 f"{limits[option]}, or leave it out."
             )
     unit = unit_for(SPLITTINGS[name].format if name in SPLITTINGS else None)

@@ -23,7 +23,7 @@ from precision.simd.jit import host_target
 
 Values = NDArray[Any]
 
-F64_WORDS = 4  # As `split` gives them.
+F64_WORDS = 4  # As `f64_words` gives them.
 
 _LEAST_FOR_INTEGERS = 2 * MAX_LANES  # Along every axis, so no block is transposed.
 
@@ -137,16 +137,16 @@ def _multiply_whole(left: HostMatrix, right: HostMatrix, terms: slice, result: H
         np.matmul(*factors, out=result.values)
 
 
-def split(values: Values) -> list[Values]:
+def f64_words(values: Values) -> list[Values]:
     """f64 values as the words of their significands, and then their exponents."""
     words, exponent = wide.unpacked(Wide((HostMatrix.of(values.reshape(1, -1), F64),)))
     return [each.values.reshape(values.shape) for each in (*words, exponent)]
 
 
-def joined(slabs: Sequence[Values]) -> Values:
-    """The inverse of `split`, for any number of words."""
+def f64_of_words(slabs: Sequence[Values]) -> Values:
+    """The inverse of `f64_words`, for any number of words."""
     *words, exponent = (HostMatrix.of(each.reshape(1, -1), F32) for each in slabs)
-    result: HostMatrix = wide.packed(Wide(tuple(words), exponent), F64.name)
+    result: HostMatrix = wide.rounded_product(Wide(tuple(words), exponent), F64.name)
     return result.values.reshape(slabs[0].shape)
 
 

@@ -140,6 +140,6 @@ def _too_few(method: Method, error: float, best: Scheme) -> str:
         needed += f" on each of {best.slices} bands of exponents"
     size = f"reach {error:.1g} of" if error < 1 else "be as large as"
     return (
-        f"{method.count} {what} are too few for these matrices: an error may {size} |A||B|. Leave "
+        f"These matrices have too few {what} at {method.count}: an error may {size} |A||B|. Leave "
         f"out the count, and {needed} are taken."
     )

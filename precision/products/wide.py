@@ -55,7 +55,7 @@ def unpacked(number: Wide) -> Wide:
 
 
 @word_kernel
-def packed(number: Wide, format: str, through: str = F64.name) -> Value:
+def rounded_product(number: Wide, format: str, through: str = F64.name) -> Value:
     """It is added up in `through`, which is f32x2, or else f64 with a single rounding."""
     working = float_format(through)
     is_ordinary = is_finite(number.words[0])

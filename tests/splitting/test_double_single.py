@@ -1,5 +1,7 @@
 """f32x2: each operation against f64, and whole programs in both engines."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -77,6 +79,15 @@ def test_one_region_of_an_f32_kernel_can_be_wider():
 
     device = emu.Device(cores=(2, 1))
     np.testing.assert_allclose(rest(device.array([1.0, 3.0])).gather(), 1e-10, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("count", "scale"), [(1, 1), (300, 1e35), (300, 1e-20), (2**18 + 3, 1)])
+def test_sums_keep_48_bits_of_the_largest_term(count, scale):
+    terms = precision.round(np.random.default_rng(0).normal(size=count) * scale, "f32x2")
+    device = emu.Device("host", format="f32x2")
+    exact = math.fsum(terms)
+    error = abs(device.sum(device.array(terms)).item() - exact)
+    assert error <= 2 * ULP * (abs(terms).max() + abs(exact))
 
 
 def test_an_overflow_names_the_users_line():

@@ -99,7 +99,7 @@ def test_in_a_loop_the_count_must_be_given():
         device.repeat(2, lambda _, y: device.matmul(x, y, method="ozaki2"), x)
     cube = device.repeat(2, lambda _, y: device.matmul(x, y, method="ozaki2", moduli=14), x)
     np.testing.assert_allclose(cube.gather(), a @ a @ a, rtol=0, atol=1e-14)
-    assert "saw no values" in " ".join(device.report().assumptions)
+    assert "not checked" in " ".join(device.report().assumptions)
 
 
 def test_the_application_charges_for_each_method_and_reports_its_error():
@@ -128,7 +128,7 @@ def test_a_run_file_repeats_a_method_and_a_small_count_warns(capsys):
     a, b = random_file("a", (5, 9)), random_file("b", (9, 4))
     flags = "--a a.npy --b b.npy --format F64 --method OZAKI1 --unit bf16 --slices 2 --cores 2x2"
     application("gemm", f"{flags} --out first")
-    assert "warning: 2 slices are too few" in capsys.readouterr().err
+    assert "warning: These matrices have too few slices at 2" in capsys.readouterr().err
     application("gemm", "--config first/run.toml --out again")
     assert_same_bits(saved("again"), saved("first"))
     assert 1e-8 < abs(saved("first") - a @ b).max() < 1e-3
@@ -160,3 +160,33 @@ def test_the_host_multiplies_blocks_that_run_along_the_shared_axis(format):
 def test_what_a_machine_cannot_do_exactly_is_refused(flags, message):
     with pytest.raises(emu.WaferbenchError, match=message):
         application("gemm", f"--shape 8x8x8 {flags}")
+
+
+def test_factors_from_a_sum_are_surveyed_as_the_cores_add_them():
+    row = [-(2.0**30), 2.0**30, 1.2345678, -(2.0**30), 0, 2.0**30, 1.2345678, 0]
+    device = emu.Device(cores=(4, 2))
+    x = device.sum(device.array([row, row]), axis=1, keepdims=True) + device.full((2, 4), 1.0)
+    product, values = device.matmul(x, x.T, method="ozaki2").gather(), x.gather().astype(float)
+    np.testing.assert_allclose(product, values @ values.T, rtol=1e-14)
+
+
+def test_a_source_is_read_once():
+    a, _ = phi_matrices(6, 1, 0)
+    device, slabs = emu.Device(cores=(2, 2)), [a]
+    x = device.read(lambda box: slabs.pop(), a.shape, format="f64")
+    assert_within_dgemms_bound(device.matmul(x, x, method="ozaki2").gather(), a, a)
+
+
+def test_f64_goes_round_a_loop_with_its_infinities_and_on_to_f32x2():
+    a, start = np.array([[0.1, 0.7], [0.3, 0.9]]), np.array([[np.inf, 1], [1 / 3, 2]])
+    device = emu.Device(cores=(2, 2), allow_non_finite=True)
+    x, y = (device.array(each, format="f64") for each in (a, start))
+    y = device.repeat(2, lambda _, y: device.matmul(y, x, method="ozaki1", slices=5), y)
+    for result in (y, y.astype("f32x2")):
+        np.testing.assert_allclose(result.gather(), start @ a @ a, rtol=1e-14)
+
+
+@pytest.mark.parametrize("flags", ["--bits 8", "--moduli 3", "--factors f16"])
+def test_a_rough_product_has_no_f64_rate(flags):
+    result = application("gemm", f"--shape 4x4x4 --cores 2x2 --method ozaki2 {flags}").result
+    assert result["effective_tflops"] > 0 and result["effective_f64_tflops"] is None
