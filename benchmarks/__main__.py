@@ -5,7 +5,7 @@ from importlib import import_module
 
 BENCHMARKS = (
     *("swe_speed", "swe_ranks", "swe_footprint"),
-    *("stencil_speed", "fft_speed", "product_speed", "ozaki_speed", "round_speed"),
+    *("stencil_speed", "fft_speed", "product_speed", "ozaki_speed", "round_speed", "profile_speed"),
     *("cycle_speed", "cycle_scale", "engines"),
 )
 

@@ -9,7 +9,7 @@ import tyro
 
 from emu.machines.catalogue import load_machine, machine_names, machine_path
 from emu.ranks.process import report_failures_briefly, world
-from emu.report.tables import print_table
+from waferio.tables import print_table
 
 
 def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:

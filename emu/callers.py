@@ -1,20 +1,42 @@
 """Finding the user's own line behind a call into the library."""
 
-import inspect
+import sys
+from collections.abc import Iterator
 from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
 
 from precision.kernel.graph import SourceLine
+from precision.regions import function_name, open_regions
 
 _FOLDERS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("emu", "precision"))
+
+
+class Caller(NamedTuple):
+    file: str
+    line: int
+    function: str
+    regions: tuple[str, ...]
 
 
 def is_ours(file: str) -> bool:
     return file.startswith(_FOLDERS) or file.endswith("/contextlib.py")
 
 
-def calling_line() -> SourceLine:
-    frame = inspect.currentframe()
-    while frame and frame.f_back and is_ours(frame.f_code.co_filename):
+def users_frames() -> Iterator[FrameType]:
+    """From the innermost. The outermost of all counts as the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_back is None or not is_ours(frame.f_code.co_filename):
+            yield frame
         frame = frame.f_back
-    assert frame is not None
+
+
+def calling_line() -> SourceLine:
+    frame = next(users_frames())
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def caller() -> Caller:
+    regions = tuple(each.name for each in open_regions() if each.name)
+    return Caller(*calling_line(), function_name(next(users_frames()).f_code), regions)

@@ -15,6 +15,7 @@ from emu import builtin_kernels
 from emu.array import Array
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.complex import Complex, is_complex
+from emu.experiment import Experiment, current_experiment
 from emu.machines.catalogue import load_machine
 from emu.measurement import Measurement
 from emu.meter import Meter
@@ -29,19 +30,16 @@ from emu.report.progress import progress_bar
 from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord
 from emu.runner import Runner
+from emu.settling import settle
 from precision.arrays import real_array
 from precision.formats import (
     F32,
-    F32X2,
-    Arithmetic,
     BlockFormat,
     any_format,
-    float_format,
-    rounding_mode,
     storage_format,
 )
 from precision.kernel.trace import Kernel
-from precision.pairs import require_nearest_even
+from precision.policy import Policy
 from waferio.errors import WaferbenchError
 from waferio.toml_files import validate
 
@@ -52,8 +50,8 @@ Shape = int | Sequence[int]
 class Device(Operations):
     """An emulated machine. Calls record a program, which runs when a value or report is asked for.
 
-    The keywords are the common options (`emu.Options`); `set` is a dictionary of overrides. Under
-    MPI, every rank makes the same calls.
+    The keywords are the common options (`emu.Options`); `set` is a dictionary of overrides, and
+    `policy` may be a `precision.Policy`. Under MPI, every rank makes the same calls.
     """
 
     def __init__(
@@ -63,8 +61,12 @@ class Device(Operations):
         for name in ("out", "force", "config", "json"):
             if name in options:
                 raise WaferbenchError(f"{name}= needs a run folder. Use Device.from_options.")
+        policy = options.pop("policy") if isinstance(options.get("policy"), Policy) else None
         checked = validate(Options, {"machine": str(machine), **options}, str)
-        self._start(checked, allow_non_finite)
+        is_reference = (str(machine), options, policy) == ("host", {}, None)
+        self._start(
+            checked, allow_non_finite, policy, None if is_reference else current_experiment()
+        )
 
     @classmethod
     def from_args(cls, argv: list[str] | None = None, *, allow_non_finite: bool = False) -> Self:
@@ -82,41 +84,42 @@ class Device(Operations):
     ) -> Self:
         """As `from_args`, for parsed options. With `resuming`, the folder's files are kept."""
         device = cls.__new__(cls)
-        device._start(options, allow_non_finite)
+        experiment = current_experiment()
+        device._start(options, allow_non_finite, None, experiment)
         device._app = app or device._app
         record = device._record = RunRecord(device._runner, device._app, resuming)
         device._runner.when_placed = record.open
-        device._runner.when_failed = record.keep_timeline
-        if options.as_json:
+        device._runner.when_failed = record.keep_evidence
+        if device.options.as_json:
             sys.stdout = sys.stderr  # Until `finish`, so that stdout holds the JSON alone.
-        at_successful_exit(lambda: device._finished or device._runner.has_failed or device.finish())
+        if experiment is None:
+            at_successful_exit(
+                lambda: device._is_finishing or device._runner.has_failed or device.finish()
+            )
         return device
 
-    def _start(self, options: Options, allow_non_finite: bool) -> None:
-        machine = load_machine(options.machine, options.overrides)
-        self._runner = runner = Runner(machine, options, allow_non_finite)
-        format = float_format(options.format or ("f32" if runner.family else "f64"))
-        if runner.family is not None:
-            runner.family.check([F32 if format == F32X2 else format], options.chips)
-        elif options.chips > 1:
-            raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
-        elif options.engine == "cycle" or options.trace or options.cut or options.flip:
-            raise WaferbenchError(
-                f"{machine.name} has no cores to emulate. Leave out --engine cycle, --trace, --cut "
-                "and --flip, or choose another --machine."
-            )
-        if format == F32X2:
-            require_nearest_even(format.name, Arithmetic(format, rounding_mode(options.rounding)))
-        runner.options = options.model_copy(update={"format": format.name})
-        flush = runner.family is not None and runner.family.flushes
-        self._recorder = Recorder(
-            runner, Arithmetic(format, rounding_mode(options.rounding), flush)
+    def _start(
+        self,
+        options: Options,
+        allow_non_finite: bool,
+        policy: Policy | None,
+        experiment: Experiment | None,
+    ) -> None:
+        if experiment is not None:
+            options, policy = experiment.changed(options), experiment.policy or policy
+            experiment.devices.append(self)
+        policy = Policy.load(options.policy) if options.policy else policy or Policy()
+        self._runner = Runner(
+            load_machine(options.machine, options.overrides), options, allow_non_finite
         )
+        self._recorder = Recorder(self._runner, settle(self._runner, policy), policy)
+        self._recorder.experiment = experiment
         self._app = Path(sys.argv[0]).stem.strip("-") or "script"
-        self._meter = Meter(runner)
+        self._meter = Meter(self._runner)
         self._measurement: Measurement | None = None  # That of the last summary.
         self._record: RunRecord | None = None
-        self._stdout, self._reported, self._finished = sys.stdout, False, False
+        self._stdout, self._reported, self._is_finishing = sys.stdout, False, False
+        self._final: Summary | None = None
 
     @property
     def options(self) -> Options:
@@ -340,9 +343,9 @@ class Device(Operations):
 
         `result` goes into the JSON. `remarks`, by label, say the same in the printed form.
         """
-        self._finished = True
+        self._is_finishing = True
         findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
-        summary = self._summary(findings, remarks or {})
+        summary = self._final = self._summary(findings, remarks or {})
         if self._record is not None:
             self._record.close(summary, self._measurement.activity if self._measurement else None)
         if self.options.as_json:
@@ -373,7 +376,8 @@ class Device(Operations):
             flops=reading.flops,
             compute_seconds=reading.compute_seconds,
             validation=runner.machine.validation,
-            assumptions=self._meter.assumptions(reading),
+            assumptions=self._meter.assumptions(reading) + self._recorder.policy.unused(),
+            profile=runner.profile(),
             methods=list(dict.fromkeys(runner.methods)),
             result=result,
             remarks=remarks,

@@ -52,6 +52,10 @@ class Options(BaseModel):
         0, ge=0, lt=2**63, description="Seeds random numbers and stochastic rounding."
     )
     estimate: bool = Field(False, description="Give fit, time and energy, and compute no values.")
+    profile: bool = Field(False, description="Rank the source lines by their error against f64.")
+    policy: Path | None = Field(
+        None, description="A TOML file that gives functions, regions and lines their own formats."
+    )
     trace: bool = Field(False, description="Write a timeline for Perfetto, trace.json.")
     cut: tuple[str, ...] = Field(
         (), description="X,Y,SIDE: cut the link out of a core, in the cycle engine. Repeatable."

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import sys
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ from emu.report.summary import Summary
 from emu.runner import Runner
 from waferio import run_folder
 from waferio.counters import write_counters
-from waferio.errors import WaferbenchError
+from waferio.errors import NonFiniteError, WaferbenchError
 from waferio.files import replacing
 from waferio.toml_files import read_toml, write_toml
 from waferio.trace import write_trace
@@ -56,6 +57,8 @@ class RunRecord:
             )
             if activity and self._runner.options.trace:
                 write_trace(folder / run_folder.TRACE_FILE, activity.spans)
+            if summary.profile is not None:
+                summary.profile.save(folder)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
                 draft.write_text(summary.to_json() + "\n", encoding="utf-8")
             if self._lock is not None:
@@ -64,8 +67,13 @@ class RunRecord:
 
         self._runner.world.on_root("close folder", write)
 
-    def keep_timeline(self, error: BaseException) -> None:
-        """After a deadlock, which all ranks meet together."""
+    def keep_evidence(self, error: BaseException) -> None:
+        """After a deadlock or a non-finite value, which all ranks meet together."""
+        if isinstance(error, NonFiniteError) and error.profile is not None:
+            folder = self.open()
+            self._runner.world.on_root("profile", lambda: error.profile.save(folder))
+            if self._runner.world.rank == 0:
+                print(f"{error.profile}\nThe profile so far is in {folder}", file=sys.stderr)
         if isinstance(error, StuckError) and self._runner.options.trace:
             path, spans = self.open() / run_folder.TRACE_FILE, error.spans
             self._runner.world.on_root("timeline", lambda: write_trace(path, spans))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from emu import program
+from emu.callers import Caller
 from emu.cycle_executor import CycleExecutor
 from emu.emulation import Emulation, family_of
 from emu.family import Bench
 from emu.fitting import Wishes, require_cores
 from emu.host.executor import Executor, decompose
+from emu.host.profiling import ProfilingExecutor
 from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine
 from emu.options import Options
@@ -23,7 +26,9 @@ from emu.rehearsal import can_rehearse, rehearsal
 from emu.report.summary import MethodFigures
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
-from waferio.errors import DoesNotFitError, WaferbenchError
+from precision.profiling.findings import Profile
+from precision.profiling.ledger import Ledger
+from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError
 
 
 class Runner:
@@ -43,6 +48,7 @@ class Runner:
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.host_work: list[str] = []  # The functions that were declared as such.
         self.methods: list[MethodFigures] = []  # Of the products that are not native.
+        self.callers = weakref.WeakKeyDictionary[Statement, Caller]()  # Kept for a profile alone.
         self.dropped: set[Variable] = set()
         self._was_refused = False
         self.checks = not allow_non_finite  # Whether a non-finite value stops the run.
@@ -71,10 +77,16 @@ class Runner:
         return self._failure is not None or self._was_refused
 
     def new_layout(self, cores: tuple[int, int], arithmetic: Arithmetic) -> Any:
-        if self.family is None or self.options.estimate or self.history or self.layout:
+        if (
+            self.family is None
+            or self.options.estimate
+            or self.options.profile
+            or self.history
+            or self.layout
+        ):
             raise WaferbenchError(
                 "A layout runs in the cycle engine, and needs a device to itself: a machine with "
-                "cores, with no arrays, no other layout and no --estimate."
+                "cores, with no arrays, no other layout, and no --estimate or --profile."
             )
         require_cores(self.family, *cores)
         size = f"{cores[0]}x{cores[1]}"
@@ -135,6 +147,8 @@ class Runner:
                 self._execute(wanted)
         except BaseException as error:
             self._failure = error
+            if isinstance(error, NonFiniteError):
+                error.profile = self.profile()
             self.when_failed(error)
             raise
         for statement in walk(self._pending):
@@ -143,6 +157,12 @@ class Runner:
             elif isinstance(statement, Store):
                 statement.sink = None
         self._pending = []
+
+    def profile(self) -> Profile | None:
+        """All ranks must ask."""
+        if isinstance(self.executor, ProfilingExecutor):
+            return self.executor.profile()
+        return Profile.of(Ledger().account()) if self.options.profile else None
 
     def aside(self, variables: Sequence[Variable], wanted: set[Variable]) -> Runner:
         """A runner on the host that has copies of these variables, and is no part of the program.
@@ -225,6 +245,10 @@ class Runner:
     def _new_executor(self) -> Executor:
         ranks = self._ranks or decompose(self.world, self.history)
         options, check = self.options, self.checks
+        if options.profile:  # The cycle engine would give the same values, and is left the timing.
+            return ProfilingExecutor(
+                self.world, ranks, self.placement, options.seed, check, self.callers
+            )
         if self.placement is None or not self.uses_cycles:
             return Executor(self.world, ranks, self.placement, options.seed, check)
         return CycleExecutor(

@@ -137,12 +137,11 @@ def _compile(arithmetic: Arithmetic, steps: IntegerFormat | BlockFormat | None =
 
     def emit(emitter: Emitter, words: Words) -> None:
         source, result, count = words.next(POINTER), words.next(POINTER), words.next()
-        key, first = random.derive(emitter.splat(words.next()), 0), emitter.splat(words.next())
-        lane = Vector(emitter, first.value.type([LONG(lane) for lane in range(lanes)]))
+        key, first = random.derive(emitter.splat(words.next()), 0), emitter.indices(words.next())
         with emitter.loop(LONG(0), count, lanes) as index:
             chance = None
             if arithmetic.rounding is Rounding.STOCHASTIC:
-                bits = random.derive(key, first + lane + emitter.splat(index))
+                bits = random.derive(key, first + emitter.splat(index))
                 chance = random.fractions(bits, CHANCE_BITS)
             values = emitter.load(emitter.advance(source, index, _FLOAT64), _FLOAT64)
             emitter.store(rounded(values, chance), emitter.advance(result, index, _FLOAT64))

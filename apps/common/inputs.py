@@ -49,7 +49,7 @@ class ArrayOptions(emu.Options):
         """`format` is one that the run rounds to: f64 only if it has no other."""
         if self.estimate:
             return "Not checked: an estimate computes no values."
-        if (format, self.rounding) == ("f64", "nearest-even"):
+        if (format, self.rounding, self.policy) == ("f64", "nearest-even", None):
             return "This run is itself the f64 reference."
         return None if self.reference else "Not checked: the run was made with --no-reference."
 

@@ -118,7 +118,8 @@ def _multiples(every: int, after: int, last: int) -> Iterator[int]:
 def _why_no_reference(options: Options, saved: checkpoints.Saved | None) -> str | None:
     if options.estimate:
         return "Not checked: an estimate computes no values."
-    if (options.form, options.format, options.rounding) == ("classic", "f64", "nearest-even"):
+    arithmetic = options.form, options.format, options.rounding, options.policy
+    if arithmetic == ("classic", "f64", "nearest-even", None):
         return "This run is itself the f64 reference."
     if not options.reference or (saved is not None and _REFERENCE not in saved.models):
         return "Not checked: the run was made with --no-reference."

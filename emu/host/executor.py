@@ -142,6 +142,10 @@ class Executor:
     def _kernel(self, statement: Apply) -> CompiledKernel:
         return compile_kernel(statement.graph, self._check)
 
+    def _tallies(self, statement: Apply) -> int:
+        """The address of those of its graph, which only the profiler's have."""
+        return 0
+
     def _apply(self, statement: Apply, dying: list[Variable]) -> None:
         memory, kernel = self.memory, self._kernel(statement)
         inputs = [memory.blocks[variable] for variable in statement.reads]
@@ -155,7 +159,13 @@ class Executor:
             and memory.is_sole_holder(variable)
         ]
         outputs = [self._place(variable, replaceable) for variable in statement.writes]
-        key = (kernel, *(each.boundaries for each in statement.reads), *inputs, *outputs)
+        key = (
+            kernel,
+            self._tallies(statement),
+            *(each.boundaries for each in statement.reads),
+            *inputs,
+            *outputs,
+        )
         binding = self._bindings.get(key)
         if binding is None:
             if len(self._bindings) >= _MAX_BINDINGS:
@@ -197,7 +207,7 @@ class Executor:
         halos = reaches(statement.graph)[1]
         fields = [Field(*each) for each in zip(statement.reads, inputs, halos, strict=True)]
         region = self.ranks.region(statement.writes[0].grid)
-        launch = self._kernel(statement).bind(region, inputs, outputs)
+        launch = self._kernel(statement).bind(region, inputs, outputs, self._tallies(statement))
         return _Binding(
             plan_exchange(self.world, self.ranks, fields), launch if all(region.shape) else None
         )

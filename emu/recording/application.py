@@ -8,13 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from emu.boundaries import Boundary, Edge, common_boundary
-from emu.callers import calling_line
+from emu.callers import calling_line, users_frames
 from emu.plan.steps import UNIT
 from emu.program import Apply, Variable, upright_axes
 from precision.formats import BOOL, INT32, Arithmetic, Format
 from precision.kernel.graph import ArrayType, Graph, Op, Signature, Triple, triple
 from precision.kernel.reach import reaches
 from precision.kernel.trace import Call, Traced
+from precision.policy import Policy
+from precision.regions import NO_SURROUNDINGS, Surroundings, choices, open_regions
 from waferio.errors import WaferbenchError
 
 
@@ -30,6 +32,7 @@ def application(
     shape: tuple[int, ...],
     boundaries: tuple[Boundary, ...] | None,
     arithmetic: Arithmetic,
+    policy: Policy,
 ) -> tuple[Apply, Traced]:
     """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result.
 
@@ -46,7 +49,7 @@ def application(
         for v in inputs
     )
     periodic = tuple(each.edge is Edge.PERIODIC for each in default)
-    traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic))
+    traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic, _surroundings(policy)))
     _check_arguments(call, traced.graph, inputs)
     # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
     state = [each.boundaries for each in inputs if each.grid == grid]
@@ -57,6 +60,17 @@ def application(
         for node, own in zip(traced.graph.outputs, state, strict=True)
     )
     return Apply(traced.graph, inputs, tuple(call.numbers), outputs, calling_line()), traced
+
+
+def _surroundings(policy: Policy) -> Surroundings:
+    if not (policy or open_regions()):
+        return NO_SURROUNDINGS
+    choice, *masked = choices(policy, list(users_frames()), policy.default)
+    if masked:
+        raise WaferbenchError(
+            "A region with where= works inside a kernel only. Move it into the kernel."
+        )
+    return Surroundings(policy, choice.setting, choice.regions)
 
 
 def _grid(shape: tuple[int, ...]) -> Triple:

@@ -12,7 +12,7 @@ from emu.complex import Complex
 from emu.program import Variable
 from emu.recording.matrices import Multiplier, result_axes
 from emu.recording.on_device import DeviceBackend
-from emu.recording.words import Words
+from emu.recording.words import CANNOT_PROFILE, Words
 from emu.report.summary import MethodFigures
 from precision.formats import (
     F32,
@@ -114,6 +114,8 @@ def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None
             'A device has its own units. Name one by its operands, such as "f16".'
         )
     if method != "native":
+        if recorder.runner.options.profile:
+            raise WaferbenchError(CANNOT_PROFILE.format(method))
         require_nearest_even(method, recorder.arithmetic)
     if family is None or method == "native":
         return host_unit(method, given, needed)

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from emu.array import CAST, Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
+from emu.callers import caller
 from emu.complex import Complex
+from emu.experiment import Experiment
 from emu.nesting import leaves, shaped_like
 from emu.program import (
     Load,
@@ -34,12 +36,13 @@ from emu.recording.application import (
     new_variable,
 )
 from emu.recording.arranger import Arranger
-from emu.recording.words import Words
+from emu.recording.words import CANNOT_PROFILE, Words
 from emu.runner import Runner
 from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, Format, Rounding
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Triple
 from precision.kernel.trace import Call, Kernel
+from precision.policy import NO_POLICY, Policy
 from precision.products import wide
 from waferio.errors import WaferbenchError
 
@@ -67,10 +70,13 @@ class _Body(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, runner: Runner, arithmetic: Arithmetic) -> None:
-        self.runner, self.arithmetic = runner, arithmetic
+    def __init__(
+        self, runner: Runner, arithmetic: Arithmetic, policy: Policy | None = None
+    ) -> None:
+        self.runner, self.arithmetic, self.policy = runner, arithmetic, policy or NO_POLICY
         self._handles: weakref.WeakValueDictionary[Variable, Array] = weakref.WeakValueDictionary()
         self.words = Words(runner.family, runner.checks)
+        self.experiment: Experiment | None = None
         self._bodies: list[_Body] = []
         self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
 
@@ -142,6 +148,8 @@ class Recorder:
         return self.arranger.upright(self.operand(array))
 
     def write(self, arrays: Sequence[Array], sink: Sink, margin: int) -> None:
+        if self.experiment is not None:
+            sink = self.experiment.watching(sink, len(arrays))
         self._record(self.store(arrays, sink, margin))
 
     def gather(self, array: Array) -> NDArray[Any]:
@@ -193,12 +201,16 @@ class Recorder:
     ) -> Any:
         inputs = tuple(map(self.operand, call.arrays))
         if not shape and not boundaries and lie_alike(inputs):
-            statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
+            statement, traced = application(
+                call, inputs, shape, boundaries, self.arithmetic, self.policy
+            )
             if statement.writes[0].is_upright or not knows_its_place(traced.graph):
                 return traced.package(self._record(statement))
         arranged = {each: self.arranger.upright(each) for each in dict.fromkeys(inputs)}
         inputs = tuple(arranged[each] for each in inputs)
-        statement, traced = application(call, inputs, shape, boundaries, self.arithmetic)
+        statement, traced = application(
+            call, inputs, shape, boundaries, self.arithmetic, self.policy
+        )
         return traced.package(self._record(statement))
 
     def apply_on_grid(
@@ -208,7 +220,9 @@ class Recorder:
         variables = tuple(each for each in arguments if isinstance(each, Variable))
         call = kernel.bind(*(Array(self, x) if isinstance(x, Variable) else x for x in arguments))
         whole = tuple(replace(each, axes=upright_axes(3)) for each in variables)
-        statement, _ = application(call, whole, (), variables[0].boundaries, self.arithmetic)
+        statement, _ = application(
+            call, whole, (), variables[0].boundaries, self.arithmetic, self.policy
+        )
         writes = tuple(replace(each, axes=variables[0].axes) for each in statement.writes)
         return self.emit(replace(statement, reads=variables, writes=writes))
 
@@ -276,6 +290,10 @@ class Recorder:
         if is_tracing():
             raise WaferbenchError("A kernel cannot call the device. Do that before or after it.")
         rewritten = self.words.rewritten(statement)
+        if self.runner.options.profile:
+            if rewritten[0] is not statement:
+                raise WaferbenchError(CANNOT_PROFILE.format("f32x2"))
+            self.runner.callers[statement] = caller()
         if self._bodies:
             self._bodies[-1].statements.extend(rewritten)
             self._bodies[-1].variables.extend(statement.writes)

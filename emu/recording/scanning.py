@@ -42,7 +42,9 @@ def scan(
     carried = tuple(replace(each, grid=grid) for each in starts)
     call = kernel.bind(shaped_like(initial, layers), *arguments)
     boundaries = max(inputs, key=lambda each: each.size).boundaries
-    plain, traced = application(call, carried + inputs, (), boundaries, recorder.arithmetic)
+    plain, traced = application(
+        call, carried + inputs, (), boundaries, recorder.arithmetic, recorder.policy
+    )
     _check(kernel, carried, plain.writes, any(n.op is Op.SHIFT for n in plain.graph.nodes))
     statement = Scan(
         plain.graph,

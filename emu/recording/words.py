@@ -40,6 +40,11 @@ from waferio.errors import NonFiniteError, WaferbenchError
 
 Values = NDArray[Any]
 
+CANNOT_PROFILE = (
+    "A profile cannot follow {}, which computes its own rounding errors on purpose. Leave out "
+    "--profile, or profile a plain format and method."
+)
+
 
 class Words:
     """With `checks`, values that the words cannot hold stop the run."""

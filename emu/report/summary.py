@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from emu.report.text import describe
+from precision.profiling.findings import Profile
 
 SCHEMA = 1
 
@@ -105,6 +106,7 @@ class Summary(MachineFigures):
     validation: str
     assumptions: list[str]
     methods: list[MethodFigures] = field(default_factory=list)
+    profile: Profile | None = None
     result: Mapping[str, Any] = field(default_factory=dict)
     remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.
 
@@ -115,11 +117,13 @@ class Summary(MachineFigures):
         return json.dumps(_plain(ordered | content), indent=2)
 
     def __str__(self) -> str:
-        return describe(self)
+        return describe(self) + ("" if self.profile is None else f"\n\n{self.profile}")
 
 
 def _plain(value: Any) -> Any:
     """As strict JSON can hold it: no NumPy types, and null for an infinity or a NaN."""
+    if isinstance(value, Profile):
+        return json.loads(value.to_json())
     if is_dataclass(value):
         value = vars(value)
     if isinstance(value, np.ndarray | np.generic):

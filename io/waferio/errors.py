@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class WaferbenchError(Exception):
@@ -15,8 +16,9 @@ class DoesNotFitError(WaferbenchError):
 
 
 class NonFiniteError(WaferbenchError):
-    """A computation produced an infinity or a NaN."""
+    """A computation produced an infinity or a NaN. Any `profile` goes up to there."""
 
+    profile: Any = None
     exit_status = 3
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from precision import exact
-from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, IntegerFormat
+from precision.formats import BOOL, F32, F64, INT32, Arithmetic, FloatFormat, Format, IntegerFormat
 from precision.kernel.graph import (
     HERE,
     Graph,
@@ -23,6 +24,8 @@ from precision.kernel.graph import (
     Triple,
     moved,
 )
+from precision.policy import Setting
+from precision.regions import Choice, choices, function_name, open_regions, without_regions
 from waferio.errors import WaferbenchError
 
 MAX_NODES = 20_000
@@ -56,14 +59,19 @@ class GraphBuilder:
         self.source: SourceLine | None = None  # A pass sets this; a trace looks at the stack.
         self.most_nodes = MAX_NODES
         self._nodes: list[Node] = []
+        self._first_number = 0
+        self._stored_as: dict[Node, Format] = {}  # For results that a scope gave another format.
         self._shared: dict[tuple[Any, ...], Node] = {}
 
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _active.set(self)
+        self._outermost = sys._getframe(2)  # Scopes beyond it are in the signature.
         try:
-            yield
+            with without_regions():
+                yield
         finally:
+            del self._outermost
             _active.reset(token)
 
     def error(self, message: str) -> WaferbenchError:
@@ -75,16 +83,86 @@ class GraphBuilder:
                 f"more than {self.most_nodes:,} operations a point. Split the kernel, or move "
                 "its loop out to device.repeat."
             )
-        varying = operation.op in (Op.INDEX, Op.RANDOM) or any(each.varying for each in operands)
+        varying = operation.op in (Op.INDEX, Op.RANDOM, Op.PROBE) or any(
+            each.varying for each in operands
+        )
         if operation.op is Op.INPUT:
             varying = any(self.signature.arrays[attributes["slot"]].spans)
-        number, source = len(self._nodes), self._here()
+        number, source = self._first_number + len(self._nodes), self._here()
+        if self.source is None:
+            attributes["function"] = function_name(_user_frame().f_code)
         node = Node(number, operation, tuple(operands), varying, source, self.scope, **attributes)
         self._nodes.append(node)
         return node
 
+    def continue_from(self, graph: Graph, slots: int) -> dict[Node, Node]:
+        """Start with copies of its nodes. Each of its inputs has become so many `slots`."""
+        copies: dict[Node, Node] = {}
+        for node in graph.nodes:
+            operands = tuple(copies[each] for each in node.operands)
+            slot = node.slot * slots if node.op is Op.INPUT else node.slot
+            copies[node] = replace(node, operands=operands, slot=slot)
+        self._nodes, self._first_number = list(copies.values()), graph.nodes[-1].number
+        return copies
+
     def operate(self, op: Op, *operands: Operand) -> Node:
-        """Add an operation, converting its operands to the format that it works in."""
+        """Add an operation, in the arithmetic of its scope. Under a mask, it is done in each."""
+        found = self._choices()
+        if not found:
+            return self._operate(op, operands)
+        plain, results, excluded = self.arithmetic, list[Node](), list[tuple[Node, bool]]()
+        for mask, setting, regions in found:
+            condition = [] if mask is None else [self._mask(getattr(mask, "operand", mask))]
+            guard = (*excluded, *((each, True) for each in condition))
+            excluded += [(each, False) for each in condition]
+            assert setting.format is not None and setting.rounding is not None
+            self.arithmetic = replace(plain, format=setting.format, rounding=setting.rounding)
+            results.append(self._operate(op, operands, guard=guard, regions=regions))
+        result = results.pop()
+        for (inside, _), chosen in zip(excluded[::-1], results[::-1], strict=True):
+            result = self._merged(inside, chosen, result)
+        self.arithmetic = plain
+        if isinstance(result.format, FloatFormat):
+            self._stored_as[result] = plain.format
+        return result
+
+    def stored(self, node: Node) -> Node:
+        """A result is kept in the device's format, whatever a policy or a region computed it in."""
+        source = node.operands[0] if node.op is Op.SHIFT else node
+        if self._stored_as.get(source, node.format) == node.format:
+            return node
+        self.source = node.source
+        converted = self.convert(node, self._stored_as[source])
+        self.source = None
+        return converted
+
+    def _choices(self) -> list[Choice]:
+        """None if the builder's own arithmetic holds, as it does in a pass."""
+        policy, outer, regions = self.signature.surroundings
+        is_governed = policy or any(outer) or regions or any(x.name for x in open_regions())
+        if self.source is not None or not is_governed:
+            return []
+        frames, frame = [], _user_frame()
+        while frame is not self._outermost and frame.f_back:
+            frames.append(frame)
+            frame = frame.f_back
+        own = Setting(self.signature.arithmetic.format, self.signature.arithmetic.rounding)
+        found = choices(policy, frames, outer.within(own))
+        return [each._replace(regions=regions + each.regions) for each in found]
+
+    def _merged(self, condition: Node, chosen: Node, otherwise: Node) -> Node:
+        format = chosen.format
+        if isinstance(format, FloatFormat) and isinstance(otherwise.format, FloatFormat):
+            candidates = (otherwise.format, format, F32, F64)
+            format = next(
+                x for x in candidates if x.contains(format) and x.contains(otherwise.format)
+            )
+        rule = self.arithmetic_in(format) if isinstance(format, FloatFormat) else None
+        both = [self.convert(each, format) for each in (chosen, otherwise)]
+        return self.add(Operation(Op.WHERE, format, rule), [condition, *both])
+
+    def _operate(self, op: Op, operands: Sequence[Operand], **attributes: Any) -> Node:
+        """The operands are converted to the format that it works in."""
         if op in _LOGICAL:
             return self.add(Operation(op, BOOL), [self._mask(each) for each in operands])
         masks = [self._mask(operands[0])] if op is Op.WHERE else []
@@ -98,7 +176,9 @@ class GraphBuilder:
             raise self.error("// and % take integers. For floats, use emu.floor(a / b).")
         arithmetic = self.arithmetic if isinstance(format, FloatFormat) else None
         operation = Operation(op, BOOL if op in _COMPARISONS else format, arithmetic)
-        return self.add(operation, masks + [self.convert(each, format) for each in numbers])
+        return self.add(
+            operation, masks + [self.convert(each, format) for each in numbers], **attributes
+        )
 
     def convert(self, operand: Operand, format: Format) -> Node:
         if isinstance(operand, Parameter):
@@ -106,7 +186,11 @@ class GraphBuilder:
                 return self.convert(self.convert(operand, self.arithmetic.format), format)
             return self._once(Operation(Op.PARAMETER, format), slot=operand.slot)
         if not isinstance(operand, Node):
-            return self.add(Operation(Op.CONSTANT, format), constant=self._literal(operand, format))
+            return self.add(
+                Operation(Op.CONSTANT, format),
+                constant=self._literal(operand, format),
+                literal=operand,
+            )
         if operand.format == format:
             return operand
         arithmetic = self.arithmetic_in(format) if isinstance(format, FloatFormat) else None
@@ -155,11 +239,15 @@ class GraphBuilder:
     def _here(self) -> SourceLine:
         if self.source is not None:
             return self.source
-        frame = inspect.currentframe()
-        while frame and frame.f_back and frame.f_code.co_filename.startswith(_TRACER_FOLDER):
-            frame = frame.f_back
-        assert frame is not None
+        frame = _user_frame()
         return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _user_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_TRACER_FOLDER):
+        frame = frame.f_back
+    return frame
 
 
 def is_tracing() -> bool:

@@ -16,6 +16,7 @@ from llvmlite import ir
 from precision.formats import FloatFormat
 from precision.kernel.graph import HERE, Graph, Node, Op, Triple
 from precision.kernel.instructions import emit_operation
+from precision.kernel.probes import Prober
 from precision.kernel.reach import resolve
 from precision.kernel.stages import Stage
 from precision.simd import random
@@ -79,9 +80,11 @@ class LoopNest:
             node: emitter.splat(words.next(DOUBLE)).to(element_type(node.format.carrier))
             for node in graph.parameters
         }
+        tallies = words.next(POINTER)
+        self.prober = Prober(emitter, tallies) if graph.has_probes else None
         self.shape = [words.next() for _ in range(3)]
         self.inputs = [memory(array.format.carrier) for array in graph.signature.arrays]
-        self.outputs = [memory(node.format.carrier) for node in graph.outputs]
+        self.outputs = [memory(node.format.carrier) for node in graph.stored]
         self.rings = {
             node: memory(node.format.carrier, (self.march, ring_length(stage, self.march)))
             for stage in stages[:-1]
@@ -141,6 +144,10 @@ class LoopNest:
             if node.op is Op.INDEX and node.slot != 2
         }
         with emitter.loop(LONG(first), stop, emitter.lanes) as x:
+            if self.prober is not None:
+                left = self.builder.sub(stop, x)
+                is_whole = self.builder.icmp_signed(">", left, LONG(emitter.lanes))
+                self.prober.set_count(self.builder.select(is_whole, LONG(emitter.lanes), left))
             results = self._emit_point(stage, self.uniform | indices, starts, row, x)
             if last and self.check:
                 self._emit_check(results, row, x)
@@ -170,9 +177,11 @@ class LoopNest:
         for node in [each for each in stage.nodes if each not in values]:
             if node.op is Op.INDEX:
                 values[node] = self._lookup(self.indices, _INT32, node.slot, row, x)
+            elif node.op is Op.PROBE and self.prober is not None:
+                self.prober.call(node, [value(each) for each in node.operands])
             else:
                 values[node] = self._compute(node, [value(n) for n in node.operands], position)
-        return [value(node) for node in stage.results]
+        return [value(node) for node in stage.results if node.op is not Op.PROBE]
 
     def _emit_check(self, results: list[Vector], row: Row, x: ir.Value) -> None:
         emitter, builder = self.emitter, self.builder

@@ -19,6 +19,7 @@ from precision.kernel.evaluate import Evaluation, Points
 from precision.kernel.graph import Graph, Node, Op, Triple, moved, triple
 from precision.kernel.stages import cut_stages, input_radius, overwritable_inputs
 from precision.simd.jit import Function, Target, host_target
+from precision.simd.tallies import MOST_LANES
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,14 @@ class CompiledKernel:
         )
         self._workspace: tuple[Region, list[int], list[object]] | None = None
 
-    def bind(self, region: Region, inputs: Sequence[Block], outputs: Sequence[Block]) -> Launch:
+    def bind(
+        self, region: Region, inputs: Sequence[Block], outputs: Sequence[Block], tallies: int = 0
+    ) -> Launch:
+        """`tallies` is the address of the rows for those of the graph."""
         if self._workspace is None or self._workspace[0] != region:
             self._workspace = (region, *self._allocate_workspace(region))
         _, workspace_words, memory = self._workspace
-        words = [0] * (1 + len(self.graph.parameters)) + list(region.shape)
+        words = [0] * (1 + len(self.graph.parameters)) + [tallies, *region.shape]
         for block, array in zip(inputs, self.graph.signature.arrays, strict=True):
             words += [block.address, *(block.strides[a] * array.spans[a] for a in (0, 1))]
         for block in outputs:
@@ -133,6 +137,8 @@ class Launch:
 
 def _lanes(graph: Graph, target: Target) -> int:
     """Emulated rounding makes long chains of instructions, so several registers go abreast."""
+    if graph.has_probes:
+        return min(MOST_LANES, target.vector_bytes // 8)
     widest = max(4, *(node.format.carrier.itemsize for node in graph.nodes))
     arithmetics = {node.operation.arithmetic for node in graph.nodes if node.varying} - {None}
     emulated = arithmetics - {Arithmetic(F32), Arithmetic(F64)}

@@ -75,16 +75,16 @@ class _Rewriter:
     def words(self, node: Node) -> list[Node]:
         pair = self._done[node]
         if node.format != F32X2:
-            return [_node(pair.high)]
-        low = self.builder.convert(0.0, F32) if pair.low is None else _node(pair.low)
-        return [_node(pair.high), low]
+            return [pair.high.node]
+        low = self.builder.convert(0.0, F32) if pair.low is None else pair.low.node
+        return [pair.high.node, low]
 
     def rewrite(self, node: Node) -> None:
         builder = self.builder
         builder.source, builder.scope = node.source, node.scope
         operands = [self._done[each] for each in node.operands]
         if F32X2 not in (each.format for each in (node, *node.operands)):
-            self._done[node] = Pair(self._copy(node, [_node(each.high) for each in operands]))
+            self._done[node] = Pair(self._copy(node, [each.high.node for each in operands]))
             return
         own = node.operation.arithmetic or builder.signature.arithmetic
         if node.operation.arithmetic and node.format == F32X2:
@@ -101,9 +101,7 @@ class _Rewriter:
         if node.op is Op.CONSTANT:
             return self._constant(node.constant)
         if node.op is Op.SHIFT:
-            return operands[0].each(
-                lambda x: self._value(self.builder.shift(_node(x), node.offset))
-            )
+            return operands[0].each(lambda x: self._value(self.builder.shift(x.node, node.offset)))
         if node.op is Op.CAST and node.format == F32X2:
             return self._widened(operands[0].high, node.operands[0].format)
         if node.op is Op.CAST:
@@ -151,8 +149,3 @@ class _Rewriter:
 
     def _value(self, node: Node) -> Value:
         return Value(self.builder, node, 0)
-
-
-def _node(value: Value) -> Node:
-    assert isinstance(value.operand, Node)
-    return value.operand

@@ -7,6 +7,8 @@ from precision.formats import INT32, Arithmetic, float_format, rounding_mode, st
 from precision.kernel.builder import active_builder
 from precision.kernel.graph import Op, Operation
 from precision.kernel.value import Number, Value, operand_of, operate
+from precision.policy import Setting
+from precision.regions import Region
 
 
 def where(condition: Value, chosen: Number, otherwise: Number) -> Value:
@@ -99,6 +101,7 @@ def arithmetic(
         outer.saturate if saturate is None else saturate,
     )
     try:
-        yield
+        with Region(None, Setting.named(format, rounding, None), depth=3):
+            yield
     finally:
         builder.arithmetic = outer

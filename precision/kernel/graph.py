@@ -5,13 +5,15 @@ Inside the graph every grid has three axes, (z, y, x); arrays with fewer gain le
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 from precision.formats import Arithmetic, FloatFormat, Format, Rounding
+from precision.regions import NO_SURROUNDINGS, Surroundings
+from precision.simd.tallies import Measure
 
 Triple = tuple[int, int, int]
 HERE: Triple = (0, 0, 0)
@@ -49,6 +51,8 @@ class Op(Enum):
     NOT = auto()
     WHERE = auto()
 
+    PROBE = auto()  # The profiler's: it measures a result, into the row `slot` of its tallies.
+
     # `transcendentals.expand` rewrites these, so no engine meets them.
     EXP = auto()
     LOG = auto()
@@ -58,8 +62,9 @@ class Op(Enum):
     POWER = auto()
 
 
+TRANSCENDENTAL = frozenset({Op.EXP, Op.LOG, Op.SIN, Op.COS, Op.TANH, Op.POWER})
 ROUNDED = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.FMA, Op.SQRT, Op.CAST})
-_FLOPS = dict.fromkeys(ROUNDED - {Op.CAST} | {Op.MIN, Op.MAX}, 1) | {Op.FMA: 2}
+_FLOPS = dict.fromkeys(ROUNDED - {Op.CAST} | {Op.MIN, Op.MAX} | TRANSCENDENTAL, 1) | {Op.FMA: 2}
 
 
 class SourceLine(NamedTuple):
@@ -102,6 +107,11 @@ class Node:
     slot: int = 0
     constant: float = 0.0
     offset: Triple = HERE
+    literal: float = 0.0  # A constant, before it was rounded.
+    probed: Op | None = None
+    function: str = ""
+    regions: tuple[str, ...] = ()
+    guard: tuple[tuple[Node, bool], ...] = ()  # Its result is used where these masks are so.
 
     @property
     def op(self) -> Op:
@@ -129,16 +139,32 @@ class Signature:
     ndim: int
     arithmetic: Arithmetic
     periodic: tuple[bool, ...] = (True, True, True)  # Where `index` wraps beyond the edges.
+    surroundings: Surroundings = NO_SURROUNDINGS
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """The nodes that the outputs depend on, in the order written."""
+    """The nodes that the outputs depend on, in the order written.
+
+    Outputs that are probes are not stored, nor are the last ones if it has `tallies` to add them
+    to. After a pass, `written` is the graph that was traced, and what each of its nodes became.
+    """
 
     name: str
     signature: Signature
     nodes: tuple[Node, ...]
     outputs: tuple[Node, ...]
+    tallies: tuple[Measure, ...] = ()
+    written: tuple[Graph, Mapping[Node, Node]] | None = None
+
+    @property
+    def stored(self) -> tuple[Node, ...]:
+        outputs = self.outputs[: len(self.outputs) - len(self.tallies)]
+        return tuple(node for node in outputs if node.op is not Op.PROBE)
+
+    @cached_property
+    def has_probes(self) -> bool:
+        return any(node.op is Op.PROBE for node in self.outputs)
 
     @cached_property
     def parameters(self) -> tuple[Node, ...]:

@@ -177,5 +177,5 @@ def _collect(result: object, outputs: list[Node]) -> Hashable:
     if not isinstance(operand, Node):
         format = BOOL if isinstance(operand, bool) else builder.arithmetic.format
         operand = builder.convert(operand, format)
-    outputs.append(operand)
+    outputs.append(builder.stored(operand))
     return _Slot(KernelArray)

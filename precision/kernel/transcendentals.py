@@ -7,6 +7,7 @@ with nearest-even, and the result is rounded once to the node's own arithmetic.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Context, Decimal
 from fractions import Fraction
 
@@ -14,7 +15,7 @@ from precision import exact
 from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.functions import floor, fma, maximum, minimum, where
-from precision.kernel.graph import Graph, Node, Op
+from precision.kernel.graph import Graph, Node, Op, Operation
 from precision.kernel.value import Value, operate
 
 _LN_2 = Fraction(Decimal(2).ln(Context(prec=60)))
@@ -31,20 +32,24 @@ def expand(graph: Graph) -> Graph:
             builder.source, builder.scope = node.source, node.scope
             operands = [rewritten[each] for each in node.operands]
             if node.op in _RULES:
-                rewritten[node] = _expand_node(builder, node, operands)
+                rewritten[node] = applied(builder, node.operation, operands)
             else:
                 attributes = {"slot": node.slot, "constant": node.constant, "offset": node.offset}
                 rewritten[node] = builder.add(node.operation, operands, **attributes)
-    return builder.finish([rewritten[node] for node in graph.outputs])
+    expanded = builder.finish([rewritten[node] for node in graph.outputs])
+    return replace(expanded, written=(graph, rewritten))
 
 
-def _expand_node(builder: GraphBuilder, node: Node, operands: Sequence[Node]) -> Node:
-    arithmetic = node.operation.arithmetic
+def applied(builder: GraphBuilder, operation: Operation, operands: Sequence[Node]) -> Node:
+    """Any operation, in a pass: as one node, or as its polynomial."""
+    if operation.op not in _RULES:
+        return builder.add(operation, operands)
+    arithmetic = operation.arithmetic
     assert arithmetic is not None
     working = next(each for each in (F32, F32X2, F64) if _can_work(each, arithmetic.format))
     builder.arithmetic = Arithmetic(working)
     arguments = [Value(builder, builder.convert(each, working), 0) for each in operands]
-    result = _RULES[node.op](working, *arguments).operand
+    result = _RULES[operation.op](working, *arguments).operand
     builder.arithmetic = arithmetic
     return builder.convert(result, arithmetic.format)
 

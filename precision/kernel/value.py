@@ -21,6 +21,12 @@ class Value:
     def __init__(self, builder: GraphBuilder, operand: Node | Parameter, ndim: int) -> None:
         self.builder, self.operand, self.ndim = builder, operand, ndim
 
+    @property
+    def node(self) -> Node:
+        """Of a value that is no scalar argument."""
+        assert isinstance(self.operand, Node)
+        return self.operand
+
     def __getitem__(self, key: int | tuple[int, ...]) -> Value:
         offsets = key if isinstance(key, tuple) else (key,)
         operand, builder = operand_of(self), self.builder

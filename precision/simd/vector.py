@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -45,19 +45,50 @@ class Emitter:
         """The address `count` elements past `pointer`."""
         return self.builder.gep(pointer, [count], source_etype=ir.IntType(8 * dtype.itemsize))
 
-    def load(self, pointer: ir.Value, dtype: np.dtype[Any], *, single: bool = False) -> Vector:
-        """Consecutive elements from memory, or a `single` one in every lane."""
+    def indices(self, first: ir.Value) -> Vector:
+        """`first`, and the 64-bit integers that follow it."""
+        lanes = ir.Constant(ir.VectorType(LONG, self.lanes), [LONG(n) for n in range(self.lanes)])
+        return self.splat(first) + Vector(self, lanes)
+
+    def load(
+        self,
+        pointer: ir.Value,
+        dtype: np.dtype[Any],
+        *,
+        single: bool = False,
+        mask: Vector | None = None,
+    ) -> Vector:
+        """Consecutive elements from memory, or a `single` one in every lane.
+
+        The lanes outside a `mask` are not read, and are zero.
+        """
         stored = BYTE if dtype == np.bool_ else element_type(dtype)
+        whole = ir.VectorType(stored, self.lanes)
         if single:
             vector = self.splat(self.builder.load(pointer, typ=stored))
-        else:
-            whole = ir.VectorType(stored, self.lanes)
+        elif mask is None:
             vector = Vector(self, self.builder.load(pointer, typ=whole, align=1))
+        else:
+            operands = pointer, INT(1), mask.value, whole(None)
+            vector = Vector(self, self._masked("load", whole, whole, operands))
         return vector.differs(0) if stored == BYTE else vector
 
-    def store(self, vector: Vector, pointer: ir.Value) -> None:
-        stored = vector.to(BYTE) if vector.element == BIT else vector
-        self.builder.store(stored.value, pointer, align=1)
+    def store(self, vector: Vector, pointer: ir.Value, mask: Vector | None = None) -> None:
+        stored = (vector.to(BYTE) if vector.element == BIT else vector).value
+        if mask is None:
+            self.builder.store(stored, pointer, align=1)
+        else:
+            self._masked("store", stored.type, ir.VoidType(), (stored, pointer, INT(1), mask.value))
+
+    def _masked(
+        self, verb: str, whole: ir.Type, result: ir.Type, operands: Sequence[ir.Value]
+    ) -> ir.Value:
+        module = self.builder.module
+        name = f"llvm.masked.{verb}.v{whole.count}{whole.element.intrinsic_name}.p0"
+        signature = ir.FunctionType(result, [each.type for each in operands])
+        return self.builder.call(
+            module.globals.get(name) or ir.Function(module, signature, name), operands
+        )
 
     @contextmanager
     def loop(self, start: ir.Value, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:

@@ -1,0 +1,34 @@
+"""Settling a device's arithmetic, and refusing the options that do not go together."""
+
+from emu.runner import Runner
+from precision.formats import F32, F32X2, F64, Arithmetic, Rounding, float_format, rounding_mode
+from precision.pairs import require_nearest_even
+from precision.policy import Policy
+from waferio.errors import WaferbenchError
+
+
+def settle(runner: Runner, policy: Policy) -> Arithmetic:
+    """What the options leave open, the policy decides. The runner's options are then complete."""
+    options, family, default = runner.options, runner.family, policy.default
+    format = float_format(options.format) if options.format else default.storage or default.format
+    format = format or (F32 if family else F64)
+    rounding = rounding_mode(options.rounding)
+    rounding = default.rounding or rounding if rounding is Rounding.NEAREST_EVEN else rounding
+    if family is not None:
+        family.check([F32 if format == F32X2 else format], options.chips)
+    elif options.chips > 1:
+        raise WaferbenchError(f"{runner.machine.name} has no chips. Leave out --chips.")
+    elif options.engine == "cycle" or options.trace or options.cut or options.flip:
+        raise WaferbenchError(
+            f"{runner.machine.name} has no cores to emulate. Leave out --engine cycle, --trace, "
+            "--cut and --flip, or choose another --machine."
+        )
+    if options.profile and (options.estimate or options.cut or options.flip):
+        raise WaferbenchError(
+            "A profile needs the true values. Leave out --estimate, --cut and --flip, or --profile."
+        )
+    arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
+    if format == F32X2:
+        require_nearest_even(format.name, arithmetic)
+    runner.options = options.model_copy(update={"format": format.name, "rounding": rounding.value})
+    return arithmetic

@@ -1,0 +1,238 @@
+"""The commands that take a script. What follows `--` goes to the script."""
+
+import contextlib
+import json as json_format
+import math
+import sys
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import tyro
+
+from emu.ranks.process import world
+from precision.commands.outputs import picture_file, require_vacant
+from precision.commands.programs import Program
+from precision.policy import Kind, Policy
+from precision.profiling import tuning
+from precision.profiling.arrays.runs import Manner
+from precision.profiling.functions import policy_from
+from precision.profiling.subjects import Subject
+from waferio import run_folder
+from waferio.errors import WaferbenchError
+from waferio.tables import print_table
+
+SCHEMA = 1
+
+Script = Annotated[str, tyro.conf.Positional]
+
+
+@dataclass(frozen=True)
+class Judging:
+    """How a run's error is taken."""
+
+    result: tuple[str, ...] = ()
+    """The script's global arrays that count. By default all, or else the numbers that it prints."""
+    error: str | None = None
+    """FILE.py:FUNCTION of (result, reference); or, with a device, a key of the summary, such as
+    result.errors.p.relative. By default, the largest error over the largest magnitude."""
+    floats: bool = False
+    """Follow arithmetic on Python's floats too, which are otherwise constants."""
+
+
+Judged = Annotated[Judging, tyro.conf.OmitArgPrefixes]
+
+
+class Commands:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._arguments = arguments
+
+    def profile(
+        self,
+        script: Script,
+        format: str | None = None,
+        rounding: str | None = None,
+        storage: str | None = None,
+        policy: Path | None = None,
+        mode: Literal["shadow", "op"] = "shadow",
+        floats: bool = False,
+        seed: int = 0,
+        out: Path | None = None,
+        force: bool = False,
+        json: bool = False,
+    ) -> None:
+        """Run a script in a narrow format, and rank its lines by their error.
+
+        Args:
+            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            format: Of the arithmetic. By default f16, or the policy's, or a device's own.
+            rounding: nearest-even, nearest-away, toward-zero, up, down or stochastic.
+            storage: The format of what is assigned. By default that of the arithmetic.
+            policy: A file that gives functions, regions and lines their own formats.
+            mode: With op, operations are only rounded and counted, which is quicker.
+            floats: Follow arithmetic on Python's floats too, which are otherwise constants.
+            seed: Seeds stochastic rounding.
+            out: The folder for profile.html, .json and .h5. By default a new one under runs/.
+            force: Overwrite the profile in --out.
+            json: Print the profile as JSON. The script's own output then goes to stderr.
+        """
+        program = Program.named(script, self._arguments)
+        is_own = program.uses_devices and policy is None
+        chosen = (
+            Policy(format, rounding, storage)
+            if is_own
+            else policy_from(policy, format, rounding, storage)
+        )
+        for name in run_folder.PROFILE_FILES if out else ():
+            require_vacant(Path(out or "") / name, force)
+        with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
+            outcome = program.profile(Manner(chosen, seed, mode == "shadow", floats))
+        if world().rank == 0:
+            folder = out or run_folder.create_new(Path("runs"), "profile")
+            outcome.profile.save(folder)
+            print(
+                outcome.profile.to_json() if json else f"\n{outcome.profile}\nFiles are in {folder}"
+            )
+        if isinstance(outcome.failure, WaferbenchError):
+            raise outcome.failure
+        if outcome.failure is not None:
+            sys.exit(_script_failure(outcome.failure))
+
+    def sweep(
+        self,
+        script: Script,
+        bits: tuple[int, ...] = tuning.DEFAULT_BITS,
+        by: Kind = "function",
+        judging: Judged = Judging(),
+        out: Path | None = None,
+        force: bool = False,
+        json: bool = False,
+    ) -> None:
+        """Give the error against the bits of the significand, for all and for each scope alone.
+
+        Args:
+            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            bits: The significands to try, the hidden bit included. The range is f64's.
+            by: The kind of scope.
+            out: Also draw it, as .png, .svg or .pdf.
+            force: Overwrite the picture.
+            json: Print JSON.
+        """
+        with picture_file(out, force) if out else contextlib.nullcontext() as picture:
+            errors = tuning.sweep(self._subject(script, judging), sorted(bits), by)
+            if picture:
+                from precision.profiling.page import draw_sweep  # Matplotlib.
+
+                draw_sweep(errors, Path(script).name, *picture)
+        if json:
+            _print_json(
+                {
+                    "errors": {
+                        name: {n: _finite(x) for n, x in row.items()}
+                        for name, row in errors.items()
+                    }
+                }
+            )
+            return
+        shown = [
+            (name, *(f"{x:.1e}" if x < math.inf else "fails" for x in row.values()))
+            for name, row in errors.items()
+        ]
+        print_table(("bits", *map(str, errors[tuning.EVERYTHING])), shown)
+
+    def search(
+        self,
+        script: Script,
+        tolerance: float,
+        formats: tuple[str, ...] = (),
+        by: Kind = "line",
+        margin: float = 2.0,
+        judging: Judged = Judging(),
+        out: Path = Path("policy.toml"),
+        force: bool = False,
+        json: bool = False,
+    ) -> None:
+        """Find the narrowest format for each scope that keeps the error within a tolerance.
+
+        Args:
+            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            tolerance: The error that is allowed.
+            formats: Those to choose from. By default bf16 f16 f32 f64; on a wafer, f16 f32.
+            by: The kind of scope.
+            margin: The search keeps this far below the tolerance, to leave room for other inputs.
+            out: The policy file, for --policy.
+            force: Overwrite it.
+            json: Print JSON.
+        """
+        require_vacant(out, force)
+        found = tuning.search(self._subject(script, judging), tolerance, formats, by, margin)
+        found.policy.save(out)
+        if json:
+            _print_json(vars(found) | {"policy": str(out)})
+            return
+        print_table((by, "format"), list(found.formats.items()))
+        print(f"A fresh run has an error of {found.error:.2g}, after {found.trials} runs in all.")
+        if found.cost:
+            print(
+                f"It takes {found.cost:,.0f} {found.cost_unit}, conversions included: "
+                f"a gain of {found.gain:.2f}x on the widest format."
+            )
+        print(f"The policy is in {out}")
+
+    def digits(
+        self,
+        script: Script,
+        format: str = "f32",
+        samples: int = 10,
+        result: tuple[str, ...] = (),
+        floats: bool = False,
+        json: bool = False,
+    ) -> None:
+        """Count the decimal digits of the results that stochastic rounding leaves alone.
+
+        Args:
+            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            format: Of the arithmetic.
+            samples: How many runs.
+            result: The script's global arrays that count. By default all.
+            floats: Follow arithmetic on Python's floats too, which are otherwise constants.
+            json: Print JSON.
+        """
+        digits = tuning.significant_digits(
+            self._subject(script, Judging(result, None, floats)), format, samples
+        )
+        found = {
+            name: {"least": np.min(x), "median": np.median(x)}
+            for name, x in digits.items()
+            if np.size(x)
+        }
+        if json:
+            _print_json({"digits": found})
+            return
+        rows = [(name, *(f"{each:.1f}" for each in row.values())) for name, row in found.items()]
+        print_table(("result", "least digits", "median"), rows)
+
+    def _subject(self, script: str, judging: Judging) -> Subject:
+        return Program.named(script, self._arguments).subject(
+            judging.result, judging.error, judging.floats
+        )
+
+
+def _script_failure(error: Exception) -> str:
+    """Its traceback, without the profiler's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        each for each in report.stack if "/precision/profiling/" not in each.filename
+    ]
+    return "The profile ends where the script failed:\n" + "".join(report.format()).rstrip()
+
+
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
+def _print_json(content: dict[str, Any]) -> None:
+    print(json_format.dumps({"schema": SCHEMA, **content}, indent=2))

@@ -1,0 +1,106 @@
+"""A kernel of one point, compiled for NumPy's own arrays, whose rows have no room to spare."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from precision.kernel.graph import Graph, Node, Op
+from precision.kernel.instructions import emit_operation
+from precision.simd import random
+from precision.simd.jit import Function, Words, host_target
+from precision.simd.tallies import MOST_LANES, emit_tally
+from precision.simd.vector import BYTE, LONG, POINTER, Emitter, Vector, element_type
+
+FIRST_ARRAY_WORD = (
+    5  # After the key, the tallies and the shape. Each has an address and two strides.
+)
+
+
+class StridedKernel:
+    """Points are computed in order, so an output may be an input of later rows.
+
+    The arrays have three axes. Along the last they are contiguous, or else do not span it.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        target = host_target()
+        lanes = min(MOST_LANES, target.vector_bytes // 8)
+        self._function = Function(lambda e, words: _Loops(e, words, graph).emit(), lanes, target)
+        self._words = np.zeros(
+            FIRST_ARRAY_WORD + 3 * (len(graph.signature.arrays) + len(graph.outputs)), np.int64
+        )
+        self.address = self._function.address
+        self._table = self._words.ctypes.data
+
+    def __call__(
+        self, shape: Sequence[int], arrays: Sequence[NDArray[Any]], tallies: int, key: int
+    ) -> None:
+        """`arrays` are the inputs and then the outputs. An axis of 1 is broadcast."""
+        words = [key >> 1, tallies, *shape]
+        for array in arrays:
+            (depth, height, _), strides = array.shape, array.strides
+            words += (array.ctypes.data, strides[0] * (depth > 1), strides[1] * (height > 1))
+        self._words[: len(words)] = words
+        self._function.call(self._table)
+
+    def on_one_row(self, size: int, addresses: Sequence[int], tallies: int, key: int) -> None:
+        """Of arrays that are contiguous."""
+        self._words[:FIRST_ARRAY_WORD] = key >> 1, tallies, 1, 1, size
+        self._words[FIRST_ARRAY_WORD::3][: len(addresses)] = addresses
+        self._function.call(self._table)
+
+
+class _Loops:
+    def __init__(self, emitter: Emitter, words: Words, graph: Graph) -> None:
+        self.emitter, self.builder, self.graph = emitter, emitter.builder, graph
+        self.key, self.tallies = emitter.splat(words.next()), words.next(POINTER)
+        self.shape = [words.next() for _ in range(3)]
+        count = len(graph.signature.arrays) + len(graph.stored)
+        self.arrays = [(words.next(POINTER), words.next(), words.next()) for _ in range(count)]
+
+    def emit(self) -> None:
+        emitter, builder, (depth, height, width) = self.emitter, self.builder, self.shape
+        whole = builder.and_(width, LONG(-emitter.lanes))
+        with emitter.loop(LONG(0), depth) as z, emitter.loop(LONG(0), height) as y:
+            rows = [
+                builder.gep(
+                    start, [builder.add(builder.mul(z, a), builder.mul(y, b))], source_etype=BYTE
+                )
+                for start, a, b in self.arrays
+            ]
+            first = builder.mul(builder.add(builder.mul(z, height), y), width)
+            with emitter.loop(LONG(0), whole, emitter.lanes) as x:
+                self._emit_point(rows, first, x, None)
+            with builder.if_then(builder.icmp_signed("<", whole, width)):
+                self._emit_point(rows, first, whole, emitter.indices(whole) < emitter.splat(width))
+        builder.ret(LONG(0))
+
+    def _emit_point(
+        self, rows: list[ir.Value], first: ir.Value, x: ir.Value, mask: Vector | None
+    ) -> None:
+        emitter, graph, values = self.emitter, self.graph, dict[Node, Vector]()
+        for node in graph.nodes:
+            dtype, bits = node.format.carrier, None
+            if node.op is Op.CONSTANT:
+                values[node] = emitter.constant(element_type(dtype), node.constant)
+            elif node.op is Op.INPUT and not graph.signature.arrays[node.slot].spans[2]:
+                values[node] = emitter.load(rows[node.slot], dtype, single=True)
+            elif node.op is Op.INPUT:
+                values[node] = emitter.load(
+                    emitter.advance(rows[node.slot], x, dtype), dtype, mask=mask
+                )
+            else:
+                if node.operation.draws:
+                    position = emitter.indices(self.builder.add(first, x))
+                    bits = random.derive(random.derive(self.key, node.number), position)
+                operands = [values[each] for each in node.operands]
+                values[node] = emit_operation(
+                    node.operation, operands, node.operands[0].format, bits
+                )
+        for node, row in zip(graph.stored, rows[len(graph.signature.arrays) :], strict=True):
+            emitter.store(values[node], emitter.advance(row, x, node.format.carrier), mask)
+        for node, tally in zip(graph.outputs[len(graph.stored) :], graph.tallies, strict=True):
+            emit_tally(self.tallies, tally, values[node], mask)

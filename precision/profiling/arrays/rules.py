@@ -1,0 +1,113 @@
+"""The operations that are compiled whole: rounded, shadowed and measured in one pass."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from precision.formats import BOOL, F64, Arithmetic, Rounding
+from precision.kernel import functions, measures
+from precision.kernel.builder import GraphBuilder
+from precision.kernel.graph import ArrayType, Op, Operation, Signature, SourceLine
+from precision.kernel.measures import Followed
+from precision.kernel.strided import StridedKernel
+from precision.kernel.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Without a `function`, the result is given as the last operand, and is only measured."""
+
+    name: str
+    op: Op | None
+    function: Callable[..., Value] | None
+    flops: int = 1
+
+    @property
+    def compares(self) -> bool:
+        return self.op is Op.LESS
+
+
+def _comparison(name: str) -> Rule:
+    return Rule("comparison", Op.LESS, getattr(operator, name), 0)
+
+
+STORE = Rule("store", Op.CAST, operator.pos, 0)
+MULTIPLY_ADD = Rule("product", Op.FMA, functions.fma, 2)
+MEASURE = Rule("measure", None, None)
+RULES = {
+    np.add: Rule("add", Op.ADD, operator.add),
+    np.subtract: Rule("subtract", Op.SUBTRACT, operator.sub),
+    np.multiply: Rule("multiply", Op.MULTIPLY, operator.mul),
+    np.divide: Rule("divide", Op.DIVIDE, operator.truediv),
+    np.square: Rule("square", Op.MULTIPLY, lambda a: a * a),
+    np.reciprocal: Rule("reciprocal", Op.DIVIDE, lambda a: 1.0 / a),
+    np.sqrt: Rule("sqrt", Op.SQRT, functions.sqrt),
+    np.negative: Rule("negate", Op.NEGATE, operator.neg, 0),
+    np.positive: Rule("copy", Op.CAST, operator.pos, 0),
+    np.absolute: Rule("abs", Op.ABS, abs, 0),
+    np.minimum: Rule("min", Op.MIN, functions.minimum),
+    np.maximum: Rule("max", Op.MAX, functions.maximum),
+    np.less: _comparison("lt"),
+    np.less_equal: _comparison("le"),
+    np.greater: _comparison("gt"),
+    np.greater_equal: _comparison("ge"),
+    np.equal: _comparison("eq"),
+    np.not_equal: _comparison("ne"),
+}
+
+
+@lru_cache(maxsize=1024)
+def compiled(
+    rule: Rule, arithmetic: Arithmetic, spans: tuple[bool, ...], planes: int, has_guard: bool
+) -> StridedKernel:
+    """It takes so many f64 `planes` of each operand, and then any guard, and gives as many.
+
+    `spans` says which of those arrays vary along a row.
+    """
+    formats = [F64] * (len(spans) - has_guard) + [BOOL] * has_guard
+    arrays = tuple(
+        ArrayType(x, 3, (True, True, along)) for x, along in zip(formats, spans, strict=True)
+    )
+    builder = GraphBuilder(rule.name, Signature(arrays, 3, arithmetic))
+    builder.source = SourceLine(__file__, 0)
+    with builder.active():
+        nodes = (builder.add(Operation(Op.INPUT, x), slot=n) for n, x in enumerate(formats))
+        inputs = [Value(builder, node, 3) for node in nodes]
+        guard = inputs.pop() if has_guard else None
+        operands = [inputs[plane::planes] for plane in range(planes)]
+        if rule.function is None:
+            results, outputs = [each.pop() for each in operands], []
+        else:
+            rules = (arithmetic, Arithmetic(F64), arithmetic)
+            results = outputs = [
+                _computed(builder, rule, *x) for x in zip(rules, operands, strict=False)
+            ]
+        if planes == 1:
+            measured = measures.counted(guard)
+        elif rule.compares:
+            measured = measures.of_comparison(Followed(*results), guard)
+        else:
+            followed = Followed(*results)
+            measured = measures.of_operation(
+                rule.op, arithmetic.format, operands[0], followed, guard
+            )
+    graph = builder.finish([each.node for each in (*outputs, *measured.values())])
+    return StridedKernel(replace(graph, tallies=tuple(measured)))
+
+
+def _computed(
+    builder: GraphBuilder, rule: Rule, arithmetic: Arithmetic, operands: list[Value]
+) -> Value:
+    """Operands are rounded to nearest, as constants are. Only a store rounds them in the mode."""
+    assert rule.function is not None
+    is_store = rule is STORE
+    builder.arithmetic = (
+        arithmetic if is_store else replace(arithmetic, rounding=Rounding.NEAREST_EVEN)
+    )
+    rounded = [functions.cast(each, arithmetic.format.name) for each in operands]
+    builder.arithmetic = arithmetic
+    result = rule.function(*rounded)
+    return result if rule.compares else functions.cast(result, F64.name)

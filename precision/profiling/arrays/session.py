@@ -1,0 +1,154 @@
+"""One profiled run of NumPy code: where each operation is, what applies there, and the books."""
+
+import sys
+import sysconfig
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from precision.counter_random import launch_key
+from precision.formats import F32X2, F64, Arithmetic, FloatFormat, Rounding
+from precision.policy import Policy, Setting
+from precision.profiling.arrays.planes import Planes
+from precision.profiling.arrays.tracked import Followed
+from precision.profiling.findings import Escape
+from precision.profiling.ledger import Ledger, Site
+from precision.regions import Choice, choices, function_name, open_regions
+from waferio.errors import WaferbenchError
+
+_OURS = tuple(
+    str(Path(__file__).parents[3] / name) for name in ("precision/", "emu/", "io/waferio/")
+)
+_LIBRARIES = (*(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib")), "<frozen", *_OURS)
+
+
+class TooLongError(BaseException):
+    """The run has done all the operations that it was allowed. User code is not to catch it."""
+
+
+class Place(NamedTuple):
+    """Where an operation is, and one of the arithmetics that it has there."""
+
+    code: CodeType
+    number: int  # Of the line.
+    offset: int  # Of the instruction.
+    mask: Any
+    arithmetic: Arithmetic
+    storage: FloatFormat
+    regions: tuple[str, ...]
+
+    @property
+    def line(self) -> object:
+        return self.code.co_filename, self.number
+
+
+class Session:
+    """Without `has_shadows`, operations are only rounded and counted.
+
+    With `follows_floats`, so is arithmetic on Python's floats, which are otherwise constants.
+    """
+
+    def __init__(
+        self, policy: Policy, seed: int, has_shadows: bool, follows_floats: bool, most: float
+    ) -> None:
+        self.policy, self.has_shadows, self.follows_floats = policy, has_shadows, follows_floats
+        self.ledger, self.planes = Ledger(), Planes()
+        self.notes: dict[str, None] = {}
+        self.partings = 0  # How often the program has gone another way than its shadow would.
+        self.launches = 0
+        self._seed, self._most, self._escapes = seed, most, Counter[tuple[str, int, str]]()
+        self._default = policy.default.within(Setting(F64, Rounding.NEAREST_EVEN))
+        self._rows: dict[object, tuple[NDArray[Any], int]] = {}
+        self._users: dict[str, bool] = {}
+        self._folders: tuple[str, ...] = ()
+        self._entry: FrameType | None = None
+        self._plain = _arithmetics(self._default)
+
+    @property
+    def escapes(self) -> list[Escape]:
+        return [Escape(*key, calls) for key, calls in self._escapes.items()]
+
+    @contextmanager
+    def running(self, handler: Any, folder: str | None) -> Iterator[None]:
+        """Code below `folder` is the user's, even if that is installed as a library."""
+        if Followed.handler is not None:
+            raise WaferbenchError("A profile is being taken already. Take one at a time.")
+        self._folders, self._entry = (folder,) if folder else (), sys._getframe(2)
+        Followed.handler = handler
+        try:
+            yield
+        finally:
+            Followed.handler = self._entry = None
+
+    def is_users(self, file: str) -> bool:
+        if file not in self._users:
+            is_library = file.startswith(_LIBRARIES) or "site-packages" in file
+            self._users[file] = file.startswith(self._folders) or not is_library
+        return self._users[file]
+
+    def places(self) -> list[Place]:
+        """Of the operation that is being done: one, or more under regions with masks."""
+        frames = self._frames()
+        frame = next(frames)
+        at = frame.f_code, frame.f_lineno, frame.f_lasti
+        if not (self.policy.has_rules or open_regions()):
+            return [Place(*at, None, *self._plain, ())]
+        found: list[Choice] = choices(self.policy, [frame, *frames], self._default)
+        return [Place(*at, x.mask, *_arithmetics(x.setting), x.regions) for x in found]
+
+    def entry_place(self, code: CodeType | None) -> Place:
+        """Where a function's arguments are stored: on its first line."""
+        code = code or sys._getframe().f_code
+        return Place(code, code.co_firstlineno, -1, None, *self._plain, ())
+
+    def rows(
+        self, place: Place, operation: str, flops: int, words: float
+    ) -> tuple[NDArray[Any], int]:
+        """The tallies of a site, and their address. An element moves so many `words`."""
+        code, format = place.code, place.arithmetic.format
+        key = code.co_filename, place.number, place.offset, operation, format.name, place.regions
+        if key not in self._rows:
+            size = words * format.bits / 8
+            where = code.co_filename, place.number, function_name(code), place.regions
+            rows = self.ledger.rows(key, [Site(*where, operation, format.name, flops, size)])
+            self._rows[key] = rows, rows.ctypes.data
+        return self._rows[key]
+
+    def launched(self) -> None:
+        self.launches += 1
+        if self.launches > self._most:
+            raise TooLongError
+        if self.has_shadows:
+            self.ledger.tick()
+
+    def random_key(self, arithmetic: Arithmetic) -> int:
+        is_needed = arithmetic.rounding is Rounding.STOCHASTIC
+        return launch_key(self._seed, self.launches) if is_needed else 0
+
+    def escaped(self, function: str) -> None:
+        frame = next(self._frames())
+        self._escapes[frame.f_code.co_filename, frame.f_lineno, function] += 1
+
+    def _frames(self) -> Iterator[FrameType]:
+        """The user's, from the innermost, and then the profiler's own caller."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and frame is not self._entry:
+            if self.is_users(frame.f_code.co_filename):
+                yield frame
+            frame = frame.f_back
+        assert self._entry is not None
+        yield self._entry
+
+
+def _arithmetics(setting: Setting) -> tuple[Arithmetic, FloatFormat]:
+    assert setting.format is not None and setting.rounding is not None
+    if F32X2 in (setting.format, setting.storage):
+        raise WaferbenchError(
+            "NumPy code cannot be profiled in f32x2. Its precision is that of e8m47."
+        )
+    return Arithmetic(setting.format, setting.rounding), setting.storage or setting.format

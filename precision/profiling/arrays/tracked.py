@@ -1,0 +1,190 @@
+"""Arrays and scalars that hand whatever is done to them to the profiler, while there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import is_
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from precision.formats import FloatFormat
+
+Values = NDArray[Any]
+
+# The methods of an array that are written in C, and would pass the profiler by.
+_METHODS = (
+    *("copy", "astype", "flatten", "ravel", "reshape", "take", "repeat", "compress", "choose"),
+    *("sort", "partition", "put", "tolist", "item", "argmin", "argmax", "argsort", "nonzero"),
+    *("dot", "mean", "var", "std", "round", "trace", "__copy__", "__deepcopy__", "__bool__"),
+)
+_BINARY = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power},
+}
+_OTHERS = {
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal},
+    **{"neg": np.negative, "pos": np.positive, "abs": np.absolute},
+}
+
+
+class Handler(Protocol):
+    def ufunc(
+        self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any: ...
+
+    def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any: ...
+
+    def get(self, array: Values, key: Any) -> Any: ...
+
+    def set(self, array: Values, key: Any, source: Any) -> None: ...
+
+
+class Followed:
+    handler: ClassVar[Handler | None] = None
+    held: FloatFormat | None = None  # The format that it was made in, if that is known.
+    is_fresh = False  # Whether it is a result that has been given no name yet.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if Followed.handler is not None:
+            return Followed.handler.ufunc(ufunc, method, inputs, options)
+        return getattr(ufunc, method)(*plain(inputs), **plain(options))
+
+    def __array_function__(
+        self, function: Any, types: object, arguments: Any, keywords: Any
+    ) -> Any:
+        if Followed.handler is not None:
+            return Followed.handler.call(function, *arguments, **keywords)
+        return np.ndarray.__array_function__(
+            np.empty(0), function, (), plain(arguments), plain(keywords)
+        )
+
+    def __repr__(self) -> str:
+        return repr(plain(self))
+
+    def __str__(self) -> str:
+        return str(plain(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return plain(self).__reduce_ex__(protocol)
+
+
+class Tracked(Followed, np.ndarray):
+    def __getitem__(self, key: Any) -> Any:
+        if Followed.handler is None:
+            return plain(self)[plain(key)]
+        part = Followed.handler.get(plain(self), key)
+        if isinstance(part, Followed):
+            part.held = self.held
+        return part
+
+    def __setitem__(self, key: Any, source: Any) -> None:
+        if Followed.handler is None:
+            plain(self)[plain(key)] = source
+        else:
+            Followed.handler.set(plain(self), key, source)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+
+class Scalar(np.float64, Followed):  # type: ignore[misc]
+    """`own` holds on `line` alone. NumPy takes its dtype from the first base."""
+
+    shadow: float
+    own: float = 0.0
+    line: object = None
+
+    __repr__, __reduce_ex__ = Followed.__repr__, Followed.__reduce_ex__
+
+    @classmethod
+    def of(cls, value: Any, shadow: Any) -> Scalar:
+        scalar = cls(value)
+        scalar.shadow = float(shadow)
+        return scalar
+
+    def item(self) -> Scalar:  # type: ignore[override]
+        return self
+
+    def __deepcopy__(self, memo: object = None) -> Scalar:
+        return self
+
+    __copy__ = copy = __deepcopy__  # type: ignore[assignment]
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """On all that is in tuples, lists and dictionaries. One in which nothing changes is kept."""
+    kind = type(value)
+    if kind is dict:
+        members = {key: mapped(function, each) for key, each in value.items()}
+        return value if all(map(is_, members.values(), value.values())) else members
+    if kind is list or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_make")):
+        items = [mapped(function, each) for each in value]
+        return value if all(map(is_, items, value)) else getattr(kind, "_make", kind)(items)
+    return function(value)
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+
+    def note(each: Any) -> Any:
+        found.append(each)
+        return each
+
+    mapped(note, value)
+    return found
+
+
+def type_of(value: Any) -> np.dtype[Any]:
+    return value.dtype if isinstance(value, np.ndarray | np.generic) else np.result_type(value)
+
+
+def holds_floats(value: Any) -> bool:
+    return type_of(value).kind in "fc"
+
+
+def plain(value: Any) -> Any:
+    """As NumPy's own types, on the same memory."""
+    return value.view(np.ndarray) if type(value) is Tracked else mapped(_plain, value)
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is Tracked:
+        return value.view(np.ndarray)
+    return np.float64(float(value)) if type(value) is Scalar else value
+
+
+def _method(name: str) -> Callable[..., Any]:
+    original = getattr(np.ndarray, name)
+
+    def method(self: Tracked, *arguments: Any, **keywords: Any) -> Any:
+        if Followed.handler is None:
+            return original(plain(self), *plain(arguments), **plain(keywords))
+        return Followed.handler.call(original, self, *arguments, **keywords)
+
+    return method
+
+
+def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
+    def operator(self: Scalar, *other: Any) -> Any:
+        if other and not isinstance(
+            other[0], int | float | complex | np.number | np.bool_ | np.ndarray
+        ):
+            return NotImplemented
+        if ufunc is np.power and not is_reflected and type(other[0]) is int and other[0] == 2:
+            return self * self
+        return self.__array_ufunc__(
+            ufunc, "__call__", *((*other, self) if is_reflected else (self, *other))
+        )
+
+    return operator
+
+
+for _name in _METHODS:
+    setattr(Tracked, _name, _method(_name))
+for _name, _ufunc in (_BINARY | _OTHERS).items():
+    setattr(Scalar, f"__{_name}__", _operator(_ufunc))
+for _name, _ufunc in _BINARY.items():
+    setattr(Scalar, f"__r{_name}__", _operator(_ufunc, is_reflected=True))

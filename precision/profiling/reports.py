@@ -1,0 +1,112 @@
+"""A profile as a table, as JSON and as files."""
+
+import json
+import math
+from dataclasses import asdict, fields
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from precision.profiling.findings import Line, Profile, Split
+from precision.simd.tallies import GREATEST_EXPONENT, LEAST_EXPONENT
+from waferio.files import explaining, replacing
+from waferio.run_folder import PROFILE_FILES
+from waferio.tables import table_text
+
+VERSION = 1
+
+_ROWS = 12
+_TEXT_WIDTH = 60
+_EVENTS = ("overflows", "underflows", "cancellations", "absorptions", "flips")
+
+
+def events(line: Line) -> str:
+    counts = ((name, getattr(line, name)) for name in _EVENTS)
+    return ", ".join(
+        f"{count:,} {name[: -1 if count == 1 else None]}" for name, count in counts if count
+    )
+
+
+def totals(profile: Profile) -> str:
+    def share(split: Split, what: str) -> str:
+        return f"{sum(split):,} {what} ({split.inside / max(1, sum(split)):.0%} narrower than f64)"
+
+    return f"{share(profile.operations, 'operations')}, {share(profile.bytes, 'bytes of operands')}"
+
+
+def as_text(profile: Profile, rows: int = _ROWS) -> str:
+    def row(line: Line) -> list[str]:
+        text = line.text if len(line.text) <= _TEXT_WIDTH else line.text[: _TEXT_WIDTH - 3] + "..."
+        errors = [f"{x:.1e}" for x in (line.local_error, line.inherited_error)] + [events(line)]
+        return [line.place, "/".join(line.formats), f"{line.operations:,}", text, *errors][
+            : len(names)
+        ]
+
+    names = ["line", "format", "operations", "source"]
+    names += ["local", "inherited", "events"] * profile.has_shadows
+    parts = [table_text(names, list(map(row, profile.lines[:rows])))] if profile.lines else []
+    if len(profile.lines) > rows:
+        parts.append(f"and {len(profile.lines) - rows} more lines")
+    return "\n".join([*parts, totals(profile), *map(str, profile.escapes), *profile.notes])
+
+
+def as_json(profile: Profile) -> str:
+    maps = [
+        {"name": each.name, "shape": each.shape, "largest_error": _finite(each.errors.max())}
+        for each in profile.maps
+    ]
+    content = {
+        "schema": VERSION,
+        "mode": "shadow" if profile.has_shadows else "op",
+        "operations": profile.operations._asdict(),
+        "bytes": profile.bytes._asdict(),
+        "lines": list(map(asdict, profile.lines)),
+        "escapes": list(map(asdict, profile.escapes)),
+        "maps": maps,
+        "notes": profile.notes,
+    }
+    return json.dumps(content, indent=2)
+
+
+def save(profile: Profile, folder: Path) -> None:
+    from precision.profiling.page import as_html  # Jinja and Matplotlib.
+
+    with explaining("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    contents = (as_json(profile) + "\n").encode(), _as_hdf5(profile), as_html(profile).encode()
+    for name, content in zip(PROFILE_FILES, contents, strict=True):
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+
+
+def _as_hdf5(profile: Profile) -> bytes:
+    import h5py
+
+    lines, image = profile.lines, BytesIO()
+    columns: dict[str, Any] = {
+        x.name: [getattr(each, x.name) for each in lines] for x in fields(Line)
+    }
+    exponents = range(LEAST_EXPONENT, GREATEST_EXPONENT + 1)
+    times = sorted({time for each in lines for time, _ in each.growth})
+    columns["exponents"] = [[each.exponents.get(n, 0) for n in exponents] for each in lines]
+    columns["growth"] = [
+        [dict(each.growth).get(time, math.nan) for time in times] for each in lines
+    ]
+    for name in ("regions", "formats"):
+        columns[name] = list(map(" ".join, columns[name]))
+    with h5py.File(image, "w") as file:
+        file.attrs.update(version=VERSION, operations=profile.operations, bytes=profile.bytes)
+        for name, values in columns.items():
+            file[f"lines/{name}"] = values
+        file["exponents"], file["times"] = np.array(exponents), times
+        file["escapes"] = np.array(list(map(str, profile.escapes)), h5py.string_dtype())
+        for number, each in enumerate(profile.maps):
+            file[f"maps/{number}"] = each.errors
+            file[f"maps/{number}"].attrs.update(name=each.name, shape=each.shape)
+    return image.getvalue()
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None

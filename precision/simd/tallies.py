@@ -1,0 +1,88 @@
+"""What profiled code adds up as it runs: one row of memory for each operation in the source."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from precision.formats import F64
+from precision.simd.vector import DOUBLE, INT, LONG, Emitter, Vector
+
+
+class Measure(IntEnum):
+    COUNT = 0
+    LOCAL = 1
+    INHERITED = 2
+    ERROR = 3
+    OVERFLOWS = 4
+    UNDERFLOWS = 5
+    CANCELLATIONS = 6
+    ABSORPTIONS = 7
+    FLIPS = 8
+    LARGEST_LOCAL = 9  # The greatest, where the others are sums.
+    EXPONENTS = 10  # A histogram.
+
+
+MOST_LANES = 8
+LEAST_EXPONENT, GREATEST_EXPONENT = -160, 160  # Those beyond are counted with these.
+
+_BINS = GREATEST_EXPONENT - LEAST_EXPONENT + 2  # The first takes what has no exponent.
+_HISTOGRAMS = 4  # Neighbours mostly share a bin, and would wait for each other.
+_FIRST_BIN = Measure.EXPONENTS * MOST_LANES
+ROW_WORDS = _FIRST_BIN + _HISTOGRAMS * _BINS
+_FLOAT64 = np.dtype(np.float64)
+
+
+def new_rows(count: int) -> NDArray[np.float64]:
+    return np.zeros((count, ROW_WORDS))
+
+
+def sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The part of each row that `totals` reads."""
+    return rows[:, :_FIRST_BIN]
+
+
+def totals(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """By row and measure, without the histogram."""
+    lanes = sums(rows).reshape(len(rows), Measure.EXPONENTS, MOST_LANES)
+    found = lanes.sum(2)
+    found[:, Measure.LARGEST_LOCAL] = lanes[:, Measure.LARGEST_LOCAL].max(1)
+    return np.asarray(found)
+
+
+def histograms(rows: NDArray[np.float64]) -> NDArray[Any]:
+    """By row, from the least exponent."""
+    counts = rows[:, _FIRST_BIN:].view(np.int64).reshape(len(rows), _BINS, _HISTOGRAMS)
+    return np.asarray(counts.sum(2)[:, 1:])
+
+
+def emit_tally(row: ir.Value, measure: Measure, value: Vector, mask: Vector | None) -> None:
+    """Only the lanes of `mask` count. A value is never negative, nor NaN."""
+    emitter, value = value.emitter, value.to(DOUBLE)
+    value = value if mask is None else mask.select(value, 0.0)
+    home = emitter.advance(row, LONG(measure * MOST_LANES), _FLOAT64)
+    if measure is Measure.EXPONENTS:
+        _emit_histogram(emitter, home, value)
+        return
+    old = emitter.load(home, _FLOAT64)
+    emitter.store(old.at_least(value) if measure is Measure.LARGEST_LOCAL else old + value, home)
+
+
+def _emit_histogram(emitter: Emitter, bins: ir.Value, value: Vector) -> None:
+    builder = emitter.builder
+    exponent = (value.bits() >> F64.fraction_bits).to(INT) - F64.bias
+    number = exponent.at_least(LEAST_EXPONENT).at_most(GREATEST_EXPONENT) + (1 - LEAST_EXPONENT)
+    places = (value > 0.0).select(number * _HISTOGRAMS, 0)
+    with builder.goto_entry_block():
+        builder.position_at_start(builder.block)
+        spilled = builder.alloca(places.value.type)
+    builder.store(places.value, spilled)
+    for lane in range(emitter.lanes):
+        slot = builder.gep(spilled, [LONG(lane)], source_etype=INT)
+        place = builder.add(
+            builder.zext(builder.load(slot, typ=INT), LONG), LONG(lane % _HISTOGRAMS)
+        )
+        counter = emitter.advance(bins, place, _FLOAT64)
+        builder.store(builder.add(builder.load(counter, typ=LONG), LONG(1)), counter)
