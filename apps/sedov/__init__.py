@@ -1,0 +1,1 @@
+"""The Euler equations in two dimensions: Sedov's blast and Sod's shock tube."""

@@ -1,0 +1,87 @@
+"""The Euler equations, against the exact solutions."""
+
+import netCDF4
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+import emu
+from support import assert_same_bits
+from support.applications import application
+
+GAMMA = 1.4
+
+
+def last(folder, name):
+    with netCDF4.Dataset(f"{folder}/fields.nc") as file:
+        return np.asarray(file[name][-1])
+
+
+def exact_sod(x, time):
+    """Density, velocity and pressure: a fan, a contact and a shock (Toro, chapter 4)."""
+    sound, power = np.sqrt(GAMMA), (GAMMA - 1) / (2 * GAMMA)
+    ratio = (GAMMA - 1) / (GAMMA + 1)
+
+    def behind_fan(p):
+        return 2 * sound / (GAMMA - 1) * (1 - p**power)
+
+    def behind_shock(p):
+        return (p - 0.1) * np.sqrt((1 - ratio) / (0.125 * (p + ratio * 0.1)))
+
+    p = brentq(lambda p: behind_fan(p) - behind_shock(p), 0.1, 1)
+    assert p == pytest.approx(0.30313, abs=1e-5)  # Toro's table.
+    u, shocked = behind_fan(p), 0.125 * (p / 0.1 + ratio) / (ratio * p / 0.1 + 1)
+    speed = (x - 0.5) / time
+    fan_u = np.clip(2 / (GAMMA + 1) * (sound + speed), 0, u)
+    fan_p = (1 - (GAMMA - 1) / 2 * fan_u / sound) ** (1 / power)
+    regions = [speed < u, speed < u * shocked / (shocked - 0.125)]
+    states = ([fan_p ** (1 / GAMMA), shocked], 0.125), ([fan_u, u], 0), ([fan_p, p], 0.1)
+    return [np.select(regions, *each) for each in states]
+
+
+def test_sod_converges_to_the_exact_riemann_solution():
+    errors = []
+    for n in (100, 400):
+        result = application(
+            "sedov", f"--case sod --nx {n} --ny 2 --machine host --out on{n}"
+        ).result
+        exact = exact_sod((np.arange(n) + 0.5) / n, 0.175)
+        fields = zip(("density", "u", "pressure"), exact, strict=True)
+        errors.append([abs(last(f"on{n}", name) - values).mean() for name, values in fields])
+        assert result["time"] == 0.175
+        assert abs(result["mass"]["drift"]) + abs(result["energy"]["drift"]) < 1e-13
+    assert (np.array(errors[1]) < [0.002, 0.003, 0.0012]).all()
+    assert (np.divide(*errors) > 2.8).all()
+
+
+def test_the_blast_follows_the_similarity_law_and_conserves():
+    result = application("sedov", "--machine host --out run").result
+    assert result["shock_radius"] == pytest.approx(0.2245, rel=0.03)
+    assert result["energy"]["first"] == pytest.approx(1, rel=1e-4)
+    assert abs(result["mass"]["drift"]) + abs(result["energy"]["drift"]) < 1e-13
+    density = last("run", "density")
+    np.testing.assert_allclose(density, density.T, rtol=1e-9)
+    estimate = application("sedov", "--machine host --estimate").result
+    assert estimate["steps"] == pytest.approx(result["steps"], rel=0.05)
+
+
+def test_a_higher_cutoff_reduces_fewer_blocks_and_errs_less():
+    flags = "--nx 64 --ny 64 --machine host --format e11m7"
+    results = [application("sedov", f"{flags} --cutoff {n}").result for n in (0, 1, 3, 6)]
+    shares, errors = ([each[key] for each in results] for key in ("reduced_share", "l1_error"))
+    assert 1 == shares[0] > shares[1] > shares[2] > shares[3] == 0
+    assert errors[0] > errors[1] > errors[2] > errors[3] == 0
+
+
+def test_a_wafer_has_the_hosts_bits_and_a_run_file_repeats_the_cutoff():
+    flags = "--nx 16 --ny 8 --case sod --cutoff 1 --no-reference"
+    application("sedov", f"{flags} --format bf16 --cores 4x2 --engine cycle --out wafer")
+    application("sedov", f"{flags} --format f32 --reduced bf16 --machine host --out host")
+    application("sedov", "--config wafer/run.toml --engine fast --out again")
+    for folder in ("wafer", "again"):
+        assert_same_bits(last(folder, "density"), last("host", "density"))
+
+
+def test_a_cutoff_needs_a_format():
+    with pytest.raises(emu.WaferbenchError, match="Give both"):
+        application("sedov", "--cutoff 2")
