@@ -355,7 +355,7 @@ class Device(Operations):
         elif self.is_root:
             if result or remarks or not self._reported:
                 print(summary, flush=True)
-            if self._record is not None:
+            if self._record is not None and self._recorder.experiment is None:
                 print(f"Files are in {_shortest(self.folder)}", flush=True)
         return summary
 

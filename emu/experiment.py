@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.options import Options
-from emu.program import Sink
+from emu.program import Apply, Sink, walk
 from emu.report.summary import Summary
+from precision.kernel.graph import Op
 from precision.policy import Policy
 from precision.profiling.findings import Profile
 from waferio.errors import WaferbenchError
@@ -63,6 +64,12 @@ class Experiment:
     def profile(self) -> Profile:
         assert self.summary.profile is not None
         return self.summary.profile
+
+    @property
+    def draws_data(self) -> bool:
+        statements = (x for device in self.devices for x in walk(device._runner.history))
+        graphs = (each.graph for each in statements if isinstance(each, Apply))
+        return any(node.op is Op.RANDOM for graph in graphs for node in graph.nodes)
 
     def watching(self, sink: Sink, count: int) -> Sink:
         """A sink for so many arrays, which keeps them too."""

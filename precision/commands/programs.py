@@ -8,6 +8,7 @@ import re
 import runpy
 import sys
 import tempfile
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,11 +20,12 @@ from emu.experiment import Experiment
 from emu.ranks.process import world
 from precision.policy import Policy
 from precision.profiling.arrays.runs import Manner, Outcome, as_main, run_script, script_source
+from precision.profiling.arrays.session import TooLongError
 from precision.profiling.findings import Line
 from precision.profiling.subjects import ArraySubject, ErrorMeasure, Subject, Trial, relative_error
 from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError, unknown_name
 
-_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf)\b", re.I)
+_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan\b|inf\b)", re.I)
 _ON_HOST = {
     "machine": "host",
     "set": (),
@@ -81,19 +83,47 @@ class Program:
                 f"--error {error} names no function. Write it as FILE.py:FUNCTION."
             )
 
+        wide = Manner(Policy(), has_shadows=False, follows_floats=follows_floats)
+        first, _ = self._quietly(wide)
+        if not (first.profile.lines or follows_floats):
+            return self.subject(results, error, follows_floats=True)
+        if first.failure is not None:
+            sys.exit(script_failure("The script fails in f64", first.failure))
+        for name in results:
+            if name not in first.profile.result:
+                raise unknown_name("global float of the script", name, first.profile.result)
+        names = results or self._telling_globals(first, wide)
+        print(f"The result is {', '.join(names) or 'the numbers that it prints'}.", file=sys.stderr)
+
         def run(manner: Manner) -> Outcome:
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                outcome = run_script(self.path, self.arguments, manner)
-            if not outcome.failure:
-                outcome.profile.result = _results(
-                    outcome.profile.result, results, printed.getvalue()
-                )
+            outcome, printed = self._quietly(manner)
+            found = {name: outcome.profile.result.get(name) for name in names}
+            numbers = enumerate(_NUMBER.findall(printed), 1)
+            outcome.profile.result = found or {f"printed {n}": float(x) for n, x in numbers}
             return outcome
 
-        follows_floats = (
-            follows_floats or not run(Manner(Policy(), has_shadows=False)).profile.lines
-        )
+        if not run(wide).profile.result:
+            raise WaferbenchError(
+                "The script leaves no result in a global array, and prints no number, so it has no "
+                "error. Print one."
+            )
         return ArraySubject(run, follows_floats, measure)
+
+    def _quietly(self, manner: Manner) -> tuple[Outcome, str]:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            return run_script(self.path, self.arguments, manner), printed.getvalue()
+
+    def _telling_globals(self, first: Outcome, wide: Manner) -> list[str]:
+        """None, if they are only inputs, which its functions' arithmetic leaves alone."""
+        functions = {each.function for each in first.profile.lines} - {"<module>"}
+        if functions:
+            policy = Policy("f64", functions=dict.fromkeys(functions, "e11m40"))
+            limited = replace(wide, policy=policy, most_launches=20 * first.launches)
+            with contextlib.suppress(TooLongError):
+                result = self._quietly(limited)[0].profile.result
+                if not relative_error(result, first.profile.result):
+                    return []
+        return list(first.profile.result)
 
 
 class _DeviceSubject:
@@ -119,6 +149,11 @@ class _DeviceSubject:
             experiment = _run(self._program, options, policy, quietly=True)
         except (NonFiniteError, DoesNotFitError):
             return Trial(math.inf)
+        if seed and experiment.draws_data:
+            raise WaferbenchError(
+                "The program draws random data on its device, which would differ from sample to "
+                "sample. Make them on the host, and use device.array."
+            )
         result, summary = experiment.sent(), experiment.summary
         error = (
             _looked_up(vars(summary), self._key)
@@ -173,18 +208,13 @@ def _profile_of_devices(program: Program, manner: Manner) -> Outcome:
         return Outcome(error.profile, 0, error)
 
 
-def _results(found: dict[str, Any], names: Sequence[str], printed: str) -> dict[str, Any]:
-    """The named globals; or else all that hold floats; or else the numbers that were printed."""
-    for name in names:
-        if name not in found:
-            raise unknown_name("global array or number of the script", name, found)
-    if found:
-        return {name: found[name] for name in names or found}
-    if numbers := _NUMBER.findall(printed):
-        return {f"printed {n}": float(each) for n, each in enumerate(numbers, 1)}
-    raise WaferbenchError(
-        "The script leaves no global array and prints no number, so it has no error. Print one."
-    )
+def script_failure(heading: str, error: Exception) -> str:
+    """Its traceback, without the profiler's own frames."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        each for each in report.stack if "/precision/profiling/" not in each.filename
+    ]
+    return f"{heading}:\n" + "".join(report.format()).rstrip()
 
 
 def _function_named(spec: str) -> ErrorMeasure:

@@ -4,7 +4,6 @@ import contextlib
 import json as json_format
 import math
 import sys
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ import tyro
 
 from emu.ranks.process import world
 from precision.commands.outputs import picture_file, require_vacant
-from precision.commands.programs import Program
+from precision.commands.programs import Program, script_failure
 from precision.policy import Kind, Policy
 from precision.profiling import tuning
 from precision.profiling.arrays.runs import Manner
@@ -93,13 +92,15 @@ class Commands:
         if world().rank == 0:
             folder = out or run_folder.create_new(Path("runs"), "profile")
             outcome.profile.save(folder)
-            print(
-                outcome.profile.to_json() if json else f"\n{outcome.profile}\nFiles are in {folder}"
-            )
+            is_shown = (
+                program.uses_devices and outcome.failure is None
+            )  # With the device's summary.
+            table = "" if is_shown else f"\n{outcome.profile}\n"
+            print(outcome.profile.to_json() if json else f"{table}The profile is in {folder}")
         if isinstance(outcome.failure, WaferbenchError):
             raise outcome.failure
         if outcome.failure is not None:
-            sys.exit(_script_failure(outcome.failure))
+            sys.exit(script_failure("The profile ends where the script failed", outcome.failure))
 
     def sweep(
         self,
@@ -219,15 +220,6 @@ class Commands:
         return Program.named(script, self._arguments).subject(
             judging.result, judging.error, judging.floats
         )
-
-
-def _script_failure(error: Exception) -> str:
-    """Its traceback, without the profiler's own frames."""
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        each for each in report.stack if "/precision/profiling/" not in each.filename
-    ]
-    return "The profile ends where the script failed:\n" + "".join(report.format()).rstrip()
 
 
 def _finite(number: float) -> float | None:

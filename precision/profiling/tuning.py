@@ -116,7 +116,7 @@ def _digits(samples: list[Any], most: float) -> Any:
     first = samples[0]
     if isinstance(first, Mapping):
         return {key: _digits([each.get(key) for each in samples], most) for key in first}
-    if isinstance(first, tuple):
+    if isinstance(first, tuple) or (isinstance(first, list) and any(map(np.ndim, first))):
         return tuple(_digits(list(each), most) for each in zip(*samples, strict=True))
     if (
         len({np.shape(each) for each in samples}) > 1

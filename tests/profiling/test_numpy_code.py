@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
+import scipy.sparse.linalg
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
@@ -329,3 +330,67 @@ def test_the_users_code_is_left_as_it_was_even_after_an_exception():
 def test_bad_input_is_explained(keywords, message):
     with pytest.raises(WaferbenchError, match=message):
         precision.profile(inner, np.ones(3), **keywords)
+
+
+def integers(a, b):
+    counts = np.zeros(7, int)
+    counts += a[0] > 1
+    counts[1:] *= -1
+    np.add.at(counts, [0, 0, 3], 1)
+    return a * counts
+
+
+def shuffled(a, b):
+    np.random.default_rng(0).shuffle(a)
+    return a / 3
+
+
+def no_axes(a, b):
+    total = np.array(0.0)
+    total[...] = a[0, 0] / 3
+    return total * b
+
+
+def other_doors(a, b):
+    z = np.zeros(7, complex)
+    z.real = a[0] / 3
+    b.flat[::2] = z.real[0]
+    return np.mean((a, b), axis=0) + sum(map(inner, [WEIGHTS, WEIGHTS])) + (z[1] * z[2] / 3).real
+
+
+def by_columns(a, b):
+    return (a.T * b.T).ravel("K") * a.astype("f4")[0, 0]
+
+
+@pytest.mark.parametrize("function", [integers, shuffled, no_axes, other_doors, by_columns])
+def test_other_habits_change_nothing_in_f64_and_are_followed(function):
+    wide = precision.profile(function, *inputs(), format="f64")
+    assert_same_bits(wide.result, function(*inputs()))
+    assert not any(each.error for each in wide.lines if function is not by_columns)
+    narrow = precision.profile(function, *inputs(), format="f16")
+    assert_same_bits(narrow.result, precision.round(narrow.result, "f16"))
+    assert_same_bits(narrow.reference, wide.result)
+    assert max(each.error for each in narrow.lines) < 2**-9 and not narrow.escapes
+
+
+def test_random_methods_and_compiled_objects_escape():
+    def function(a, b):
+        factors = scipy.sparse.linalg.splu(scipy.sparse.eye_array(5, format="csc"))
+        return factors.solve(np.random.default_rng(0).normal(a)) + np.pad(b, 1, "mean")[1, 1]
+
+    escapes = precision.profile(function, *inputs()).escapes
+    assert [each.function.rpartition(".")[2] for each in escapes] == ["normal", "solve", "pad"]
+
+
+def test_an_object_is_copied_with_its_method():
+    spring = Spring(*inputs())
+
+    def run(self):
+        self.step()
+        return self.x
+
+    profile = precision.profile(run, spring)
+    precision.profile(spring.step)
+    assert_same_bits([spring.x, spring.v], inputs())
+    assert_same_bits(profile.reference, run(Spring(*inputs())))
+    assert precision.search(run, spring, tolerance=1e-5).error > 0

@@ -205,3 +205,12 @@ def test_a_profile_does_not_depend_on_the_ranks():
     assert Path("on1/profile.json").read_text() == Path("on3/profile.json").read_text()
     with h5py.File("on1/profile.h5") as one, h5py.File("on3/profile.h5") as three:
         assert_same_bits(one["maps/0"], three["maps/0"])
+
+
+def test_a_script_whose_globals_are_only_inputs_is_judged_by_what_it_prints():
+    lines = ["import os, numpy as np", "X = np.linspace(0, 1, 9)", "def main():"]
+    lines += ["    print(f'sum={((X * X + 1e4) - 1e4).sum()}m')", "os.chdir('/')", "main()"]
+    Path("mine.py").write_text("\n".join(lines))
+    done = command("search", "mine.py", "--tolerance", "1e-3", "--json")
+    assert json.loads(done.stdout)["formats"] == {"mine.py:4": "f32"}
+    assert "the numbers that it prints" in done.stderr and Path("policy.toml").exists()

@@ -1,5 +1,6 @@
 """Calls from profiled code into NumPy and into other libraries."""
 
+import builtins
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,8 +13,10 @@ from precision.formats import F64
 from precision.profiling.arrays.compositions import (
     COMMON_MOVES,
     COMPOSED,
+    COMPUTING_MODES,
     MOVES,
     MUTATIONS,
+    OF_TWO_ARRAYS,
     TRANSPARENT,
 )
 from precision.profiling.arrays.operators import Operators
@@ -81,6 +84,8 @@ class Calls:
             return result
         module, name = _name(function)
         moves = name in MOVES and module.partition(".")[0] in ("numpy", "builtins")
+        words = (each for each in (*arguments, *keywords.values()) if isinstance(each, str))
+        moves = moves and not any(each in COMPUTING_MODES for each in words)
         return self._passed_on(function, (module, name), arguments, keywords, moves)
 
     def passed_to_operator(self, function: Any, foreign: object, left: Any, right: Any) -> Any:
@@ -113,9 +118,11 @@ class Calls:
             return NotImplemented
         if function is not np.polyval:
             arguments = tuple(
-                self._as_array(x) if n < 1 + (function not in TRANSPARENT) else x
+                self._as_array(x) if n < 1 + (function in OF_TWO_ARRAYS) else x
                 for n, x in enumerate(arguments)
             )
+        if isinstance(arguments[0], np.ndarray) and not arguments[0].size:
+            return NotImplemented
         if function in TRANSPARENT:
             return np.ndarray.__array_function__(np.empty(0), function, (), arguments, keywords)
         try:
@@ -129,7 +136,7 @@ class Calls:
         return self._passed_on(function, ("numpy", ""), arguments, keywords, moves=True)
 
     def _as_array(self, value: Any) -> Any:
-        return self.call(np.array, value) if isinstance(value, list) else value
+        return self.call(np.array, value) if isinstance(value, list | tuple) else value
 
     def _passed_on(
         self, function: Any, place: tuple[str, str], arguments: Any, keywords: Any, moves: bool
@@ -145,12 +152,14 @@ class Calls:
             and not (has_callback or _WITH_EFFECTS & {*parts})
         )
         mutates = name in MUTATIONS or name.endswith(".at")
+        session.has_drawn |= "random" in parts
+        for_shadows = self._shadow_arguments(given) if session.has_shadows and repeats else None
         with _suspended(), self._noting_writes(() if repeats else given):
             value = shadow = function(*plain(arguments), **plain(keywords))
-            if session.has_shadows and repeats and (mutates or _has_numbers(value)):
-                shadow = self._on_shadows(function, arguments, keywords, value)
+            if for_shadows is not None and (mutates or _has_numbers(value)):
+                shadow = self._on_shadows(function, for_shadows, value)
         gives_floats = _has_floats(value, (np.ndarray, np.inexact, float))
-        is_opaque = parts[0] not in ("numpy", "builtins", "math")
+        is_opaque = parts[0] not in ("numpy", "builtins", "math", "matplotlib")
         has_floats = _has_floats(given, Followed)
         if not moves and (has_callback or has_floats) and (gives_floats or is_opaque or mutates):
             session.escaped(f"{'.'.join(x for x in parts if not x.startswith('_'))}.{name}")
@@ -169,12 +178,21 @@ class Calls:
             return result
         return mapped(partial(self._rounded, given), result)
 
-    def _on_shadows(self, function: Any, arguments: Any, keywords: Any, value: Any) -> Any:
+    def _shadow_arguments(self, given: Any) -> Any:
+        """An array that has no shadow is copied, or a call that writes to it would do so twice."""
+
+        def of(value: Any) -> Any:
+            shadow = self.operators.shadows(value)
+            is_itself = isinstance(shadow, np.ndarray) and np.may_share_memory(shadow, plain(value))
+            return shadow.copy() if is_itself else shadow
+
+        return mapped(of, given)
+
+    def _on_shadows(self, function: Any, given: Any, value: Any) -> Any:
+        arguments, keywords = given
         try:
             with np.errstate(all="ignore"):
-                return function(
-                    *self.operators.shadows(arguments), **self.operators.shadows(keywords)
-                )
+                return function(*arguments, **keywords)
         except (ArithmeticError, ValueError, IndexError):
             self.session.partings += 1
             return value
@@ -218,7 +236,10 @@ def module_of(function: Any) -> str:
     """For a method, that of its class."""
     owner = getattr(function, "__objclass__", getattr(function, "__self__", None))
     if owner is not None and not inspect.ismodule(owner):
-        return (owner if isinstance(owner, type) else type(owner)).__module__
+        kind = owner if isinstance(owner, type) else type(owner)
+        # A C class that names no module, such as SciPy's SuperLU, passes for a built-in one.
+        is_stray = kind.__name__[0].isupper() and not hasattr(builtins, kind.__name__)
+        return kind.__name__ if kind.__module__ == "builtins" and is_stray else kind.__module__
     is_plain = (
         inspect.isroutine(function)
         or isinstance(function, type)

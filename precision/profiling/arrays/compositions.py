@@ -22,6 +22,8 @@ _MOVES = """
 """
 MOVES = frozenset(_MOVES.split())
 COMMON_MOVES = (np.roll, np.ndarray.copy, np.ndarray.reshape, np.ndarray.ravel)
+COMPUTING_MODES = ("mean", "median", "linear_ramp", "odd")  # With these, `pad` does not only move.
+OF_TWO_ARRAYS = (np.dot, np.ndarray.dot, np.vdot, np.inner, np.outer)
 # These give nothing back, and yet must be done to the shadows too.
 MUTATIONS = frozenset(
     {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal", "sort", "partition"}

@@ -49,6 +49,10 @@ def fused(
     shape = operands[0][0].shape
     if any(each[0].shape != shape for each in operands):
         shape = np.broadcast_shapes(*(each[0].shape for each in operands))
+    large = [each[0] for each in operands if each[0].size > 1]
+    if guard is None and large and all(_is_by_columns(each, shape) for each in large):
+        turned = fused(session, place, rule, [[plane.T for plane in each] for each in operands])
+        return [each.T for each in turned]  # As NumPy keeps Fortran's order.
     kind = np.bool_ if rule.compares else np.float64
     results: list[Values] = [np.empty(shape, kind) for _ in operands[0]]
     inputs = [plane for each in operands for plane in each] + ([] if guard is None else [guard])
@@ -153,6 +157,10 @@ def _launch_anywhere(
     launch(session, place, rule, grid, arrays[: len(inputs)], arrays[len(inputs) :], has_guard)
 
 
+def _is_by_columns(array: Values, shape: tuple[int, ...]) -> bool:
+    return array.shape == shape and array.flags.f_contiguous and not array.flags.c_contiguous
+
+
 def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Values:
     values = np.asarray(mask)
     pairs = zip(values.shape[::-1], shape[::-1], strict=False)
@@ -171,6 +179,9 @@ def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Values:
 def _rounded_call(
     session: Session, ufunc: np.ufunc, operands: Sequence[Any], arithmetic: Arithmetic
 ) -> Values:
+    if arithmetic.format == F64 and ufunc is np.multiply and not any(map(np.ndim, operands)):
+        # NumPy fuses a product of complex arrays, and not one of scalars.
+        return np.asarray(np.asarray(operands[0])[()] * np.asarray(operands[1])[()])
     if arithmetic.format == F64:
         return np.asarray(ufunc(*operands))
     real, complex_type = _NUMPY_TYPES.get(arithmetic, (None, None))

@@ -50,6 +50,8 @@ class Hooked(Calls):
             return function
         if self._is_users(function):
             return self._instrumented(function)
+        if function is sum:
+            return lambda terms, /, *start, **named: sum(map(self.adopted, terms), *start, **named)
         if function is float or function is int:
             return partial(self._converted, function)
         module = module_of(function)
@@ -106,8 +108,7 @@ class Hooked(Calls):
         return self.call(function, *arguments, **keywords)
 
     def _is_users(self, function: Any) -> bool:
-        code = getattr(function, "__code__", None)
-        if inspect.isfunction(function) or (inspect.ismethod(function) and code):
+        if inspect.isfunction(getattr(function, "__func__", function)):
             return self.session.is_users(function.__code__.co_filename)
         kind = function if isinstance(function, type) else type(function)
         file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
@@ -143,7 +144,16 @@ class Hooked(Calls):
             self._seen.add(code)
         if code is not None and code is not function.__code__:
             self._originals[function], function.__code__ = function.__code__, code
+            self._swap_neighbours(function)
         return code is not None
+
+    def _swap_neighbours(self, function: FunctionType) -> None:
+        """The rest of its module may be called past the hooks: by `map`, or as a property."""
+        if function.__module__ not in self._seen:
+            self._seen.add(function.__module__)
+            for each in list(function.__globals__.values()):
+                if isinstance(each, FunctionType | type) and each.__module__ == function.__module__:
+                    self._swap(each) if isinstance(each, FunctionType) else self._instrumented(each)
 
     def _with_modules(self, function: FunctionType) -> FunctionType:
         """Without its source, only what a function reaches through its globals can be hooked."""
@@ -159,7 +169,8 @@ class Hooked(Calls):
         note = (
             f"{function.__name__} has no source, so arrays from objects and closures may be missed."
         )
-        self.session.notes[note] = None
+        if not function.__name__.startswith("__"):
+            self.session.notes[note] = None
         return twin
 
 

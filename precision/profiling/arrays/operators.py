@@ -157,6 +157,8 @@ class Operators:
 
     def in_storage(self, value: Any, place: Place) -> Any:
         stack = elementwise.stored(self._session, place, self.stack(value, place.line))
+        if isinstance(value, np.ndarray) and not value.ndim:  # It stays an array.
+            return self.paired(stack[0].astype(value.dtype), stack[min(1, len(stack) - 1)])
         return self.delivered(stack, type_of(value), place, place.storage)
 
     def stack(self, value: Any, line: object, through: np.dtype[Any] = _FLOAT64) -> Stack:
@@ -191,7 +193,9 @@ class Operators:
         where: Values | None = None,
     ) -> Any:
         value, *others = stack
-        result = self.paired(value.astype(kind, copy=False), others[0] if others else value)
+        value = value.astype(kind, copy=False)
+        shadow = others[0] if others else value
+        result = self.paired(value, shadow) if value.ndim else self.paired(value[()], shadow[()])
         if isinstance(result, Followed) and kind.kind != "b":
             result.held, result.is_fresh = format, True
             if isinstance(result, Scalar) and others:
@@ -210,7 +214,7 @@ class Operators:
 
     def paired(self, value: Any, shadow: Any) -> Any:
         """A result of NumPy's, followed from here on. `shadow` is its like, or else itself."""
-        if type(value) is np.ndarray and value.ndim:
+        if type(value) is np.ndarray:
             if self._session.has_shadows and shadow is not value:
                 is_alike = value.shape == np.shape(shadow)
                 is_exact = value.dtype.kind not in "fcb"
@@ -218,15 +222,13 @@ class Operators:
                     is_exact and not np.array_equal(value, shadow)
                 )
                 if is_alike:
-                    self._planes.pair(value, shadow)
+                    self._planes.pair(value, np.asarray(shadow))
             return value.view(Tracked)
-        if type(value) is np.ndarray:
-            value, shadow = value[()], np.asarray(shadow)[()]
         if isinstance(value, float | np.floating):
             return Scalar.of(value, shadow)
-        if isinstance(value, complex | np.complexfloating):
-            self._session.partings += bool(value != shadow)  # It has no room for a shadow.
-        elif isinstance(value, int | np.integer | np.bool_):
+        if isinstance(value, np.complexfloating):  # Only an array has room for its shadow.
+            return self.paired(np.array(value), np.array(shadow))
+        if isinstance(value, int | complex | np.integer | np.bool_):
             self._session.partings += bool(value != shadow)
         return value
 

@@ -4,7 +4,7 @@ import math
 import sys
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from precision.policy import Policy
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
 from precision.profiling.arrays.session import Session
-from precision.profiling.arrays.tracked import Followed, holds_floats, mapped, plain
+from precision.profiling.arrays.tracked import Followed, holds_floats, leaves, mapped, plain
 from precision.profiling.findings import ErrorMap, Profile, coarse_errors
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
@@ -54,7 +54,7 @@ class Outcome:
 @keeping_subnormals()
 def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner: Manner) -> Outcome:
     """It gets copies. If it returns None, they are its result."""
-    handler, fresh = manner.handler(), _copies(arguments)
+    handler, (own, *fresh) = manner.handler(), _copies(function, arguments)
     session, operators = handler.session, handler.operators
     package = sys.modules.get(str(getattr(function, "__module__", "")).partition(".")[0])
     folder = None if _is_library(package) else getattr(package, "__file__", None)
@@ -67,16 +67,18 @@ def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner:
         try:
             place = session.entry_place(getattr(function, "__code__", None))
             given = mapped(operators.stored, mapped(entering, fresh))
-            result = handler.callee(function)(*given)
+            result = handler.callee(own)(*given)
         finally:
             handler.restore()
     result = _or_arguments(result, given)
     profile = _profile(handler, _named(result))
-    profile.result, shadows = plain(result), operators.shadows(result)
-    kept = None if manner.has_shadows and not session.partings else _copies(arguments)
-    profile.make_reference = lambda: (
-        shadows if kept is None else _or_arguments(function(*kept), kept)
-    )
+    profile.result = mapped(_snapshot, plain(result))
+    if manner.has_shadows and session.has_drawn and not session.partings:
+        shadows = mapped(_snapshot, operators.shadows(result))
+        profile.make_reference = lambda: shadows
+    else:
+        again, *kept = _copies(function, arguments)
+        profile.make_reference = lambda: _or_arguments(again(*kept), kept)
     return Outcome(profile, session.launches)
 
 
@@ -124,7 +126,8 @@ def as_main(path: Path, arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
     sys.modules["__main__"], sys.argv = module, [str(path), *arguments]
     sys.path.insert(0, str(path.absolute().parent))
     try:
-        yield vars(module)
+        with chdir("."):  # The script may move to another folder.
+            yield vars(module)
     finally:
         sys.modules["__main__"], sys.argv, sys.path[:] = before
 
@@ -162,19 +165,26 @@ def _is_library(package: ModuleType | None) -> bool:
     return package is None or package.__name__ in ("numpy", "scipy", *sys.stdlib_module_names)
 
 
-def _copies(arguments: Sequence[Any]) -> list[Any]:
-    def copy(value: Any) -> Any:
-        if type(value) is np.ndarray or isinstance(value, np.floating):
-            return value.astype(
-                np.result_type(value, np.float64) if value.dtype.kind in "fc" else value.dtype
-            )
-        return value
+def _copies(function: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    """Of a method's object too. Arrays of floats become f64. What cannot be copied is shared."""
+    memo: dict[int, Any] = {}
 
-    return [
-        deepcopy(x) if isinstance(x, np.random.Generator) else mapped(copy, x) for x in arguments
-    ]
+    def copy(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.floating) and value.dtype.kind in "fc":
+            return value.astype(np.result_type(value.dtype, np.float64))
+        try:
+            return deepcopy(value, memo)
+        except TypeError:
+            return value
+
+    return [copy(function), *(mapped(copy, each) for each in arguments)]
+
+
+def _snapshot(value: Any) -> Any:
+    """A result may be a global array, which a later run writes to."""
+    return value.copy(order="K") if type(value) is np.ndarray else value
 
 
 def _or_arguments(result: Any, arguments: Sequence[Any]) -> Any:
-    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+    arrays = [each for each in leaves(list(arguments)) if isinstance(each, np.ndarray)]
     return result if result is not None else arrays[0] if len(arrays) == 1 else tuple(arrays)

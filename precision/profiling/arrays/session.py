@@ -61,6 +61,7 @@ class Session:
         self.notes: dict[str, None] = {}
         self.partings = 0  # How often the program has gone another way than its shadow would.
         self.launches = 0
+        self.has_drawn = False  # Random numbers, which a second run might not repeat.
         self._seed, self._most, self._escapes = seed, most, Counter[tuple[str, int, str]]()
         self._default = policy.default.within(Setting(F64, Rounding.NEAREST_EVEN))
         self._rows: dict[object, tuple[NDArray[Any], int]] = {}

@@ -89,6 +89,16 @@ class Tracked(Followed, np.ndarray):
     def fill(self, value: Any) -> None:
         self[...] = value
 
+    @property
+    def flat(self) -> Any:
+        """A view does most of what the iterator does, and is followed."""
+        is_followed = Followed.handler is not None and self.flags.c_contiguous
+        return self.reshape(-1) if is_followed else plain(self).flat
+
+    @flat.setter
+    def flat(self, source: Any) -> None:
+        self[...] = np.resize(source, self.shape)
+
 
 class Scalar(np.float64, Followed):  # type: ignore[misc]
     """`own` holds on `line` alone. NumPy takes its dtype from the first base."""
@@ -96,13 +106,14 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
     shadow: float
     own: float = 0.0
     line: object = None
+    kind: np.dtype[Any] = np.dtype(np.float64)  # What NumPy would have given.
 
     __repr__, __reduce_ex__ = Followed.__repr__, Followed.__reduce_ex__
 
     @classmethod
     def of(cls, value: Any, shadow: Any) -> Scalar:
         scalar = cls(value)
-        scalar.shadow = float(shadow)
+        scalar.shadow, scalar.kind = float(shadow), type_of(value)
         return scalar
 
     def item(self) -> Scalar:  # type: ignore[override]
@@ -138,6 +149,8 @@ def leaves(value: Any) -> list[Any]:
 
 
 def type_of(value: Any) -> np.dtype[Any]:
+    if type(value) is Scalar:
+        return value.kind
     return value.dtype if isinstance(value, np.ndarray | np.generic) else np.result_type(value)
 
 
@@ -153,7 +166,7 @@ def plain(value: Any) -> Any:
 def _plain(value: Any) -> Any:
     if type(value) is Tracked:
         return value.view(np.ndarray)
-    return np.float64(float(value)) if type(value) is Scalar else value
+    return value.kind.type(float(value)) if type(value) is Scalar else value
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -165,6 +178,13 @@ def _method(name: str) -> Callable[..., Any]:
         return Followed.handler.call(original, self, *arguments, **keywords)
 
     return method
+
+
+def _part(name: str) -> property:
+    def get(self: Tracked) -> Any:
+        return getattr(plain(self), name).view(Tracked)
+
+    return property(get, lambda self, source: get(self).fill(source))
 
 
 def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
@@ -182,6 +202,8 @@ def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]
     return operator
 
 
+for _name in ("real", "imag"):
+    setattr(Tracked, _name, _part(_name))
 for _name in _METHODS:
     setattr(Tracked, _name, _method(_name))
 for _name, _ufunc in (_BINARY | _OTHERS).items():
