@@ -34,7 +34,7 @@ class Judging:
     """How a run's error is taken."""
 
     result: tuple[str, ...] = ()
-    """The script's global arrays that count. By default all, or else the numbers that it prints."""
+    """The script's global arrays that count. By default all, or else what it prints."""
     error: str | None = None
     """FILE.py:FUNCTION of (result, reference); or, with a device, a key of the summary, such as
     result.errors.p.relative. By default, the largest error over the largest magnitude."""

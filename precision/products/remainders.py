@@ -1,6 +1,6 @@
 """Exact products of long whole numbers, by the Chinese remainder theorem, in f32 operations.
 
-This is the heart of scheme II (Ozaki, Uchino and Imamura, 2025). The long numbers come as digits.
+This is the heart of scheme II (Ozaki, Uchino and Imamura). The long numbers come as digits.
 """
 
 import math

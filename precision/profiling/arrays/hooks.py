@@ -152,8 +152,10 @@ class Hooked(Calls):
         if function.__module__ not in self._seen:
             self._seen.add(function.__module__)
             for each in list(function.__globals__.values()):
-                if isinstance(each, FunctionType | type) and each.__module__ == function.__module__:
-                    self._swap(each) if isinstance(each, FunctionType) else self._instrumented(each)
+                if isinstance(each, FunctionType) and each.__module__ == function.__module__:
+                    self._swap(each)
+                elif isinstance(each, type) and each.__module__ == function.__module__:
+                    self._instrumented(each)
 
     def _with_modules(self, function: FunctionType) -> FunctionType:
         """Without its source, only what a function reaches through its globals can be hooked."""
