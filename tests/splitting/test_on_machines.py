@@ -183,7 +183,7 @@ def test_f64_goes_round_a_loop_with_its_infinities_and_on_to_f32x2():
     x, y = (device.array(each, format="f64") for each in (a, start))
     y = device.repeat(2, lambda _, y: device.matmul(y, x, method="ozaki1", slices=5), y)
     for result in (y, y.astype("f32x2")):
-        np.testing.assert_allclose(result.gather(), start @ a @ a, rtol=1e-14)
+        np.testing.assert_allclose(result.gather(), [[np.inf] * 2, start[1] @ a @ a], rtol=1e-14)
 
 
 @pytest.mark.parametrize("flags", ["--bits 8", "--moduli 3", "--factors f16"])

@@ -79,7 +79,10 @@ class Planes:
         plane = self._planes.get(id(_root(array)))
         if plane is None or plane.carry is None or plane.carry[0] != line:
             return None
-        return plane.carry[2] if plane.carry[1] == _part(array) else None
+        _, part, own = plane.carry
+        # The real part of one complex number has its address and its shape.
+        is_alike = own.dtype.kind == array.dtype.kind
+        return own if is_alike and part == _part(array) else None
 
     def written(self, array: Values, line: object, own: Values | None) -> None:
         if plane := self._planes.get(id(_root(array))):
