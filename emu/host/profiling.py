@@ -18,10 +18,8 @@ from emu.program import (
 from emu.ranks.decomposition import Decomposition
 from emu.ranks.world import World
 from precision.kernel.compiled import CompiledKernel, compile_kernel
-from precision.profiling.findings import ErrorMap, Profile, coarse_errors
+from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile, coarse_errors
 from precision.profiling.ledger import Account, Ledger
-
-_MOST_MAPS = 6
 
 
 class ProfilingExecutor(Executor):
@@ -73,7 +71,7 @@ class ProfilingExecutor(Executor):
         ]
         largest = max((each.size for each in found), default=1)
         if largest > 1:
-            self._maps = [self._map(x) for x in found if x.size == largest][-_MOST_MAPS:]
+            self._maps = [self._map(x) for x in found if x.size == largest][-MOST_MAPS:]
 
     def _map(self, variable: Variable) -> ErrorMap:
         value, wide = (

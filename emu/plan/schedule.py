@@ -29,7 +29,7 @@ from emu.program import (
 )
 from precision.formats import F64, Arithmetic, Format
 from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import ArrayType, Graph, Op, Operation, Signature, Triple
+from precision.kernel.graph import ArrayType, Graph, Signature, Triple
 from precision.kernel.reach import Halo, reaches
 
 
@@ -248,5 +248,4 @@ def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
 def copy_graph(formats: tuple[Format, ...]) -> Graph:
     arrays = tuple(ArrayType(format, 3, (True,) * 3) for format in formats)
     builder = GraphBuilder("copy", Signature(arrays, 3, Arithmetic(F64)))
-    inputs = [builder.add(Operation(Op.INPUT, each), slot=n) for n, each in enumerate(formats)]
-    return builder.finish(inputs)
+    return builder.finish(builder.inputs())

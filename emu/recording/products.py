@@ -62,7 +62,7 @@ class Choices:
 
 
 def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
-    left, right = _parts(recorder, a), _parts(recorder, b)
+    left, right = recorder.parts(a), recorder.parts(b)
     require_shapes(left[0].shape, right[0].shape)
     multiplier = Multiplier(recorder, choices.algorithm, choices.group)
     name = method_name(choices.method)
@@ -89,16 +89,6 @@ def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
         parts = [recorder.arranger.seen_as(each, axes) for each in parts]
     arrays = list(map(recorder.handle, parts))
     return Complex(*arrays) if len(arrays) == 2 else arrays[0]
-
-
-def _parts(recorder: Recorder, array: object) -> Parts:
-    parts = [recorder.operand(each) for each in (array if isinstance(array, Complex) else [array])]
-    if parts[0].shape != parts[-1].shape:
-        raise WaferbenchError(
-            f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
-            "Give them one."
-        )
-    return parts
 
 
 def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None) -> MatrixUnit:

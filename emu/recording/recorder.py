@@ -117,6 +117,16 @@ class Recorder:
             )
         return variable
 
+    def parts(self, array: object) -> list[Variable]:
+        """A real array as one operand, and a complex array as two."""
+        parts = [self.operand(each) for each in (array if isinstance(array, Complex) else [array])]
+        if parts[0].shape != parts[-1].shape:
+            raise WaferbenchError(
+                f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
+                "Give them one."
+            )
+        return parts
+
     def load(
         self,
         source: Source,

@@ -94,12 +94,7 @@ class Spectral:
 
     def _operands(self, array: Array | Complex) -> Pair:
         recorder = self._recorder
-        parts = [recorder.operand(x) for x in (array if isinstance(array, Complex) else [array])]
-        if parts[0].shape != parts[-1].shape:
-            raise WaferbenchError(
-                f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
-                "Give them one."
-            )
+        parts = recorder.parts(array)
         parts = [recorder.arranger.along(each, parts[0].axes) for each in parts]
         return tuple(recorder.converted(each, self._format) for each in parts)
 

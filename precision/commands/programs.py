@@ -22,7 +22,14 @@ from precision.policy import Policy
 from precision.profiling.arrays.runs import Manner, Outcome, as_main, run_script, script_source
 from precision.profiling.arrays.session import TooLongError
 from precision.profiling.findings import Line
-from precision.profiling.subjects import ArraySubject, ErrorMeasure, Subject, Trial, relative_error
+from precision.profiling.subjects import (
+    MOST_GROWTH,
+    ArraySubject,
+    ErrorMeasure,
+    Subject,
+    Trial,
+    relative_error,
+)
 from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError, unknown_name
 
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan\b|inf\b)", re.I)
@@ -118,7 +125,7 @@ class Program:
         functions = {each.function for each in first.profile.lines} - {"<module>"}
         if functions:
             policy = Policy("f64", functions=dict.fromkeys(functions, "e11m40"))
-            limited = replace(wide, policy=policy, most_launches=20 * first.launches)
+            limited = replace(wide, policy=policy, most_launches=MOST_GROWTH * first.launches)
             with contextlib.suppress(TooLongError):
                 result = self._quietly(limited)[0].profile.result
                 if not relative_error(result, first.profile.result):

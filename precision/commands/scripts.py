@@ -19,6 +19,7 @@ from precision.policy import Kind, Policy
 from precision.profiling import tuning
 from precision.profiling.arrays.runs import Manner
 from precision.profiling.functions import policy_from
+from precision.profiling.reports import json_number
 from precision.profiling.subjects import Subject
 from waferio import run_folder
 from waferio.errors import WaferbenchError
@@ -132,7 +133,7 @@ class Commands:
             _print_json(
                 {
                     "errors": {
-                        name: {n: _finite(x) for n, x in row.items()}
+                        name: {n: json_number(x) for n, x in row.items()}
                         for name, row in errors.items()
                     }
                 }
@@ -220,10 +221,6 @@ class Commands:
         return Program.named(script, self._arguments).subject(
             judging.result, judging.error, judging.floats
         )
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
 
 
 def _print_json(content: dict[str, Any]) -> None:

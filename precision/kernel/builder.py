@@ -77,6 +77,11 @@ class GraphBuilder:
     def error(self, message: str) -> WaferbenchError:
         return WaferbenchError(f"{self._here()}: in kernel {self.name}: {message}")
 
+    def inputs(self) -> list[Node]:
+        """A node for each array of the signature, in the format that it is stored in."""
+        arrays = enumerate(self.signature.arrays)
+        return [self.add(Operation(Op.INPUT, each.format), slot=slot) for slot, each in arrays]
+
     def add(self, operation: Operation, operands: Sequence[Node] = (), **attributes: Any) -> Node:
         if len(self._nodes) >= self.most_nodes:
             raise self.error(

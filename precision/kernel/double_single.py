@@ -57,8 +57,7 @@ def operation_in_words(operation: Operation, arity: int) -> Graph:
     assert operation.arithmetic is not None
     arrays = (ArrayType(format, 3, (True,) * 3),) * arity
     builder = GraphBuilder(operation.op.name.lower(), Signature(arrays, 3, operation.arithmetic))
-    inputs = [builder.add(Operation(Op.INPUT, format), slot=slot) for slot in range(arity)]
-    return in_words(builder.finish([builder.add(operation, inputs)]))
+    return in_words(builder.finish([builder.add(operation, builder.inputs())]))
 
 
 class _Rewriter:

@@ -77,8 +77,7 @@ def _compiled(op: Op | None, format: FloatFormat, count: int) -> StridedKernel:
     builder = GraphBuilder("probe", Signature(arrays, 3, Arithmetic(F64)))
     builder.source = SourceLine(__file__, 0)
     with builder.active():
-        nodes = (builder.add(Operation(Op.INPUT, F64), slot=n) for n in range(count))
-        guard, *values = (Value(builder, node, 3) for node in nodes)
+        guard, *values = (Value(builder, node, 3) for node in builder.inputs())
         if op in (Op.LESS, Op.LESS_EQUAL, Op.EQUAL):
             measured = measures.of_comparison(
                 Followed(*(x != 0.0 for x in values[:3])), guard != 0.0

@@ -92,8 +92,7 @@ def _on_points(name: str, formats: list[Format]) -> tuple[GraphBuilder, list[Nod
     arrays = tuple(ArrayType(each, 3, (True,) * 3) for each in formats)
     builder = GraphBuilder(name, Signature(arrays, 3, Arithmetic(F64)))
     builder.source = SourceLine(__file__, 0)
-    inputs = (builder.add(Operation(Op.INPUT, each), slot=n) for n, each in enumerate(formats))
-    return builder, list(inputs)
+    return builder, builder.inputs()
 
 
 def _is_measured(node: Node, written: Graph) -> bool:

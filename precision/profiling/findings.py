@@ -19,15 +19,10 @@ from precision.profiling.ledger import Account
 from precision.simd.tallies import LEAST_EXPONENT, Measure
 
 MAP_SIDE = 128
+MOST_MAPS = 6
+EVENTS = ("overflows", "underflows", "cancellations", "absorptions", "flips")
 
 _DIGITS = 6  # Of a mean, so that the order in which ranks add up does not show.
-_EVENTS = (
-    Measure.OVERFLOWS,
-    Measure.UNDERFLOWS,
-    Measure.CANCELLATIONS,
-    Measure.ABSORPTIONS,
-    Measure.FLIPS,
-)
 
 
 class Split(NamedTuple):
@@ -176,7 +171,7 @@ def _line(account: Account, numbers: list[int]) -> Line:
     worst = max(
         range(len(sites)), key=lambda n: (totals[n, Measure.OVERFLOWS], means[n, Measure.LOCAL])
     )
-    events = {each.name.lower(): int(totals[:, each].sum()) for each in _EVENTS}
+    events = {name: int(totals[:, Measure[name.upper()]].sum()) for name in EVENTS}
     histogram = account.exponents[[n for n in numbers if account.sites[n].flops] or numbers].sum(0)
     between = np.diff(account.progress[numbers[worst]], axis=0, prepend=0)
     first, ran = sites[0], [site for site, count in zip(sites, counts, strict=True) if count]

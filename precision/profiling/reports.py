@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from precision.profiling.findings import Line, Profile, Split
+from precision.profiling.findings import EVENTS, Line, Profile, Split
 from precision.simd.tallies import GREATEST_EXPONENT, LEAST_EXPONENT
 from waferio.files import explaining, replacing
 from waferio.run_folder import PROFILE_FILES
@@ -19,11 +19,10 @@ VERSION = 1
 
 _ROWS = 12
 _TEXT_WIDTH = 60
-_EVENTS = ("overflows", "underflows", "cancellations", "absorptions", "flips")
 
 
 def events(line: Line) -> str:
-    counts = ((name, getattr(line, name)) for name in _EVENTS)
+    counts = ((name, getattr(line, name)) for name in EVENTS)
     return ", ".join(
         f"{count:,} {name[: -1 if count == 1 else None]}" for name, count in counts if count
     )
@@ -54,7 +53,7 @@ def as_text(profile: Profile, rows: int = _ROWS) -> str:
 
 def as_json(profile: Profile) -> str:
     maps = [
-        {"name": each.name, "shape": each.shape, "largest_error": _finite(each.errors.max())}
+        {"name": each.name, "shape": each.shape, "largest_error": json_number(each.errors.max())}
         for each in profile.maps
     ]
     content = {
@@ -108,5 +107,6 @@ def _as_hdf5(profile: Profile) -> bytes:
     return image.getvalue()
 
 
-def _finite(number: float) -> float | None:
+def json_number(number: float) -> float | None:
+    """JSON has no infinity or NaN."""
     return float(number) if math.isfinite(number) else None

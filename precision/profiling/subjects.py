@@ -16,7 +16,7 @@ from waferio.errors import WaferbenchError
 
 ErrorMeasure = Callable[[Any, Any], float]  # Of a result and the reference.
 
-_MOST_GROWTH = 20  # A trial with this many times the reference's operations does not converge.
+MOST_GROWTH = 20  # A trial with this many times the reference's operations does not converge.
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class ArraySubject:
 
     def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
         reference = self._reference
-        most = _MOST_GROWTH * reference.launches + 1000
+        most = MOST_GROWTH * reference.launches + 1000
         try:
             outcome = self._run(replace(self._manner, policy=policy, seed=seed, most_launches=most))
         except WaferbenchError:

@@ -123,7 +123,7 @@ class Operators:
                 result.own, result.line = own.item(), line
         return result
 
-    def set(self, array: Values, key: Any, source: Any, where: Values | None = None) -> None:
+    def set(self, array: Values, key: Any, source: Any) -> None:
         index, session = self._index(key), self._session
         if array.dtype.kind not in "fc":
             array[index] = plain(source)

@@ -10,7 +10,7 @@ import numpy as np
 from precision.formats import BOOL, F64, Arithmetic, Rounding
 from precision.kernel import functions, measures
 from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import ArrayType, Op, Operation, Signature, SourceLine
+from precision.kernel.graph import ArrayType, Op, Signature, SourceLine
 from precision.kernel.measures import Followed
 from precision.kernel.strided import StridedKernel
 from precision.kernel.value import Value
@@ -74,8 +74,7 @@ def compiled(
     builder = GraphBuilder(rule.name, Signature(arrays, 3, arithmetic))
     builder.source = SourceLine(__file__, 0)
     with builder.active():
-        nodes = (builder.add(Operation(Op.INPUT, x), slot=n) for n, x in enumerate(formats))
-        inputs = [Value(builder, node, 3) for node in nodes]
+        inputs = [Value(builder, node, 3) for node in builder.inputs()]
         guard = inputs.pop() if has_guard else None
         operands = [inputs[plane::planes] for plane in range(planes)]
         if rule.function is None:

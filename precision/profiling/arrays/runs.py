@@ -19,11 +19,9 @@ from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.tracked import Followed, holds_floats, leaves, mapped, plain
-from precision.profiling.findings import ErrorMap, Profile, coarse_errors
+from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile, coarse_errors
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
-
-_MOST_MAPS = 6
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,7 @@ def _profile(handler: Hooked, results: dict[str, Any]) -> Profile:
         if isinstance(x, np.ndarray) and _is_float(x) and x.size > 1
     }
     for name in sorted(arrays, key=lambda each: -arrays[each].size)[
-        : _MOST_MAPS * session.has_shadows
+        : MOST_MAPS * session.has_shadows
     ]:
         value, shadow = plain(arrays[name]), handler.operators.shadows(arrays[name])
         errors = coarse_errors(value, shadow, (0, 0), (1, *value.shape)[-2:])
@@ -152,7 +150,7 @@ def _profile(handler: Hooked, results: dict[str, Any]) -> Profile:
 
 def _named(result: Any, name: str = "result") -> dict[str, Any]:
     if isinstance(result, dict | list | tuple):
-        items = result.items() if isinstance(result, dict) else enumerate(result[:_MOST_MAPS])
+        items = result.items() if isinstance(result, dict) else enumerate(result[:MOST_MAPS])
         return {k: x for key, each in items for k, x in _named(each, f"{name}[{key!r}]").items()}
     return {name: result}
 
