@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.array_stores import Store, hdf5_store, netcdf_store, npy_store
+from waferio.array_stores import Store, binary_store
 from waferio.csv_arrays import csv_store
 from waferio.errors import WaferbenchError
-from waferio.files import explaining, split_name
+from waferio.files import split_name
 from waferio.labels import Labels
 
 MAX_AXES = 3
 MAX_EXTENT = 2**31 - 1
 MAX_POINTS = 2**40
+MAX_COORDINATES = 1 << 22  # Every rank holds them, so longer ones are left behind.
 
 _SLAB_POINTS = 1 << 20
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
-_BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
 
 Box = tuple[slice, ...]
 
@@ -91,7 +88,7 @@ def open_array(spec: str | Path, fill: float | None = None) -> ArrayFile:
     """`spec` is FILE or FILE:NAME. `fill` replaces values that are missing or not finite."""
     spec = Path(spec)
     path, name = split_name(spec)
-    store = _reader(path, fill)(path, name)
+    store = binary_store(path, name, MAX_COORDINATES) or csv_store(path, name, fill is not None)
     shape = store.shape
     if store.dtype.kind not in "biufc":
         raise WaferbenchError(f"{spec} holds {store.dtype}, not numbers. Store floats in it.")
@@ -111,23 +108,6 @@ def open_array(spec: str | Path, fill: float | None = None) -> ArrayFile:
             "record of it."
         )
     return ArrayFile(spec, store, tuple(axes), fill)
-
-
-def _reader(path: Path, fill: float | None) -> Callable[[Path, str], Store]:
-    with explaining("read", path):
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
-        with path.open("rb") as file:
-            head = file.read(_USER_BLOCK + len(_HDF5))
-    if head.startswith(np.lib.format.MAGIC_PREFIX):
-        return npy_store
-    if head.startswith(_HDF5) or head[_USER_BLOCK:] == _HDF5:
-        return hdf5_store
-    if head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
-        return netcdf_store
-    if path.suffix.lower() in _BINARY_SUFFIXES:
-        raise WaferbenchError(f"{path} does not start as a {path.suffix} file does. Save it again.")
-    return lambda path, name: csv_store(path, name, allow_missing=fill is not None)
 
 
 def _boxes(shape: tuple[int, ...]) -> Iterator[Box]:

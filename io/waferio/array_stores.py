@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -18,10 +21,16 @@ from waferio.errors import WaferbenchError, unknown_name
 from waferio.files import explaining
 from waferio.labels import NO_LABELS, Dimension, Labels
 
-MAX_COORDINATES = 1 << 22  # Every rank holds them, so longer ones are left behind.
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
+_BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
 _NUMBERS = "biufc"
+_MAX_NAME = 1024
+_PIECE_BYTES = 1 << 20
+_SEEK_BYTES = 1 << 13  # Reading these costs as much as skipping them.
+_MARKS = ("_FillValue", "missing_value")
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
 # The attributes by which CF marks other variables as descriptions, and not data.
 _REFERENCES = ("bounds", "coordinates", "grid_mapping")
@@ -40,14 +49,52 @@ class Store:
     labels: Labels = NO_LABELS
 
 
-def npy_store(path: Path, name: str) -> Store:
+@dataclass(frozen=True, kw_only=True)
+class BinaryStore(Store):
+    """`read_unmasked` takes only ranges, and is quicker as it leaves missing values as stored."""
+
+    read_unmasked: Callable[[Index], NDArray[Any]]
+    disk_bytes: float
+    has_marks: bool = False  # Other than NaN, for missing values.
+    slow_to_open: bool = False
+    chunks: tuple[int, ...] = ()
+    headings: tuple[str, ...] = ()  # Of a matrix whose columns have strings as coordinates.
+
+
+def binary_store(path: Path, name: str, max_coordinates: int) -> BinaryStore | None:
+    """By the file's first bytes. None if it may be text."""
+    with explaining("read", path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
+        with path.open("rb") as file:
+            head = file.read(_USER_BLOCK + len(_HDF5))
+    if head.startswith(np.lib.format.MAGIC_PREFIX):
+        return _npy_store(path, name)
+    if head.startswith(_HDF5) or head[_USER_BLOCK:] == _HDF5:
+        return _hdf5_store(path, name, max_coordinates)
+    if head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
+        return _netcdf_store(path, name, max_coordinates)
+    if path.suffix.lower() in _BINARY_SUFFIXES:
+        raise WaferbenchError(f"{path} does not start as a {path.suffix} file does. Save it again.")
+    return None
+
+
+def _npy_store(path: Path, name: str) -> BinaryStore:
     if name:
         raise WaferbenchError(f"{path} holds one array, with no name. Leave out :{name}.")
     array = _mapped(path)
-    return Store("", array.shape, array.dtype, partial(_read_npy, path))
+    layout = array.offset, array.shape, array.dtype, not array.flags.c_contiguous
+    return BinaryStore(
+        "",
+        array.shape,
+        array.dtype,
+        partial(_read_npy, path),
+        read_unmasked=partial(_read_matrix, path, *layout),
+        disk_bytes=array.nbytes,
+    )
 
 
-def _mapped(path: Path) -> NDArray[Any]:
+def _mapped(path: Path) -> np.memmap[Any, Any]:
     try:
         with explaining("read", path), np.errstate(over="ignore"):
             return np.lib.format.open_memmap(path, "r")
@@ -65,22 +112,70 @@ def _read_npy(path: Path, index: Index) -> NDArray[Any]:
     return np.array(_mapped(path)[index])
 
 
-def hdf5_store(path: Path, name: str) -> Store:
+def _read_matrix(
+    path: Path,
+    offset: int,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    by_columns: bool,
+    index: Any,
+) -> NDArray[Any]:
+    """Of one or two axes, with no map: the pages around those that are read would stay resident."""
+    if by_columns:
+        return _read_matrix(path, offset, shape[::-1], dtype, False, index[::-1]).T
+    values = np.empty([part.stop - part.start for part in index], dtype)
+    stride = math.prod(shape[1:]) * dtype.itemsize
+    start, skipped = offset + index[0].start * stride, stride - values[:1].nbytes
+    with explaining("read", path), path.open("rb") as file:
+        if not skipped:
+            _read_into(values, file, start)
+        elif skipped >= _SEEK_BYTES:
+            for n, row in enumerate(values):
+                _read_into(row, file, start + n * stride + index[1].start * dtype.itemsize)
+        else:
+            piece = np.empty((-(-_PIECE_BYTES // stride), shape[1]), dtype)
+            for n in range(0, len(values), len(piece)):
+                rows = piece[: len(values) - n]
+                _read_into(rows, file, start + n * stride)
+                values[n : n + len(rows)] = rows[:, index[1]]
+    return values
+
+
+def _read_into(values: NDArray[Any], file: BufferedReader, offset: int) -> None:
+    file.seek(offset)
+    if file.readinto(values.view(np.uint8).data) < values.nbytes:
+        raise WaferbenchError(f"{file.name} is cut short. Copy or save it again.")
+
+
+def _hdf5_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
     import h5py
 
     with _hdf5(path) as file:
         if "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
-            return netcdf_store(path, name)
+            return _netcdf_store(path, name, max_coordinates)
         paths: list[str] = []
         file.visit_links(paths.append)
         found = {each: x for each in paths if isinstance(x := file.get(each), h5py.Dataset)}
         data = [k for k, x in found.items() if x.shape and _is_numeric(x) and not x.is_scale]
-        name = _choose(path, name, list(found), data)
+        records = [k for k, x in found.items() if x.shape and x.dtype.names]
+        name = _choose(path, name, list(found), data or records)
         dataset = found[name]
-        dimensions = tuple(map(_hdf5_dimension, dataset.dims, dataset.shape or ()))
-        labels = Labels(dimensions, _text(dataset.attrs.get("units", "")))
-        read = partial(_read_hdf5, path, name)
-        return Store(name, dataset.shape or (), dataset.dtype, read, labels)
+        shape = dataset.shape or ()
+        dimensions = map(partial(_hdf5_dimension, max_coordinates), dataset.dims, shape)
+        is_elsewhere = dataset.is_virtual or dataset.external
+        return BinaryStore(
+            name,
+            shape,
+            dataset.dtype,
+            partial(_read_hdf5, path, name, _MARKS),
+            Labels(tuple(dimensions), _text(dataset.attrs.get("units", ""))),
+            read_unmasked=partial(_read_hdf5, path, name, ()),
+            disk_bytes=math.inf if is_elsewhere else dataset.file.id.get_filesize(),
+            has_marks=any(key in dataset.attrs for key in _MARKS),
+            slow_to_open=True,
+            chunks=dataset.chunks or (),
+            headings=_hdf5_headings(dataset, max_coordinates),
+        )
 
 
 @contextmanager
@@ -91,24 +186,32 @@ def _hdf5(path: Path) -> Iterator[Any]:
         yield file
 
 
-def _hdf5_dimension(axis: Any, extent: int) -> Dimension:
+def _hdf5_dimension(limit: int, axis: Any, extent: int) -> Dimension:
     if not len(axis):
         return Dimension(axis.label)
     scale = axis[0]
     name = axis.label or scale.name.rpartition("/")[2]
     is_bare = _text(scale.attrs.get("NAME", "")).startswith(BARE_DIMENSION)
-    if is_bare or scale.shape != (extent,) or extent > MAX_COORDINATES or not _is_numeric(scale):
+    if is_bare or scale.shape != (extent,) or extent > limit or not _is_numeric(scale):
         return Dimension(name)
     units, calendar = (_text(scale.attrs.get(key, "")) for key in ("units", "calendar"))
     return Dimension(name, scale[:], units, calendar)
 
 
-def _read_hdf5(path: Path, name: str, index: Index) -> NDArray[Any]:
+def _hdf5_headings(dataset: Any, limit: int) -> tuple[str, ...]:
+    if dataset.ndim != 2 or dataset.shape[1] > limit:
+        return ()
+    scales = (x for x in dataset.dims[1].values() if x.shape == dataset.shape[1:])
+    return next((tuple(map(_text, x[:])) for x in scales if x.dtype.kind in "OS"), ())
+
+
+def _read_hdf5(path: Path, name: str, marked_by: Sequence[str], index: Index) -> NDArray[Any]:
     with _hdf5(path) as file:
-        attributes, values = file[name].attrs, np.asarray(file[name][index])
-        for key in attributes.keys() & {"_FillValue", "missing_value"}:
+        dataset = file[name]
+        attributes, values = dataset.attrs, np.asarray(dataset[index])
+        for key in attributes.keys() & marked_by:
             marks = _numbers(path, key, attributes[key]).astype(values.dtype)
-            values = np.ma.masked_where(np.isin(values, marks), values)
+            values = np.ma.masked_where(np.isin(values, marks), values, copy=False)
         for key, unpack in (("scale_factor", np.multiply), ("add_offset", np.add)):
             if key in attributes:
                 values = unpack(values, np.float64(_numbers(path, key, attributes[key])[0]))
@@ -122,7 +225,7 @@ def _numbers(path: Path, key: str, attribute: Any) -> NDArray[Any]:
     return numbers
 
 
-def netcdf_store(path: Path, name: str) -> Store:
+def _netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
     with _netcdf(path) as file:
         require_whole(path, file)
         found = dict(_variables(file))
@@ -137,10 +240,21 @@ def netcdf_store(path: Path, name: str) -> Store:
         variable = found[name]
         for key in {"scale_factor", "add_offset"} & set(variable.ncattrs()):
             _numbers(path, key, variable.getncattr(key))
-        dimensions = tuple(map(_netcdf_dimension, variable.get_dims()))
-        labels = Labels(dimensions, _text(getattr(variable, "units", "")))
-        dtype = np.dtype(variable.dtype if _is_numeric(variable) else object)
-        return Store(name, variable.shape, dtype, partial(_read_netcdf, path, name), labels)
+        dimensions = tuple(_netcdf_dimension(max_coordinates, x) for x in variable.get_dims())
+        chunks = variable.chunking()
+        return BinaryStore(
+            name,
+            variable.shape,
+            np.dtype(variable.dtype if _is_numeric(variable) else object),
+            partial(_read_netcdf, path, name, True),
+            Labels(dimensions, _text(getattr(variable, "units", ""))),
+            read_unmasked=partial(_read_netcdf, path, name, False),
+            disk_bytes=path.stat().st_size,
+            has_marks=True,
+            slow_to_open=True,
+            chunks=tuple(chunks) if isinstance(chunks, list) else (),
+            headings=_netcdf_headings(variable, max_coordinates),
+        )
 
 
 @contextmanager
@@ -159,19 +273,36 @@ def _variables(group: Any) -> Iterator[tuple[str, Any]]:
         yield from _variables(each)
 
 
-def _netcdf_dimension(dimension: Any) -> Dimension:
+def _netcdf_dimension(limit: int, dimension: Any) -> Dimension:
     name = dimension.name
     variable = dimension.group().variables.get(name)
     along = variable is not None and variable.dimensions == (name,)
-    if not (along and _is_numeric(variable)) or len(dimension) > MAX_COORDINATES:
+    if not (along and _is_numeric(variable)) or len(dimension) > limit:
         return Dimension(name)
     units, calendar = (_text(getattr(variable, key, "")) for key in ("units", "calendar"))
     return Dimension(name, np.ma.getdata(variable[:]), units, calendar)
 
 
-def _read_netcdf(path: Path, name: str, index: Index) -> NDArray[Any]:
+def _netcdf_headings(variable: Any, limit: int) -> tuple[str, ...]:
+    if variable.ndim != 2 or variable.shape[1] > limit:
+        return ()
+    columns = variable.get_dims()[1]
+    names = columns.group().variables.get(columns.name)
+    if names is None or names.dimensions[:1] != (columns.name,):
+        return ()
+    if names.dtype == "S1" and names.ndim == 2 and names.shape[1] <= _MAX_NAME:
+        names.set_auto_chartostring(False)
+        return tuple(_text(row.tobytes().rstrip(b"\0 ")) for row in np.ma.getdata(names[:]))
+    return tuple(names[:]) if names.dtype is str and names.ndim == 1 else ()
+
+
+def _read_netcdf(path: Path, name: str, masked: bool, index: Index) -> NDArray[Any]:
     with _netcdf(path) as file:
-        values: NDArray[Any] = file[name][index]
+        variable = file[name]
+        variable.set_auto_mask(masked)
+        if isinstance(variable.chunking(), list):
+            variable.set_var_chunk_cache(size=1 << 20)  # One read meets no chunk twice.
+        values: NDArray[Any] = variable[index]
         return values
 
 
