@@ -4,6 +4,7 @@ from emu.array import Array
 from emu.complex import Complex
 from emu.device import Device
 from emu.options import TRANSIENT, Options
+from emu.recording.sparse import Sparse
 from emu.report.summary import Summary
 from emu.report.text import with_prefix
 from precision.kernel.functions import (
@@ -36,6 +37,7 @@ __all__ = [
     "DoesNotFitError",
     "NonFiniteError",
     "Options",
+    "Sparse",
     "Summary",
     "Value",
     "WaferbenchError",

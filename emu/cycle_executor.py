@@ -18,7 +18,7 @@ from emu.plan.schedule import Schedule, Storage, Task, calls_in
 from emu.probes import Probes
 from emu.program import Load, Statement, Store, Variable
 from emu.ranks.decomposition import Decomposition
-from emu.ranks.tiles import TilePoints, tile_points
+from emu.ranks.tiles import TilePoints, table_points, tile_points
 from emu.ranks.world import World
 from precision.simd.jit import Function
 
@@ -109,6 +109,9 @@ class CycleExecutor(Executor):
         self.memory.release(passing)
 
     def _to_cores(self, run: CycleRun, variable: Variable, storage: Storage) -> None:
+        if variable.table is not None:
+            run.write(storage, *table_points(variable.table, self._placement, self.world))
+            return
         points = self._points(variable, storage, every_copy=True)
         values = self.memory.blocks[variable].values[points.in_block].T
         run.write(storage, points.cores, points.elements, values)

@@ -26,6 +26,7 @@ from emu.program import Load, Sink, Source
 from emu.ranks.process import at_successful_exit, report_failures_briefly
 from emu.recording import host_work
 from emu.recording.recorder import Recorder, checked_shape
+from emu.recording.sparse import Sparse
 from emu.report.progress import progress_bar
 from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord
@@ -40,7 +41,7 @@ from precision.formats import (
 )
 from precision.kernel.trace import Kernel
 from precision.policy import Policy
-from waferio.errors import WaferbenchError
+from waferio.errors import DoesNotFitError, WaferbenchError
 from waferio.toml_files import validate
 
 T = TypeVar("T")
@@ -183,6 +184,10 @@ class Device(Operations):
             source, stored = host_work.in_blocks(source, shape, stored, block_axis), F32
         return self._recorder.load(source, shape, stored, boundary)
 
+    def sparse(self, matrix: Any, *, format: str | None = None) -> Sparse:
+        """A left factor for `matmul`, from SciPy's sparse or a dense matrix on every rank."""
+        return Sparse(self._recorder, matrix, format or self.format)
+
     def generate(
         self, kernel: Kernel, shape: Shape, *arguments: Any, boundary: BoundarySpec = "periodic"
     ) -> Any:
@@ -251,17 +256,18 @@ class Device(Operations):
 
     def stream(
         self,
-        source: Source,
-        shape: Shape,
+        source: Source | tuple[Source, ...],
+        shape: Shape | Sequence[Shape],
         rows: int,
-        body: Callable[[Array, T], T],
+        body: Callable[[Any, T], T],
         state: T,
         *,
         format: str | None = None,
     ) -> T:
         """`state = body(chunk, state)` for each chunk of `rows` rows, read as `read` does.
 
-        The last chunk may be shorter; the body is then recorded a second time.
+        The last chunk may be shorter; the body is then recorded a second time. With a tuple of
+        sources, and a shape for each, the chunk is a tuple too.
         """
         stored = storage_format(format or self.format)
         for count, chunk in host_work.chunks(self._recorder, source, shape, rows, stored):
@@ -272,15 +278,34 @@ class Device(Operations):
         self,
         function: Callable[..., Any],
         *arrays: Array,
-        shapes: Sequence[Shape],
+        shapes: Sequence[Shape] | None = None,
         format: str | None = None,
-    ) -> tuple[Array, ...]:
+    ) -> Any:
         """Have rank 0 call `function` on whole arrays. It returns a tuple of arrays, of `shapes`.
 
+        Without `shapes` it runs now, and every rank gets what it returns; in an estimate, None.
         The summary names it. Its transfers are charged, and its own time is not.
         """
+        if shapes is None:
+            return host_work.run_now(self._recorder, function, arrays)
         stored = storage_format(format or self.format)
         return host_work.declare(self._recorder, function, arrays, shapes, stored)
+
+    def fits(self, record: Callable[[Self], object]) -> bool:
+        """Whether what `record(device)` records would fit. It gets a like device that estimates.
+
+        That has no arrays yet, and this one's placement if there is one.
+        """
+        plain = {"estimate": True, "profile": False, "cut": (), "flip": (), "policy": None}
+        trial = type(self).__new__(type(self))
+        trial._start(self.options.model_copy(update=plain), True, self._recorder.policy, None)
+        trial._runner.placement = self._runner.placement
+        try:
+            record(trial)
+            trial._runner.require_fit()
+        except DoesNotFitError:
+            return False
+        return True
 
     def layout(self, cores: tuple[int, int] | None = None) -> Any:
         """Program (columns, rows) cores by hand, in place of arrays. By default, --cores."""

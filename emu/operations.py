@@ -6,7 +6,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from emu import builtin_kernels
 from emu.array import Array
 from emu.complex import Complex
-from emu.recording import indexing, products, reductions, scanning
+from emu.recording import indexing, products, reductions, scanning, sparse
 from emu.recording.recorder import Recorder
 from emu.recording.spectral import Spectral
 from emu.trees import Tree
@@ -79,9 +79,10 @@ class Operations:
 
     def matmul(
         self,
-        a: Array | Complex,
+        a: Array | Complex | sparse.Sparse,
         b: Array | Complex,
         *,
+        transposed: bool = False,
         method: str = "native",
         accumulate: str | None = None,
         algorithm: str | None = None,
@@ -90,13 +91,20 @@ class Operations:
         slices: int | None = None,
         moduli: int | None = None,
         bits: int | None = None,
+        normwise: bool = False,
     ) -> Any:
         """`a @ b` of matrices and vectors. Each sum is kept in `accumulate`, as is the result.
 
-        The algorithm is summa or cannon; with a vector, it and `group` are a reduction's. `method`
-        and the last four keywords are those of `precision.matmul`.
+        With `transposed`, it is `a.T @ b`. The algorithm is summa or cannon; with a vector, it and
+        `group` are a reduction's. `method`, `unit`, `slices`, `moduli` and `bits` are those of
+        `precision.matmul`. With `normwise`, Ozaki's count needs no values: each entry is accurate
+        beside the norms of its row and its column.
         """
-        choices = products.Choices(method, accumulate, algorithm, group, unit, slices, moduli, bits)
+        choices = products.Choices(
+            method, accumulate, algorithm, group, unit, slices, moduli, bits, normwise, transposed
+        )
+        if isinstance(a, sparse.Sparse):
+            return sparse.multiply(self._recorder, a, b, choices)
         return products.multiply(self._recorder, a, b, choices)
 
     def fft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:

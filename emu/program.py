@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import ArrayLike
 
 from emu.boundaries import Boundary
+from emu.sparsity import Sparsity, Table
 from emu.trees import Tree
 from precision.formats import Arithmetic, Format
 from precision.kernel.chains import term_graph
@@ -25,7 +26,7 @@ class Variable:
     """An array on a (z, y, x) grid. Users see its `axes`, in that order; the others have extent 1.
 
     Every core along an axis of extent 1 holds a copy, unless `roots` has a tree for that axis:
-    then only its root does.
+    then only its root does. A `table` takes the place of the grid's one point on the cores.
     """
 
     grid: Triple
@@ -33,6 +34,7 @@ class Variable:
     format: Format
     boundaries: tuple[Boundary, ...]
     roots: tuple[Tree | None, ...] = (None, None, None)
+    table: Table | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -40,7 +42,7 @@ class Variable:
 
     @property
     def size(self) -> int:
-        return math.prod(self.grid)
+        return self.table.size if self.table else math.prod(self.grid)
 
     @property
     def is_upright(self) -> bool:
@@ -157,13 +159,32 @@ class Recut:
 class Product:
     """Two matrices that lie along (y, x). Without an `algorithm`, BLAS multiplies them.
 
-    In f32x2, each matrix is two variables.
+    Only BLAS takes a left one that `is_transposed`. In f32x2, each matrix is two variables.
     """
 
     operation: Operation
     algorithm: Literal["cannon", "summa"] | None
     reads: tuple[Variable, ...]
     writes: tuple[Variable, ...]
+    is_transposed: bool = False
+
+    @property
+    def depth(self) -> int:
+        return self.reads[-1].grid[1]
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.is_transposed and self.reads[0] is self.reads[1]
+
+
+@dataclass(eq=False)
+class SparseProduct:
+    """It reads the matrix's tables of places and of values, and the right factor along (y, x)."""
+
+    operation: Operation
+    sparsity: Sparsity
+    reads: tuple[Variable, Variable, Variable]
+    writes: tuple[Variable]
 
 
 @dataclass(eq=False)
@@ -253,7 +274,8 @@ class Repeat:
 
 
 Rearrangement = Take | Swap | Transpose | Recut
-Accumulation = Reduce | Product | VectorProduct | Fourier | LibraryFourier
+AnyProduct = Product | SparseProduct | VectorProduct
+Accumulation = Reduce | AnyProduct | Fourier | LibraryFourier
 Work = Apply | Rearrangement | Accumulation
 Statement = Load | Store | Work | Repeat
 
@@ -297,8 +319,12 @@ def flops(statements: Sequence[Statement]) -> int:
             folded = statement.reads[0].size - statement.writes[0].size
             return executions * statement.operation.flops * folded
         if isinstance(statement, Product):
-            terms = statement.reads[0].grid[2] * statement.writes[0].size
-            return executions * term_graph(statement.operation).flops_per_point * terms
+            _, rows, columns = statement.writes[0].grid
+            sums = rows * (rows + 1) // 2 if statement.is_symmetric else rows * columns
+            per_term = term_graph(statement.operation).flops_per_point
+            return executions * per_term * sums * statement.depth
+        if isinstance(statement, SparseProduct):
+            return executions * 2 * len(statement.sparsity.values) * statement.writes[0].grid[2]
         if isinstance(statement, VectorProduct):
             return executions * 2 * statement.reads[0].size
         if isinstance(statement, Fourier | LibraryFourier):

@@ -215,7 +215,12 @@ class Runner:
         if first:
             self.when_placed()
 
-    def placed(self) -> Placement:
+    def require_fit(self) -> None:
+        if self.family is not None:
+            self.world.on_root("fit", lambda: self.placed(is_timed=False))
+
+    def placed(self, is_timed: bool = True) -> Placement:
+        """Unless it `is_timed`, any that fits will do."""
         emulation, options = self.emulation(), self.options
         if self.placement is not None:
             try:
@@ -227,7 +232,8 @@ class Runner:
             return self.placement
         wrap = None if options.wrap == "auto" else options.wrap
         overlap = None if options.overlap == "auto" else options.overlap == "on"
-        return emulation.place(Wishes(options.core_counts, wrap, overlap, options.block))
+        wishes = Wishes(options.core_counts, wrap, overlap, options.block)
+        return emulation.place(wishes) if is_timed else emulation.fitter.choose(wishes, lambda _: 0)
 
     def emulation(self) -> Emulation:
         assert self.family is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs
+from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, sparse
 from emu.host.memory import Memory
 from emu.host.share import Share
 from emu.host.unrolling import Steps, several_steps
@@ -25,6 +25,7 @@ from emu.program import (
     Reduce,
     Repeat,
     Scan,
+    SparseProduct,
     Statement,
     Store,
     Swap,
@@ -59,6 +60,7 @@ _OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], None]] = {
     Transpose: rearranging.swap,
     Recut: rearranging.recut,
     Product: products.multiply,
+    SparseProduct: sparse.multiply,
     VectorProduct: products.multiply_vector,
     Fourier: fourier.transform,
     LibraryFourier: fourier.transform_by_library,
@@ -289,6 +291,12 @@ class Executor:
 
 
 def decompose(world: World, statements: Sequence[Statement]) -> Decomposition:
-    """The decomposition that suits a program's largest array."""
+    """The decomposition that suits a program's largest array.
+
+    A sparse product needs no exchange if the ranks share out the columns, so then they do.
+    """
     largest = max(sorted(grids(statements)), key=math.prod, default=(1, 1, 1))
+    results = (each.writes[0] for each in walk(statements) if isinstance(each, SparseProduct))
+    if any(each.grid[2] >= max(world.size, largest[2]) for each in results):
+        return Decomposition((1, 1, world.size), world.rank)
     return Decomposition.best_for(largest, world.size, world.rank)

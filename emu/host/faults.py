@@ -3,7 +3,7 @@
 import linecache
 
 from emu.callers import is_ours
-from emu.program import Accumulation, Apply, Product, Reduce, VectorProduct
+from emu.program import Accumulation, AnyProduct, Apply, Reduce
 from precision.formats import FloatFormat
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op
@@ -43,7 +43,7 @@ def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
     what, remedy = "a Fourier transform", 'Scale the values, or use norm="forward" or "ortho".'
     if isinstance(statement, Reduce):
         what, remedy = "a sum", "Scale the terms, or give sum() a wider format."
-    elif isinstance(statement, Product | VectorProduct):
+    elif isinstance(statement, AnyProduct):
         what, remedy = "a product", "Scale the matrices, or accumulate in a wider format."
     format = statement.writes[0].format.name
     return NonFiniteError(f"Non-finite values{during(step)}: {what} overflows {format}. {remedy}")

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.host import blas
 from emu.host.reductions import order_of
 from emu.host.share import Share
 from emu.plan.steps import along
@@ -20,16 +19,20 @@ from precision.kernel.compiled import Region
 from precision.kernel.fold import fold_block
 
 _TERMS_AT_ONCE = 256
-_BLAS_PANEL = 1024  # Rows, columns and terms of one call.
 
 
 def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int) -> None:
-    count, grid, depth = len(statement.writes), statement.writes[0].grid, statement.reads[0].grid[2]
+    count, grid, depth = len(statement.writes), statement.writes[0].grid, statement.depth
     factors = list(map(share.source, statement.reads, blocks))
     left, right = factors[:count], factors[count:]
     targets = list(map(share.target, statement.writes, blocks[len(factors) :]))
+    sizes = grid[1], depth, grid[2]
+    if statement.is_transposed:
+        second = left[0] if statement.is_symmetric else right[0]
+        blas.multiply_transposed(share, left[0], second, targets[0], sizes)
+        return
     if statement.algorithm is None:
-        _by_library(share, (left[0], right[0]), targets[0], (grid[1], depth, grid[2]))
+        blas.multiply(share, (left[0], right[0]), targets[0], sizes)
         return
     box, pitches = targets[0].box, (grid[1] * grid[2], grid[2], 1)
     rotation = _cannon_rotation(share, statement, box)
@@ -58,7 +61,7 @@ def multiply_vector(
         vector = vector.reordered((0, 2, 1))
         factors = (matrix, vector) if axis == 2 else (vector, matrix)
         sizes = (grid[1], grid[2], 1) if axis == 2 else (1, grid[1], grid[2])
-        _by_library(share, factors, target, sizes)
+        blas.multiply(share, factors, target, sizes)
         return
     other, tiles = 3 - axis, share.tiles(axis, grid[axis])
     elements, pitches = Split(grid[other], world.size), (grid[1] * grid[2], grid[2], 1)
@@ -83,7 +86,7 @@ def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | N
     if statement.algorithm != "cannon" or share.placement is None:
         return None
     count, grid = share.placement.rows, statement.writes[0].grid
-    width = math.ceil(statement.reads[0].grid[2] / count)
+    width = math.ceil(statement.depth / count)
 
     def starts(axis: int) -> NDArray[np.int64]:
         indices = box.origin[axis] + np.arange(box.shape[axis])
@@ -92,35 +95,3 @@ def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | N
         )
 
     return Rotation(starts(1), starts(2), count * width)
-
-
-def _by_library(
-    share: Share, factors: tuple[Piece, Piece], target: Piece, sizes: tuple[int, int, int]
-) -> None:
-    """`sizes` are the rows, the terms and the columns."""
-    world, dtype = share.world, target.values.dtype
-    terms = Split(sizes[1], math.ceil(sizes[1] / _BLAS_PANEL))
-
-    def panel(source: Piece, wanted: Box) -> NDArray[Any]:
-        values = fetch(world, source, wanted).reshape(wanted.shape[1:]).astype(dtype, copy=False)
-        # BLAS may add a strided vector up in another order.
-        return np.ascontiguousarray(values) if 1 in values.shape else values
-
-    with _blas().limit(limits=1), np.errstate(all="ignore"):
-        for box in share.panels((1, sizes[0], sizes[2]), (1, _BLAS_PANEL, _BLAS_PANEL)):
-            box, total = box.along(0, 0, 1), None
-            for part in range(terms.parts):
-                span = terms.start(part), terms.size(part)
-                product = panel(factors[0], box.along(2, *span)) @ panel(
-                    factors[1], box.along(1, *span)
-                )
-                total = product if total is None else np.add(total, product, out=total)
-            assert total is not None
-            fill(world, target, Piece(box.origin, total[None]))
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

@@ -17,6 +17,7 @@ from emu import program
 from emu.callers import Caller, is_ours
 from emu.program import (
     Accumulation,
+    AnyProduct,
     Apply,
     Fourier,
     Load,
@@ -25,6 +26,7 @@ from emu.program import (
     Repeat,
     Scan,
     Source,
+    SparseProduct,
     Statement,
     Store,
     Variable,
@@ -39,7 +41,8 @@ from precision.kernel.graph import Graph, Node, Op
 from precision.profiling.ledger import Ledger, Site
 from precision.simd.tallies import new_rows
 
-_NAMES = {Reduce: "sum", Product: "product", VectorProduct: "product", Scan: "scan"}
+_PRODUCTS = dict.fromkeys((Product, SparseProduct, VectorProduct), "product")
+_NAMES = {Reduce: "sum", Scan: "scan", **_PRODUCTS}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -196,9 +199,7 @@ def _in_f64(statement: Work) -> dict[str, Any]:
         return {"graph": shadow.in_f64(statement.graph)}
     if isinstance(statement, Fourier):
         return {"arithmetic": Arithmetic(F64)}
-    if not isinstance(statement, Reduce | Product | VectorProduct) or not is_float(
-        statement.writes[0]
-    ):
+    if not isinstance(statement, Reduce | AnyProduct) or not is_float(statement.writes[0]):
         return {}
     changes: dict[str, Any] = {
         "operation": replace(statement.operation, format=F64, arithmetic=Arithmetic(F64))

@@ -11,7 +11,7 @@ from emu.program import Sink, Source, Variable
 from emu.ranks.decomposition import Decomposition
 from emu.ranks.world import World
 from precision.arrays import real_array, round_array
-from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Format
+from precision.formats import BOOL, F32, F64, Arithmetic, FloatFormat, Format
 from precision.kernel.block import Block
 from precision.kernel.compiled import Region
 from waferio.errors import NonFiniteError, WaferbenchError
@@ -110,6 +110,9 @@ def to_format(values: NDArray[Any], format: Format, check: bool) -> NDArray[Any]
 
 
 def _rounded(values: NDArray[Any], format: Format) -> NDArray[Any]:
+    if format == F32 and values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32, copy=False)
     if isinstance(format, FloatFormat):
         return values if format == F64 else round_array(values, Arithmetic(format))
     if format == BOOL:

@@ -7,12 +7,14 @@ from emu.plan.products import CannonRoutine, MatrixVectorRoutine, SummaRoutine
 from emu.plan.rearranging import RecutRoutine, TransposeRoutine
 from emu.plan.routines import Layout, Routine
 from emu.plan.scans import ScanRoutine
+from emu.plan.sparse import SparseProductRoutine
 from emu.program import (
     Fourier,
     Product,
     Recut,
     Reduce,
     Scan,
+    SparseProduct,
     Swap,
     Take,
     Transpose,
@@ -41,6 +43,8 @@ def routine_for(statement: Work, layouts: tuple[Layout, ...]) -> Routine:
             return CannonRoutine(operation, layouts)
         case Product(operation, "summa"):
             return SummaRoutine(operation, layouts)
+        case SparseProduct(operation, sparsity):
+            return SparseProductRoutine(operation, sparsity, layouts)
         case VectorProduct(operation, axis, tree, (matrix, _)) if tree:
             adding = statement.addition
             return MatrixVectorRoutine(adding, axis, layouts, tree, True, matrix.roots, operation)

@@ -19,6 +19,7 @@ from emu.plan.steps import (
     Immediate,
     Step,
 )
+from emu.sparsity import Table
 from precision.formats import INT32, Format
 from precision.kernel.graph import Op, Operation, Triple, triple
 from precision.kernel.reach import Halo
@@ -34,8 +35,12 @@ class Layout:
     grid: Triple
     format: Format
     ghosts: Halo
+    table: Table | None = None
 
     def buffer(self, argument: int, placement: Placement) -> Buffer:
+        if self.table is not None:
+            shape = (1, 1, self.table.length(placement))
+            return Buffer(f"table {argument}", self.format, shape, argument=argument)
         tile, before, after = (
             placement.largest_tile(self.grid),
             self.ghosts.before,

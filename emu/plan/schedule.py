@@ -27,6 +27,7 @@ from emu.program import (
     Work,
     last_uses,
 )
+from emu.sparsity import Table
 from precision.formats import F64, Arithmetic, Format
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.graph import ArrayType, Graph, Signature, Triple
@@ -41,11 +42,12 @@ class Storage:
     format: Format
     first: int
     last: int
+    table: Table | None = None
     ghosts: Halo = field(default_factory=Halo)
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.grid, self.format, self.ghosts)
+        return Layout(self.grid, self.format, self.ghosts, self.table)
 
 
 @dataclass(eq=False)
@@ -224,8 +226,9 @@ class Schedule:
         return storage
 
     def _new(self, variable: Variable) -> Storage:
-        self.storages.append(Storage(variable.grid, variable.format, self._now, self._now))
-        return self.storages[-1]
+        storage = Storage(variable.grid, variable.format, self._now, self._now, variable.table)
+        self.storages.append(storage)
+        return storage
 
 
 def _is_kernel(statement: Statement) -> TypeGuard[Apply]:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from emu.plan.placement import Placement
 from emu.plan.steps import Buffer
 from emu.program import Variable
+from emu.ranks.world import World
+from emu.sparsity import Table
 from precision.kernel.compiled import Region
 
 
@@ -47,3 +49,14 @@ def tile_points(
         np.add.outer(down * buffer.shape[2], across).reshape(-1, 1) + levels,
         (slice(None), np.repeat(y, len(x)), np.tile(x, len(y))),
     )
+
+
+def table_points(
+    table: Table, placement: Placement, world: World
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The cores, elements and values of this rank's share of a table."""
+    across, mine = placement.cores[2], slice(world.rank, None, world.size)
+    rows = np.array(placement.positions(1))[mine]
+    values = np.repeat(table.by_tile(placement)[mine], across, axis=0)
+    cores = np.add.outer(rows * across, np.arange(across)).reshape(-1)
+    return cores, np.broadcast_to(np.arange(values.shape[1]), values.shape), values

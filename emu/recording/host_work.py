@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import cycle
 from numbers import Integral
 from typing import Any
 
@@ -22,9 +21,30 @@ Shape = int | Sequence[int]
 
 
 def chunks(
+    recorder: Recorder, source: Any, shape: Any, rows: int, format: Format
+) -> Iterator[tuple[int, Callable[[], Any]]]:
+    """For the whole chunks and then the rest: how many there are, and what records a reading."""
+    if not isinstance(source, tuple):
+        yield from _chunks(recorder, source, shape, rows, format)
+        return
+    shapes = shape if isinstance(shape, Sequence) else ()
+    if len(shapes) != len(source) or len({np.ravel(each)[0] for each in shapes}) != 1:
+        raise WaferbenchError(
+            f"stream got {len(source)} sources, and shapes {shape}. Give a shape for each, with "
+            "as many rows as the others."
+        )
+    streams = (_chunks(recorder, *each, rows, format) for each in zip(source, shapes, strict=True))
+    for parts in zip(*streams, strict=True):
+        yield parts[0][0], partial(_read_all, [read for _, read in parts])
+
+
+def _read_all(readings: Sequence[Callable[[], Array]]) -> tuple[Array, ...]:
+    return tuple(read() for read in readings)
+
+
+def _chunks(
     recorder: Recorder, source: Source, shape: Shape, rows: int, format: Format
 ) -> Iterator[tuple[int, Callable[[], Array]]]:
-    """For the whole chunks and then the rest: how many there are, and what records a reading."""
     if not callable(source):
         raise WaferbenchError("stream needs a function of slices, such as array.__getitem__.")
     total, *others = (shape,) if isinstance(shape, Integral) else tuple(shape) or (0,)  # type: ignore[arg-type]
@@ -32,11 +52,11 @@ def chunks(
         raise WaferbenchError(f"{total!r} rows cannot be streamed {rows!r} at a time. Give counts.")
 
     def reading(starts: range, length: int) -> Array:
-        upcoming, first = cycle(starts), 0
+        passes = first = 0
 
         def advance() -> None:
-            nonlocal first
-            first = next(upcoming)
+            nonlocal passes, first
+            passes, first = passes + 1, starts[passes % len(starts)]
 
         def chunk(box: tuple[slice, ...]) -> ArrayLike:
             return source((slice(first + box[0].start, first + box[0].stop), *box[1:]))
@@ -72,37 +92,60 @@ def declare(
     shapes: Sequence[Shape],
     format: Format,
 ) -> tuple[Array, ...]:
-    name = getattr(function, "__name__", "function")
+    name = _name(function)
     if not (isinstance(shapes, Sequence) and shapes):
         raise WaferbenchError(
             f"on_host got shapes={shapes!r} for {name}. Give a list, with one shape for each "
             "result. For output alone, use device.write."
         )
     wanted = list(map(checked_shape, shapes))
-    slabs: list[list[NDArray[Any]]] = [[] for _ in arrays]
-    results: list[NDArray[Any]] = []
+    call, results = _sent_to(recorder, function, arrays), list[NDArray[Any]]()
 
-    def call() -> list[NDArray[Any]]:
-        pairs = zip(slabs, arrays, strict=True)
-        arguments = [np.concatenate(parts).reshape(array.shape) for parts, array in pairs]
-        for parts in slabs:
-            parts.clear()
-        returned = function(*arguments)
+    def checked() -> list[NDArray[Any]]:
+        returned = call()
         values = list(map(real_array, returned if isinstance(returned, tuple) else [returned]))
         if (found := [each.shape for each in values]) != wanted:
             raise WaferbenchError(f"{name} returned shapes {found}; on_host was told {wanted}.")
         return values
 
     def prepare() -> None:
-        results[:] = recorder.runner.world.on_root("on_host", call)
+        results[:] = recorder.runner.world.on_root("on_host", checked)
 
-    for parts, array in zip(slabs, arrays, strict=True):
-        recorder.write([array], partial(_keep, parts), 0)
-    recorder.runner.host_work.append(name)
     return tuple(
         recorder.load(partial(_part, results, n), shape, format, "periodic", None if n else prepare)
         for n, shape in enumerate(wanted)
     )
+
+
+def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]) -> Any:
+    recorder.require_top_level("on_host without shapes=")
+    call = _sent_to(recorder, function, arrays)
+    recorder.run()
+    runner = recorder.runner
+    return None if runner.options.estimate else runner.world.on_root("on_host", call)
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "function")
+
+
+def _sent_to(
+    recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]
+) -> Callable[[], Any]:
+    """Record the transfers, and give what calls the function on rank 0 once they are done."""
+    slabs: list[list[NDArray[Any]]] = [[] for _ in arrays]
+
+    def call() -> Any:
+        pairs = zip(slabs, arrays, strict=True)
+        arguments = [np.concatenate(parts).reshape(array.shape) for parts, array in pairs]
+        for parts in slabs:
+            parts.clear()
+        return function(*arguments)
+
+    for parts, array in zip(slabs, arrays, strict=True):
+        recorder.write([array], partial(_keep, parts), 0)
+    recorder.runner.host_work.append(_name(function))
+    return call
 
 
 def _keep(parts: list[NDArray[Any]], rows: slice, slab: NDArray[Any]) -> None:

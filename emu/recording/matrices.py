@@ -37,7 +37,7 @@ class Multiplier:
 
     def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         """The result's rows lie along y and its columns along x, where it has them."""
-        left, right = (self._within(each, format) for each in (left, right))
+        left, right = (self.within(each, format) for each in (left, right))
         rule = replace(self.recorder.arithmetic, format=format)
         rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
         result = replace(
@@ -53,6 +53,21 @@ class Multiplier:
             _products, *self._both_flat(left, right), format.name
         )
         return self.recorder.arranger.seen_as(outer, result.axes)
+
+    def takes_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
+        """Whether `left.T @ right` needs no transpose first."""
+        sides = (*left.shape, *right.shape)
+        is_plain = len(sides) == 4 and 1 not in sides and self.group is None
+        rule = replace(self.recorder.arithmetic, format=format)
+        return is_plain and self.algorithm in (None, *_ALGORITHMS) and self._is_left_to_blas(rule)
+
+    def multiply_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
+        flat = {x: self._laid(self.within(x, format), 1, 2) for x in dict.fromkeys((left, right))}
+        grid = (1, left.shape[1], right.shape[1])
+        result = replace(flat[left], grid=grid, axes=(1, 2), format=format)
+        operation = Operation(Op.FMA, format, replace(self.recorder.arithmetic, format=format))
+        statement = Product(operation, None, (flat[left], flat[right]), (result,), True)
+        return self.recorder.emit(statement)[0]
 
     def laid_flat(self, factor: Variable, is_left: bool) -> Variable:
         """Along (y, x). A vector is a row on the left, and a column on the right."""
@@ -98,7 +113,7 @@ class Multiplier:
         moves = zip(variable.axes, axes, strict=False)
         return self.recorder.arranger.moved(variable, {a: b for a, b in moves if b is not None})
 
-    def _within(self, variable: Variable, format: FloatFormat) -> Variable:
+    def within(self, variable: Variable, format: FloatFormat) -> Variable:
         """A factor may be narrower than the sum that it goes into, but no wider."""
         held = variable.format
         if isinstance(held, FloatFormat) and format.contains(held) and F32X2 not in (held, format):

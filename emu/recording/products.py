@@ -59,18 +59,26 @@ class Choices:
     slices: int | None = None
     moduli: int | None = None
     bits: int | None = None
+    normwise: bool = False
+    transposed: bool = False
 
 
-def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
+def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
     left, right = recorder.parts(a), recorder.parts(b)
-    require_shapes(left[0].shape, right[0].shape)
+    require_shapes(left[0].shape[:: -1 if choices.transposed else 1], right[0].shape)
     multiplier = Multiplier(recorder, choices.algorithm, choices.group)
     name = method_name(choices.method)
     unit_for = partial(_unit, recorder, name, choices.unit)
     method = checked_method(name, unit_for, choices.slices, choices.moduli, choices.bits)
     format = float_format(choices.accumulate) if choices.accumulate else None
+    native = format or recorder.arithmetic.format
+    if choices.transposed:
+        is_real = name == "native" and len(left) == len(right) == 1
+        if is_real and multiplier.takes_transposed(left[0], right[0], native):
+            return recorder.handle(multiplier.multiply_transposed(left[0], right[0], native))
+        left = recorder.parts(a.T)
     if name == "native":
-        parts = _natively(multiplier, left, right, format or recorder.arithmetic.format)
+        parts = _natively(multiplier, left, right, native)
     else:
         axes = result_axes(left[0], right[0])
         left, right = (
@@ -83,7 +91,7 @@ def multiply(recorder: Recorder, a: object, b: object, choices: Choices) -> Any:
         if name in OZAKI:
             format = format or _widest(recorder, [*left, *right])
             method = replace(method, bits=choices.bits or format.precision)
-            parts = _by_ozaki(multiplier, method, (left, right), format)
+            parts = _by_ozaki(multiplier, method, (left, right), format, choices.normwise)
         else:
             parts = _by_splitting(multiplier, method, (left, right), format)
         parts = [recorder.arranger.seen_as(each, axes) for each in parts]
@@ -149,18 +157,22 @@ def _widest(recorder: Recorder, factors: Parts) -> FloatFormat:
 
 
 def _by_ozaki(
-    multiplier: Multiplier, method: Method, sides: Sequence[Parts], format: FloatFormat
+    multiplier: Multiplier,
+    method: Method,
+    sides: Sequence[Parts],
+    format: FloatFormat,
+    normwise: bool,
 ) -> Parts:
     recorder = multiplier.recorder
     sides = [[_floating(recorder, part) for part in side] for side in sides]
-    found = _surveyed(recorder, method, sides)
+    found = None if normwise else _surveyed(recorder, method, sides)
     factors = _factors(recorder, recorder.words, sides)
-    scheme, warning = choose(method, found or Survey.assumed(factors.length))
+    unseen = Survey.of_norms if normwise else Survey.assumed
+    scheme, warning = choose(method, found or unseen(factors.length))
     counts = scheme.products * len(sides[0]) * len(sides[1]), scheme.slices, scheme.moduli or None
-    basis = "values" if found else "given" if method.count else "assumed"
-    figures = MethodFigures(
-        method.name, method.unit.operands, *counts, basis, warning if found else None
-    )
+    basis = "norms" if normwise else "values" if found else "given" if method.count else "assumed"
+    warning = warning if found or normwise else None
+    figures = MethodFigures(method.name, method.unit.operands, *counts, basis, warning)
     recorder.runner.methods.append(figures)
     if figures.warning and recorder.runner.world.rank == 0:
         warnings.warn(figures.warning, AccuracyWarning, stacklevel=4)
@@ -191,7 +203,8 @@ def _surveyed(recorder: Recorder, method: Method, sides: Sequence[Parts]) -> Sur
     if not recorder.has_values and method.count is None:
         raise WaferbenchError(
             f"{method.name} takes its count from the factors' values, which the body of a loop "
-            f"does not have yet. Give {'slices' if method.name == OZAKI[0] else 'moduli'}=."
+            f"does not have yet. Give {'slices' if method.name == OZAKI[0] else 'moduli'}=, or "
+            "normwise=True."
         )
     if not recorder.has_values:
         return None

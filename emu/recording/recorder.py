@@ -178,10 +178,10 @@ class Recorder:
                 f"An estimate computes no values, so {what} has none to give. Leave out "
                 "--estimate, or skip this call when device.options.estimate is set."
             )
-        self._require_top_level(what)
+        self.require_top_level(what)
 
     def run(self) -> None:
-        self._require_top_level("run() or report()")
+        self.require_top_level("run() or report()")
         self.runner.run(self._wanted())
 
     @property
@@ -321,7 +321,7 @@ class Recorder:
             array = self._handles[variable] = Array(self, variable)
         return array
 
-    def _require_top_level(self, what: str) -> None:
+    def require_top_level(self, what: str) -> None:
         if is_tracing():
             raise WaferbenchError("A kernel cannot read a device array. Pass it as an argument.")
         if self._bodies:

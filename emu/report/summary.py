@@ -50,7 +50,7 @@ class WrapFigures:
 class MethodFigures:
     """A product that is not native. It takes `products` of the unit's.
 
-    The `basis` of Ozaki's count is the factors' values, or else it was given or assumed.
+    The `basis` of Ozaki's count is the factors' values or their norms, or it was given or assumed.
     """
 
     method: str

@@ -43,6 +43,12 @@ class Survey:
         """That of entries which are uniform in [0, 1), with some room."""
         return cls(length, 6.0, 3.0 * math.sqrt(length))
 
+    @classmethod
+    def of_norms(cls, length: int) -> "Survey":
+        """That of any entries, if s is |a|_2 |b|_2. A line of one entry has only its own bits."""
+        depth = _ENDLESS if length > 1 else F64.precision
+        return cls(length, float(length), 2.0 * math.sqrt(length), (depth, depth))
+
 
 class _Lines(NamedTuple):
     """Magnitudes, and their norms by line."""

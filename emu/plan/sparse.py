@@ -1,0 +1,119 @@
+"""A sparse matrix times a dense one. Each row of cores holds the entries of its own rows.
+
+A panel of the right factor is put together along a chain down each column, and multicast back.
+Each element of the result is one chain of fused multiply-adds, in the order of the entries.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from emu.plan.bookkeeping import cell, integer, start_of
+from emu.plan.channels import Channel, Multicast, Pairs
+from emu.plan.placement import Placement, Role, Site
+from emu.plan.routines import Layout, Routine
+from emu.plan.steps import (
+    AnyStep,
+    Buffer,
+    Coordinate,
+    Immediate,
+    Loop,
+    Place,
+    Step,
+    View,
+    along,
+    move,
+)
+from emu.sparsity import MOST_SLOTS, Sparsity
+from emu.trees import Tree
+from precision.formats import Arithmetic, FloatFormat
+from precision.kernel.fold import WITHIN_TILE
+from precision.kernel.graph import HERE, Op, Operation, Triple
+
+
+@dataclass(frozen=True)
+class SparseProductRoutine(Routine):
+    """The arguments are the tables of places and of values, the right factor, and the result."""
+
+    operation: Operation
+    sparsity: Sparsity
+    arguments: tuple[Layout, ...]
+
+    waits_for = "collective_wait"
+    involves_empty_cores = True
+    keeps_tiles = False
+
+    @property
+    def name(self) -> str:
+        return "sparse product"
+
+    @property
+    def grid(self) -> Triple:
+        """z counts the slots of a table."""
+        return along(self.arguments[-1].grid, 0, MOST_SLOTS)
+
+    def duty(self, placement: Placement, axis: int, tile: int) -> Role:
+        """The core's part of the right factor."""
+        return placement.role(self.arguments[2].grid, axis, tile)
+
+    def is_even_along(self, placement: Placement, axis: int) -> bool:
+        return axis != 1
+
+    def relays(self, placement: Placement) -> tuple[int, int]:
+        links = (placement.rows - 1) * self.sparsity.packing(placement).panels
+        return links, 2 * links
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        packing, (_, height, width) = self.sparsity.packing(placement), site.tile
+        places, values, _, result = self.buffers(placement)
+        opening, gathering, panel = self._panel(placement, site)
+        sums = Buffer("sums", result.format, (1, 1 + height, width)).whole()
+        slot, place = cell("slot"), cell("place", 2)
+        total, terms = (
+            each.layers(1, 0, 1).indexed(place.layers(2, n, 1), each.strides[1])
+            for n, each in enumerate((sums, panel))
+        )
+        value = values.whole().repeated(2, width).indexed(slot, 1)
+        at = Place(WITHIN_TILE, HERE, slide=(0, slot))
+        entry = (
+            move(place, places.whole().layers(2, 0, 2).indexed(slot, 2)),
+            Step(self.operation, total, (value, terms, total), at),
+            integer(Op.ADD, slot, slot, 1),
+        )
+        return [
+            *opening,
+            move(sums, Immediate(result.format)),
+            integer(None, slot, 0),
+            Loop(packing.panels, (*gathering, Loop(packing.longest, entry))),
+            move(result.view(HERE, (1, height, width)), sums.layers(1, 1, height)),
+        ]
+
+    def _panel(self, placement: Placement, site: Site) -> tuple[list[AnyStep], list[AnyStep], View]:
+        """The steps before the first panel, those that fetch the next, and where that then is.
+
+        A core drops its rows among zeros, or into a margin, and the chain adds such panels up.
+        """
+        packing, right = self.sparsity.packing(placement), self.buffers(placement)[2]
+        role, held = site.roles[1].duty, placement.split(1, self.sparsity.shape[1])
+        assert isinstance(role, Role) and isinstance(right.format, FloatFormat)
+        tile = right.view(HERE, (1, role.extent, site.tile[2]))
+        if role.alone:
+            return [], [], tile
+        margin, low, at = held.largest * (packing.panels > 1), cell("first row"), cell("at")
+        room = Buffer("panel", right.format, along(tile.shape, 1, packing.width + 2 * margin))
+        panel = room.whole().layers(1, margin, packing.width)
+        chain = Channel(1, Pairs(Tree("chain").stages(held.parts)[0]))
+        sharing = Channel(1, Multicast(held.parts - 1))
+        adding = Operation(Op.ADD, right.format, Arithmetic(right.format))
+        joining = Step(adding, panel if role.last else chain, (chain, panel))
+        opening = [*start_of(Coordinate(1), held, low), integer(Op.ADD, low, low, margin)]
+        gathering = [
+            move(panel, Immediate(right.format, -0.0)),
+            integer(Op.MAX, at, low, 0),
+            integer(Op.MIN, at, at, packing.width + margin),
+            integer(Op.SUBTRACT, low, low, packing.width),
+            move(room.view(HERE, tile.shape).indexed(at, panel.strides[1]), tile),
+            move(chain, panel) if role.first else joining,
+            move(sharing, panel) if role.last else move(panel, sharing),
+        ]
+        return opening, gathering, panel
