@@ -24,6 +24,7 @@ from waferio.quadratic.terms import InputFormat
 
 _HEAD_BYTES = 1024
 _HEAD_LINES = 100
+_HEADER_REMAINS = re.compile(r"\b\d|MatrixMarket|vartype", re.IGNORECASE)
 _MARKERS: dict[re.Pattern[str], InputFormat] = {BANNER: "mtx", VARTYPE: "coo", PROGRAM: "qbsolv"}
 
 
@@ -64,7 +65,7 @@ def _by_shape(path: Path, titles: Sequence[Line], body: Sequence[Line]) -> Input
         return "orlib"
     if widths[0] == 2:
         return "rudy"
-    if titles and any(map(is_number, split_cells(titles[-1][1]))):
+    if titles and _HEADER_REMAINS.search(titles[-1][1]):
         raise _unsure(path, titles[-1], "a title above coo terms, or a damaged header")
     return "coo"
 

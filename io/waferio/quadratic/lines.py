@@ -20,9 +20,9 @@ VARTYPE = re.compile(r'"?#.*?vartype\s*[:=]\s*(?:vartype\.)?(\w*)', re.IGNORECAS
 PROGRAM = re.compile(r'"?p[\s,;"]+qubo\b', re.IGNORECASE)
 
 _BLOCK = 1 << 20  # Characters; no line may be much longer.
-_MARGINS = " \t\f,;\x1a\N{NO-BREAK SPACE}"
+_MARGINS = " \t,;\x1a"  # Ctrl-Z ends old DOS files.
 _COMMENT = re.compile(r'"?(?:[#%]|//|c\b|sep=)', re.IGNORECASE)
-_REMARK = re.compile(r"[\s,;]#.*")
+_REMARK = re.compile(rf"[\s,;](?!{FAILED_FORMULA.pattern})#.*")
 _SPACED = re.compile(r";|[^\s,]\s+[^\s,]")
 _NUMERIC = re.compile(r"[-+]?\.?\d|[-+]?(?:nan|inf)$", re.IGNORECASE)
 
@@ -83,7 +83,7 @@ class Lines:
         while block := file.read(_BLOCK):
             rest = file.readline(_BLOCK)
             block = (block + rest).removesuffix("\n").replace("\N{MINUS SIGN}", "-")
-            texts = [text.strip(_MARGINS) for text in block.split("\n")]
+            texts = [text.strip(_MARGINS).strip() for text in block.split("\n")]
             count += len(texts)
             if len(rest) == _BLOCK:
                 raise self.error(count, "the line is over 1 MiB long. Put one term on each line.")
