@@ -28,6 +28,7 @@ _USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
 _BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
 _NUMBERS = "biufc"
 _MAX_NAME = 1024
+_COLUMN_RUN = 512  # Fewer values of a column are not worth a seek.
 _PIECE_BYTES = 1 << 20
 _SEEK_BYTES = 1 << 13  # Reading these costs as much as skipping them.
 _MARKS = ("_FillValue", "missing_value")
@@ -57,7 +58,7 @@ class BinaryStore(Store):
     disk_bytes: float
     has_marks: bool = False  # Other than NaN, for missing values.
     slow_to_open: bool = False
-    chunks: tuple[int, ...] = ()
+    chunks: tuple[int, ...] = ()  # The shape of the pieces that are best read whole.
     headings: tuple[str, ...] = ()  # Of a matrix whose columns have strings as coordinates.
 
 
@@ -83,14 +84,17 @@ def _npy_store(path: Path, name: str) -> BinaryStore:
     if name:
         raise WaferbenchError(f"{path} holds one array, with no name. Leave out :{name}.")
     array = _mapped(path)
-    layout = array.offset, array.shape, array.dtype, not array.flags.c_contiguous
+    by_columns = not array.flags.c_contiguous
     return BinaryStore(
         "",
         array.shape,
         array.dtype,
         partial(_read_npy, path),
-        read_unmasked=partial(_read_matrix, path, *layout),
+        read_unmasked=partial(
+            _read_matrix, path, array.offset, array.shape, array.dtype, by_columns
+        ),
         disk_bytes=array.nbytes,
+        chunks=(_COLUMN_RUN, 1) if by_columns else (),
     )
 
 
@@ -248,7 +252,9 @@ def _netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
             np.dtype(variable.dtype if _is_numeric(variable) else object),
             partial(_read_netcdf, path, name, True),
             Labels(dimensions, _text(getattr(variable, "units", ""))),
-            read_unmasked=partial(_read_netcdf, path, name, False),
+            read_unmasked=partial(_read_hdf5, path, name, ())
+            if _is_plain_hdf5(variable)
+            else partial(_read_netcdf, path, name, False),
             disk_bytes=path.stat().st_size,
             has_marks=True,
             slow_to_open=True,
@@ -264,6 +270,13 @@ def _netcdf(path: Path) -> Iterator[Any]:
     # An absolute name cannot be taken for a URL.
     with explaining("read", path), netCDF4.Dataset(path.absolute(), auto_complex=True) as file:
         yield file
+
+
+def _is_plain_hdf5(variable: Any) -> bool:
+    """Then h5py reads the same values, and opens the file ten times as fast."""
+    is_packed = {"scale_factor", "add_offset", "_Unsigned"} & set(variable.ncattrs())
+    is_renamed = variable.name in variable.group().dimensions
+    return variable.chunking() == "contiguous" and not (is_packed or is_renamed)
 
 
 def _variables(group: Any) -> Iterator[tuple[str, Any]]:

@@ -120,13 +120,15 @@ class Parser:
         text = self.body.text(block)
         if '"' in text and text.count('"') % 2:
             return None
+        if self.body.delimiter == " " and not text.isascii():
+            return None  # NumPy would split at the spaces that group digits.
         values = self._load(text)
         return self._load(self._with_nans(text)) if values is None else values
 
     def _with_nans(self, text: str) -> str:
         """Without blank rows, and with missing values as NumPy spells them."""
         delimiter = re.escape(self.body.delimiter)
-        text = re.sub(rf'\n(?!"" *\n)(?:""|[ \t{delimiter}])*+(?=\n)', "", f"\n{text}\n")
+        text = re.sub(rf'\n(?!"" *\n)(?:""|{delimiter}|[^\S\n])*+(?=\n)', "", f"\n{text}\n")
         missing = rf"(?![-+]?\d) *+(?i:{_MISSING}) *+(?=[{delimiter}\n])"
         if self.body.delimiter == " ":
             missing = rf"(?=\S){missing}"

@@ -145,7 +145,7 @@ def _on_columns(
     reasons: dict[str, list[str]] = {}
     for n in sorted(set(range(width)) - set(columns)):
         cells = [row.cells[n] for row in sample]
-        if any(cells):
+        if any(cells) or n < width - 1:  # A row may end in its delimiter.
             reasons.setdefault(_kind(cells, bool(header and header[n])), []).append(named(n))
     for kind, names in reasons.items():
         listed = ", ".join(names[:_LISTED])

@@ -21,7 +21,8 @@ from waferio.errors import WaferbenchError
 from waferio.files import split_name
 from waferio.labels import NO_LABELS, Dimension, Labels
 
-MAX_COLUMNS = 1 << 18  # And coordinates of rows.
+MAX_COLUMNS = 1 << 18
+MAX_COORDINATES = 1 << 18  # Every rank holds them, so longer ones are left behind.
 BLOCK_POINTS = 1 << 20
 
 _MAX_BAND_BYTES = 64 << 20
@@ -85,7 +86,7 @@ class Samples:
             if has_gaps:
                 values = self._policy.mend(values, self._policy.gaps(self._table, number, values))
             if len(values) != self._end(number) - self._starts[number]:
-                raise WaferbenchError(f"{self.origin} changed while it was read. Run again.")
+                raise _changed(self.origin)
             self._last[number] = values
         return self._last[number]
 
@@ -103,7 +104,7 @@ def open_samples(
         raise WaferbenchError(f"--fill is {fill}. Give a finite number.")
     policy = _Policy(str(spec), drop_missing, fill)
     path, name = split_name(Path(spec))
-    store = binary_store(path, name, MAX_COLUMNS)
+    store = binary_store(path, name, MAX_COORDINATES)
     table = _binary_table(str(spec), store) if store else csv_table(path, name, MAX_COLUMNS)
     if check or drop_missing or isinstance(table, CsvTable):
         return _checked(table, policy)
@@ -121,10 +122,10 @@ def _checked(table: _BinaryTable | CsvTable, policy: _Policy) -> Samples:
     starts, gaps, kept_rows = [0], bytearray(), []
     total = missing = 0
     for number in range(table.block_count):
-        count, lacking, kept = _survey(table, number, policy)
-        starts.append(starts[-1] + int(kept.sum()))
+        lacking, kept = _survey(table, number, policy)
+        starts.append(starts[-1] + int(np.count_nonzero(kept)))
         gaps.append(bool(lacking))
-        total, missing = total + count, missing + lacking
+        total, missing = total + len(kept), missing + lacking
         if rows.coordinates is not None:
             kept_rows.append(kept)
     shape = starts.pop(), table.width
@@ -156,13 +157,16 @@ def _checked(table: _BinaryTable | CsvTable, policy: _Policy) -> Samples:
 
 def _survey(
     table: _BinaryTable | CsvTable, number: int, policy: _Policy
-) -> tuple[int, int, NDArray[np.bool_]]:
+) -> tuple[int, NDArray[np.bool_]]:
+    """How many of a block's values are missing, and which of its rows are kept."""
     values = table.block(number, has_gaps=True)
     gaps = policy.gaps(table, number, values)
     kept = np.ones(len(values), bool)
     if gaps is None:
-        return len(values), 0, kept
-    return len(values), int(np.count_nonzero(gaps)), ~gaps.any(axis=1) if policy.drop else kept
+        return 0, kept
+    if policy.drop:
+        kept[gaps.any(axis=1)] = False
+    return int(np.count_nonzero(gaps)), kept
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,7 @@ class _Policy:
     def gaps(
         self, table: _BinaryTable | CsvTable, number: int, values: NDArray[Any]
     ) -> NDArray[np.bool_] | None:
-        finite = np.isfinite(values)
+        finite: NDArray[np.bool_] = np.isfinite(values)
         if finite.all():
             return None
         if not self.drop and self.fill is None:
@@ -205,14 +209,15 @@ class _Policy:
 
 @dataclass(frozen=True)
 class _BinaryTable:
+    origin: str
     store: BinaryStore
     fields: tuple[str, ...]  # The columns, if it holds records.
     width: int
 
     @property
     def names(self) -> tuple[str, ...]:
-        numbers = self.store.labels.dimensions[1:] and self.store.labels.dimension(1).coordinates
-        numbered = tuple(map(str, numbers)) if isinstance(numbers, np.ndarray) else ()
+        numbers = self.store.labels.dimension(1).coordinates if self.store.shape[1:] else None
+        numbered = () if numbers is None else tuple(map(str, numbers))
         return self.fields or self.store.headings or numbered
 
     @property
@@ -265,7 +270,10 @@ class _BinaryTable:
         store = self.store
         read = store.read if has_gaps and store.has_marks else store.read_unmasked
         with np.errstate(over="ignore", invalid="ignore"):
-            masked = read((rows, columns)[: len(store.shape)])
+            box = (rows, columns)[: len(store.shape)]
+            masked = read(box)
+            if masked.shape != tuple(part.stop - part.start for part in box):
+                raise _changed(self.origin)
             stored = np.ma.getdata(masked)
             if self.fields:
                 stored = structured_to_unstructured(stored[list(self.fields)], np.float64)
@@ -278,6 +286,10 @@ class _BinaryTable:
     def place(self, number: int, row: int, column: int) -> str:
         name = f" ({self.names[column]})" if self.names else ""
         return f"row {number * self.block_rows + row}, column {column}{name}, counted from 0"
+
+
+def _changed(origin: str) -> WaferbenchError:
+    return WaferbenchError(f"{origin} changed while it was read. Run again once it is whole.")
 
 
 def _binary_table(origin: str, store: BinaryStore) -> _BinaryTable:
@@ -304,4 +316,4 @@ def _binary_table(origin: str, store: BinaryStore) -> _BinaryTable:
             f"{origin} declares shape {shape}, but has only {store.disk_bytes:,} bytes. Check that "
             "its values were written."
         )
-    return _BinaryTable(store, fields, width)
+    return _BinaryTable(origin, store, fields, width)
