@@ -28,7 +28,9 @@ def parse_options(kind: type[Kind], argv: list[str] | None, defaults: Path | Non
     world()  # From here on, one rank speaks for all.
     fields = {info.alias or name: info for name, info in kind.model_fields.items()}
     description = " ".join((kind.__doc__ or "").split())
-    flags = _read_flags(fields, sys.argv[1:] if argv is None else argv, description)
+    flags = _read_flags(
+        fields, sys.argv[1:] if argv is None else argv, description, kind.positional
+    )
     values: dict[str, Any] = {}
     labels: dict[str, str] = {}
     for path in (Path(each) for each in (defaults, flags.get("config")) if each is not None):
@@ -54,7 +56,7 @@ def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -
 
 
 def _read_flags(
-    fields: dict[str, FieldInfo], argv: list[str], description: str | None
+    fields: dict[str, FieldInfo], argv: list[str], description: str, positional: str | None
 ) -> dict[str, Any]:
     """The flags that were given, still as text."""
     mirror = make_dataclass("Flags", [_mirror(key, info) for key, info in fields.items()])
@@ -68,6 +70,8 @@ def _read_flags(
             return_unknown_args=True,
             console_outputs=world().rank == 0,
         )
+    if positional and unknown and not (unknown[0].startswith("-") or getattr(parsed, positional)):
+        setattr(parsed, positional, unknown.pop(0))
     if unknown and not unknown[0].startswith("-"):
         raise WaferbenchError(f"{unknown[0]!r} follows no option that takes it. See --help.")
     if unknown:

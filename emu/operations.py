@@ -95,10 +95,10 @@ class Operations:
     ) -> Any:
         """`a @ b` of matrices and vectors. Each sum is kept in `accumulate`, as is the result.
 
-        With `transposed`, it is `a.T @ b`. The algorithm is summa or cannon; with a vector, it and
-        `group` are a reduction's. `method`, `unit`, `slices`, `moduli` and `bits` are those of
-        `precision.matmul`. With `normwise`, Ozaki's count needs no values: each entry is accurate
-        beside the norms of its row and its column.
+        With `transposed`, it is `a.T @ b`. The algorithm is summa, cannon or stationary; with a
+        vector, it and `group` are a reduction's. `method`, `unit`, `slices`, `moduli` and `bits`
+        are those of `precision.matmul`. With `normwise`, Ozaki's count needs no values: each entry
+        is accurate beside the norms of its row and its column.
         """
         choices = products.Choices(
             method, accumulate, algorithm, group, unit, slices, moduli, bits, normwise, transposed

@@ -21,6 +21,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
     # Groups of options that exclude each other: a flag from one drops the others from a file.
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    positional: ClassVar[str | None] = None  # The option that may be given without its flag.
 
     machine: str = Field("wse2", description="A name from `python -m emu machines`, or FILE.toml.")
     set: tuple[str, ...] = Field(

@@ -19,6 +19,7 @@ from precision.kernel.graph import Graph, Op, Operation, SourceLine, Triple
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
 Sink = Callable[..., Any]
+Algorithm = Literal["summa", "cannon", "stationary"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,7 @@ class Product:
     """
 
     operation: Operation
-    algorithm: Literal["cannon", "summa"] | None
+    algorithm: Algorithm | None
     reads: tuple[Variable, ...]
     writes: tuple[Variable, ...]
     is_transposed: bool = False

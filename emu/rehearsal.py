@@ -12,6 +12,7 @@ from emu.program import (
     Reduce,
     Repeat,
     Source,
+    SparseProduct,
     Statement,
     Store,
     Variable,
@@ -67,5 +68,8 @@ def _depends_on_placement(statement: Statement) -> bool:
     if isinstance(statement, Reduce):
         operation = statement.operation
         return operation.op is Op.ADD and isinstance(operation.format, FloatFormat)
-    is_cannon = isinstance(statement, Product) and statement.algorithm == "cannon"
-    return is_cannon or isinstance(statement, VectorProduct)
+    if isinstance(statement, Product):
+        return statement.algorithm in ("cannon", "stationary")
+    if isinstance(statement, SparseProduct):
+        return statement.operation.draws
+    return isinstance(statement, VectorProduct)

@@ -8,10 +8,11 @@ from apps.common.inputs import (
     on_root,
     open_input,
     parts_of,
+    require_kept,
     uniform,
 )
 from apps.common.recording import discard, options_for
-from apps.common.results import Error, Results
+from apps.common.results import Error, Results, save_arrays
 
 __all__ = [
     "ArrayOptions",
@@ -25,5 +26,7 @@ __all__ = [
     "open_input",
     "options_for",
     "parts_of",
+    "require_kept",
+    "save_arrays",
     "uniform",
 ]

@@ -59,14 +59,18 @@ def on_root(work: Callable[[], T]) -> T:
     return emu.Device("host").on_root(work)
 
 
+def require_kept(spec: Path, options: emu.Options) -> None:
+    if options.force and options.out is not None and is_run_file(spec, options.out):
+        raise emu.WaferbenchError(
+            f"--force would delete {spec}, which is an input. Choose another --out."
+        )
+
+
 def open_input(spec: Path, options: ArrayOptions) -> ArrayFile:
     """Rank 0 opens it and, except for an estimate, checks every value. All ranks get the same."""
 
     def checked() -> ArrayFile:
-        if options.force and options.out is not None and is_run_file(spec, options.out):
-            raise emu.WaferbenchError(
-                f"--force would delete {spec}, which is an input. Choose another --out."
-            )
+        require_kept(spec, options)
         file = open_array(spec, options.fill)
         if options.fill is None and not options.estimate:
             # Now, before --force clears the folder, and so that the place named is the first.

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +76,13 @@ class Results:
 
         _stream(self._device, array, take)
 
+    def declare(self, name: str, shape: tuple[int, ...], labels: Labels = NO_LABELS) -> None:
+        """An array that rank 0 will `put`. Declare all before any values come."""
+        self._layouts[name] = Layout(shape, False, labels)
+
+    def put(self, name: str, box: Box, values: NDArray[Any]) -> None:
+        self._writer[name][box] = values
+
     def mean(self, name: str) -> Any:
         """After the block."""
         return self._device.on_root(lambda: self._means[name])
@@ -118,6 +125,19 @@ class Results:
     def _discard(self, cause: BaseException) -> None:
         if "_writer" in vars(self):
             self._writer.discard(cause)
+
+
+def save_arrays(device: emu.Device, arrays: Mapping[str, tuple[Any, Labels]]) -> None:
+    """Write arrays that rank 0 holds as the whole of `result.h5`."""
+
+    def put_all() -> None:
+        for name, (values, _) in arrays.items():
+            results.put(name, (), values)
+
+    with Results(device) as results:
+        for name, (values, labels) in arrays.items():
+            results.declare(name, np.shape(values), labels)
+        device.on_root(put_all)
 
 
 class _Norms:

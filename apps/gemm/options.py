@@ -21,10 +21,12 @@ class Options(ArrayOptions):
     shape: ShapeText = Field(
         None, description="MxKxN: random factors in [0, 1). MxK is a matrix times a vector."
     )
-    algorithm: Literal["auto", "summa", "cannon", "two-phase", "chain", "tree"] = Field(
-        "auto",
-        description="summa (the default) or cannon. With a vector, the all-reduce: two-phase (the "
-        "default), chain or tree.",
+    algorithm: Literal["auto", "summa", "cannon", "stationary", "two-phase", "chain", "tree"] = (
+        Field(
+            "auto",
+            description="summa (the default), cannon or stationary. With a vector, the all-reduce: "
+            "two-phase (the default), chain or tree.",
+        )
     )
     group: int | None = Field(
         None, ge=1, description="Cores in each group of two-phase. By default about the root."

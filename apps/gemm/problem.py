@@ -87,7 +87,7 @@ def pose(options: Options) -> Problem:
         )
     is_thin = len(left.shape + right.shape) < 4 or 1 in left.shape + right.shape
     algorithm: str = options.algorithm
-    if algorithm == "auto" or (is_thin and algorithm in ("summa", "cannon")):
+    if algorithm == "auto" or (is_thin and algorithm in ("summa", "cannon", "stationary")):
         algorithm = "two-phase" if is_thin else "summa"
     return Problem(left, right, algorithm, options)
 

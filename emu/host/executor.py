@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, sparse
+from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, thin_products
 from emu.host.memory import Memory
 from emu.host.share import Share
 from emu.host.unrolling import Steps, several_steps
@@ -60,7 +60,7 @@ _OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], None]] = {
     Transpose: rearranging.swap,
     Recut: rearranging.recut,
     Product: products.multiply,
-    SparseProduct: sparse.multiply,
+    SparseProduct: thin_products.multiply_sparse,
     VectorProduct: products.multiply_vector,
     Fourier: fourier.transform,
     LibraryFourier: fourier.transform_by_library,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.host import blas
+from emu.host import blas, thin_products
 from emu.host.reductions import order_of
 from emu.host.share import Share
 from emu.plan.steps import along
@@ -22,6 +22,9 @@ _TERMS_AT_ONCE = 256
 
 
 def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int) -> None:
+    if statement.algorithm == "stationary":
+        thin_products.multiply_stationary(share, statement, blocks, key)
+        return
     count, grid, depth = len(statement.writes), statement.writes[0].grid, statement.depth
     factors = list(map(share.source, statement.reads, blocks))
     left, right = factors[:count], factors[count:]

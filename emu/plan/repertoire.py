@@ -8,6 +8,7 @@ from emu.plan.rearranging import RecutRoutine, TransposeRoutine
 from emu.plan.routines import Layout, Routine
 from emu.plan.scans import ScanRoutine
 from emu.plan.sparse import SparseProductRoutine
+from emu.plan.stationary import StationaryRoutine
 from emu.program import (
     Fourier,
     Product,
@@ -43,6 +44,8 @@ def routine_for(statement: Work, layouts: tuple[Layout, ...]) -> Routine:
             return CannonRoutine(operation, layouts)
         case Product(operation, "summa"):
             return SummaRoutine(operation, layouts)
+        case Product(operation, "stationary"):
+            return StationaryRoutine(operation, layouts)
         case SparseProduct(operation, sparsity):
             return SparseProductRoutine(operation, sparsity, layouts)
         case VectorProduct(operation, axis, tree, (matrix, _)) if tree:

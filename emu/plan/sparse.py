@@ -1,21 +1,20 @@
 """A sparse matrix times a dense one. Each row of cores holds the entries of its own rows.
 
-A panel of the right factor is put together along a chain down each column, and multicast back.
-Each element of the result is one chain of fused multiply-adds, in the order of the entries.
+A panel of the right factor is gathered along each column of cores. Each element of the result is
+one chain of fused multiply-adds, in the order of the entries.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from emu.plan.bookkeeping import cell, integer, start_of
-from emu.plan.channels import Channel, Multicast, Pairs
+from emu.plan.bookkeeping import cell, integer
+from emu.plan.gathering import Panels
 from emu.plan.placement import Placement, Role, Site
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
-    Coordinate,
     Immediate,
     Loop,
     Place,
@@ -25,8 +24,6 @@ from emu.plan.steps import (
     move,
 )
 from emu.sparsity import MOST_SLOTS, Sparsity
-from emu.trees import Tree
-from precision.formats import Arithmetic, FloatFormat
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple
 
@@ -89,31 +86,11 @@ class SparseProductRoutine(Routine):
         ]
 
     def _panel(self, placement: Placement, site: Site) -> tuple[list[AnyStep], list[AnyStep], View]:
-        """The steps before the first panel, those that fetch the next, and where that then is.
-
-        A core drops its rows among zeros, or into a margin, and the chain adds such panels up.
-        """
-        packing, right = self.sparsity.packing(placement), self.buffers(placement)[2]
+        """The steps before the first panel, those that fetch the next, and where that then is."""
         role, held = site.roles[1].duty, placement.split(1, self.sparsity.shape[1])
-        assert isinstance(role, Role) and isinstance(right.format, FloatFormat)
-        tile = right.view(HERE, (1, role.extent, site.tile[2]))
+        assert isinstance(role, Role)
+        tile = self.buffers(placement)[2].view(HERE, (1, role.extent, site.tile[2]))
         if role.alone:
             return [], [], tile
-        margin, low, at = held.largest * (packing.panels > 1), cell("first row"), cell("at")
-        room = Buffer("panel", right.format, along(tile.shape, 1, packing.width + 2 * margin))
-        panel = room.whole().layers(1, margin, packing.width)
-        chain = Channel(1, Pairs(Tree("chain").stages(held.parts)[0]))
-        sharing = Channel(1, Multicast(held.parts - 1))
-        adding = Operation(Op.ADD, right.format, Arithmetic(right.format))
-        joining = Step(adding, panel if role.last else chain, (chain, panel))
-        opening = [*start_of(Coordinate(1), held, low), integer(Op.ADD, low, low, margin)]
-        gathering = [
-            move(panel, Immediate(right.format, -0.0)),
-            integer(Op.MAX, at, low, 0),
-            integer(Op.MIN, at, at, packing.width + margin),
-            integer(Op.SUBTRACT, low, low, packing.width),
-            move(room.view(HERE, tile.shape).indexed(at, panel.strides[1]), tile),
-            move(chain, panel) if role.first else joining,
-            move(sharing, panel) if role.last else move(panel, sharing),
-        ]
-        return opening, gathering, panel
+        panels = Panels("panel", 1, held, self.sparsity.packing(placement).width, tile)
+        return panels.opening(), panels.gathering(role), panels.panel

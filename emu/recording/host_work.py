@@ -120,7 +120,8 @@ def declare(
 def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]) -> Any:
     recorder.require_top_level("on_host without shapes=")
     call = _sent_to(recorder, function, arrays)
-    recorder.run()
+    if arrays:
+        recorder.run()
     runner = recorder.runner
     return None if runner.options.estimate else runner.world.on_root("on_host", call)
 

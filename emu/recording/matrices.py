@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
-from emu.program import Product, Variable, VectorProduct
+from emu.program import Algorithm, Product, Variable, VectorProduct
 from emu.recording import reductions
 from emu.trees import Tree
 from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
@@ -18,7 +18,7 @@ from waferio.errors import WaferbenchError, unknown_name
 if TYPE_CHECKING:
     from emu.recording.recorder import Recorder
 
-_ALGORITHMS: dict[str, Literal["summa", "cannon"]] = {"summa": "summa", "cannon": "cannon"}
+_ALGORITHMS: dict[str, Algorithm] = {name: name for name in get_args(Algorithm)}
 
 
 @kernel
@@ -29,7 +29,7 @@ def _products(a: Value, b: Value, format: str) -> Value:
 
 @dataclass(frozen=True)
 class Multiplier:
-    """The algorithm is summa or cannon; with a side of 1, it and `group` are a reduction's."""
+    """With a side of 1, the algorithm and `group` are a reduction's."""
 
     recorder: Recorder
     algorithm: str | None = None
@@ -85,6 +85,8 @@ class Multiplier:
             raise WaferbenchError(
                 "Only a product with a vector has groups of cores. Leave out group."
             )
+        if self.algorithm == "stationary" and rule.format == F32X2:
+            raise WaferbenchError("A stationary product has no f32x2. Use summa or cannon.")
         chosen = None if self._is_left_to_blas(rule) else _ALGORITHMS[self.algorithm or "summa"]
         operation = Operation(Op.FMA, rule.format, rule)
         return self.recorder.emit(

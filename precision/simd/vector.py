@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -105,6 +105,24 @@ class Emitter:
         index.add_incoming(following, builder.block)
         builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
         builder.position_at_end(after)
+
+    def fold(
+        self,
+        start: ir.Value,
+        stop: ir.Value,
+        initial: Vector,
+        body: Callable[[ir.Value, Vector], Vector],
+    ) -> Vector:
+        """Emit `value = body(index, value)` for each index, with the value in a register."""
+        builder, before = self.builder, self.builder.block
+        with self.loop(start, stop) as index:
+            carried = builder.phi(initial.value.type)
+            following, last = body(index, Vector(self, carried)).value, builder.block
+        final = builder.phi(initial.value.type)
+        for phi in (carried, final):
+            phi.add_incoming(initial.value, before)
+            phi.add_incoming(following, last)
+        return Vector(self, final)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Sparse products, and those whose left factor is transposed."""
+"""Sparse and stationary products, and those whose left factor is transposed."""
 
 import numpy as np
 import pytest
@@ -62,6 +62,34 @@ def test_the_engines_agree(rows, depth, columns, data):
 def test_a_long_right_factor_comes_in_panels():
     a, b = factors(9, 2500, 3, 0.004)
     compare(lambda device: [device.sparse(a) @ device.array(b)], cores=(2, 12))
+
+
+@settings(max_examples=15)
+@given(*[st.integers(2, 9)] * 3, st.data())
+def test_the_engines_agree_on_a_stationary_product(rows, depth, columns, data):
+    a, b = factors(rows, depth, columns, 1)
+    options = {
+        "cores": (data.draw(st.integers(1, 7)),) * 2,
+        "rounding": data.draw(st.sampled_from(["nearest-even", "stochastic", "down"])),
+        "format": data.draw(st.sampled_from(["f32", "f16"])),
+    }
+
+    def record(device):
+        product = device.matmul(device.array(a), device.array(b), algorithm="stationary")
+        return [product, device.zeros((7, 7))]
+
+    compare(record, **options)
+    np.testing.assert_allclose(record(emu.Device(**options))[0].gather(), a @ b, atol=0.05)
+
+
+def test_a_wide_stationary_product_goes_in_batches():
+    a, b = factors(200, 7, 23, 1)
+
+    def record(device):
+        left, right = device.array(a), device.array(b)
+        return [device.matmul(left, right, algorithm="stationary", accumulate="f32")]
+
+    compare(record, cores=(3, 3), format="f16", rounding="stochastic")
 
 
 def test_the_interpreter_agrees():

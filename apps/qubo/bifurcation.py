@@ -1,0 +1,128 @@
+"""Simulated bifurcation on a device (Goto, Tatsumura and Dixon, 2019; Goto and others, 2021).
+
+Arrays have a row for each spin, and a column for each agent.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import emu
+from apps.qubo.ising import Ising
+from apps.qubo.options import Settings
+from apps.qubo.tuning import Dynamics, Layout, Shape, rounded_for_exact_sums
+from emu import Value
+from precision.formats import F32, float_format
+
+
+class Launch(NamedTuple):
+    """How a round begins. Each agent has its own share of dt, and its own first value of 1 - a."""
+
+    positions: NDArray[Any]
+    momenta: NDArray[Any]
+    paces: NDArray[Any]
+    detunings: NDArray[Any]
+
+
+class Particles(NamedTuple):
+    x: Any
+    y: Any
+    pull: Any  # What the couplings multiply: x, or its sign.
+
+
+class _Rule(NamedTuple):
+    is_discrete: bool
+    is_heated: bool
+    couplings: str
+    forces: str
+
+
+def _pull(x: Value, rule: _Rule) -> Value:
+    return emu.cast(emu.where(x < 0, -1.0, 1.0) if rule.is_discrete else x, rule.couplings)
+
+
+@emu.kernel
+def begin(x: Value, rule: _Rule) -> Value:
+    return _pull(x, rule)
+
+
+@emu.kernel
+def advance(
+    x: Value,
+    y: Value,
+    force: Value,
+    field: Value,
+    agent: tuple[Value, Value],
+    step: Value,
+    constants: tuple[Value, Value, Value],
+    rule: _Rule,
+) -> Particles:
+    (dt, detuning), (gain, heat, rate) = agent, constants
+    with emu.arithmetic(rule.forces):
+        push = gain * force + field
+        remaining = 1.0 - emu.cast(step, rule.forces) * rate
+    moved = y + dt * (push - detuning * remaining * x)
+    x = x + dt * moved
+    moved = emu.where(abs(x) > 1.0, 0.0, moved)
+    x = emu.maximum(emu.minimum(x, 1.0), -1.0)
+    return Particles(x, moved + heat * dt * y if rule.is_heated else moved, _pull(x, rule))
+
+
+@emu.kernel
+def is_up(x: Value) -> Value:
+    return x >= 0
+
+
+class Bifurcation:
+    """The couplings stay on the device from round to round. An estimate needs no `ising`."""
+
+    def __init__(
+        self, device: emu.Device, shape: Shape, ising: Ising | None, settings: Settings
+    ) -> None:
+        self._device, self._size, self._agents = device, shape.size, settings.agents
+        self.layout = layout = Layout.choose(device, shape, settings)
+        self.dynamics = Dynamics.choose(ising, settings)
+        formats = float_format(device.format), layout.sums, F32
+        forces = max(formats, key=lambda each: each.precision).name
+        is_discrete, is_heated = "ballistic" not in settings.variant, self.dynamics.heat > 0
+        self._rule = _Rule(is_discrete, is_heated, layout.couplings.name, forces)
+        couplings = ising and rounded_for_exact_sums(ising.couplings, shape, layout.sums)
+        self._couplings, self._how = self._loaded(couplings)
+        fields = ising and self.dynamics.gain * ising.fields[:, None]
+        self._fields = self._read(fields, (shape.size, 1), forces)
+
+    def launch(self, launch: Launch | None) -> tuple[Particles, tuple[emu.Array, emu.Array]]:
+        """The particles, and each agent's parameters."""
+        positions, momenta, paces, detunings = launch or (None,) * 4
+        x, y = (self._read(each, (self._size, self._agents)) for each in (positions, momenta))
+        dts = None if paces is None else paces * self.dynamics.dt
+        dt, detuning = (self._read(each, (self._agents,)) for each in (dts, detunings))
+        return Particles(x, y, begin(x, self._rule)), (dt, detuning)
+
+    def advanced(
+        self, particles: Particles, agent: tuple[emu.Array, emu.Array], steps: range, total: int
+    ) -> Particles:
+        """By some of a round's `total` steps."""
+        constants = self.dynamics.gain, self.dynamics.heat, 1 / total
+
+        def one_step(step: emu.Array, now: Particles) -> Particles:
+            force = self._device.matmul(self._couplings, now.pull, **self._how)
+            return Particles(
+                *advance(now.x, now.y, force, self._fields, agent, step, constants, self._rule)
+            )
+
+        return self._device.repeat(len(steps), one_step, particles, start=steps.start)
+
+    def _loaded(self, couplings: Any) -> tuple[emu.Array | emu.Sparse, dict[str, Any]]:
+        """The matrix, and the keywords of its products."""
+        device, format = self._device, self.layout.couplings.name
+        how = {"accumulate": self.layout.sums.name}
+        if self.layout.storage == "sparse":
+            return device.sparse(couplings, format=format), how
+        columns, rows = device.options.core_counts or (1, 1)
+        held = device.read(lambda box: couplings[box].toarray(), (self._size,) * 2, format=format)
+        return held, how | {"algorithm": "stationary" if columns == rows else "summa"}
+
+    def _read(self, values: Any, shape: tuple[int, ...], format: str | None = None) -> emu.Array:
+        return self._device.read(lambda box: np.asarray(values[box]), shape, format=format)

@@ -1,0 +1,134 @@
+"""The run from start to summary."""
+
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+import emu
+from apps.common import save_arrays
+from apps.qubo.options import Options
+from apps.qubo.problems import DEFAULT_SIZE, largest_size, pose
+from apps.qubo.solver import Search, Solution
+from apps.qubo.tuning import Shape
+from waferio.labels import NO_LABELS, Dimension, Labels
+from waferio.quadratic import Terms
+
+_NAMES = {"qubo": "QUBO", "ising": "Ising problem", "maxcut": "max-cut"}
+_ENDS = {
+    "rounds": "All rounds were done",
+    "target": "The target was reached",
+    "time limit": "The time limit stopped it",
+    "interrupt": "Ctrl-C stopped it",
+}
+_BITS_SHOWN = 80
+_SECONDS_BETWEEN_LINES = 2.0
+
+
+def run(options: Options) -> emu.Summary:
+    if options.largest:
+        options = options.model_copy(update={"estimate": True, "storage": "dense"})
+    terms = pose(options)
+    device = emu.Device.from_options(options, app="qubo")
+    if terms is None:
+        size = largest_size(device, options) if options.largest else options.size or DEFAULT_SIZE
+        dense = options.model_copy(update={"storage": "dense"})
+        search = Search(device, Shape.complete(size), None, dense)
+    else:
+        size, search = terms.size, Search.of(device, terms, options)
+    solution = search.run(_Progress())
+    result, remarks = _problem(options, size, terms)
+    _add_method(search, options, solution, result, remarks)
+    if solution is not None and terms is not None:
+        _add_answer(solution, options, result, remarks)
+        _save(device, solution, terms)
+    return device.finish(result, remarks)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self._shown = time.monotonic()
+
+    def __call__(self, rounds: int, value: float) -> None:
+        if time.monotonic() - self._shown >= _SECONDS_BETWEEN_LINES:
+            self._shown = time.monotonic()
+            print(f"qubo: round {rounds}, best {value:.15g}", file=sys.stderr, flush=True)
+
+
+def _problem(
+    options: Options, size: int, terms: Terms | None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    kind, maximize = (terms.kind, terms.maximize) if terms else ("maxcut", not options.minimize)
+    result = {
+        "input": str(options.file or "random"),
+        "input_format": terms.format or None if terms else None,
+        "kind": kind,
+        "sense": "maximize" if maximize else "minimize",
+        "variables": size,
+        "notes": list(terms.notes if terms else ()),
+    }
+    origin = f"{options.file}, read as {terms.format}" if terms and options.file else "complete"
+    text = f"{result['sense']} a {_NAMES[kind]} of {size:,} variables ({origin})"
+    text += "; no larger one fits, to within 0.1%" * options.largest
+    return result, {"Problem": "\n".join([text, *(terms.notes if terms else ())])}
+
+
+def _add_method(
+    search: Search,
+    options: Options,
+    solution: Solution | None,
+    result: dict[str, Any],
+    remarks: dict[str, str],
+) -> None:
+    layout, rounds = search.machine.layout, len(solution.history) if solution else search.rounds
+    result |= {
+        "variant": options.variant,
+        "agents": options.agents,
+        "steps": search.steps,
+        "rounds": rounds,
+        "dt": search.machine.dynamics.dt if solution else None,
+        "storage": layout.storage,
+        "couplings": layout.couplings.name,
+        "accumulate": layout.sums.name,
+        "value": None,
+        "bits": None,
+    }
+    remarks["Method"] = (
+        f"{options.variant} bifurcation: {options.agents} agents, {rounds} "
+        f"round{'s' * (rounds > 1)} of {search.steps:,} steps in all{' (assumed)' * (not solution)}; "
+        f"{layout.storage} couplings in {layout.couplings.name}, with sums in {layout.sums.name}"
+    )
+
+
+def _add_answer(
+    solution: Solution, options: Options, result: dict[str, Any], remarks: dict[str, str]
+) -> None:
+    bits = "".join(map(str, solution.bits.tolist()))
+    found_in = int(np.argmax(solution.history == solution.value)) + 1
+    result |= {
+        "value": solution.value,
+        "bits": bits,
+        "unaided_value": solution.unaided_value,
+        "found_in_round": found_in,
+        "stopped_by": solution.stopped_by,
+        "search_seconds": solution.seconds,
+    }
+    is_short = options.target is not None and solution.stopped_by != "target"
+    remarks["Answer"] = (
+        f"{solution.value:.15g}, from round {found_in}; the machine alone, from random starts, "
+        f"reached {solution.unaided_value:.15g}\n{_ENDS[solution.stopped_by]} after "
+        f"{emu.with_prefix(solution.seconds, 's')}{', short of the target' * is_short}"
+    )
+    remarks["Bits"] = bits[:_BITS_SHOWN] + "..." * (len(bits) > _BITS_SHOWN)
+
+
+def _save(device: emu.Device, solution: Solution, terms: Terms) -> None:
+    variables = Dimension("variable", None if terms.labels is None else np.array(terms.labels))
+    arrays = {
+        "value": (np.float64(solution.value), NO_LABELS),
+        "bits": (solution.bits, Labels((variables,))),
+        "samples": (solution.samples, Labels((Dimension("agent"), variables))),
+        "history": (solution.history, Labels((Dimension("round"),))),
+    }
+    save_arrays(device, arrays)

@@ -1,0 +1,58 @@
+"""A sampler for dimod, which only this module needs."""
+
+from typing import Any
+
+import dimod
+import numpy as np
+
+import emu
+from apps.common import options_for
+from apps.qubo.options import Settings
+from apps.qubo.solver import Search
+from waferio.quadratic import Kind, Terms
+
+_SETTINGS = [name for name in Settings.model_fields if name not in emu.Options.model_fields]
+
+
+class BifurcationSampler(dimod.Sampler):  # type: ignore[misc]
+    """The arguments are those of `emu.Device`. Each call of `sample` has a device of its own."""
+
+    def __init__(self, machine: str = "host", **options: Any) -> None:
+        if options.get("estimate"):
+            raise emu.WaferbenchError("An estimate has no samples. Use apps.qubo.solve for one.")
+        self._options: dict[str, Any] = {"machine": machine, **options}
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        return {name: [] for name in ("num_reads", "seed", *_SETTINGS)}
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return dict(self._options)
+
+    def sample(
+        self, bqm: Any, num_reads: int | None = None, seed: int | None = None, **settings: Any
+    ) -> Any:
+        """`num_reads` is the number of agents. `info` has the emulated time and energy."""
+        settings = self.remove_unknown_kwargs(**settings)
+        if not bqm.num_variables:
+            return dimod.SampleSet.from_samples_bqm([], bqm)
+        if num_reads is not None:
+            settings["agents"] = num_reads
+        if settings.get("target") is not None:
+            settings["target"] -= float(bqm.offset)
+        labels = list(bqm.variables)
+        linear, (rows, columns, biases), _ = bqm.to_numpy_vectors(labels)
+        own = np.arange(len(labels))
+        places = (np.concatenate([own, each]).astype(np.int64) for each in (rows, columns))
+        weights = np.concatenate([linear, biases]).astype(np.float64)
+        kind: Kind = "ising" if bqm.vartype is dimod.SPIN else "qubo"
+        terms = Terms(kind, len(labels), next(places), next(places), weights)
+        device = emu.Device(**(self._options if seed is None else {**self._options, "seed": seed}))
+        solution = Search.of(device, terms, options_for(device, Settings, settings)).run()
+        assert solution is not None
+        samples = 2 * solution.samples - 1 if kind == "ising" else solution.samples
+        report = device.report()
+        info = {name: getattr(report, name) for name in ("machine", "cycles", "seconds", "joules")}
+        info["stopped_by"] = solution.stopped_by
+        return dimod.SampleSet.from_samples_bqm((samples, labels), bqm, info=info)
