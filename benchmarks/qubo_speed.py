@@ -49,9 +49,8 @@ def main(folder: Path = FOLDER) -> None:
             model = _model(terms)
             peers = [_anneal(model, best, PATIENCE, 1, **how) for how in ({}, _tuned(model, best))]
             ratios.append([peer / ours for peer in peers])
-            print(
-                f"  {label:>8}  ours {ours:.3f} s  defaults {peers[0]:.3f} s  tuned {peers[1]:.3f} s"
-            )
+            times = zip(("ours", "defaults", "tuned"), (ours, *peers), strict=True)
+            print(f"  {label:>8}", *(f" {name} {seconds:.3f} s" for name, seconds in times))
     defaults, tuned = map(statistics.geometric_mean, zip(*ratios, strict=True))
     print(f"  beside the defaults {verdict(defaults, at_least=5)}; the tuned annealer {tuned:.2f}x")
 

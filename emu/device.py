@@ -35,6 +35,7 @@ from emu.settling import settle
 from precision.arrays import real_array
 from precision.formats import (
     F32,
+    F32X2,
     BlockFormat,
     any_format,
     storage_format,
@@ -130,6 +131,21 @@ class Device(Operations):
     def format(self) -> str:
         """The default format of arrays and of arithmetic."""
         return self._recorder.arithmetic.format.name
+
+    @property
+    def has_cores(self) -> bool:
+        """False on `host`, where anything fits and nothing is timed."""
+        return self._runner.family is not None
+
+    def has(self, format: str) -> bool:
+        """Whether the machine computes in a format."""
+        held = storage_format(format)
+        try:
+            if self._runner.family is not None:
+                self._runner.family.check([F32 if held == F32X2 else held], self.options.chips)
+        except WaferbenchError:
+            return False
+        return True
 
     @property
     def compute_seconds(self) -> float:

@@ -21,6 +21,7 @@ _RIVAL_MARGIN = 1.1
 _MAX_RIVALS = 4
 _MAX_RIVAL_CORES = 128 * 128
 _MAX_RIVAL_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
+_MAX_RIVAL_POINTS_ON_SQUARES = 1 << 16  # Tiles that go both ways at once, it times word by word.
 _SETBACKS = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -140,6 +141,8 @@ class Fitter:
     def _rivals(self, scores: dict[Placement, float]) -> list[Placement]:
         rivals: list[Placement] = []
         most = _MAX_RIVAL_CORES if self._keeps_tiles else _MAX_RIVAL_CORES_ON_RINGS
+        if self._square and math.prod(self.grid) > _MAX_RIVAL_POINTS_ON_SQUARES:
+            most = 0
         for placement in sorted(scores, key=scores.__getitem__):
             if scores[placement] == math.inf:
                 break

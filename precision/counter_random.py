@@ -4,6 +4,7 @@ No state is carried, so a point gets the same bits whichever rank or core comput
 level of the key is hashed with the finaliser of SplitMix64 (Steele, Lea and Flood, 2014).
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def _derive(key: int, counter: Any) -> Any:
     return state ^ (state >> FINAL_SHIFT)
 
 
+@lru_cache(maxsize=16)
 def seed_key(seed: int) -> int:
     return int(_derive(0, seed))
 

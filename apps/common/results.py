@@ -30,6 +30,13 @@ class Error:
     max: float
     relative_max: float
 
+    @classmethod
+    def of(cls, values: NDArray[Any], reference: NDArray[Any]) -> "Error":
+        difference, size = _Norms(), _Norms()
+        difference.add(values - reference)
+        size.add(reference)
+        return difference.beside(size)
+
     def __str__(self) -> str:
         return self.against("f64")
 
@@ -95,14 +102,9 @@ class Results:
             difference.add(read_slab(path, name, box) - values)
             size.add(values)
 
-        def total() -> Error:
-            relative_max = _ratio(difference.largest, size.largest)
-            relative_l2 = relative_max * _ratio(difference.scaled_l2, size.scaled_l2 or 1.0)
-            return Error(relative_l2, difference.largest, relative_max)
-
         _stream(host, reference, take)
         host.run()
-        return host.on_root(total)
+        return host.on_root(lambda: difference.beside(size))
 
     def verdict(
         self, reference: Callable[[emu.Device], Parts], why_not: str | None, name: str = "f64"
@@ -151,6 +153,11 @@ class _Norms:
             added = math.sqrt(np.square(magnitudes / largest).sum())
             self.scaled_l2 = math.hypot(self.scaled_l2 * (self.largest / largest), added)
             self.largest = largest
+
+    def beside(self, reference: "_Norms") -> Error:
+        relative_max = _ratio(self.largest, reference.largest)
+        relative_l2 = relative_max * _ratio(self.scaled_l2, reference.scaled_l2 or 1.0)
+        return Error(relative_l2, self.largest, relative_max)
 
 
 def _stream(

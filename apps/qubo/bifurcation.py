@@ -15,14 +15,17 @@ from apps.qubo.tuning import Dynamics, Layout, Shape, rounded_for_exact_sums
 from emu import Value
 from precision.formats import F32, float_format
 
+Agent = list[emu.Array]
+
 
 class Launch(NamedTuple):
-    """How a round begins. Each agent has its own share of dt, and its own first value of 1 - a."""
+    """How a round begins. Each agent has its own share of dt, and its own first and last 1 - a."""
 
     positions: NDArray[Any]
     momenta: NDArray[Any]
     paces: NDArray[Any]
-    detunings: NDArray[Any]
+    first_detunings: NDArray[Any]
+    last_detunings: NDArray[Any]
 
 
 class Particles(NamedTuple):
@@ -53,20 +56,20 @@ def advance(
     y: Value,
     force: Value,
     field: Value,
-    agent: tuple[Value, Value],
+    agent: tuple[Value, Value, Value],
     step: Value,
     constants: tuple[Value, Value, Value],
     rule: _Rule,
 ) -> Particles:
-    (dt, detuning), (gain, heat, rate) = agent, constants
+    (dt, first, rise), (gain, heat, rate) = agent, constants
     with emu.arithmetic(rule.forces):
-        push = gain * force + field
-        remaining = 1.0 - emu.cast(step, rule.forces) * rate
-    moved = y + dt * (push - detuning * remaining * x)
-    x = x + dt * moved
-    moved = emu.where(abs(x) > 1.0, 0.0, moved)
-    x = emu.maximum(emu.minimum(x, 1.0), -1.0)
-    return Particles(x, moved + heat * dt * y if rule.is_heated else moved, _pull(x, rule))
+        push = emu.fma(gain, force, field)
+        progress = emu.cast(step, rule.forces) * rate
+    moved = emu.fma(dt, emu.fma(emu.fma(rise, progress, first), x, push), y)
+    x = emu.fma(dt, moved, x)
+    has_hit = abs(x) > 1.0
+    x, moved = emu.where(has_hit, emu.where(x < 0, -1.0, 1.0), x), emu.where(has_hit, 0.0, moved)
+    return Particles(x, emu.fma(heat * dt, y, moved) if rule.is_heated else moved, _pull(x, rule))
 
 
 @emu.kernel
@@ -92,17 +95,14 @@ class Bifurcation:
         fields = ising and self.dynamics.gain * ising.fields[:, None]
         self._fields = self._read(fields, (shape.size, 1), forces)
 
-    def launch(self, launch: Launch | None) -> tuple[Particles, tuple[emu.Array, emu.Array]]:
-        """The particles, and each agent's parameters."""
-        positions, momenta, paces, detunings = launch or (None,) * 4
+    def launch(self, launch: Launch | None) -> tuple[Particles, Agent]:
+        """The particles; and each agent's dt, its first a - 1, and the rise of that."""
+        positions, momenta, paces, first, last = launch or Launch(*[np.zeros(0)] * 5)
         x, y = (self._read(each, (self._size, self._agents)) for each in (positions, momenta))
-        dts = None if paces is None else paces * self.dynamics.dt
-        dt, detuning = (self._read(each, (self._agents,)) for each in (dts, detunings))
-        return Particles(x, y, begin(x, self._rule)), (dt, detuning)
+        own = paces * self.dynamics.dt, -first, first - last
+        return Particles(x, y, begin(x, self._rule)), [self._read(x, (self._agents,)) for x in own]
 
-    def advanced(
-        self, particles: Particles, agent: tuple[emu.Array, emu.Array], steps: range, total: int
-    ) -> Particles:
+    def advanced(self, particles: Particles, agent: Agent, steps: range, total: int) -> Particles:
         """By some of a round's `total` steps."""
         constants = self.dynamics.gain, self.dynamics.heat, 1 / total
 

@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 from apps.qubo import local_search
 from apps.qubo.bifurcation import Launch
 from apps.qubo.ising import Ising, Spins
+from apps.qubo.options import Settings
 
 _NOISE = 0.1
 _INHERITED = 0.9  # How far towards its parent's wall a child starts.
 _PACES = (0.7, 1.0)
-_DETUNINGS = (0.5, 0.9)  # A child's pump starts part of the way up, so that it does not forget.
+_DETUNINGS = (0.45, 0.8)  # A child's pump starts part of the way up, so that it does not forget.
 _RESTART, _FROM_LEADER, _ROLES = 0, 3, 4  # In its other roles, an agent starts from its own best.
+_SPAN = 0.3  # And it stops once the spins have settled.
+_MOST_MOVES, _LOOKS = 500, 100_000  # Each move of a tabu search looks at every spin.
 _CLOSE = 1e-9
 
 
@@ -31,52 +34,67 @@ class Found:
 class Driver:
     """`best` has the exact `value`. `unaided` is the best value of the machine's own restarts."""
 
-    def __init__(self, ising: Ising, agents: int, moves: int, seed: int) -> None:
+    def __init__(self, ising: Ising, settings: Settings, seed: int) -> None:
         couplings = ising.couplings
         self._graph = local_search.Graph(
-            couplings.indptr.astype(np.int64),
-            couplings.indices.astype(np.int32),
+            couplings.indptr.astype(np.uint64),
+            couplings.indices.astype(np.uint32),
             couplings.data,
             ising.fields,
         )
-        self._ising, self._moves, self._seed = ising, moves, seed
-        self._slack = _CLOSE * (np.abs(couplings.data).sum() + np.abs(ising.fields).sum())
+        self._ising, self._settings, self._seed, agents = ising, settings, seed, settings.agents
+        self._moves = (
+            min(_MOST_MOVES, _LOOKS // ising.size) if settings.moves is None else settings.moves
+        )
+        span = np.abs(couplings.data).sum() + np.abs(ising.fields).sum()
+        self._slack = 0.0 if ising.is_whole else _CLOSE * span
         self._sense = -1 if ising.terms.maximize else 1
         nothing = Found(np.ones(ising.size, np.int8), math.inf)
         self.own = [nothing] * agents
         self._leaders = [nothing] * agents  # For each agent, the best of all up to it.
         self.best, self.value, self._unaided = nothing, self._sense * math.inf, nothing
         self.history: list[float] = []
-        self._crossed(self._polished(nothing.spins, 0, 1), nothing)  # Compile, before any clock.
+        local_search.polish(self._graph, nothing.spins.copy(), 0, 1)  # Compile, before any clock.
+        self._crossed(self._found(nothing.spins), nothing)
 
     @property
     def unaided(self) -> float:
         return self._ising.value(self._unaided.spins)
 
-    def has_reached(self, target: float) -> bool:
-        return self._sense * self.value <= self._sense * target
+    @property
+    def is_done(self) -> bool:
+        target = self._settings.target
+        return target is not None and self._sense * self.value <= self._sense * target
 
     def launch(self) -> Launch:
         size, agents = self._ising.size, len(self.own)
         draws = self._random(0).random((agents, 2 * size + 2), np.float32)
         positions, momenta = np.split(_NOISE * (2 * draws[:, 2:] - 1), 2, axis=1)
         detunings = np.interp(draws[:, 1], (0, 1), _DETUNINGS)
+        ends = np.maximum(0, detunings - _SPAN)
         for agent, role in enumerate(map(self._role, range(agents))):
             parents = self._leaders if role == _FROM_LEADER else self.own
             if role == _RESTART:
-                detunings[agent] = 1.0
+                detunings[agent], ends[agent] = 1.0, 0.0
             else:
                 positions[agent] += _INHERITED * parents[agent].spins
-        return Launch(positions.T, momenta.T, np.interp(draws[:, 0], (0, 1), _PACES), detunings)
+        return Launch(
+            positions.T, momenta.T, np.interp(draws[:, 0], (0, 1), _PACES), detunings, ends
+        )
 
     def evolve(self, are_up: NDArray[Any]) -> None:
         """Take in the signs with which a round has ended."""
         seeds = self._random(1).integers(1, 2**31 - 1, len(self.own))
         for agent, column in enumerate(are_up.T):
-            spins, role = np.where(column, 1, -1).astype(np.int8), self._role(agent)
+            raw, role = np.where(column, 1, -1).astype(np.int8), self._role(agent)
+            if self.is_done:
+                self.own[agent] = _better(self._found(raw), self.own[agent])
+                continue
+            spins, moves = raw.copy(), self._moves
+            before, after = local_search.polish(self._graph, spins, moves, int(seeds[agent]))
+            child = Found(spins, after)
             if role == _RESTART:
-                self._unaided = _better(self._found(spins), self._unaided)
-            child = self._polished(spins, self._moves, int(seeds[agent]))
+                self._unaided = _better(Found(raw, before), self._unaided)
             if role != _FROM_LEADER:
                 child = self.own[agent] = self._crossed(child, self.own[agent])
             leader = _better(self._leaders[max(0, agent - 1)], self._leaders[agent])
@@ -86,20 +104,15 @@ class Driver:
 
     def _consider(self, found: Found) -> None:
         """An energy in f64 may be a little off, so the exact value decides."""
-        if found.energy <= self.best.energy + self._slack:
+        if found is not self.best and found.energy < self.best.energy + self._slack:
             value = self._ising.value(found.spins)
             if self._sense * value < self._sense * self.value:
                 self.best, self.value = found, value
 
-    def _polished(self, spins: Spins, moves: int, seed: int) -> Found:
-        spins = spins.copy()
-        local_search.polish(self._graph, spins, moves, seed)
-        return self._found(spins)
-
     def _crossed(self, child: Found, other: Found) -> Found:
         spins = child.spins.copy()
-        local_search.cross(self._graph, spins, other.spins)
-        return _better(self._found(spins), other)
+        has_changed = local_search.cross(self._graph, spins, other.spins)
+        return _better(self._found(spins) if has_changed else child, other)
 
     def _found(self, spins: Spins) -> Found:
         return Found(spins, local_search.energy(self._graph, spins))

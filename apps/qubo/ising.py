@@ -62,9 +62,9 @@ class Ising:
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether every sum of the weights is a whole number that f64 holds."""
+        """Whether the weights are whole numbers, so small that no value or energy is rounded."""
         weights = self.terms.weights
-        return bool((weights == np.floor(weights)).all() and np.abs(weights).sum() < 2.0**53)
+        return bool((weights == np.floor(weights)).all() and np.abs(weights).sum() < 2.0**48)
 
 
 def terms_of(matrix: Any, kind: Kind, maximize: bool) -> Terms:

@@ -11,26 +11,31 @@ from apps.qubo.ising import Spins
 Values = NDArray[np.float64]
 
 _MOST_SWEEPS = 100
+_STRIDE = 32
 
 
 class Graph(NamedTuple):
     """J as compressed rows, and h."""
 
-    starts: NDArray[np.int64]
-    neighbours: NDArray[np.int32]
+    starts: NDArray[np.uint64]  # Numba need not wrap unsigned indices round.
+    neighbours: NDArray[np.uint32]
     couplings: Values
     fields: Values
 
 
 @njit(cache=True)
 def energy(graph: Graph, spins: Spins) -> float:
-    return float(-0.5 * (spins * (_forces(graph, spins) + graph.fields)).sum())
+    return _energy(graph, spins, _forces(graph, spins))
 
 
 @njit(cache=True)
-def polish(graph: Graph, spins: Spins, moves: int, seed: int) -> None:
-    """Descend, and then take the best flip that is not tabu. The best spins met are kept."""
+def polish(graph: Graph, spins: Spins, moves: int, seed: int) -> tuple[float, float]:
+    """Descend, and then take the best flip that is not tabu. The best spins met are kept.
+
+    It returns the energies before and after.
+    """
     size, forces = len(spins), _forces(graph, spins)
+    before = _energy(graph, spins, forces)
     for _ in range(_MOST_SWEEPS):
         flips = 0
         for spin in range(size):
@@ -39,33 +44,31 @@ def polish(graph: Graph, spins: Spins, moves: int, seed: int) -> None:
                 flips += 1
         if not flips:
             break
+    best = now = _energy(graph, spins, forces)
     walker, free_at = spins.copy(), np.zeros(size, np.int64)
-    above = 0.0  # Half the energy that the walker has beyond the best.
     for move in range(moves):
-        least, chosen = np.inf, -1
-        for spin in range(size):
-            cost = walker[spin] * forces[spin]
-            if cost < least and (free_at[spin] <= move or above + cost < 0):
-                least, chosen = cost, spin
+        chosen = _cheapest(walker, forces, free_at, move, (best - now) / 2)
         if chosen < 0:
             continue
+        now += 2 * walker[chosen] * forces[chosen]
         _flip(graph, walker, forces, chosen)
         seed = (seed * 48271) % 2147483647
         free_at[chosen] = move + 2 + seed % max(min(10, size // 2 + 1), size // 10)
-        above += least
-        if above < 0:
+        if now < best:
             for spin in range(size):
                 spins[spin] = walker[spin]
-            above = 0.0
+            best = now
+    return before, best
 
 
 @njit(cache=True)
-def cross(graph: Graph, spins: Spins, other: Spins) -> None:
-    """Take from `other` each connected set of differing spins that lowers the energy.
+def cross(graph: Graph, spins: Spins, other: Spins) -> bool:
+    """Take from `other` each connected set of differing spins that lowers the energy, if any does.
 
     No two such sets are coupled, so the result is as good as either parent.
     """
     is_open, members = spins != other, np.empty(len(spins), np.int64)
+    has_changed = False
     for first in range(len(spins)):
         if not is_open[first]:
             continue
@@ -81,7 +84,32 @@ def cross(graph: Graph, spins: Spins, other: Spins) -> None:
                     members[count], is_open[neighbour], count = neighbour, False, count + 1
             cost += spins[spin] * force
         for member in range(count if cost < 0 else 0):
-            spins[members[member]] = other[members[member]]
+            spins[members[member]], has_changed = other[members[member]], True
+    return has_changed
+
+
+@njit(cache=True)
+def _cheapest(spins: Spins, forces: Values, free_at: Any, move: int, record: float) -> int:
+    """The first spin of least cost that is free, or whose cost is below the `record`."""
+    least, chosen = np.inf, -1
+    for start in range(0, len(spins), _STRIDE):
+        part = slice(start, start + _STRIDE)
+        signs, pulls, is_worth_a_look = spins[part], forces[part], False
+        for place in range(len(signs)):  # Without a branch, so that it runs in SIMD.
+            is_worth_a_look |= signs[place] * pulls[place] < least
+        for spin in range(start, start + len(signs) * is_worth_a_look):
+            cost = spins[spin] * forces[spin]
+            if cost < least and (free_at[spin] <= move or cost < record):
+                least, chosen = cost, spin
+    return chosen
+
+
+@njit(cache=True)
+def _energy(graph: Graph, spins: Spins, forces: Values) -> float:
+    total = 0.0
+    for spin in range(len(spins)):
+        total += spins[spin] * (forces[spin] + graph.fields[spin])
+    return -0.5 * total
 
 
 @njit(cache=True)

@@ -30,8 +30,8 @@ class Settings(emu.Options):
     )
     time_limit: float | None = Field(None, gt=0, description="Stop after so many seconds.")
     target: float | None = Field(None, description="Stop at this value, or a better one.")
-    moves: int = Field(
-        300, ge=0, lt=2**31, description="Of each agent's tabu search. With 0, it only descends."
+    moves: int | None = Field(
+        None, ge=0, lt=2**31, description="Of each agent's tabu search. By default up to 500."
     )
     dt: float | None = Field(
         None, gt=0, le=2, description="The longest time step. By default, one that is stable."

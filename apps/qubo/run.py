@@ -94,9 +94,10 @@ def _add_method(
         "value": None,
         "bits": None,
     }
+    work = f"{rounds} round{'s' * (rounds > 1)} of {search.steps:,} steps in all"
+    work += " (assumed)" * (not solution)
     remarks["Method"] = (
-        f"{options.variant} bifurcation: {options.agents} agents, {rounds} "
-        f"round{'s' * (rounds > 1)} of {search.steps:,} steps in all{' (assumed)' * (not solution)}; "
+        f"{options.variant} bifurcation: {options.agents} agents, {work}; "
         f"{layout.storage} couplings in {layout.couplings.name}, with sums in {layout.sums.name}"
     )
 

@@ -109,8 +109,7 @@ class Search:
             driver.evolve(are_up)
             if observer is not None:
                 observer(len(driver.history), driver.value)
-            is_done = settings.target is not None and driver.has_reached(settings.target)
-            return "target" if is_done else stopper.reason()
+            return "target" if driver.is_done else stopper.reason()
 
         reason = None
         with Stopper(settings.time_limit) as stopper:
@@ -130,7 +129,7 @@ class Search:
             from apps.qubo.driver import Driver
 
             assert self._ising is not None
-            made.append(Driver(self._ising, settings.agents, settings.moves, device.options.seed))
+            made.append(Driver(self._ising, settings, device.options.seed))
 
         if not device.options.estimate:
             device.on_root(make)

@@ -88,7 +88,7 @@ class Dynamics:
         heat = _HEAT * settings.variant.startswith("heated")
         if ising is None:
             return cls(heat=heat)
-        squares = math.fsum(ising.couplings.data**2) + 2 * math.fsum(ising.fields**2)
+        squares = float(np.square(ising.couplings.data).sum() + 2 * np.square(ising.fields).sum())
         gain = 0.5 * math.sqrt(max(1, ising.size - 1) / squares) if squares else 1.0
         # A longer step makes the stiffest mode swing from wall to wall.
         stable = min(1.0, 1.2 / math.sqrt(1 + gain * _stiffest(ising.couplings)))
@@ -123,4 +123,4 @@ def _stiffest(couplings: Any) -> float:
     from scipy.sparse.linalg import eigsh
 
     start = np.random.default_rng(0).normal(size=size)
-    return float(eigsh(-couplings, 1, which="LA", v0=start, tol=1e-3)[0][0])
+    return float(eigsh(-couplings, 1, which="LA", v0=start, tol=1e-2)[0][0])

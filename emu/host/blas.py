@@ -27,7 +27,10 @@ def multiply(
             box, total = box.along(0, 0, 1), None
             for span in _spans(sizes[1], _PANEL):
                 left = _panel(share, factors[0], box.along(2, *span), target)
-                term = left @ _panel(share, factors[1], box.along(1, *span), target)
+                right = _panel(share, factors[1], box.along(1, *span), target)
+                if 1 in (*left.shape, *right.shape):  # With a vector, BLAS goes by the strides.
+                    left, right = map(np.ascontiguousarray, (left, right))
+                term = left @ right
                 total = term if total is None else np.add(total, term, out=total)
             assert total is not None
             fill(share.world, target, Piece(box.origin, total[None]))
@@ -76,9 +79,7 @@ def _spans(extent: int, most: int) -> list[tuple[int, int]]:
 
 def _panel(share: Share, source: Piece, wanted: Box, like: Piece) -> NDArray[Any]:
     values = fetch(share.world, source, wanted).reshape(wanted.shape[1:])
-    values = values.astype(like.values.dtype, copy=False)
-    # BLAS may add a strided vector up in another order.
-    return np.ascontiguousarray(values) if 1 in values.shape else values
+    return values.astype(like.values.dtype, copy=False)
 
 
 @contextmanager

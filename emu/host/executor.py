@@ -5,12 +5,15 @@ import operator
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, thin_products
 from emu.host.memory import Memory
+from emu.host.replay import Action, Tape
 from emu.host.share import Share
 from emu.host.unrolling import Steps, several_steps
 from emu.plan.placement import Placement
@@ -39,7 +42,7 @@ from emu.program import (
     walk,
 )
 from emu.ranks.decomposition import Decomposition
-from emu.ranks.halos import Action, Field, plan_exchange
+from emu.ranks.halos import Field, plan_exchange
 from emu.ranks.world import World
 from precision.counter_random import launch_key
 from precision.kernel.block import Block
@@ -53,7 +56,8 @@ _LAUNCHES_BETWEEN_CHECKS = 256
 _MAX_BINDINGS = 512
 
 # Each is given the blocks that its statement reads, then those that it writes, and a random key.
-_OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], None]] = {
+# It returns True if it has seen that its results are finite.
+_OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], bool | None]] = {
     Reduce: reductions.reduce,
     Take: rearranging.take,
     Swap: rearranging.swap,
@@ -79,6 +83,8 @@ class Executor:
     A rank that meets one goes on exchanging until the next roll call, where the earliest wins.
     """
 
+    replays = True
+
     def __init__(
         self,
         world: World,
@@ -95,6 +101,7 @@ class Executor:
         self._bindings: dict[tuple[object, ...], _Binding] = {}
         self._fault: tuple[NonFiniteError, tuple[int, ...]] | None = None
         self._step: int | None = None
+        self._actions: list[Action] | None = None  # Those of a pass that is being taped.
 
     def run(self, statements: Sequence[Statement], kept: Collection[Variable]) -> None:
         """Afterwards only the variables in `kept` have values."""
@@ -138,8 +145,13 @@ class Executor:
             elif isinstance(statement, Load | Store):
                 self._transfer(statement)
             else:
-                self._operate(statement)
+                self._do(partial(self._operate, statement, self._blocks(statement)))
             self.memory.release(dying)
+
+    def _do(self, action: Action) -> None:
+        if self._actions is not None:
+            self._actions.append(action)
+        action()
 
     def _kernel(self, statement: Apply) -> CompiledKernel:
         return compile_kernel(statement.graph, self._check)
@@ -173,7 +185,11 @@ class Executor:
             if len(self._bindings) >= _MAX_BINDINGS:
                 self._bindings.clear()
             binding = self._bindings[key] = self._bind(statement, inputs, outputs)
+        self._do(partial(self._launch, statement, binding, inputs, outputs))
 
+    def _launch(
+        self, statement: Apply, binding: _Binding, inputs: list[Block], outputs: list[Block]
+    ) -> None:
         for action in binding.exchange:
             action()
         if binding.launch is not None and self._fault is None:
@@ -223,10 +239,11 @@ class Executor:
             self._fault = error, (self.launches, layer, *fault.point)
         self._count_launch()
 
-    def _operate(self, statement: Work) -> None:
-        blocks, key = self._blocks(statement), launch_key(self._seed, self.launches)
-        _OPERATIONS[type(statement)](self._share, statement, blocks, key)
-        if self._check and self._fault is None and isinstance(statement, Accumulation):
+    def _operate(self, statement: Work, blocks: list[Block]) -> None:
+        key = launch_key(self._seed, self.launches)
+        is_finite = _OPERATIONS[type(statement)](self._share, statement, blocks, key)
+        is_due = self._check and self._fault is None and not is_finite
+        if is_due and isinstance(statement, Accumulation):
             results = blocks[len(statement.reads) :]
             if not all(np.isfinite(each.values).all() for each in results):
                 self._fault = faults.overflow(statement, self._step), (self.launches,)
@@ -242,17 +259,26 @@ class Executor:
         memory.hand_over(loop.initial, loop.carried, ending)
         local = [each for each in (*loop.kept, *loop.unused) if each not in loop.captured]
         passes, stopped, steps = 0, False, several_steps(loop, self.ranks)
+        tape = Tape() if self.replays and steps is None and Tape.suits(loop) else None
+        observer = self.observer if outer_step is None else None
         while passes < loop.count and not stopped:
+            if tape is not None:
+                blocks = tuple(memory.blocks[each] for each in loop.carried)
+                remaining = range(loop.start + passes, loop.start + loop.count - 1)
+                passes += self._replay(tape.period(blocks), remaining, observer)
+                self._actions = tape.begin(blocks)
+                tape = None if self._actions is None else tape
             self._step = loop.start + passes
-            memory.allocate(loop.step).values.fill(self._step)
+            self._do(partial(self._count_step, memory.allocate(loop.step)))
             if steps is not None and passes + steps.count <= loop.count:
                 self._run([steps], loop.deaths)
                 passes += steps.count
             else:
                 self._run(loop.body, loop.deaths)
                 passes += 1
-            if self.observer is not None and outer_step is None:
-                self.observer(loop.start + passes - 1)
+            self._actions = None
+            if observer is not None:
+                observer(loop.start + passes - 1)
             if loop.stop is not None:
                 self._agree("until")
                 stopped = bool(memory.blocks[loop.stop].values.item())
@@ -261,6 +287,22 @@ class Executor:
         self._step = outer_step
         if loop.stop is not None:
             loop.trips.append(passes)
+
+    def _replay(
+        self, period: list[list[Action]], steps: range, observer: Callable[[int], None] | None
+    ) -> int:
+        """As many of these steps as make whole periods. It returns their number."""
+        count = len(steps) // len(period) * len(period) if period else 0
+        for step, actions in zip(steps[:count], cycle(period)):
+            self._step = step
+            for action in actions:
+                action()
+            if observer is not None:
+                observer(step)
+        return count
+
+    def _count_step(self, counter: Block) -> None:
+        counter.values.fill(self._step)
 
     def _transfer(self, statement: Load | Store) -> None:
         self._agree("transfer")

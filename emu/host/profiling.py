@@ -25,6 +25,8 @@ from precision.profiling.ledger import Account, Ledger
 class ProfilingExecutor(Executor):
     """An extra statement is not checked, and is not counted for random numbers."""
 
+    replays = False
+
     def __init__(
         self,
         world: World,

@@ -15,7 +15,7 @@ from precision.kernel.block import Block
 from precision.kernel.graph import Triple, triple
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Share:
     world: World
     ranks: Decomposition

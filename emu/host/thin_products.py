@@ -18,9 +18,9 @@ from precision.kernel.row_chains import SparseChains, multiply_tiles
 
 def multiply_sparse(
     share: Share, statement: SparseProduct, blocks: Sequence[Block], key: int
-) -> None:
-    *_, right, result = blocks
-    _chains(share, statement).multiply(_all_rows(share, statement.reads[2], right), result, key)
+) -> bool:
+    right = _all_rows(share, statement.reads[2], blocks[2])
+    return _chains(share, statement).multiply(right, blocks[3], key)
 
 
 def multiply_stationary(

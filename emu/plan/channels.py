@@ -36,6 +36,19 @@ class Multicast:
 
 
 @dataclass(frozen=True)
+class Chain:
+    """Each core before the `last` sends to the next. Or else that one `answers` by a multicast."""
+
+    last: int
+    answers: bool = False
+
+    def links(self, count: int) -> list[Link]:
+        if self.answers:
+            return Multicast(self.last).links(count)
+        return [Link(tile, (tile + 1,), 1) for tile in range(self.last)]
+
+
+@dataclass(frozen=True)
 class Pairs:
     """Senders, each with its own receiver."""
 
@@ -53,4 +66,4 @@ class Channel:
     """An ordered stream between cores along an axis. It is read as an operand, or is a target."""
 
     axis: int
-    pattern: Ring | Multicast | Pairs
+    pattern: Ring | Multicast | Chain | Pairs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from emu.plan.channels import Channel, Multicast, Pairs
+from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import AnyStep, Place, Step, View, along, move
@@ -47,7 +47,11 @@ class ReduceRoutine(Routine):
         return () if self.everywhere else (self.axis,)
 
     def is_even_along(self, placement: Placement, axis: int) -> bool:
-        return axis != self.axis or self._count(placement) == 1
+        return axis != self.axis or self._count(placement) == 1 or self._is_chain
+
+    @property
+    def _is_chain(self) -> bool:
+        return self.everywhere and self.tree.algorithm == "chain"
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         count = self._count(placement)
@@ -60,12 +64,14 @@ class ReduceRoutine(Routine):
         axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(site.tile, axis, 1))
         sharing = Channel(axis, Multicast(self.tree.root(count)))
+        channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
+        if self._is_chain and count > 1:  # The same links, in terms that suit a sample too.
+            sharing, *channels = (Channel(axis, Chain(count - 1, x)) for x in (True, False))
         if not all(site.tile):
             return [move(total, sharing)]
         steps, so_far = self._within_tile(placement, site, total)
 
         assert isinstance(role.duty, _Duty)
-        channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
         onward = None if role.duty.sends is None else channels[role.duty.sends]
         for number, stage in enumerate(role.duty.receives, 1):
             streams_on = onward if stage == role.duty.sends else None

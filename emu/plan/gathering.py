@@ -4,11 +4,10 @@ Each core drops its part among zeros. A chain adds these up, and its last core m
 """
 
 from emu.plan.bookkeeping import cell, integer, start_of
-from emu.plan.channels import Channel, Multicast, Pairs
+from emu.plan.channels import Chain, Channel
 from emu.plan.placement import Role
 from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Place, Step, View, along, move
 from emu.split import Split
-from emu.trees import Tree
 from precision.formats import Arithmetic, FloatFormat
 from precision.kernel.graph import HERE, Op, Operation
 
@@ -26,8 +25,7 @@ def added_along(
         return []
     format = view.buffer.format
     assert isinstance(format, FloatFormat)
-    chain = Channel(axis, Pairs(Tree("chain").stages(count)[0]))
-    sharing = Channel(axis, Multicast(count - 1))
+    chain, sharing = (Channel(axis, Chain(count - 1, answers)) for answers in (False, True))
     adding = adding or Operation(Op.ADD, format, Arithmetic(format))
     if role.last:
         return [Step(adding, view, (chain, view), place), move(sharing, view)]

@@ -203,7 +203,10 @@ class SummaRoutine(_MatrixProduct):
         return [axis for axis, cut in zip(_SHARED_AXES, cuts, strict=True) if any(distances(cut))]
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        return 0, max(placement.cores) - 1
+        return 0, self.reach(placement)
+
+    def reach(self, placement: Placement) -> int:
+        return max(placement.cores) - 1
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         width = self._width(placement)

@@ -103,6 +103,10 @@ class Routine(ABC):
         """The cores and tiles that its longest chain of messages passes, to rank placements by."""
         return 0, 0
 
+    def reach(self, placement: Placement) -> int:
+        """The hops of a multicast that a sample of the cores would cut short."""
+        return 0
+
     def turns(self, placement: Placement) -> int:
         """How many cores work one after another, to rank placements by."""
         return 1

@@ -2,7 +2,7 @@
 
 Where a long stretch of tiles does the same, and talks only to its neighbours, each of them repeats
 its neighbour's timing. So a sample keeps the tiles near each end, near the fold and near every
-change of role, and leaves out the rest.
+change of role, and leaves out the rest. A chain takes the time of the cores that it lacks.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.plan.channels import Chain, Channel
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 
@@ -33,7 +34,18 @@ class Sample:
 
     def lag(self, routine: Routine) -> int:
         """The hops that a routine's longest multicast lacks."""
-        return routine.relays(self.whole)[1] - routine.relays(self.placement)[1]
+        return routine.reach(self.whole) - routine.reach(self.placement)
+
+    def tiles(self, axis: int) -> NDArray[np.int64]:
+        """The true tile at each of the sample's positions."""
+        return np.argsort(self.whole.positions(axis))[self.rows if axis == 1 else self.columns]
+
+    def channel(self, channel: Channel) -> Channel:
+        """As it runs between the sample's cores."""
+        if not isinstance(chain := channel.pattern, Chain):
+            return channel
+        last = int((self.tiles(channel.axis) < chain.last).sum())
+        return replace(channel, pattern=replace(chain, last=last))
 
 
 def sample_of(routines: Sequence[Routine], placement: Placement) -> Sample:

@@ -53,9 +53,6 @@ class SparseProductRoutine(Routine):
         """The core's part of the right factor."""
         return placement.role(self.arguments[2].grid, axis, tile)
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
-        return axis != 1
-
     def relays(self, placement: Placement) -> tuple[int, int]:
         links = (placement.rows - 1) * self.sparsity.packing(placement).panels
         return links, 2 * links

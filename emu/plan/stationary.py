@@ -60,9 +60,6 @@ class StationaryRoutine(Routine):
         """The core's part of the thin matrix."""
         return placement.role(self.arguments[1].grid, axis, tile)
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
-        return False
-
     def relays(self, placement: Placement) -> tuple[int, int]:
         links = 3 * (placement.rows - 1) * self._batches(placement).parts
         return links, 2 * links

@@ -33,6 +33,7 @@ class Cycle:
 
 
 Event = int | HostCopy | Cycle  # An int is a routine's place in `Schedule.routines`.
+Stretch = tuple[Event, ...]
 
 
 def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event, ...]:
@@ -73,6 +74,33 @@ def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:
         else:
             counts[event] += 1
     return counts
+
+
+def stretches(events: Sequence[Event]) -> Counter[Stretch]:
+    """How often each run of events comes that lies between two host copies, or at an end."""
+    first, between, last = _cut(events)
+    between.update([first] if last is None else [first, last])
+    return between
+
+
+def _cut(events: Sequence[Event]) -> tuple[Stretch, Counter[Stretch], Stretch | None]:
+    """What comes before the first host copy, between the copies, and after the last, if any."""
+    first: Stretch | None = None
+    between, present = Counter[Stretch](), list[Event]()
+    for event in events:
+        count, body = (event.count, event.body) if isinstance(event, Cycle) else (1, ())
+        head, inner, tail = _cut(body) if body else ((), Counter[Stretch](), ())
+        if tail is None or isinstance(event, int):
+            present.append(event)
+            continue
+        if first is None:
+            first = (*present, *head)
+        else:
+            between[*present, *head] += 1
+        between += Counter({stretch: times * count for stretch, times in inner.items()})
+        between += Counter({tail + head: count - 1})
+        present = list(tail)
+    return (tuple(present), between, None) if first is None else (first, between, tuple(present))
 
 
 def _fold(events: list[Event]) -> tuple[Event, ...]:

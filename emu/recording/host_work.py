@@ -127,7 +127,7 @@ def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[A
 
 
 def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", "function")
+    return getattr(function, "__name__", "function").lstrip("_")
 
 
 def _sent_to(

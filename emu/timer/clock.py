@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.timeline import Cycle, Event, HostCopy
+from emu.plan.timeline import Cycle, Event, HostCopy, stretches
 from emu.timer.model import Network, TimedRoutine
 from emu.timer.player import Player
 
@@ -25,6 +25,7 @@ _PATIENCE = 4_000_000
 _RATE_TOLERANCE = 0.005
 _FIRST_BATCH = 4
 _CROWDED_PATIENCE = 250_000
+_PACKETS_IN_A_PASS = 8  # A crowded pass of more counts as several.
 _REMEMBERED_CALLS = 4
 
 
@@ -76,18 +77,11 @@ class _Clock:
 
     def run_stretches(self, events: Sequence[Event]) -> None:
         """All cores start together after a host copy, so equal stretches are timed once."""
-        known: dict[tuple[Event, ...], tuple[int, Counter[str]]] = {}
-        copies = [n for n, event in enumerate(events) if isinstance(event, HostCopy)]
-        for before, after in zip([-1, *copies], [*copies, len(events)], strict=True):
-            stretch = tuple(events[before + 1 : after])
-            if stretch in known:
-                self.clocks[:] += known[stretch][0]
-                self.counts += known[stretch][1]
-            else:
-                start, counts = int(self.clocks[0]), self.counts.copy()
-                self._run(stretch)
-                self._join()
-                known[stretch] = int(self.clocks[0]) - start, self.counts - counts
+        for stretch, times in stretches(events).items():
+            before = self._snapshot()
+            self._run(stretch)
+            self._join()
+            self._skip(before, times - 1)
 
     def _run(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -96,7 +90,7 @@ class _Clock:
                     event.count, partial(self._run, event.body), self._segments(event.body)
                 )
             elif isinstance(event, HostCopy):
-                self._join()
+                raise AssertionError("A stretch has no host copies.")
             elif event in self._calls:
                 self._call_again(event)
             else:
@@ -136,9 +130,11 @@ class _Clock:
 
     def _repeat(self, count: int, body: Callable[[], None], segments: Iterator[int]) -> None:
         done = 0
-        if count > 2:
-            is_crowded = any(map(self._player.is_crowded, segments))
-            done = (self._skip_by_batches if is_crowded else self._skip_by_passes)(count, body)
+        if count > 2 and (crowded := list(filter(self._player.is_crowded, segments))):
+            packets = max(self._player.packets[each] for each in crowded)
+            done = self._skip_by_batches(count, body, max(1, packets // _PACKETS_IN_A_PASS))
+        elif count > 2:
+            done = self._skip_by_passes(count, body)
         for _ in range(count - done):
             body()
 
@@ -156,7 +152,7 @@ class _Clock:
                     return done + times * period
         return count
 
-    def _skip_by_batches(self, count: int, body: Callable[[], None]) -> int:
+    def _skip_by_batches(self, count: int, body: Callable[[], None], weight: int) -> int:
         """Where one pass's words get in the way of the last one's, timing may drift for long.
 
         Batches double until all cores advance alike, or until the last one's mean rate must do.
@@ -168,9 +164,8 @@ class _Clock:
                 body()
             done += size
             advances = self._snapshot().advances(before)
-            is_tired = (
-                done > size and done * max(len(advances), _PASS_OVERHEAD) >= _CROWDED_PATIENCE
-            )
+            work = done * max(len(advances) * weight, _PASS_OVERHEAD)
+            is_tired = done > size and work >= _CROWDED_PATIENCE
             if advances.min() == advances.max() or is_tired:
                 self._skip(before, (count - done) // size)
                 return count - (count - done) % size

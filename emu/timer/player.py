@@ -29,12 +29,17 @@ def _lone_message(programs: Sequence[list[Row]]) -> int:
     return max(row.words for row in rows) if is_plain and is_lone else 0
 
 
+def _words_sent(program: list[Row]) -> int:
+    return sum(row.words for row in program if row.outgoing != NONE)
+
+
 class Player:
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._network = network
         self._causes = list(dict.fromkeys(each.waits_for for each in routines))
         self.segments: list[list[tuple[int, int]]] = []  # By routine: their numbers and passes.
         self._crowded: list[bool] = []
+        self.packets: list[int] = []  # By segment: the most that a core sends.
         rows: list[Row] = []
         entries: list[list[int]] = []
         assignments = []
@@ -47,6 +52,7 @@ class Player:
                 self._crowded.append(max(map(self._queued, programs)) > _CROWDED * cycles)
                 packet = max(1, int(cycles * _RESOLUTION / network.cycles_per_word))
                 packet = _lone_message(programs) or packet
+                self.packets.append(max(map(_words_sent, programs)) // packet)
                 cause = self._causes.index(routine.waits_for)
                 entries.append(list(accumulate(map(len, programs), initial=len(rows))))
                 rows += [
@@ -88,8 +94,8 @@ class Player:
         return np.asarray(state.events["time"][: len(self.clocks)])
 
     def _unhindered(self, program: list[Row]) -> float:
-        words = sum(row.words for row in program if row.outgoing != NONE)
-        return max(sum(row.cycles for row in program), words * self._network.cycles_per_word)
+        flow = _words_sent(program) * self._network.cycles_per_word
+        return max(sum(row.cycles for row in program), flow)
 
     def _queued(self, program: list[Row]) -> float:
         stops = self._network.stops

@@ -86,8 +86,7 @@ class WaferFamily:
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Network]:
         routes, sample = self.route(routines, placement), sample_of(routines, placement)
-        sampled = Routes(self.parameters, sample.placement, routes.of)
-        timetable, work = timing.Timetable(sampled, sample, self.parameters), []
+        timetable, work = timing.Timetable(list(routes.of), sample, self.parameters), []
         for routine in routines:
             lowered = self.lower(routine, placement)
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from emu.machines.schema import WaferParameters
-from emu.plan.channels import Channel, Ring
+from emu.plan.channels import Chain, Channel, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.sample import Sample
@@ -25,25 +26,34 @@ _WAY_OUT = len(Port)
 Code = Sequence[AnyInstruction]
 
 
-class Timetable:
-    """The timer's network for some routes, and the programs that use it."""
+class _Gaps(NamedTuple):
+    """What the cores that a sample lacks add to a route: time, room, and each target's delay."""
 
-    def __init__(self, routes: Routes, sample: Sample, parameters: WaferParameters) -> None:
-        """`routes` are those of the sample."""
+    cycles: int = 0
+    words: int = 0
+    arrivals: tuple[int, ...] = ()
+
+
+class Timetable:
+    """The timer's network for some channels on a sample of the cores, and their programs."""
+
+    def __init__(
+        self, channels: Sequence[Channel], sample: Sample, parameters: WaferParameters
+    ) -> None:
+        routes = Routes(parameters, sample.placement, list(map(sample.channel, channels)))
         self._parameters, self._sample, self._columns = parameters, sample, routes.shape[1]
-        self._channels, self._stops = list(routes.of), list[Stop]()
-        numbers: dict[tuple[int, ...], int] = {}
+        self._channels, self._stops = channels, list[Stop]()
+        numbers: dict[tuple[object, ...], int] = {}
         starts: list[int] = []
-        paths = np.zeros((len(routes.of), *routes.shape), np.int16)
-        for path, (channel, of_channel) in zip(paths, routes.of.items(), strict=True):
-            by_position = {}
-            for route in of_channel:
-                is_long = isinstance(channel.pattern, Ring) and route.high - route.low > 2
-                missing = is_long * sample.missing(route.axis)
-                form = (route.axis, missing, *(target - route.source for target in route.targets))
+        paths = np.zeros((len(channels), *routes.shape), np.int16)
+        for path, channel in zip(paths, channels, strict=True):
+            by_position, tiles = {}, sample.tiles(channel.axis).tolist()
+            for route in routes.of[sample.channel(channel)]:
+                gaps = self._gaps(channel, route, tiles)
+                form = (route.axis, gaps, *(target - route.source for target in route.targets))
                 if form not in numbers:
                     numbers[form] = len(starts)
-                    starts.append(self._add_path(route, missing))
+                    starts.append(self._add_path(route, gaps))
                 by_position[route.source] = numbers[form]
             path[:] = routes.spread(channel.axis, by_position)
         self.network = Network(
@@ -69,23 +79,41 @@ class Timetable:
             rows.insert(-1, Row(Kind.BUSY, sample.lag(routine) * parameters.hop_cycles.value))
         return segments
 
-    def _add_path(self, route: Route, missing: int) -> int:
-        """The hops that are `missing` from the sample add their time and their room."""
+    def _gaps(self, channel: Channel, route: Route, tiles: list[int]) -> _Gaps:
+        sample, parameters, pattern = self._sample, self._parameters, channel.pattern
+        hop, missing = parameters.hop_cycles.value, sample.missing(route.axis)
+        if isinstance(pattern, Ring) and route.high - route.low > 2:
+            return _Gaps(hop * missing, room(parameters).router * missing)
+        if not (isinstance(pattern, Chain) and missing):
+            return _Gaps()
+        if pattern.answers:
+            true = (sample.rows if route.axis == 1 else sample.columns).tolist()
+            source = route.source
+            hops = (abs(true[at] - true[source]) - abs(at - source) for at in route.targets)
+            return _Gaps(arrivals=tuple(hop * max(0, each) for each in hops))
+        link = hop * (1 + (sample.whole.wrap == "folded")) + 2 * parameters.ramp_cycles.value
+        skipped = tiles[route.targets[0]] - tiles[route.source] - 1
+        cycles = skipped * (link + parameters.relay_cycles.value)
+        return _Gaps(cycles, math.ceil(cycles / parameters.cycles_per_wavelet.value))
+
+    def _add_path(self, route: Route, gaps: _Gaps) -> int:
         hop, ramp = self._parameters.hop_cycles.value, self._parameters.ramp_cycles.value
         sizes, stride = room(self._parameters), self._columns if route.axis == 1 else 1
         farthest = max(route.targets, key=lambda target: abs(target - route.source))
-        held = sizes.output + sizes.router * (abs(farthest - route.source) + missing)
+        held = sizes.output + sizes.router * abs(farthest - route.source) + gaps.words
+        late = dict(zip(route.targets, gaps.arrivals, strict=False))
         start, routers = len(self._stops), {at: list(exits) for at, _, exits in route.hops()}
         firsts = dict(
             zip(routers, accumulate(map(len, routers.values()), initial=start + 1), strict=False)
         )
-        self._stops.append(Stop(0, _WAY_OUT, ramp + hop * missing, onward=start + 1, room=held))
+        self._stops.append(Stop(0, _WAY_OUT, ramp + gaps.cycles, onward=start + 1, room=held))
         for at, ports in routers.items():
             for port in ports:
                 beside = NONE if port is ports[-1] else len(self._stops) + 1
                 stop = Stop((at - route.source) * stride, port.number, hop, beside=beside)
                 if port is Port.RAMP:
-                    stop = stop._replace(latency=ramp, room=sizes.input, is_last=at == farthest)
+                    latency = ramp + late.get(at, 0)
+                    stop = stop._replace(latency=latency, room=sizes.input, is_last=at == farthest)
                 else:
                     stop = stop._replace(onward=firsts[at + sum(STEPS[port])], is_link=True)
                 self._stops.append(stop)

@@ -20,6 +20,7 @@ from precision.simd.vector import INT, LONG, POINTER, Emitter, Vector, element_t
 Integers = NDArray[np.int64]
 
 _LEAST_LANES = 8
+_MOST_CALLS = 16
 _INT64 = np.dtype(np.int64)
 
 
@@ -39,10 +40,17 @@ class SparseChains:
     ) -> None:
         self._operation = operation
         self._arrays = starts, columns, values.astype(operation.format.carrier), positions
-        self._words = [each.ctypes.data for each in self._arrays]
+        self._calls: dict[tuple[int, int], _Call] = {}  # By the blocks' serial numbers.
 
-    def multiply(self, right: Block, result: Block, key: int) -> None:
-        _run(_SparseRows, self._operation, right, result, key, self._words)
+    def multiply(self, right: Block, result: Block, key: int) -> bool:
+        """True only if the result is finite."""
+        blocks = right.serial, result.serial
+        if blocks not in self._calls:
+            if len(self._calls) >= _MOST_CALLS:
+                self._calls.clear()
+            words = [each.ctypes.data for each in self._arrays]
+            self._calls[blocks] = _Call(_SparseRows, self._operation, right, result, words)
+        return self._calls[blocks](key)
 
 
 def multiply_tiles(
@@ -61,7 +69,7 @@ def multiply_tiles(
     firsts = np.pad(positions[0], (0, MAX_LANES))
     words = [left.ctypes.data, left.shape[1], edges.ctypes.data, len(edges) - 1]
     words += [firsts.ctypes.data, *positions[1:]]
-    _run(_TiledRows, operation, factors[1], result, key, words)
+    _Call(_TiledRows, operation, factors[1], result, words)(key)
 
 
 class _Rows:
@@ -74,19 +82,21 @@ class _Rows:
         self.operation, self.factors = operation, factors
         self.element = element_type(operation.format.carrier)
         self.zero = emitter.constant(self.element, 0.0)
-        self.right, self.right_pitch = words.next(POINTER), words.next()
         self.key = emitter.splat(words.next())
+        self.right, self.right_pitch = words.next(POINTER), words.next()
 
     def emit(self) -> None:
         emitter, builder, words = self.emitter, self.builder, self.words
         result, pitch, rows, width = words.next(POINTER), words.next(), words.next(), words.next()
         sums = self.sums()
+        dtype, probe = self.operation.format.carrier, builder.alloca(self.zero.value.type)
+        emitter.store(self.zero, probe)
         with emitter.loop(LONG(0), width, emitter.lanes) as x, emitter.loop(LONG(0), rows) as row:
-            place = builder.add(builder.mul(row, pitch), x)
-            emitter.store(
-                sums(row, x), emitter.advance(result, place, self.operation.format.carrier)
-            )
-        builder.ret(LONG(0))
+            total, place = sums(row, x), builder.add(builder.mul(row, pitch), x)
+            emitter.store(total, emitter.advance(result, place, dtype))
+            # x * 0 is NaN just when x is not finite.
+            emitter.store(total.call("fmuladd", self.zero, emitter.load(probe, dtype)), probe)
+        builder.ret(builder.zext(emitter.load(probe, dtype).is_nan().mask_bits(), LONG))
 
     def sums(self) -> Callable[[ir.Value, ir.Value], Vector]:
         raise NotImplementedError
@@ -167,19 +177,25 @@ class _TiledRows(_Rows):
         return of_row
 
 
-def _run(
-    kind: Callable[..., _Rows],
-    operation: Operation,
-    right: Block,
-    result: Block,
-    key: int,
-    own: list[int],
-) -> None:
-    _, rows, width = result.shape
-    lanes = min(MAX_LANES, max(_LEAST_LANES, 1 << (width - 1).bit_length()))
-    words = [right.address, right.strides[1], key, result.address, result.strides[1], rows, width]
-    table = np.array(words + own, np.uint64)
-    _compile(kind, operation, right.dtype, lanes).call(table.ctypes.data)
+class _Call:
+    def __init__(
+        self,
+        kind: Callable[..., _Rows],
+        operation: Operation,
+        right: Block,
+        result: Block,
+        own: list[int],
+    ) -> None:
+        _, rows, width = result.shape
+        lanes = min(MAX_LANES, max(_LEAST_LANES, 1 << (width - 1).bit_length()))
+        words = [0, right.address, right.strides[1], result.address, result.strides[1], rows, width]
+        self._table = np.array(words + own, np.uint64)
+        self._address = self._table.ctypes.data
+        self._function = _compile(kind, operation, right.dtype, lanes)
+
+    def __call__(self, key: int) -> bool:
+        self._table[0] = key
+        return not self._function.call(self._address)
 
 
 @lru_cache(maxsize=64)

@@ -156,3 +156,24 @@ def test_a_normwise_count_needs_no_values(method, rows):
     exact, norms = a.T.astype(np.longdouble) @ a, np.linalg.norm(a, axis=0)
     error = device.repeat(1, body, device.zeros((4, 4))).gather() - exact
     assert np.abs(error / np.outer(norms, norms)).max() < 2.0**-51
+
+
+@pytest.mark.parametrize("wrap", ["long", "folded"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda d: d.sum(d.zeros((200, 100))),
+        lambda d: (d.sum(d.zeros((40, 100)), 0), d.zeros((64, 64))),
+        lambda d: d.matmul(d.zeros((256, 256)), d.zeros((256, 70)), algorithm="stationary"),
+        lambda d: d.sparse(sparse.eye(1500, k=3)) @ d.zeros((1500, 64)),
+    ],
+)
+def test_a_sample_of_the_cores_times_a_chain_as_all_of_them_do(record, wrap, monkeypatch):
+    def cycles():
+        device = emu.Device(cores=(64, 64), wrap=wrap, estimate=True)
+        record(device)
+        return device.report().cycles
+
+    sampled = cycles()
+    monkeypatch.setattr("emu.plan.sample._LEAST_CORES", 10**9)
+    assert sampled == pytest.approx(cycles(), rel=0.01)

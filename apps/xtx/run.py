@@ -1,0 +1,146 @@
+"""The run from start to summary."""
+
+import math
+import sys
+import warnings
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import emu
+from apps.common import Results, extents, require_kept
+from apps.xtx import comparison
+from apps.xtx.data import Data
+from apps.xtx.job import Job
+from apps.xtx.options import Options
+from apps.xtx.passes import Passes
+from apps.xtx.regression import ConditionWarning
+
+DEFAULT_SHAPE = "8192x64"
+
+_SHOWN = 8
+
+
+def run(options: Options) -> emu.Summary:
+    data = _data(options)
+    device = emu.Device.from_options(options, app="xtx")
+    passes = Passes.fitted(device, data, options, partial(Job, options=options))
+    with Results(device) as results, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConditionWarning)  # It is given below, in brief.
+        job = Job(passes, options, results)
+        with device.progress(data.shape[0] // passes.rows):
+            device.run()
+        job.save()
+    findings = _Findings(job, options)
+    findings.add_problem()
+    findings.add_cost()
+    if not options.estimate:
+        findings.add_components()
+        findings.add_regression()
+    findings.add_errors()
+    return device.finish(findings.result, findings.remarks)
+
+
+def _data(options: Options) -> Data:
+    if options.file is None:
+        rows, columns = extents(options.shape or DEFAULT_SHAPE)
+        return Data.random((rows, columns), options.seed)
+    require_kept(options.file, options)
+    return Data.of(options.file, options)
+
+
+@dataclass
+class _Findings:
+    job: Job
+    options: Options
+    result: dict[str, Any] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
+
+    def add_problem(self) -> None:
+        passes, data, formats = self.job.passes, self.job.passes.data, self.job.passes.formats
+        notes = [*data.notes, *self._constant_columns()]
+        panels = len(passes.panels)
+        self.result |= {
+            "input": data.origin,
+            "shape": data.shape,
+            "columns": data.names or None,
+            "dropped_rows": data.dropped,
+            "notes": notes,
+            "ddof": self.options.ddof,
+            "method": formats.method,
+            "samples": formats.samples.name,
+            "accumulate": formats.sums.name,
+            "chunk": passes.rows,
+            "panels": panels,
+        }
+        size = f"{data.shape[0]:,} samples of {data.shape[1]:,} columns ({data.origin})"
+        self.remarks["Problem"] = "\n".join([size, *notes])
+        self.remarks["Method"] = f"{formats}, {passes.rows:,} rows at a time" + (panels > 1) * (
+            f"; the covariance is in {panels} x {panels} blocks, of which the upper "
+            f"{math.comb(panels + 1, 2)} each take a pass over their columns"
+        )
+
+    def add_cost(self) -> None:
+        report = self.job.passes.device.report()
+        if figures := max(report.methods, key=lambda each: each.products, default=None):
+            self.remarks["Method"] += f"\n{figures}"
+        self.result |= {"products": figures.products if figures else 1, "limit": None}
+        if report.seconds and report.transfer_seconds:
+            ratio = report.transfer_seconds / report.seconds
+            self.result["limit"] = "host link" if ratio > 1 else "device"
+            self.remarks["Limit"] = (
+                f"the host link is the limit: it takes {ratio:.3g} times as long as the device"
+                if ratio > 1
+                else f"the device is the limit: it takes {1 / ratio:.3g} times as long as the link"
+            )
+
+    def add_components(self) -> None:
+        if (components := self.job.components) is None:
+            return
+        values, null = self.job.passes.device.on_root(lambda: components._eigenvectors()[::2])
+        self.result |= {"eigenvalues": values, "null_components": null}
+        text = f"eigenvalues {_listed([f'{each:.6g}' for each in values])}"
+        if null:
+            text += f"\nNull directions, with no variance beyond rounding error: {_listed(null)}."
+        self.remarks["Components"] = text
+
+    def add_regression(self) -> None:
+        if self.job.regression is None:
+            return
+        fit, data = self.job.regression.fit, self.job.passes.data
+        target = data.name(self.job.regression._target)
+        self.result |= {"target": target, "solver": self.options.solver, **asdict(fit)}
+        self.result["terms"] = self.result.pop("names")
+        terms = [f"{name} {x:.6g}" for name, x in zip(fit.names, fit.coefficients, strict=True)]
+        text = f"{target}, with R² {fit.r_squared:.6g}: {_listed(terms)}"
+        self.remarks["Regression"] = "\n".join(filter(None, [text, fit.warning]))
+        if fit.warning and self.job.passes.device.is_root:
+            print(f"warning: {fit.warning}", file=sys.stderr)
+
+    def add_errors(self) -> None:
+        options, passes = self.options, self.job.passes
+        formats = {passes.formats.samples.name, passes.formats.sums.name, options.method}
+        why_not = options.why_no_reference("f64" if formats == {"f64", "native"} else "other")
+        is_wanted = not why_not or (options.compare and options.reference and not options.estimate)
+        exact = comparison.reference(passes.data, options.ddof) if is_wanted else None
+        error = comparison.error(self.job.covariance, exact) if exact and not why_not else None
+        self.result["error"] = error and asdict(error)
+        self.remarks["Answer"] = why_not or f"the covariance's {error}"
+        if options.compare:
+            rows = self.result["comparison"] = comparison.compare(passes.data, options, exact)
+            self.remarks["Methods"] = comparison.as_text(rows)
+
+    def _constant_columns(self) -> list[str]:
+        if self.options.estimate:
+            return []
+        deviations = self.job.passes.device.on_root(self.job.covariance._deviations)
+        names = [
+            self.job.passes.data.name(each) for each in np.flatnonzero(deviations == 0).tolist()
+        ]
+        return [f"Constant, and so with no correlation: {_listed(names)}."] * bool(names)
+
+
+def _listed(items: list[Any]) -> str:
+    return ", ".join(map(str, items[:_SHOWN])) + ", ..." * (len(items) > _SHOWN)
