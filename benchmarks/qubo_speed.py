@@ -1,11 +1,11 @@
-"""Mean time to the best-known value on one core, beside the annealer of dwave-samplers.
+"""Time to the best-known value on one core, beside the annealer of dwave-samplers.
 
+It is given as the time for a 99% chance, and as the mean.
 The instances are not ours to ship: `python -m benchmarks.qubo_speed FOLDER` looks there for
 gset/G1.txt, gset/G11.txt, gset/G43.txt and orlib/bqp500.txt.
 """
 
 import math
-import statistics
 import sys
 import time
 from itertools import product
@@ -29,9 +29,9 @@ CASES = {
     "G43": ("gset/G43.txt", 6660),
     "bqp500-1": ("orlib/bqp500.txt", 116586),
 }
-SEEDS = 20
+SEEDS = 100
 READS = 100  # In one call, so that the annealer's set-up hardly counts.
-HITS, PATIENCE, TRIAL = 20, 40.0, 2.0
+HITS, PATIENCE, TRIAL = 40, 45.0, 2.0
 # The first and the last inverse temperature, in units of a spin's typical force; and the sweeps.
 TUNINGS = list(product([(0.5, 5), (1, 3), (1, 8), (2, 8)], [1000, 4000]))
 
@@ -45,14 +45,19 @@ def main(folder: Path = FOLDER) -> None:
         for label, (name, best) in CASES.items():
             terms = read_terms(folder / name)
             _search(terms, best, SEEDS)  # Compiling does not count.
-            ours = statistics.mean(_search(terms, best, seed) for seed in range(SEEDS))
-            model = _model(terms)
+            times = [_search(terms, best, seed) for seed in range(SEEDS)]
+            ours, model = np.array([np.quantile(times, 0.99), np.mean(times)]), _model(terms)
             peers = [_anneal(model, best, PATIENCE, 1, **how) for how in ({}, _tuned(model, best))]
-            ratios.append([peer / ours for peer in peers])
-            times = zip(("ours", "defaults", "tuned"), (ours, *peers), strict=True)
-            print(f"  {label:>8}", *(f" {name} {seconds:.3f} s" for name, seconds in times))
-    defaults, tuned = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"  beside the defaults {verdict(defaults, at_least=5)}; the tuned annealer {tuned:.2f}x")
+            ratios.append(peers / ours)
+            rivals = zip(("ours", "defaults", "tuned"), (ours, *peers), strict=True)
+            print(
+                f"  {label:>8}", *(f" {name} {a:.3f} s (mean {b:.3f})" for name, (a, b) in rivals)
+            )
+    means = np.exp(np.log(ratios).mean(axis=0))
+    for name, (defaults, tuned) in zip(("99%", "mean"), means.T, strict=True):
+        print(
+            f"  {name:>8}  beside the defaults {verdict(defaults, at_least=5)}; tuned {tuned:.2f}x"
+        )
 
 
 def _search(terms: Terms, best: float, seed: int) -> float:
@@ -79,15 +84,18 @@ def _model(terms: Terms) -> dimod.BQM:
     return model.change_vartype("SPIN", inplace=False)
 
 
-def _anneal(model: dimod.BQM, best: float, patience: float, seed: int, **how) -> float:
-    """The time over the hits. Without a hit, it is at least the time taken."""
-    started, hits, seeds = time.perf_counter(), 0, np.random.default_rng(seed)
+def _anneal(
+    model: dimod.BQM, best: float, patience: float, seed: int, **how
+) -> tuple[float, float]:
+    """From the share of its reads that hit. Without any, half a hit is counted."""
+    started, reads, hits, seeds = time.perf_counter(), 0, 0, np.random.default_rng(seed)
     while hits < HITS and time.perf_counter() - started < patience:
         found = SimulatedAnnealingSampler().sample(
             model, num_reads=READS, seed=int(seeds.integers(2**31)), **how
         )
-        hits += int((found.record.energy <= -best).sum())
-    return (time.perf_counter() - started) / max(hits, 0.5)
+        reads, hits = reads + READS, hits + int((found.record.energy <= -best).sum())
+    seconds, chance = (time.perf_counter() - started) / reads, min(0.99, max(hits, 0.5) / reads)
+    return seconds * math.log(0.01) / math.log(1 - chance), seconds / chance
 
 
 def _tuned(model: dimod.BQM, best: float) -> dict:

@@ -2,6 +2,7 @@
 
 The right factor reaches a core a panel of rows at a time. For each panel, the core's table lists
 its entries row by row, and is padded to the length of the longest such list on any core.
+`cores` is always the number of rows of cores.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.placement import Placement
 from emu.split import Split
 from precision.arrays import round_array
 from precision.formats import Arithmetic, FloatFormat, Format
@@ -40,8 +40,8 @@ class Sparsity:
     def rounded(self, format: FloatFormat) -> NDArray[np.float64]:
         return round_array(self.values, Arithmetic(format))
 
-    def packing(self, placement: Placement | None) -> Packing:
-        return _packing(self, placement.rows if placement else 1)
+    def packing(self, cores: int) -> Packing:
+        return _packing(self, cores)
 
 
 @dataclass(frozen=True)
@@ -82,21 +82,21 @@ class Table:
         """What the host sends."""
         return self._numbers * len(self.sparsity.values)
 
-    def length(self, placement: Placement) -> int:
-        packing = self.sparsity.packing(placement)
+    def length(self, cores: int) -> int:
+        packing = self.sparsity.packing(cores)
         return self._numbers * packing.panels * packing.longest
 
-    def by_tile(self, placement: Placement) -> NDArray[Any]:
+    def by_tile(self, cores: int) -> NDArray[Any]:
         """A line for each row of cores, in the order of the tiles."""
-        sparsity, packing = self.sparsity, self.sparsity.packing(placement)
+        sparsity, packing = self.sparsity, self.sparsity.packing(cores)
         tiles, slots = packing.places()
-        lines = np.zeros((packing.tiles.parts, self.length(placement)), self.format.carrier)
+        lines = np.zeros((packing.tiles.parts, self.length(cores)), self.format.carrier)
         if isinstance(self.format, FloatFormat):
             lines[tiles, slots] = sparsity.rounded(self.format)
         else:
             lines[tiles, 2 * slots] = 1 + sparsity.rows - packing.tiles.edges()[tiles]
             lines[tiles, 2 * slots + 1] = sparsity.columns % packing.width
-        return np.resize(lines, (placement.rows, lines.shape[1]))
+        return np.resize(lines, (cores, lines.shape[1]))
 
 
 @lru_cache(maxsize=128)

@@ -21,7 +21,7 @@ from waferio.array_files import Box
 T = TypeVar("T")
 Words = tuple[Array, ...]
 
-_CHUNK_POINTS = 1 << 19  # These stay in the host's cache.
+_CHUNK_POINTS = 1 << 19  # These stay in the host's last cache.
 _LEAST_ROWS, _MOST_ROWS = 1 << 12, 1 << 16
 _ROWS_ON_CORES = 1 << 11
 _MOST_PANELS = 64

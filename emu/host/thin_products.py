@@ -62,7 +62,7 @@ def _chains(share: Share, statement: SparseProduct) -> SparseChains:
     _, top, left = share.ranks.region(grid).origin
     positions = np.zeros(0, np.int64)
     if statement.operation.draws:
-        packing = sparsity.packing(share.placement)
+        packing = sparsity.packing(share.placement.rows if share.placement else 1)
         tiles, slots = packing.places()
         positions = (slots % MOST_SLOTS * grid[1] + packing.tiles.edges()[tiles]) * grid[2] + left
     entries = sparsity.starts[top:], sparsity.columns, sparsity.rounded(format)

@@ -39,7 +39,7 @@ class Layout:
 
     def buffer(self, argument: int, placement: Placement) -> Buffer:
         if self.table is not None:
-            shape = (1, 1, self.table.length(placement))
+            shape = (1, 1, self.table.length(placement.rows))
             return Buffer(f"table {argument}", self.format, shape, argument=argument)
         tile, before, after = (
             placement.largest_tile(self.grid),

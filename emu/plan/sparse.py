@@ -54,11 +54,11 @@ class SparseProductRoutine(Routine):
         return placement.role(self.arguments[2].grid, axis, tile)
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        links = (placement.rows - 1) * self.sparsity.packing(placement).panels
+        links = (placement.rows - 1) * self.sparsity.packing(placement.rows).panels
         return links, 2 * links
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        packing, (_, height, width) = self.sparsity.packing(placement), site.tile
+        packing, (_, height, width) = self.sparsity.packing(placement.rows), site.tile
         places, values, _, result = self.buffers(placement)
         opening, gathering, panel = self._panel(placement, site)
         sums = Buffer("sums", result.format, (1, 1 + height, width)).whole()
@@ -89,5 +89,5 @@ class SparseProductRoutine(Routine):
         tile = self.buffers(placement)[2].view(HERE, (1, role.extent, site.tile[2]))
         if role.alone:
             return [], [], tile
-        panels = Panels("panel", 1, held, self.sparsity.packing(placement).width, tile)
+        panels = Panels("panel", 1, held, self.sparsity.packing(placement.rows).width, tile)
         return panels.opening(), panels.gathering(role), panels.panel

@@ -57,6 +57,6 @@ def table_points(
     """The cores, elements and values of this rank's share of a table."""
     across, mine = placement.cores[2], slice(world.rank, None, world.size)
     rows = np.array(placement.positions(1))[mine]
-    values = np.repeat(table.by_tile(placement)[mine], across, axis=0)
+    values = np.repeat(table.by_tile(placement.rows)[mine], across, axis=0)
     cores = np.add.outer(rows * across, np.arange(across)).reshape(-1)
     return cores, np.broadcast_to(np.arange(values.shape[1]), values.shape), values

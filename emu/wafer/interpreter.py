@@ -311,7 +311,7 @@ class Interpreter:
 
     def _scatter(self, storage: Storage, values: Values) -> None:
         if storage.table is not None:
-            lines = storage.table.by_tile(self.placement)
+            lines = storage.table.by_tile(self.placement.rows)
             view = storage.layout.buffer(0, self.placement).whole()
             for core in self.cores:
                 core.write(view, self.addresses[storage], lines[core.tile[1]])

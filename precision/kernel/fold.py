@@ -27,6 +27,7 @@ from precision.simd.vector import LONG, POINTER, Emitter
 WITHIN_TILE = 0
 
 _COPY = -1
+_LANES = 16
 _COLUMNS = ("due", "target", "source", "node", "index")
 
 
@@ -100,13 +101,15 @@ def fold_block(
         count = len(steps) if each == axis else region.shape[each]
         words += [count, block.strides[each], pitches[each]]
     table = np.array([word % 2**64 for word in words], np.uint64)
-    _compile(operation).call(table.ctypes.data)
+    lanes = _LANES if axis != 2 and region.shape[2] >= _LANES else 1
+    _compile(operation, lanes).call(table.ctypes.data)
 
 
 @lru_cache(maxsize=64)
-def _compile(operation: Operation) -> Function:
+def _compile(operation: Operation, lanes: int) -> Function:
+    """Several lanes need layers that run along x."""
     return Function(
-        lambda emitter, words: _Fold(emitter, words, operation).emit(), 1, host_target()
+        lambda emitter, words: _Fold(emitter, words, operation).emit(), lanes, host_target()
     )
 
 
@@ -138,9 +141,11 @@ class _Fold:
         slot_strides = (builder.mul(self.counts[1], self.counts[2]), self.counts[2], LONG(1))
         with (
             emitter.loop(LONG(0), self.counts[1]) as row,
-            emitter.loop(LONG(0), self.counts[2]) as column,
+            emitter.loop(LONG(0), self.counts[2], emitter.lanes) as column,
         ):
-            point = (step["index"], row, column)
+            point, mask = (step["index"], row, column), None
+            if emitter.lanes > 1:
+                mask = emitter.indices(column) < emitter.splat(self.counts[2])
             target, source = (
                 emitter.advance(
                     self.state, self._dot((slot, row, column), slot_strides), self.dtype
@@ -149,12 +154,12 @@ class _Fold:
             )
             if within:
                 source = emitter.advance(self.source, self._dot(point, self.strides), self.dtype)
-            position = emitter.splat(builder.add(self.first, self._dot(point, self.pitches)))
+            position = emitter.indices(builder.add(self.first, self._dot(point, self.pitches)))
             bits = random.derive(node_key, position) if self.operation.draws else None
-            running, taken = emitter.load(target, self.dtype), emitter.load(source, self.dtype)
+            running, taken = (emitter.load(x, self.dtype, mask=mask) for x in (target, source))
             operands = [running, taken] if within else [taken, running]
             folded = emit_operation(self.operation, operands, self.operation.format, bits)
-            emitter.store(copies.select(taken, folded), target)
+            emitter.store(copies.select(taken, folded), target, mask)
 
     def _dot(self, indices: tuple[ir.Value, ...], weights: tuple[ir.Value, ...]) -> ir.Value:
         total = LONG(0)
