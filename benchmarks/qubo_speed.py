@@ -31,9 +31,9 @@ CASES = {
 }
 SEEDS = 100
 READS = 100  # In one call, so that the annealer's set-up hardly counts.
-HITS, PATIENCE, TRIAL = 40, 45.0, 2.0
+HITS, PATIENCE, TRIAL = 40, 45.0, 4.0
 # The first and the last inverse temperature, in units of a spin's typical force; and the sweeps.
-TUNINGS = list(product([(0.5, 5), (1, 3), (1, 8), (2, 8)], [1000, 4000]))
+TUNINGS = list(product([None, (0.5, 5), (1, 3), (1, 30)], [200, 1000, 4000]))
 
 
 def main(folder: Path = FOLDER) -> None:
@@ -101,8 +101,8 @@ def _anneal(
 def _tuned(model: dimod.BQM, best: float) -> dict:
     force = math.sqrt(2 * sum(each**2 for each in model.quadratic.values()) / len(model.variables))
     choices = [
-        {"beta_range": (hot / force, cold / force), "num_sweeps": sweeps}
-        for (hot, cold), sweeps in TUNINGS
+        {"beta_range": betas and [each / force for each in betas], "num_sweeps": sweeps}
+        for betas, sweeps in TUNINGS
     ]
     return min(choices, key=lambda how: _anneal(model, best, TRIAL, 0, **how))
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.array_stores import Store, binary_store
 from waferio.csv_arrays import csv_store
 from waferio.errors import WaferbenchError
 from waferio.files import split_name
 from waferio.labels import Labels
+from waferio.stores import Store, binary_store
 
 MAX_AXES = 3
 MAX_EXTENT = 2**31 - 1

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from waferio.array_stores import Store
 from waferio.csv_cells import decimal_mark, read_rows
 from waferio.csv_layout import choose_columns, find_layout, in_columns, refuse_total, to_values
 from waferio.errors import WaferbenchError
 from waferio.labels import Dimension, Labels
+from waferio.stores import Store
 
 
 def csv_store(path: Path, name: str, allow_missing: bool) -> Store:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from waferio.array_stores import BARE_DIMENSION
 from waferio.files import explaining, replacing, reserve
 from waferio.labels import NO_LABELS, Dimension, Labels
+from waferio.stores.hdf5 import BARE_DIMENSION
 
 VERSION = 1
 

@@ -24,7 +24,7 @@ TABLE = [[1.5, -2.0], [1200.25, 4.0]]
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr(samples, "BLOCK_POINTS", 40)
+    monkeypatch.setattr("waferio.binary_tables.BLOCK_POINTS", 40)
     monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 256)
 
 

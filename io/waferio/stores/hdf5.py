@@ -1,16 +1,12 @@
-"""Arrays in .npy, HDF5 and netCDF files. A store holds no open file, so ranks can share it."""
+"""Arrays in HDF5 and netCDF files, each of which may be the other."""
 
 from __future__ import annotations
 
 import math
-import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from io import BufferedReader
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -19,144 +15,24 @@ from numpy.typing import NDArray
 from waferio.classic import require_whole
 from waferio.errors import WaferbenchError, unknown_name
 from waferio.files import explaining
-from waferio.labels import NO_LABELS, Dimension, Labels
+from waferio.labels import Dimension, Labels
+from waferio.stores.store import BinaryStore, Index
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
-
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
-_BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
 _NUMBERS = "biufc"
 _MAX_NAME = 1024
-_COLUMN_RUN = 512  # Fewer values of a column are not worth a seek.
-_PIECE_BYTES = 1 << 20
-_SEEK_BYTES = 1 << 13  # Reading these costs as much as skipping them.
 _MARKS = ("_FillValue", "missing_value")
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf")
 # The attributes by which CF marks other variables as descriptions, and not data.
 _REFERENCES = ("bounds", "coordinates", "grid_mapping")
 
-Index = tuple[slice | int, ...]
 
-
-@dataclass(frozen=True)
-class Store:
-    """`read` gives unpacked values, in which missing ones are NaN or masked."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    read: Callable[[Index], NDArray[Any]]
-    labels: Labels = NO_LABELS
-
-
-@dataclass(frozen=True, kw_only=True)
-class BinaryStore(Store):
-    """`read_unmasked` takes only ranges, and is quicker as it leaves missing values as stored."""
-
-    read_unmasked: Callable[[Index], NDArray[Any]]
-    disk_bytes: float
-    has_marks: bool = False  # Other than NaN, for missing values.
-    slow_to_open: bool = False
-    chunks: tuple[int, ...] = ()  # The shape of the pieces that are best read whole.
-    headings: tuple[str, ...] = ()  # Of a matrix whose columns have strings as coordinates.
-
-
-def binary_store(path: Path, name: str, max_coordinates: int) -> BinaryStore | None:
-    """By the file's first bytes. None if it may be text."""
-    with explaining("read", path):
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
-        with path.open("rb") as file:
-            head = file.read(_USER_BLOCK + len(_HDF5))
-    if head.startswith(np.lib.format.MAGIC_PREFIX):
-        return _npy_store(path, name)
-    if head.startswith(_HDF5) or head[_USER_BLOCK:] == _HDF5:
-        return _hdf5_store(path, name, max_coordinates)
-    if head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
-        return _netcdf_store(path, name, max_coordinates)
-    if path.suffix.lower() in _BINARY_SUFFIXES:
-        raise WaferbenchError(f"{path} does not start as a {path.suffix} file does. Save it again.")
-    return None
-
-
-def _npy_store(path: Path, name: str) -> BinaryStore:
-    if name:
-        raise WaferbenchError(f"{path} holds one array, with no name. Leave out :{name}.")
-    array = _mapped(path)
-    by_columns = not array.flags.c_contiguous
-    return BinaryStore(
-        "",
-        array.shape,
-        array.dtype,
-        partial(_read_npy, path),
-        read_unmasked=partial(
-            _read_matrix, path, array.offset, array.shape, array.dtype, by_columns
-        ),
-        disk_bytes=array.nbytes,
-        chunks=(_COLUMN_RUN, 1) if by_columns else (),
-    )
-
-
-def _mapped(path: Path) -> np.memmap[Any, Any]:
-    try:
-        with explaining("read", path), np.errstate(over="ignore"):
-            return np.lib.format.open_memmap(path, "r")
-    except (ValueError, OverflowError, SyntaxError, TokenError, TypeError) as error:
-        if "Python objects" in str(error):
-            raise WaferbenchError(
-                f"{path} holds Python objects, not numbers. Save it after astype(float)."
-            ) from None
-        raise WaferbenchError(
-            f"{path} is cut short or damaged ({str(error)[:100]}). Copy or save it again."
-        ) from None
-
-
-def _read_npy(path: Path, index: Index) -> NDArray[Any]:
-    return np.array(_mapped(path)[index])
-
-
-def _read_matrix(
-    path: Path,
-    offset: int,
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    by_columns: bool,
-    index: Any,
-) -> NDArray[Any]:
-    """Of one or two axes, with no map: the pages around those that are read would stay resident."""
-    if by_columns:
-        return _read_matrix(path, offset, shape[::-1], dtype, False, index[::-1]).T
-    values = np.empty([part.stop - part.start for part in index], dtype)
-    stride = math.prod(shape[1:]) * dtype.itemsize
-    start, skipped = offset + index[0].start * stride, stride - values[:1].nbytes
-    with explaining("read", path), path.open("rb") as file:
-        if not skipped:
-            _read_into(values, file, start)
-        elif skipped >= _SEEK_BYTES:
-            for n, row in enumerate(values):
-                _read_into(row, file, start + n * stride + index[1].start * dtype.itemsize)
-        else:
-            piece = np.empty((-(-_PIECE_BYTES // stride), shape[1]), dtype)
-            for n in range(0, len(values), len(piece)):
-                rows = piece[: len(values) - n]
-                _read_into(rows, file, start + n * stride)
-                values[n : n + len(rows)] = rows[:, index[1]]
-    return values
-
-
-def _read_into(values: NDArray[Any], file: BufferedReader, offset: int) -> None:
-    file.seek(offset)
-    if file.readinto(values.view(np.uint8).data) < values.nbytes:
-        raise WaferbenchError(f"{file.name} is cut short. Copy or save it again.")
-
-
-def _hdf5_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
+def hdf5_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
     import h5py
 
     with _hdf5(path) as file:
         if "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
-            return _netcdf_store(path, name, max_coordinates)
+            return netcdf_store(path, name, max_coordinates)
         paths: list[str] = []
         file.visit_links(paths.append)
         found = {each: x for each in paths if isinstance(x := file.get(each), h5py.Dataset)}
@@ -229,7 +105,7 @@ def _numbers(path: Path, key: str, attribute: Any) -> NDArray[Any]:
     return numbers
 
 
-def _netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
+def netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
     with _netcdf(path) as file:
         require_whole(path, file)
         found = dict(_variables(file))

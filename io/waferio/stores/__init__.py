@@ -1,0 +1,49 @@
+"""Arrays in .npy, HDF5 and netCDF files. A store holds no open file, so ranks can share it."""
+
+from __future__ import annotations
+
+import math
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from io import BufferedReader
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from waferio.classic import require_whole
+from waferio.errors import WaferbenchError, unknown_name
+from waferio.files import explaining
+from waferio.labels import NO_LABELS, Dimension, Labels
+from waferio.stores.hdf5 import hdf5_store, netcdf_store
+from waferio.stores.npy import npy_store
+from waferio.stores.store import BinaryStore, Index, Store
+
+__all__ = ["BinaryStore", "Store", "binary_store"]
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
+_BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
+
+
+def binary_store(path: Path, name: str, max_coordinates: int) -> BinaryStore | None:
+    """By the file's first bytes. None if it may be text."""
+    with explaining("read", path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
+        with path.open("rb") as file:
+            head = file.read(_USER_BLOCK + len(_HDF5))
+    if head.startswith(np.lib.format.MAGIC_PREFIX):
+        return npy_store(path, name)
+    if head.startswith(_HDF5) or head[_USER_BLOCK:] == _HDF5:
+        return hdf5_store(path, name, max_coordinates)
+    if head.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05")):
+        return netcdf_store(path, name, max_coordinates)
+    if path.suffix.lower() in _BINARY_SUFFIXES:
+        raise WaferbenchError(f"{path} does not start as a {path.suffix} file does. Save it again.")
+    return None
