@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from waferio import csv_blocks, samples
+from waferio import csv_blocks
 from waferio.array_files import open_array
 from waferio.csv_blocks import Body, Parser, cut
 from waferio.errors import WaferbenchError
@@ -149,7 +149,7 @@ def test_a_few_columns_of_a_large_matrix(order):
 
 
 def test_a_band_of_chunks_that_is_too_large_is_read_in_parts(monkeypatch):
-    monkeypatch.setattr(samples, "_MAX_BAND_BYTES", 1000)
+    monkeypatch.setattr("waferio.binary_tables._MAX_BAND_BYTES", 1000)
     save_hdf5("a.h5", VALUES, chunks=(90, 1), compression=1)
     assert_holds(opened("a.h5"), VALUES)
 

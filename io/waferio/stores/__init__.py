@@ -1,28 +1,15 @@
 """Arrays in .npy, HDF5 and netCDF files. A store holds no open file, so ranks can share it."""
 
-from __future__ import annotations
-
-import math
 import stat
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from io import BufferedReader
 from pathlib import Path
-from tokenize import TokenError
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from waferio.classic import require_whole
-from waferio.errors import WaferbenchError, unknown_name
+from waferio.errors import WaferbenchError
 from waferio.files import explaining
-from waferio.labels import NO_LABELS, Dimension, Labels
 from waferio.stores.hdf5 import hdf5_store, netcdf_store
 from waferio.stores.npy import npy_store
-from waferio.stores.store import BinaryStore, Index, Store
+from waferio.stores.store import BinaryStore, Store
 
 __all__ = ["BinaryStore", "Store", "binary_store"]
 
