@@ -137,6 +137,12 @@ class Device(Operations):
         """False on `host`, where anything fits and nothing is timed."""
         return self._runner.family is not None
 
+    @property
+    def cores(self) -> tuple[int, int] | None:
+        """Their columns and rows, once the options or a first run have fixed them."""
+        placement = self._runner.placement
+        return (placement.columns, placement.rows) if placement else self.options.core_counts
+
     def has(self, format: str) -> bool:
         """Whether the machine computes in a format."""
         held = storage_format(format)
@@ -312,10 +318,11 @@ class Device(Operations):
 
         That has no arrays yet, and this one's placement if there is one.
         """
+        host_work.require_function(record, "fits")
         plain = {"estimate": True, "profile": False, "cut": (), "flip": (), "policy": None}
         trial = type(self).__new__(type(self))
         trial._start(self.options.model_copy(update=plain), True, self._recorder.policy, None)
-        trial._runner.placement = self._runner.placement
+        trial._runner.placement, trial._runner.family = self._runner.placement, self._runner.family
         try:
             record(trial)
             trial._runner.require_fit()

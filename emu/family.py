@@ -132,6 +132,9 @@ class Family(Protocol):
 
     def needs(self, routine: Routine, placement: Placement) -> Needs: ...
 
+    def route(self, routines: Sequence[Routine], placement: Placement) -> object:
+        """It raises DoesNotFitError if the network cannot carry their messages."""
+
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Network]: ...

@@ -92,6 +92,11 @@ class Fitter:
             if score(start) < math.inf and wishes.cores is None:
                 self._descend(start, score)
         rivals, starts = self._rivals(scores), ladders[0]
+        routed = list(filter(self._has_routes, rivals))
+        if rivals and not routed and wishes.wrap is None:
+            return self.choose(replace(wishes, wrap="long"), time)  # It needs fewest colours.
+        if rivals and not routed:
+            self.family.route(self.schedule.routines, rivals[0])
         if not rivals and self._streams and wishes.block is None:
             starts = [replace(each, block=1) for each in starts]
             if levels := self._longest_block(starts[-1]):
@@ -99,7 +104,7 @@ class Fitter:
         if not rivals:
             roomiest = min(starts, key=lambda each: self.footprint(each).bytes)
             raise self._refusal(roomiest, wishes.cores is not None)
-        return rivals[0] if len(rivals) == 1 else min(rivals, key=time)
+        return routed[0] if len(routed) == 1 else min(routed, key=time)
 
     def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
         """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
@@ -186,6 +191,13 @@ class Fitter:
 
     def _fits(self, placement: Placement) -> bool:
         return self.footprint(placement).bytes <= self.family.capacity_bytes
+
+    def _has_routes(self, placement: Placement) -> bool:
+        try:
+            self.family.route(self.schedule.routines, placement)
+        except DoesNotFitError:
+            return False
+        return True
 
     def _check_cores(self, columns: int, rows: int) -> None:
         require_cores(self.family, columns, rows)

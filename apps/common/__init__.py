@@ -11,7 +11,7 @@ from apps.common.inputs import (
     require_kept,
     uniform,
 )
-from apps.common.recording import discard, options_for
+from apps.common.recording import discard, options_for, require_kind
 from apps.common.results import Error, Results, save_arrays
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "options_for",
     "parts_of",
     "require_kept",
+    "require_kind",
     "save_arrays",
     "uniform",
 ]

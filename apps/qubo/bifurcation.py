@@ -28,6 +28,9 @@ class Launch(NamedTuple):
     last_detunings: NDArray[Any]
 
 
+_UNREAD = Launch(*[np.zeros(0)] * len(Launch._fields))  # For an estimate, which reads no values.
+
+
 class Particles(NamedTuple):
     x: Any
     y: Any
@@ -90,14 +93,16 @@ class Bifurcation:
         forces = max(formats, key=lambda each: each.precision).name
         is_discrete, is_heated = "ballistic" not in settings.variant, self.dynamics.heat > 0
         self._rule = _Rule(is_discrete, is_heated, layout.couplings.name, forces)
-        couplings = ising and rounded_for_exact_sums(ising.couplings, shape, layout.sums)
+        couplings = fields = None
+        if ising is not None:
+            couplings = rounded_for_exact_sums(ising.couplings, shape, layout.sums)
+            fields = self.dynamics.gain * ising.fields[:, None]
         self._couplings, self._how = self._loaded(couplings)
-        fields = ising and self.dynamics.gain * ising.fields[:, None]
         self._fields = self._read(fields, (shape.size, 1), forces)
 
     def launch(self, launch: Launch | None) -> tuple[Particles, Agent]:
         """The particles; and each agent's dt, its first a - 1, and the rise of that."""
-        positions, momenta, paces, first, last = launch or Launch(*[np.zeros(0)] * 5)
+        positions, momenta, paces, first, last = launch or _UNREAD
         x, y = (self._read(each, (self._size, self._agents)) for each in (positions, momenta))
         own = paces * self.dynamics.dt, -first, first - last
         return Particles(x, y, begin(x, self._rule)), [self._read(x, (self._agents,)) for x in own]
@@ -120,7 +125,7 @@ class Bifurcation:
         how = {"accumulate": self.layout.sums.name}
         if self.layout.storage == "sparse":
             return device.sparse(couplings, format=format), how
-        columns, rows = device.options.core_counts or (1, 1)
+        columns, rows = device.cores or (1, 1)
         held = device.read(lambda box: couplings[box].toarray(), (self._size,) * 2, format=format)
         return held, how | {"algorithm": "stationary" if columns == rows else "summa"}
 

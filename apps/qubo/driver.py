@@ -4,6 +4,7 @@ An agent learns only from those before it, so more agents can only add to what i
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,10 @@ from apps.qubo.options import Settings
 _NOISE = 0.1
 _INHERITED = 0.9  # How far towards its parent's wall a child starts.
 _PACES = (0.7, 1.0)
-_DETUNINGS = (0.45, 0.8)  # A child's pump starts part of the way up, so that it does not forget.
-_RESTART, _FROM_LEADER, _ROLES = 0, 3, 4  # In its other roles, an agent starts from its own best.
-_SPAN = 0.3  # And it stops once the spins have settled.
+# A child's pump starts part of the way up, so that it does not forget, and rises only by the span.
+_DETUNINGS, _SPAN = (0.45, 0.8), 0.3
+_STARTS = ("afresh", "own best", "own best", "leader")  # Each agent takes these in turn.
+_LAST_DIGITS = 1e-14  # By which a value may miss a target that was typed in decimal.
 _MOST_MOVES, _LOOKS = 500, 100_000  # Each move of a tabu search looks at every spin.
 _CLOSE = 1e-9
 
@@ -64,7 +66,10 @@ class Driver:
     @property
     def is_done(self) -> bool:
         target = self._settings.target
-        return target is not None and self._sense * self.value <= self._sense * target
+        if target is None:
+            return False
+        slack = 0.0 if self._ising.is_whole else _LAST_DIGITS * abs(target)
+        return self._sense * (self.value - target) <= slack
 
     def launch(self) -> Launch:
         size, agents = self._ising.size, len(self.own)
@@ -73,8 +78,8 @@ class Driver:
         detunings = np.interp(draws[:, 1], (0, 1), _DETUNINGS)
         ends = np.maximum(0, detunings - _SPAN)
         for agent, role in enumerate(map(self._role, range(agents))):
-            parents = self._leaders if role == _FROM_LEADER else self.own
-            if role == _RESTART:
+            parents = self._leaders if role == "leader" else self.own
+            if role == "afresh":
                 detunings[agent], ends[agent] = 1.0, 0.0
             else:
                 positions[agent] += _INHERITED * parents[agent].spins
@@ -82,25 +87,32 @@ class Driver:
             positions.T, momenta.T, np.interp(draws[:, 0], (0, 1), _PACES), detunings, ends
         )
 
-    def evolve(self, are_up: NDArray[Any]) -> None:
-        """Take in the signs with which a round has ended."""
+    def evolve(self, are_up: NDArray[Any], must_stop: Callable[[], object]) -> None:
+        """Take in the signs with which a round has ended. In haste, they are only scored."""
         seeds = self._random(1).integers(1, 2**31 - 1, len(self.own))
         for agent, column in enumerate(are_up.T):
-            raw, role = np.where(column, 1, -1).astype(np.int8), self._role(agent)
-            if self.is_done:
-                self.own[agent] = _better(self._found(raw), self.own[agent])
-                continue
-            spins, moves = raw.copy(), self._moves
-            before, after = local_search.polish(self._graph, spins, moves, int(seeds[agent]))
-            child = Found(spins, after)
-            if role == _RESTART:
-                self._unaided = _better(Found(raw, before), self._unaided)
-            if role != _FROM_LEADER:
-                child = self.own[agent] = self._crossed(child, self.own[agent])
-            leader = _better(self._leaders[max(0, agent - 1)], self._leaders[agent])
-            self._leaders[agent] = self._crossed(child, leader)
-            self._consider(self._leaders[agent])
+            spins = np.where(column, 1, -1).astype(np.int8)
+            if agent and (self.is_done or must_stop()):
+                raw = self._found(spins)
+                self.own[agent] = _better(raw, self.own[agent])
+                self._consider(raw)
+            else:
+                raw = self._breed(agent, spins, int(seeds[agent]))
+            if self._role(agent) == "afresh":
+                self._unaided = _better(raw, self._unaided)
         self.history.append(self.value)
+
+    def _breed(self, agent: int, raw: Spins, seed: int) -> Found:
+        """Polish the spins, and cross them with the best. It returns them as they came."""
+        spins = raw.copy()
+        before, after = local_search.polish(self._graph, spins, self._moves, seed)
+        child = Found(spins, after)
+        if self._role(agent) != "leader":
+            child = self.own[agent] = self._crossed(child, self.own[agent])
+        leader = _better(self._leaders[max(0, agent - 1)], self._leaders[agent])
+        self._leaders[agent] = self._crossed(child, leader)
+        self._consider(self._leaders[agent])
+        return Found(raw, before)
 
     def _consider(self, found: Found) -> None:
         """An energy in f64 may be a little off, so the exact value decides."""
@@ -117,8 +129,8 @@ class Driver:
     def _found(self, spins: Spins) -> Found:
         return Found(spins, local_search.energy(self._graph, spins))
 
-    def _role(self, agent: int) -> int:
-        return (agent + len(self.history)) % _ROLES if self.history else _RESTART
+    def _role(self, agent: int) -> str:
+        return _STARTS[(agent + len(self.history)) % len(_STARTS)] if self.history else "afresh"
 
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, len(self.history), stream])

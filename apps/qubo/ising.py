@@ -1,6 +1,7 @@
 """A user's problem as spins that minimise E = -s'Js/2 - h's, and its exact value for any spins."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, get_args
@@ -12,7 +13,7 @@ from scipy import sparse
 import emu
 from precision.arrays import real_array
 from waferio.errors import unknown_name
-from waferio.quadratic import Kind, Terms
+from waferio.quadratic import Kind, Terms, from_whole
 
 Spins = NDArray[np.int8]  # Of -1 and +1. A bit is 1 where its spin is +1.
 
@@ -68,18 +69,22 @@ class Ising:
 
 
 def terms_of(matrix: Any, kind: Kind, maximize: bool) -> Terms:
-    """A symmetric matrix of a max-cut has each edge twice, and any other has each once."""
+    """A graph's matrix is symmetric, or has each edge once."""
     if kind not in get_args(Kind):
         raise unknown_name("kind of problem", str(kind), get_args(Kind))
+    if not isinstance(maximize, bool | np.bool_):
+        raise emu.WaferbenchError(f"maximize is {maximize!r}. Give True or False.")
+    if isinstance(matrix, Mapping):
+        raise emu.WaferbenchError("solve takes a matrix. For a dict, use apps.qubo.sampler.")
     given = matrix if sparse.issparse(matrix) else real_array(matrix)
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
         raise emu.WaferbenchError(f"The matrix has shape {given.shape}. Give a square one.")
-    real_array(np.zeros(0, given.dtype))
-    entries = sparse.coo_array(given.astype(np.float64))
-    if kind == "maxcut" and not (entries != entries.T).nnz:
-        entries = sparse.triu(entries)
-    rows, columns = (each.astype(np.int64) for each in (entries.row, entries.col))
-    return Terms(kind, given.shape[0], rows, columns, entries.data, maximize)
+    entries, size = (
+        sparse.coo_array(given.astype(np.promote_types(given.dtype, float))),
+        given.shape[0],
+    )
+    triplets = entries.row.astype(np.int64), entries.col.astype(np.int64), real_array(entries.data)
+    return Terms(kind, size, *from_whole("The matrix", triplets, size, kind), bool(maximize))
 
 
 def _merged(terms: Terms) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
@@ -96,6 +101,8 @@ def _merged(terms: Terms) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray
     keys, weights = keys[order], terms.weights[order]
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     sums = np.add.reduceat(weights, starts) if keys.size else weights
-    sums = np.ldexp(sums, -math.frexp(np.abs(sums).max(initial=0.0))[1])
     rows, columns = np.divmod(keys[starts], terms.size)
+    if terms.kind == "maxcut":
+        sums = np.where(rows == columns, 0.0, sums)  # A loop is never cut.
+    sums = np.ldexp(sums, -math.frexp(np.abs(sums).max(initial=0.0))[1])
     return rows, columns, -sums if terms.maximize else sums

@@ -26,12 +26,12 @@ class Settings(emu.Options):
         None,
         ge=1,
         lt=2**31,
-        description="By default 16; with --target 200; with --time-limit as many as it allows.",
+        description="By default 30; with --target 200; with --time-limit as many as it allows.",
     )
     time_limit: float | None = Field(None, gt=0, description="Stop after so many seconds.")
     target: float | None = Field(None, description="Stop at this value, or a better one.")
     moves: int | None = Field(
-        None, ge=0, lt=2**31, description="Of each agent's tabu search. By default up to 500."
+        None, ge=0, le=10**6, description="Of each agent's tabu search. By default up to 500."
     )
     dt: float | None = Field(
         None, gt=0, le=2, description="The longest time step. By default, one that is stable."
@@ -78,6 +78,8 @@ class Options(Settings):
             raise emu.WaferbenchError("Give --maximize or --minimize, not both.")
         if bool(self.file) + bool(self.size) + self.largest > 1:
             raise emu.WaferbenchError("Give one of FILE, --size and --largest.")
+        if self.largest and self.storage == "sparse":
+            raise emu.WaferbenchError("--largest is of a dense problem. Leave out --storage.")
         if not self.file and (self.input_format or self.problem or self.kind):
             raise emu.WaferbenchError("--input-format, --problem and --kind need a FILE. Give one.")
         return self

@@ -10,25 +10,31 @@ from apps.common import on_root, require_kept
 from apps.qubo.options import Options
 from apps.qubo.solver import Search
 from apps.qubo.tuning import Shape
-from waferio.quadratic import MAX_TERMS, MAX_VARIABLES, Terms, read_terms
+from waferio.quadratic import MAX_VARIABLES, Terms, read_terms
 
 DEFAULT_SIZE = 256
 
+_MOST_NODES = 10_000  # Setting up takes about 130 bytes an edge.
+
 
 def pose(options: Options) -> Terms | None:
-    """None for a complete graph that is only estimated."""
+    """None for a large complete graph that is only estimated."""
+    size = options.size or DEFAULT_SIZE
     if options.file is not None:
         path, how = options.file, (options.input_format, options.problem, options.kind)
         require_kept(path, options)
         terms = on_root(lambda: read_terms(path, *how))
-    elif options.estimate and options.storage != "sparse":
+    elif (
+        options.estimate
+        and options.storage != "sparse"
+        and (options.largest or size > DEFAULT_SIZE)
+    ):
         return None
     else:
-        terms = _complete_graph(options.size or DEFAULT_SIZE, options.seed)
-    if not (options.maximize or options.minimize):
-        return terms
-    notes = tuple(each for each in terms.notes if "--maximize" not in each or "--kind" in each)
-    return replace(terms, maximize=options.maximize, notes=notes)
+        terms = _complete_graph(size, options.seed)
+    return (
+        replace(terms, maximize=options.maximize) if options.maximize or options.minimize else terms
+    )
 
 
 def largest_size(device: emu.Device, options: Options) -> int:
@@ -51,10 +57,10 @@ def largest_size(device: emu.Device, options: Options) -> int:
 
 
 def _complete_graph(size: int, seed: int) -> Terms:
-    if size * (size - 1) // 2 > MAX_TERMS:
+    if size > _MOST_NODES:
         raise emu.WaferbenchError(
-            f"A complete graph of {size:,} nodes has more than {MAX_TERMS:,} edges, the limit. "
-            "Give a smaller --size, or --estimate a dense one."
+            f"A complete graph of {size:,} nodes takes too much memory. Give a --size of up to "
+            f"{_MOST_NODES:,}, or --estimate a dense one."
         )
     rows, columns = np.triu_indices(size, 1)
     weights = np.random.default_rng(seed).choice([-1.0, 1.0], len(rows))

@@ -33,8 +33,7 @@ def run(options: Options) -> emu.Summary:
     device = emu.Device.from_options(options, app="qubo")
     if terms is None:
         size = largest_size(device, options) if options.largest else options.size or DEFAULT_SIZE
-        dense = options.model_copy(update={"storage": "dense"})
-        search = Search(device, Shape.complete(size), None, dense)
+        search = Search(device, Shape.complete(size), None, options)
     else:
         size, search = terms.size, Search.of(device, terms, options)
     solution = search.run(_Progress())
@@ -129,7 +128,7 @@ def _save(device: emu.Device, solution: Solution, terms: Terms) -> None:
     arrays = {
         "value": (np.float64(solution.value), NO_LABELS),
         "bits": (solution.bits, Labels((variables,))),
-        "samples": (solution.samples, Labels((Dimension("agent"), variables))),
+        "samples": (solution.samples, Labels((Dimension("sample"), variables))),
         "history": (solution.history, Labels((Dimension("round"),))),
     }
     save_arrays(device, arrays)

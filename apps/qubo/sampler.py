@@ -6,9 +6,8 @@ import dimod
 import numpy as np
 
 import emu
-from apps.common import options_for
 from apps.qubo.options import Settings
-from apps.qubo.solver import Search
+from apps.qubo.solver import solve_terms
 from waferio.quadratic import Kind, Terms
 
 _SETTINGS = [name for name in Settings.model_fields if name not in emu.Options.model_fields]
@@ -21,6 +20,7 @@ class BifurcationSampler(dimod.Sampler):  # type: ignore[misc]
         if options.get("estimate"):
             raise emu.WaferbenchError("An estimate has no samples. Use apps.qubo.solve for one.")
         self._options: dict[str, Any] = {"machine": machine, **options}
+        emu.Device(**self._options)  # So that a wrong option is refused now.
 
     @property
     def parameters(self) -> dict[str, list[str]]:
@@ -49,7 +49,7 @@ class BifurcationSampler(dimod.Sampler):  # type: ignore[misc]
         kind: Kind = "ising" if bqm.vartype is dimod.SPIN else "qubo"
         terms = Terms(kind, len(labels), next(places), next(places), weights)
         device = emu.Device(**(self._options if seed is None else {**self._options, "seed": seed}))
-        solution = Search.of(device, terms, options_for(device, Settings, settings)).run()
+        solution = solve_terms(device, terms, settings)
         assert solution is not None
         samples = 2 * solution.samples - 1 if kind == "ising" else solution.samples
         report = device.report()

@@ -1,5 +1,7 @@
 """A search from its problem to its solution: rounds on the device, with the host between them."""
 
+import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +20,8 @@ from waferio.quadratic import Kind, Terms
 
 MAX_POINTS = 2**28  # Of spins times agents, which the host holds.
 
-_ROUNDS, _ROUNDS_TO_A_TARGET, _ROUNDS_IN_TIME = 16, 200, 2**31
+_ROUNDS, _ROUNDS_TO_A_TARGET, _ROUNDS_IN_TIME = 30, 200, 2**31
+_MOST_ROUNDS_ESTIMATED = 1000
 _LEG_WORK = {"fast": 2e9, "cycle": 1e6}  # Multiply-adds between two looks at the clock.
 _WORK_OF_A_SPIN = 16
 _LONG_ROW = 1000  # A core may not hold a sparse row of more entries.
@@ -28,9 +31,10 @@ _LONG_ROW = 1000  # A core may not hold a sparse row of more entries.
 class Solution:
     """`value` is exact for `bits`, in which 1 stands for a spin of +1.
 
-    `samples` has a row of bits for each agent, the best first, and `history` the best value after
-    each round. `unaided_value` is the best that the machine found from random starts, before any
-    local search. `stopped_by` is rounds, target, time limit or interrupt.
+    `samples` has as many rows as agents: those bits, and then the agents' own bests in order.
+    `history` has the best value after each round. `unaided_value` is the best that the machine
+    found from random starts, before any local search. `stopped_by` is rounds, target, time limit or
+    interrupt.
     """
 
     value: float
@@ -55,7 +59,15 @@ def solve(
     An estimate gives None.
     """
     terms = terms_of(matrix, kind, kind == "maxcut" if maximize is None else maximize)
-    return Search.of(device, terms, options_for(device, Settings, settings)).run()
+    return solve_terms(device, terms, settings)
+
+
+def solve_terms(device: emu.Device, terms: Terms, settings: dict[str, Any]) -> Solution | None:
+    checked = options_for(device, Settings, settings)
+    solution = Search.of(device, terms, checked).run()
+    if solution is not None and solution.stopped_by == "interrupt" and device.is_root:
+        warnings.warn("Ctrl-C cut a search short. It returns the best so far.", stacklevel=3)
+    return solution
 
 
 class Search:
@@ -68,6 +80,11 @@ class Search:
             raise emu.WaferbenchError(
                 f"{settings.agents:,} agents of {shape.size:,} variables are more than the "
                 f"{MAX_POINTS:,} values that the host keeps. Use fewer --agents."
+            )
+        if device.options.estimate and (settings.rounds or 0) > _MOST_ROUNDS_ESTIMATED:
+            raise emu.WaferbenchError(
+                f"An estimate takes up to {_MOST_ROUNDS_ESTIMATED:,} --rounds. The later ones all "
+                "cost the same, so estimate fewer and multiply."
             )
         self._device, self._ising, self._settings = device, ising, settings
         self._size, self.steps = shape.size, 0  # Those of all rounds so far.
@@ -83,14 +100,24 @@ class Search:
     def of(cls, device: emu.Device, terms: Terms, settings: Settings) -> "Search":
         ising = Ising.of(terms)
         shape = Shape.of(ising)
-        is_doubtful = (
-            settings.storage == "auto" and np.diff(ising.couplings.indptr).max() > _LONG_ROW
-        )
-        if is_doubtful and not device.fits(
-            lambda x: cls(x, shape, ising, settings).record_a_step()
-        ):
-            settings = settings.model_copy(update={"storage": "dense"})
-        return cls(device, shape, ising, settings)
+        longest = int(np.diff(ising.couplings.indptr).max())
+
+        def fits(chosen: Settings) -> bool:
+            return device.fits(lambda trial: cls(trial, shape, ising, chosen).record_a_step())
+
+        if settings.storage != "auto" or longest <= _LONG_ROW or fits(settings):
+            return cls(device, shape, ising, settings)
+        dense = settings.model_copy(update={"storage": "dense"})
+        cause = f"A variable has {longest:,} couplings, which do not fit a core as a sparse row"
+        if not fits(dense):
+            raise emu.DoesNotFitError(
+                f"{cause}, and the whole matrix does not fit either. Use a 16-bit format, more "
+                "cores, or --machine host."
+            )
+        if device.is_root:
+            slow = "so the matrix is held dense. --machine host keeps it sparse, and is quicker"
+            print(f"note: {cause}, {slow}.", file=sys.stderr)
+        return cls(device, shape, ising, dense)
 
     def record_a_step(self) -> None:
         """For a trial of the fit."""
@@ -106,7 +133,7 @@ class Search:
             return driver.launch()
 
         def local_search_and_evolution(are_up: NDArray[Any]) -> str | None:
-            driver.evolve(are_up)
+            driver.evolve(are_up, stopper.reason)
             if observer is not None:
                 observer(len(driver.history), driver.value)
             return "target" if driver.is_done else stopper.reason()
@@ -122,18 +149,19 @@ class Search:
         return device.on_root(lambda: _solution(driver, reason or "rounds", stopper.seconds))
 
     def _driver(self) -> Any:
-        """On rank 0 alone, which then is the only one to import Numba."""
-        device, settings, made = self._device, self._settings, []
+        """None but on rank 0, which then is the only one to import Numba; and in an estimate."""
+        driver = None
 
         def make() -> None:
             from apps.qubo.driver import Driver
 
+            nonlocal driver
             assert self._ising is not None
-            made.append(Driver(self._ising, settings, device.options.seed))
+            driver = Driver(self._ising, self._settings, self._device.options.seed)
 
-        if not device.options.estimate:
-            device.on_root(make)
-        return made[0] if made else None
+        if not self._device.options.estimate:
+            self._device.on_root(make)
+        return driver
 
     def _round(self, number: int, launch: Any, stopper: Stopper) -> Any:
         """A long one goes in legs, and may be cut short after any."""
@@ -152,7 +180,8 @@ class Search:
 
 
 def _solution(driver: Any, reason: str, seconds: float) -> Solution:
-    others = sorted(driver.own, key=lambda each: each.energy)[1:]
+    ranked = sorted(driver.own, key=lambda each: each.energy)
+    others = ranked[1:] if np.array_equal(ranked[0].spins, driver.best.spins) else ranked[:-1]
     samples = (np.array([each.spins for each in (driver.best, *others)]) > 0).astype(np.int8)
     history = np.array(driver.history)
     return Solution(driver.value, samples[0], samples, history, driver.unaided, reason, seconds)

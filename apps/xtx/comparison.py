@@ -1,8 +1,10 @@
 """A covariance against f64, and every method's error and cost."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 import emu
 from apps.common import Error
@@ -20,8 +22,28 @@ def reference(data: Data, ddof: int) -> Covariance:
     return _computed(emu.Device("host"), data, Settings.model_validate({"ddof": ddof}))
 
 
-def error(covariance: Covariance, exact: Covariance) -> Error:
-    return covariance._passes.device.on_root(lambda: Error.of(covariance._matrix, exact._matrix))
+@dataclass(frozen=True)
+class CovarianceError(Error):
+    """`standardized_max` is the largest as a share of its two columns' standard deviations."""
+
+    standardized_max: float
+
+    def __str__(self) -> str:
+        return f"{self.against('f64')}, and {self.standardized_max:.2g} at most in standard units"
+
+
+def error(covariance: Covariance, exact: Covariance) -> CovarianceError:
+    def measure() -> CovarianceError:
+        found, wanted, deviations = (
+            covariance.root_matrix,
+            exact.root_matrix,
+            exact.root_deviations(),
+        )
+        units = np.where(deviations, deviations, np.inf)
+        worst = float(np.abs((found - wanted) / units / units[:, None]).max())
+        return CovarianceError(**asdict(Error.of(found, wanted)), standardized_max=worst)
+
+    return covariance.passes.device.on_root(measure)
 
 
 def compare(data: Data, options: Options, exact: Covariance | None) -> list[dict[str, Any]]:
@@ -49,7 +71,7 @@ def as_text(rows: list[dict[str, Any]]) -> str:
         return [
             row["method"],
             str(row["products"]),
-            f"{row['error']['relative_l2']:.1e}" if row["error"] else "-",
+            f"{row['error']['standardized_max']:.1e}" if row["error"] else "-",
             *("-" if row[key] is None else emu.with_prefix(row[key], unit) for key, unit in costs),
         ]
 

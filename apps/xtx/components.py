@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 import emu
+from apps.common import require_kind
 from apps.xtx.covariance import Covariance, Values, shared
 from apps.xtx.passes import Words
 from emu import Value
 
 _TIE = 1e-4  # An entry this close to the largest ties with it, so that no sign hangs on noise.
 _ROUNDINGS = 16
+_MOST_IN_FULL = 2048  # Of a larger matrix, only the leading eigenvectors are found.
 
 
 class Spectrum(NamedTuple):
@@ -31,14 +33,15 @@ class Components:
     """
 
     def __init__(self, covariance: Covariance, count: int, standardize: bool = False) -> None:
-        passes = covariance._passes
+        require_kind(covariance, Covariance, "xtx.covariance")
+        passes = covariance.passes
         if not (isinstance(count, Integral) and 1 <= count <= passes.data.shape[1]):
             raise emu.WaferbenchError(
-                f"{passes.data.origin} has no {count!r} components. Ask for 1 to "
-                f"{passes.data.shape[1]}, as many as it has columns."
+                f"Components cannot number {count!r}. Ask for 1 to {passes.data.shape[1]}, as many "
+                "as there are columns."
             )
-        self._covariance: Covariance = covariance
-        self._count: int = int(count)
+        self.covariance: Covariance = covariance
+        self.count: int = int(count)
         self._standardize: bool = standardize
         self._found: Spectrum | None = None
 
@@ -58,24 +61,23 @@ class Components:
         return self._shared().null
 
     def _shared(self) -> Spectrum:
-        return shared(self._covariance._passes.device, self._eigenvectors, is_declared=True)
+        return shared(self.covariance.passes.device, self.root_spectrum, "eigenvectors")
 
-    def _eigenvectors(self) -> Spectrum:
-        """On rank 0."""
+    def root_spectrum(self) -> Spectrum:
         if self._found is None:
-            covariance = self._covariance
+            covariance = self.covariance
             matrix = (
-                np.nan_to_num(covariance._correlation())
+                np.nan_to_num(covariance.root_correlation())
                 if self._standardize
-                else covariance._matrix
+                else covariance.root_matrix
             )
-            self._found = _leading(matrix, self._count, covariance._passes.formats.roundoff)
+            self._found = _leading(matrix, self.count, covariance.passes.formats.roundoff)
         return self._found
 
-    def _weights(self) -> Values:
+    def root_weights(self) -> Values:
         """What the centred samples are multiplied by."""
-        weights = self._eigenvectors().vectors.T
-        deviations = self._covariance._deviations()[:, None]
+        weights = self.root_spectrum().vectors.T
+        deviations = self.covariance.root_deviations()[:, None]
         return weights / np.where(deviations, deviations, np.inf) if self._standardize else weights
 
 
@@ -92,20 +94,23 @@ class Projection:
     """
 
     def __init__(self, components: Components, sink: Any = None) -> None:
-        covariance, self._slabs, self._done = components._covariance, list[NDArray[Any]](), 0
-        passes = covariance._passes
+        require_kind(components, Components, "xtx.Components")
+        if not (sink is None or callable(sink)):
+            raise emu.WaferbenchError(f"The sink is {sink!r}. Give a function of rows and a slab.")
+        covariance, self._slabs, self._done = components.covariance, list[NDArray[Any]](), 0
+        passes = covariance.passes
         self._device, self._sink, formats = passes.device, sink, passes.formats
 
         def eigenvectors() -> tuple[Values, ...]:
-            weights = components._weights()
+            weights = components.root_weights()
             return tuple(weights[each.start : each.stop] for each in passes.panels)
 
-        shapes = [(len(each), components._count) for each in passes.panels]
+        shapes = [(len(each), components.count) for each in passes.panels]
         weights = self._device.on_host(eigenvectors, shapes=shapes, format=formats.samples.name)
 
         def project(chunks: list[Words], state: tuple[()]) -> tuple[()]:
             total = None
-            for chunk, centre, part in zip(chunks, covariance._centres, weights, strict=True):
+            for chunk, centre, part in zip(chunks, covariance.centres, weights, strict=True):
                 term = self._device.matmul(passes.centred(chunk, centre), part, **formats.product)
                 total = term if total is None else added(total, term, formats.work)
             assert total is not None
@@ -125,20 +130,32 @@ class Projection:
 
     def _take(self, _: slice, slab: NDArray[Any]) -> None:
         rows = slice(self._done, self._done + len(slab))
-        self._slabs.append(slab) if self._sink is None else self._sink(rows, slab)
+        if self._sink is None:
+            self._slabs.append(slab)
+        else:
+            self._sink(rows, slab)
         self._done = rows.stop
 
 
 def _leading(matrix: Values, count: int, roundoff: float) -> Spectrum:
     from scipy.linalg import eigh
 
-    size = len(matrix)
+    # Columns of very different scales need the largest first, and LAPACK's divide and conquer.
+    size, order = len(matrix), np.argsort(-np.diag(matrix), kind="stable")
+    wanted = (
+        {"driver": "evd"}
+        if size <= _MOST_IN_FULL
+        else {"subset_by_index": (size - count, size - 1)}
+    )
     with threadpool_limits(1):  # The bits would depend on the threads.
-        values, columns = eigh(matrix, subset_by_index=(size - count, size - 1))
-    values, vectors = np.maximum(values[::-1], 0.0), columns.T[::-1]
+        columns = eigh(matrix[np.ix_(order, order)], **wanted)[1]
+        vectors = columns.T[::-1][:count, np.argsort(order)]
+        values = np.maximum(((vectors @ matrix) * vectors).sum(axis=1), 0.0)
+    falling = np.argsort(-values, kind="stable")
+    values, vectors = values[falling], vectors[falling]
     sizes = np.abs(vectors)
     first = np.argmax(sizes >= (1 - _TIE) * sizes.max(axis=1, keepdims=True), axis=1)
     vectors = vectors * np.sign(vectors[np.arange(count), first])[:, None]
     spreads = (sizes * np.sqrt(np.abs(np.diag(matrix)))).sum(axis=1)
-    noise = _ROUNDINGS * (roundoff * spreads**2 + np.finfo(float).eps * values[0])
+    noise = _ROUNDINGS * (roundoff * spreads**2 + size * np.finfo(float).eps ** 2 * values[0])
     return Spectrum(values, vectors, np.flatnonzero(values <= noise).tolist())

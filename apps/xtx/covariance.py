@@ -5,6 +5,7 @@ and LeVeque, 1983). Of a covariance in panels, only the upper triangle of blocks
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple, TypeVar
@@ -54,7 +55,10 @@ def merged(
 
 
 class Covariance:
-    """Its values are computed when one is first asked for. All ranks must ask, and all get it."""
+    """Its values are computed when one is first asked for. All ranks must ask, and all get it.
+
+    Here and in the later steps, what is called root_ is for rank 0 alone, once the device has run.
+    """
 
     def __init__(self, passes: Passes, ddof: int) -> None:
         length, width = passes.data.shape
@@ -68,14 +72,14 @@ class Covariance:
                 f"{width:,} columns are more than the {MAX_HELD_COLUMNS:,} whose covariance the "
                 "host holds. Give fewer, with a row for each sample, or use --estimate."
             )
-        self._passes, self._divisor = passes, length - ddof
-        self._centres: list[Centre] = []  # With each panel's final mean.
+        self.passes, self.divisor = passes, length - ddof
+        self.centres: list[Centre] = []  # With each panel's final mean.
         starts = {each: self._first_centre(each) for each in passes.panels}
         for down, across in combinations_with_replacement(passes.panels, 2):
             moments = self._block({each: starts[each] for each in (down, across)})
             passes.device.write(moments.scatter, partial(self._take_block, down, across))
             if down == across:
-                self._centres.append(Centre(starts[down].origin, moments.shifts[0]))
+                self.centres.append(Centre(starts[down].origin, moments.shifts[0]))
                 passes.device.write(
                     [*starts[down].origin, *moments.shifts], partial(self._take_mean, down)
                 )
@@ -83,43 +87,42 @@ class Covariance:
     @property
     def names(self) -> tuple[str, ...]:
         """Of the columns, if the samples have any."""
-        return self._passes.data.names
+        return self.passes.data.names
 
     @property
     def matrix(self) -> Values:
-        return shared(self._passes.device, lambda: self._matrix)
+        return shared(self.passes.device, lambda: self.root_matrix)
 
     @property
     def mean(self) -> Values:
-        return shared(self._passes.device, lambda: self._mean)
+        return shared(self.passes.device, lambda: self.root_mean)
 
     @property
     def correlation(self) -> Values:
         """NaN beside a constant column."""
-        return shared(self._passes.device, self._correlation, is_declared=True)
+        return shared(self.passes.device, self.root_correlation, "correlation")
 
     @cached_property
-    def _matrix(self) -> Values:
-        """On rank 0, as are the mean, the deviations and the correlation."""
-        return np.zeros((self._passes.data.shape[1],) * 2)
+    def root_matrix(self) -> Values:
+        return np.zeros((self.passes.data.shape[1],) * 2)
 
     @cached_property
-    def _mean(self) -> Values:
-        return np.zeros(self._passes.data.shape[1])
+    def root_mean(self) -> Values:
+        return np.zeros(self.passes.data.shape[1])
 
-    def _deviations(self) -> Values:
-        return np.asarray(np.sqrt(np.maximum(np.diag(self._matrix), 0.0)))
+    def root_deviations(self) -> Values:
+        return np.asarray(np.sqrt(np.maximum(np.diag(self.root_matrix), 0.0)))
 
-    def _correlation(self) -> Values:
-        deviations = self._deviations()
+    def root_correlation(self) -> Values:
+        deviations = self.root_deviations()
         deviations[deviations == 0] = np.nan
-        ratios = np.clip(self._matrix / np.outer(deviations, deviations), -1, 1)
+        ratios = np.clip(self.root_matrix / np.outer(deviations, deviations), -1, 1)
         np.fill_diagonal(ratios, deviations / deviations)
         return np.asarray(ratios)
 
     def _first_centre(self, panel: range) -> Centre:
         """The mean of the first chunk."""
-        passes, device, work = self._passes, self._passes.device, self._passes.formats.work
+        passes, device, work = self.passes, self.passes.device, self.passes.formats.work
         centre = Centre(passes.first_rows(panel, 1), device.zeros((1, len(panel)), format=work))
         chunk = passes.centred(passes.first_rows(panel, passes.rows), centre, work)
         total = device.sum(chunk, 0, keepdims=True)
@@ -127,7 +130,7 @@ class Covariance:
 
     def _block(self, centres: dict[range, Centre]) -> _Moments:
         """Of two panels, or of one with itself."""
-        passes, device, work = self._passes, self._passes.device, self._passes.formats.work
+        passes, device, work = self.passes, self.passes.device, self.passes.formats.work
         panels, origins = list(centres), [each.origin for each in centres.values()]
 
         def take_in(chunks: list[Words], old: _Moments) -> _Moments:
@@ -146,10 +149,10 @@ class Covariance:
 
     def _take_block(self, down: range, across: range, rows: slice, slab: NDArray[Any]) -> None:
         box = slice(down[rows].start, down[rows].stop), slice(across.start, across.stop)
-        self._matrix[box] = self._matrix.T[box] = slab / np.float64(self._divisor)
+        self.root_matrix[box] = self.root_matrix.T[box] = slab / np.float64(self.divisor)
 
     def _take_mean(self, panel: range, rows: slice, *parts: NDArray[Any]) -> None:
-        self._mean[panel.start : panel.stop] = np.sum(parts[::-1], (0, 1), np.float64)
+        self.root_mean[panel.start : panel.stop] = np.sum(parts[::-1], (0, 1), np.float64)
 
 
 def covariance(device: emu.Device, samples: Any, **settings: Any) -> Covariance:
@@ -159,10 +162,20 @@ def covariance(device: emu.Device, samples: Any, **settings: Any) -> Covariance:
     return record(Passes.fitted(device, Data.of(samples, checked), checked, record))
 
 
-def shared(device: emu.Device, value: Callable[[], T], is_declared: bool = False) -> T:
-    """Run the device, and give every rank what rank 0 then finds."""
+def shared(device: emu.Device, value: Callable[[], T], stage: str | None = None) -> T:
+    """Run the device, and give every rank a copy of what rank 0 then finds, in any `stage`."""
     if device.options.estimate:
         raise emu.WaferbenchError("An estimate computes no values. Leave out estimate to get them.")
     device.run()
-    found: T = device.on_host(value) if is_declared else device.on_root(value)
-    return found
+    found: T = device.on_host(named(stage, value)) if stage else device.on_root(value)
+    return deepcopy(found)
+
+
+def named(stage: str, work: Callable[[], T]) -> Callable[[], T]:
+    """As the summary lists it."""
+
+    def call() -> T:
+        return work()
+
+    call.__name__ = stage
+    return call

@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 import emu
 from apps.common import Source, on_root, uniform
 from apps.xtx.options import Settings
 from precision.arrays import real_array
+from waferio.array_files import Box
 from waferio.errors import unknown_name
 from waferio.labels import Dimension
 from waferio.samples import open_samples
@@ -45,7 +48,7 @@ class Data:
                 f"The samples have shape {values.shape}. Give a matrix, with a row for each."
             )
         names = tuple(map(str, getattr(samples, "columns", ())))
-        return cls("array", (len(values), values.shape[1]), values.__getitem__, names)
+        return cls("The array", (len(values), values.shape[1]), partial(_finite, values), names)
 
     @classmethod
     def random(cls, shape: tuple[int, int], seed: int) -> Self:
@@ -79,8 +82,21 @@ class Data:
                 return found[0]
         if re.fullmatch(r"-?[0-9]{1,9}", text) and -width <= int(text) < width:
             return int(text) % width
+        if note := next((each for each in self.notes if repr(text) in each), None):
+            raise emu.WaferbenchError(f"{note} Choose a column of numbers.")
         if self.names and not text.lstrip("-").isdigit():
             raise unknown_name("column", text, self.names[:_NAMES_OFFERED])
         raise emu.WaferbenchError(
             f"{self.origin} has no column {text!r}. Give a number from 0 to {width - 1}."
         )
+
+
+def _finite(values: NDArray[Any], box: Box) -> NDArray[Any]:
+    slab = values[box]
+    if not np.isfinite(slab).all():
+        row, column = np.argwhere(~np.isfinite(slab))[0] + [part.start for part in box]
+        raise emu.WaferbenchError(
+            f"The samples are missing or not finite in row {row}, column {column}. Leave out such "
+            "rows, or fill them in."
+        )
+    return slab

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+import emu
 from apps.common import Results, discard
 from apps.xtx.components import Components, Projection
-from apps.xtx.covariance import Covariance
+from apps.xtx.covariance import Covariance, named
 from apps.xtx.options import Options
 from apps.xtx.passes import Passes
 from apps.xtx.regression import Regression
@@ -23,7 +24,11 @@ class Job:
         self.passes, self._results, width = passes, results, passes.data.shape[1]
         self.covariance = Covariance(passes, options.ddof)
         self.components = self.regression = None
-        if count := options.components or width * (width <= _MOST_COLUMNS_UNASKED):
+        self.fit: Any = None  # The regression's, once it is saved.
+        count = options.components or (width if width <= _MOST_COLUMNS_UNASKED else 0)
+        if options.standardize and not count:
+            raise emu.WaferbenchError("With so many columns, --standardize needs --components.")
+        if count:
             self.components = Components(self.covariance, count, options.standardize)
         if self.components and options.components:
             Projection(self.components, self._put_projection if results else discard)
@@ -42,11 +47,7 @@ class Job:
         assert results is not None
 
         def correlation() -> None:
-            results.put("correlation", (), self.covariance._correlation())
-
-        def eigenvectors() -> None:
-            assert self.components is not None
-            self.components._eigenvectors()
+            results.put("correlation", (), self.covariance.root_correlation())
 
         def put_the_rest() -> None:
             for name, (_, values) in self._arrays().items():
@@ -55,10 +56,9 @@ class Job:
 
         device.on_host(correlation)
         if self.components:
-            device.on_host(eigenvectors)
+            device.on_host(named("eigenvectors", self.components.root_spectrum))
         if not device.options.estimate:
-            if self.regression:
-                self.regression.fit  # noqa: B018  # All ranks take part.
+            self.fit = self.regression.fit if self.regression else None
             device.on_root(put_the_rest)
 
     def _arrays(self) -> dict[str, tuple[list[tuple[int, Dimension]], Callable[[], Any] | None]]:
@@ -67,18 +67,18 @@ class Job:
         columns = (width, data.columns())
         square = [columns, (width, data.columns("other_column"))]
         arrays: dict[str, Any] = {
-            "mean": ([columns], lambda: covariance._mean),
-            "covariance": (square, lambda: covariance._matrix),
+            "mean": ([columns], lambda: covariance.root_mean),
+            "covariance": (square, lambda: covariance.root_matrix),
             "correlation": (square, None),
         }
         if components := self.components:
-            kept = (components._count, Dimension("component"))
-            arrays["eigenvalues"] = [kept], lambda: components._eigenvectors().values
-            arrays["components"] = [kept, columns], lambda: components._eigenvectors().vectors
+            kept = (components.count, Dimension("component"))
+            arrays["eigenvalues"] = [kept], lambda: components.root_spectrum().values
+            arrays["components"] = [kept, columns], lambda: components.root_spectrum().vectors
         if regression := self.regression:
-            terms = [(width, Dimension("term", np.array(regression._names, object)))]
-            arrays["coefficients"] = terms, lambda: regression.fit.coefficients
-            arrays["standard_errors"] = terms, lambda: regression.fit.standard_errors
+            terms = [(width, Dimension("term", np.array(regression.names, object)))]
+            arrays["coefficients"] = terms, lambda: self.fit.coefficients
+            arrays["standard_errors"] = terms, lambda: self.fit.standard_errors
         return arrays
 
     def _put_projection(self, rows: slice, slab: Any) -> None:

@@ -109,6 +109,8 @@ class Options(Settings):
     def _check_together(self) -> Self:
         if self.file and self.shape:
             raise emu.WaferbenchError("Give a FILE or --shape, not both.")
+        if not self.file and (self.drop_missing or self.fill is not None):
+            raise emu.WaferbenchError("--drop-missing and --fill are for a FILE. Give one.")
         if self.solver != "normal" and self.target is None:
             raise emu.WaferbenchError("--solver is for a regression. Give --target too.")
         return self

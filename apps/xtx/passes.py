@@ -122,7 +122,7 @@ class Passes:
             and self.rows > 2
             and (8 * self.rows > len(self.panels[0]) or not can_cut)
         ):
-            return replace(self, rows=1 << (self.rows - 1).bit_length() - 1)
+            return replace(self, rows=2 ** ((self.rows - 1).bit_length() - 1))
         more = min(width, _MOST_PANELS, max(count + 1, count * 4 // 3))
         return replace(self, panels=_cut(width, more)) if can_cut else None
 

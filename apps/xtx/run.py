@@ -21,6 +21,7 @@ from apps.xtx.regression import ConditionWarning
 DEFAULT_SHAPE = "8192x64"
 
 _SHOWN = 8
+_BLURRED = 0.03  # A rounding of this share of a deviation adds about a thousandth to the variance.
 
 
 def run(options: Options) -> emu.Summary:
@@ -60,7 +61,7 @@ class _Findings:
 
     def add_problem(self) -> None:
         passes, data, formats = self.job.passes, self.job.passes.data, self.job.passes.formats
-        notes = [*data.notes, *self._constant_columns()]
+        notes = [*data.notes, *self._doubtful_columns()]
         panels = len(passes.panels)
         self.result |= {
             "input": data.origin,
@@ -75,9 +76,9 @@ class _Findings:
             "chunk": passes.rows,
             "panels": panels,
         }
-        size = f"{data.shape[0]:,} samples of {data.shape[1]:,} columns ({data.origin})"
+        size = f"a {data.shape[0]:,} x {data.shape[1]:,} table of samples ({data.origin})"
         self.remarks["Problem"] = "\n".join([size, *notes])
-        self.remarks["Method"] = f"{formats}, {passes.rows:,} rows at a time" + (panels > 1) * (
+        self.remarks["Method"] = f"{formats}, in chunks of {passes.rows:,}" + (panels > 1) * (
             f"; the covariance is in {panels} x {panels} blocks, of which the upper "
             f"{math.comb(panels + 1, 2)} each take a pass over their columns"
         )
@@ -99,7 +100,7 @@ class _Findings:
     def add_components(self) -> None:
         if (components := self.job.components) is None:
             return
-        values, null = self.job.passes.device.on_root(lambda: components._eigenvectors()[::2])
+        values, _, null = self.job.passes.device.on_root(components.root_spectrum)
         self.result |= {"eigenvalues": values, "null_components": null}
         text = f"eigenvalues {_listed([f'{each:.6g}' for each in values])}"
         if null:
@@ -109,12 +110,18 @@ class _Findings:
     def add_regression(self) -> None:
         if self.job.regression is None:
             return
-        fit, data = self.job.regression.fit, self.job.passes.data
-        target = data.name(self.job.regression._target)
+        fit, data = self.job.fit, self.job.passes.data
+        target = data.name(self.job.regression.target)
         self.result |= {"target": target, "solver": self.options.solver, **asdict(fit)}
         self.result["terms"] = self.result.pop("names")
         terms = [f"{name} {x:.6g}" for name, x in zip(fit.names, fit.coefficients, strict=True)]
         text = f"{target}, with R² {fit.r_squared:.6g}: {_listed(terms)}"
+        if (
+            math.isnan(fit.residual_deviation)
+            and not fit.warning
+            and self.options.solver == "normal"
+        ):
+            text += "\nThe fit is too close for standard errors. --solver tsqr may give them."
         self.remarks["Regression"] = "\n".join(filter(None, [text, fit.warning]))
         if fit.warning and self.job.passes.device.is_root:
             print(f"warning: {fit.warning}", file=sys.stderr)
@@ -132,14 +139,30 @@ class _Findings:
             rows = self.result["comparison"] = comparison.compare(passes.data, options, exact)
             self.remarks["Methods"] = comparison.as_text(rows)
 
-    def _constant_columns(self) -> list[str]:
+    def _doubtful_columns(self) -> list[str]:
         if self.options.estimate:
             return []
-        deviations = self.job.passes.device.on_root(self.job.covariance._deviations)
-        names = [
-            self.job.passes.data.name(each) for each in np.flatnonzero(deviations == 0).tolist()
+        passes, covariance, format = (
+            self.job.passes,
+            self.job.covariance,
+            self.job.passes.formats.samples,
+        )
+        means, deviations = passes.device.on_root(
+            lambda: (covariance.root_mean, covariance.root_deviations())
+        )
+        steps = np.abs(means) * 2.0 ** -(format.precision * passes.formats.words)
+        kinds = {
+            f"Constant in {format.name}, and so with no correlation: {{}}.": deviations == 0,
+            f"Rounding to {format.name} blurs these columns, whose mean is far above their spread: "
+            "{}. Subtract an offset from them, or use --method ozaki2.": (
+                (deviations > 0) & (steps > _BLURRED * deviations)
+            ),
+        }
+        return [
+            text.format(_listed([passes.data.name(n) for n in np.flatnonzero(which).tolist()]))
+            for text, which in kinds.items()
+            if which.any()
         ]
-        return [f"Constant, and so with no correlation: {_listed(names)}."] * bool(names)
 
 
 def _listed(items: list[Any]) -> str:

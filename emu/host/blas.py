@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,17 @@ from emu.split import Split
 
 _PANEL = 1024  # Rows, columns and terms of one call.
 _TALL_PANEL = 4096  # The terms of one call, where the left factor is transposed.
+
+Span = tuple[int, int]  # A start and a count.
+
+
+class _Task(NamedTuple):
+    rows: Span
+    columns: Span
+    terms: Span
+
+
+_NO_TASK = _Task((0, 0), (0, 0), (0, 0))
 
 
 def multiply(
@@ -45,25 +56,15 @@ def multiply_transposed(
     """
     world, terms = share.world, _spans(sizes[1], _TALL_PANEL)
     pairs = product(_spans(sizes[0], _PANEL), _spans(sizes[2], _PANEL))
-    tasks = [(a, b, span) for a, b in pairs if a <= b or left is not right for span in terms]
-
-    def term(rows: tuple[int, int], columns: tuple[int, int], span: tuple[int, int]) -> Any:
-        boxes = (Box((0, span[0], at), (1, span[1], count)) for at, count in (rows, columns))
-        first = _panel(share, left, next(boxes), target)
-        is_square = left is right and rows == columns
-        # Given one array twice, NumPy calls syrk. Other ranks may still need a second fetch.
-        second = _panel(
-            share, right, Box((0, 0, 0), (1, 0, 0)) if is_square else next(boxes), target
-        )
-        return first.T @ (first if is_square else second)
-
+    tasks = [_Task(a, b, span) for a, b in pairs if a <= b or left is not right for span in terms]
     total = np.zeros((0, 0))
     with _one_thread():
         for start in range(0, len(tasks), world.size):
             turn = tasks[start : start + world.size]
-            found = world.gather(term(*turn[world.rank] if turn[world.rank :] else [(0, 0)] * 3))
+            own = turn[world.rank] if world.rank < len(turn) else _NO_TASK
+            found = world.gather(_transposed_term(share, left, right, target, own))
             for number, (rows, columns, span) in enumerate(turn):
-                if found:
+                if world.rank == 0:
                     total = np.add(total, found[number], out=total) if span[0] else found[number]
                 if span == terms[-1]:
                     piece = Piece((0, rows[0], columns[0]), total[None])
@@ -72,7 +73,19 @@ def multiply_transposed(
                         fill(world, target, piece.reordered((0, 2, 1)))
 
 
-def _spans(extent: int, most: int) -> list[tuple[int, int]]:
+def _transposed_term(share: Share, left: Piece, right: Piece, target: Piece, task: _Task) -> Any:
+    """Every rank takes part in both fetches, even if it wants nothing of one."""
+
+    def panel(source: Piece, columns: Span) -> NDArray[Any]:
+        box = Box((0, task.terms[0], columns[0]), (1, task.terms[1], columns[1]))
+        return _panel(share, source, box, target)
+
+    is_square = left is right and task.rows == task.columns
+    first, second = panel(left, task.rows), panel(right, (0, 0) if is_square else task.columns)
+    return first.T @ (first if is_square else second)  # Given one array twice, NumPy calls syrk.
+
+
+def _spans(extent: int, most: int) -> list[Span]:
     split = Split(extent, math.ceil(extent / most))
     return [(split.start(part), split.size(part)) for part in range(split.parts)]
 

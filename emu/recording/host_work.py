@@ -28,7 +28,7 @@ def chunks(
         yield from _chunks(recorder, source, shape, rows, format)
         return
     shapes = shape if isinstance(shape, Sequence) else ()
-    if len(shapes) != len(source) or len({np.ravel(each)[0] for each in shapes}) != 1:
+    if len(shapes) != len(source) or len({tuple(np.ravel(each)[:1]) for each in shapes}) != 1:
         raise WaferbenchError(
             f"stream got {len(source)} sources, and shapes {shape}. Give a shape for each, with "
             "as many rows as the others."
@@ -126,14 +126,20 @@ def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[A
     return None if runner.options.estimate else runner.world.on_root("on_host", call)
 
 
+def require_function(function: object, call: str) -> None:
+    if not callable(function):
+        raise WaferbenchError(f"{call} got {function!r}. Give it a function.")
+
+
 def _name(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", "function").lstrip("_")
+    return getattr(function, "__name__", "function")
 
 
 def _sent_to(
     recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]
 ) -> Callable[[], Any]:
     """Record the transfers, and give what calls the function on rank 0 once they are done."""
+    require_function(function, "on_host")
     slabs: list[list[NDArray[Any]]] = [[] for _ in arrays]
 
     def call() -> Any:

@@ -65,6 +65,11 @@ class Choices:
 
 def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
     left, right = recorder.parts(a), recorder.parts(b)
+    if choices.transposed and left[0].shape[:1] != right[0].shape[:1]:
+        raise WaferbenchError(
+            f"A transposed product got shapes {left[0].shape} and {right[0].shape}. Give the "
+            "factors as many rows as each other."
+        )
     require_shapes(left[0].shape[:: -1 if choices.transposed else 1], right[0].shape)
     multiplier = Multiplier(recorder, choices.algorithm, choices.group)
     name = method_name(choices.method)

@@ -47,6 +47,7 @@ class WaferFamily:
             MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
         ]
         self.lower = lru_cache(maxsize=256)(self._lower)
+        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
 
     def check(self, formats: Collection[Format | BlockFormat], chips: int) -> None:
         if chips != 1:
@@ -68,6 +69,9 @@ class WaferFamily:
         return element_bytes(format)
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        return self._sketched(routine, placement)
+
+    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
         site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
         program = lower_site(routine, placement, site, self.parameters)
         cycles = timing.rough_cycles(program, routine, placement, self.parameters)

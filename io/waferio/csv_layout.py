@@ -145,7 +145,9 @@ def _header(above: Sequence[Row], width: int, numeric: set[int]) -> list[str]:
             if line != next_line or width == 1:
                 header = padded
             next_line = line + 1
-    return header
+    last = above[-1].cells if above else []
+    lacks_a_few = len(last) == width and 2 * sum(map(bool, last)) > width
+    return header or (last if lacks_a_few else [])
 
 
 def _is_data(row: Row, width: int, numeric: set[int]) -> bool:

@@ -400,3 +400,8 @@ def test_memory_stays_flat_as_rows_grow(name, least):
     run = subprocess.run([sys.executable, "-c", STREAM, *names], capture_output=True, check=True)
     few, many = map(int, run.stdout.split())
     assert many - few < least  # In KiB, and so half of what the values grow by.
+
+
+def test_a_header_may_lack_a_heading():
+    Path("x.csv").write_text("a,,c\n1,2,3\n2,5,1\n")
+    assert open_samples("x.csv").names == ("a", "", "c")

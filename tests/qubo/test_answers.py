@@ -46,6 +46,7 @@ def test_small_problems_match_brute_force(size, kind, maximize, data):
     random = np.random.default_rng(data.draw(st.integers(0, 10**6)))
     matrix = random.normal(size=(size, size)) * 10.0 ** random.integers(-3, 4, (size, size))
     matrix *= random.random((size, size)) < data.draw(st.sampled_from([0.2, 1]))
+    matrix = np.triu(matrix) if kind == "maxcut" else matrix
     values = values_of(matrix, kind, np.array(list(product((0, 1), repeat=size))))
     found = solve(matrix, kind, maximize=maximize, rounds=2)
     assert found.value == pytest.approx(values.max() if maximize else values.min(), 1e-12, 1e-11)
@@ -108,6 +109,27 @@ def test_more_agents_never_do_worse(storage):
     assert (np.diff(histories, axis=0) <= 0).all() and histories[-1, -1] < histories[0, -1]
 
 
+def test_a_target_keeps_what_every_agent_found():
+    matrix, how = spin_glass(100), {"rounds": 1, "moves": 0}
+    whole, hasty = (solve(matrix, "ising", **how, **each) for each in ({}, {"target": 0}))
+    assert hasty.unaided_value == whole.unaided_value >= hasty.value
+    assert solve(np.diag([-0.1, -0.7]), target=-0.8).stopped_by == "target"
+
+
+def test_a_graph_is_symmetric_or_has_each_edge_once():
+    edges = 1 - np.eye(6)
+    assert solve(np.triu(edges) + 1e45 * np.eye(6), "maxcut", "wse2", rounds=1).value == 9
+    edges[0, 1] += 1e-15
+    with pytest.raises(emu.WaferbenchError, match="symmetric"):
+        solve(edges, "maxcut")
+
+
+def test_a_device_takes_a_second_problem():
+    device = emu.Device()
+    cuts = [qubo.solve(device, 1 - np.eye(n), "maxcut", rounds=1).value for n in (40, 150)]
+    assert cuts == [400, 5625]
+
+
 def test_the_value_is_rounded_only_once():
     assert solve(np.diag([-0.1] * 10), rounds=1).value == -1.0  # In order, they add up to 0.99...
 
@@ -121,7 +143,7 @@ def best_known():
 @pytest.mark.parametrize("row", best_known())
 def test_published_best_values_are_found_in_the_default_rounds(row):
     best = float(row["best_known"]) * (0.998 if row["instance"] in ("G14", "G22") else 1)
-    flags = f"{outside_data('qubo/' + row['file'])} --machine host --rounds 16 --target {best}"
+    flags = f"{outside_data('qubo/' + row['file'])} --machine host --rounds 30 --target {best}"
     flags += f" --problem {row['problem'] or 1}" + " --maximize" * (row["format"] == "qbsolv")
     result = application("qubo", flags + " --input-format coo" * ("coo" in row["format"])).result
     assert result["stopped_by"] == "target"

@@ -61,6 +61,37 @@ def test_a_null_direction_is_flagged(machine):
     np.testing.assert_allclose(saved("run", "components") * 5**0.5, [[1, 2], [2, -1]], rtol=1e-6)
 
 
+def test_columns_of_very_different_scales_keep_their_eigenvalues():
+    x = samples(200, 3) * [1e8, 1e-3, 1]
+    result = run(x, "--machine host").result
+    expected = np.linalg.svd((x - x.mean(0))[:, [0, 2, 1]], compute_uv=False) ** 2 / 199
+    np.testing.assert_allclose(result["eigenvalues"], expected, rtol=1e-8)
+    assert result["null_components"] == []
+
+
+def test_a_column_that_rounding_blurs_is_named():
+    x = np.column_stack([1.7e9 + np.arange(500), 1e4 * samples(500, 1)])
+    result = run(x, "--machine host --format f32").result
+    assert "blurs" in result["notes"][0] and "column 0." in result["notes"][0]
+    assert result["error"]["standardized_max"] > 0.01 > result["error"]["relative_l2"]
+
+
+def test_a_placement_without_colours_enough_is_passed_over():
+    assert application("xtx", "--shape 300x3 --method ozaki2 --estimate").cycles > 0
+
+
+def test_values_are_the_callers_to_change():
+    x = samples(20, 3)
+    covariance = xtx.covariance(emu.Device("host"), x)
+    covariance.matrix[:] = 0
+    np.testing.assert_allclose(covariance.matrix, np.cov(x.T))
+    with pytest.raises(emu.WaferbenchError, match=r"xtx\.Components"):
+        xtx.Projection(covariance)
+    x[7, 1] = np.nan
+    with pytest.raises(emu.WaferbenchError, match="row 7, column 1"):
+        print(xtx.covariance(emu.Device("host"), x).matrix)
+
+
 def test_a_small_column_is_no_null_direction():
     x = np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e-5]
     assert run(x, "--machine host --format f32").result["null_components"] == []

@@ -72,3 +72,11 @@ def test_dependent_predictors_share_the_slope(solver):
     with pytest.warns(xtx.ConditionWarning, match="singular"):
         fit = xtx.Regression(covariance, -1, solver).fit
     np.testing.assert_allclose(fit.coefficients, [1, 2, 2, 0], atol=1e-9)
+
+
+def test_a_residual_that_rounding_hides_gives_no_standard_errors():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    covariance = xtx.covariance(emu.Device("host", format="f32"), np.c_[x, 2 * x + 1e-4 * noise])
+    normal, stable = (xtx.Regression(covariance, 1, each).fit for each in ("normal", "tsqr"))
+    assert np.isnan(normal.standard_errors).all() and normal.warning is None
+    np.testing.assert_allclose(stable.standard_errors, 1e-4 / 20, rtol=0.1)

@@ -3,6 +3,7 @@
 from waferio.quadratic.portfolio import read_portfolio
 from waferio.quadratic.reading import read_terms
 from waferio.quadratic.terms import MAX_TERMS, MAX_VARIABLES, InputFormat, Kind, Terms
+from waferio.quadratic.triangles import from_whole
 
 __all__ = [
     "MAX_TERMS",
@@ -10,6 +11,7 @@ __all__ = [
     "InputFormat",
     "Kind",
     "Terms",
+    "from_whole",
     "read_portfolio",
     "read_terms",
 ]

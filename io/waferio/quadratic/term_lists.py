@@ -79,7 +79,9 @@ def read_qbsolv(lines: Lines, kind: Kind | None) -> Terms:
         )
     notes = mirror_notes(triplets, size)
     if kind != "maxcut":
-        notes += ("A qbsolv file holds no sense: it is minimised unless you give --maximize.",)
+        notes += (
+            "A qbsolv file holds no sense: the default is --minimize, and the other --maximize.",
+        )
     return Terms(kind or "qubo", size, *triplets, maximize=kind == "maxcut", notes=notes)
 
 

@@ -19,7 +19,7 @@ def from_triangle(triplets: Triplets, kind: Kind) -> Triplets:
         return rows, columns, np.where(rows == columns, weights, 2 * weights)
 
 
-def from_whole(path: Path, triplets: Triplets, size: int, kind: Kind) -> Triplets:
+def from_whole(path: Path | str, triplets: Triplets, size: int, kind: Kind) -> Triplets:
     """An adjacency matrix may give every edge twice, or every edge once."""
     if kind != "maxcut" or not _mirrored_pairs(triplets, size):
         return triplets
