@@ -114,10 +114,33 @@ class BlockFormat:
     flushes: bool = False  # Whether f32's subnormals count as zero.
 
 
+@dataclass(frozen=True, kw_only=True)
+class HeldBlock(FloatFormat):
+    """The values of an array that was rounded in blocks, each with an exponent of its own.
+
+    They can be moved and multiplied. Nothing is computed in this format.
+    """
+
+    block: BlockFormat
+
+    @classmethod
+    def of(cls, block: BlockFormat) -> "HeldBlock":
+        return cls(block.name, F32.exponent_bits, block.fraction_bits, block=block)
+
+    @property
+    def stored_bits(self) -> float:
+        """Those of an element, and its share of the block's exponent."""
+        block = self.block
+        own_exponent = (block.max_exponent - block.min_exponent + 1).bit_length()
+        return 1 + own_exponent + block.fraction_bits + self.exponent_bits / block.size
+
+
 Format = FloatFormat | IntegerFormat
 
 F64 = FloatFormat("f64", 11, 52)
 F32 = FloatFormat("f32", 8, 23)
+TF32 = FloatFormat("tf32", 8, 10)
+BF16 = FloatFormat("bf16", 8, 7)
 F16 = FloatFormat("f16", 5, 10)
 F32X2 = PairFormat("f32x2", 8, 47)
 INT32 = IntegerFormat("int32", 32)
@@ -126,8 +149,8 @@ BOOL = IntegerFormat("bool", 1)
 _FLOAT_FORMATS = (
     F64,
     F32,
-    FloatFormat("tf32", 8, 10),
-    FloatFormat("bf16", 8, 7),
+    TF32,
+    BF16,
     F16,
     FloatFormat("cb16", 6, 9),  # Cerebras does not publish the bias; IEEE's is assumed.
     FloatFormat("e4m3fn", 4, 3, has_infinity=False),

@@ -12,7 +12,17 @@ from types import FrameType
 from typing import Any
 
 from precision import exact
-from precision.formats import BOOL, F32, F64, INT32, Arithmetic, FloatFormat, Format, IntegerFormat
+from precision.formats import (
+    BOOL,
+    F32,
+    F64,
+    INT32,
+    Arithmetic,
+    FloatFormat,
+    Format,
+    HeldBlock,
+    IntegerFormat,
+)
 from precision.kernel.graph import (
     HERE,
     Graph,
@@ -132,7 +142,12 @@ class GraphBuilder:
         return result
 
     def stored(self, node: Node) -> Node:
-        """A result is kept in the device's format, whatever a policy or a region computed it in."""
+        """A result is kept in the device's format, whatever a policy or a region computed it in.
+
+        A copy of values in a block format is kept in f32.
+        """
+        if isinstance(node.format, HeldBlock):
+            return self.convert(node, F32)
         source = node.operands[0] if node.op is Op.SHIFT else node
         if self._stored_as.get(source, node.format) == node.format:
             return node

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from precision import counter_random, exact
 from precision.formats import BOOL, F16, F32, F64, Arithmetic, FloatFormat, IntegerFormat
+from precision.kernel.evaluate_dot import dot
 from precision.kernel.graph import HERE, Graph, Node, Op, Operation, Triple, moved
 
 Values = NDArray[Any]
@@ -59,6 +60,9 @@ def perform(operation: Operation, operands: Sequence[Values], bits: Values | Non
         if op is Op.RANDOM:
             assert bits is not None and isinstance(format, FloatFormat)
             result = counter_random.fractions(bits, random_digits(format))
+        elif op is Op.DOT:
+            assert operation.engine is not None and isinstance(format, FloatFormat)
+            result = dot(operation.engine, format, operands)
         elif op is Op.CAST and isinstance(format, IntegerFormat):
             result = _to_integer(operands[0], format)
         elif arithmetic is None or op not in _BY_FRACTIONS:

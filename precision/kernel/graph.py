@@ -11,6 +11,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from precision.fidelity import MatrixEngine
 from precision.formats import Arithmetic, FloatFormat, Format, Rounding
 from precision.regions import NO_SURROUNDINGS, Surroundings
 from precision.simd.tallies import Measure
@@ -33,6 +34,7 @@ class Op(Enum):
     MULTIPLY = auto()
     DIVIDE = auto()
     FMA = auto()
+    DOT = auto()  # On the matrix engine, of a coefficient and a value for each term in turn.
     SQRT = auto()
     NEGATE = auto()
     ABS = auto()
@@ -77,14 +79,21 @@ class SourceLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Operation:
-    """What one instruction does to its operands. `format` is the result's."""
+    """What one instruction does to its operands. `format` is the result's.
+
+    With an `engine`, FMA stands for a whole matrix product, which is added up 16 terms at a time.
+    """
 
     op: Op
     format: Format
     arithmetic: Arithmetic | None = None
+    engine: MatrixEngine | None = None
+    terms: int = 0  # Of a DOT.
 
     @property
     def flops(self) -> int:
+        if self.op is Op.DOT:
+            return 2 * self.terms
         return _FLOPS.get(self.op, 0) if isinstance(self.format, FloatFormat) else 0
 
     @property

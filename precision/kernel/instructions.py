@@ -7,7 +7,7 @@ from precision.counter_random import CHANCE_BITS
 from precision.formats import BOOL, F32, F64, Arithmetic, FloatFormat, Format, IntegerFormat
 from precision.kernel.evaluate import random_digits
 from precision.kernel.graph import Op, Operation
-from precision.simd import random
+from precision.simd import matrix_steps, random
 from precision.simd.arithmetic import Unit
 from precision.simd.vector import DOUBLE, FLOAT, INT, Vector, element_type
 
@@ -20,6 +20,9 @@ def emit_operation(
     if op is Op.RANDOM:
         assert bits is not None and isinstance(format, FloatFormat)
         return random.fractions(bits, random_digits(format)).to(element_type(format.carrier))
+    if op is Op.DOT:
+        assert operation.engine is not None and isinstance(format, FloatFormat)
+        return matrix_steps.dot(operation.engine, format, operands)
     if op is Op.CAST and isinstance(format, IntegerFormat):
         return _to_integer(operands[0], format)
     if arithmetic is None or not (op is Op.CAST or op in _ROUNDED):

@@ -76,9 +76,9 @@ def _why_not(name: str, unit: MatrixUnit) -> str | None:
     if not unit.largest_whole:
         return "its operands share an exponent, so slices would be rounded. Use int8, f16 or bf16"
     needed = LARGEST_RESIDUE - unit.has_integers if name == "ozaki2" else 2
-    if unit.largest_whole < needed:
+    if unit.largest_held < needed:
         return (
-            f"its operands hold whole numbers up to {unit.largest_whole}, and {needed} must be "
+            f"its operands hold whole numbers up to {unit.largest_held}, and {needed} must be "
             "exact. Use a wider unit" + ", or ozaki1" * (name == "ozaki2")
         )
     if unit.capacity < (needed + unit.has_integers) ** 2:

@@ -39,12 +39,14 @@ class MatrixUnit:
     """It adds `terms` exact products and its running sum, and rounds that once to `accumulator`.
 
     Integer operands go into int32 sums, which wrap round. Others go into f32, unless it is given.
+    If its products are not exact, those of whole numbers up to `exact_up_to` still are.
     """
 
     operands: str
     terms: int = 1
     accumulator: str = ""
     rounding: str = Rounding.NEAREST_EVEN.value
+    exact_up_to: int | None = None
 
     def __post_init__(self) -> None:
         operands = any_format(self.operands)
@@ -85,6 +87,11 @@ class MatrixUnit:
 
     @property
     def largest_whole(self) -> int:
+        """Products of whole numbers up to this are exact."""
+        return min(self.largest_held, self.exact_up_to or self.largest_held)
+
+    @property
+    def largest_held(self) -> int:
         """Operands up to this are exact, each by itself. In a block format none is."""
         format = any_format(self.operands)
         if isinstance(format, BlockFormat):
