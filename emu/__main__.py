@@ -11,6 +11,8 @@ from emu.machines.catalogue import load_machine, machine_names, machine_path
 from emu.ranks.process import report_failures_briefly, world
 from waferio.tables import print_table
 
+_FEW_ROWS = 20  # Of more, the errors are also given by benchmark.
+
 
 def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:
     """List the machines, or show one with the unit and source of each parameter.
@@ -29,7 +31,8 @@ def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False
     else:
         machine = chosen[0]
         print(f"{machine.name}: {machine.description}\n{machine.validation}")
-        print(f"Formats: {', '.join(getattr(machine, 'formats', ['any']))}")
+        if formats := getattr(machine, "formats", ()):
+            print(f"Formats: {', '.join(formats)}")
         print(f"To describe another, copy {machine_path(name)}")
         print_table(
             ("parameter", "value", "unit", "status", "source"),
@@ -46,8 +49,9 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
         json: Print JSON.
     """
     from apps import validation  # A row runs an application's own program.
+    from emu.tensix.traffic import TrafficBenchmark
 
-    comparisons = validation.compare(file)
+    comparisons = validation.compare(file, {"noc": TrafficBenchmark})
     if world().rank:
         return
     if json:
@@ -71,6 +75,8 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
     )
     for machine, errors in validation.errors(comparisons)["machines"].items():
         print(f"{machine}: median error {errors['median']:.1%}, worst {errors['worst']:.1%}")
+        for name, own in errors["benchmarks"].items() if errors["rows"] > _FEW_ROWS else ():
+            print(f"  {name}: median {own['median']:.1%} in {own['rows']:,} rows")
 
 
 if __name__ == "__main__":

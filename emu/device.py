@@ -37,6 +37,7 @@ from precision.formats import (
     F32,
     F32X2,
     BlockFormat,
+    HeldBlock,
     any_format,
     storage_format,
 )
@@ -148,7 +149,7 @@ class Device(Operations):
         held = storage_format(format)
         try:
             if self._runner.family is not None:
-                self._runner.family.check([F32 if held == F32X2 else held], self.options.chips)
+                self._runner.family.check([F32 if held == F32X2 else held])
         except WaferbenchError:
             return False
         return True
@@ -197,13 +198,15 @@ class Device(Operations):
     ) -> Array:
         """An array of which each rank asks `source(slices)` for its own slabs.
 
-        Values in a block format are rounded in blocks along `block_axis`, and then held in f32.
+        Values in a block format are rounded in blocks along `block_axis`. A machine with a
+        matrix engine keeps them in that format; any other holds them in f32.
         """
         stored = any_format(format or self.format)
         if isinstance(stored, BlockFormat):
             if self._runner.family is not None:
-                self._runner.family.check([stored], self.options.chips)
-            source, stored = host_work.in_blocks(source, shape, stored, block_axis), F32
+                self._runner.family.check([stored])
+            source = host_work.in_blocks(source, shape, stored, block_axis)
+            stored = F32 if self._recorder.matrix_phases is None else HeldBlock.of(stored)
         return self._recorder.load(source, shape, stored, boundary)
 
     def sparse(self, matrix: Any, *, format: str | None = None) -> Sparse:

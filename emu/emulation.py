@@ -1,14 +1,14 @@
 """A recorded program on an emulated machine: its placement, and its figures."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from emu.activity import Activity
-from emu.family import BUSY_CAUSES, WAIT_CAUSES, CoreWork, CycleJob, CycleRun, Family
+from emu.family import BUSY_CAUSES, WAIT_CAUSES, CycleJob, CycleRun, Family
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine
 from emu.measurement import Measurement, apportion, measured
@@ -20,25 +20,23 @@ from emu.probes import Probes
 from emu.program import Apply, Statement, walk
 from emu.ranks.world import World
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
-from emu.timer.model import Network, TimedRoutine
+from emu.timer.clock import Timing, time_run
+from emu.timer.model import Player
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
-
-if TYPE_CHECKING:
-    from emu.timer.clock import Timing
 
 _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than this share.
 
 
-def family_of(machine: Machine) -> Family | None:
-    return None if isinstance(machine, HostMachine) else WaferFamily(machine)
+def family_of(machine: Machine, chips: int | None) -> Family | None:
+    return None if isinstance(machine, HostMachine) else WaferFamily(machine, chips)
 
 
 class Emulation:
     """It reads the program and the machine, and never a value."""
 
-    def __init__(self, family: Family, program: Sequence[Statement], chips: int) -> None:
-        family.check(_formats(program), chips)
+    def __init__(self, family: Family, program: Sequence[Statement]) -> None:
+        family.check(_formats(program))
         self.family, self.schedule = family, Schedule(program)
         self.fitter = Fitter(family, self.schedule)
 
@@ -47,9 +45,8 @@ class Emulation:
         return self.fitter.choose(wishes, lambda each: self._time(events, each).cycles)
 
     def job(self, world: World, placement: Placement, probes: Probes) -> CycleJob:
-        return CycleJob(
-            world, self.schedule, placement, self.fitter.footprint(placement).data, probes
-        )
+        memory = self.fitter.footprint(placement).data
+        return CycleJob(world, self.schedule, self.fitter.housed(placement), memory, probes)
 
     def blank_run(self, world: World, placement: Placement, trace: bool) -> CycleRun:
         """The whole program in the cycle engine, without values."""
@@ -58,12 +55,12 @@ class Emulation:
 
     def measure(self, placement: Placement, observed: Activity | None) -> Measurement:
         """From what the cycle engine `observed`, or else by the timer."""
-        family, events = self.family, self._events()
+        family, events, placement = self.family, self._events(), self.fitter.housed(placement)
         counts = tally(events)
-        work, network = family.build(self.schedule.routines, placement)
+        work, player = family.build(self.schedule.routines, placement)
         wrap = None
         if observed is None or self._wraps(placement):
-            timing = self._play(events, work, network)
+            timing = self._play(events, player)
             wrap = self._wrap(events, placement, timing.cycles)
         if observed is None:
             per_core = {
@@ -87,6 +84,10 @@ class Emulation:
 
         footprint = self.fitter.footprint(placement)
         memory = Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes)
+        if placement.spills:  # Its own memory is all buffers.
+            buffers = family.capacity_bytes - memory.code_bytes - memory.reserved_bytes
+            behind = footprint.data.bytes, family.spill_bytes(placement)
+            memory = Memory(buffers, memory.code_bytes, memory.reserved_bytes, *behind)
         copies = [(event, n) for event, n in counts.items() if isinstance(event, HostCopy)]
         seconds = sum(times * self._transfer_seconds(copy) for copy, times in copies)
         tile = placement.largest_tile(self.fitter.grid)
@@ -101,17 +102,12 @@ class Emulation:
     def _events(self) -> tuple[Event, ...]:
         return timeline(self.schedule.tasks, self.schedule.routines)
 
-    def _time(self, events: Sequence[Event], placement: Placement) -> "Timing":
-        return self._play(events, *self.family.build(self.schedule.routines, placement))
+    def _time(self, events: Sequence[Event], placement: Placement) -> Timing:
+        placement = self.fitter.housed(placement)
+        return self._play(events, self.family.build(self.schedule.routines, placement)[1])
 
-    def _play(self, events: Sequence[Event], work: list[CoreWork], network: Network) -> "Timing":
-        from emu.timer.clock import time_run  # Numba: only one rank pays for it.
-
-        timed = [
-            TimedRoutine(each.segments, routine.waits_for)
-            for routine, each in zip(self.schedule.routines, work, strict=True)
-        ]
-        return time_run(events, timed, network)
+    def _play(self, events: Sequence[Event], player: Callable[[], Player]) -> Timing:
+        return time_run(events, player()) if self.schedule.routines else Timing(0, Counter())
 
     def _wraps(self, placement: Placement) -> bool:
         """Whether any halo does."""
@@ -131,7 +127,7 @@ class Emulation:
         return WrapFigures(long_is_hidden or not is_long, long_is_hidden, long, folded)
 
     def _transfer_seconds(self, copy: HostCopy) -> float:
-        sizes = [points * self.family.element_bytes(format) for format, points in copy.arrays]
+        sizes = [math.ceil(n * self.family.element_bytes(format)) for format, n in copy.arrays]
         return sum(self.family.transfer_seconds(size, copy.inward) for size in sizes)
 
 

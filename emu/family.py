@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from emu.activity import Activity
+from emu.cluster.system import System
 from emu.plan.memory import MemoryMap
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
@@ -15,8 +16,8 @@ from emu.plan.timeline import Event
 from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
-from emu.timer.model import Network, Segment
-from precision.formats import Arithmetic, BlockFormat, Format
+from emu.timer.model import Player
+from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format
 from precision.products.units import MatrixUnit
 
 Values = NDArray[Any]
@@ -43,13 +44,12 @@ class Sketch:
 
 @dataclass(frozen=True)
 class CoreWork:
-    """A routine on every core. Its `segments` are for a sample of them.
+    """A routine on every core.
 
     `counters` has a value for each distinct program, and `assignment` says which of those runs
     where. It holds the cycles of each of BUSY_CAUSES, flops, operations, bytes and words_sent.
     """
 
-    segments: list[Segment]
     assignment: NDArray[Any]
     counters: dict[str, NDArray[Any]]
     link_words: int
@@ -115,18 +115,25 @@ class Bench:
 
 class Family(Protocol):
     name: str
-    columns: int
+    system: System
+    columns: int  # Of all its chips together.
     rows: int
     clock_hz: float
     capacity_bytes: int
     reserved_bytes: int
     flushes: bool
+    default_format: FloatFormat
+    matrix_phases: int | None  # None without a matrix engine; 0 for as many as operands need.
+    stencils_on_matrix: bool
     units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.
 
-    def check(self, formats: Collection[Format | BlockFormat], chips: int) -> None:
-        """Refuse formats that the machine lacks or cannot mix, or a number of chips."""
+    def check(self, formats: Collection[Format | BlockFormat]) -> None:
+        """Refuse formats that the machine lacks or cannot mix."""
 
-    def element_bytes(self, format: Format) -> int: ...
+    def element_bytes(self, format: Format) -> float: ...
+
+    def spill_bytes(self, placement: Placement) -> int:
+        """Each core's share of the memory behind its own, if there is any."""
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch: ...
 
@@ -137,7 +144,8 @@ class Family(Protocol):
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
-    ) -> tuple[list[CoreWork], Network]: ...
+    ) -> tuple[list[CoreWork], Callable[[], Player]]:
+        """The work, and what makes its timer."""
 
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
 
@@ -149,4 +157,4 @@ class Family(Protocol):
     def joules(
         self, seconds: float, operations: float, size_bytes: float, hops: int
     ) -> tuple[float, float]:
-        """The energy that the machine draws anyway, and what the work adds."""
+        """The energy that one chip draws anyway, and what the work adds."""

@@ -65,8 +65,13 @@ class Fitter:
 
     def check(self, placement: Placement, cores_are_fixed: bool) -> None:
         self._check_cores(placement.columns, placement.rows)
-        if not self._fits(placement):
+        if not self._fits(placement) and not self._fits_by_spilling(placement):
             raise self._refusal(placement, cores_are_fixed)
+
+    def housed(self, placement: Placement) -> Placement:
+        """It spills if the program, as it now is, is too large for the cores' own memory."""
+        spills = bool(self.family.spill_bytes(placement)) and not self._fits(placement)
+        return replace(placement, spills=spills)
 
     def choose(self, wishes: Wishes, time: Callable[[Placement], int]) -> Placement:
         """The fastest placement that fits."""
@@ -97,6 +102,8 @@ class Fitter:
             return self.choose(replace(wishes, wrap="long"), time)  # It needs fewest colours.
         if rivals and not routed:
             self.family.route(self.schedule.routines, rivals[0])
+        if not rivals and self.family.spill_bytes(starts[-1]):
+            return self._spilling(starts, wishes.cores is not None)
         if not rivals and self._streams and wishes.block is None:
             starts = [replace(each, block=1) for each in starts]
             if levels := self._longest_block(starts[-1]):
@@ -105,6 +112,17 @@ class Fitter:
             roomiest = min(starts, key=lambda each: self.footprint(each).bytes)
             raise self._refusal(roomiest, wishes.cores is not None)
         return routed[0] if len(routed) == 1 else min(routed, key=time)
+
+    def _spilling(self, ladder: list[Placement], cores_are_fixed: bool) -> Placement:
+        """The most cores: DRAM is shared, so fewer would have more each, but no more in all."""
+        self.check(ladder[-1], cores_are_fixed)
+        return ladder[-1]
+
+    def _fits_by_spilling(self, placement: Placement) -> bool:
+        """Code stays in a core's own memory, and leaves half of that for buffers."""
+        footprint, family = self.footprint(placement), self.family
+        has_room = 2 * footprint.code_bytes <= family.capacity_bytes - family.reserved_bytes
+        return has_room and 0 < footprint.data.bytes <= family.spill_bytes(placement)
 
     def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
         """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
@@ -217,16 +235,23 @@ class Fitter:
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
         family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
+        footprint, share = self.footprint(placement), family.spill_bytes(placement)
+        if 0 < share < footprint.data.bytes:
+            return DoesNotFitError(
+                f"On {placement.columns}x{placement.rows} cores, the fullest needs "
+                f"{footprint.data.bytes:,} bytes; its share of {family.name}'s DRAM is {share:,}. "
+                "Use more --chips, smaller arrays, or a 16-bit format."
+            )
         tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
         need = (
-            f"A {tile} tile needs {self.footprint(placement).bytes:,} bytes; a {family.name} core "
+            f"A {tile} tile needs {footprint.bytes:,} bytes; a {family.name} core "
             f"has {family.capacity_bytes:,}."
         )
         remedy = "more cores (--cores), " if cores_are_fixed else ""
         if self._least != self.extents or not self._keeps_tiles:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
-                f"{self.footprint(placement).bytes:,} bytes; a {family.name} core has "
+                f"{footprint.bytes:,} bytes; a {family.name} core has "
                 f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a 16-bit format."
             )
         if not cores_are_fixed:
@@ -269,7 +294,7 @@ def require_cores(family: Family, columns: int, rows: int) -> None:
     if columns > family.columns or rows > family.rows:
         raise DoesNotFitError(
             f"{columns}x{rows} cores were asked for; {family.name} offers "
-            f"{family.columns}x{family.rows}. Ask for fewer."
+            f"{family.columns}x{family.rows}. Ask for fewer, or for more --chips."
         )
 
 

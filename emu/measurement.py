@@ -39,8 +39,11 @@ def measured(
         seconds, totals["operations"], totals["bytes"], activity.link_words
     )
     rows, columns = per_core["wait"].shape
+    chips = family.system.chips_used(columns, rows)
+    idle *= chips
     machine = MachineFigures(
         cores=(columns, rows),
+        chips=chips,
         cycles=activity.cycles,
         seconds=seconds,
         transfer_seconds=transfer_seconds,

@@ -27,8 +27,12 @@ class Options(BaseModel):
     set: tuple[str, ...] = Field(
         (), description="KEY=VALUE: override a machine parameter. Repeatable."
     )
-    chips: int = Field(1, ge=1, description="How many chips to use.")
-    cores: str | None = Field(None, description="WxH cores. By default, the fastest that fits.")
+    chips: int | None = Field(
+        None, ge=1, description="How many chips to use. By default one, or all of a named system."
+    )
+    cores: str | None = Field(
+        None, description="WxH cores, of all chips together. By default, the fastest that fits."
+    )
     wrap: Literal["auto", "long", "folded"] = Field(
         "auto", description="Close a periodic axis by one long route, or fold it into a ring."
     )

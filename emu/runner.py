@@ -38,7 +38,8 @@ class Runner:
     """
 
     def __init__(self, machine: Machine, options: Options, allow_non_finite: bool) -> None:
-        self.machine, self.options, self.family = machine, options, family_of(machine)
+        self.machine, self.options = machine, options
+        self.family = family_of(machine, options.chips)
         self.world = world()
         self.history: list[Statement] = []
         self.placement: Placement | None = None
@@ -237,7 +238,7 @@ class Runner:
 
     def emulation(self) -> Emulation:
         assert self.family is not None
-        return Emulation(self.family, self.history, self.options.chips)
+        return Emulation(self.family, self.history)
 
     @keeping_subnormals()
     def _execute(self, wanted: set[Variable]) -> None:

@@ -11,12 +11,12 @@ def settle(runner: Runner, policy: Policy) -> Arithmetic:
     """What the options leave open, the policy decides. The runner's options are then complete."""
     options, family, default = runner.options, runner.family, policy.default
     format = float_format(options.format) if options.format else default.storage or default.format
-    format = format or (F32 if family else F64)
+    format = format or (family.default_format if family else F64)
     rounding = rounding_mode(options.rounding)
     rounding = default.rounding or rounding if rounding is Rounding.NEAREST_EVEN else rounding
     if family is not None:
-        family.check([F32 if format == F32X2 else format], options.chips)
-    elif options.chips > 1:
+        family.check([F32 if format == F32X2 else format])
+    elif options.chips not in (None, 1):
         raise WaferbenchError(f"{runner.machine.name} has no chips. Leave out --chips.")
     elif options.engine == "cycle" or options.trace or options.cut or options.flip:
         raise WaferbenchError(
@@ -30,5 +30,7 @@ def settle(runner: Runner, policy: Policy) -> Arithmetic:
     arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
     if format == F32X2:
         require_nearest_even(format.name, arithmetic)
-    runner.options = options.model_copy(update={"format": format.name, "rounding": rounding.value})
+    chips = family.system.chips if family else 1
+    settled = {"format": format.name, "rounding": rounding.value, "chips": chips}
+    runner.options = options.model_copy(update=settled)
     return arithmetic

@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import emu
 from apps.validation.benchmarks import BENCHMARKS
@@ -36,24 +37,66 @@ class Comparison:
     source: str
 
 
-def compare(table: Path | None) -> list[Comparison]:
+class Probe(Protocol):
+    """A benchmark of a part of a machine, which is no application's program."""
+
+    clock_hz: float
+
+    def cycles(self) -> float: ...
+
+
+Probes = Mapping[str, Callable[[str, Mapping[str, str]], Probe]]  # From a machine and parameters.
+
+
+def compare(table: Path | None, probes: Probes | None = None) -> list[Comparison]:
     measurements = read_measurements(table or PUBLISHED)
+    predictions = []
     for each in measurements:  # Mistakes show before the slow part.
         with _blaming(each):
-            _recorded(each.experiment, "fast")
-    return list(map(_comparison, measurements))
+            predictions.append(_prediction(each.experiment, probes or {}))
+    return list(map(_comparison, measurements, predictions))
 
 
 def errors(comparisons: Sequence[Comparison]) -> dict[str, Any]:
-    by_machine: dict[str, list[float]] = {}
-    for each in comparisons:
-        by_machine.setdefault(each.machine, []).append(abs(each.error))
-    return {
-        "machines": {
-            name: {"rows": len(sizes), "median": statistics.median(sizes), "worst": max(sizes)}
-            for name, sizes in by_machine.items()
-        }
-    }
+    """By machine, and within that by benchmark and any pattern."""
+
+    def sizes(rows: Sequence[Comparison]) -> dict[str, Any]:
+        found = [abs(each.error) for each in rows]
+        return {"rows": len(found), "median": statistics.median(found), "worst": max(found)}
+
+    def by_benchmark(rows: Sequence[Comparison]) -> dict[str, Any]:
+        return {name: sizes(group) for name, group in _grouped(rows, _benchmark_of).items()}
+
+    machines = _grouped(comparisons, lambda each: each.machine).items()
+    return {"machines": {name: sizes(x) | {"benchmarks": by_benchmark(x)} for name, x in machines}}
+
+
+def _grouped(
+    rows: Sequence[Comparison], key: Callable[[Comparison], str]
+) -> dict[str, list[Comparison]]:
+    groups: dict[str, list[Comparison]] = {}
+    for each in rows:
+        groups.setdefault(key(each), []).append(each)
+    return groups
+
+
+def _benchmark_of(row: Comparison) -> str:
+    parameters = dict(each.split("=", 1) for each in row.parameters.split(";") if each)
+    return f"{row.benchmark} {parameters.get('pattern', '').lower()}".strip()
+
+
+def _prediction(experiment: Experiment, probes: Probes) -> Callable[[], dict[str, float]]:
+    """It checks the row now, and predicts when it is called."""
+    if experiment.benchmark not in (*BENCHMARKS, *probes):
+        raise unknown_name("benchmark", experiment.benchmark, (*BENCHMARKS, *probes))
+    if experiment.unit not in ("cycles", *_SECONDS):
+        raise unknown_name("unit", experiment.unit, ("cycles", *_SECONDS))
+    if experiment.benchmark in BENCHMARKS:
+        _recorded(experiment, "fast")
+        return partial(predict, experiment)
+    probe = probes[experiment.benchmark](experiment.machine, experiment.parameters)
+    cycles = 1 if experiment.unit == "cycles" else probe.clock_hz * _SECONDS[experiment.unit]
+    return lambda: {"fast": probe.cycles() / cycles}
 
 
 def predict(experiment: Experiment) -> dict[str, float]:
@@ -66,10 +109,10 @@ def predict(experiment: Experiment) -> dict[str, float]:
     return {each.engine: (each.seconds or 0) / _SECONDS[experiment.unit] for each in reports}
 
 
-def _comparison(measurement: Measurement) -> Comparison:
+def _comparison(measurement: Measurement, prediction: Callable[[], dict[str, float]]) -> Comparison:
     experiment = measurement.experiment
     with _blaming(measurement):
-        engines = predict(experiment)
+        engines = prediction()
     engine, predicted = list(engines.items())[-1]
     return Comparison(
         experiment.machine,
@@ -87,10 +130,6 @@ def _comparison(measurement: Measurement) -> Comparison:
 
 def _recorded(experiment: Experiment, engine: str) -> emu.Device:
     """Parameters that are neither the benchmark's nor the device's override the machine's."""
-    if experiment.benchmark not in BENCHMARKS:
-        raise unknown_name("benchmark", experiment.benchmark, BENCHMARKS)
-    if experiment.unit not in ("cycles", *_SECONDS):
-        raise unknown_name("unit", experiment.unit, ("cycles", *_SECONDS))
     if experiment.machine.lower() == "host":
         raise emu.WaferbenchError("host has no timing. Name a machine with cores.")
     benchmark, rest = BENCHMARKS[experiment.benchmark], dict(experiment.parameters)

@@ -1,14 +1,14 @@
 """The values of matrix products, in the plan's order. Ranks fetch a panel of terms at a time."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.host import blas, thin_products
+from emu.host import blas, engine_products, thin_products
 from emu.host.reductions import order_of
 from emu.host.share import Share
+from emu.plan.products import panel_width
 from emu.plan.steps import along
 from emu.program import Product, VectorProduct
 from emu.ranks.boxes import Box, Piece, fetch, fill
@@ -39,6 +39,9 @@ def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int
         return
     box, pitches = targets[0].box, (grid[1] * grid[2], grid[2], 1)
     rotation = _cannon_rotation(share, statement, box)
+    if statement.operation.engine:
+        engine_products.multiply(share.world, statement, (left[0], right[0]), targets[0], rotation)
+        return
     first = int(np.dot(box.origin, pitches))
     chains = Chains(statement.operation, box.shape[1:], key, first, pitches, rotation)
     for lap in range(2 if rotation else 1):
@@ -89,7 +92,7 @@ def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | N
     if statement.algorithm != "cannon" or share.placement is None:
         return None
     count, grid = share.placement.rows, statement.writes[0].grid
-    width = math.ceil(statement.depth / count)
+    width = panel_width(statement.operation, statement.depth, count)
 
     def starts(axis: int) -> NDArray[np.int64]:
         indices = box.origin[axis] + np.arange(box.shape[axis])

@@ -37,7 +37,7 @@ from emu.ranks.decomposition import Decomposition
 from precision.arrays import real_array
 from precision.formats import F64, Arithmetic, FloatFormat
 from precision.kernel import shadow
-from precision.kernel.graph import Graph, Node, Op
+from precision.kernel.graph import Graph, Node, Op, Operation
 from precision.profiling.ledger import Ledger, Site
 from precision.simd.tallies import new_rows
 
@@ -201,9 +201,7 @@ def _in_f64(statement: Work) -> dict[str, Any]:
         return {"arithmetic": Arithmetic(F64)}
     if not isinstance(statement, Reduce | AnyProduct) or not is_float(statement.writes[0]):
         return {}
-    changes: dict[str, Any] = {
-        "operation": replace(statement.operation, format=F64, arithmetic=Arithmetic(F64))
-    }
+    changes: dict[str, Any] = {"operation": Operation(statement.operation.op, F64, Arithmetic(F64))}
     by_library = {Product: {"algorithm": None}, VectorProduct: {"tree": None}}
     return changes | by_library.get(type(statement), {})
 

@@ -32,6 +32,8 @@ def machine_path(name: str) -> Path:
 def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machine:
     path = machine_path(name)
     content = read_toml(path, VERSION)
+    if "based_on" in content:
+        content = _completed(path, content)
     if "family" not in content:
         raise WaferbenchError(
             f"{path} names no family, so it is not a machine file. Start from the one that "
@@ -57,6 +59,17 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         parameter.update(value=as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
     content["validation"] += f" Changed for this run: {', '.join(overrides)}."
     return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
+
+
+def _completed(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    """What the file leaves out is as in the built-in machine that it is based on."""
+    name, own = str(content.pop("based_on")), content.pop("parameters", {})
+    if is_machine_file(name) or not isinstance(own, dict):
+        raise WaferbenchError(
+            f"{path}: based_on names a built-in machine, and [parameters] holds what differs."
+        )
+    base = load_machine(name).model_dump(mode="json")
+    return base | content | {"parameters": base["parameters"] | own}
 
 
 def _check_units(path: Path, machine: Machine) -> None:

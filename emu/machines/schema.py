@@ -1,8 +1,11 @@
 """The machine file."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from itertools import product
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from waferio.errors import WaferbenchError
 
 T = TypeVar("T")
 
@@ -13,6 +16,11 @@ Whole = Annotated[int, Field(ge=0, le=10**12)]
 Cycles = Annotated[int, Field(ge=0, le=10**6)]
 Delay = Annotated[int, Field(ge=1, le=10**6)]
 Cores = Annotated[int, Field(ge=0, le=2048)]
+Side = Annotated[int, Field(ge=2, le=64)]
+Places = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
+Chips = Annotated[int, Field(ge=1, le=1024)]
+Packet = Annotated[int, Field(ge=64, le=2**16, multiple_of=4)]
+Topology = Literal["line", "ring", "mesh", "torus", "hypercube", "flattened-butterfly", "dragonfly"]
 Rate = Annotated[float, Field(ge=1e-6, le=1e18)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
 
@@ -28,7 +36,23 @@ class Parameter(Record, Generic[T]):
     source: str
 
 
-class WaferParameters(Record):
+class ClusterParameters(Record):
+    """The links between chips, which every family has."""
+
+    chips: Parameter[Chips]
+    most_chips: Parameter[Chips]
+    topology: Parameter[Topology]
+    dead_links: Parameter[tuple[str, ...]]
+    links_per_neighbour: Parameter[Annotated[int, Field(ge=1, le=64)]]
+    link_bytes_per_second: Parameter[Annotated[float, Field(ge=1e6, le=1e18)]]
+    link_latency_seconds: Parameter[Annotated[float, Field(ge=0, le=1e-3)]]
+    link_frame_bytes: Parameter[Count]
+    link_frame_overhead_bytes: Parameter[Cycles]
+    link_packet_bytes: Parameter[Packet]
+    link_packet_header_bytes: Parameter[Cycles]
+
+
+class WaferParameters(ClusterParameters):
     fabric_columns: Parameter[Cores]
     fabric_rows: Parameter[Cores]
     host_border: Parameter[bool]
@@ -78,6 +102,89 @@ class WaferParameters(Record):
     joules_per_hop: Parameter[Amount]
 
 
+class TensixParameters(ClusterParameters):
+    torus_columns: Parameter[Side]
+    torus_rows: Parameter[Side]
+    worker_columns: Parameter[Places]
+    worker_rows: Parameter[Places]
+    clock_hz: Parameter[Rate]
+
+    flit_bytes: Parameter[Annotated[int, Field(ge=4, le=1024, multiple_of=4)]]
+    packet_bytes: Parameter[Packet]
+    router_buffer_flits: Parameter[Delay]
+    router_buffer_requests: Parameter[Delay]
+    hop_cycles: Parameter[Delay]
+    ramp_cycles: Parameter[Delay]
+    write_bytes_per_cycle: Parameter[Rate]
+    read_bytes_per_cycle: Parameter[Rate]
+    back_off_cycles: Parameter[Cycles]
+
+    write_issue_cycles: Parameter[Delay]
+    read_issue_cycles: Parameter[Delay]
+    command_setup_cycles: Parameter[Cycles]
+    page_address_cycles: Parameter[Cycles]
+    barrier_cycles: Parameter[Cycles]
+
+    bank_columns: Parameter[Places]
+    bank_rows: Parameter[Places]
+    bank_bytes_per_second: Parameter[Rate]
+    bank_read_cycles: Parameter[Cycles]
+    bank_write_cycles: Parameter[Cycles]
+    bank_read_interval_cycles: Parameter[Cycles]
+    bank_write_interval_cycles: Parameter[Cycles]
+    bank_bytes: Parameter[Count]
+    page_bytes: Parameter[Packet]
+
+    ethernet_columns: Parameter[Places]
+    ethernet_rows: Parameter[Places]
+    ethernet_packet_cycles: Parameter[Cycles]
+
+    sram_bytes: Parameter[Annotated[int, Field(ge=2**17, le=10**12)]]
+    runtime_bytes: Parameter[Whole]
+    instruction_bytes: Parameter[Whole]
+    unpack_bytes_per_cycle: Parameter[Rate]
+    pack_bytes_per_cycle: Parameter[Rate]
+    vector_lanes: Parameter[Count]
+    vector_cycles: Parameter[Delay]
+    divide_cycles: Parameter[Delay]
+    tile_start_cycles: Parameter[Cycles]
+    scalar_cycles: Parameter[Delay]
+    buffer_call_cycles: Parameter[Delay]
+    matrix_flops_per_cycle: Parameter[Count]
+    operand_bytes_per_cycle: Parameter[Rate]
+    fidelity: Parameter[Literal["auto", "lofi", "hifi2", "hifi3", "hifi4"]]
+    linear_stencils: Parameter[Literal["vector", "matrix"]]
+
+    launch_cycles: Parameter[Cycles]
+    dispatch_seconds: Parameter[Amount]
+    host_bytes_per_second: Parameter[Rate]
+    host_latency_seconds: Parameter[Amount]
+
+    idle_watts: Parameter[Amount]
+    joules_per_operation: Parameter[Amount]
+    joules_per_byte: Parameter[Amount]
+    joules_per_hop: Parameter[Amount]
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        columns, rows = self.worker_columns.value, self.worker_rows.value
+        tiles = list(product(columns, rows))
+        for kind in ("bank", "ethernet"):
+            xs, ys = (getattr(self, f"{kind}_{axis}").value for axis in ("columns", "rows"))
+            if len(xs) != len(ys):
+                raise WaferbenchError(f"Give {kind}_columns and {kind}_rows as many entries.")
+            tiles += zip(xs, ys, strict=True)
+        width, height = self.torus_columns.value, self.torus_rows.value
+        if not all(x < width and y < height for x, y in tiles) or len(set(tiles)) < len(tiles):
+            raise WaferbenchError(
+                "Each worker, DRAM bank and Ethernet tile needs a router of its own within the "
+                "torus. Check the _columns and _rows of worker, bank and ethernet."
+            )
+        if 2 * self.runtime_bytes.value > self.sram_bytes.value:
+            raise WaferbenchError("runtime_bytes takes over half of sram_bytes. Lower it.")
+        return self
+
+
 class _Machine(Record):
     version: Literal[1]
     name: str
@@ -98,5 +205,15 @@ class WaferMachine(_Machine):
     parameters: WaferParameters
 
 
-Machine = HostMachine | WaferMachine
-FAMILIES: dict[str, type[Machine]] = {"host": HostMachine, "wafer": WaferMachine}
+class TensixMachine(_Machine):
+    family: Literal["tensix"]
+    formats: Annotated[tuple[str, ...], Field(min_length=1)]
+    parameters: TensixParameters
+
+
+Machine = HostMachine | WaferMachine | TensixMachine
+FAMILIES: dict[str, type[Machine]] = {
+    "host": HostMachine,
+    "wafer": WaferMachine,
+    "tensix": TensixMachine,
+}

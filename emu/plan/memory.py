@@ -1,5 +1,6 @@
 """The memory map: addresses for things that live for a time, reused once they are dead."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
@@ -46,12 +47,12 @@ def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
 def map_memory(
     schedule: Schedule,
     placement: Placement,
-    element_bytes: Callable[[Format], int],
+    element_bytes: Callable[[Format], float],
     scratch_bytes: Mapping[Routine, int],
 ) -> MemoryMap[Storage | Call]:
     """The address, the same on every core, of each storage and of each call's scratch."""
     layouts = {storage.layout for storage in schedule.storages}
-    sizes = {each: each.buffer(0, placement).size * element_bytes(each.format) for each in layouts}
+    sizes = {x: math.ceil(x.buffer(0, placement).size * element_bytes(x.format)) for x in layouts}
     lifetimes: dict[Storage | Call, Lifetime] = {
         each: Lifetime(each.first, each.last, sizes[each.layout]) for each in schedule.storages
     }

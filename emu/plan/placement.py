@@ -16,12 +16,12 @@ Wrap = Literal["long", "folded"]
 
 @dataclass(frozen=True)
 class Placement:
-    """`columns` x `rows` cores on each of `chips` chips, which stand side by side along x.
+    """`columns` x `rows` cores, which the chips of a system share out evenly.
 
     With a `long` wrap, tiles lie in order and a periodic axis is closed by one long route back.
     A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
     hops. With `overlap`, a tile's interior is computed while its halo travels. With a `block`,
-    halos are streamed, that many levels at a time.
+    halos are streamed, that many levels at a time. One that `spills` keeps its arrays in DRAM.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
     """
@@ -31,12 +31,12 @@ class Placement:
     wrap: Wrap = "folded"
     overlap: bool = False
     block: int = 0
-    chips: int = 1
+    spills: bool = False
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
 
     @property
     def cores(self) -> Triple:
-        return (1, self.rows, self.chips * self.columns)
+        return (1, self.rows, self.columns)
 
     def split(self, axis: int, extent: int) -> Split:
         """An axis of extent 1 is not cut: every core along it holds a copy."""
@@ -53,6 +53,10 @@ class Placement:
         if self.wrap == "long":
             return list(range(count))
         return [*range(0, count, 2), *reversed(range(1, count, 2))]
+
+    def tiles(self, axis: int) -> list[int]:
+        """The tile at each physical position."""
+        return sorted(range(self.cores[axis]), key=self.positions(axis).__getitem__)
 
     def role(self, grid: Triple, axis: int, part: int) -> Role:
         split = self.split(axis, grid[axis])

@@ -2,7 +2,7 @@
 
 Each element of the result is one chain of fused multiply-adds. The shared axis is cut into panels
 of one width; what the last ones lack is made up by zeros that change no sum. In f32x2, a
-panel has a layer along z for each word.
+panel has a layer along z for each word. A matrix engine takes 16 terms at a time in place of one.
 """
 
 from __future__ import annotations
@@ -38,6 +38,13 @@ from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple
 
 _SHARED_AXES = (2, 1)  # Of the left matrix, and of the right.
+_ENGINE_TILE = 32
+
+
+def panel_width(operation: Operation, depth: int, count: int) -> int:
+    """For at most `count` panels. A matrix engine's are whole tiles, so that none cuts a step."""
+    unit = _ENGINE_TILE if operation.engine else 1
+    return unit * math.ceil(depth / (count * unit))
 
 
 def idle_factor(operation: Operation) -> float:
@@ -150,7 +157,7 @@ class CannonRoutine(_MatrixProduct):
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         count = placement.rows
-        width = math.ceil(self.depth / count)
+        width = panel_width(self.operation, self.depth, count)
         steps, total = self._total(placement, site)
         here, there = cell("here", 2), cell("there", 2)
         held, arriving = [], []
@@ -226,7 +233,7 @@ class SummaRoutine(_MatrixProduct):
         return steps + multiply
 
     def _width(self, placement: Placement) -> int:
-        return math.ceil(self.depth / max(placement.cores))
+        return panel_width(self.operation, self.depth, max(placement.cores))
 
     def _queued(self, placement: Placement, side: int) -> int:
         panels = math.ceil(self.depth / self._width(placement))

@@ -1,4 +1,4 @@
-"""Recording products of real matrices and vectors, by the machine's own multiply-add."""
+"""Recording products of real matrices and vectors, by multiply-adds or on a matrix engine."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from precision.kernel.functions import arithmetic, fma
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
+from precision.matrix_engine import engine_operation, is_factor, is_sum
 from waferio.errors import WaferbenchError, unknown_name
 
 if TYPE_CHECKING:
@@ -29,11 +30,15 @@ def _products(a: Value, b: Value, format: str) -> Value:
 
 @dataclass(frozen=True)
 class Multiplier:
-    """With a side of 1, the algorithm and `group` are a reduction's."""
+    """With a side of 1, the algorithm and `group` are a reduction's.
+
+    `phases` is as a family's `matrix_phases`: with None, no product goes on a matrix engine.
+    """
 
     recorder: Recorder
     algorithm: str | None = None
     group: int | None = None
+    phases: int | None = None
 
     def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         """The result's rows lie along y and its columns along x, where it has them."""
@@ -53,6 +58,13 @@ class Multiplier:
             _products, *self._both_flat(left, right), format.name
         )
         return self.recorder.arranger.seen_as(outer, result.axes)
+
+    def uses_engine(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
+        """For factors that are `within` the format already."""
+        sides = (*left.shape, *right.shape)
+        is_plain = len(sides) == 4 and 1 not in sides and self.algorithm != "stationary"
+        suits = is_factor(left.format) and is_factor(right.format) and is_sum(format)
+        return self.phases is not None and is_plain and suits
 
     def takes_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
         """Whether `left.T @ right` needs no transpose first."""
@@ -89,9 +101,12 @@ class Multiplier:
             raise WaferbenchError("A stationary product has no f32x2. Use summa or cannon.")
         chosen = None if self._is_left_to_blas(rule) else _ALGORITHMS[self.algorithm or "summa"]
         operation = Operation(Op.FMA, rule.format, rule)
-        return self.recorder.emit(
-            Product(operation, chosen, self._both_flat(left, right), (result,))
-        )[0]
+        if self.uses_engine(left, right, rule.format):
+            assert isinstance(left.format, FloatFormat) and isinstance(right.format, FloatFormat)
+            operation = engine_operation((left.format, right.format), rule.format, self.phases or 0)
+        sums = replace(result, format=operation.format)
+        self.recorder.emit(Product(operation, chosen, self._both_flat(left, right), (sums,)))
+        return self.recorder.converted(sums, rule.format)
 
     def _with_a_vector(
         self, left: Variable, right: Variable, rule: Arithmetic, tree: Tree, result: Variable

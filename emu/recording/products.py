@@ -34,6 +34,7 @@ from precision.products.methods import (
     checked_method,
     method_name,
 )
+from precision.products.remainders import LARGEST_RESIDUE
 from precision.products.schemes import choose
 from precision.products.splitting import SPLITTINGS
 from precision.products.survey import Survey, survey
@@ -71,7 +72,7 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
             "factors as many rows as each other."
         )
     require_shapes(left[0].shape[:: -1 if choices.transposed else 1], right[0].shape)
-    multiplier = Multiplier(recorder, choices.algorithm, choices.group)
+    multiplier = Multiplier(recorder, choices.algorithm, choices.group, recorder.matrix_phases)
     name = method_name(choices.method)
     unit_for = partial(_unit, recorder, name, choices.unit)
     method = checked_method(name, unit_for, choices.slices, choices.moduli, choices.bits)
@@ -174,14 +175,17 @@ def _by_ozaki(
     factors = _factors(recorder, recorder.words, sides)
     unseen = Survey.of_norms if normwise else Survey.assumed
     scheme, warning = choose(method, found or unseen(factors.length))
-    counts = scheme.products * len(sides[0]) * len(sides[1]), scheme.slices, scheme.moduli or None
+    backend = DeviceBackend(multiplier, method.unit)
+    products = scheme.products * len(sides[0]) * len(sides[1])
+    if scheme.moduli and backend.cuts_in_two(sides[0][0], sides[1][0], LARGEST_RESIDUE):
+        products *= 2
+    counts = products, scheme.slices, scheme.moduli or None
     basis = "norms" if normwise else "values" if found else "given" if method.count else "assumed"
     warning = warning if found or normwise else None
     figures = MethodFigures(method.name, method.unit.operands, *counts, basis, warning)
     recorder.runner.methods.append(figures)
     if figures.warning and recorder.runner.world.rank == 0:
         warnings.warn(figures.warning, AccuracyWarning, stacklevel=4)
-    backend = DeviceBackend(multiplier, method.unit)
     is_finite = recorder.runner.checks if found is None else found.is_finite
     totals = ozaki.multiply(backend, factors, scheme, is_finite)
     return [_packed(recorder, each, format) for each in totals]

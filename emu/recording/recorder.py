@@ -20,6 +20,7 @@ from emu.complex import Complex
 from emu.experiment import Experiment
 from emu.nesting import leaves, shaped_like
 from emu.program import (
+    Apply,
     Load,
     Repeat,
     Sink,
@@ -41,6 +42,7 @@ from emu.runner import Runner
 from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, Format, Rounding
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Triple
+from precision.kernel.linear import on_matrix_engine
 from precision.kernel.trace import Call, Kernel
 from precision.policy import NO_POLICY, Policy
 from precision.products import wide
@@ -78,6 +80,7 @@ class Recorder:
         self.words = Words(runner.family, runner.checks)
         self.experiment: Experiment | None = None
         self._bodies: list[_Body] = []
+        self._has_linear_stencils = False
         self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
 
     @property
@@ -88,6 +91,17 @@ class Recorder:
     def uses_libraries(self) -> bool:
         """Whether BLAS and SciPy may stand in for the machine's own order of operations."""
         return self.runner.family is None and self.arithmetic.rounding is Rounding.NEAREST_EVEN
+
+    @property
+    def matrix_phases(self) -> int | None:
+        return None if self.runner.family is None else self.runner.family.matrix_phases
+
+    def assumptions(self) -> list[str]:
+        """What a run's summary should say about how it was recorded."""
+        family = self.runner.family
+        if family is None or not family.stencils_on_matrix or self._has_linear_stencils:
+            return []
+        return ["No kernel is a linear stencil, so none runs on the matrix engine."]
 
     def variable(self, array: object) -> Variable:
         if isinstance(array, Complex):
@@ -215,13 +229,28 @@ class Recorder:
                 call, inputs, shape, boundaries, self.arithmetic, self.policy
             )
             if statement.writes[0].is_upright or not knows_its_place(traced.graph):
-                return traced.package(self._record(statement))
+                return traced.package(self._record(self._on_its_engine(statement)))
         arranged = {each: self.arranger.upright(each) for each in dict.fromkeys(inputs)}
         inputs = tuple(arranged[each] for each in inputs)
         statement, traced = application(
             call, inputs, shape, boundaries, self.arithmetic, self.policy
         )
-        return traced.package(self._record(statement))
+        return traced.package(self._record(self._on_its_engine(statement)))
+
+    def _on_its_engine(self, statement: Apply) -> Apply:
+        family = self.runner.family
+        if family is None or family.matrix_phases is None or not family.stencils_on_matrix:
+            return statement
+        graph = on_matrix_engine(statement.graph, family.matrix_phases)
+        if graph is statement.graph:
+            return statement
+        if self.runner.options.profile:
+            raise WaferbenchError(
+                f"A profile cannot follow kernel {graph.name} onto the matrix engine, which does "
+                "all its lines at once. Leave out --profile or linear_stencils=matrix."
+            )
+        self._has_linear_stencils = True
+        return replace(statement, graph=graph)
 
     def apply_on_grid(
         self, kernel: Kernel, *arguments: Variable | str | float

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from emu.program import Picking, Reduce, Variable
 from emu.recording.axes import grid_axis, without
 from emu.trees import Tree
-from precision.formats import BOOL, F32, F32X2, FloatFormat
+from precision.formats import BOOL, F32, F32X2, FloatFormat, HeldBlock
 from precision.kernel.functions import arithmetic, cast, maximum, minimum, where
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
@@ -31,6 +31,8 @@ def reduce(
     tree: Tree,
     everywhere: bool,
 ) -> Variable:
+    if isinstance(variable.format, HeldBlock):
+        variable = recorder.converted(variable, F32)
     if variable.format == BOOL:
         op = Op.OR if op is Op.MAX else Op.AND
     for each in variable.axes if axis is None else [grid_axis(variable, axis)]:

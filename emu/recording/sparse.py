@@ -32,7 +32,7 @@ class Sparse:
     def __init__(self, recorder: Recorder, matrix: Any, format: str) -> None:
         stored = _plain(format)
         if recorder.runner.family is not None:
-            recorder.runner.family.check([stored], recorder.runner.options.chips)
+            recorder.runner.family.check([stored])
         self._recorder, self._sparsity = recorder, _compressed(matrix)
         to_format(self._sparsity.values, stored, recorder.runner.checks)
         self._tables = [recorder.handle(self._loaded(each)) for each in (INT32, stored)]

@@ -28,6 +28,8 @@ class Memory:
     data_bytes: int
     code_bytes: int
     reserved_bytes: int
+    dram_bytes: int = 0  # A core's arrays, if they are too large for its own memory,
+    dram_capacity: int = 0  # and then its share of its chip's DRAM.
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class MachineFigures:
     """All None on `host`."""
 
     cores: tuple[int, int] | None = None
+    chips: int | None = None  # Those that hold any of the cores.
     cycles: int | None = None
     seconds: float | None = None
     transfer_seconds: float | None = None

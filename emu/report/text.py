@@ -46,18 +46,23 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
     if not (cores and used and summary.capacity_per_core and summary.memory):
         return
-    tiles = ""
+    tiles = f" of {summary.chips} chips" * (summary.chips != 1)
     if placement:
         depth, height, width = placement.tile
-        tiles = f" with {width}x{height}{f'x{depth}' * (depth > 1)} tiles"
+        tiles += f" with {width}x{height}{f'x{depth}' * (depth > 1)} tiles"
         if placement.block:
             tiles += f"; halos are streamed {placement.block} levels at a time"
-    yield (
-        "Fit",
-        f"{used:,} of {summary.capacity_per_core:,} bytes a core "
-        f"({used / summary.capacity_per_core:.0%}; {summary.memory.data_bytes:,} are data), on "
-        f"{cores[0]}x{cores[1]} cores{tiles}",
+    memory, capacity = summary.memory, summary.capacity_per_core
+    fit = (
+        f"{used:,} of {capacity:,} bytes a core ({used / capacity:.0%}; {memory.data_bytes:,} are "
+        "data)"
     )
+    if memory.dram_bytes:
+        fit = (
+            f"too large for a core's {capacity:,} bytes, so it streams from DRAM: "
+            f"{memory.dram_bytes:,} of {memory.dram_capacity:,} bytes a core"
+        )
+    yield "Fit", f"{fit}, on {cores[0]}x{cores[1]} cores{tiles}"
     cycles, seconds, joules = summary.cycles, summary.seconds, summary.joules
     transfers = f"host transfers take {with_prefix(summary.transfer_seconds or 0, 's')} more"
     if not (cycles and seconds and summary.breakdown and summary.energy and joules is not None):

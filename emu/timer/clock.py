@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.timeline import Cycle, Event, HostCopy, stretches
-from emu.timer.model import Network, TimedRoutine
-from emu.timer.player import Player
+from emu.timer.model import Player
 
 IDLE = "idle"
 
@@ -51,10 +50,8 @@ class _Snapshot:
         return np.asarray(advances)
 
 
-def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network: Network) -> Timing:
-    if not routines:
-        return Timing(0, Counter())
-    clock = _Clock(routines, network)
+def time_run(events: Sequence[Event], player: Player) -> Timing:
+    clock = _Clock(player)
     clock.run_stretches(events)
     return Timing(int(clock.clocks[0]), clock.counts)
 
@@ -62,8 +59,8 @@ def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network:
 class _Clock:
     """Segments collect in a playlist, which is played only when the clocks are looked at."""
 
-    def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
-        self._player = Player(routines, network)
+    def __init__(self, player: Player) -> None:
+        self._player = player
         self._playlist: list[int] = []
         self.counts: Counter[str] = Counter()  # Waits by cause.
         self._calls: dict[int, deque[tuple[_Snapshot, _Snapshot]]] = {}

@@ -1,7 +1,7 @@
 """What the timer is given: core programs reduced to costs and messages, and their paths."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,3 +76,17 @@ class Segment(NamedTuple):
 class TimedRoutine(NamedTuple):
     segments: list[Segment]
     waits_for: str
+
+
+class Player(Protocol):
+    """Plays segments on all cores, without values. `clock.time_run` skips the loops."""
+
+    segments: list[list[tuple[int, int]]]  # By routine: their numbers and passes.
+    packets: list[int]  # By segment: the most that a core sends.
+    clocks: NDArray[np.int64]
+
+    def is_crowded(self, segment: int) -> bool:
+        """Whether one pass's messages may get in the way of another's."""
+
+    def play(self, playlist: list[int]) -> dict[str, int]:
+        """Advance the clocks, and return the cycles that cores waited, by cause."""

@@ -33,7 +33,7 @@ def _words_sent(program: list[Row]) -> int:
     return sum(row.words for row in program if row.outgoing != NONE)
 
 
-class Player:
+class PacketPlayer:
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._network = network
         self._causes = list(dict.fromkeys(each.waits_for for each in routines))
@@ -69,7 +69,6 @@ class Player:
         return self._crowded[segment]
 
     def play(self, playlist: list[int]) -> dict[str, int]:
-        """Returns the cycles that cores waited, by cause."""
         base = self.clocks.min()
         self.clocks -= base
         if self._play(playlist).max() > _SHORT_CYCLES and self._state.free_at.dtype == np.float32:

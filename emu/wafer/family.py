@@ -1,16 +1,17 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 
 import numpy as np
 
+from emu.cluster.system import System
 from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sample import sample_of
-from emu.timer.model import Network
+from emu.timer.model import Player, TimedRoutine
 from emu.wafer import timing
 from emu.wafer.builder import CoreProgram
 from emu.wafer.by_hand.layout import Layout
@@ -24,7 +25,10 @@ from waferio.errors import WaferbenchError
 
 
 class WaferFamily:
-    def __init__(self, machine: WaferMachine) -> None:
+    matrix_phases: int | None = None
+    stencils_on_matrix = False
+
+    def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
         self.name, self.parameters = machine.name, machine.parameters
         parameters, border = machine.parameters, machine.parameters.host_border.value
         self.columns = parameters.fabric_columns.value - border * parameters.border_columns.value
@@ -34,6 +38,9 @@ class WaferFamily:
                 f"The border for host transfer leaves {self.name} no cores. Enlarge fabric_columns "
                 "and fabric_rows, or --set host_border=false."
             )
+        self.system = System(self.name, parameters, chips)
+        self.columns *= self.system.across
+        self.rows *= self.system.down
         self.clock_hz = parameters.clock_hz.value
         self.capacity_bytes = parameters.sram_bytes.value
         self.reserved_bytes = parameters.runtime_bytes.value
@@ -41,6 +48,7 @@ class WaferFamily:
         self._formats = [float_format(name) for name in machine.formats]
         if any(format.bits > 32 for format in self._formats):
             raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
+        self.default_format = F32 if F32 in self._formats else self._formats[0]
         # A core has no matrix unit but its multiply-add, which is quickest on narrow factors.
         factors = [each for each in self._formats if F32 in self._formats and F32.contains(each)]
         self.units: Sequence[MatrixUnit] = [
@@ -49,9 +57,7 @@ class WaferFamily:
         self.lower = lru_cache(maxsize=256)(self._lower)
         self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
 
-    def check(self, formats: Collection[Format | BlockFormat], chips: int) -> None:
-        if chips != 1:
-            raise WaferbenchError(f"{self.name} is emulated as one wafer. Leave out --chips.")
+    def check(self, formats: Collection[Format | BlockFormat]) -> None:
         floats = {format for format in formats if not isinstance(format, IntegerFormat)}
         if lacking := sorted(format.name for format in floats - set(self._formats)):
             raise WaferbenchError(
@@ -67,6 +73,9 @@ class WaferFamily:
 
     def element_bytes(self, format: Format) -> int:
         return element_bytes(format)
+
+    def spill_bytes(self, placement: Placement) -> int:
+        return 0
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch:
         return self._sketched(routine, placement)
@@ -88,16 +97,23 @@ class WaferFamily:
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
-    ) -> tuple[list[CoreWork], Network]:
+    ) -> tuple[list[CoreWork], Callable[[], Player]]:
         routes, sample = self.route(routines, placement), sample_of(routines, placement)
         timetable, work = timing.Timetable(list(routes.of), sample, self.parameters), []
+        timed = []
         for routine in routines:
             lowered = self.lower(routine, placement)
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
             counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
-            segments, words = timetable.segments(routine, lowered), _link_words(lowered, routes)
-            work.append(CoreWork(segments, lowered.assignment, counters, words))
-        return work, timetable.network
+            timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
+            work.append(CoreWork(lowered.assignment, counters, _link_words(lowered, routes)))
+
+        def player() -> Player:
+            from emu.timer.player import PacketPlayer  # Numba: only one rank pays for it.
+
+            return PacketPlayer(timed, timetable.network)
+
+        return work, player
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.

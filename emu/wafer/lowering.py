@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
-from emu.plan.placement import Placement, Role, Site
+from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
+from emu.plan.sites import assignment_of, sites_of, steps_at
 from emu.wafer.builder import CoreProgram, ProgramBuilder
 
 
@@ -23,8 +24,7 @@ class Lowered:
     @property
     def assignment(self) -> NDArray[np.int16]:
         """Each core's index into `programs`, by row and column."""
-        across = int(self.column_kinds.max()) + 1
-        return self.row_kinds[:, None] * across + self.column_kinds
+        return assignment_of(self.row_kinds, self.column_kinds)
 
     @property
     def channels(self) -> list[Channel]:
@@ -32,10 +32,7 @@ class Lowered:
 
 
 def lower(routine: Routine, placement: Placement, parameters: WaferParameters) -> Lowered:
-    rows, row_kinds = _roles(routine, placement, 1)
-    columns, column_kinds = _roles(routine, placement, 2)
-    level = routine.role(placement, 0, 0)
-    sites = [Site((level, row, column)) for row in rows for column in columns]
+    sites, row_kinds, column_kinds = sites_of(routine, placement)
     programs = [lower_site(routine, placement, site, parameters) for site in sites]
     return Lowered(programs, row_kinds, column_kinds)
 
@@ -44,18 +41,6 @@ def lower_site(
     routine: Routine, placement: Placement, site: Site, parameters: WaferParameters
 ) -> CoreProgram:
     builder = ProgramBuilder(parameters)
-    has_work = all(site.tile) or routine.involves_empty_cores
-    for step in routine.steps(placement, site) if has_work else ():
+    for step in steps_at(routine, placement, site):
         builder.add(step)
     return builder.finish()
-
-
-def _roles(
-    routine: Routine, placement: Placement, axis: int
-) -> tuple[list[Role], NDArray[np.int16]]:
-    """The distinct roles along an axis, and the one at each physical position."""
-    roles: dict[Role, int] = {}
-    kinds = np.zeros(placement.cores[axis], np.int16)
-    for tile, position in enumerate(placement.positions(axis)):
-        kinds[position] = roles.setdefault(routine.role(placement, axis, tile), len(roles))
-    return list(roles), kinds

@@ -146,7 +146,7 @@ class Layout:
         from emu.wafer.by_hand.loading import load
 
         family, programs = self._family, self._programs
-        family.check({format for program in programs for format in program.formats()}, 1)
+        family.check({format for program in programs for format in program.formats()})
         try:
             simulation = load(
                 family.parameters, self._bench, programs, self._routing, self._palette.names

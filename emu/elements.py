@@ -1,4 +1,4 @@
-"""One compiled function for each operation. The rounding is that of the kernel compiler."""
+"""Each operation, compiled for the cycle engines. The rounding is the kernel compiler's."""
 
 from functools import cache
 
@@ -11,21 +11,22 @@ from precision.simd import encoding, random
 from precision.simd.jit import Function, Words, host_target
 from precision.simd.vector import LONG, POINTER, Emitter
 
-_LANES = 4
+LANES = 4
 _CODE, _POSITION = np.dtype(np.int32), np.dtype(np.int64)
 
 
 @cache  # The engine holds only the address, so the function must stay.
 def element_function(operation: Operation, formats: tuple[Format, ...]) -> Function:
-    """Its words: a count, the launch, the node, the seed's key, and five addresses.
+    """Its words: a count, the launch, the node, the seed's key, and addresses.
 
-    Those are of the codes of three operands and of the result, and of each element's position.
+    Those are of the codes of each operand (three at least) and of the result, and of each
+    element's position.
     """
 
     def emit(emitter: Emitter, words: Words) -> None:
         count, launch, node, seed_key = (words.next() for _ in range(4))
-        *rows, result, positions = (words.next(POINTER) for _ in range(5))
-        with emitter.loop(LONG(0), count, _LANES) as index:
+        *rows, result, positions = (words.next(POINTER) for _ in range(2 + max(3, len(formats))))
+        with emitter.loop(LONG(0), count, LANES) as index:
             operands = [
                 encoding.decode(emitter.load(emitter.advance(row, index, _CODE), _CODE), format)
                 for row, format in zip(rows, formats, strict=False)
@@ -41,4 +42,4 @@ def element_function(operation: Operation, formats: tuple[Format, ...]) -> Funct
             emitter.store(codes, emitter.advance(result, index, _CODE))
         emitter.builder.ret(LONG(0))
 
-    return Function(emit, _LANES, host_target())
+    return Function(emit, LANES, host_target())

@@ -1,0 +1,1 @@
+"""Chips joined by links, for every family: topologies, routes and framing."""

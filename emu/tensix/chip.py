@@ -1,0 +1,75 @@
+"""Where a chip's workers and DRAM banks are on its torus of routers, and the ways between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from emu.machines.schema import TensixParameters
+from waferio.errors import WaferbenchError
+
+X, Y = 0, 1
+
+
+class Router(NamedTuple):
+    x: int
+    y: int
+
+
+class Hop(NamedTuple):
+    """The link out of a router along an axis."""
+
+    router: Router
+    axis: int
+
+
+@dataclass(frozen=True)
+class Chip:
+    parameters: TensixParameters
+
+    @cached_property
+    def torus(self) -> tuple[int, int]:
+        return self.parameters.torus_columns.value, self.parameters.torus_rows.value
+
+    @cached_property
+    def workers(self) -> tuple[int, int]:
+        """Their columns and rows."""
+        return len(self.parameters.worker_columns.value), len(self.parameters.worker_rows.value)
+
+    @cached_property
+    def banks(self) -> list[Router]:
+        """The router by which each is reached."""
+        return list(
+            map(Router, self.parameters.bank_columns.value, self.parameters.bank_rows.value)
+        )
+
+    @cached_property
+    def ethernet(self) -> list[Router]:
+        given = self.parameters
+        return list(map(Router, given.ethernet_columns.value, given.ethernet_rows.value))
+
+    def worker(self, column: int, row: int) -> Router:
+        if not (0 <= column < self.workers[0] and 0 <= row < self.workers[1]):
+            raise WaferbenchError(
+                f"There is no worker ({column}, {row}) among {self.workers[0]}x{self.workers[1]}. "
+                "Use fewer cores."
+            )
+        parameters = self.parameters
+        return Router(parameters.worker_columns.value[column], parameters.worker_rows.value[row])
+
+    def place(self, router: Router) -> tuple[int, int]:
+        """A worker's column and row."""
+        given = self.parameters
+        return given.worker_columns.value.index(router.x), given.worker_rows.value.index(router.y)
+
+    def hops(self, noc: int, source: Router, target: Router) -> int:
+        (width, height), way = self.torus, 1 - 2 * noc
+        return (target.x - source.x) * way % width + (target.y - source.y) * way % height
+
+    def route(self, noc: int, source: Router, target: Router) -> Iterator[Hop]:
+        """NoC 0 goes right and then down, and NoC 1 up and then left, both round the ends."""
+        at = list(source)
+        for axis in (Y, X) if noc else (X, Y):
+            while at[axis] != target[axis]:
+                yield Hop(Router(*at), axis)
+                at[axis] = (at[axis] + (-1 if noc else 1)) % self.torus[axis]

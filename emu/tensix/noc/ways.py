@@ -1,0 +1,99 @@
+"""The stations of a system's networks, and the ways from a core to its peers."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.cluster.system import System
+from emu.tensix.chip import Chip, Router
+from emu.tensix.noc import records
+from emu.tensix.noc.commands import Tile
+from emu.tensix.noc.records import INWARD, NONE, OUTWARD, PORTS
+
+
+class Ways:
+    """Each is numbered when it is first asked for. Way 0 leads nowhere."""
+
+    def __init__(self, chip: Chip, system: System, cores: Sequence[Tile]) -> None:
+        self.chip, self.system, self.cores = chip, system, cores
+        self.chips = 1 + max(each.chip for each in cores)
+        self.hops = [0]  # By way: the links that a word crosses.
+        self._core_at = {tile: number for number, tile in enumerate(cores)}
+        self._numbers: dict[tuple[int, int, Tile | tuple[Tile, ...]], int] = {}
+        self._ways = [(NONE, NONE, NONE, NONE, 0, 0, 0)]
+        self._branches: list[tuple[int, int, int]] = []
+
+    def station(self, noc: int, tile: Tile) -> int:
+        width, height = self.chip.torus
+        return ((2 * tile.chip + noc) * height + tile.router.y) * width + tile.router.x
+
+    def number(self, core: int, noc: int, peers: Tile | tuple[Tile, ...]) -> int:
+        """To one tile, or by a multicast to several."""
+        if (key := (core, noc, peers)) not in self._numbers:
+            self._numbers[key] = len(self._ways)
+            if isinstance(peers, Tile):
+                self._add_unicast(core, noc, peers)
+            else:
+                self._add_multicast(self.cores[core], noc, peers)
+        return self._numbers[key]
+
+    def tables(self) -> tuple[records.Records, records.Records]:
+        return np.array(self._ways, records.WAY), np.array(self._branches, records.BRANCH)
+
+    def bank_stations(self) -> NDArray[np.int32]:
+        places = product(range(self.chips), range(2), self.chip.banks)
+        stations = [self.station(noc, Tile(bank, chip)) for chip, noc, bank in places]
+        return np.array(stations, np.int32).reshape(self.chips, 2, -1)
+
+    def stations(self) -> records.Records:
+        width, height = self.chip.torus
+        stations = np.zeros(self.chips * 2 * height * width, records.STATION)
+        chip, noc, y, x = np.indices((self.chips, 2, height, width)).reshape(4, -1)
+        stations["x"], stations["y"], stations["noc"], stations["chip"] = x, y, noc, chip
+        first = (2 * chip + noc) * height * width
+        for name, step in (("onward", 1 - 2 * noc), ("behind", 2 * noc - 1)):
+            stations[name][:, 0] = first + y * width + (x + step) % width
+            stations[name][:, 1] = first + (y + step) % height * width + x
+        stations["bank"] = stations["thread"] = NONE
+        banks = self.bank_stations()
+        stations["bank"][banks] = np.arange(banks.size // 2).reshape(self.chips, 1, -1)
+        return stations
+
+    def _add_unicast(self, core: int, noc: int, peer: Tile) -> None:
+        """A core keeps to one lane, so its packets stay in order."""
+        source, chip, lane = self.cores[core], self.chip, 0
+        ends, hops = (NONE, NONE), chip.hops(noc, source.router, peer.router)
+        if peer.chip != source.chip:
+            route = self.system.route(source.chip, peer.chip)
+            lane = sum(chip.place(source.router)) % self.system.lanes
+            out, into = self._port(*route[0], lane), self._port(*route[-1][::-1], lane)
+            ends = self.station(noc, out), self.station(noc, into)
+            hops = chip.hops(noc, source.router, out.router) + len(route)
+            hops += chip.hops(noc, into.router, peer.router)
+        self._ways.append(
+            (self.station(noc, peer), self._core_at.get(peer, NONE), *ends, lane, 0, 0)
+        )
+        self.hops.append(hops)
+
+    def _port(self, chip: int, neighbour: int, lane: int) -> Tile:
+        """The Ethernet tile of a lane. Where a chip has too few, lanes share them."""
+        tiles, side = self.chip.ethernet, self.system.neighbours[chip].index(neighbour)
+        return Tile(tiles[(side * self.system.lanes + lane) % len(tiles)], chip)
+
+    def _add_multicast(self, source: Tile, noc: int, peers: tuple[Tile, ...]) -> None:
+        """The links of the routes to all peers, each with the hops before it."""
+
+        def link(router: Router, port: int) -> int:
+            return self.station(noc, Tile(router, source.chip)) * PORTS + port
+
+        tree = {link(source.router, INWARD): (0, NONE)}
+        for peer in peers:
+            route = list(self.chip.route(noc, source.router, peer.router))
+            tree |= {link(*hop): (depth, NONE) for depth, hop in enumerate(route)}
+            tree[link(peer.router, OUTWARD)] = len(route), self._core_at.get(peer, NONE)
+        first = len(self._branches)
+        self._branches += sorted(((k, *v) for k, v in tree.items()), key=lambda each: each[1])
+        self._ways.append((NONE, NONE, NONE, NONE, 0, first, len(self._branches)))
+        self.hops.append(len(tree) - 1 - len(set(peers)))
