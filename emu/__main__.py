@@ -49,7 +49,7 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
         json: Print JSON.
     """
     from apps import validation  # A row runs an application's own program.
-    from emu.tensix.traffic import TrafficBenchmark
+    from emu.tensix.benchmarks.traffic import TrafficBenchmark
 
     comparisons = validation.compare(file, {"noc": TrafficBenchmark})
     if world().rank:

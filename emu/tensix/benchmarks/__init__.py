@@ -1,0 +1,1 @@
+"""Tenstorrent's published benchmarks, each as the kernels that its cores run."""
