@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from emu.activity import Activity
-from emu.family import BUSY_CAUSES, WAIT_CAUSES, CycleJob, CycleRun, Family
+from emu.family import BUSY_CAUSES, CycleJob, CycleRun, Family, wait_causes
 from emu.fitting import Fitter, Wishes
-from emu.machines.schema import HostMachine, Machine
+from emu.machines.schema import HostMachine, Machine, TensixMachine
 from emu.measurement import Measurement, apportion, measured
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
@@ -29,6 +29,10 @@ _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than t
 
 
 def family_of(machine: Machine, chips: int | None) -> Family | None:
+    if isinstance(machine, TensixMachine):
+        from emu.tensix.family import TensixFamily  # The main job starts sooner without it.
+
+        return TensixFamily(machine, chips)
     return None if isinstance(machine, HostMachine) else WaferFamily(machine, chips)
 
 
@@ -77,7 +81,7 @@ class Emulation:
             # The timer may have run a sample of the cores, which gives the causes' shares.
             waits = apportion(
                 timing.cycles * placement.rows * placement.columns - busy,
-                {cause: timing.waits[cause] for cause in WAIT_CAUSES},
+                {cause: timing.waits[cause] for cause in wait_causes(placement)},
             )
             words = sum(counts[n] * each.link_words for n, each in enumerate(work))
             observed = Activity(timing.cycles, words, waits, per_core)

@@ -24,6 +24,11 @@ Values = NDArray[Any]
 
 BUSY_CAUSES = ("arithmetic", "issue", "copy")
 WAIT_CAUSES = ("halo_wait", "collective_wait", "idle")
+DRAM_WAIT = "dram_wait"
+
+
+def wait_causes(placement: Placement) -> tuple[str, ...]:
+    return (*WAIT_CAUSES, DRAM_WAIT) if placement.spills else WAIT_CAUSES
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,143 @@
+"""The Tenstorrent family, as the rest of the emulator sees it."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from emu.cluster.system import System
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
+from emu.machines.schema import TensixMachine
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Routine
+from emu.plan.sites import steps_at
+from emu.tensix.chip import Chip
+from emu.tensix.costs import Cost, element_bytes
+from emu.tensix.kernels import Composer
+from emu.tensix.lowering import Lowered, lower, needs_of, program_cost
+from emu.tensix.program import core_program
+from emu.tensix.ranking import rough_cycles
+from emu.timer.model import Player
+from precision.formats import F32, BlockFormat, FloatFormat, Format, IntegerFormat, any_format
+from precision.matrix_engine import UNITS
+from precision.products.units import MatrixUnit
+from waferio.errors import WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.tensix.by_hand.layout import Layout
+
+_FIDELITIES = ("auto", "lofi", "hifi2", "hifi3", "hifi4")
+
+
+class TensixFamily:
+    flushes = True
+
+    def __init__(self, machine: TensixMachine, chips: int | None = None) -> None:
+        self.name, self.parameters = machine.name, machine.parameters
+        given, self.chip = machine.parameters, Chip(machine.parameters)
+        self.system = System(self.name, given, chips)
+        self.columns = self.chip.workers[0] * self.system.across
+        self.rows = self.chip.workers[1] * self.system.down
+        self.clock_hz = given.clock_hz.value
+        self.capacity_bytes = given.sram_bytes.value
+        self.reserved_bytes = given.runtime_bytes.value
+        formats = list(map(any_format, machine.formats))
+        floats = [each for each in formats if isinstance(each, FloatFormat)]
+        if not floats or any(each.bits > 32 for each in floats):
+            raise WaferbenchError(
+                f"{self.name} must list a floating-point format, and none of over 32 bits."
+            )
+        self._formats = [each.name for each in formats]
+        self.default_format = F32 if F32 in floats else floats[0]
+        self.matrix_phases: int | None = _FIDELITIES.index(given.fidelity.value)
+        self.stencils_on_matrix = given.linear_stencils.value == "matrix"
+        self.units: Sequence[MatrixUnit] = [
+            each for each in UNITS if F32 in floats and each.operands in self._formats
+        ]
+        self.lower = lru_cache(maxsize=256)(lower)
+        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
+        self._needed = lru_cache(maxsize=256)(self._needs)
+
+    def check(self, formats: Collection[Format | BlockFormat]) -> None:
+        names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
+        if lacking := sorted(names - set(self._formats)):
+            raise WaferbenchError(
+                f"{self.name} has no {lacking[0]}. It has {', '.join(self._formats)}; "
+                "--machine host runs any format, without timing."
+            )
+
+    def element_bytes(self, format: Format) -> float:
+        return element_bytes(format)
+
+    def spill_bytes(self, placement: Placement) -> int:
+        shares = self.system.shares(placement.columns, placement.rows)
+        dram = len(self.chip.banks) * self.parameters.bank_bytes.value
+        return dram // math.prod(each.largest for each in shares)
+
+    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        return self._sketched(routine, placement)
+
+    def needs(self, routine: Routine, placement: Placement) -> Needs:
+        return self._needed(routine, placement)
+
+    def route(self, routines: Sequence[Routine], placement: Placement) -> None:
+        """Packets find their own way, so no plan is short of routes."""
+
+    def build(
+        self, routines: Sequence[Routine], placement: Placement
+    ) -> tuple[list[CoreWork], Callable[[], Player]]:
+        composer = Composer(self.chip, self.system, placement, coarse=True)
+        lowered = {routine: self.lower(routine, placement) for routine in routines}
+
+        def player() -> Player:
+            from emu.tensix.player import ScorePlayer  # Numba: only one rank pays for it.
+
+            return ScorePlayer(composer, [composer.add(*each) for each in lowered.items()])
+
+        return [self.work(each, composer) for each in lowered.values()], player
+
+    def work(self, lowered: Lowered, composer: Composer) -> CoreWork:
+        costs = [program_cost(self.parameters, each) for each in lowered.programs]
+        counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
+        return CoreWork(lowered.assignment, counters, composer.link_words(lowered))
+
+    def cycle_run(self, job: CycleJob) -> CycleRun:
+        from emu.tensix.cycle.planned import PlannedRun
+
+        routines = job.schedule.routines
+        lowered = {routine: self.lower(routine, job.placement) for routine in routines}
+        return PlannedRun(self.chip, self.system, job, lowered)
+
+    def layout(self, bench: Bench) -> "Layout":
+        from emu.tensix.by_hand.layout import Layout
+
+        return Layout(self, bench)
+
+    def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
+        """A result comes from a launch."""
+        given = self.parameters
+        launch = given.dispatch_seconds.value + given.launch_cycles.value / self.clock_hz
+        copy = given.host_latency_seconds.value + size_bytes / given.host_bytes_per_second.value
+        return copy if inward else copy + launch
+
+    def joules(
+        self, seconds: float, operations: float, size_bytes: float, hops: int
+    ) -> tuple[float, float]:
+        given = self.parameters
+        work = (
+            operations * given.joules_per_operation.value
+            + size_bytes * given.joules_per_byte.value
+            + hops * given.joules_per_hop.value
+        )
+        return given.idle_watts.value * seconds, work
+
+    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
+        program = core_program(steps_at(routine, placement, site))
+        cycles = rough_cycles(self.chip, self.system, program, routine, placement)
+        return Sketch(needs_of(self.parameters, [program]), cycles)
+
+    def _needs(self, routine: Routine, placement: Placement) -> Needs:
+        return needs_of(self.parameters, self.lower(routine, placement).programs)

@@ -1,0 +1,188 @@
+"""A plan's steps as a worker does them: work on its own memory, and exchanges of whole messages."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from emu.plan.channels import Channel
+from emu.plan.memory import Lifetime
+from emu.plan.steps import AnyStep, Buffer, Loop, Step, View, Wait, move
+from emu.tensix.costs import element_bytes
+
+
+class Message(NamedTuple):
+    channel: Channel
+    view: View  # Without gaps.
+
+    @property
+    def bytes(self) -> int:
+        return math.ceil(self.view.size * element_bytes(self.view.buffer.format))
+
+    @property
+    def words(self) -> int:
+        return math.ceil(self.bytes / 4)
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """The `opening` steps are done, the messages start, and the steps `meanwhile` are done.
+
+    The round ends when all its messages have left and arrived.
+    """
+
+    opening: Sequence[AnyStep]
+    sends: Sequence[Message] = ()
+    receives: Sequence[Message] = ()
+    meanwhile: Sequence[AnyStep] = ()
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.sends, *self.receives]
+
+
+class Section(NamedTuple):
+    """A program is cut at its loops of messages, which every core has."""
+
+    passes: int
+    rounds: list[Round]
+
+
+@dataclass(frozen=True, eq=False)
+class CoreProgram:
+    sections: list[Section]
+
+    def rounds(self) -> Iterator[tuple[Round, int]]:
+        """Each with how often it runs."""
+        return ((each, part.passes) for part in self.sections for each in part.rounds)
+
+    @cached_property
+    def length(self) -> int:
+        """In operations and messages."""
+        rounds = [each for each, _ in self.rounds()]
+        steps = [step for each in rounds for step in (*each.opening, *each.meanwhile)]
+        return len(list(unrolled(steps))) + sum(len(each.messages) for each in rounds)
+
+    @cached_property
+    def scratch(self) -> dict[Buffer, Lifetime]:
+        """Their sizes are in elements."""
+        lives = _Lives()
+        for passes, rounds in self.sections:
+            first = lives.now
+            for each in rounds:
+                views = [message.view for message in each.messages]
+                lives.follow(each.opening)
+                lives.touch(views)
+                lives.follow(each.meanwhile)
+                lives.touch(views)
+            if passes > 1:
+                lives.repeat_since(first)
+        return lives.found
+
+
+def core_program(steps: Iterable[AnyStep]) -> CoreProgram:
+    sections, plain = [], list[AnyStep]()
+    for step in steps:
+        if isinstance(step, Loop) and step.exchanges:
+            sections += [Section(1, _rounds(plain)), Section(step.count, _rounds(step.body))]
+            plain = []
+        else:
+            plain.append(step)
+    return CoreProgram([*sections, Section(1, _rounds(plain))])
+
+
+def unrolled(steps: Iterable[AnyStep], times: int = 1) -> Iterator[tuple[Step, int]]:
+    """Each operation, with how often it runs."""
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from unrolled(step.body, times * step.count)
+        elif isinstance(step, Step):
+            yield step, times
+
+
+def _rounds(steps: Iterable[AnyStep]) -> list[Round]:
+    """A message with gaps is packed before it is sent, or unpacked once it has arrived."""
+    rounds, local, unpacking = [], list[AnyStep](), list[AnyStep]()
+    sends, receives, start = list[Message](), list[Message](), 0
+    for step in (each for whole in _with_points(steps) for each in _store_and_forward(whole)):
+        if isinstance(step, Step) and step.background:
+            ends, number = (step.target, *step.operands), len(sends) + len(receives)
+            (channel,) = (each for each in ends if isinstance(each, Channel))
+            (view,) = (each for each in ends if isinstance(each, View))
+            packed = view if view.is_packed else _room(f"message {len(rounds)}.{number}", view)
+            if isinstance(step.target, Channel):
+                sends.append(Message(channel, packed))
+                local += [move(packed, view)] * (packed is not view)
+            else:
+                receives.append(Message(channel, packed))
+                unpacking += [move(view, packed)] * (packed is not view)
+            start = len(local)
+        elif not isinstance(step, Wait):
+            local.append(step)
+        elif sends or receives:
+            rounds.append(Round(local[:start], sends, receives, local[start:]))
+            local, unpacking, sends, receives = unpacking, [], [], []
+    return rounds + [Round(local)] * bool(local)
+
+
+def _with_points(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
+    for step in steps:
+        if isinstance(step, Loop):
+            yield replace(step, body=tuple(_with_points(step.body)))
+        elif not (isinstance(step, Step) and step.is_empty):
+            yield step
+
+
+def _store_and_forward(step: AnyStep) -> list[AnyStep]:
+    """No engine computes on the network: a message lies whole in memory at both ends."""
+    if not isinstance(step, Step) or step.background:
+        return [step]
+    ends = (step.target, *step.operands)
+    if not any(isinstance(each, Channel) for each in ends):
+        return [step]
+    if step.operation is None:
+        return [replace(step, background=True), Wait()]
+    room = _room("operand", next(each for each in ends if isinstance(each, View)))
+    operands = tuple(room if isinstance(each, Channel) else each for each in step.operands)
+    steps: list[AnyStep] = []
+    for channel in (each for each in step.operands if isinstance(each, Channel)):
+        steps += [move(room, channel, background=True), Wait()]
+    if isinstance(step.target, View):
+        return [*steps, replace(step, operands=operands)]
+    computing = replace(step, target=room, operands=operands)
+    return [*steps, computing, move(step.target, room, background=True), Wait()]
+
+
+def _room(name: str, like: View) -> View:
+    return Buffer(name, like.buffer.format, like.shape).whole()
+
+
+class _Lives:
+    def __init__(self) -> None:
+        self.found: dict[Buffer, Lifetime] = {}
+        self.now = 0
+
+    def follow(self, steps: Iterable[AnyStep]) -> None:
+        for step in steps:
+            first = self.now
+            if isinstance(step, Loop):
+                self.follow(step.body)
+                self.repeat_since(first)
+            elif isinstance(step, Step):
+                slide = step.place and step.place.slide
+                ends = (step.target, *step.operands, *(slide or ()))
+                self.touch([each for each in ends if isinstance(each, View)])
+
+    def touch(self, views: Sequence[View]) -> None:
+        self.now += 1
+        for view in (*views, *(each.index for each in views if each.index)):
+            if (buffer := view.buffer).argument is None:
+                first = self.found[buffer].first if buffer in self.found else self.now
+                self.found[buffer] = Lifetime(first, self.now, buffer.size)
+
+    def repeat_since(self, first: int) -> None:
+        """What a loop uses lives all through it."""
+        for buffer, life in self.found.items():
+            if life.last > first:
+                self.found[buffer] = Lifetime(min(life.first, first + 1), self.now, life.bytes)

@@ -1,0 +1,112 @@
+"""Work on data in DRAM: the reader, the compute kernel and the writer pass blocks along.
+
+Two circular buffers, of two blocks each, lie between them. The reader is on network 0 and the
+writer on network 1, where each is faster.
+"""
+
+import math
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from emu.cluster.system import System
+from emu.family import DRAM_WAIT, WAIT_CAUSES
+from emu.tensix.chip import Chip
+from emu.tensix.grid import tiles_of
+from emu.tensix.noc.commands import Await, Barrier, Command, Delay, Dram, Signal, Transfer
+from emu.tensix.spills import Traffic
+
+CAUSES = (*WAIT_CAUSES, DRAM_WAIT)
+Threads = tuple[list[Command], list[Command], list[Command]]
+
+_DRAM_WAIT = CAUSES.index(DRAM_WAIT)
+_BLOCK_PAGES = 16
+_DEPTH = 2
+_SAMPLE_BLOCKS = (3, 6)
+_STEPS_IN_AN_OCTAVE = 32  # Streams that are this much alike share a sample.
+
+
+class Semaphore(IntEnum):
+    """Those of every core. The channels' come after them."""
+
+    START_READER = 0
+    START_WRITER = 1
+    MOVED = 2
+    FILLED = 3
+    EMPTIED = 4
+    COMPUTED = 5
+    STORED = 6
+    STREAMED = 7
+
+
+class Stream(NamedTuple):
+    traffic: Traffic
+    cycles: int
+    name: str = "work"
+
+    def blocks(self, chip: Chip) -> int:
+        return math.ceil(max(self.traffic) / (_BLOCK_PAGES * chip.parameters.page_bytes.value))
+
+
+def streamed(stream: Stream, blocks: int) -> Threads:
+    reader: list[Command] = [Await(Semaphore.START_READER)]
+    writer: list[Command] = []
+    compute: list[Command] = [Signal(Semaphore.START_READER)]
+    for block in range(blocks):
+        read, written, cycles = (
+            whole * (block + 1) // blocks - whole * block // blocks
+            for whole in (*stream.traffic, stream.cycles)
+        )
+        must_wait, is_awaited = block >= _DEPTH, block + _DEPTH < blocks
+        reader += [Await(Semaphore.EMPTIED)] * must_wait
+        reader += [Transfer(Dram.INTERLEAVED, read, is_read=True), Barrier()] * bool(read)
+        reader.append(Signal(Semaphore.FILLED))
+        compute.append(Await(Semaphore.FILLED, cause=_DRAM_WAIT))
+        compute += [Await(Semaphore.STORED, cause=_DRAM_WAIT)] * must_wait
+        compute += [Delay(cycles, stream.name), Signal(Semaphore.COMPUTED)]
+        compute += [Signal(Semaphore.EMPTIED)] * is_awaited
+        writer.append(Await(Semaphore.COMPUTED))
+        writer += [Transfer(Dram.INTERLEAVED, written), Barrier()] * bool(written)
+        writer += [Signal(Semaphore.STORED)] * is_awaited
+    writer.append(Signal(Semaphore.STREAMED))
+    return reader, writer, [*compute, Await(Semaphore.STREAMED, cause=_DRAM_WAIT)]
+
+
+def sampled(chip: Chip, workers: tuple[int, int], stream: Stream) -> Threads:
+    """For the fast engine: the time that so many workers of a chip take, all streaming at once."""
+    blocks, (few, more) = stream.blocks(chip), _SAMPLE_BLOCKS
+    read, written, cycles = (_rounded(each / blocks) for each in (*stream.traffic, stream.cycles))
+
+    def timed(count: int) -> float:
+        return _timed(chip, workers, Traffic(count * read, count * written), count * cycles, count)
+
+    if blocks <= more:
+        whole = timed(blocks)
+    else:
+        whole = timed(more) + (timed(more) - timed(few)) * (blocks - more) / (more - few)
+    return (
+        [Await(Semaphore.START_READER), Delay(round(whole), "DRAM"), Signal(Semaphore.STREAMED)],
+        [],
+        [
+            Signal(Semaphore.START_READER),
+            Delay(stream.cycles, stream.name),
+            Await(Semaphore.STREAMED, cause=_DRAM_WAIT),
+        ],
+    )
+
+
+def _rounded(amount: float) -> int:
+    steps = round(_STEPS_IN_AN_OCTAVE * math.log2(max(1, amount)))
+    return math.floor(2 ** (steps / _STEPS_IN_AN_OCTAVE)) if amount else 0
+
+
+@lru_cache(maxsize=1024)
+def _timed(
+    chip: Chip, workers: tuple[int, int], traffic: Traffic, cycles: int, blocks: int
+) -> float:
+    from emu.tensix.noc.timing import time_kernels  # Numba: only its users pay for it.
+
+    system = System("", chip.parameters, 1)
+    kernels = streamed(Stream(traffic, cycles), blocks)
+    cores = tiles_of(chip, system, *workers)
+    return float(time_kernels(chip, system, dict.fromkeys(cores, kernels)).max())
