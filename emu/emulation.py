@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from emu.activity import Activity
-from emu.family import BUSY_CAUSES, CycleJob, CycleRun, Family, wait_causes
+from emu.family import BUSY_CAUSES, COUNTERS, CycleJob, CycleRun, Family, wait_causes
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine, TensixMachine
 from emu.measurement import Measurement, apportion, measured
@@ -75,7 +75,7 @@ class Emulation:
                     ),
                     np.zeros(placement.cores[1:], np.int64),
                 )
-                for name in (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
+                for name in COUNTERS
             }
             busy = sum(int(per_core[cause].sum(dtype=np.float64)) for cause in BUSY_CAUSES)
             # The timer may have run a sample of the cores, which gives the causes' shares.

@@ -23,6 +23,7 @@ from precision.products.units import MatrixUnit
 Values = NDArray[Any]
 
 BUSY_CAUSES = ("arithmetic", "issue", "copy")
+COUNTERS = (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
 WAIT_CAUSES = ("halo_wait", "collective_wait", "idle")
 DRAM_WAIT = "dram_wait"
 
@@ -51,8 +52,8 @@ class Sketch:
 class CoreWork:
     """A routine on every core.
 
-    `counters` has a value for each distinct program, and `assignment` says which of those runs
-    where. It holds the cycles of each of BUSY_CAUSES, flops, operations, bytes and words_sent.
+    Each of the COUNTERS has a value for each distinct program, and `assignment` says which of
+    those runs where.
     """
 
     assignment: NDArray[Any]

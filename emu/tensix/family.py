@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from emu.cluster.system import System
 from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import TensixMachine
@@ -14,9 +12,9 @@ from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sites import steps_at
 from emu.tensix.chip import Chip
-from emu.tensix.costs import Cost, element_bytes
+from emu.tensix.costs import element_bytes
 from emu.tensix.kernels import Composer
-from emu.tensix.lowering import Lowered, lower, needs_of, program_cost
+from emu.tensix.lowering import counters_of, lower, needs_of
 from emu.tensix.program import core_program
 from emu.tensix.ranking import rough_cycles
 from emu.timer.model import Player
@@ -96,12 +94,11 @@ class TensixFamily:
 
             return ScorePlayer(composer, [composer.add(*each) for each in lowered.items()])
 
-        return [self.work(each, composer) for each in lowered.values()], player
-
-    def work(self, lowered: Lowered, composer: Composer) -> CoreWork:
-        costs = [program_cost(self.parameters, each) for each in lowered.programs]
-        counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
-        return CoreWork(lowered.assignment, counters, composer.link_words(lowered))
+        work = [
+            CoreWork(x.assignment, counters_of(self.parameters, x), composer.link_words(x))
+            for x in lowered.values()
+        ]
+        return work, player
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.tensix.cycle.planned import PlannedRun

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,9 +74,14 @@ def exchange_cost(given: TensixParameters, of: Round) -> Cost:
     return Cost(calls, bytes=size, words_sent=words)
 
 
-def program_cost(given: TensixParameters, program: CoreProgram) -> Cost:
+def _program_cost(given: TensixParameters, program: CoreProgram) -> Cost:
     return total(
         cost.times(passes)
         for each, passes in program.rounds()
         for cost in (work_cost(given, [*each.opening, *each.meanwhile]), exchange_cost(given, each))
     )
+
+
+def counters_of(given: TensixParameters, lowered: Lowered) -> dict[str, NDArray[Any]]:
+    costs = [_program_cost(given, each) for each in lowered.programs]
+    return dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))

@@ -103,7 +103,7 @@ def unrolled(steps: Iterable[AnyStep], times: int = 1) -> Iterator[tuple[Step, i
 
 def _rounds(steps: Iterable[AnyStep]) -> list[Round]:
     """A message with gaps is packed before it is sent, or unpacked once it has arrived."""
-    rounds, local, unpacking = [], list[AnyStep](), list[AnyStep]()
+    rounds, local, unpacking = list[Round](), list[AnyStep](), list[AnyStep]()
     sends, receives, start = list[Message](), list[Message](), 0
     for step in (each for whole in _with_points(steps) for each in _store_and_forward(whole)):
         if isinstance(step, Step) and step.background:

@@ -1,0 +1,151 @@
+"""A plan in the cycle engine.
+
+No value changes a time within a call. So the ranks share out the values, and rank 0 plays the
+packets of the calls that were made, with nothing skipped or sampled.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.activity import Activity, Span
+from emu.cluster.system import System
+from emu.family import COUNTERS, CycleJob, wait_causes
+from emu.plan.routines import Routine
+from emu.plan.schedule import Storage, Transfer
+from emu.plan.timeline import Cycle, Event, HostCopy
+from emu.probes import Link, traced_cores
+from emu.program import Variable
+from emu.tensix.chip import Chip
+from emu.tensix.cycle.values import Computation
+from emu.tensix.grid import tiles_of
+from emu.tensix.kernels import Composer
+from emu.tensix.lowering import Lowered, counters_of
+from emu.tensix.noc.commands import COMPUTE, THREADS, Await, Command, Delay
+from emu.tensix.player import ScorePlayer
+from emu.tensix.streams import CAUSES
+from emu.timer.clock import IDLE
+from waferio.errors import WaferbenchError
+
+Values = NDArray[Any]
+
+_TRACED_SEGMENTS = 100  # All that is played for a timeline alone.
+
+
+class PlannedRun:
+    def __init__(
+        self, chip: Chip, system: System, job: CycleJob, lowered: Mapping[Routine, Lowered]
+    ) -> None:
+        if job.probes.cuts or job.probes.flips:
+            raise WaferbenchError(
+                "--cut and --flip act on a wafer's links. Leave them out; to take away a link "
+                "between chips, give --set dead_links=0-1."
+            )
+        self._chip, self._system, self._job, self._lowered = chip, system, job, lowered
+        self._calls, self._waits = Counter[Routine](), Counter[str]()
+        self._playlist: list[int] = []
+        self._player = self._new_player() if job.world.rank == 0 and lowered else None
+
+    def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
+        self._values.write(storage, cores, elements, values)
+
+    def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
+        return self._values.read(holder, cores, elements)
+
+    def transfers(self, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
+        if self._job.seed is None:
+            self._follow(self._routines(self._job.events))
+        for task in () if self._job.seed is None else self._values.run(self._job.tasks, observer):
+            if isinstance(task, Transfer):
+                self._join()
+                yield task
+            else:
+                self._add(task.routine)
+        self._join()
+
+    def fill_trace(self) -> None:
+        self._follow(self._routines(self._job.events), _TRACED_SEGMENTS)
+
+    def activity(self) -> Activity | None:
+        if self._job.world.rank:
+            return None
+        shape, player = self._job.placement.cores[1:], self._player
+        per_core = {name: np.zeros(shape, np.int64) for name in COUNTERS}
+        for routine, times in self._calls.items():
+            lowered = self._lowered[routine]
+            counters = counters_of(self._chip.parameters, lowered)
+            per_core = {x: per_core[x] + times * counters[x][lowered.assignment] for x in COUNTERS}
+        waits = {cause: self._waits[cause] for cause in wait_causes(self._job.placement)}
+        if player is None:
+            return Activity(0, 0, waits, per_core)
+        words = player.performance.word_hops
+        return Activity(int(player.clocks[0]), words, waits, per_core, spans=list(self._spans()))
+
+    def launches(self) -> int:
+        return self._values.launches
+
+    def flipped_words(self) -> dict[Link, int]:
+        return {}
+
+    @cached_property
+    def _values(self) -> Computation:
+        placement = self._job.placement
+        tiles = tiles_of(self._chip, self._system, placement.columns, placement.rows)
+        return Computation(self._job, self._lowered, tiles)
+
+    def _new_player(self) -> ScorePlayer:
+        placement = self._job.placement
+        composer = Composer(self._chip, self._system, placement, coarse=False)
+        places = traced_cores(placement.cores[1:]) if self._job.probes.trace else []
+        traced = [y * placement.columns + x for x, y in places]
+        segments = [composer.add(*each) for each in self._lowered.items()]
+        self._segments = dict(zip(self._lowered, segments, strict=True))
+        return ScorePlayer(composer, segments, traced)
+
+    def _routines(self, events: Sequence[Event]) -> Iterator[Routine | None]:
+        """None stands for a host copy."""
+        for event in events:
+            if isinstance(event, Cycle):
+                for _ in range(event.count):
+                    yield from self._routines(event.body)
+            else:
+                yield None if isinstance(event, HostCopy) else self._job.schedule.routines[event]
+
+    def _follow(self, routines: Iterator[Routine | None], most: int | None = None) -> None:
+        for routine in islice(routines, most) if self._player else ():
+            if routine is None:
+                self._join(most)
+            else:
+                self._add(routine)
+        self._join(most)
+
+    def _add(self, routine: Routine) -> None:
+        self._calls[routine] += 1
+        for segment, passes in self._segments[routine] if self._player else ():
+            self._playlist += [segment] * passes
+
+    def _join(self, most: int | None = None) -> None:
+        """All cores idle until the last is done."""
+        if self._player and self._playlist:
+            self._waits.update(self._player.play(self._playlist[:most]))
+            clocks, self._playlist = self._player.clocks, []
+            self._waits[IDLE] += int((clocks.max() - clocks).sum())
+            clocks[:] = clocks.max()
+
+    def _spans(self) -> Iterator[Span]:
+        assert self._player is not None
+        for core, thread, command, start, end in self._player.performance.spans():
+            y, x = divmod(core, self._job.placement.columns)
+            if thread == COMPUTE or not isinstance(command, Await):
+                yield Span((x, y), (thread - COMPUTE) % THREADS, _name(command), start, end, "")
+
+
+def _name(command: Command) -> str:
+    if isinstance(command, Await):
+        return CAUSES[command.cause].replace("_", " ")
+    return command.name if isinstance(command, Delay) else type(command).__name__.lower()
