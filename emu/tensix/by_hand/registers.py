@@ -1,0 +1,68 @@
+"""The destination register, and the pace of the three units that work on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NoReturn
+
+import numpy as np
+
+from emu.tensix.by_hand.pages import Values
+from emu.tensix.by_hand.places import mistake, whole
+from emu.tensix.costs import TILE_SIDE, TILE_VALUES, element_bytes
+from precision.formats import FloatFormat
+from precision.kernel.trace import Call, KernelArray
+
+_HALF_BYTES = 16384  # The engines fill one half while the packers empty the other.
+
+
+class Register(KernelArray):
+    """One tile of the destination register."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._values: Values = np.zeros((TILE_SIDE, TILE_SIDE), np.float32)
+
+    def __repr__(self) -> str:
+        return f"register {self._number}"
+
+    def _launch(self, call: Call) -> NoReturn:
+        raise mistake(f"Registers go through core.apply({call.kernel.name}, ..., into=register).")
+
+
+class Registers:
+    """The tiles that a compute kernel has acquired. They start at zero."""
+
+    def __init__(self, format: FloatFormat) -> None:
+        self._format = format
+        count = round(_HALF_BYTES / TILE_VALUES / element_bytes(format))
+        self._tiles = [Register(number) for number in range(count)]
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    def __getitem__(self, number: int) -> Register:
+        what = f"There are {len(self)} registers in {self._format.name}, and the index"
+        return self._tiles[whole(number, what, 0, len(self) - 1)]
+
+    def __iter__(self) -> Iterator[Register]:
+        return iter(self._tiles)
+
+
+class Pace:
+    """Unpackers, engines and packers overlap, so an acquisition lasts as long as the busiest."""
+
+    def __init__(self) -> None:
+        self.unpacking = self.engines = self.packing = 0
+
+    @property
+    def cycles(self) -> int:
+        return max(self.unpacking, self.engines, self.packing)
+
+    def add(self, unpacking: int = 0, engines: int = 0, packing: int = 0) -> int:
+        """Returns how much longer that makes it."""
+        before = self.cycles
+        self.unpacking += unpacking
+        self.engines += engines
+        self.packing += packing
+        return self.cycles - before
