@@ -10,10 +10,10 @@ from waferio.errors import DeadlockError
 
 
 class Span(NamedTuple):
-    """A stretch of cycles on one of a core's threads. Thread 0 is the core itself."""
+    """A stretch of cycles on one of a core's threads: a name, or a number with 0 for the core."""
 
     core: tuple[int, int]  # x and y.
-    thread: int
+    thread: int | str
     name: str
     start: int
     end: int

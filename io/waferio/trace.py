@@ -9,13 +9,14 @@ from waferio.files import replacing
 
 VERSION = 1
 
-Span = tuple[tuple[int, int], int, str, int, int, str]  # Core, thread, name, start, end, source.
+# Core, thread, name, start, end, source.
+Span = tuple[tuple[int, int], int | str, str, int, int, str]
 
 
 def write_trace(path: Path, spans: Iterable[Span]) -> None:
     """A cycle is written as a microsecond, the format's unit, so that all times are whole."""
     processes: dict[tuple[int, int], int] = {}
-    threads: dict[tuple[int, int], int] = {}
+    threads: dict[tuple[int, int | str], int] = {}
     events: list[dict[str, Any]] = []
     # A span that holds others must come before them.
     for core, thread, name, start, end, source in sorted(spans, key=lambda s: (s[3], -s[4])):
@@ -32,10 +33,16 @@ def write_trace(path: Path, spans: Iterable[Span]) -> None:
             "pid": pid,
             "tid": tid,
             "name": "thread_name",
-            "args": {"name": f"microthread {thread}" if thread else "core"},
+            "args": {"name": _thread_name(thread)},
         }
         for (pid, thread), tid in threads.items()
     ]
     content = {"otherData": {"version": VERSION, "unit": "cycles"}, "traceEvents": names + events}
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
+
+
+def _thread_name(thread: int | str) -> str:
+    if isinstance(thread, str):
+        return thread
+    return f"microthread {thread}" if thread else "core"

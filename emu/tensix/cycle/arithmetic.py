@@ -153,8 +153,7 @@ class Batch:
         firsts = self._frame.origins[:, self._numbers] + np.reshape(place.corner, (3, 1))
         if place.slide is not None:
             firsts[place.slide[0]] += self._integer(place.slide[1])
-        numbers = np.arange(step.target.size).reshape(shape)
-        within = np.unravel_index(numbers, place.counted or shape)
+        within = np.indices(place.counted or shape).reshape(3, *shape)
         indices = [a.reshape(-1, 1, 1, 1) + b for a, b in zip(firsts, within, strict=True)]
         return Points(indices, self._frame.grid)
 

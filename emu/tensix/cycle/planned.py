@@ -26,7 +26,7 @@ from emu.tensix.cycle.values import Computation
 from emu.tensix.grid import tiles_of
 from emu.tensix.kernels import Composer
 from emu.tensix.lowering import Lowered, counters_of
-from emu.tensix.noc.commands import COMPUTE, THREADS, Await, Command, Delay
+from emu.tensix.noc.commands import COMPUTE, Await, Command, Delay
 from emu.tensix.player import ScorePlayer
 from emu.tensix.streams import CAUSES
 from emu.timer.clock import IDLE
@@ -34,6 +34,7 @@ from waferio.errors import WaferbenchError
 
 Values = NDArray[Any]
 
+_THREADS = ("data movement 0", "data movement 1", "compute")
 _TRACED_SEGMENTS = 100  # All that is played for a timeline alone.
 
 
@@ -142,7 +143,7 @@ class PlannedRun:
         for core, thread, command, start, end in self._player.performance.spans():
             y, x = divmod(core, self._job.placement.columns)
             if thread == COMPUTE or not isinstance(command, Await):
-                yield Span((x, y), (thread - COMPUTE) % THREADS, _name(command), start, end, "")
+                yield Span((x, y), _THREADS[thread], _name(command), start, end, "")
 
 
 def _name(command: Command) -> str:
