@@ -14,11 +14,14 @@ PANEL = BLOCK * DEPTH
 device = emu.Device.from_args()
 columns, rows = device.cores or (4, 4)
 layout = device.layout((columns, rows))
+if not hasattr(layout, "dram"):
+    raise emu.WaferbenchError("This example needs Tensix cores. Give --machine blackhole.")
+SUMS = "f32" if device.has("f32") else "bf16"
 
 m, k, n = 32 * BLOCK * rows, 32 * DEPTH * STEPS, 32 * BLOCK * columns
 a, b = layout.dram("a", (m, k), "bf16"), layout.dram("b", (k, n), "bf16")
-c = layout.dram("c", (m, n), "f32")
-results = layout.circular_buffer("results", BLOCK * BLOCK, "f32")
+c = layout.dram("c", (m, n), SUMS)
+results = layout.circular_buffer("results", BLOCK * BLOCK, SUMS)
 a_signals = layout.semaphore("room for a"), layout.semaphore("a has come")
 b_signals = layout.semaphore("room for b"), layout.semaphore("b has come")
 
@@ -56,7 +59,7 @@ def writer(core, lefts, rights, own_rows, own_columns):
 
 
 def compute(core, lefts, rights, own_rows, own_columns):
-    with core.acquire_registers("f32") as sums:
+    with core.acquire_registers(SUMS) as sums:
         for _ in range(STEPS):
             left, right = core.wait_front(lefts, PANEL), core.wait_front(rights, PANEL)
             for i, j in np.ndindex(BLOCK, BLOCK):
@@ -90,7 +93,7 @@ product = layout.read(c)
 # The built-in product adds up in the same order, so it gives the same bits.
 other = emu.Device(device.options.machine, cores=(2, 2), set=device.options.overrides)
 factors = other.array(left, format="bf16"), other.array(right, format="bf16")
-built_in = other.matmul(*factors, accumulate="f32").gather()
+built_in = other.matmul(*factors, accumulate=SUMS).gather()
 device.finish(
     {
         "single_buffered_cycles": single,

@@ -41,7 +41,8 @@ class Books:
         for cause, cycles in zip(WAIT_CAUSES, performance.waits, strict=False):
             self._waits[cause] += int(cycles)
         for each in instances:
-            cost = each.cost if each.role is Role.COMPUTE_KERNEL else each.cost._replace(issue=0)
+            cost = each.cost()
+            cost = cost if each.role is Role.COMPUTE_KERNEL else cost._replace(issue=0)
             self._costs[:, each.place[1], each.place[0]] += cost
         cycles = int(np.ceil(ends.max()))
         self._cycles += cycles

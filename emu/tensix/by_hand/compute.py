@@ -42,10 +42,12 @@ class Compute(Core):
         self._costs: dict[Graph, Cost] = {}
 
     @contextmanager
-    def acquire_registers(self, format: str = "f32") -> Iterator[Registers]:
+    def acquire_registers(self, format: str | None = None) -> Iterator[Registers]:
         """Tiles of zeros, 4 in f32 or 8 in bf16 or f16, until the block ends."""
         self._enter("acquire_registers")
-        held = any_format(format)
+        family = self._stage.ground.family
+        held = family.default_format if format is None else any_format(format)
+        family.check([held])
         if not isinstance(held, FloatFormat) or held not in (F32, BF16, F16):
             raise mistake(f"Registers cannot hold {held.name}. Choose f32, bf16 or f16.")
         if self._registers is not None:
@@ -95,17 +97,25 @@ class Compute(Core):
         self._set_up(operation)
         self._work(cost, self._pace.add(engines=cost.arithmetic))
 
-    def apply(self, kernel: Kernel, *arguments: Any, into: Register | Sequence[Register]) -> None:
+    def apply(
+        self,
+        kernel: Kernel,
+        /,
+        *arguments: Any,
+        into: Register | Sequence[Register],
+        **keywords: Any,
+    ) -> None:
         """An `emu.kernel` of registers and numbers, element by element on the vector engine."""
         self._enter("apply")
         if not isinstance(kernel, Kernel):
             raise mistake(f"apply got {kernel!r}. Give it a function with @emu.kernel.")
-        if any(isinstance(each, Pages) for each in arguments):
+        if any(isinstance(each, Pages) for each in (*arguments, *keywords.values())):
             raise mistake("The vector engine works on registers. Bring pages in with copy_tile.")
-        call = kernel.bind(*arguments)
+        call = kernel.bind(*arguments, **keywords)
         targets: list[Any] = list(into) if isinstance(into, list | tuple) else [into]
         formats = [self._format_of(each) for each in (*targets, *call.arrays)]
-        graph = traced(call, replace(self._stage.ground.bench.arithmetic, format=F32))
+        family, bench = self._stage.ground.family, self._stage.ground.bench
+        graph = traced(call, formats[0], replace(bench.arithmetic, format=family.default_format))
         self._check(graph, call.numbers, len(targets))
         tiles = [each._values for each in call.arrays]
         results = tile_kernel(graph)(tiles, call.numbers, self._stage.key())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn
 from emu.tensix.by_hand.handles import Buffer, CircularBuffer, Pages
 from emu.tensix.by_hand.instances import Instance
 from emu.tensix.by_hand.pages import Page
-from emu.tensix.by_hand.places import mistake, whole
+from emu.tensix.by_hand.places import NoSuchCallError, mistake, whole
 from emu.tensix.by_hand.rings import End, Ring, RingWait
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.costs import Cost
@@ -47,12 +47,12 @@ class Core:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            if name.startswith("_"):
-                raise AttributeError(name)
             for kind in Core.__subclasses__():
                 if hasattr(kind, name):
-                    raise mistake(f"Only {kind._users} can call {name}. Move the call there.")
-            raise unknown_name("call", name, [x for x in dir(self) if not x.startswith("_")])
+                    message = f"Only {kind._users} can call {name}. Move the call there."
+                    raise mistake(message, NoSuchCallError)
+            calls = [each for each in dir(self) if not each.startswith("_")]
+            raise mistake(str(unknown_name("call", name, calls)), NoSuchCallError)
 
     def _enter(self, call: str) -> None:
         self._stage.scheduler.enter(self._me, call)

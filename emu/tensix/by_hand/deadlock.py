@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from emu.tensix.by_hand.counters import TallyWait
 from emu.tensix.by_hand.instances import Instance
 from emu.tensix.by_hand.places import Place, counted, name_cores
 
@@ -38,11 +39,14 @@ def _causes(instances: Sequence[Instance], stuck: Sequence[Instance]) -> list[st
     ended = [other for other in dict.fromkeys(partners.values()) if other and other.has_ended]
     causes = [_ended(group) for group in _grouped(((x.role, x.line), x) for x in ended)]
     causes += _cycles(partners)
-    alone = (((x.role, x.line), x) for x, other in partners.items() if other is None)
+    alone = [each for each, other in partners.items() if other is None]
+    # A buffer's other end may be a kernel that is stuck itself, so that is the last guess.
+    likely = [each for each in alone if isinstance(each.wait, TallyWait)]
+    alone = likely if causes or likely else alone
     causes += [
         f"No kernel has yet served {_name(group)} at {group[0].line}. Look for a push, a pop or "
         "an increment that is missing, goes elsewhere, or comes after one of these waits."
-        for group in _grouped(alone)
+        for group in _grouped(((each.role, each.line), each) for each in alone)
     ]
     return causes[:_MOST_CAUSES]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
@@ -56,7 +57,7 @@ class Instance:
         self.call, self.line = "", line  # The latest.
         self.commands: list[Command] = []
         self.origins: list[tuple[str, SourceLine]] = []  # Of each command.
-        self.cost = Cost()
+        self._charges = Counter[Cost]()
         self.wait: Wait | None = None
         self.has_ended = False
         self._clock: Clock = np.zeros(count, np.int32)
@@ -69,7 +70,10 @@ class Instance:
         self.origins += [(self.call, self.line)] * len(commands)
 
     def charge(self, cost: Cost) -> None:
-        self.cost = total((self.cost, cost))
+        self._charges[cost] += 1
+
+    def cost(self) -> Cost:
+        return total(cost.times(count) for cost, count in self._charges.items())
 
     def begin(self) -> Access:
         return Access(self, self.call, self.line)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -21,7 +21,7 @@ from emu.tensix.by_hand.handles import CircularBuffer, DramBuffer, Semaphore
 from emu.tensix.by_hand.instances import Role
 from emu.tensix.by_hand.inventory import Inventory
 from emu.tensix.by_hand.launching import Arguments, Function, run_kernels
-from emu.tensix.by_hand.places import Where, mistake, rectangle, whole
+from emu.tensix.by_hand.places import NoSuchCallError, Where, mistake, rectangle, whole
 from emu.tensix.by_hand.scheduler import Limits, Scheduler
 from emu.tensix.by_hand.stage import Ground, Stage
 from emu.tensix.grid import tiles_of
@@ -127,6 +127,16 @@ class Layout:
         except WaferbenchError as error:
             self._bench.when_failed(error)
             raise
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            calls = ", ".join(each for each in vars(Layout) if not each.startswith("_"))
+            raise mistake(
+                f"A Tensix layout has no {name}, but {calls}. A wafer's program needs a wafer "
+                "as its --machine.",
+                NoSuchCallError,
+            )
 
     def _launch(
         self, functions: Mapping[Role, Function], arguments: Arguments | None, limits: Limits

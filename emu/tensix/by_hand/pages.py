@@ -18,6 +18,11 @@ class Page:
         self._written: Access | None = None
         self._reads: list[Access] = []
 
+    @property
+    def is_unread(self) -> bool:
+        """It holds values that no transfer has taken."""
+        return self.values is not None and not self._reads
+
     def look(self, by: Instance) -> Values:
         if self.values is None:
             raise mistake(f"{by.call} uses {self.name}, which nothing has written. {self._advice}")

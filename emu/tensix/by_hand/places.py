@@ -11,6 +11,10 @@ Place = tuple[int, int]  # A core's column and row.
 Where = tuple[int | slice, int | slice]
 
 
+class NoSuchCallError(WaferbenchError, AttributeError):
+    """One message for a script, and still what `hasattr` expects."""
+
+
 def mistake(message: str, kind: type[WaferbenchError] = WaferbenchError) -> WaferbenchError:
     return kind(f"{calling_line()}: {message}")
 

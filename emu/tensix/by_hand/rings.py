@@ -94,9 +94,10 @@ class Ring:
     def vacant(self, number: int, by: Instance) -> Page:
         """A page for a write over the network."""
         page = self._pages[number]
-        if (number - self.front.moved) % self.size < self.back.moved - self.front.moved:
+        is_queued = (number - self.front.moved) % self.size < self.back.moved - self.front.moved
+        if is_queued or page.is_unread:
             raise mistake(
-                f"{by.call} would overwrite {page.name}, which is pushed and not yet popped. Wait "
+                f"{by.call} would overwrite {page.name}, whose tile is not yet popped. Wait "
                 "for a semaphore that the receiver increments after its reserve_back."
             )
         return page

@@ -9,18 +9,20 @@ from emu.machines.schema import TensixParameters
 from emu.tensix.by_hand.pages import Values
 from emu.tensix.by_hand.places import mistake
 from emu.tensix.costs import TILE_SIDE, Cost, tile_cost, total
-from precision.formats import F32, Arithmetic
+from precision.formats import F32, Arithmetic, FloatFormat
 from precision.kernel.block import Block
 from precision.kernel.compiled import Region, compile_kernel
 from precision.kernel.graph import HERE, ArrayType, Graph, Op, Signature
 from precision.kernel.trace import Call
 
 _SHAPE = (1, TILE_SIDE, TILE_SIDE)
-_TILE = ArrayType(F32, 2, (True, True, True))
 
 
-def traced(call: Call, arithmetic: Arithmetic) -> Graph:
-    return call.trace(Signature((_TILE,) * len(call.arrays), 2, arithmetic)).graph
+def traced(call: Call, held: FloatFormat, arithmetic: Arithmetic) -> Graph:
+    """Loading widens the registers' format, `held`, at no cost."""
+    format = arithmetic.format if arithmetic.format.contains(held) else held
+    tile = ArrayType(format, 2, (True, True, True))
+    return call.trace(Signature((tile,) * len(call.arrays), 2, arithmetic)).graph
 
 
 class TileKernel:
