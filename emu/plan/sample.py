@@ -3,9 +3,10 @@
 Where a long stretch of tiles does the same, and talks only to its neighbours, each of them repeats
 its neighbour's timing. So a sample keeps the tiles near each end, near the fold and near every
 change of role, and leaves out the rest. A chain takes the time of the cores that it lacks.
+A family may name more positions to keep, such as those at the borders between chips.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,8 +49,11 @@ class Sample:
         return replace(channel, pattern=replace(chain, last=last))
 
 
-def sample_of(routines: Sequence[Routine], placement: Placement) -> Sample:
-    kept = [_kept_tiles(routines, placement, axis) for axis in (1, 2)]
+def sample_of(
+    routines: Sequence[Routine], placement: Placement, landmarks: Mapping[int, Collection[int]]
+) -> Sample:
+    """Along an axis that has `landmarks`, the sample's cores keep their true order."""
+    kept = [_kept_tiles(routines, placement, axis, landmarks.get(axis, ())) for axis in (1, 2)]
     small = replace(placement, rows=len(kept[0]), columns=len(kept[1]))
     rows, columns = (
         np.array(placement.positions(axis))[tiles][np.argsort(small.positions(axis))]
@@ -58,12 +62,17 @@ def sample_of(routines: Sequence[Routine], placement: Placement) -> Sample:
     return Sample(placement, small, rows, columns)
 
 
-def _kept_tiles(routines: Sequence[Routine], placement: Placement, axis: int) -> list[int]:
+def _kept_tiles(
+    routines: Sequence[Routine], placement: Placement, axis: int, landmarks: Collection[int]
+) -> list[int]:
     count = placement.cores[axis]
     is_small = placement.rows * placement.columns < _LEAST_CORES
     if is_small or not all(each.is_even_along(placement, axis) for each in routines):
         return list(range(count))
     roles = [[each.role(placement, axis, tile) for each in routines] for tile in range(count)]
     changes = [tile for tile in range(1, count) if roles[tile] != roles[tile - 1]]
+    changes += map(placement.tiles(axis).__getitem__, landmarks)
     near = {at + n for at in (0, count // 2, count, *changes) for n in range(-_MARGIN, _MARGIN)}
+    if landmarks and placement.wrap == "folded":  # Those that stand beside them on the way back.
+        near |= {count - 1 - tile for tile in near}
     return [tile for tile in range(count) if tile in near]

@@ -1,5 +1,6 @@
 """What the timer is given: core programs reduced to costs and messages, and their paths."""
 
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
@@ -7,6 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 NONE = -1
+
+# Segments by their numbers, or loops of such, each with its passes.
+Order = Sequence[tuple["int | Order", int]]
 
 
 class Kind(IntEnum):
@@ -25,7 +29,8 @@ class Row(NamedTuple):
     incoming: int = NONE
     outgoing: int = NONE
     relay: int = 0  # From a word's arrival until a stream can use it.
-    packet: int = 0  # The timer fills in these two: the words that it moves at once,
+    packet: int = 0  # The timer fills in these three: the words that it moves at once,
+    slow_packet: int = 0  # as many from a core whose paths have gates,
     cause: int = 0  # and what it counts waiting as.
 
 
@@ -43,10 +48,14 @@ class Stop(NamedTuple):
     room: int = 0  # Words that the buffers hold: all the path's, at its start; an end's own.
     is_link: bool = False
     is_last: bool = False  # The one end whose pace the sender feels.
+    gate: int = NONE  # A link that is slower than the others has a number within its path,
+    word_cycles: float = 0.0  # and a pace of its own. The sender feels that of gate 0.
+    near_room: int = 0  # At a path's start: its room before gate 0, if it has one.
+    behind: int = NONE  # A stop that a multicast reaches only when this end has had room for it.
 
 
 ROW = np.dtype([(name, np.int64) for name in Row._fields])
-STOP = np.dtype([(name, np.int64) for name in Stop._fields])
+STOP = np.dtype([(name, "f8" if name == "word_cycles" else "i8") for name in Stop._fields])
 
 
 class Network(NamedTuple):
@@ -81,8 +90,9 @@ class TimedRoutine(NamedTuple):
 class Player(Protocol):
     """Plays segments on all cores, without values. `clock.time_run` skips the loops."""
 
-    segments: list[list[tuple[int, int]]]  # By routine: their numbers and passes.
-    packets: list[int]  # By segment: the most that a core sends.
+    segments: list[Order]  # By routine.
+    packets: list[int]  # By segment: a measure of what a core sends.
+    least_batch: int  # The fewest passes of a crowded loop that show its rate.
     clocks: NDArray[np.int64]
 
     def is_crowded(self, segment: int) -> bool:
@@ -90,3 +100,18 @@ class Player(Protocol):
 
     def play(self, playlist: list[int]) -> dict[str, int]:
         """Advance the clocks, and return the cycles that cores waited, by cause."""
+
+
+def occurrences(order: Order, times: int = 1) -> Iterator[tuple[int, int]]:
+    """Each segment, with how often it runs."""
+    for part, passes in order:
+        if isinstance(part, int):
+            yield part, times * passes
+        else:
+            yield from occurrences(part, times * passes)
+
+
+def in_turn(order: Order) -> Iterator[int]:
+    for part, passes in order:
+        for _ in range(passes):
+            yield from [part] if isinstance(part, int) else in_turn(part)

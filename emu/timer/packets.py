@@ -3,6 +3,9 @@
 A port serves packets as they come, and a packet's head goes on as soon as its service starts. A
 sender offers its next packet when the last has left, and only while the path's buffers have room.
 So messages that meet take turns, and one that is held up anywhere slows down everywhere.
+
+A gate is a slow link. It holds many words in flight, but a sender feels its pace long before those
+arrive. So the room before it is counted apart.
 """
 
 import numpy as np
@@ -13,19 +16,22 @@ from emu.timer.cores import end_background, end_stream, release, take
 from emu.timer.model import NONE, Kind, Network
 from emu.timer.state import Code, Record, State
 
-_CREDIT = -2  # In place of a stop: the event tells its sender that `words` have arrived.
+_CREDIT = -2  # In place of a stop: the event tells its sender that `words` have arrived,
+_NEAR_CREDIT = -3  # or that they have passed gate 0.
 
 
 @inlined
 def move_packet(code: Code, network: Network, state: State, number: int) -> None:
     packet = state.events[number]
-    if packet.stop == _CREDIT:
+    if packet.stop == _CREDIT or packet.stop == _NEAR_CREDIT:
         _credit(code, state, packet)
         free_event(state, number)
         return
     stop = network.stops[packet.stop]
     if stop.onward == NONE:
         _arrive(code, network, state, number)
+    elif stop.gate != NONE:
+        _pass_gate(code, network, state, number)
     elif stop.is_link:
         _serve(network, state, packet)
         _pass_on(network, state, number)
@@ -34,9 +40,17 @@ def move_packet(code: Code, network: Network, state: State, number: int) -> None
 
 
 @inlined
+def _full_size(code: Code, packet: Record) -> int:
+    """The same for all of a core's messages, which would not take equal turns otherwise."""
+    row = code.rows[packet.row]
+    return int(row.packet if code.gated[packet.source] == NONE else row.slow_packet)
+
+
+@inlined
 def _serve(network: Network, state: State, packet: Record) -> None:
     """Afterwards the packet's time is the cycle in which its service starts."""
-    stop, cycles = network.stops[packet.stop], network.cycles_per_word
+    stop = network.stops[packet.stop]
+    cycles = max(network.cycles_per_word, stop.word_cycles)
     start = max(packet.time, state.free_at[stop.port, packet.source + stop.core])
     state.free_at[stop.port, packet.source + stop.core] = start + packet.words * cycles
     tail = max(packet.time + packet.spread, start + (packet.words - 1) * cycles)
@@ -57,15 +71,66 @@ def _pass_on(network: Network, state: State, number: int) -> None:
 
 
 @inlined
+def _pass_gate(code: Code, network: Network, state: State, number: int) -> None:
+    """A message has one packet in the line at a time, and the rest of it waits as one event."""
+    packet = state.events[number]
+    row, stop, now = code.rows[packet.row], network.stops[packet.stop], packet.time
+    gate = _gate(code, state, packet, stop.gate)
+    if gate.waiting != 0 and gate.waiting != number:
+        _merge(state, gate.waiting, number)
+        return
+    gate.waiting = number
+    if np.floor(gate.free_at) > now:
+        _put_off(state, number, np.floor(gate.free_at))
+        return
+    words = min(packet.words, row.slow_packet)
+    leaving = number if words == packet.words else copy_event(state, number)
+    served = state.events[leaving]
+    if leaving != number:
+        served.words, served.spread = words, packet.spread * (words - 1) / (packet.words - 1)
+    _serve(network, state, served)
+    gate.free_at = state.free_at[stop.port, packet.source + stop.core]
+    if leaving == number:
+        gate.waiting = 0
+    else:
+        packet.words -= words
+        _put_off(state, number, np.floor(gate.free_at))
+    if stop.gate == 0:
+        credit = copy_event(state, leaving)
+        state.events[credit].stop = _NEAR_CREDIT
+        schedule(state, credit, served.time)
+    _pass_on(network, state, leaving)
+
+
+@inlined
+def _gate(code: Code, state: State, packet: Record, number: int) -> Record:
+    return state.gates[code.rows[packet.row].outgoing, code.gated[packet.source], number]
+
+
+@inlined
+def _put_off(state: State, number: int, time: float) -> None:
+    """The last word stays where it is, unless the first passes it."""
+    packet = state.events[number]
+    packet.spread = max(0.0, packet.time + packet.spread - time)
+    schedule(state, number, time)
+
+
+@inlined
 def _leave(code: Code, network: Network, state: State, number: int) -> None:
     message = state.events[number]
     row, source, relay = code.rows[message.row], message.source, state.relays[message.source]
     outlet, relays = state.outlets[row.outgoing, source], row.incoming != NONE
-    words = min(message.words, row.packet, relay.words if relays else row.packet)
-    if words == 0 or outlet.flying >= network.stops[message.stop].room + row.packet - 1:
+    start, size = network.stops[message.stop], _full_size(code, message)
+    words = min(message.words, size, relay.words if relays else size)
+    is_full = outlet.flying >= start.room + size - 1
+    if start.near_room:
+        is_full |= _gate(code, state, message, 0).near >= start.near_room + size - 1
+    if words == 0 or is_full:
         outlet.held = number
         return
     outlet.flying += words
+    if start.near_room:
+        _gate(code, state, message, 0).near += words
     is_last, pace = words == message.words, max(network.cycles_per_word, row.cycles / row.words)
     leaving = number if is_last else copy_event(state, number)
     packet = state.events[leaving]
@@ -94,10 +159,9 @@ def _arrive(code: Code, network: Network, state: State, number: int) -> None:
     inlet = state.inlets[row.outgoing, core]
     previous = np.floor(inlet.tail - stop.latency + network.cycles_per_word)
     if previous > now:  # A message has one packet in the line at a time, so that all take turns.
-        packet.spread = max(0.0, now + packet.spread - previous)
-        schedule(state, number, previous)
+        _put_off(state, number, previous)
         return
-    words = min(packet.words, row.packet, inlet.wanted + stop.room)
+    words = min(packet.words, _full_size(code, packet), inlet.wanted + stop.room)
     if words == 0:
         _park(state, inlet, number)
         return
@@ -107,6 +171,10 @@ def _arrive(code: Code, network: Network, state: State, number: int) -> None:
         state.events[rest].words -= words
         packet.words, packet.spread = words, packet.spread * (words - 1) / (packet.words - 1)
     _serve(network, state, packet)
+    if stop.behind != NONE:
+        onward = copy_event(state, number)
+        state.events[onward].stop = stop.behind
+        schedule(state, onward, packet.time)
     head, tail = packet.time + stop.latency, packet.time + packet.spread + stop.latency
     taken = min(words, max(0, inlet.wanted))
     inlet.wanted, inlet.tail = inlet.wanted - words, tail
@@ -130,15 +198,23 @@ def _arrive(code: Code, network: Network, state: State, number: int) -> None:
 def _park(state: State, inlet: Record, number: int) -> None:
     if inlet.parked == 0:
         inlet.parked = number
-        return
-    parked, packet = state.events[inlet.parked], state.events[number]
-    parked.words += packet.words
-    parked.spread = max(parked.spread, packet.time + packet.spread - parked.time)
+    else:
+        _merge(state, inlet.parked, number)
+
+
+@inlined
+def _merge(state: State, earlier: int, number: int) -> None:
+    waiting, packet = state.events[earlier], state.events[number]
+    waiting.words += packet.words
+    waiting.spread = max(waiting.spread, packet.time + packet.spread - waiting.time)
     free_event(state, number)
 
 
 @inlined
 def _credit(code: Code, state: State, packet: Record) -> None:
     channel = code.rows[packet.row].outgoing
-    state.outlets[channel, packet.source].flying -= packet.words
+    if packet.stop == _NEAR_CREDIT:
+        _gate(code, state, packet, 0).near -= packet.words
+    else:
+        state.outlets[channel, packet.source].flying -= packet.words
     release(state, channel, packet.source, packet.time + 1)

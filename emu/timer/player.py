@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.timer import engine
-from emu.timer.model import NONE, ROW, Kind, Network, Row, TimedRoutine
+from emu.timer.model import NONE, ROW, Kind, Network, Order, Row, TimedRoutine
 from emu.timer.state import Code, new_state
 from waferio.errors import DeadlockError
 
@@ -33,11 +33,29 @@ def _words_sent(program: list[Row]) -> int:
     return sum(row.words for row in program if row.outgoing != NONE)
 
 
+def _unhindered(programs: Sequence[list[Row]], word_cycles: float) -> float:
+    working = max(sum(row.cycles for row in each) for each in programs)
+    return max(working, max(map(_words_sent, programs)) * word_cycles)
+
+
+def _packet(programs: Sequence[list[Row]], word_cycles: float) -> int:
+    return max(1, int(_unhindered(programs, word_cycles) * _RESOLUTION / word_cycles))
+
+
+def _gated(network: Network) -> NDArray[np.int32]:
+    has_gate = np.append(network.stops["near_room"][network.starts] > 0, False)  # NONE has none.
+    is_gated = has_gate[network.paths].any(axis=0)
+    return np.where(is_gated, np.cumsum(is_gated, dtype=np.int32) - 1, NONE)
+
+
 class PacketPlayer:
+    least_batch = 4
+
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._network = network
+        self._slowest = float(network.stops["word_cycles"].max(initial=network.cycles_per_word))
         self._causes = list(dict.fromkeys(each.waits_for for each in routines))
-        self.segments: list[list[tuple[int, int]]] = []  # By routine: their numbers and passes.
+        self.segments: list[Order] = []
         self._crowded: list[bool] = []
         self.packets: list[int] = []  # By segment: the most that a core sends.
         rows: list[Row] = []
@@ -48,22 +66,24 @@ class PacketPlayer:
                 [(len(entries) + n, x.passes) for n, x in enumerate(routine.segments)]
             )
             for _, programs, assignment in routine.segments:
-                cycles = max(map(self._unhindered, programs))
+                cycles = _unhindered(programs, self._slowest)
                 self._crowded.append(max(map(self._queued, programs)) > _CROWDED * cycles)
-                packet = max(1, int(cycles * _RESOLUTION / network.cycles_per_word))
-                packet = _lone_message(programs) or packet
+                packet = _lone_message(programs) or _packet(programs, network.cycles_per_word)
+                slow_packet = _packet(programs, self._slowest)
                 self.packets.append(max(map(_words_sent, programs)) // packet)
                 cause = self._causes.index(routine.waits_for)
                 entries.append(list(accumulate(map(len, programs), initial=len(rows))))
                 rows += [
-                    row._replace(packet=packet, cause=cause) for each in programs for row in each
+                    row._replace(packet=packet, slow_packet=slow_packet, cause=cause)
+                    for each in programs
+                    for row in each
                 ]
                 assignments.append(assignment)
         width = max(map(len, entries))
         table = np.array([each + [0] * (width - len(each)) for each in entries])
-        self._code = Code(np.array(rows, ROW), table, np.array(assignments))
+        self._code = Code(np.array(rows, ROW), table, np.array(assignments), _gated(network))
         self.clocks = np.zeros(len(assignments[0]), np.int64)
-        self._state = new_state(network, len(self.clocks), len(self._causes), np.float32)
+        self._state = new_state(network, self._code, len(self._causes), np.float32)
 
     def is_crowded(self, segment: int) -> bool:
         return self._crowded[segment]
@@ -72,7 +92,7 @@ class PacketPlayer:
         base = self.clocks.min()
         self.clocks -= base
         if self._play(playlist).max() > _SHORT_CYCLES and self._state.free_at.dtype == np.float32:
-            self._state = new_state(self._network, len(self.clocks), len(self._causes), np.float64)
+            self._state = new_state(self._network, self._code, len(self._causes), np.float64)
             self._play(playlist)
         state = self._state
         self.clocks[:] = state.events["time"][: len(self.clocks)]
@@ -84,7 +104,7 @@ class PacketPlayer:
     def _play(self, playlist: list[int]) -> NDArray[np.floating]:
         state, segments, fresh = self._state, np.array(playlist), True
         state.events["time"][: len(self.clocks)] = self.clocks
-        state.free_at[:] = state.inlets["tail"] = state.waits[:] = 0
+        state.free_at[:] = state.inlets["tail"] = state.gates["free_at"] = state.waits[:] = 0
         state.totals["now"] = 0
         while not engine.run(self._code, self._network, state, segments, fresh):
             events = np.concatenate([state.events, np.zeros_like(state.events)])
@@ -92,12 +112,8 @@ class PacketPlayer:
         self._state = state
         return np.asarray(state.events["time"][: len(self.clocks)])
 
-    def _unhindered(self, program: list[Row]) -> float:
-        flow = _words_sent(program) * self._network.cycles_per_word
-        return max(sum(row.cycles for row in program), flow)
-
     def _queued(self, program: list[Row]) -> float:
         stops = self._network.stops
         room = stops["room"][stops["onward"] == NONE].max(initial=0)
         words = sum(min(row.words, room) for row in program if row.incoming != NONE)
-        return float(words * self._network.cycles_per_word)
+        return float(words * self._slowest)

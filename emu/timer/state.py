@@ -24,12 +24,14 @@ class Code(NamedTuple):
     rows: Records
     entries: NDArray[np.int64]
     assignments: NDArray[np.int16]
+    gated: NDArray[np.int32]  # Each core's number among those whose paths have gates, or NONE.
 
 
 class State(NamedTuple):
     cores: Records
     relays: Records
     outlets: Records  # [channel, core]
+    gates: Records  # [channel, the sender's number in `gated`, gate]
     inlets: Records
     free_at: NDArray[Any]  # [port, core]
     events: Records
@@ -38,8 +40,9 @@ class State(NamedTuple):
     totals: Records  # One record.
 
 
-def new_state(network: Network, cores: int, causes: int, time: type) -> State:
+def new_state(network: Network, code: Code, causes: int, time: type) -> State:
     """Times count from the start of a playlist, in floats of type `time`."""
+    cores, gates = len(code.gated), network.stops["gate"].max(initial=NONE) + 1
     # Event n is core n's next row. The others are packets on their way to a `stop`; at a path's
     # start, `words` is all that is left of a message. The last word comes `spread` after the first.
     event = [("time", time), ("spread", np.float32)]
@@ -51,12 +54,15 @@ def new_state(network: Network, cores: int, causes: int, time: type) -> State:
     # wait in the core's queue, of which the last is there at `tail`.
     outlet = [("flying", np.int32), ("held", np.int32)]
     inlet = [("tail", time), ("wanted", np.int32), ("parked", np.int32)]
+    # `near` words have yet to pass gate 0. The event `waiting` at a gate goes on at `free_at`.
+    gate = [("free_at", time), ("near", np.int32), ("waiting", np.int32)]
     totals = np.zeros(1, _TOTALS)
     totals["used"], totals["free"] = cores, NONE
     return State(
         np.zeros(cores, core),
         np.zeros(cores, relay),
         np.zeros((len(network.paths), cores), outlet),
+        np.zeros((len(network.paths), code.gated.max() + 1, gates), gate),
         np.zeros((len(network.paths), cores), inlet),
         np.zeros((network.ports, cores), time),
         np.zeros(8 * cores + 1024, event),

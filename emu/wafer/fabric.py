@@ -31,6 +31,7 @@ class Port(IntFlag):
 
 STEPS = {Port.WEST: (0, -1), Port.EAST: (0, 1), Port.NORTH: (-1, 0), Port.SOUTH: (1, 0)}
 OPPOSITE = dict(zip(STEPS, (Port.EAST, Port.WEST, Port.SOUTH, Port.NORTH), strict=True))
+PORTS_ALONG = {1: (Port.NORTH, Port.SOUTH), 2: (Port.WEST, Port.EAST)}  # Downward, upward.
 
 
 def free_colours(parameters: WaferParameters) -> int:

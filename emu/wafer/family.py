@@ -1,7 +1,7 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
-from emu.plan.sample import sample_of
 from emu.timer.model import Player, TimedRoutine
-from emu.wafer import timing
+from emu.wafer.borders import border_links
 from emu.wafer.builder import CoreProgram
 from emu.wafer.by_hand.layout import Layout
 from emu.wafer.costs import Cost, total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.lowering import Lowered, lower, lower_site
+from emu.wafer.ranking import rough_cycles
 from emu.wafer.routes import Routes
+from emu.wafer.timing import Timetable, timer_sample
 from precision.formats import F32, BlockFormat, Format, IntegerFormat, float_format
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
@@ -54,6 +55,7 @@ class WaferFamily:
         self.units: Sequence[MatrixUnit] = [
             MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
         ]
+        self.borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
         self.lower = lru_cache(maxsize=256)(self._lower)
         self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
 
@@ -83,7 +85,8 @@ class WaferFamily:
     def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
         site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
         program = lower_site(routine, placement, site, self.parameters)
-        cycles = timing.rough_cycles(program, routine, placement, self.parameters)
+        borders = self.borders(placement.columns, placement.rows)
+        cycles = rough_cycles(program, routine, placement, self.parameters, borders)
         return Sketch(self._needs([program]), cycles)
 
     def needs(self, routine: Routine, placement: Placement) -> Needs:
@@ -98,9 +101,12 @@ class WaferFamily:
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Callable[[], Player]]:
-        routes, sample = self.route(routines, placement), sample_of(routines, placement)
-        timetable, work = timing.Timetable(list(routes.of), sample, self.parameters), []
-        timed = []
+        routes = self.route(routines, placement)
+        borders = self.borders(placement.columns, placement.rows)
+        channels = {routine: self.lower(routine, placement).channels for routine in routines}
+        sample = timer_sample(channels, placement, borders)
+        timetable = Timetable(list(routes.of), sample, self.parameters, borders)
+        work, timed = [], []
         for routine in routines:
             lowered = self.lower(routine, placement)
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
@@ -120,7 +126,9 @@ class WaferFamily:
 
         routines = job.schedule.routines
         lowered = {routine: self.lower(routine, job.placement) for routine in routines}
-        return PlannedRun(self.parameters, job, lowered, self.route(routines, job.placement))
+        routes = self.route(routines, job.placement)
+        borders = self.borders(job.placement.columns, job.placement.rows)
+        return PlannedRun(self.parameters, borders, job, lowered, routes)
 
     def layout(self, bench: Bench) -> Layout:
         return Layout(self, bench)

@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
-from emu.wafer.fabric import NO_COLOUR, Fabric, Port, free_colours
+from emu.wafer.fabric import NO_COLOUR, PORTS_ALONG, Fabric, Port, free_colours
 from waferio.errors import DoesNotFitError
-
-_PORTS_ALONG = {1: (Port.NORTH, Port.SOUTH), 2: (Port.WEST, Port.EAST)}  # Downward, upward.
 
 
 @dataclass(frozen=True, order=True)
@@ -31,7 +29,7 @@ class Route:
 
     def hops(self) -> Iterator[tuple[int, Port, Port]]:
         """Each router's position, entry and exits, outwards from the source."""
-        (down, up), targets = _PORTS_ALONG[self.axis], set(self.targets)
+        (down, up), targets = PORTS_ALONG[self.axis], set(self.targets)
         for at in (*range(self.source, self.high + 1), *range(self.source - 1, self.low - 1, -1)):
             entry = Port.RAMP if at == self.source else down if at > self.source else up
             exits = Port.RAMP if at in targets else Port(0)

@@ -147,9 +147,10 @@ class Layout:
 
         family, programs = self._family, self._programs
         family.check({format for program in programs for format in program.formats()})
+        borders, names = family.borders(self.columns, self.rows), self._palette.names
         try:
             simulation = load(
-                family.parameters, self._bench, programs, self._routing, self._palette.names
+                family.parameters, borders, self._bench, programs, self._routing, names
             )
         except MemoryError:
             size = sum(program.data_bytes * len(program.cores) for program in programs)

@@ -10,6 +10,7 @@ import numpy as np
 from emu.family import Bench
 from emu.machines.schema import WaferParameters
 from emu.plan.steps import Buffer
+from emu.wafer.borders import Borders
 from emu.wafer.by_hand.contents import Contents, TaskCode
 from emu.wafer.by_hand.copies import HostArray
 from emu.wafer.by_hand.regions import name_cores
@@ -34,6 +35,7 @@ class _Use(NamedTuple):
 
 def load(
     parameters: WaferParameters,
+    borders: Borders,
     bench: Bench,
     programs: Sequence[Contents],
     routing: Routing,
@@ -47,7 +49,7 @@ def load(
             _check_ramps(program, task, routing, colours)
             _check_switches(program, task, routing, colours)
     image = _image(parameters, bench, programs, routing, colours)
-    simulation = Simulation(bench.world, parameters, image, bench.probes, bench.seed)
+    simulation = Simulation(bench.world, parameters, borders, image, bench.probes, bench.seed)
     cores, first = simulation.state.cores, 0
     for program in programs:
         mine = simulation.share.local(program.cores)

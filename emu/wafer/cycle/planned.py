@@ -20,6 +20,7 @@ from emu.plan.steps import UNIT, Buffer, Immediate, View
 from emu.plan.timeline import Cycle, Event, HostCopy
 from emu.probes import Link
 from emu.program import Accumulation, Apply, Variable
+from emu.wafer.borders import Borders
 from emu.wafer.builder import CoreProgram
 from emu.wafer.cycle import diagnosis, readout, records
 from emu.wafer.cycle.assembler import Assembler, Scope, code_of
@@ -50,6 +51,7 @@ class PlannedRun:
     def __init__(
         self,
         parameters: WaferParameters,
+        borders: Borders,
         job: CycleJob,
         lowered: Mapping[Routine, Lowered],
         routes: Routes,
@@ -86,7 +88,7 @@ class PlannedRun:
             microthreads=2 * max((end.queue + 1 for end in ends if end), default=0),
             **self._tables(lowered),
         )
-        self._simulation = Simulation(job.world, parameters, image, job.probes, job.seed)
+        self._simulation = Simulation(job.world, parameters, borders, image, job.probes, job.seed)
         cores = self._simulation.cores
         cores["pc"], cores["launches"] = start, job.launches
         for axis in (1, 2):

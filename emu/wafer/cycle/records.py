@@ -134,8 +134,11 @@ SLOT = _record(i8="time", u4="word", u1="kind")
 ROUTER = _record(
     i8="active turn free_at:5 words:5 delay:5 flip_word",
     i4="first lanes",
+    u2="links:5",
     u1="cut flip_port flip_bit",
 )
+# What a router's port leads into: a plain hop, the ramp, or one of the kinds of border.
+LINK = _record(i8="cycles word_time")
 STREAM = _record(i8="next_at turn started", i4="pc moved inbox outlet addresses:4")
 COUNTERS = (
     "issue arithmetic background_arithmetic copy flops bytes words_sent send_stall receive_stall"
@@ -149,7 +152,7 @@ CORE = _record(
 SPAN = _record(i8="start end", i4="what", u1="kind thread")
 LETTER = _record(i8="queue time", u4="word kind")
 ENGINE = _record(
-    i8="now first_core hop ramp word_time task_start letters notes effort "
+    i8="now first_core ramp word_time task_start letters notes effort "
     "fault fault_core fault_pc fault_a fault_b",
     bool="blank",
 )
@@ -176,6 +179,7 @@ class State(NamedTuple):
     outlets: NDArray[np.int32]
 
     routers: Records
+    links: Records
     queues: Records
     slots: Records
 

@@ -76,15 +76,15 @@ def _due(state: State, router: Record, number: int) -> int:
 @inlined
 def _forward(state: State, router: Record, number: int, now: int) -> bool:
     """True if the switch has moved."""
-    engine, lane, slot = state.engine[0], state.queues[number], front(state, number)
+    lane, slot = state.queues[number], front(state, number)
     exits, kind = _exits(state, number), slot.kind
     while exits:
         port, word = lowest_bit(exits), int(slot.word)
         if router.words[port] == router.flip_word and port == router.flip_port:
             word ^= 1 << router.flip_bit
-        arrival = now + (engine.ramp if port == RAMP else engine.hop)
-        push(state, lane.targets[port], arrival, word, kind)
-        router.free_at[port] = occupied(router.free_at[port], now, engine.word_time)
+        link = state.links[router.links[port]]
+        push(state, lane.targets[port], now + link.cycles, word, kind)
+        router.free_at[port] = occupied(router.free_at[port], now, link.word_time)
         router.words[port] += 1
         router.delay[port] += now - slot.time
         exits &= exits - 1

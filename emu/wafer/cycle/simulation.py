@@ -1,4 +1,4 @@
-"""One rank's part of the wafer, and the exchange that keeps all parts in step."""
+"""One rank's part of the wafers, and the exchange that keeps all parts in step."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ from emu.machines.schema import WaferParameters
 from emu.probes import TRACE_SPANS, Probes, traced_cores
 from emu.ranks.world import World
 from emu.split import Split
+from emu.wafer.borders import Borders
 from emu.wafer.cycle import engine, records
 from emu.wafer.cycle.assembler import Assembler, word_time
+from emu.wafer.cycle.links import Links
 from emu.wafer.cycle.records import NEVER, NONE, WHEEL, Records, Remote, State, Wavelet
 from emu.wafer.cycle.wiring import Binding, Share, Wiring
 from emu.wafer.fabric import Fabric, Port, room
@@ -54,6 +56,7 @@ class Simulation:
         self,
         world: World,
         parameters: WaferParameters,
+        borders: Borders,
         image: Image,
         probes: Probes,
         seed: int | None,
@@ -61,7 +64,8 @@ class Simulation:
         self.world, self.image, self.probes = world, image, probes
         shape = image.fabric.shape
         self.share = Share(shape, Split(math.prod(shape), world.size), world.rank)
-        self.wiring = Wiring(image.fabric, image.bindings, room(parameters), self.share)
+        links = Links(parameters, borders, shape)
+        self.wiring = Wiring(image.fabric, links, image.bindings, room(parameters), self.share)
         self.state = state = _new_state(image, self.wiring, self.share, parameters, probes.trace)
         state.engine["blank"] = seed is None
         state.call[3] = np.uint64(seed_key(seed or 0)).view(np.int64)
@@ -218,7 +222,7 @@ def _new_state(
     count, columns = share.stop - share.first, share.shape[1]
     settings = np.zeros(1, records.ENGINE)
     settings["first_core"], settings["word_time"] = share.first, word_time(parameters)
-    settings["hop"], settings["ramp"] = parameters.hop_cycles.value, parameters.ramp_cycles.value
+    settings["ramp"] = parameters.ramp_cycles.value
     settings["task_start"] = parameters.task_start_cycles.value
     cores = np.zeros(count, records.CORE)
     cores["place"][:, 1], cores["place"][:, 2] = np.divmod(share.first + np.arange(count), columns)
@@ -250,6 +254,7 @@ def _new_state(
         inboxes=wiring.inboxes,
         outlets=wiring.outlets,
         routers=wiring.routers,
+        links=wiring.links.table,
         queues=wiring.queues,
         slots=np.zeros(wiring.slots, records.SLOT),
         wheel=np.zeros((WHEEL, 64 * groups), np.int64),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.split import Split
+from emu.wafer.cycle.links import Links
 from emu.wafer.cycle.records import NONE, QUEUE, RAMP, ROUTER, Remote
 from emu.wafer.fabric import OPPOSITE, STEPS, Fabric, Port, Room
 from waferio.errors import DoesNotFitError
@@ -69,9 +70,9 @@ class Wiring:
     """A core's queues are in a row: its lanes by colour and entry, and then its inboxes."""
 
     def __init__(
-        self, fabric: Fabric, bindings: Sequence[Binding], room: Room, share: Share
+        self, fabric: Fabric, links: Links, bindings: Sequence[Binding], room: Room, share: Share
     ) -> None:
-        self._fabric, self._share = fabric, share
+        self._fabric, self.links, self._share = fabric, links, share
         count = share.stop - share.first
         present = dict(sorted(self._present(), key=lambda each: (each[0][1] == INBOX, each[0])))
         lanes = sum(
@@ -83,6 +84,8 @@ class Wiring:
         self.routers = np.zeros(count, ROUTER)
         self.routers["first"], self.routers["lanes"] = np.cumsum(totals) - totals, lanes
         self.routers["flip_word"] = NONE
+        for port in Port:
+            self.routers["links"][:, port.number] = share.of(links.out_of(port))
         self.queues = np.zeros(totals.sum(), QUEUE)
 
         self._numbers: dict[tuple[int, int], Integers] = {}
@@ -142,7 +145,10 @@ class Wiring:
             queues["producer"], queues["capacity"] = 2 * cores + 1, room.output
         else:
             senders, own = cores + share.step(port), share.own
-            queues["producer"], queues["capacity"] = 2 * senders, room.router
+            # A ghost's sender may be missing here, but then its queue is never used.
+            kinds = self.routers["links"][:, OPPOSITE[port].number].take(senders, mode="clip")
+            queues["producer"] = 2 * senders
+            queues["capacity"] = np.minimum(room.router + self.links.added_room[kinds], _MAX_SLOTS)
             takes, gives = ((own.start <= each) & (each < own.stop) for each in (cores, senders))
             queues["remote"] = Remote.CONSUMER * (gives & ~takes) + Remote.PRODUCER * (
                 takes & ~gives
