@@ -49,8 +49,9 @@ class Emulation:
         return self.fitter.choose(wishes, lambda each: self._time(events, each).cycles)
 
     def job(self, world: World, placement: Placement, probes: Probes) -> CycleJob:
+        placement = self.fitter.housed(placement)
         memory = self.fitter.footprint(placement).data
-        return CycleJob(world, self.schedule, self.fitter.housed(placement), memory, probes)
+        return CycleJob(world, self.schedule, placement, memory, probes)
 
     def blank_run(self, world: World, placement: Placement, trace: bool) -> CycleRun:
         """The whole program in the cycle engine, without values."""

@@ -70,8 +70,10 @@ class Fitter:
 
     def housed(self, placement: Placement) -> Placement:
         """It spills if the program, as it now is, is too large for the cores' own memory."""
-        spills = bool(self.family.spill_bytes(placement)) and not self._fits(placement)
-        return replace(placement, spills=spills)
+        if placement.spills or not self.family.spill_bytes(placement) or self._fits(placement):
+            return placement
+        free = self.family.capacity_bytes - self.family.reserved_bytes
+        return replace(placement, room=max(1, free - self.footprint(placement).code_bytes))
 
     def choose(self, wishes: Wishes, time: Callable[[Placement], int]) -> Placement:
         """The fastest placement that fits."""
@@ -120,9 +122,12 @@ class Fitter:
 
     def _fits_by_spilling(self, placement: Placement) -> bool:
         """Code stays in a core's own memory, and leaves half of that for buffers."""
-        footprint, family = self.footprint(placement), self.family
-        has_room = 2 * footprint.code_bytes <= family.capacity_bytes - family.reserved_bytes
-        return has_room and 0 < footprint.data.bytes <= family.spill_bytes(placement)
+        family, code_bytes = self.family, self.footprint(placement).code_bytes
+        if 2 * code_bytes > family.capacity_bytes - family.reserved_bytes:
+            return False
+        return (
+            0 < self.footprint(self.housed(placement)).data.bytes <= family.spill_bytes(placement)
+        )
 
     def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
         """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
@@ -235,7 +240,7 @@ class Fitter:
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
         family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
-        footprint, share = self.footprint(placement), family.spill_bytes(placement)
+        footprint, share = self.footprint(self.housed(placement)), family.spill_bytes(placement)
         if 0 < share < footprint.data.bytes:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "

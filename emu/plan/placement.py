@@ -21,7 +21,8 @@ class Placement:
     With a `long` wrap, tiles lie in order and a periodic axis is closed by one long route back.
     A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
     hops. With `overlap`, a tile's interior is computed while its halo travels. With a `block`,
-    halos are streamed, that many levels at a time. One that `spills` keeps its arrays in DRAM.
+    halos are streamed, that many levels at a time. With `room`, it spills: arrays are in DRAM,
+    and a core has that many bytes of its own for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
     """
@@ -31,12 +32,16 @@ class Placement:
     wrap: Wrap = "folded"
     overlap: bool = False
     block: int = 0
-    spills: bool = False
+    room: int = 0
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
 
     @property
     def cores(self) -> Triple:
         return (1, self.rows, self.columns)
+
+    @property
+    def spills(self) -> bool:
+        return self.room > 0
 
     def split(self, axis: int, extent: int) -> Split:
         """An axis of extent 1 is not cut: every core along it holds a copy."""

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from emu.plan.blocked import Blocking, blocking, by_blocks
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Multicast, Ring
 from emu.plan.collectives import ReduceRoutine
@@ -35,7 +36,7 @@ from emu.plan.words import word_steps
 from emu.split import Split
 from precision.formats import BOOL, Rounding
 from precision.kernel.fold import WITHIN_TILE
-from precision.kernel.graph import HERE, Op, Operation, Triple
+from precision.kernel.graph import HERE, Op, Operation, Triple, triple
 
 _SHARED_AXES = (2, 1)  # Of the left matrix, and of the right.
 _ENGINE_TILE = 32
@@ -87,13 +88,18 @@ class _MatrixProduct(Routine):
         count, fill = placement.cores[_SHARED_AXES[side]], (idle_factor(self.operation), 0.0)[side]
         return Cut(Split(self.depth, count), Split(count * width, count), width, fill=fill)
 
+    def _held(self, site: Site, axis: int) -> Triple:
+        """The shape of the core's tile of the factor that has the shared axis there."""
+        duty = site.roles[axis].duty
+        assert isinstance(duty, tuple)
+        return along((1, *site.tile[1:]), axis, duty[0])
+
     def _panels(
         self, placement: Placement, site: Site, side: int, width: int, count: int, spare: int
     ) -> tuple[list[AnyStep], View]:
         """Steps that fill `count` panels of a matrix, and the first of those and the spare ones."""
-        axis, duty = _SHARED_AXES[side], site.roles[_SHARED_AXES[side]].duty
-        assert isinstance(duty, tuple)
-        words, whole = self.words, along((1, *site.tile[1:]), axis, duty[0])
+        axis = _SHARED_AXES[side]
+        words, whole = self.words, self._held(site, axis)
         shape, cut = along(whole, axis, width), self._cut(placement, side, count * width)
         buffers = self.buffers(placement)[side * words :][:words]
         layers = words * (count + spare)
@@ -216,6 +222,8 @@ class SummaRoutine(_MatrixProduct):
         return max(placement.cores) - 1
 
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        if plan := self._blocking(placement):
+            return self._by_blocks(plan, placement, site)
         width = self._width(placement)
         steps, total = self._total(placement, site)
         queues = []
@@ -232,7 +240,27 @@ class SummaRoutine(_MatrixProduct):
             steps.append(Loop(rest, (*sending, *multiply, *closing)))
         return steps + multiply
 
+    def _blocking(self, placement: Placement) -> Blocking | None:
+        """Random bits follow a tile's own order, and f32x2 has a loop of its own."""
+        if not placement.spills or self.words > 1 or self.operation.draws:
+            return None
+        bits = triple(32 if each.format.bits > 16 else 16 for each in self.arguments)
+        unit = _ENGINE_TILE if self.operation.engine else 1
+        return blocking(placement, self.arguments[-1].grid, self.depth, bits, unit)
+
+    def _by_blocks(self, plan: Blocking, placement: Placement, site: Site) -> list[AnyStep]:
+        steps, windows, buffers = [integer(None, cell("done"), 0)], [], self.buffers(placement)
+        for side, axis in enumerate(_SHARED_AXES):
+            cut = self._cut(placement, side, plan.width * self._queued(placement, side))
+            held = buffers[side].view(HERE, self._held(site, axis))
+            cutting, window = cut.steps(axis, held, f"side {side}")
+            steps += cutting
+            windows.append(window)
+        return steps + by_blocks(plan, site, windows, buffers[-1], self._multiply)
+
     def _width(self, placement: Placement) -> int:
+        if plan := self._blocking(placement):
+            return plan.width
         return panel_width(self.operation, self.depth, max(placement.cores))
 
     def _queued(self, placement: Placement, side: int) -> int:

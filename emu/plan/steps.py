@@ -17,6 +17,7 @@ class Buffer:
     """A box of a core's memory, whose first element has the tile-local index `start`.
 
     A buffer with an `argument` number is an array that the caller provides; others are scratch.
+    One that `is_near` stays in the core's own memory, even where the placement spills.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Buffer:
     shape: Triple
     start: Triple = HERE
     argument: int | None = None
+    is_near: bool = False
 
     @property
     def size(self) -> int:
@@ -171,7 +173,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Loop:
-    """A loop that sends or receives is at the top level, and every core has it."""
+    """Every core has a loop that sends or receives. Such loops nest only in a spilled placement."""
 
     count: int
     body: tuple[AnyStep, ...]
@@ -179,7 +181,9 @@ class Loop:
     @property
     def exchanges(self) -> bool:
         steps = (each for each in self.body if isinstance(each, Step))
-        return any(isinstance(x, Channel) for each in steps for x in (each.target, *each.operands))
+        ends = (end for each in steps for end in (each.target, *each.operands))
+        inner = (each.exchanges for each in self.body if isinstance(each, Loop))
+        return any(isinstance(each, Channel) for each in ends) or any(inner)
 
 
 AnyStep = Step | Wait | Branch | Loop

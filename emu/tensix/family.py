@@ -94,10 +94,10 @@ class TensixFamily:
 
             return ScorePlayer(composer, [composer.add(*each) for each in lowered.items()])
 
-        work = [
-            CoreWork(x.assignment, counters_of(self.parameters, x), composer.link_words(x))
-            for x in lowered.values()
-        ]
+        work = []
+        for each in lowered.values():
+            words = composer.messenger(each).link_words()
+            work.append(CoreWork(each.assignment, counters_of(self.parameters, each), words))
         return work, player
 
     def cycle_run(self, job: CycleJob) -> CycleRun:

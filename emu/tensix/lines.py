@@ -26,25 +26,26 @@ MOST_WRITES = 3  # Of one message: to the chips on both sides, and to the core's
 class Write(NamedTuple):
     noc: int
     receivers: int
+    leaves_chip: bool
 
 
 class Duty(NamedTuple):
     """All that a core's kernels need to know of its part in a channel."""
 
     credit_noc: int = 0
+    comes_from_afar: bool = False  # From another chip.
     writes: tuple[Write, ...] = ()
     relays: bool = False
 
 
 class Wiring(NamedTuple):
-    """`duties` is by position along the axis. `hops` and `relays` are by row and column."""
+    """`duties` is by position along the axis. `hops` is by row and column."""
 
     number: int
     duties: list[Duty]
     credit: Slot
     writes: list[Slot]
     hops: NDArray[np.int64]
-    relays: NDArray[np.bool_]
 
 
 class _Edge(NamedTuple):
@@ -74,11 +75,12 @@ class Lines:
         axis, ways, shape = channel.axis, self.score.ways, self._placement.cores[1:]
         cores = np.arange(len(self._tiles)).reshape(shape)
         lines = (cores if axis == 2 else cores.T).tolist()
-        duties = [Duty()] * len(lines[0])
+        duties, places = [Duty()] * len(lines[0]), self._places[axis]
         credit, *writes = np.zeros((1 + MOST_WRITES, cores.size), np.int32)
         for source, targets, noc, relays in self._edges(channel):
             earlier = duties[source].writes
-            own = (*earlier, Write(noc, len(targets)))
+            is_far = places[source][0] != places[targets[0]][0]
+            own = (*earlier, Write(noc, len(targets), is_far))
             duties[source] = duties[source]._replace(writes=own, relays=relays)
             for line in lines:
                 peers = tuple(self._tiles[line[each]] for each in targets)
@@ -86,14 +88,13 @@ class Lines:
                 writes[len(earlier)][line[source]] = way
             for target in targets:
                 back = self._nearer_noc(axis, target, source)
-                duties[target] = duties[target]._replace(credit_noc=back)
+                duties[target] = duties[target]._replace(credit_noc=back, comes_from_afar=is_far)
                 for line in lines:
                     sender = self._tiles[line[source]]
                     credit[line[target]] = ways.number(line[target], back, sender)
         hops = np.array(ways.hops)[writes].sum(axis=0).reshape(shape)
-        relaying = np.expand_dims([each.relays for each in duties], 2 - axis)
         slots = list(map(self.score.slot, writes))
-        return Wiring(len(self._wirings), duties, self.score.slot(credit), slots, hops, relaying)
+        return Wiring(len(self._wirings), duties, self.score.slot(credit), slots, hops)
 
     def _edges(self, channel: Channel) -> Iterator[_Edge]:
         axis, positions = channel.axis, self._placement.positions(channel.axis)

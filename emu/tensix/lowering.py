@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from emu.plan.routines import Routine
 from emu.plan.sites import assignment_of, sites_of, steps_at
 from emu.plan.steps import AnyStep
 from emu.tensix.costs import Cost, element_bytes, step_cost, total
-from emu.tensix.program import CoreProgram, Round, Section, core_program
+from emu.tensix.program import CoreProgram, Round, core_program
+from emu.timer.model import Order
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +35,10 @@ class Lowered:
         return assignment_of(self.row_kinds, self.column_kinds)
 
     @property
-    def passes(self) -> list[int]:
-        """Of each section."""
-        return [each.passes for each in self.programs[0].sections]
+    def order(self) -> Order:
+        return self.programs[0].order
 
-    @property
+    @cached_property
     def channels(self) -> list[Channel]:
         rounds = (each for program in self.programs for each, _ in program.rounds())
         return list(dict.fromkeys(x.channel for each in rounds for x in each.messages))
@@ -45,9 +46,12 @@ class Lowered:
 
 def lower(routine: Routine, placement: Placement) -> Lowered:
     sites, row_kinds, column_kinds = sites_of(routine, placement)
-    programs = [core_program(steps_at(routine, placement, site)).sections for site in sites]
-    idle = [Section(each.passes, []) for each in max(programs, key=len)]
-    padded = [CoreProgram(each + idle[len(each) :]) for each in programs]
+    programs = [core_program(steps_at(routine, placement, site)) for site in sites]
+    longest = max(programs, key=lambda each: len(each.sections))
+    padded = [  # Idle cores have none of the loops.
+        CoreProgram(x.sections + [[]] * (len(longest.sections) - len(x.sections)), longest.order)
+        for x in programs
+    ]
     return Lowered(padded, row_kinds, column_kinds)
 
 

@@ -10,6 +10,7 @@ from emu.plan.channels import Channel
 from emu.plan.memory import Lifetime
 from emu.plan.steps import AnyStep, Buffer, Loop, Step, View, Wait, move
 from emu.tensix.costs import element_bytes
+from emu.timer.model import Order, occurrences
 
 
 class Message(NamedTuple):
@@ -42,20 +43,16 @@ class Round:
         return [*self.sends, *self.receives]
 
 
-class Section(NamedTuple):
-    """A program is cut at its loops of messages, which every core has."""
-
-    passes: int
-    rounds: list[Round]
-
-
 @dataclass(frozen=True, eq=False)
 class CoreProgram:
-    sections: list[Section]
+    """It is cut into sections at its loops of messages, which every core has."""
+
+    sections: list[list[Round]]
+    order: Order
 
     def rounds(self) -> Iterator[tuple[Round, int]]:
         """Each with how often it runs."""
-        return ((each, part.passes) for part in self.sections for each in part.rounds)
+        return ((x, times) for n, times in occurrences(self.order) for x in self.sections[n])
 
     @cached_property
     def length(self) -> int:
@@ -68,28 +65,40 @@ class CoreProgram:
     def scratch(self) -> dict[Buffer, Lifetime]:
         """Their sizes are in elements."""
         lives = _Lives()
-        for passes, rounds in self.sections:
-            first = lives.now
-            for each in rounds:
-                views = [message.view for message in each.messages]
-                lives.follow(each.opening)
-                lives.touch(views)
-                lives.follow(each.meanwhile)
-                lives.touch(views)
-            if passes > 1:
-                lives.repeat_since(first)
+
+        def follow(order: Order) -> None:
+            for part, passes in order:
+                first = lives.now
+                for each in self.sections[part] if isinstance(part, int) else ():
+                    for steps in (each.opening, each.meanwhile):
+                        lives.follow(steps)
+                        lives.touch([message.view for message in each.messages])
+                follow(() if isinstance(part, int) else part)
+                if passes > 1:
+                    lives.repeat_since(first)
+
+        follow(self.order)
         return lives.found
 
 
 def core_program(steps: Iterable[AnyStep]) -> CoreProgram:
-    sections, plain = [], list[AnyStep]()
-    for step in steps:
-        if isinstance(step, Loop) and step.exchanges:
-            sections += [Section(1, _rounds(plain)), Section(step.count, _rounds(step.body))]
-            plain = []
-        else:
-            plain.append(step)
-    return CoreProgram([*sections, Section(1, _rounds(plain))])
+    sections: list[list[Round]] = []
+
+    def section(plain: list[AnyStep]) -> tuple[int, int]:
+        sections.append(_rounds(plain))
+        return len(sections) - 1, 1
+
+    def cut(block: Iterable[AnyStep]) -> Order:
+        order, plain = list[tuple[int | Order, int]](), list[AnyStep]()
+        for step in block:
+            if isinstance(step, Loop) and step.exchanges:
+                order += [section(plain), (cut(step.body), step.count)]
+                plain = []
+            else:
+                plain.append(step)
+        return [*order, section(plain)]
+
+    return CoreProgram(sections, cut(steps))
 
 
 def unrolled(steps: Iterable[AnyStep], times: int = 1) -> Iterator[tuple[Step, int]]:

@@ -6,10 +6,11 @@ never leaves the worker.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from emu.machines.schema import TensixParameters
+from emu.plan.channels import Channel, Pairs, Ring
 from emu.plan.steps import AnyStep, Buffer, Step, View
 from emu.tensix.costs import element_bytes, moved_bytes
 from emu.tensix.program import CoreProgram, Round, unrolled
@@ -39,36 +40,38 @@ class _Run:
             self.again += times * _read_again(given, step, step.target) if step.by_rows else 0
 
 
-def traffic_of(
-    given: TensixParameters, program: CoreProgram
-) -> Iterator[tuple[Round, tuple[Traffic, Traffic]]]:
-    """That of each round's opening, and of its steps meanwhile.
-
-    A message is read from DRAM before it leaves, and written there as it arrives.
-    """
+def traffic_of(given: TensixParameters, program: CoreProgram) -> dict[Round, list[Traffic]]:
+    """That of each round's opening, and of its steps meanwhile."""
     rounds = [each for each, _ in program.rounds()]
-    runs = [(_Run(given, each.opening), _Run(given, each.meanwhile)) for each in rounds]
-    wanted = {buffer for pair in runs for run in pair for buffer in run.read}
+    runs = {each: (_Run(given, each.opening), _Run(given, each.meanwhile)) for each in rounds}
+    wanted = {buffer for pair in runs.values() for run in pair for buffer in run.read}
     wanted |= {message.view.buffer for each in rounds for message in each.sends}
 
-    def total(sizes: Counter[Buffer], is_written: bool = False) -> int:
-        return sum(
-            min(size, _bytes_of(buffer))
-            for buffer, size in sizes.items()
-            if _is_in_dram(given, buffer)
-            and (not is_written or buffer.argument is not None or buffer in wanted)
-        )
+    def total(sizes: Iterable[tuple[Buffer, int]]) -> int:
+        return sum(min(size, _bytes_of(x)) for x, size in sizes if is_in_dram(given, x))
 
-    for each, pair in zip(rounds, runs, strict=True):
-        sent, received = (
-            sum(x.bytes for x in messages if _is_in_dram(given, x.view.buffer))
-            for messages in (each.sends, each.receives)
-        )
-        opening, meanwhile = (
-            Traffic(total(run.read) + run.again, total(run.written, True)) for run in pair
-        )
-        opening = opening._replace(read=opening.read + sent)
-        yield each, (opening, meanwhile._replace(written=meanwhile.written + received))
+    def traffic(run: _Run) -> Traffic:
+        kept = (x for x in run.written.items() if x[0].argument is not None or x[0] in wanted)
+        return Traffic(total(run.read.items()) + run.again, total(kept))
+
+    return {each: list(map(traffic, pair)) for each, pair in runs.items()}
+
+
+def handed_over(given: TensixParameters, programs: Iterable[CoreProgram]) -> set[Channel]:
+    """A chip's workers share its DRAM. On these channels, they only pass a block's address on."""
+    messages = [x for program in programs for each, _ in program.rounds() for x in each.messages]
+    copied = {
+        channel
+        for channel, view in messages
+        if view.buffer.argument is not None or not is_in_dram(given, view.buffer)
+    }
+    return {x.channel for x in messages if isinstance(x.channel.pattern, Ring | Pairs)} - copied
+
+
+def is_in_dram(given: TensixParameters, buffer: Buffer) -> bool:
+    if buffer.argument is None:
+        return not buffer.is_near and _bytes_of(buffer) > _RESIDENT_SHARE * given.sram_bytes.value
+    return _bytes_of(buffer) > given.page_bytes.value
 
 
 def _read_again(given: TensixParameters, step: Step, sums: View) -> int:
@@ -84,9 +87,3 @@ def _read_again(given: TensixParameters, step: Step, sums: View) -> int:
 
 def _bytes_of(buffer: Buffer) -> int:
     return math.ceil(buffer.size * element_bytes(buffer.format))
-
-
-def _is_in_dram(given: TensixParameters, buffer: Buffer) -> bool:
-    if buffer.argument is None:
-        return _bytes_of(buffer) > _RESIDENT_SHARE * given.sram_bytes.value
-    return _bytes_of(buffer) > given.page_bytes.value

@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from emu.cluster.system import System
 from emu.family import DRAM_WAIT, WAIT_CAUSES
-from emu.tensix.chip import Chip
-from emu.tensix.grid import tiles_of
-from emu.tensix.noc.commands import Await, Barrier, Command, Delay, Dram, Signal, Transfer
+from emu.tensix.chip import Chip, Router
+from emu.tensix.noc.commands import Await, Barrier, Command, Delay, Dram, Signal, Tile, Transfer
 from emu.tensix.spills import Traffic
 
 CAUSES = (*WAIT_CAUSES, DRAM_WAIT)
@@ -72,8 +71,8 @@ def streamed(stream: Stream, blocks: int) -> Threads:
     return reader, writer, [*compute, Await(Semaphore.STREAMED, cause=_DRAM_WAIT)]
 
 
-def sampled(chip: Chip, workers: tuple[int, int], stream: Stream) -> Threads:
-    """For the fast engine: the time that so many workers of a chip take, all streaming at once."""
+def sampled(chip: Chip, workers: tuple[Router, ...], stream: Stream) -> Threads:
+    """For the fast engine: the time that these workers of a chip take, all streaming at once."""
     blocks, (few, more) = stream.blocks(chip), _SAMPLE_BLOCKS
     read, written, cycles = (_rounded(each / blocks) for each in (*stream.traffic, stream.cycles))
 
@@ -102,11 +101,10 @@ def _rounded(amount: float) -> int:
 
 @lru_cache(maxsize=1024)
 def _timed(
-    chip: Chip, workers: tuple[int, int], traffic: Traffic, cycles: int, blocks: int
+    chip: Chip, workers: tuple[Router, ...], traffic: Traffic, cycles: int, blocks: int
 ) -> float:
     from emu.tensix.noc.timing import time_kernels  # Numba: only its users pay for it.
 
     system = System("", chip.parameters, 1)
     kernels = streamed(Stream(traffic, cycles), blocks)
-    cores = tiles_of(chip, system, *workers)
-    return float(time_kernels(chip, system, dict.fromkeys(cores, kernels)).max())
+    return float(time_kernels(chip, system, dict.fromkeys(map(Tile, workers), kernels)).max())

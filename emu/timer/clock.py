@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.timeline import Cycle, Event, HostCopy, stretches
-from emu.timer.model import Player
+from emu.timer.model import Order, Player, occurrences
 
 IDLE = "idle"
 
@@ -91,13 +91,14 @@ class _Clock:
             elif event in self._calls:
                 self._call_again(event)
             else:
-                self._call(event)
-                if any(passes > 2 for _, passes in self._player.segments[event]):
+                self._call(self._player.segments[event])
+                if any(times > 2 for _, times in occurrences(self._player.segments[event])):
                     self._calls[event] = deque(maxlen=_REMEMBERED_CALLS)
 
-    def _call(self, routine: int) -> None:
-        for number, passes in self._player.segments[routine]:
-            self._repeat(passes, partial(self._add, number), iter([number]))
+    def _call(self, order: Order) -> None:
+        for part, passes in order:
+            body = partial(self._add, part) if isinstance(part, int) else partial(self._call, part)
+            self._repeat(passes, body, (number for number, _ in occurrences([(part, 1)])))
 
     def _call_again(self, routine: int) -> None:
         """One with a loop is slow to time, and goes as before if the cores start as before."""
@@ -107,7 +108,7 @@ class _Clock:
                 self.clocks[:] += after.advances(before)
                 self.counts += after.counts - before.counts
                 return
-        self._call(routine)
+        self._call(self._player.segments[routine])
         self._calls[routine].append((now, self._snapshot()))
 
     def _add(self, segment: int) -> None:
@@ -118,7 +119,7 @@ class _Clock:
             if isinstance(event, Cycle):
                 yield from self._segments(event.body)
             elif isinstance(event, int):
-                yield from (number for number, _ in self._player.segments[event])
+                yield from (number for number, _ in occurrences(self._player.segments[event]))
 
     def _join(self) -> None:
         latest = self.clocks.max()
@@ -154,15 +155,16 @@ class _Clock:
 
         Batches double until all cores advance alike, or until the last one's mean rate must do.
         """
-        done, size = 0, _FIRST_BATCH
+        cost = max(len(self._player.clocks) * weight, _PASS_OVERHEAD)
+        is_heavy = _FIRST_BATCH * cost >= _CROWDED_PATIENCE
+        done, size = 0, self._player.least_batch if is_heavy else _FIRST_BATCH
         while count - done >= 2 * size:
             before = self._snapshot()
             for _ in range(size):
                 body()
             done += size
             advances = self._snapshot().advances(before)
-            work = done * max(len(advances) * weight, _PASS_OVERHEAD)
-            is_tired = done > size and work >= _CROWDED_PATIENCE
+            is_tired = done > size and done * cost >= _CROWDED_PATIENCE
             if advances.min() == advances.max() or is_tired:
                 self._skip(before, (count - done) // size)
                 return count - (count - done) % size

@@ -8,6 +8,7 @@ from emu.tensix.cycle.arithmetic import Batch, Frame
 from emu.tensix.cycle.workers import Integers, Workers
 from emu.tensix.lowering import Lowered
 from emu.tensix.program import CoreProgram, Round
+from emu.timer.model import in_turn
 from waferio.errors import DeadlockError
 
 
@@ -17,18 +18,16 @@ def run_call(workers: Workers, lowered: Lowered, frame_of: Callable[[CoreProgram
         (lowered.programs[kind], np.flatnonzero(kinds == kind), frame_of(lowered.programs[kind]))
         for kind in np.unique(kinds).tolist()
     ]
-    for section, passes in enumerate(lowered.passes):
-        for _ in range(passes):
-            teams = [
-                _Team(workers, program.sections[section].rounds, numbers, frame)
-                for program, numbers, frame in groups
-            ]
-            is_done = False
-            while not is_done:
-                has_moved = sum(each.advance() for each in teams) > 0
-                has_moved, is_done = workers.meet(has_moved, not any(x.is_busy for x in teams))
-                if not (has_moved or is_done):
-                    raise DeadlockError("Every core that has work left waits for a message.")
+    for section in in_turn(lowered.order):
+        teams = [
+            _Team(workers, x.sections[section], numbers, frame) for x, numbers, frame in groups
+        ]
+        is_done = False
+        while not is_done:
+            has_moved = sum(each.advance() for each in teams) > 0
+            has_moved, is_done = workers.meet(has_moved, not any(x.is_busy for x in teams))
+            if not (has_moved or is_done):
+                raise DeadlockError("Every core that has work left waits for a message.")
 
 
 class _Team:

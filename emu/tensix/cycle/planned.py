@@ -30,6 +30,7 @@ from emu.tensix.noc.commands import COMPUTE, Await, Command, Delay
 from emu.tensix.player import ScorePlayer
 from emu.tensix.streams import CAUSES
 from emu.timer.clock import IDLE
+from emu.timer.model import in_turn
 from waferio.errors import WaferbenchError
 
 Values = NDArray[Any]
@@ -127,8 +128,7 @@ class PlannedRun:
 
     def _add(self, routine: Routine) -> None:
         self._calls[routine] += 1
-        for segment, passes in self._segments[routine] if self._player else ():
-            self._playlist += [segment] * passes
+        self._playlist += in_turn(self._segments[routine]) if self._player else ()
 
     def _join(self, most: int | None = None) -> None:
         """All cores idle until the last is done."""
