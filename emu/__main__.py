@@ -1,29 +1,41 @@
 """`python -m emu`: commands about the machines themselves."""
 
 import json as json_format
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
 from emu.machines.catalogue import load_machine, machine_names, machine_path
+from emu.machines.schema import TensixMachine
 from emu.ranks.process import report_failures_briefly, world
+from emu.report.text import with_prefix
+from emu.tensix.peaks import Peak, peaks
+from waferio.errors import WaferbenchError
 from waferio.tables import print_table
 
 _FEW_ROWS = 20  # Of more, the errors are also given by benchmark.
 
 
-def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False) -> None:
+def machines(
+    name: Annotated[str, tyro.conf.Positional] = "", json: bool = False, achieved: bool = False
+) -> None:
     """List the machines, or show one with the unit and source of each parameter.
 
     Args:
         name: A machine's name, or FILE.toml.
         json: Print JSON.
+        achieved: Beside a Tenstorrent machine's peak bandwidths, emulate what its networks reach.
     """
     chosen = [load_machine(each) for each in ([name] if name else machine_names())]
+    if achieved and not (name and isinstance(chosen[0], TensixMachine)):
+        raise WaferbenchError("--achieved needs a Tenstorrent machine's name, such as blackhole.")
     if json:
         described = [machine.model_dump(mode="json") for machine in chosen]
+        for machine, content in zip(chosen, described, strict=True):
+            if isinstance(machine, TensixMachine):
+                content["peaks"] = list(map(asdict, peaks(machine.parameters, achieved)))
         print(json_format.dumps(described[0] if name else described, indent=2))
     elif not name:
         rows = [(each.name, each.description, each.validation) for each in chosen]
@@ -38,6 +50,19 @@ def machines(name: Annotated[str, tyro.conf.Positional] = "", json: bool = False
             ("parameter", "value", "unit", "status", "source"),
             [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
         )
+        if isinstance(machine, TensixMachine):
+            _print_peaks(peaks(machine.parameters, achieved))
+
+
+def _print_peaks(found: list[Peak]) -> None:
+    print()
+    print_table(
+        ("peak", "value", "achieved" * any(each.achieved for each in found), "basis"),
+        [
+            (name, with_prefix(value, unit), with_prefix(reached, unit) if reached else "", basis)
+            for name, value, unit, basis, reached in map(astuple, found)
+        ],
+    )
 
 
 def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bool = False) -> None:
@@ -49,9 +74,9 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
         json: Print JSON.
     """
     from apps import validation  # A row runs an application's own program.
-    from emu.tensix.benchmarks.traffic import TrafficBenchmark
+    from emu.tensix.benchmarks.catalogue import PROBES
 
-    comparisons = validation.compare(file, {"noc": TrafficBenchmark})
+    comparisons = validation.compare(file, PROBES)
     if world().rank:
         return
     if json:

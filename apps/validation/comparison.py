@@ -38,7 +38,10 @@ class Comparison:
 
 
 class Probe(Protocol):
-    """A benchmark of a part of a machine, which is no application's program."""
+    """A benchmark of a part of a machine, which is no application's program.
+
+    It runs packet by packet, as the cycle engine does.
+    """
 
     clock_hz: float
 
@@ -96,7 +99,7 @@ def _prediction(experiment: Experiment, probes: Probes) -> Callable[[], dict[str
         return partial(predict, experiment)
     probe = probes[experiment.benchmark](experiment.machine, experiment.parameters)
     cycles = 1 if experiment.unit == "cycles" else probe.clock_hz * _SECONDS[experiment.unit]
-    return lambda: {"fast": probe.cycles() / cycles}
+    return lambda: {"cycle": probe.cycles() / cycles}
 
 
 def predict(experiment: Experiment) -> dict[str, float]:

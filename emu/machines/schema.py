@@ -1,7 +1,7 @@
 """The machine file."""
 
 from itertools import product
-from typing import Annotated, Generic, Literal, Self, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -21,8 +21,11 @@ Places = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
 Chips = Annotated[int, Field(ge=1, le=1024)]
 Packet = Annotated[int, Field(ge=64, le=2**16, multiple_of=4)]
 Topology = Literal["line", "ring", "mesh", "torus", "hypercube", "flattened-butterfly", "dragonfly"]
+Fidelity = Literal["auto", "lofi", "hifi2", "hifi3", "hifi4"]
 Rate = Annotated[float, Field(ge=1e-6, le=1e18)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
+
+FIDELITIES: tuple[Fidelity, ...] = get_args(Fidelity)  # After the first, by their phases.
 
 
 class Record(BaseModel):
@@ -113,6 +116,7 @@ class TensixParameters(ClusterParameters):
     packet_bytes: Parameter[Packet]
     router_buffer_flits: Parameter[Delay]
     router_buffer_requests: Parameter[Delay]
+    shared_link_flits_per_cycle: Parameter[Annotated[float, Field(ge=0.01, le=1)]]
     hop_cycles: Parameter[Delay]
     ramp_cycles: Parameter[Delay]
     write_bytes_per_cycle: Parameter[Rate]
@@ -132,6 +136,7 @@ class TensixParameters(ClusterParameters):
     bank_write_cycles: Parameter[Cycles]
     bank_read_interval_cycles: Parameter[Cycles]
     bank_write_interval_cycles: Parameter[Cycles]
+    bank_line_bytes: Parameter[Count]
     bank_bytes: Parameter[Count]
     page_bytes: Parameter[Packet]
 
@@ -152,10 +157,11 @@ class TensixParameters(ClusterParameters):
     buffer_call_cycles: Parameter[Delay]
     matrix_flops_per_cycle: Parameter[Count]
     operand_bytes_per_cycle: Parameter[Rate]
-    fidelity: Parameter[Literal["auto", "lofi", "hifi2", "hifi3", "hifi4"]]
+    fidelity: Parameter[Fidelity]
     linear_stencils: Parameter[Literal["vector", "matrix"]]
 
     launch_cycles: Parameter[Cycles]
+    start_interval_cycles: Parameter[Cycles]
     dispatch_seconds: Parameter[Amount]
     host_bytes_per_second: Parameter[Rate]
     host_latency_seconds: Parameter[Amount]

@@ -1,145 +1,205 @@
-"""The networks of Wormhole and Blackhole: laws that they must keep, and times from real chips."""
+"""The engine of the networks, DRAM and Ethernet: laws that it must keep."""
 
-import json
-import statistics
+from collections import Counter
+from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import emu
-from apps.validation import compare, errors
+from emu.cluster.system import System
 from emu.machines.catalogue import load_machine
-from emu.tensix import traffic
 from emu.tensix.chip import Chip
-from emu.tensix.noc.commands import Barrier, Mover, Multicast, Transfer
-from emu.tensix.noc.timing import time_movers
-from support import outside_data
-from support.processes import launch
+from emu.tensix.noc.commands import Await, Barrier, Delay, Dram, Multicast, Signal, Tile, Transfer
+from emu.tensix.noc.score import Score
+from emu.tensix.noc.timing import Performance
+from emu.tensix.noc.ways import Ways
+from waferio.errors import DeadlockError
 
-PROBES = {"noc": traffic.TrafficBenchmark}
-HEADER = "machine,benchmark,parameters,value,unit\n"
-WORMHOLE = Chip(load_machine("wormhole").parameters)
 
-workers = st.builds(WORMHOLE.worker, st.integers(0, 7), st.integers(0, 9))
+def wormhole(**overrides):
+    return Chip(load_machine("wormhole", overrides).parameters)
+
+
+CHIP = wormhole()
+BANKS = [Tile(each) for each in CHIP.banks]
+
+
+def worker(column, row, chip=0):
+    return Tile(CHIP.worker(column, row), chip)
+
+
+def played(cores, chip=CHIP, chips=1):
+    """When each thread ends, and the performance."""
+    score = Score(Ways(chip, System("", chip.parameters, chips), list(cores)))
+    segment = score.add(list(cores.values()))
+    performance = Performance(score)
+    return performance.play([segment], np.zeros(len(cores), np.int64)), performance
+
+
+def alone(*commands, chip=CHIP):
+    return played({worker(0, 0): [[*commands, Barrier()]]}, chip)[0].max()
+
+
+workers = st.builds(worker, st.integers(0, 7), st.integers(0, 9))
 sizes = st.sampled_from([1, 32, 33, 2048, 5000, 20000])
-transfers = st.builds(
-    Transfer, workers | st.sampled_from(WORMHOLE.banks), sizes, st.booleans(), st.integers(1, 4)
-)
+times = st.integers(1, 3)
+transfers = st.builds(Transfer, workers | st.sampled_from(BANKS), sizes, st.booleans(), times)
+pages = st.builds(Transfer, st.just(Dram.INTERLEAVED), sizes, st.booleans(), times, grain=times)
 multicasts = st.builds(
-    Multicast, st.sets(workers, min_size=1).map(tuple), sizes, st.integers(1, 3), st.booleans()
+    Multicast, st.sets(workers, min_size=1).map(tuple), sizes, times, st.booleans(), grain=times
 )
 
 
-def movers(commands):
-    programs = st.dictionaries(
-        st.tuples(workers, st.integers(0, 1)),
-        st.lists(commands, max_size=5),
-        min_size=1,
-        max_size=30,
-    )
-    return programs.map(lambda x: [Mover(*key, [*each, Barrier()]) for key, each in x.items()])
+def programs(commands):
+    kernel = st.lists(commands, max_size=4).map(lambda each: [*each, Barrier()])
+    return st.dictionaries(workers, st.tuples(kernel, kernel), min_size=1, max_size=15)
 
 
-def cycles(machine="wormhole", **parameters):
-    given = {"cores": "8x8", **parameters}
-    return traffic.TrafficBenchmark(machine, {k: str(v) for k, v in given.items()}).cycles()
+@given(programs(transfers))
+def test_every_flit_takes_its_route_and_no_link_carries_more_than_one_a_cycle(cores):
+    loads = Counter()
+    for (tile, kernels), noc in product(cores.items(), (0, 1)):
+        for each in kernels[noc][:-1]:
+            headers = -(-each.size // 8192)
+            ends = (each.peer.router, tile.router)[:: 1 if each.is_read else -1]
+            for way, flits in ((ends, headers + -(-each.size // 32)), (ends[::-1], headers)):
+                loads.update({(noc, hop): flits * each.times for hop in CHIP.route(noc, *way)})
+    ends, performance = played(cores)
+    assert performance.flit_hops == loads.total()
+    assert ends.max() >= max(loads.values(), default=0)
 
 
-@given(movers(transfers))
-def test_every_flit_takes_its_route_and_no_link_carries_more_than_one_a_cycle(group):
-    loads = {}
-    for mover in group:
-        for each in mover.commands[:-1]:
-            packets = -(-each.size // 8192)
-            data, empty = packets + -(-each.size // 32), packets
-            ways = (mover.router, each.peer), (each.peer, mover.router)
-            for ends, flits in zip(
-                ways, (empty, data) if each.is_read else (data, empty), strict=True
-            ):
-                for hop in WORMHOLE.route(mover.noc, *ends):
-                    loads[mover.noc, hop] = loads.get((mover.noc, hop), 0) + flits * each.times
-    timing = time_movers(WORMHOLE, group)
-    assert timing.flit_hops == sum(loads.values())
-    assert max(timing.cycles) >= max(loads.values(), default=0)
-
-
-@given(movers(transfers | multicasts | st.just(Barrier())))
-def test_any_traffic_ends_and_ends_alike(group):
-    assert time_movers(WORMHOLE, group) == time_movers(WORMHOLE, group)
+@given(programs(transfers | pages | multicasts | st.just(Barrier())), st.booleans())
+def test_any_traffic_ends_and_ends_alike(cores, is_cramped):
+    chip = wormhole(router_buffer_flits=8, router_buffer_requests=1) if is_cramped else CHIP
+    np.testing.assert_array_equal(played(cores, chip)[0], played(cores, chip)[0])
 
 
 @pytest.mark.parametrize("noc", [0, 1])
 def test_a_round_trip_is_a_whole_ring_for_each_axis_whatever_the_distance(noc):
-    def round_trip(peer):
-        commands = [Transfer(WORMHOLE.worker(*peer), 32), Barrier()]
-        return time_movers(WORMHOLE, [Mover(WORMHOLE.worker(0, 0), noc, commands)]).cycles[0]
+    def round_trip(*peer):
+        kernels = [[]] * noc + [[Transfer(worker(*peer), 32), Barrier()]]
+        return played({worker(0, 0): kernels})[0].max()
 
-    own = round_trip((0, 0))
     for x, y in product((0, 1, 6), (0, 2, 9)):
-        assert round_trip((x, y)) - own == 9 * (10 * bool(x) + 12 * bool(y))
+        assert round_trip(x, y) - round_trip(0, 0) == 9 * (10 * bool(x) + 12 * bool(y))
 
 
-@pytest.mark.parametrize(("machine", "cores"), [("wormhole", "8x8"), ("blackhole", "11x10")])
-def test_dram_is_read_faster_on_one_network_and_written_faster_on_the_other(machine, cores):
-    how = {"cores": cores, "memory": "dram-interleaved", "bytes": 4096, "transfers": 24}
-    reads, writes = (
-        [cycles(machine, pattern=pattern, noc=noc, **how) for noc in (0, 1)]
-        for pattern in ("all_from_all", "all_to_all")
-    )
-    assert 1.2 * reads[0] < reads[1] and writes[0] > 1.2 * writes[1]
+def test_streams_slow_each_other_on_a_shared_link_and_not_where_they_cross():
+    def both(source, target):
+        pairs = {worker(0, 1): worker(3, 1), worker(*source): worker(*target)}
+        return played({a: [[Transfer(b, 2**18), Barrier()]] for a, b in pairs.items()})[0].max()
+
+    single = alone(Transfer(worker(3, 0), 2**18))
+    assert both((2, 0), (2, 3)) == pytest.approx(single, rel=0.01)
+    assert both((1, 1), (4, 1)) == pytest.approx(2 * 2**18 / 32 / 0.85, rel=0.05)
+
+
+@given(st.sets(workers, min_size=1, max_size=6), sizes, times, st.booleans())
+def test_a_semaphore_counts_every_byte_and_no_more(peers, size, grain, is_multicast):
+    sender, peers = worker(0, 0), tuple(peers - {worker(0, 0)}) or (worker(1, 1),)
+    sends = [Transfer(each, size, signal=0, posted=True, grain=grain) for each in peers]
+    sends = [Multicast(peers, size, signal=0, grain=grain)] if is_multicast else sends
+
+    def waiting_for(amount):
+        receivers = {each: [[], [], [Await(0, amount)]] for each in peers}
+        return played({sender: [[Delay(1000), *sends]], **receivers})[0][1:, 2]
+
+    assert waiting_for(size).min() > 1000 + size / 32
+    with pytest.raises(DeadlockError, match="never ends"):
+        waiting_for(size + 1)
+
+
+def test_a_buffer_of_two_slots_holds_its_producer_back():
+    free, full = 0, 1
+    producer = [Signal(free, 2), *[Await(free), Delay(10), Signal(full)] * 5]
+    consumer = [Await(full, cause=1), Delay(100), Signal(free)] * 5
+    ends, performance = played({worker(0, 0): [producer, [], consumer]})
+    assert ends.tolist() == [[320, 0, 510]] and performance.waits.tolist() == [0, 10]
+
+
+def test_a_wait_that_takes_nothing_leaves_the_count():
+    kernel = [Signal(0), Await(0, takes=False), Await(0)]
+    assert played({worker(0, 0): [kernel]})[0].max() == 0
+    with pytest.raises(DeadlockError):
+        played({worker(0, 0): [[*kernel, Await(0)]]})
+
+
+def across(size, chips=2, senders=1, grain=1, **overrides):
+    """When the last chip of a line has the first one's bytes."""
+    cores = {}
+    for column in range(senders):
+        target = worker(column, column, chips - 1)
+        sending = Transfer(target, size, signal=0, counted=True, grain=grain)
+        cores |= {worker(column, 0): [[sending, Barrier()]], target: [[Await(0, size)]]}
+    ends, performance = played(cores, wormhole(topology="line", **overrides), chips)
+    return ends[1::2].max(), performance
+
+
+def test_each_further_chip_adds_a_links_latency_and_its_words():
+    (near, first), (far, second) = across(64, 2), across(64, 5)
+    assert far - near == pytest.approx(3 * (711 + (64 + 48 + 50) / 12.5))
+    assert second.word_hops - first.word_hops == 3 * 16
+
+
+@pytest.mark.parametrize(("links", "sharing"), [(1, 2), (2, 1)])
+def test_ethernet_streams_at_its_framed_rate_on_each_link(links, sharing):
+    each = (6144 + 48 + 5 * 50) / 12.5 + CHIP.parameters.ethernet_packet_cycles.value
+    cycles, _ = across(200 * 6144, senders=2, links_per_neighbour=links)
+    assert cycles == pytest.approx(sharing * 200 * each, rel=0.02)
+
+
+def test_packets_go_round_a_dead_link():
+    def arrival(**overrides):
+        target = worker(0, 0, 1)
+        cores = {worker(0, 0): [[Transfer(target, 4, signal=0)]], target: [[Await(0, 4)]]}
+        cores[worker(0, 0, 3)] = []
+        return played(cores, wormhole(topology="ring", **overrides), 4)[0].max()
+
+    assert arrival(dead_links="0-1") - arrival() == pytest.approx(2 * 711, rel=0.1)
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_interleaved_pages_go_round_all_the_banks(is_read):
+    def flit_hops(*commands):
+        return played({worker(0, 0): [[*commands, Barrier()]]})[1].flit_hops
+
+    by_hand = flit_hops(*(Transfer(bank, 4096, is_read) for bank in BANKS))
+    assert flit_hops(Transfer(Dram.INTERLEAVED, 12 * 4096, is_read)) == by_hand
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_both_networks_share_a_banks_bandwidth(is_read):
+    kernel = [Transfer(BANKS[0], 2**19, is_read), Barrier()]
+    cycles = played({worker(0, 0): [kernel, kernel]})[0].max()
+    assert cycles == pytest.approx(2**20 / 22.3, rel=0.03)
+
+
+def test_a_write_of_less_than_a_line_is_slow():
+    part, line = (alone(Transfer(BANKS[0], size, times=200)) for size in (64, 128))
+    assert part == pytest.approx(200 * 65, rel=0.05) and line < part / 2
 
 
 @pytest.mark.parametrize(
-    ("parameters", "measured"),
-    [  # From Tenstorrent's tt-low-level-documentation, CC-BY-4.0.
-        ({"pattern": "one_to_one", "same_axis": 1, "bytes": 64}, 205),
-        ({"pattern": "one_to_one", "bytes": 8192, "transfers": 64}, 17193),
-        ({"pattern": "one_from_one", "noc": 1, "bytes": 8192, "transfers": 64}, 18738),
-        ({"pattern": "one_to_all", "mechanism": "multicast", "loopback": 1, "bytes": 8192}, 910),
-    ],
-)
-def test_times_of_a_real_wormhole(parameters, measured):
-    assert cycles(**parameters) == pytest.approx(measured, rel=0.05)
-
-
-def test_a_long_run_is_extrapolated_well(monkeypatch):
-    how = {"pattern": "all_to_all", "peers": 16, "bytes": 4096, "transfers": 256}
-    extrapolated = cycles(**how)
-    monkeypatch.setattr(traffic, "_MOST_PIECES", 10**9)
-    assert extrapolated != cycles(**how) == pytest.approx(extrapolated, rel=0.05)
-
-
-def test_a_sample_of_the_vendors_table_is_predicted():
-    header, *rows = outside_data("measurements/tenstorrent-noc.csv").read_text().splitlines(True)
-    Path("sample.csv").write_text("".join([header, *rows[::13]]))
-    found = compare(Path("sample.csv"), PROBES)
-    assert statistics.median(abs(each.error) for each in found) <= 0.10
-    assert len(errors(found)["machines"]["wormhole"]["benchmarks"]) == 10
-
-
-def test_the_command_converts_units_and_takes_overrides():
-    row = "blackhole,noc,cores=2x2;pattern=one_to_one;bytes=64"
-    Path("t.csv").write_text(f"{HEADER}{row},1,cycles\n{row},1,ns\n{row};hop_cycles=10,1,cycles\n")
-    rows = json.loads(launch("-m", "emu", "validate", "t.csv", "--json").stdout)["rows"]
-    plain, nanoseconds, slower = (each["predicted"] for each in rows)
-    assert nanoseconds == pytest.approx(plain / 1.35) and slower - plain == 17 + 12
-
-
-@pytest.mark.parametrize(
-    ("row", "message"),
+    "command",
     [
-        ("wse2,noc,cores=2x2;pattern=one_to_one;bytes=1", "Name a Tenstorrent"),
-        ("wormhole,noc,cores=9x9;pattern=one_to_all;bytes=1", "no worker"),
-        ("wormhole,noc,cores=2x2;pattern=some_to_one;bytes=1", "one_to_one"),
-        ("wormhole,noc,cores=2x2;pattern=one_from_all;mechanism=multicast;bytes=1", "Only a write"),
-        ("wormhole,noc,cores=2x2;pattern=one_to_one;bytes=1;torus_rows=4", "router of its own"),
-        ("wormhole,gemm-summa,shape=8x8x8", "runs no arrays"),
+        Transfer(worker(3, 4), 2**20, counted=True),
+        Transfer(worker(3, 4), 2**20, is_read=True, counted=True),
+        Multicast((worker(1, 0), worker(5, 2)), 2**20, linked=True, counted=True),
     ],
+    ids=["write", "read", "multicast"],
 )
-def test_a_bad_row_is_refused_with_its_line(row, message):
-    Path("t.csv").write_text(f"{HEADER}{row},1,cycles\n")
-    with pytest.raises(emu.WaferbenchError, match=f"line 2.*{message}"):
-        compare(Path("t.csv"), PROBES)
+def test_a_coarse_grain_moves_the_same_words_in_about_the_same_time(command):
+    (fine, first), (coarse, second) = (
+        played({worker(0, 0): [[replace(command, grain=grain), Barrier()]]}) for grain in (1, 4)
+    )
+    assert first.word_hops == second.word_hops > 0 and first.flit_hops == second.flit_hops
+    assert coarse.max() == pytest.approx(fine.max(), rel=0.03)
+
+
+def test_a_coarse_grain_crosses_ethernet_in_about_the_same_time():
+    (fine, first), (coarse, second) = (across(400 * 6144, grain=grain) for grain in (1, 4))
+    assert first.word_hops == second.word_hops and coarse == pytest.approx(fine, rel=0.03)

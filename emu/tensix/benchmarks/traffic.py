@@ -7,30 +7,33 @@ from functools import lru_cache
 from itertools import product
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from emu.cluster.system import System
-from emu.machines.catalogue import load_machine
-from emu.machines.schema import TensixMachine
+from emu.tensix.benchmarks.probe import (
+    Cores,
+    Row,
+    counts,
+    extrapolated,
+    play,
+    read_row,
+    tensix_machine,
+)
 from emu.tensix.chip import Chip
-from emu.tensix.noc.commands import Barrier, Command, Kernels, Multicast, Tile, Transfer
+from emu.tensix.noc.commands import Barrier, Command, Delay, Kernels, Multicast, Tile, Transfer
 from waferio.errors import WaferbenchError
-from waferio.toml_files import validate
 
 Core = tuple[int, int]
 
 _MOST_PIECES = 60_000  # Longer runs are extrapolated from two shorter ones.
 
 
-class Traffic(BaseModel):
+class Traffic(Row):
     """Each issuing core does `transfers` of `bytes` with each of its peers in turn, and waits.
 
     A pattern with "to" writes, and one with "from" reads. `peers` is the size of the group.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    cores: Annotated[str, Field(pattern=r"^[1-9]\d?x[1-9]\d?$")]
+    cores: Cores
     pattern: Literal[
         "one_to_one",
         "one_from_one",
@@ -43,7 +46,7 @@ class Traffic(BaseModel):
         "row_to_row",
         "column_to_column",
     ]
-    bytes: Annotated[int, Field(ge=1, le=2**30)]
+    bytes: Annotated[int, Field(ge=1, le=2**21)]
     transfers: Annotated[int, Field(ge=1, le=2**30)] = 1
     memory: Literal["l1", "dram-sharded", "dram-interleaved"] = "l1"
     mechanism: Literal["unicast", "multicast", "multicast_linked"] = "unicast"
@@ -55,7 +58,7 @@ class Traffic(BaseModel):
 
     @property
     def grid(self) -> Core:
-        columns, rows = map(int, self.cores.split("x"))
+        columns, rows = counts(self.cores)
         return columns, rows
 
     @property
@@ -67,35 +70,27 @@ class TrafficBenchmark:
     """Parameters that are not those of `Traffic` override the machine's."""
 
     def __init__(self, machine: str, parameters: Mapping[str, str]) -> None:
-        own = {key: text.lower() for key, text in parameters.items() if key in Traffic.model_fields}
-        chip = _chip(machine, tuple(each for each in parameters.items() if each[0] not in own))
-        self._chip, self._traffic = chip, validate(Traffic, own, lambda key: f"{key}=")
-        traffic, self.clock_hz = self._traffic, chip.parameters.clock_hz.value
+        traffic, overrides = read_row(Traffic, parameters)
+        chip = Chip(tensix_machine(machine, overrides).parameters)
+        self._chip, self._traffic, self.clock_hz = chip, traffic, chip.parameters.clock_hz.value
         if traffic.mechanism != "unicast" and (traffic.is_read or traffic.memory != "l1"):
             raise WaferbenchError("Only a write to l1 can be a multicast. Give mechanism=unicast.")
+        chip.worker(*(each - 1 for each in traffic.grid))
         for issuer, peers in _groups(traffic)[-1:]:
             for core in (issuer, *peers[-1:]):
                 chip.worker(*core)
 
     def cycles(self) -> float:
-        """Over several cores, the median; with DRAM, the slowest. The source does not say."""
         traffic, packet = self._traffic, self._chip.parameters.packet_bytes.value
-        if (
-            traffic.memory == "l1"
-            and traffic.mechanism != "multicast_linked"
-            and not traffic.bytes % packet
-        ):
+        is_plain = traffic.memory == "l1" and traffic.mechanism != "multicast_linked"
+        if is_plain and not traffic.bytes % packet:  # The same packets, which rows can then share.
             packets = traffic.transfers * traffic.bytes // packet
             traffic = traffic.model_copy(update={"bytes": packet, "transfers": packets})
-        most = max(2, _MOST_PIECES // self._pieces(traffic))
-        if traffic.transfers <= most:
-            return _timed(self._chip, traffic)
-        short = 1 << most.bit_length() - 2
-        first, second = (
-            _timed(self._chip, traffic.model_copy(update={"transfers": each}))
-            for each in (short, 2 * short)
+        return extrapolated(
+            lambda count: _timed(self._chip, traffic.model_copy(update={"transfers": count})),
+            traffic.transfers,
+            max(2, _MOST_PIECES // self._pieces(traffic)),
         )
-        return first + (second - first) * (traffic.transfers / short - 1)
 
     def _pieces(self, traffic: Traffic) -> int:
         """Those of one transfer with every peer, and their answers."""
@@ -107,46 +102,38 @@ class TrafficBenchmark:
         return pairs * (1 + math.ceil(traffic.bytes / piece))
 
 
-@lru_cache(maxsize=16)
-def _chip(name: str, overrides: tuple[tuple[str, str], ...]) -> Chip:
-    machine = load_machine(name, dict(overrides))
-    if not isinstance(machine, TensixMachine):
-        raise WaferbenchError(f"{machine.name} has no such network. Name a Tenstorrent machine.")
-    return Chip(machine.parameters)
-
-
 @lru_cache(maxsize=4096)
 def _timed(chip: Chip, traffic: Traffic) -> float:
-    from emu.tensix.noc.timing import time_kernels  # Numba: only its users pay for it.
+    """The median of the cores' own times; with DRAM, from the first start to the last end.
 
-    cores: dict[Tile, Kernels] = {
-        Tile(chip.worker(*core)): [[]] * traffic.noc
-        + [[*_commands(chip, traffic, number, peers), Barrier()]]
-        for number, (core, peers) in enumerate(_groups(traffic))
-    }
-    ends = time_kernels(chip, System("", chip.parameters, 1), cores)
-    cycles: list[float] = ends[:, traffic.noc].tolist()
-    return statistics.median(cycles) if traffic.memory == "l1" else max(cycles)
+    The source does not say which it took.
+    """
+    groups, in_dram = _groups(traffic), traffic.memory != "l1"
+    cores = [Tile(chip.worker(*core)) for core, _ in groups]
+    kernels: list[Kernels] = [
+        [[]] * traffic.noc + [[*_commands(chip, traffic, number, peers), Barrier()]]
+        for number, (_, peers) in enumerate(groups)
+    ]
+    ends: list[float] = play(chip, cores, [kernels], staggered=in_dram).tolist()
+    return max(ends) if in_dram else statistics.median(ends)
 
 
 def _commands(chip: Chip, traffic: Traffic, number: int, peers: list[Core]) -> Iterator[Command]:
     """Those of the issuing core with this number."""
-    size, times, is_read, banks = (
-        traffic.bytes,
-        traffic.transfers,
-        traffic.is_read,
-        list(map(Tile, chip.banks)),
-    )
-    routers = [Tile(chip.worker(*each)) for each in peers]
+    size, times, is_read = traffic.bytes, traffic.transfers, traffic.is_read
+    banks, tiles = list(map(Tile, chip.banks)), [Tile(chip.worker(*each)) for each in peers]
     if traffic.memory == "dram-interleaved":
         for page in range(number * times, (number + 1) * times):
             yield Transfer(banks[page % len(banks)], size, is_read, paged=True)
     elif traffic.memory == "dram-sharded":
         yield Transfer(banks[number % len(banks)], size, is_read, times)
     elif traffic.mechanism == "unicast":
-        yield from (Transfer(each, size, is_read, times, traffic.stateful) for each in routers)
+        for place, tile in enumerate(tiles):
+            if place and not is_read:  # A writer works out each further peer's address.
+                yield Delay(chip.parameters.page_address_cycles.value)
+            yield Transfer(tile, size, is_read, times, traffic.stateful)
     else:
-        yield Multicast(tuple(routers), size, times, traffic.mechanism == "multicast_linked")
+        yield Multicast(tuple(tiles), size, times, traffic.mechanism == "multicast_linked")
 
 
 def _groups(traffic: Traffic) -> list[tuple[Core, list[Core]]]:

@@ -75,10 +75,10 @@ def _cross(state: State, number: int, now: float) -> float:
     size += math.ceil(size / costs.frame_bytes) * costs.frame_overhead_bytes
     each = size / costs.link_bytes_per_cycle
     start = max(now, state.lanes[piece.target, following, way.lane])
-    left = start + packets * max(each, costs.ethernet_packet)
+    left = start + packets * (each + costs.ethernet_packet)
     state.lanes[piece.target, following, way.lane], piece.target = left, following
     if command.flags & Flag.COUNTED.value:
         state.totals[0].word_hops += (piece.whole + 3) // 4
-    arrival = left - max(each, costs.ethernet_packet) + each + costs.link_latency
+    arrival = left - costs.ethernet_packet + costs.link_latency  # The latency includes that work.
     schedule(state, len(state.links) + len(state.threads) + number, arrival)
     return float(left)

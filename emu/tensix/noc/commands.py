@@ -32,9 +32,9 @@ class Dram(Enum):
 class Transfer:
     """An asynchronous read or write of `size` bytes, issued `times` over.
 
-    A `stateful` one reuses its command's set-up. A `paged` one first works out its bank. A write
-    adds to the peer's semaphore `signal` as it arrives: its bytes, or else `amount`. Nothing
-    acknowledges a `posted` one. Only a write to a worker can go to another chip.
+    A `stateful` one reuses its command's set-up. A `paged` one first works out its bank.
+    Each packet of a write adds to the peer's semaphore `signal` as it arrives: its bytes, or else
+    `amount`. Nothing acknowledges a `posted` one. Only a write can go to another chip.
 
     The words of a `counted` one count as carried. With a `grain`, so many packets move as one.
     """

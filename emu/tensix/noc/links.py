@@ -74,7 +74,10 @@ def _send(state: State, number: int, place: int, now: float) -> None:
     link, station, port = state.links[number], number // PORTS, number % PORTS
     head = state.queues[place].head
     piece = state.pieces[head]
-    link.free_at = now + _cycles(state, station, port, piece, now)
+    cycles, source = _cycles(state, station, port, piece, now), place % QUEUES // LANES
+    if port < INWARD and source != link.served and now <= link.free_at:
+        cycles *= state.costs.shared_flit
+    link.free_at, link.served = now + cycles, source
     link.left_at = max(link.left_at, now) + piece.flits
     pop(state, place, link.free_at)
     _wake_upstream(state, place, now)
@@ -98,7 +101,8 @@ def _cycles(state: State, station: int, port: int, piece: Record, now: float) ->
     is_write, is_data = piece.kind == Kind.WRITE.value, piece.kind == Kind.DATA.value
     headers = piece.is_first * state.commands[piece.command].grain
     if bank != NONE and ((port == OUTWARD and is_write) or (port == INWARD and is_data)):
-        least = costs.bank_write_least if is_write else costs.bank_read_least
+        is_partial = piece.whole < costs.bank_line_bytes * headers
+        least = costs.bank_write_least * is_partial if is_write else costs.bank_read_least
         cycles = max(piece.size / costs.bank_bytes_per_cycle, least * headers)
         state.banks[bank] = max(state.banks[bank], now) + cycles
         return float(max(piece.flits, state.banks[bank] - now))

@@ -91,8 +91,11 @@ PIECE = _record(
     ready="f8",
 )
 QUEUE = _record(head="i4", tail="i4", flits="i8", free_at="f8")
-# A multicast has a channel of its own, and the cycles that the others leave.
-LINK = _record(turn="i4", holder="i4", free_at="f8", due="f8", held_until="f8", left_at="f8")
+# `served` is the input of its last piece. A multicast has a channel of its own, and the cycles that
+# the others leave.
+LINK = _record(
+    turn="i2", served="i2", holder="i4", free_at="f8", due="f8", held_until="f8", left_at="f8"
+)
 STATION = _record(
     x="i4", y="i4", onward="2i4", behind="2i4", bank="i4", thread="i4", noc="i4", chip="i4"
 )
@@ -128,6 +131,7 @@ class Costs(NamedTuple):
     packet_bytes: int
     queue_flits: int
     request_flits: int  # The least room that a request takes up in a queue.
+    shared_flit: float  # Cycles, on a link whose inputs take turns.
     hop: float
     ramp: float
     write_bytes_per_cycle: float
@@ -138,7 +142,8 @@ class Costs(NamedTuple):
     bank_read_latency: float
     bank_write_latency: float
     bank_read_least: float
-    bank_write_least: float
+    bank_write_least: float  # For less than a line.
+    bank_line_bytes: int
     page_bytes: int
     link_packet_bytes: int
     link_header_bytes: int

@@ -13,6 +13,17 @@ from emu.tensix.noc.commands import Tile
 from emu.tensix.noc.records import INWARD, NONE, OUTWARD, PORTS
 
 
+def lane_of(chip: Chip, system: System, worker: Router) -> int:
+    """A core keeps to one lane, so its packets stay in order."""
+    return sum(chip.place(worker)) % system.lanes
+
+
+def ethernet_tile(chip: Chip, system: System, link: tuple[int, int], lane: int) -> Tile:
+    """At the start of a lane from one chip to the next. Where a chip has too few, lanes share."""
+    tiles, side = chip.ethernet, system.neighbours[link[0]].index(link[1])
+    return Tile(tiles[(side * system.lanes + lane) % len(tiles)], link[0])
+
+
 class Ways:
     """Each is numbered when it is first asked for. Way 0 leads nowhere."""
 
@@ -62,13 +73,13 @@ class Ways:
         return stations
 
     def _add_unicast(self, core: int, noc: int, peer: Tile) -> None:
-        """A core keeps to one lane, so its packets stay in order."""
         source, chip, lane = self.cores[core], self.chip, 0
         ends, hops = (NONE, NONE), chip.hops(noc, source.router, peer.router)
         if peer.chip != source.chip:
             route = self.system.route(source.chip, peer.chip)
-            lane = sum(chip.place(source.router)) % self.system.lanes
-            out, into = self._port(*route[0], lane), self._port(*route[-1][::-1], lane)
+            lane = lane_of(chip, self.system, source.router)
+            out = ethernet_tile(chip, self.system, route[0], lane)
+            into = ethernet_tile(chip, self.system, route[-1][::-1], lane)
             ends = self.station(noc, out), self.station(noc, into)
             hops = chip.hops(noc, source.router, out.router) + len(route)
             hops += chip.hops(noc, into.router, peer.router)
@@ -76,11 +87,6 @@ class Ways:
             (self.station(noc, peer), self._core_at.get(peer, NONE), *ends, lane, 0, 0)
         )
         self.hops.append(hops)
-
-    def _port(self, chip: int, neighbour: int, lane: int) -> Tile:
-        """The Ethernet tile of a lane. Where a chip has too few, lanes share them."""
-        tiles, side = self.chip.ethernet, self.system.neighbours[chip].index(neighbour)
-        return Tile(tiles[(side * self.system.lanes + lane) % len(tiles)], chip)
 
     def _add_multicast(self, source: Tile, noc: int, peers: tuple[Tile, ...]) -> None:
         """The links of the routes to all peers, each with the hops before it."""
