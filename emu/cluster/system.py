@@ -28,7 +28,8 @@ class System:
         topology, self.lanes = parameters.topology.value, parameters.links_per_neighbour.value
         self.across, self.down = chip_grid(topology, self.chips)
         pairs = neighbours(topology, self.chips)
-        dead = [_named_pair(each, pairs) for each in parameters.dead_links.value if each.strip()]
+        names = (each.strip(" '\"()") for each in parameters.dead_links.value)
+        dead = [_named_pair(name, pairs) for name in names if name]
         self.neighbours: list[list[int]] = [[] for _ in range(self.chips)]
         for a, b in (pair for pair in pairs if pair not in dead):
             self.neighbours[a].append(b)
@@ -94,12 +95,12 @@ class System:
 
 
 def _named_pair(text: str, pairs: list[Pair]) -> Pair:
-    ends = re.fullmatch(r"\s*(\d{1,6})\s*-\s*(\d{1,6})\s*", text)
+    ends = re.fullmatch(r"(\d{1,6})\s*-\s*(\d{1,6})", text)
     low, high = sorted(map(int, ends.groups())) if ends else (0, 0)
     if (low, high) not in pairs:
         some = ", ".join(f"{a}-{b}" for a, b in pairs[:8]) + " and more" * (len(pairs) > 8)
         raise WaferbenchError(
-            f"dead_links names {text.strip()!r}, which is no link of this system. "
+            f"dead_links names {text!r}, which is no link of this system. "
             + (f"It has {some}." if pairs else "One chip has none: give --chips.")
         )
     return low, high

@@ -38,6 +38,7 @@ class Stop(NamedTuple):
     """A port that a message passes, and shares with others.
 
     A path starts with the way out of its sender, goes on by links, and ends in ways into cores.
+    Gates are links that are slower than the others. They cut a path into stages.
     """
 
     core: int  # Counted from the sender.
@@ -45,12 +46,12 @@ class Stop(NamedTuple):
     latency: int  # To the next stop, or into the core.
     onward: int = NONE  # The next stop.
     beside: int = NONE  # Another stop that the message reaches at the same time.
-    room: int = 0  # Words that the buffers hold: all the path's, at its start; an end's own.
+    room: int = 0  # Words that the buffers hold: a stage's, at its start; an end's own.
     is_link: bool = False
-    is_last: bool = False  # The one end whose pace the sender feels.
-    gate: int = NONE  # A link that is slower than the others has a number within its path,
-    word_cycles: float = 0.0  # and a pace of its own. The sender feels that of gate 0.
-    near_room: int = 0  # At a path's start: its room before gate 0, if it has one.
+    is_last: bool = False  # Of its stage: the one end or gate whose pace that stage's start feels.
+    stage: int = NONE  # The gate at that start, or NONE for the sender.
+    gate: int = NONE  # A gate's number within its path,
+    word_cycles: float = 0.0  # and its pace.
     behind: int = NONE  # A stop that a multicast reaches only when this end has had room for it.
 
 

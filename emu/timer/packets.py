@@ -4,8 +4,7 @@ A port serves packets as they come, and a packet's head goes on as soon as its s
 sender offers its next packet when the last has left, and only while the path's buffers have room.
 So messages that meet take turns, and one that is held up anywhere slows down everywhere.
 
-A gate is a slow link. It holds many words in flight, but a sender feels its pace long before those
-arrive. So the room before it is counted apart.
+A gate holds back a message as its sender does, by the room in the stage that follows.
 """
 
 import numpy as np
@@ -16,15 +15,15 @@ from emu.timer.cores import end_background, end_stream, release, take
 from emu.timer.model import NONE, Kind, Network
 from emu.timer.state import Code, Record, State
 
-_CREDIT = -2  # In place of a stop: the event tells its sender that `words` have arrived,
-_NEAR_CREDIT = -3  # or that they have passed gate 0.
+# In place of a stop, this less a stage's number: `words` have left that stage.
+_CREDIT = -3
 
 
 @inlined
 def move_packet(code: Code, network: Network, state: State, number: int) -> None:
     packet = state.events[number]
-    if packet.stop == _CREDIT or packet.stop == _NEAR_CREDIT:
-        _credit(code, state, packet)
+    if packet.stop < 0:
+        _credit(code, state, packet, _CREDIT - packet.stop)
         free_event(state, number)
         return
     stop = network.stops[packet.stop]
@@ -83,7 +82,11 @@ def _pass_gate(code: Code, network: Network, state: State, number: int) -> None:
     if np.floor(gate.free_at) > now:
         _put_off(state, number, np.floor(gate.free_at))
         return
+    gate.is_held = gate.flying >= stop.room + row.slow_packet - 1
+    if gate.is_held:
+        return
     words = min(packet.words, row.slow_packet)
+    gate.flying += words
     leaving = number if words == packet.words else copy_event(state, number)
     served = state.events[leaving]
     if leaving != number:
@@ -95,9 +98,9 @@ def _pass_gate(code: Code, network: Network, state: State, number: int) -> None:
     else:
         packet.words -= words
         _put_off(state, number, np.floor(gate.free_at))
-    if stop.gate == 0:
+    if stop.is_last:
         credit = copy_event(state, leaving)
-        state.events[credit].stop = _NEAR_CREDIT
+        state.events[credit].stop = _CREDIT - stop.stage
         schedule(state, credit, served.time)
     _pass_on(network, state, leaving)
 
@@ -122,15 +125,10 @@ def _leave(code: Code, network: Network, state: State, number: int) -> None:
     outlet, relays = state.outlets[row.outgoing, source], row.incoming != NONE
     start, size = network.stops[message.stop], _full_size(code, message)
     words = min(message.words, size, relay.words if relays else size)
-    is_full = outlet.flying >= start.room + size - 1
-    if start.near_room:
-        is_full |= _gate(code, state, message, 0).near >= start.near_room + size - 1
-    if words == 0 or is_full:
+    if words == 0 or outlet.flying >= start.room + size - 1:
         outlet.held = number
         return
     outlet.flying += words
-    if start.near_room:
-        _gate(code, state, message, 0).near += words
     is_last, pace = words == message.words, max(network.cycles_per_word, row.cycles / row.words)
     leaving = number if is_last else copy_event(state, number)
     packet = state.events[leaving]
@@ -186,11 +184,11 @@ def _arrive(code: Code, network: Network, state: State, number: int) -> None:
         state.events[rest].spread = max(0.0, now + state.events[rest].spread - resumed)
         schedule(state, rest, resumed)
     if stop.is_last and packet.time > now:
-        packet.stop = _CREDIT
+        packet.stop = _CREDIT - stop.stage
         schedule(state, number, packet.time)
         return
     if stop.is_last:
-        _credit(code, state, packet)
+        _credit(code, state, packet, stop.stage)
     free_event(state, number)
 
 
@@ -211,10 +209,14 @@ def _merge(state: State, earlier: int, number: int) -> None:
 
 
 @inlined
-def _credit(code: Code, state: State, packet: Record) -> None:
-    channel = code.rows[packet.row].outgoing
-    if packet.stop == _NEAR_CREDIT:
-        _gate(code, state, packet, 0).near -= packet.words
-    else:
+def _credit(code: Code, state: State, packet: Record, stage: int) -> None:
+    if stage == NONE:
+        channel = code.rows[packet.row].outgoing
         state.outlets[channel, packet.source].flying -= packet.words
-    release(state, channel, packet.source, packet.time + 1)
+        release(state, channel, packet.source, packet.time + 1)
+        return
+    gate = _gate(code, state, packet, stage)
+    gate.flying -= packet.words
+    if gate.is_held:
+        gate.is_held = False
+        _put_off(state, gate.waiting, packet.time + 1)

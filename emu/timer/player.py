@@ -43,7 +43,9 @@ def _packet(programs: Sequence[list[Row]], word_cycles: float) -> int:
 
 
 def _gated(network: Network) -> NDArray[np.int32]:
-    has_gate = np.append(network.stops["near_room"][network.starts] > 0, False)  # NONE has none.
+    has_gate = np.zeros(len(network.starts) + 1, np.bool_)  # The last is for NONE.
+    gates = np.flatnonzero(network.stops["gate"] != NONE)
+    has_gate[np.searchsorted(network.starts, gates) - 1] = True
     is_gated = has_gate[network.paths].any(axis=0)
     return np.where(is_gated, np.cumsum(is_gated, dtype=np.int32) - 1, NONE)
 

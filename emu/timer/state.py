@@ -54,8 +54,8 @@ def new_state(network: Network, code: Code, causes: int, time: type) -> State:
     # wait in the core's queue, of which the last is there at `tail`.
     outlet = [("flying", np.int32), ("held", np.int32)]
     inlet = [("tail", time), ("wanted", np.int32), ("parked", np.int32)]
-    # `near` words have yet to pass gate 0. The event `waiting` at a gate goes on at `free_at`.
-    gate = [("free_at", time), ("near", np.int32), ("waiting", np.int32)]
+    # A message's event `waiting` at a gate goes on at `free_at`, unless it `is_held` for room.
+    gate = [("free_at", time), ("flying", np.int32), ("waiting", np.int32), ("is_held", np.bool_)]
     totals = np.zeros(1, _TOTALS)
     totals["used"], totals["free"] = cores, NONE
     return State(
