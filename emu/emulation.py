@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from emu.activity import Activity
-from emu.family import BUSY_CAUSES, COUNTERS, CycleJob, CycleRun, Family, wait_causes
+from emu.family import BUSY_CAUSES, COUNTERS, CycleJob, CycleRun, Family, Timer, wait_causes
 from emu.fitting import Fitter, Wishes
 from emu.machines.schema import HostMachine, Machine, TensixMachine
 from emu.measurement import Measurement, apportion, measured
@@ -20,8 +20,7 @@ from emu.probes import Probes
 from emu.program import Apply, Statement, walk
 from emu.ranks.world import World
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
-from emu.timer.clock import Timing, time_run
-from emu.timer.model import Player
+from emu.timer.clock import Timing
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
 
@@ -62,10 +61,10 @@ class Emulation:
         """From what the cycle engine `observed`, or else by the timer."""
         family, events, placement = self.family, self._events(), self.fitter.housed(placement)
         counts = tally(events)
-        work, player = family.build(self.schedule.routines, placement)
+        work, timer = family.build(self.schedule.routines, placement)
         wrap = None
         if observed is None or self._wraps(placement):
-            timing = self._play(events, player)
+            timing = self._play(events, timer)
             wrap = self._wrap(events, placement, timing.cycles)
         if observed is None:
             per_core = {
@@ -111,8 +110,8 @@ class Emulation:
         placement = self.fitter.housed(placement)
         return self._play(events, self.family.build(self.schedule.routines, placement)[1])
 
-    def _play(self, events: Sequence[Event], player: Callable[[], Player]) -> Timing:
-        return time_run(events, player()) if self.schedule.routines else Timing(0, Counter())
+    def _play(self, events: Sequence[Event], timer: Timer) -> Timing:
+        return timer(events) if self.schedule.routines else Timing(0, Counter())
 
     def _wraps(self, placement: Placement) -> bool:
         """Whether any halo does."""

@@ -16,11 +16,12 @@ from emu.plan.timeline import Event
 from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
-from emu.timer.model import Player
+from emu.timer.clock import Timing
 from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format
 from precision.products.units import MatrixUnit
 
 Values = NDArray[Any]
+Timer = Callable[[Sequence[Event]], Timing]
 
 BUSY_CAUSES = ("arithmetic", "issue", "copy")
 COUNTERS = (*BUSY_CAUSES, "flops", "operations", "bytes", "words_sent")
@@ -150,8 +151,8 @@ class Family(Protocol):
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
-    ) -> tuple[list[CoreWork], Callable[[], Player]]:
-        """The work, and what makes its timer."""
+    ) -> tuple[list[CoreWork], Timer]:
+        """The work, and what times it."""
 
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
 

@@ -15,6 +15,7 @@ from apps.swe.output import Output
 from apps.swe.scheme import Level
 
 # The model of EPCC's talk: each core does one operation a cycle, at 800 MHz.
+TALKS_MACHINE = "wse2"
 IDEAL_FLOPS_PER_CORE = 800e6
 
 _LOST = 0.5  # An error of this share of the signal leaves nothing to read.
@@ -58,11 +59,11 @@ class Findings:
     def add_rate(self, summary: emu.Summary) -> None:
         if not (summary.cores and summary.seconds):
             return
-        ideal, rate = (
-            math.prod(summary.cores) * IDEAL_FLOPS_PER_CORE,
-            summary.flops / summary.seconds,
-        )
-        self.result |= {"ideal_flops_per_second": ideal, "flops_per_second": rate}
+        rate = self.result["flops_per_second"] = summary.flops / summary.seconds
+        if summary.machine != TALKS_MACHINE:
+            return
+        ideal = math.prod(summary.cores) * IDEAL_FLOPS_PER_CORE
+        self.result["ideal_flops_per_second"] = ideal
         self.remarks["Rate"] = (
             f"{emu.with_prefix(rate, 'Flop/s')} emulated, {rate / ideal:.0%} of the ideal "
             f"{emu.with_prefix(ideal, 'Flop/s')} in EPCC's talk (one operation a core and cycle, "

@@ -38,7 +38,7 @@ class System:
             lost = min(set(range(self.chips)) - set(reached))
             raise WaferbenchError(
                 f"The dead links leave no way from chip 0 to chip {lost}. Name fewer, or choose a "
-                "topology with more links, such as --set topology=torus."
+                "topology with more links (--set topology)."
             )
 
     @cached_property

@@ -1,23 +1,24 @@
 """The Tenstorrent family, as the rest of the emulator sees it."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
-from emu.machines.schema import TensixMachine
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer
+from emu.machines.schema import FIDELITIES, TensixMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sites import steps_at
+from emu.plan.timeline import Event
 from emu.tensix.chip import Chip
 from emu.tensix.costs import element_bytes
 from emu.tensix.kernels import Composer
 from emu.tensix.lowering import counters_of, lower, needs_of
 from emu.tensix.program import core_program
 from emu.tensix.ranking import rough_cycles
-from emu.timer.model import Player
+from emu.timer.clock import Timing
 from precision.formats import F32, BlockFormat, FloatFormat, Format, IntegerFormat, any_format
 from precision.matrix_engine import UNITS
 from precision.products.units import MatrixUnit
@@ -25,8 +26,6 @@ from waferio.errors import WaferbenchError
 
 if TYPE_CHECKING:
     from emu.tensix.by_hand.layout import Layout
-
-_FIDELITIES = ("auto", "lofi", "hifi2", "hifi3", "hifi4")
 
 
 class TensixFamily:
@@ -49,7 +48,7 @@ class TensixFamily:
             )
         self._formats = [each.name for each in formats]
         self.default_format = F32 if F32 in floats else floats[0]
-        self.matrix_phases: int | None = _FIDELITIES.index(given.fidelity.value)
+        self.matrix_phases: int | None = FIDELITIES.index(given.fidelity.value)
         self.stencils_on_matrix = given.linear_stencils.value == "matrix"
         self.units: Sequence[MatrixUnit] = [
             each for each in UNITS if F32 in floats and each.operands in self._formats
@@ -85,20 +84,20 @@ class TensixFamily:
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
-    ) -> tuple[list[CoreWork], Callable[[], Player]]:
+    ) -> tuple[list[CoreWork], Timer]:
         composer = Composer(self.chip, self.system, placement, coarse=True)
         lowered = {routine: self.lower(routine, placement) for routine in routines}
 
-        def player() -> Player:
-            from emu.tensix.player import ScorePlayer  # Numba: only one rank pays for it.
+        def timer(events: Sequence[Event]) -> Timing:
+            from emu.tensix.abridging import time_abridged  # Numba: only one rank pays for it.
 
-            return ScorePlayer(composer, [composer.add(*each) for each in lowered.items()])
+            return time_abridged(composer, [composer.add(*x) for x in lowered.items()], events)
 
         work = []
         for each in lowered.values():
             words = composer.messenger(each).link_words()
             work.append(CoreWork(each.assignment, counters_of(self.parameters, each), words))
-        return work, player
+        return work, timer
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.tensix.cycle.planned import PlannedRun

@@ -21,7 +21,10 @@ from emu.tensix.spills import Traffic, traffic_of
 from emu.tensix.streams import CAUSES, Stream, Threads, sampled, streamed
 from emu.timer.model import Order
 
-_MOST_PAGES = 10_000  # The fast engine samples streams that have more, over all cores.
+# The fast engine coarsens streams with more pages, over all cores. Of more streams, it samples one
+# chip's.
+_MOST_PAGES = 10_000
+_MOST_STREAMS = 600
 
 
 class Composer:
@@ -87,8 +90,12 @@ class Composer:
         """`sizes` are the bytes that each core streams at this point of its program."""
         if not any(stream.traffic):
             return [], [], [Delay(stream.cycles, stream.name)] if stream.cycles else []
-        if not self._coarse or sizes.sum() <= _MOST_PAGES * self._chip.parameters.page_bytes.value:
-            return streamed(stream, stream.blocks(self._chip))
+        blocks = stream.blocks(self._chip)
+        pages = sizes.sum() / self._chip.parameters.page_bytes.value
+        if not self._coarse or pages <= _MOST_PAGES:
+            return streamed(self._chip, stream, blocks)
+        if np.count_nonzero(sizes) <= _MOST_STREAMS:
+            return streamed(self._chip, stream, blocks, coarse=True)
         rivals = np.flatnonzero(2 * sizes > sum(stream.traffic))
         fullest = rivals[self._chips[rivals] == np.bincount(self._chips[rivals]).argmax()]
         workers = tuple(self.score.ways.cores[each].router for each in fullest)

@@ -1,5 +1,6 @@
 """The most that a machine can compute and move, from its parameters alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from emu.machines.schema import FIDELITIES, TensixParameters
@@ -56,6 +57,7 @@ def peaks(given: TensixParameters, emulated: bool = False) -> list[Peak]:
         ("SRAM capacity", given.sram_bytes.value * round(cycles / clock), "the workers'"),
         ("DRAM capacity", banks * given.bank_bytes.value, "all banks"),
     ]
+    groups: dict[str, Sequence[tuple[str, float, str]]]
     groups = {"Flop/s": computing, "B/s": moving, "B": holding}
     reached = achieved(given) if emulated else {}
     return [

@@ -156,8 +156,7 @@ class _Clock:
         Batches double until all cores advance alike, or until the last one's mean rate must do.
         """
         cost = max(len(self._player.clocks) * weight, _PASS_OVERHEAD)
-        is_heavy = _FIRST_BATCH * cost >= _CROWDED_PATIENCE
-        done, size = 0, self._player.least_batch if is_heavy else _FIRST_BATCH
+        done, size = 0, _FIRST_BATCH
         while count - done >= 2 * size:
             before = self._snapshot()
             for _ in range(size):

@@ -93,7 +93,6 @@ class Player(Protocol):
 
     segments: list[Order]  # By routine.
     packets: list[int]  # By segment: a measure of what a core sends.
-    least_batch: int  # The fewest passes of a crowded loop that show its rate.
     clocks: NDArray[np.int64]
 
     def is_crowded(self, segment: int) -> bool:

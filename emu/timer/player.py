@@ -51,8 +51,6 @@ def _gated(network: Network) -> NDArray[np.int32]:
 
 
 class PacketPlayer:
-    least_batch = 4
-
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._network = network
         self._slowest = float(network.stops["word_cycles"].max(initial=network.cycles_per_word))

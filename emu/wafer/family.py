@@ -1,16 +1,18 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
-from emu.timer.model import Player, TimedRoutine
+from emu.plan.timeline import Event
+from emu.timer.clock import Timing, time_run
+from emu.timer.model import TimedRoutine
 from emu.wafer.borders import border_links
 from emu.wafer.builder import CoreProgram
 from emu.wafer.by_hand.layout import Layout
@@ -100,7 +102,7 @@ class WaferFamily:
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
-    ) -> tuple[list[CoreWork], Callable[[], Player]]:
+    ) -> tuple[list[CoreWork], Timer]:
         routes = self.route(routines, placement)
         borders = self.borders(placement.columns, placement.rows)
         channels = {routine: self.lower(routine, placement).channels for routine in routines}
@@ -114,12 +116,12 @@ class WaferFamily:
             timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
             work.append(CoreWork(lowered.assignment, counters, _link_words(lowered, routes)))
 
-        def player() -> Player:
+        def timer(events: Sequence[Event]) -> Timing:
             from emu.timer.player import PacketPlayer  # Numba: only one rank pays for it.
 
-            return PacketPlayer(timed, timetable.network)
+            return time_run(events, PacketPlayer(timed, timetable.network))
 
-        return work, player
+        return work, timer
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.

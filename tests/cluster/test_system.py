@@ -9,6 +9,7 @@ from emu.cluster.borders import Border, crossings
 from emu.cluster.system import System
 from emu.machines.catalogue import load_machine
 from support.processes import launch, one_message
+from support.swe import swe
 
 TOPOLOGIES = ["line", "ring", "mesh", "torus", "hypercube", "flattened-butterfly", "dragonfly"]
 
@@ -153,8 +154,14 @@ def test_a_bad_system_is_explained(chips, overrides, message):
     [
         ("--chips two", "--chips"),
         ("--chips 2 --machine host", "host has no chips"),
-        ("--chips 2 --cores 1501x4 --nx 4000", "offers 1500x994"),
+        ("--chips 2 --cores 1501x4 --nx 4000 --estimate", "offers 1500x994"),
     ],
 )
-def test_the_command_line_gives_one_message(flags, message):
-    assert message in one_message(launch("-m", "apps.swe", *flags.split(), status=2))
+def test_bad_flags_are_explained(flags, message):
+    with pytest.raises(emu.WaferbenchError, match=message):
+        swe(flags)
+
+
+def test_the_command_line_gives_one_message():
+    done = launch("-m", "apps.swe", "--chips", 4, "--set", "dead_links=1-2", status=2)
+    assert "no way from chip 0 to chip 2" in one_message(done)

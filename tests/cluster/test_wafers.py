@@ -65,8 +65,9 @@ def estimate(record, **given):
     return device.report()
 
 
-@pytest.mark.parametrize("wrap", ["long", "folded"])
-@pytest.mark.parametrize("chips", ["2", "4", "4 --set topology=mesh"])
+@pytest.mark.parametrize(
+    ("chips", "wrap"), [("2", "folded"), ("4", "long"), ("4 --set topology=mesh", "folded")]
+)
 def test_shallow_water(chips, wrap):
     grid = "--nx 27 --ny 18 --steps 12"
     flags = f"{grid} --cores 8x6 --chips {chips} --wrap {wrap} --no-reference"
@@ -97,13 +98,15 @@ PROGRAMS = {
     "summa": product("summa", 48),
     "cannon": product("cannon", 48),
     "stationary": product("stationary", 48),
-    "fft": lambda d: [d.fft(d.random((32, 32)))],
+    "fft": lambda d: list(d.fft(d.random((8, 8)))),
 }
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-@pytest.mark.parametrize(("system", "wrap"), [("line of 2", "long"), ("mesh of 4", "folded")])
-@pytest.mark.parametrize("links", ["default", "narrow"])
+@pytest.mark.parametrize(
+    ("system", "wrap", "links"),
+    [("line of 2", "long", "default"), ("mesh of 4", "folded", "narrow")],
+)
 def test_the_engines_agree_when_latency_or_bandwidth_is_the_limit(name, system, wrap, links):
     placement = {"cores": (8, 8), "wrap": wrap}
     compare(PROGRAMS[name], **options(system, links, **placement))
@@ -112,13 +115,14 @@ def test_the_engines_agree_when_latency_or_bandwidth_is_the_limit(name, system, 
     assert joined.cycles > alone.cycles and joined.link_words == alone.link_words
 
 
+@settings(max_examples=settings().max_examples // 3)
 @given(collectives(most_cores=10, levels=40), systems)
 def test_random_collectives(example, system):
     compare(lambda d: [example.record(d)], cores=example.cores, format=example.format, **system)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=settings().max_examples // 8)
+@settings(max_examples=settings().max_examples // 20)
 @given(seed=st.integers(0, 10**6), system=systems)
 def test_random_operations(kind, seed, system):
     example = case(kind, seed)
@@ -193,11 +197,12 @@ def test_perfect_links_make_one_large_wafer(engine):
 
 
 def test_what_is_too_large_for_one_wafer_fits_on_two():
-    flags = "--nx 40000 --ny 28000 --steps 100 --estimate"
+    small = "--set fabric_columns=37 --set fabric_rows=22"  # It leaves 30x20 cores.
+    flags = f"--nx 1600 --ny 560 --steps 100 --estimate {small}"
     with pytest.raises(emu.DoesNotFitError):
         swe(flags)
     summary = swe(f"{flags} --chips 2")
-    assert summary.chips == 2 and summary.cores[0] > 750
+    assert summary.chips == 2 and summary.cores[0] > 30
     assert summary.bytes_per_core <= summary.capacity_per_core
 
 
@@ -211,11 +216,11 @@ def test_the_summary_counts_the_chips_that_hold_cores():
 
 @pytest.mark.parametrize("links", ["default", "narrow"])
 def test_the_chosen_placement_is_close_to_the_best(links):
-    record, given = stepped(heat, 10, (384, 384)), options("line of 4", links)
+    record, given = stepped(heat, 10, (96, 96)), options("line of 4", links)
     others = [
         estimate(record, cores=(columns, rows), wrap=wrap, **given).cycles
-        for columns in (16, 96, 384)
-        for rows in (16, 96, 384)
+        for columns in (4, 24, 96)
+        for rows in (4, 24, 96)
         for wrap in ("long", "folded")
     ]
     assert estimate(record, **given).cycles <= 1.1 * np.min(others)

@@ -228,7 +228,8 @@ def test_more_pages_overlap_transfers_and_work():
 
     single, double = (Rig(count=16, pages=pages, format="bf16") for pages in (1, 2))
     assert np.array_equal(single.through(square), double.through(square))
-    busy = 16 * 10 * (64 + 2048 / GIVEN.operand_bytes_per_cycle.value)  # The vendor's 64 at hifi4.
+    stall = np.ceil(2048 / GIVEN.operand_bytes_per_cycle.value)
+    busy = 16 * 10 * (64 + stall)  # The vendor's 64 at hifi4.
     assert double.device.report().breakdown["arithmetic"] == busy
     assert busy < double.cycles < 1.25 * busy < 1.5 * busy < single.cycles
 

@@ -57,8 +57,9 @@ def test_a_product_by_blocks_has_the_bits_of_one_that_fits(format, chips):
     assert small.report().memory.dram_bytes and not large.report().memory.dram_bytes
 
 
-@pytest.mark.parametrize("chips", [1, 2])
-def test_sampled_streams_take_the_time_of_whole_ones(monkeypatch, chips):
+@pytest.mark.parametrize(("chips", "most_streams"), [(1, 0), (2, 0), (1, 600)])
+def test_sampled_and_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips, most_streams):
+    monkeypatch.setattr(kernels, "_MOST_STREAMS", most_streams)
     monkeypatch.setattr(kernels, "_MOST_PAGES", 0)
     compare(lambda x: heated(x, (2100, 1900)), machine="wormhole", chips=chips, cores=(4, 3))
 
@@ -72,7 +73,8 @@ def test_a_light_stencil_is_bound_by_the_published_bandwidth(machine, bytes_per_
     report = device.report()
     least = 100 * 2 * 4 * 12_000**2 / bytes_per_second
     assert least < report.seconds < 2 * least
-    assert max(report.breakdown, key=report.breakdown.get) == "dram_wait"
+    waits = [report.breakdown[cause] for cause in ("dram_wait", "halo_wait")]
+    assert sum(waits) > report.cycles / 2 and min(waits) > 0  # Cores near a bank wait for the rest.
     assert "streams from DRAM" in str(report)
 
 

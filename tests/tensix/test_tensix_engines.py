@@ -1,6 +1,7 @@
 """On Tensix chips too, the engines give the same bits and link words, and cycles within 5%."""
 
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -150,8 +151,7 @@ def test_a_timeline_shows_all_three_kernels(engine):
     swe(
         f"--machine wormhole --nx 12 --ny 8 --cores 3x2 --steps 3 --trace --engine {engine} --out a"
     )
-    with open("a/trace.json") as file:
-        events = json.load(file)["traceEvents"]
+    events = json.loads(Path("a/trace.json").read_text())["traceEvents"]
     threads = {each["args"]["name"] for each in events if each["name"] == "thread_name"}
     assert threads == {"compute", "data movement 0", "data movement 1"}
     assert {"halo wait", "transfer", "barrier"} <= {each["name"] for each in events}

@@ -180,14 +180,16 @@ class ProductBenchmark:
         yield from (Await(factor + Semaphore.FULL) for factor in (_A, _B))
         yield Delay(cost.issue)
         if is_last:
-            yield from [Delay(round(cost.arithmetic / rows)), Signal(Semaphore.SUMMED)] * rows
+            for _ in range(rows):
+                yield from (Delay(round(cost.arithmetic / rows)), Signal(Semaphore.SUMMED))
         else:
             yield Delay(cost.arithmetic)
         yield from (Signal(factor + Semaphore.FREE) for factor in (_A, _B))
 
     def _store(self) -> list[Command]:
         row = Transfer(Dram.INTERLEAVED, self._block.columns * self._tile)
-        return [*[Await(Semaphore.SUMMED), row] * self._block.rows, Barrier()]
+        storing: list[Command] = [Await(Semaphore.SUMMED), row]
+        return [*storing * self._block.rows, Barrier()]
 
     def _phases(self) -> int:
         fidelity, format = self._row.fidelity or self._given.fidelity.value, self._format

@@ -18,7 +18,7 @@ from emu.tensix.noc.timing import Performance
 from emu.tensix.noc.ways import Ways
 from waferio.errors import DeadlockError
 
-_TRACKS = {Role.COMPUTE_KERNEL: 0, Role.READER: 1, Role.WRITER: 2}  # Of a core's timeline.
+_TRACKS = {Role.COMPUTE_KERNEL: "compute", Role.READER: "reader", Role.WRITER: "writer"}
 
 
 class Books:

@@ -4,6 +4,7 @@ No value changes a time within a call. So the ranks share out the values, and ra
 packets of the calls that were made, with nothing skipped or sampled.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -27,7 +28,7 @@ from emu.tensix.grid import tiles_of
 from emu.tensix.kernels import Composer
 from emu.tensix.lowering import Lowered, counters_of
 from emu.tensix.noc.commands import COMPUTE, Await, Command, Delay
-from emu.tensix.player import ScorePlayer
+from emu.tensix.noc.timing import Performance
 from emu.tensix.streams import CAUSES
 from emu.timer.clock import IDLE
 from emu.timer.model import in_turn
@@ -51,7 +52,8 @@ class PlannedRun:
         self._chip, self._system, self._job, self._lowered = chip, system, job, lowered
         self._calls, self._waits = Counter[Routine](), Counter[str]()
         self._playlist: list[int] = []
-        self._player = self._new_player() if job.world.rank == 0 and lowered else None
+        self._cycles = 0
+        self._performance = self._rehearsed() if job.world.rank == 0 and lowered else None
 
     def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
         self._values.write(storage, cores, elements, values)
@@ -76,17 +78,17 @@ class PlannedRun:
     def activity(self) -> Activity | None:
         if self._job.world.rank:
             return None
-        shape, player = self._job.placement.cores[1:], self._player
+        shape = self._job.placement.cores[1:]
         per_core = {name: np.zeros(shape, np.int64) for name in COUNTERS}
         for routine, times in self._calls.items():
             lowered = self._lowered[routine]
             counters = counters_of(self._chip.parameters, lowered)
             per_core = {x: per_core[x] + times * counters[x][lowered.assignment] for x in COUNTERS}
         waits = {cause: self._waits[cause] for cause in wait_causes(self._job.placement)}
-        if player is None:
+        if self._performance is None:
             return Activity(0, 0, waits, per_core)
-        words = player.performance.word_hops
-        return Activity(int(player.clocks[0]), words, waits, per_core, spans=list(self._spans()))
+        words = self._performance.word_hops
+        return Activity(self._cycles, words, waits, per_core, spans=list(self._spans()))
 
     def launches(self) -> int:
         return self._values.launches
@@ -100,14 +102,14 @@ class PlannedRun:
         tiles = tiles_of(self._chip, self._system, placement.columns, placement.rows)
         return Computation(self._job, self._lowered, tiles)
 
-    def _new_player(self) -> ScorePlayer:
+    def _rehearsed(self) -> Performance:
         placement = self._job.placement
         composer = Composer(self._chip, self._system, placement, coarse=False)
         places = traced_cores(placement.cores[1:]) if self._job.probes.trace else []
         traced = [y * placement.columns + x for x, y in places]
         segments = [composer.add(*each) for each in self._lowered.items()]
         self._segments = dict(zip(self._lowered, segments, strict=True))
-        return ScorePlayer(composer, segments, traced)
+        return Performance(composer.score, traced)
 
     def _routines(self, events: Sequence[Event]) -> Iterator[Routine | None]:
         """None stands for a host copy."""
@@ -119,7 +121,7 @@ class PlannedRun:
                 yield None if isinstance(event, HostCopy) else self._job.schedule.routines[event]
 
     def _follow(self, routines: Iterator[Routine | None], most: int | None = None) -> None:
-        for routine in islice(routines, most) if self._player else ():
+        for routine in islice(routines, most) if self._performance else ():
             if routine is None:
                 self._join(most)
             else:
@@ -128,19 +130,21 @@ class PlannedRun:
 
     def _add(self, routine: Routine) -> None:
         self._calls[routine] += 1
-        self._playlist += in_turn(self._segments[routine]) if self._player else ()
+        self._playlist += in_turn(self._segments[routine]) if self._performance else ()
 
     def _join(self, most: int | None = None) -> None:
         """All cores idle until the last is done."""
-        if self._player and self._playlist:
-            self._waits.update(self._player.play(self._playlist[:most]))
-            clocks, self._playlist = self._player.clocks, []
-            self._waits[IDLE] += int((clocks.max() - clocks).sum())
-            clocks[:] = clocks.max()
+        if self._performance and self._playlist:
+            starts = np.full(math.prod(self._job.placement.cores), self._cycles)
+            ends = np.rint(self._performance.play(self._playlist[:most], starts).max(axis=1))
+            for cause, waited in zip(CAUSES, self._performance.waits.tolist(), strict=False):
+                self._waits[cause] += round(waited)
+            self._cycles, self._playlist = int(ends.max()), []
+            self._waits[IDLE] += int((self._cycles - ends).sum())
 
     def _spans(self) -> Iterator[Span]:
-        assert self._player is not None
-        for core, thread, command, start, end in self._player.performance.spans():
+        assert self._performance is not None
+        for core, thread, command, start, end in self._performance.spans():
             y, x = divmod(core, self._job.placement.columns)
             if thread == COMPUTE or not isinstance(command, Await):
                 yield Span((x, y), _THREADS[thread], _name(command), start, end, "")
