@@ -18,8 +18,8 @@ from emu.tensix.streams import CAUSES
 from emu.timer.clock import IDLE, Timing
 from emu.timer.model import Order
 
-# Of a loop, so many passes are played, and twice as many: the most that stay within their packets.
-_MOST_PACKETS = {32: 10_000, 16: 10_000, 8: 10_000, 4: 300_000}
+# A loop's rate comes from so many passes and twice as many: the most within their packets.
+_MOST_PACKETS = {32: 40_000, 16: 40_000, 8: 40_000, 4: 300_000}
 _LEAST_PASSES = 2
 
 Tally = NDArray[np.float64]  # The waits by cause, and last the cycles.
@@ -55,12 +55,12 @@ class _Abridger:
             body, inner = ((part,), 0 * skipped) if isinstance(part, int) else self.abridged(part)
             cost = sum(self._packets[each] for each in body)
             few = next((n for n, most in _MOST_PACKETS.items() if n * cost <= most), _LEAST_PASSES)
-            played = count if count <= 3 * few else 2 * few
-            playlist += body * played
+            is_cut = count > 3 * few
+            playlist += body * (few if is_cut else count)
             skipped += count * inner
-            if played < count:
-                rate = (self.play(body * played) - self.play(body * few)) / few
-                skipped += (count - played) * rate
+            if is_cut:
+                rate = (self.play(body * 2 * few) - self.play(body * few)) / few
+                skipped += (count - few) * rate
         return tuple(playlist), skipped
 
     def _play(self, playlist: tuple[int, ...]) -> Tally:

@@ -158,7 +158,9 @@ class _Core:
             first[axis] += self.read(by, frame.address_of(by.buffer)).item()
         own = np.ix_(*(np.arange(low, low + n) for low, n in zip(*box, strict=True)))
         numbers = np.ravel_multi_index(own, instruction.shape)
-        local = np.unravel_index(numbers, place.counted or instruction.shape)
+        # NumPy 2.4 unravels a long column wrongly, so the numbers go in flat.
+        flat = np.unravel_index(numbers.ravel(), place.counted or instruction.shape)
+        local = [each.reshape(numbers.shape) for each in flat]
         return Points([low + each for low, each in zip(first, local, strict=True)], frame.grid)
 
     def _part(self, view: View, box: tuple[Triple, Triple], frame: _Frame) -> View:
