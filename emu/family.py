@@ -17,8 +17,9 @@ from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
 from emu.timer.clock import Timing
-from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format
+from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format, IntegerFormat
 from precision.products.units import MatrixUnit
+from waferio.errors import WaferbenchError
 
 Values = NDArray[Any]
 Timer = Callable[[Sequence[Event]], Timing]
@@ -165,3 +166,14 @@ class Family(Protocol):
         self, seconds: float, operations: float, size_bytes: float, hops: int
     ) -> tuple[float, float]:
         """The energy that one chip draws anyway, and what the work adds."""
+
+
+def require_formats(
+    machine: str, offered: Sequence[str], formats: Collection[Format | BlockFormat]
+) -> None:
+    names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
+    if lacking := sorted(names - set(offered)):
+        raise WaferbenchError(
+            f"{machine} has no {lacking[0]}, which an array or an operation of this program uses. "
+            f"It has {', '.join(offered)}; --machine host runs any format, without timing."
+        )

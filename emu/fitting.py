@@ -156,13 +156,15 @@ class Fitter:
             for along_y, extent in enumerate(self.extents):
                 setbacks = 0
                 for cores in _fewer_cores(extent, best.rows if along_y else best.columns):
+                    if setbacks >= _SETBACKS and cores > 1:  # An axis that is not cut has no halo.
+                        continue
                     rows = cores if along_y or self._square else best.rows
                     columns = cores if self._square or not along_y else best.columns
                     candidate = replace(best, columns=columns, rows=rows)
                     if score(candidate) < score(best):
                         best, setbacks = candidate, 0
-                    elif (setbacks := setbacks + 1) >= _SETBACKS:
-                        break
+                    else:
+                        setbacks += 1
             if best == previous:
                 return
 
@@ -297,9 +299,11 @@ class Fitter:
 
 def require_cores(family: Family, columns: int, rows: int) -> None:
     if columns > family.columns or rows > family.rows:
+        system = family.system
+        chips = f" on {system.across}x{system.down} chips" * (system.chips > 1)
         raise DoesNotFitError(
             f"{columns}x{rows} cores were asked for; {family.name} offers "
-            f"{family.columns}x{family.rows}. Ask for fewer, or for more --chips."
+            f"{family.columns}x{family.rows}{chips}. Keep within that, or change --chips."
         )
 
 

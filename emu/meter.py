@@ -40,6 +40,9 @@ class Meter:
             notes.append("Loops with until= are assumed to take all their passes.")
         if runner.family is not None and options.rounding != "nearest-even":
             notes.append(f"Rounding is set to {options.rounding}, at no cost in cycles.")
+        used = reading.measurement and reading.measurement.figures.chips
+        if options.chips and used and used < options.chips:
+            notes.append(f"Only {used} of the {options.chips} chips hold any of these cores.")
         if runner.host_work:
             names = ", ".join(dict.fromkeys(runner.host_work))
             notes.append(f"Work on the host is not timed, but its transfers are: {names}.")

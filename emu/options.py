@@ -31,7 +31,7 @@ class Options(BaseModel):
         None, ge=1, description="How many chips to use. By default one, or all of a named system."
     )
     cores: str | None = Field(
-        None, description="WxH cores, of all chips together. By default, the fastest that fits."
+        None, description="WxH cores, of all chips together. By default, the fastest found to fit."
     )
     wrap: Literal["auto", "long", "folded"] = Field(
         "auto", description="Close a periodic axis by one long route, or fold it into a ring."

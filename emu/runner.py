@@ -205,7 +205,8 @@ class Runner:
             self.options.estimate or not self.uses_cycles
         ):
             raise WaferbenchError(
-                "--cut and --flip need real wavelets. Add --engine cycle, and leave out --estimate."
+                "--cut and --flip need real wavelets. Use them on a wafer, with --engine cycle "
+                "and without --estimate."
             )
         if self.family is not None:
             placement = self.world.on_root("fit", self.placed)

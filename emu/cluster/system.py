@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections import deque
+from collections import Counter, deque
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,10 @@ from waferio.errors import WaferbenchError
 
 
 class System:
-    """Neighbours are joined by `lanes` links, each of which carries both ways at once."""
+    """Neighbours are joined by `lanes` links, each of which carries both ways at once.
+
+    They are fewer than `links_per_neighbour` where a chip's ports would not suffice.
+    """
 
     def __init__(self, name: str, parameters: ClusterParameters, chips: int | None) -> None:
         self.parameters, self.chips = parameters, chips or parameters.chips.value
@@ -25,9 +28,15 @@ class System:
                 f"{name} joins at most {most} chip{'s' * (most > 1)}, not {self.chips}. Lower "
                 "--chips, or choose another --machine."
             )
-        topology, self.lanes = parameters.topology.value, parameters.links_per_neighbour.value
-        self.across, self.down = chip_grid(topology, self.chips)
-        pairs = neighbours(topology, self.chips)
+        self.across, self.down = chip_grid(parameters.topology.value, self.chips)
+        pairs, ports = self._pairs(), parameters.port_count
+        degree = max(Counter(chain(*pairs)).values(), default=1)
+        if degree > ports:
+            raise WaferbenchError(
+                f"In a {parameters.topology.value} of {self.chips} chips, one has {degree} "
+                f"neighbours, and {name} has {ports} ports. Lower --chips, or --set topology=mesh."
+            )
+        self.lanes = min(parameters.links_per_neighbour.value, ports // degree)
         names = (each.strip(" '\"()") for each in parameters.dead_links.value)
         dead = [_named_pair(name, pairs) for name in names if name]
         self.neighbours: list[list[int]] = [[] for _ in range(self.chips)]
@@ -44,12 +53,12 @@ class System:
     @cached_property
     def next_chips(self) -> NDArray[np.int32]:
         """By chip and target: the next on a shortest way, along the row first where it can."""
-        table = np.zeros((self.chips, self.chips), np.int32)
-        for target in range(self.chips):
-            distances = self._distances(target)
-            for chip, others in enumerate(self.neighbours):
-                table[chip, target] = min((chip, *others), key=distances.__getitem__)
-        return table
+        distances = np.zeros((self.chips, self.chips), np.int32)
+        for chip in range(self.chips):
+            found = self._distances(chip)
+            distances[chip, list(found)] = list(found.values())
+        choices = (np.array([chip, *others]) for chip, others in enumerate(self.neighbours))
+        return np.array([each[distances[each].argmin(axis=0)] for each in choices], np.int32)
 
     def route(self, source: int, target: int) -> list[Pair]:
         """The links on the way, each from one chip to the next."""
@@ -83,6 +92,9 @@ class System:
 
     def chips_used(self, columns: int, rows: int) -> int:
         return math.prod(each.parts for each in self.shares(columns, rows))
+
+    def _pairs(self) -> list[Pair]:
+        return neighbours(self.parameters.topology.value, self.chips)
 
     def _distances(self, start: int) -> dict[int, int]:
         distances, waiting = {start: 0}, deque([start])

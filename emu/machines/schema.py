@@ -54,6 +54,11 @@ class ClusterParameters(Record):
     link_packet_bytes: Parameter[Packet]
     link_packet_header_bytes: Parameter[Cycles]
 
+    @property
+    def port_count(self) -> int:
+        """The most links that one chip can have."""
+        raise NotImplementedError
+
 
 class WaferParameters(ClusterParameters):
     fabric_columns: Parameter[Cores]
@@ -103,6 +108,12 @@ class WaferParameters(ClusterParameters):
     joules_per_operation: Parameter[Amount]
     joules_per_byte: Parameter[Amount]
     joules_per_hop: Parameter[Amount]
+
+    ports: Parameter[Chips]
+
+    @property
+    def port_count(self) -> int:
+        return self.ports.value
 
 
 class TensixParameters(ClusterParameters):
@@ -170,6 +181,10 @@ class TensixParameters(ClusterParameters):
     joules_per_operation: Parameter[Amount]
     joules_per_byte: Parameter[Amount]
     joules_per_hop: Parameter[Amount]
+
+    @property
+    def port_count(self) -> int:
+        return len(self.ethernet_columns.value)
 
     @model_validator(mode="after")
     def _check_places(self) -> Self:

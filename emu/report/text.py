@@ -86,7 +86,7 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
             "Energy",
             f"{with_prefix(joules, 'J')} at {with_prefix(joules / seconds, 'W')}, "
             f"{with_prefix(summary.flops / joules, 'Flop/J')}; an estimate, of which "
-            f"{summary.energy.idle_joules / joules:.0%} is the whole system's idle power",
+            f"{summary.energy.idle_joules / joules:.0%} is the idle power of the chips in use",
         )
 
 

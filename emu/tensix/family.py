@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer, require_formats
 from emu.machines.schema import FIDELITIES, TensixMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
@@ -19,7 +19,7 @@ from emu.tensix.lowering import counters_of, lower, needs_of
 from emu.tensix.program import core_program
 from emu.tensix.ranking import rough_cycles
 from emu.timer.clock import Timing
-from precision.formats import F32, BlockFormat, FloatFormat, Format, IntegerFormat, any_format
+from precision.formats import F32, BlockFormat, FloatFormat, Format, any_format
 from precision.matrix_engine import UNITS
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
@@ -58,12 +58,7 @@ class TensixFamily:
         self._needed = lru_cache(maxsize=256)(self._needs)
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
-        names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
-        if lacking := sorted(names - set(self._formats)):
-            raise WaferbenchError(
-                f"{self.name} has no {lacking[0]}. It has {', '.join(self._formats)}; "
-                "--machine host runs any format, without timing."
-            )
+        require_formats(self.name, self._formats, formats)
 
     def element_bytes(self, format: Format) -> float:
         return element_bytes(format)

@@ -84,8 +84,13 @@ class Messenger:
             starting[COMPUTE].append(Delay(calls, "circular buffers"))
         for mover, start in zip(starting, _STARTS, strict=False):
             if mover:
-                has_sent = any(isinstance(each, Await) for each in mover)
-                mover[:] = [Await(start), *mover, *[Barrier()] * has_sent, Signal(Semaphore.MOVED)]
+                has_credits = any(isinstance(each, Await) for each in mover)
+                mover[:] = [
+                    Await(start),
+                    *mover,
+                    *[Barrier()] * has_credits,
+                    Signal(Semaphore.MOVED),
+                ]
                 starting[COMPUTE].append(Signal(start))
                 awaited.append(Await(Semaphore.MOVED, cause=cause))
         return starting, ([], [], awaited)

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer
+from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer, require_formats
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
@@ -22,7 +22,7 @@ from emu.wafer.lowering import Lowered, lower, lower_site
 from emu.wafer.ranking import rough_cycles
 from emu.wafer.routes import Routes
 from emu.wafer.timing import Timetable, timer_sample
-from precision.formats import F32, BlockFormat, Format, IntegerFormat, float_format
+from precision.formats import F32, BlockFormat, Format, float_format
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
@@ -62,14 +62,11 @@ class WaferFamily:
         self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
-        floats = {format for format in formats if not isinstance(format, IntegerFormat)}
-        if lacking := sorted(format.name for format in floats - set(self._formats)):
-            raise WaferbenchError(
-                f"{self.name} has no {lacking[0]}. It has "
-                f"{', '.join(format.name for format in self._formats)}; --machine host runs any "
-                "format, without timing."
-            )
-        if len(narrow := sorted(x.name for x in self._formats if x in floats and x.bits == 16)) > 1:
+        require_formats(self.name, [each.name for each in self._formats], formats)
+        if (
+            len(narrow := sorted(x.name for x in self._formats if x in formats and x.bits == 16))
+            > 1
+        ):
             raise WaferbenchError(
                 f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
                 "format in a program. Keep to one, or use --machine host."

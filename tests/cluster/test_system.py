@@ -165,3 +165,13 @@ def test_bad_flags_are_explained(flags, message):
 def test_the_command_line_gives_one_message():
     done = launch("-m", "apps.swe", "--chips", 4, "--set", "dead_links=1-2", status=2)
     assert "no way from chip 0 to chip 2" in one_message(done)
+
+
+def test_a_chip_has_no_more_links_than_ports():
+    def lanes(chips, topology):
+        parameters = load_machine("wormhole", {"topology": topology}).parameters
+        return System("wormhole", parameters, chips).lanes
+
+    assert [lanes(16, "torus"), lanes(16, "flattened-butterfly")] == [4, 2]
+    with pytest.raises(emu.WaferbenchError, match="30 neighbours, and wormhole has 16 ports"):
+        lanes(256, "flattened-butterfly")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from emu.machines.schema import FIDELITIES
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.handles import Pages
 from emu.tensix.by_hand.instances import Instance
@@ -26,7 +27,7 @@ from precision.kernel.trace import Kernel
 from precision.matrix_engine import engine_operation
 from waferio.errors import NonFiniteError, unknown_name
 
-_FIDELITIES = ("lofi", "hifi2", "hifi3", "hifi4")  # By their phases.
+_FIDELITIES = FIDELITIES[1:]  # By their phases.
 
 
 class Compute(Core):

@@ -83,8 +83,8 @@ def _cycle(cycle: list[Instance]) -> str:
         links.append(f"a chain of {len(cycle) - _MOST_LINKS} more")
     others = ", which waits for ".join([*links[1:], "the first" if len(cycle) > 1 else "itself"])
     return (
-        f"A cycle of waits: {links[0]} waits for {others}. Change the order of the calls, or "
-        "give a buffer more pages."
+        f"A cycle of waits: {links[0]} waits for {others}. See that each pair names the same "
+        "buffer, change the order of the calls, or give a buffer more pages."
     )
 
 

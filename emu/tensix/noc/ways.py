@@ -19,9 +19,9 @@ def lane_of(chip: Chip, system: System, worker: Router) -> int:
 
 
 def ethernet_tile(chip: Chip, system: System, link: tuple[int, int], lane: int) -> Tile:
-    """At the start of a lane from one chip to the next. Where a chip has too few, lanes share."""
+    """At the start of a lane from one chip to the next."""
     tiles, side = chip.ethernet, system.neighbours[link[0]].index(link[1])
-    return Tile(tiles[(side * system.lanes + lane) % len(tiles)], link[0])
+    return Tile(tiles[side * system.lanes + lane], link[0])
 
 
 class Ways:
