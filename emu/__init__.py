@@ -26,12 +26,21 @@ from precision.kernel.functions import (
 )
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
-from waferio.errors import DeadlockError, DoesNotFitError, NonFiniteError, WaferbenchError
+from waferio.errors import (
+    ChecksumError,
+    ConflictError,
+    DeadlockError,
+    DoesNotFitError,
+    NonFiniteError,
+    WaferbenchError,
+)
 
 __all__ = [
     "TRANSIENT",
     "Array",
+    "ChecksumError",
     "Complex",
+    "ConflictError",
     "DeadlockError",
     "Device",
     "DoesNotFitError",

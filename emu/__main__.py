@@ -7,11 +7,13 @@ from typing import Annotated
 
 import tyro
 
+from emu.lpu import peaks as lpu
 from emu.machines.catalogue import load_machine, machine_names, machine_path
-from emu.machines.schema import TensixMachine
+from emu.machines.schema import LpuMachine, Machine, TensixMachine
 from emu.ranks.process import report_failures_briefly, world
+from emu.report.peaks import Peak
 from emu.report.text import with_prefix
-from emu.tensix.peaks import Peak, peaks
+from emu.tensix import peaks as tensix
 from waferio.errors import WaferbenchError
 from waferio.tables import print_table
 
@@ -34,8 +36,8 @@ def machines(
     if json:
         described = [machine.model_dump(mode="json") for machine in chosen]
         for machine, content in zip(chosen, described, strict=True):
-            if isinstance(machine, TensixMachine):
-                content["peaks"] = list(map(asdict, peaks(machine.parameters, achieved)))
+            if found := _peaks(machine, achieved):
+                content["peaks"] = list(map(asdict, found))
         print(json_format.dumps(described[0] if name else described, indent=2))
     elif not name:
         rows = [(each.name, each.description, each.validation) for each in chosen]
@@ -50,8 +52,14 @@ def machines(
             ("parameter", "value", "unit", "status", "source"),
             [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
         )
-        if isinstance(machine, TensixMachine):
-            _print_peaks(peaks(machine.parameters, achieved))
+        if found := _peaks(machine, achieved):
+            _print_peaks(found)
+
+
+def _peaks(machine: Machine, achieved: bool) -> list[Peak]:
+    if isinstance(machine, TensixMachine):
+        return tensix.peaks(machine.parameters, achieved)
+    return lpu.peaks(machine.parameters) if isinstance(machine, LpuMachine) else []
 
 
 def _print_peaks(found: list[Peak]) -> None:

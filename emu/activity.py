@@ -36,3 +36,4 @@ class Activity:
     per_core: dict[str, NDArray[Any]]
     per_link: dict[str, NDArray[Any]] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
+    listing: Sequence[str] = ()  # The lines of a static schedule.

@@ -206,7 +206,7 @@ class Device(Operations):
             if self._runner.family is not None:
                 self._runner.family.check([stored])
             source = host_work.in_blocks(source, shape, stored, block_axis)
-            stored = F32 if self._recorder.matrix_phases is None else HeldBlock.of(stored)
+            stored = F32 if self._recorder.matrix_engine is None else HeldBlock.of(stored)
         return self._recorder.load(source, shape, stored, boundary)
 
     def sparse(self, matrix: Any, *, format: str | None = None) -> Sparse:

@@ -10,7 +10,7 @@ import numpy as np
 from emu.activity import Activity
 from emu.family import BUSY_CAUSES, COUNTERS, CycleJob, CycleRun, Family, Timer, wait_causes
 from emu.fitting import Fitter, Wishes
-from emu.machines.schema import HostMachine, Machine, TensixMachine
+from emu.machines.schema import HostMachine, LpuMachine, Machine, TensixMachine
 from emu.measurement import Measurement, apportion, measured
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
@@ -32,6 +32,10 @@ def family_of(machine: Machine, chips: int | None) -> Family | None:
         from emu.tensix.family import TensixFamily  # The main job starts sooner without it.
 
         return TensixFamily(machine, chips)
+    if isinstance(machine, LpuMachine):
+        from emu.lpu.family import LpuFamily
+
+        return LpuFamily(machine, chips)
     return None if isinstance(machine, HostMachine) else WaferFamily(machine, chips)
 
 
@@ -101,7 +105,10 @@ class Emulation:
             busiest = int(np.max(sum(each.counters[cause] for cause in BUSY_CAUSES)))
             operations[routine.name] += counts[n] * busiest
         figures = {"placement": layout, "wrap": wrap, "operations": dict(operations)}
-        return measured(family, observed, memory, seconds, **figures)
+        compiler = family.compiler_figures(
+            self.schedule.routines, placement, events, memory.data_bytes
+        )
+        return measured(family, observed, memory, seconds, compiler=compiler, **figures)
 
     def _events(self) -> tuple[Event, ...]:
         return timeline(self.schedule.tasks, self.schedule.routines)

@@ -1,5 +1,6 @@
 """What a family of machines supplies. Everything else is shared."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -12,12 +13,15 @@ from emu.plan.memory import MemoryMap
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage, Task, Transfer
+from emu.plan.steps import Buffer
 from emu.plan.timeline import Event
 from emu.probes import Link, Probes
 from emu.program import Variable
 from emu.ranks.world import World
+from emu.report.summary import CompilerFigures
 from emu.timer.clock import Timing
 from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format, IntegerFormat
+from precision.matrix_engine import Engine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
@@ -122,6 +126,8 @@ class Bench:
 
 
 class Family(Protocol):
+    """What has a value or a body here is a default."""
+
     name: str
     system: System
     columns: int  # Of all its chips together.
@@ -131,17 +137,28 @@ class Family(Protocol):
     reserved_bytes: int
     flushes: bool
     default_format: FloatFormat
-    matrix_phases: int | None  # None without a matrix engine; 0 for as many as operands need.
-    stencils_on_matrix: bool
+    matrix_engine: Engine | None = None
+    stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
+    assumptions: Sequence[str] = ()  # For every report.
+    faults: Sequence[str] = ()  # The options that inject one into its cycle engine.
+    most_rivals: int = 4  # Of placements that look alike, so many are timed.
     units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.
+
+    @property
+    def most_cores(self) -> int:
+        return self.columns * self.rows
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         """Refuse formats that the machine lacks or cannot mix."""
 
     def element_bytes(self, format: Format) -> float: ...
 
+    def buffer_bytes(self, buffer: Buffer) -> int:
+        return math.ceil(buffer.size * self.element_bytes(buffer.format))
+
     def spill_bytes(self, placement: Placement) -> int:
         """Each core's share of the memory behind its own, if there is any."""
+        return 0
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch: ...
 
@@ -149,11 +166,22 @@ class Family(Protocol):
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> object:
         """It raises DoesNotFitError if the network cannot carry their messages."""
+        return None
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
         """The work, and what times it."""
+
+    def compiler_figures(
+        self,
+        routines: Sequence[Routine],
+        placement: Placement,
+        events: Sequence[Event],
+        memory_bytes: int,
+    ) -> CompilerFigures | None:
+        """Where a compiler decides every cycle."""
+        return None
 
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
 

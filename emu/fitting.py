@@ -18,7 +18,6 @@ from waferio.errors import DoesNotFitError, WaferbenchError
 
 # Placements that look this close to the best are settled by the timer, if they are small.
 _RIVAL_MARGIN = 1.1
-_MAX_RIVALS = 4
 _MAX_RIVAL_CORES = 128 * 128
 _MAX_RIVAL_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
 _MAX_RIVAL_POINTS_ON_SQUARES = 1 << 16  # Tiles that go both ways at once, it times word by word.
@@ -177,7 +176,7 @@ class Fitter:
             if scores[placement] == math.inf:
                 break
             if rivals and (
-                len(rivals) == _MAX_RIVALS
+                len(rivals) == self.family.most_rivals
                 or scores[placement] > _RIVAL_MARGIN * scores[rivals[0]]
                 or math.prod(rivals[0].cores) > most
             ):
@@ -197,8 +196,17 @@ class Fitter:
     def _ladder(self) -> Iterator[tuple[int, int]]:
         """From the cores that the smallest array fills, doubling, up to all that can be used."""
         most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
+        if math.prod(most) > self.family.most_cores:
+            yield from self._shapes(most, self.family.most_cores)
+            return
         for doublings in range(math.ceil(math.log2(max(1, *map(truediv, most, self._least)))) + 1):
             yield self._evened(list(map(min, most, (n << doublings for n in self._least))))
+
+    def _shapes(self, most: tuple[int, int], count: int) -> list[tuple[int, int]]:
+        """One core, and the largest grids that take at most `count`. The last has the most."""
+        widths = {min(most[0], count // rows) for rows in range(1, min(most[1], count) + 1)}
+        shapes = [self._evened([n, min(most[1], count // n)]) for n in sorted(widths)]
+        return sorted([(1, 1), *shapes], key=lambda each: (math.prod(each), min(each)))
 
     def _evened(self, allowed: list[int]) -> tuple[int, int]:
         """The fewest cores that give tiles as small as the `allowed` ones do."""
@@ -210,7 +218,7 @@ class Fitter:
 
     def _footprint(self, placement: Placement, needs: dict[Routine, Needs]) -> Footprint:
         scratch = {routine: need.scratch_bytes for routine, need in needs.items()}
-        data = map_memory(self.schedule, placement, self.family.element_bytes, scratch)
+        data = map_memory(self.schedule, placement, self.family.buffer_bytes, scratch)
         code = sum(need.code_bytes for need in needs.values())
         return Footprint(data, code, self.family.reserved_bytes)
 
@@ -255,13 +263,15 @@ class Fitter:
             f"has {family.capacity_bytes:,}."
         )
         remedy = "more cores (--cores), " if cores_are_fixed else ""
+        if family.most_cores == family.system.chips:
+            remedy += "more --chips, "
         if self._least != self.extents or not self._keeps_tiles:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
                 f"{footprint.bytes:,} bytes; a {family.name} core has "
                 f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a 16-bit format."
             )
-        if not cores_are_fixed:
+        if not cores_are_fixed and family.most_cores == family.columns * family.rows:
             columns, rows = (
                 cores if extent > 1 else 1
                 for cores, extent in zip((family.columns, family.rows), self.extents, strict=True)
@@ -298,6 +308,11 @@ class Fitter:
 
 
 def require_cores(family: Family, columns: int, rows: int) -> None:
+    if columns * rows > family.most_cores == family.system.chips:
+        raise DoesNotFitError(
+            f"{columns}x{rows} cores were asked for; {family.name} has {family.most_cores}, one "
+            "on each chip. Ask for fewer, or for more --chips."
+        )
     if columns > family.columns or rows > family.rows:
         system = family.system
         chips = f" on {system.across}x{system.down} chips" * (system.chips > 1)

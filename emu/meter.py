@@ -35,6 +35,7 @@ class Meter:
 
     def assumptions(self, reading: Reading) -> list[str]:
         runner, options, notes = self._runner, self._runner.options, list(reading.assumptions)
+        notes += runner.family.assumptions if runner.family else ()
         loops = (each for each in program.walk(runner.history) if isinstance(each, program.Repeat))
         if options.estimate and any(each.stop for each in loops):
             notes.append("Loops with until= are assumed to take all their passes.")
@@ -54,6 +55,10 @@ class Meter:
         if "given" in bases:
             notes.append("Ozaki's count was given, and not checked against any values.")
         notes += dict.fromkeys(each.warning for each in runner.methods if each.warning)
+        if options.upset:
+            notes.append(
+                f"A weight of every product on the first chip's MXM was upset: {options.upset}."
+            )
         missed = {flip.link for flip in reading.unused_probes.flips}
         for link, word, bit in options.probes.flips:
             outcome = "was not flipped: too few came" if link in missed else "was flipped"
@@ -78,7 +83,8 @@ class Meter:
         run = emulation.blank_run(runner.world, placement, trace=True)
         run.fill_trace()
         start, whole = run.activity(), measurement.activity
-        return replace(measurement, activity=start and whole and replace(whole, spans=start.spans))
+        shown = start and whole and replace(whole, spans=start.spans, listing=start.listing)
+        return replace(measurement, activity=shown)
 
     def _observe(self, emulation: Emulation, placement: Placement) -> Activity | None:
         """If the values came in several runs or not at all, the program runs again for its time."""

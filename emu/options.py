@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from emu.probes import Probes, parse_cut, parse_flip
+from emu.probes import Probes, parse_cut, parse_flip, parse_upset
 from precision.formats import float_format, rounding_mode
 
 RUN_FILE_VERSION = 1
@@ -68,6 +68,9 @@ class Options(BaseModel):
     flip: tuple[str, ...] = Field(
         (), description="X,Y,SIDE,N,BIT: flip a bit of the link's N-th wavelet. Repeatable."
     )
+    upset: str | None = Field(
+        None, description="TERM,COLUMN,BIT: flip a bit of that weight in an LPU's matrix units."
+    )
     out: Path | None = Field(
         None,
         description="The run folder. By default a new one under runs/.",
@@ -107,9 +110,13 @@ class Options(BaseModel):
 
     @property
     def probes(self) -> Probes:
-        return Probes(
-            tuple(map(parse_cut, self.cut)), tuple(map(parse_flip, self.flip)), self.trace
-        )
+        cuts, flips = tuple(map(parse_cut, self.cut)), tuple(map(parse_flip, self.flip))
+        return Probes(cuts, flips, self.trace, parse_upset(self.upset) if self.upset else None)
+
+    @field_validator("upset")
+    @classmethod
+    def _spell_upset(cls, upset: str | None) -> str | None:
+        return upset and ",".join(map(str, parse_upset(upset)))
 
     @field_validator("cut", "flip", mode="before")
     @classmethod

@@ -31,6 +31,21 @@ class Flip(NamedTuple):
     bit: int
 
 
+class Upset(NamedTuple):
+    """A bit of one weight of a matrix unit."""
+
+    term: int
+    column: int
+    bit: int
+
+
+def parse_upset(text: str) -> Upset:
+    parts = re.fullmatch(r"\s*(\d{1,4})\s*,\s*(\d{1,4})\s*,\s*(1[0-5]|\d)\s*", text)
+    if parts is None:
+        raise ValueError("should be TERM,COLUMN,BIT with a bit below 16, as in 0,5,9")
+    return Upset(*map(int, parts.groups()))
+
+
 def parse_cut(text: str) -> Link:
     parts = re.fullmatch(_LINK, text.lower())
     if parts is None:
@@ -52,6 +67,7 @@ class Probes:
     cuts: tuple[Link, ...] = ()
     flips: tuple[Flip, ...] = ()
     trace: bool = False
+    upset: Upset | None = None
 
     def check(self, columns: int, rows: int) -> None:
         for link in (*self.cuts, *(flip.link for flip in self.flips)):

@@ -57,6 +57,9 @@ class RunRecord:
             )
             if activity and self._runner.options.trace:
                 write_trace(folder / run_folder.TRACE_FILE, activity.spans)
+            if activity and activity.listing and self._runner.options.trace:
+                with replacing(folder / run_folder.SCHEDULE_FILE) as draft:
+                    draft.write_text("\n".join(activity.listing) + "\n", encoding="utf-8")
             if summary.profile is not None:
                 summary.profile.save(folder)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:

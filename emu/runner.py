@@ -97,6 +97,7 @@ class Runner:
                 "out --cores, or call device.layout() without a size."
             )
         self.options = options = self.options.model_copy(update={"engine": "cycle", "cores": size})
+        self._check_faults(has_values=True)
         options.probes.check(*cores)
         self.layout = self.family.layout(
             Bench(
@@ -201,13 +202,7 @@ class Runner:
         if len(self.history) <= 2 * self._checked_length and grids <= self._checked_grids:
             return
         first = self._checked_length == 0
-        if (self.options.cut or self.options.flip) and (
-            self.options.estimate or not self.uses_cycles
-        ):
-            raise WaferbenchError(
-                "--cut and --flip need real wavelets. Use them on a wafer, with --engine cycle "
-                "and without --estimate."
-            )
+        self._check_faults(self.uses_cycles and not self.options.estimate)
         if self.family is not None:
             placement = self.world.on_root("fit", self.placed)
             self.options.probes.check(placement.columns, placement.rows)
@@ -216,6 +211,20 @@ class Runner:
         self._checked_grids |= grids
         if first:
             self.when_placed()
+
+    def _check_faults(self, has_values: bool) -> None:
+        for name in ("cut", "flip", "upset"):
+            if not getattr(self.options, name):
+                continue
+            if self.family is None or name not in self.family.faults:
+                raise WaferbenchError(
+                    f"{self.machine.name} takes no --{name}. --cut and --flip act on a wafer's "
+                    "links, and --upset on an LPU; between chips, give --set dead_links=0-1."
+                )
+            if not has_values:
+                raise WaferbenchError(
+                    f"--{name} acts on real values. Add --engine cycle, and leave out --estimate."
+                )
 
     def require_fit(self) -> None:
         if self.family is not None:

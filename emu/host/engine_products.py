@@ -14,7 +14,7 @@ from precision.fidelity import STEP_TERMS
 from precision.kernel.chains import Rotation
 from precision.kernel.tile_products import add_products
 
-_TERMS_AT_ONCE = 16 * STEP_TERMS
+_STEPS_AT_ONCE = 16
 
 
 def multiply(
@@ -26,10 +26,11 @@ def multiply(
 ) -> None:
     """With a rotation, the terms before an element's start are added in a second lap."""
     box, depth = target.box, statement.depth
+    at_once = statement.operation.terms or _STEPS_AT_ONCE * STEP_TERMS
     target.values[...] = 0.0
     for lap in range(2 if rotation else 1):
-        for start in range(0, depth, _TERMS_AT_ONCE):
-            count = min(_TERMS_AT_ONCE, depth - start)
+        for start in range(0, depth, at_once):
+            count = min(at_once, depth - start)
             left = fetch(world, factors[0], box.along(2, start, count))
             right = fetch(world, factors[1], box.along(1, start, count))
             if not all(box.shape):

@@ -39,7 +39,7 @@ def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int
         return
     box, pitches = targets[0].box, (grid[1] * grid[2], grid[2], 1)
     rotation = _cannon_rotation(share, statement, box)
-    if statement.operation.engine:
+    if statement.operation.is_product:
         engine_products.multiply(share.world, statement, (left[0], right[0]), targets[0], rotation)
         return
     first = int(np.dot(box.origin, pitches))

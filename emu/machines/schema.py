@@ -15,6 +15,7 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Whole = Annotated[int, Field(ge=0, le=10**12)]
 Cycles = Annotated[int, Field(ge=0, le=10**6)]
 Delay = Annotated[int, Field(ge=1, le=10**6)]
+Stages = Annotated[int, Field(ge=1, le=1000)]
 Cores = Annotated[int, Field(ge=0, le=2048)]
 Side = Annotated[int, Field(ge=2, le=64)]
 Places = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
@@ -206,6 +207,54 @@ class TensixParameters(ClusterParameters):
         return self
 
 
+class LpuParameters(ClusterParameters):
+    clock_hz: Parameter[Rate]
+    superlanes: Parameter[Annotated[int, Field(ge=1, le=64)]]
+    slices_per_hemisphere: Parameter[Annotated[int, Field(ge=4, le=256, multiple_of=4)]]
+    slice_vectors: Parameter[Annotated[int, Field(ge=64, le=2**16, multiple_of=2)]]
+    streams: Parameter[Annotated[int, Field(ge=32, le=128, multiple_of=16)]]
+    vxm_alus: Parameter[Annotated[int, Field(ge=1, le=256)]]
+    sxm_units: Parameter[Annotated[int, Field(ge=4, le=256)]]
+    sxm_vectors: Parameter[Annotated[int, Field(ge=64, le=2**16)]]
+    accumulator_vectors: Parameter[Annotated[int, Field(ge=16, le=2**16)]]
+    iteration_alus: Parameter[Count]
+    instruction_bytes: Parameter[Whole]
+
+    read_cycles: Parameter[Stages]
+    vxm_cycles: Parameter[Annotated[int, Field(ge=1, le=32)]]
+    sxm_cycles: Parameter[Stages]
+    install_cycles: Parameter[Stages]
+    mxm_cycles: Parameter[Stages]
+    index_cycles: Parameter[Stages]
+
+    effort: Parameter[Literal["standard", "high"]]
+    power_cap_watts: Parameter[Amount]
+    checksum: Parameter[bool]
+
+    host_bytes_per_second: Parameter[Rate]
+    host_latency_seconds: Parameter[Amount]
+
+    idle_watts: Parameter[Amount]
+    joules_per_operation: Parameter[Amount]
+    mxm_energy_share: Parameter[Rate]
+    joules_per_byte: Parameter[Amount]
+    joules_per_hop: Parameter[Amount]
+
+    node_chips: Parameter[Chips]
+    rack_nodes: Parameter[Chips]
+    ports: Parameter[Chips]
+
+    @property
+    def port_count(self) -> int:
+        return self.ports.value
+
+    @model_validator(mode="after")
+    def _check_chain(self) -> Self:
+        if self.iteration_alus.value > self.vxm_alus.value:
+            raise WaferbenchError("iteration_alus is more than vxm_alus. Lower it.")
+        return self
+
+
 class _Machine(Record):
     version: Literal[1]
     name: str
@@ -232,9 +281,16 @@ class TensixMachine(_Machine):
     parameters: TensixParameters
 
 
-Machine = HostMachine | WaferMachine | TensixMachine
+class LpuMachine(_Machine):
+    family: Literal["lpu"]
+    formats: Annotated[tuple[str, ...], Field(min_length=1)]
+    parameters: LpuParameters
+
+
+Machine = HostMachine | WaferMachine | TensixMachine | LpuMachine
 FAMILIES: dict[str, type[Machine]] = {
     "host": HostMachine,
     "wafer": WaferMachine,
     "tensix": TensixMachine,
+    "lpu": LpuMachine,
 }

@@ -1,6 +1,5 @@
 """The memory map: addresses for things that live for a time, reused once they are dead."""
 
-import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
@@ -8,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage
-from precision.formats import Format
+from emu.plan.steps import Buffer
 
 K = TypeVar("K", bound=Hashable)
 
@@ -47,12 +46,12 @@ def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
 def map_memory(
     schedule: Schedule,
     placement: Placement,
-    element_bytes: Callable[[Format], float],
+    buffer_bytes: Callable[[Buffer], int],
     scratch_bytes: Mapping[Routine, int],
 ) -> MemoryMap[Storage | Call]:
     """The address, the same on every core, of each storage and of each call's scratch."""
     layouts = {storage.layout for storage in schedule.storages}
-    sizes = {x: math.ceil(x.buffer(0, placement).size * element_bytes(x.format)) for x in layouts}
+    sizes = {x: buffer_bytes(x.buffer(0, placement)) for x in layouts}
     lifetimes: dict[Storage | Call, Lifetime] = {
         each: Lifetime(each.first, each.last, sizes[each.layout]) for each in schedule.storages
     }

@@ -2,7 +2,7 @@
 
 Each element of the result is one chain of fused multiply-adds. The shared axis is cut into panels
 of one width; what the last ones lack is made up by zeros that change no sum. In f32x2, a
-panel has a layer along z for each word. A matrix engine takes 16 terms at a time in place of one.
+panel has a layer along z for each word. A matrix engine takes many terms at a time in place of one.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from emu.plan.placement import Placement, Role, Site
 from emu.plan.rearranging import transposed
 from emu.plan.routines import Layout, Routine
 from emu.plan.steps import (
+    UNIT,
     AnyStep,
     Buffer,
     Coordinate,
@@ -44,7 +45,7 @@ _ENGINE_TILE = 32
 
 def panel_width(operation: Operation, depth: int, count: int) -> int:
     """For at most `count` panels. A matrix engine's are whole tiles, so that none cuts a step."""
-    unit = _ENGINE_TILE if operation.engine else 1
+    unit = _ENGINE_TILE if operation.engine else operation.terms or 1
     return unit * math.ceil(depth / (count * unit))
 
 
@@ -226,6 +227,9 @@ class SummaRoutine(_MatrixProduct):
             return self._by_blocks(plan, placement, site)
         width = self._width(placement)
         steps, total = self._total(placement, site)
+        if placement.cores == UNIT and self.words == 1:
+            buffers, shapes = self.buffers(placement), (self._held(site, x) for x in _SHARED_AXES)
+            return steps + self._multiply(total, *map(Buffer.view, buffers, (HERE, HERE), shapes))
         queues = []
         for side, axis in enumerate(_SHARED_AXES):
             count = self._queued(placement, side)

@@ -76,6 +76,15 @@ def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:
     return counts
 
 
+def in_order(events: Sequence[Event]) -> Iterator[int | HostCopy]:
+    for event in events:
+        if isinstance(event, Cycle):
+            for _ in range(event.count):
+                yield from in_order(event.body)
+        else:
+            yield event
+
+
 def stretches(events: Sequence[Event]) -> Counter[Stretch]:
     """How often each run of events comes that lies between two host copies, or at an end."""
     first, between, last = _cut(events)

@@ -13,7 +13,7 @@ from precision.kernel.functions import arithmetic, fma
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
-from precision.matrix_engine import engine_operation, is_factor, is_sum
+from precision.matrix_engine import Engine
 from waferio.errors import WaferbenchError, unknown_name
 
 if TYPE_CHECKING:
@@ -32,13 +32,13 @@ def _products(a: Value, b: Value, format: str) -> Value:
 class Multiplier:
     """With a side of 1, the algorithm and `group` are a reduction's.
 
-    `phases` is as a family's `matrix_phases`: with None, no product goes on a matrix engine.
+    Without an `engine`, no product goes on one.
     """
 
     recorder: Recorder
     algorithm: str | None = None
     group: int | None = None
-    phases: int | None = None
+    engine: Engine | None = None
 
     def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         """The result's rows lie along y and its columns along x, where it has them."""
@@ -59,12 +59,15 @@ class Multiplier:
         )
         return self.recorder.arranger.seen_as(outer, result.axes)
 
-    def uses_engine(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
+    def on_engine(self, left: Variable, right: Variable, format: FloatFormat) -> Operation | None:
         """For factors that are `within` the format already."""
         sides = (*left.shape, *right.shape)
         is_plain = len(sides) == 4 and 1 not in sides and self.algorithm != "stationary"
-        suits = is_factor(left.format) and is_factor(right.format) and is_sum(format)
-        return self.phases is not None and is_plain and suits
+        return (
+            self.engine.product(left.format, right.format, format)
+            if self.engine and is_plain
+            else None
+        )
 
     def takes_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
         """Whether `left.T @ right` needs no transpose first."""
@@ -100,10 +103,7 @@ class Multiplier:
         if self.algorithm == "stationary" and rule.format == F32X2:
             raise WaferbenchError("A stationary product has no f32x2. Use summa or cannon.")
         chosen = None if self._is_left_to_blas(rule) else _ALGORITHMS[self.algorithm or "summa"]
-        operation = Operation(Op.FMA, rule.format, rule)
-        if self.uses_engine(left, right, rule.format):
-            assert isinstance(left.format, FloatFormat) and isinstance(right.format, FloatFormat)
-            operation = engine_operation((left.format, right.format), rule.format, self.phases or 0)
+        operation = self.on_engine(left, right, rule.format) or Operation(Op.FMA, rule.format, rule)
         sums = replace(result, format=operation.format)
         self.recorder.emit(Product(operation, chosen, self._both_flat(left, right), (sums,)))
         return self.recorder.converted(sums, rule.format)

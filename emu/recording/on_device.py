@@ -11,11 +11,11 @@ from emu.program import Variable
 from emu.recording import reductions
 from emu.recording.matrices import Multiplier
 from emu.trees import Tree
-from precision.fidelity import phases_for
 from precision.formats import F32, F64, float_format
 from precision.kernel.functions import arithmetic, cast
 from precision.kernel.graph import Op
 from precision.kernel.value import Value
+from precision.matrix_engine import Engine
 from precision.products import wide
 from precision.products.backend import EXACT_IN_A_WORD, word_kernel, words_for
 from precision.products.units import MatrixUnit
@@ -44,7 +44,7 @@ class DeviceBackend:
         return float(matrix)
 
     def product(self, left: Array, right: Array) -> Array:
-        return self._product(left, right, F32.name, self._multiplier.phases)
+        return self._product(left, right, F32.name, self._multiplier.engine)
 
     def rough_product(self, left: Array, right: Array, format: str) -> Array:
         return self._product(left, right, format, None)
@@ -53,7 +53,7 @@ class DeviceBackend:
         """Whether an exact product of these shapes, with entries up to `largest`, takes two."""
         left, right = (replace(each, format=float_format(self.holds)) for each in (left, right))
         is_beyond = self._unit.exact_up_to is not None and largest > self._unit.exact_up_to
-        return is_beyond and self._multiplier.uses_engine(left, right, F32)
+        return is_beyond and self._multiplier.on_engine(left, right, F32) is not None
 
     def exact_sum(self, pairs: Sequence[tuple[Array, Array]], largest: int) -> tuple[Array, ...]:
         left, right = map(self._recorder.operand, pairs[0])
@@ -66,23 +66,23 @@ class DeviceBackend:
             base = 2.0 * on_the_right
             assert largest <= base * on_the_right
             pairs = [(a, digit) for a, b in pairs for digit in _two_digits(b, base, self.holds)]
-        needed = phases_for(*((each - 1).bit_length() for each in (largest, on_the_right)))
-        phases = None if self._multiplier.phases is None else needed
-        parts = (words for a, b in pairs for words in self._exact_parts(a, b, largest, phases))
+        bits = ((each - 1).bit_length() for each in (largest, on_the_right))
+        engine = self._multiplier.engine and self._multiplier.engine.exact_for(*bits)
+        parts = (words for a, b in pairs for words in self._exact_parts(a, b, largest, engine))
         return reduce(lambda total, words: _added(total, words, count), parts)
 
-    def _product(self, left: Array, right: Array, format: str, phases: int | None) -> Array:
+    def _product(self, left: Array, right: Array, format: str, engine: Engine | None) -> Array:
         factors = self._recorder.operand(left), self._recorder.operand(right)
-        multiplier = replace(self._multiplier, phases=phases)
+        multiplier = replace(self._multiplier, engine=engine)
         return self._recorder.handle(multiplier.multiply(*factors, float_format(format)))
 
     def _exact_parts(
-        self, left: Array, right: Array, largest: int, phases: int | None
+        self, left: Array, right: Array, largest: int, engine: Engine | None
     ) -> Iterator[tuple[Array, ...]]:
         """The shared axis is cut wherever a sum might outgrow f32. The host has f64 for that."""
         depth, terms = left.shape[1], EXACT_IN_A_WORD // largest**2
         if depth <= terms:
-            yield (self._product(left, right, F32.name, phases),)
+            yield (self._product(left, right, F32.name, engine),)
         elif self._recorder.runner.family is None and depth * largest**2 <= _EXACT_IN_F64:
             words = range(words_for(depth * largest**2))
             yield _in_words(self.rough_product(left, right, F64.name), words)
@@ -90,7 +90,7 @@ class DeviceBackend:
             length = -(-depth // -(-depth // terms))
             for first in range(0, depth, length):
                 part = slice(first, first + length)
-                yield (self._product(left[:, part], right[part], F32.name, phases),)
+                yield (self._product(left[:, part], right[part], F32.name, engine),)
 
     def _reduced(self, op: Op, matrix: Array, axis: int) -> Array:
         recorder, tree = self._recorder, Tree("two-phase")

@@ -72,7 +72,7 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
             "factors as many rows as each other."
         )
     require_shapes(left[0].shape[:: -1 if choices.transposed else 1], right[0].shape)
-    multiplier = Multiplier(recorder, choices.algorithm, choices.group, recorder.matrix_phases)
+    multiplier = Multiplier(recorder, choices.algorithm, choices.group, recorder.matrix_engine)
     name = method_name(choices.method)
     unit_for = partial(_unit, recorder, name, choices.unit)
     method = checked_method(name, unit_for, choices.slices, choices.moduli, choices.bits)

@@ -44,6 +44,7 @@ from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Triple
 from precision.kernel.linear import on_matrix_engine
 from precision.kernel.trace import Call, Kernel
+from precision.matrix_engine import Engine
 from precision.policy import NO_POLICY, Policy
 from precision.products import wide
 from waferio.errors import WaferbenchError
@@ -93,13 +94,13 @@ class Recorder:
         return self.runner.family is None and self.arithmetic.rounding is Rounding.NEAREST_EVEN
 
     @property
-    def matrix_phases(self) -> int | None:
-        return None if self.runner.family is None else self.runner.family.matrix_phases
+    def matrix_engine(self) -> Engine | None:
+        return None if self.runner.family is None else self.runner.family.matrix_engine
 
     def assumptions(self) -> list[str]:
         """What a run's summary should say about how it was recorded."""
         family = self.runner.family
-        if family is None or not family.stencils_on_matrix or self._has_linear_stencils:
+        if family is None or family.stencil_phases is None or self._has_linear_stencils:
             return []
         return ["No kernel is a linear stencil, so none runs on the matrix engine."]
 
@@ -239,9 +240,9 @@ class Recorder:
 
     def _on_its_engine(self, statement: Apply) -> Apply:
         family = self.runner.family
-        if family is None or family.matrix_phases is None or not family.stencils_on_matrix:
+        if family is None or family.stencil_phases is None:
             return statement
-        graph = on_matrix_engine(statement.graph, family.matrix_phases)
+        graph = on_matrix_engine(statement.graph, family.stencil_phases)
         if graph is statement.graph:
             return statement
         if self.runner.options.profile:

@@ -49,6 +49,39 @@ class WrapFigures:
 
 
 @dataclass(frozen=True)
+class Throughput:
+    ignoring_io: float
+    overlapped_io: float
+    serialised_io: float
+
+
+@dataclass(frozen=True)
+class Use:
+    """As shares of what the chip has."""
+
+    mean: float
+    peak: float
+    peak_cycle: int
+
+
+@dataclass(frozen=True)
+class CompilerFigures:
+    """Of a static schedule. Instructions, memory, power and uses are those of the first chip."""
+
+    effort: str
+    instructions: int
+    input_bytes: int
+    output_bytes: int
+    executions_per_second: Throughput
+    memory_addresses: int
+    peak_watts: float
+    watts: list[float]  # The means over equal parts of the run.
+    uses: dict[str, Use]
+    cap_watts: float | None
+    uncapped_cycles: int | None
+
+
+@dataclass(frozen=True)
 class MethodFigures:
     """A product that is not native. It takes `products` of the unit's.
 
@@ -90,6 +123,7 @@ class MachineFigures:
     memory: Memory | None = None
     energy: Energy | None = None
     wrap: WrapFigures | None = None
+    compiler: CompilerFigures | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

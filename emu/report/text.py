@@ -7,11 +7,14 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from emu.report.summary import Summary
 
 _LABEL_WIDTH = 11
 _LINE_WIDTH = 100
+_POWER_PARTS = 10
 _PREFIXES = dict(zip(range(-4, 7), "pnµm_kMGTPE", strict=True))
 
 
@@ -20,7 +23,8 @@ def describe(summary: Summary) -> str:
     how = "estimate, no values" if summary.estimate else f"{summary.engine} engine, {ranks}"
     lines = [f"{summary.app} on {summary.machine}: {summary.format}, {summary.rounding} ({how})"]
     remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
-    for label, text in (*_machine_rows(summary), *remarks.items(), *_closing_rows(summary)):
+    figures = [*_machine_rows(summary), *_compiler_rows(summary)]
+    for label, text in (*figures, *remarks.items(), *_closing_rows(summary)):
         indent = f"  {label:<{_LABEL_WIDTH - 1}} "
         for paragraph in text.splitlines():
             lines += textwrap.wrap(
@@ -88,6 +92,36 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
             f"{with_prefix(summary.flops / joules, 'Flop/J')}; an estimate, of which "
             f"{summary.energy.idle_joules / joules:.0%} is the idle power of the chips in use",
         )
+
+
+def _compiler_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+    if (figures := summary.compiler) is None:
+        return
+    yield (
+        "Schedule",
+        (
+            f"{figures.instructions:,} instructions at {figures.effort} effort, and at most "
+            f"{figures.memory_addresses:,} addresses"
+        ),
+    )
+    rates = figures.executions_per_second
+    yield (
+        "Throughput",
+        (
+            f"{rates.ignoring_io:,.2f} runs a second ignoring I/O, {rates.overlapped_io:,.2f} with "
+            f"it overlapped, {rates.serialised_io:,.2f} serialised"
+        ),
+    )
+    uses = (f"{name} {x.mean:.0%}/{x.peak:.0%}" for name, x in figures.uses.items() if x.peak)
+    yield "Use", f"mean/peak: {', '.join(uses)}"
+    parts = np.array_split(figures.watts, min(_POWER_PARTS, len(figures.watts)))
+    course = " ".join(f"{each.mean():.0f}" for each in parts)
+    power = f"{figures.peak_watts:.0f} W at the peak; over time {course} W"
+    if figures.cap_watts and figures.uncapped_cycles and summary.cycles:
+        cost = summary.cycles - figures.uncapped_cycles
+        share = cost / figures.uncapped_cycles
+        power += f". The cap of {figures.cap_watts:g} W costs {cost:,} cycles ({share:+.1%})"
+    yield "Power", power
 
 
 def _closing_rows(summary: Summary) -> Iterator[tuple[str, str]]:

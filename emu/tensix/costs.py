@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from emu.machines.schema import TensixParameters
 from emu.plan.steps import AnyStep, Loop, Step, View
+from emu.rounds.program import element_bytes
 from precision.fidelity import STEP_TERMS
-from precision.formats import FloatFormat, Format, HeldBlock
+from precision.formats import FloatFormat, Format
 from precision.kernel.graph import Op, Operation
 
 TILE_SIDE = 32
@@ -44,12 +45,6 @@ class Cost(NamedTuple):
 
 def total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(Cost(), *costs, strict=True)))
-
-
-def element_bytes(format: Format) -> float:
-    if isinstance(format, HeldBlock):
-        return format.stored_bits / 8
-    return 4 if format.bits > 16 else 2 if format.bits > 8 else 1
 
 
 def tile_cost(

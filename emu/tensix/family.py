@@ -6,21 +6,31 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer, require_formats
+from emu.family import (
+    Bench,
+    CoreWork,
+    CycleJob,
+    CycleRun,
+    Family,
+    Needs,
+    Sketch,
+    Timer,
+    require_formats,
+)
 from emu.machines.schema import FIDELITIES, TensixMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sites import steps_at
 from emu.plan.timeline import Event
+from emu.rounds.lowering import lower, needs_of
+from emu.rounds.program import CoreProgram, core_program, element_bytes
 from emu.tensix.chip import Chip
-from emu.tensix.costs import element_bytes
 from emu.tensix.kernels import Composer
-from emu.tensix.lowering import counters_of, lower, needs_of
-from emu.tensix.program import core_program
+from emu.tensix.lowering import counters_of
 from emu.tensix.ranking import rough_cycles
 from emu.timer.clock import Timing
 from precision.formats import F32, BlockFormat, FloatFormat, Format, any_format
-from precision.matrix_engine import UNITS
+from precision.matrix_engine import UNITS, PhasedEngine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
@@ -28,7 +38,7 @@ if TYPE_CHECKING:
     from emu.tensix.by_hand.layout import Layout
 
 
-class TensixFamily:
+class TensixFamily(Family):
     flushes = True
 
     def __init__(self, machine: TensixMachine, chips: int | None = None) -> None:
@@ -48,8 +58,9 @@ class TensixFamily:
             )
         self._formats = [each.name for each in formats]
         self.default_format = F32 if F32 in floats else floats[0]
-        self.matrix_phases: int | None = FIDELITIES.index(given.fidelity.value)
-        self.stencils_on_matrix = given.linear_stencils.value == "matrix"
+        phases = FIDELITIES.index(given.fidelity.value)
+        self.matrix_engine = PhasedEngine(phases)
+        self.stencil_phases = phases if given.linear_stencils.value == "matrix" else None
         self.units: Sequence[MatrixUnit] = [
             each for each in UNITS if F32 in floats and each.operands in self._formats
         ]
@@ -73,9 +84,6 @@ class TensixFamily:
 
     def needs(self, routine: Routine, placement: Placement) -> Needs:
         return self._needed(routine, placement)
-
-    def route(self, routines: Sequence[Routine], placement: Placement) -> None:
-        """Packets find their own way, so no plan is short of routes."""
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
@@ -128,7 +136,10 @@ class TensixFamily:
         site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
         program = core_program(steps_at(routine, placement, site))
         cycles = rough_cycles(self.chip, self.system, program, routine, placement)
-        return Sketch(needs_of(self.parameters, [program]), cycles)
+        return Sketch(self._needs_of([program]), cycles)
 
     def _needs(self, routine: Routine, placement: Placement) -> Needs:
-        return needs_of(self.parameters, self.lower(routine, placement).programs)
+        return self._needs_of(self.lower(routine, placement).programs)
+
+    def _needs_of(self, programs: Sequence[CoreProgram]) -> Needs:
+        return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)

@@ -11,12 +11,13 @@ from emu.cluster.system import System
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.sites import assignment_of, distinct
+from emu.rounds.lowering import Lowered
+from emu.rounds.program import Round
 from emu.tensix.chip import Chip
 from emu.tensix.lines import Lines
-from emu.tensix.lowering import Lowered, work_cost
+from emu.tensix.lowering import work_cost
 from emu.tensix.messages import Messenger
 from emu.tensix.noc.commands import Command, Delay, Multicast, Transfer
-from emu.tensix.program import Round
 from emu.tensix.spills import Traffic, traffic_of
 from emu.tensix.streams import CAUSES, Stream, Threads, sampled, streamed
 from emu.timer.model import Order

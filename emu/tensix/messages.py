@@ -11,8 +11,10 @@ import numpy as np
 
 from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel
+from emu.rounds.lowering import Lowered
+from emu.rounds.program import Message, Round
 from emu.tensix.lines import Duty, Lines, Wiring
-from emu.tensix.lowering import Lowered, exchange_cost
+from emu.tensix.lowering import exchange_cost
 from emu.tensix.noc.commands import (
     COMPUTE,
     Await,
@@ -24,7 +26,6 @@ from emu.tensix.noc.commands import (
     Signal,
     Transfer,
 )
-from emu.tensix.program import Message, Round
 from emu.tensix.spills import handed_over, is_in_dram
 from emu.tensix.streams import Semaphore, Threads
 

@@ -1,22 +1,13 @@
 """The most that a machine can compute and move, from its parameters alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from emu.machines.schema import FIDELITIES, TensixParameters
+from emu.report.peaks import Peak
 from emu.tensix.benchmarks.rates import achieved
 from emu.tensix.chip import Chip
 
 _NETWORKS, _AXES = 2, 2
-
-
-@dataclass(frozen=True)
-class Peak:
-    name: str
-    value: float
-    unit: str
-    basis: str
-    achieved: float | None
 
 
 def peaks(given: TensixParameters, emulated: bool = False) -> list[Peak]:

@@ -3,9 +3,9 @@
 from emu.cluster.system import System
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
+from emu.rounds.program import CoreProgram, Message
 from emu.tensix.chip import Chip
 from emu.tensix.lowering import exchange_cost, work_cost
-from emu.tensix.program import CoreProgram, Message
 
 
 def rough_cycles(

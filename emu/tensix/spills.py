@@ -12,8 +12,8 @@ from typing import NamedTuple
 from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel, Pairs, Ring
 from emu.plan.steps import AnyStep, Buffer, Step, View
-from emu.tensix.costs import element_bytes, moved_bytes
-from emu.tensix.program import CoreProgram, Round, unrolled
+from emu.rounds.program import CoreProgram, Round, element_bytes, unrolled
+from emu.tensix.costs import moved_bytes
 
 _RESIDENT_SHARE = 1 / 16  # Scratch up to this share of a worker's memory stays there.
 _SUMS_SHARE = 1 / 2  # For a block of a product's result.

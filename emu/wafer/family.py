@@ -6,7 +6,17 @@ from functools import lru_cache, partial
 import numpy as np
 
 from emu.cluster.system import System
-from emu.family import Bench, CoreWork, CycleJob, CycleRun, Needs, Sketch, Timer, require_formats
+from emu.family import (
+    Bench,
+    CoreWork,
+    CycleJob,
+    CycleRun,
+    Family,
+    Needs,
+    Sketch,
+    Timer,
+    require_formats,
+)
 from emu.machines.schema import WaferMachine
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
@@ -27,9 +37,8 @@ from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
 
-class WaferFamily:
-    matrix_phases: int | None = None
-    stencils_on_matrix = False
+class WaferFamily(Family):
+    faults = ("cut", "flip")
 
     def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
         self.name, self.parameters = machine.name, machine.parameters
@@ -74,9 +83,6 @@ class WaferFamily:
 
     def element_bytes(self, format: Format) -> int:
         return element_bytes(format)
-
-    def spill_bytes(self, placement: Placement) -> int:
-        return 0
 
     def sketch(self, routine: Routine, placement: Placement) -> Sketch:
         return self._sketched(routine, placement)

@@ -28,6 +28,16 @@ class DeadlockError(WaferbenchError):
     exit_status = 3
 
 
+class ConflictError(WaferbenchError):
+    """A static schedule asks for what the hardware cannot do."""
+
+
+class ChecksumError(WaferbenchError):
+    """A product did not match its checksum."""
+
+    exit_status = 3
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WaferbenchError:
     """The error for a misspelt name: it offers the nearest right one, or else all of them."""
     choices = list(known)

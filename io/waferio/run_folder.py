@@ -18,9 +18,10 @@ FIELDS_FILE = "fields.nc"
 RESULT_FILE = "result.h5"
 CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
+SCHEDULE_FILE = "schedule.txt"
 PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
-_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, TRACE_FILE, *PROFILE_FILES)
+_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, TRACE_FILE, SCHEDULE_FILE, *PROFILE_FILES)
 # A folder's other files are the user's, and so is a machine file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.

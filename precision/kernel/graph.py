@@ -82,13 +82,18 @@ class Operation:
     """What one instruction does to its operands. `format` is the result's.
 
     With an `engine`, FMA stands for a whole matrix product, which is added up 16 terms at a time.
+    With `terms` it does too, and so many of them are added exactly and rounded once.
     """
 
     op: Op
     format: Format
     arithmetic: Arithmetic | None = None
     engine: MatrixEngine | None = None
-    terms: int = 0  # Of a DOT.
+    terms: int = 0  # Of a DOT, or of a product.
+
+    @property
+    def is_product(self) -> bool:
+        return self.op is Op.FMA and bool(self.engine or self.terms)
 
     @property
     def flops(self) -> int:

@@ -13,6 +13,7 @@ from precision.kernel.graph import Operation
 from precision.simd.jit import Function, Words, host_target
 from precision.simd.matrix_steps import Pieces, add_step, as_floats, split
 from precision.simd.vector import DOUBLE, LONG, POINTER, Emitter
+from precision.wide_sums import add_wide_products
 
 Values = NDArray[Any]
 
@@ -22,9 +23,12 @@ _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def add_products(operation: Operation, sums: Values, left: Values, right: Values) -> None:
-    """`sums += left @ right`, in steps of 16 terms from the first. All are 2-D, of any strides."""
+    """`sums += left @ right`, in the engine's steps from the first. All are 2-D, of any strides."""
     engine, format = operation.engine, operation.format
-    assert engine is not None and isinstance(format, FloatFormat)
+    if engine is None:
+        add_wide_products(sums, left, right, operation.terms)
+        return
+    assert isinstance(format, FloatFormat)
     (rows, columns), terms = sums.shape, len(right)
     assert left.shape == (rows, terms) and right.shape == (terms, columns)
     if not (sums.size and terms):

@@ -13,8 +13,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from emu.cluster.system import System
 from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine, TensixMachine
+from emu.rounds.program import element_bytes
 from emu.tensix.chip import Chip
-from emu.tensix.costs import TILE_VALUES, element_bytes
+from emu.tensix.costs import TILE_VALUES
 from emu.tensix.noc.commands import Kernels, Tile
 from precision.formats import BlockFormat, FloatFormat, Format, HeldBlock, IntegerFormat, any_format
 from waferio.errors import WaferbenchError

@@ -159,7 +159,7 @@ class Compute(Core):
 
     def _phases(self, fidelity: str | None) -> int:
         if fidelity is None:
-            return self._stage.ground.family.matrix_phases or 0
+            return FIDELITIES.index(self._stage.given.fidelity.value)
         if fidelity not in _FIDELITIES:
             raise unknown_name("fidelity", str(fidelity), _FIDELITIES)
         return 1 + _FIDELITIES.index(fidelity)

@@ -19,20 +19,20 @@ from emu.cluster.system import System
 from emu.family import COUNTERS, CycleJob, wait_causes
 from emu.plan.routines import Routine
 from emu.plan.schedule import Storage, Transfer
-from emu.plan.timeline import Cycle, Event, HostCopy
+from emu.plan.timeline import Event, HostCopy, in_order
 from emu.probes import Link, traced_cores
 from emu.program import Variable
+from emu.rounds.lowering import Lowered
 from emu.tensix.chip import Chip
-from emu.tensix.cycle.values import Computation
+from emu.tensix.cycle.values import WorkerValues
 from emu.tensix.grid import tiles_of
 from emu.tensix.kernels import Composer
-from emu.tensix.lowering import Lowered, counters_of
+from emu.tensix.lowering import counters_of
 from emu.tensix.noc.commands import COMPUTE, Await, Command, Delay
 from emu.tensix.noc.timing import Performance
 from emu.tensix.streams import CAUSES
 from emu.timer.clock import IDLE
 from emu.timer.model import in_turn
-from waferio.errors import WaferbenchError
 
 Values = NDArray[Any]
 
@@ -44,11 +44,6 @@ class PlannedRun:
     def __init__(
         self, chip: Chip, system: System, job: CycleJob, lowered: Mapping[Routine, Lowered]
     ) -> None:
-        if job.probes.cuts or job.probes.flips:
-            raise WaferbenchError(
-                "--cut and --flip act on a wafer's links. Leave them out; to take away a link "
-                "between chips, give --set dead_links=0-1."
-            )
         self._chip, self._system, self._job, self._lowered = chip, system, job, lowered
         self._calls, self._waits = Counter[Routine](), Counter[str]()
         self._playlist: list[int] = []
@@ -97,10 +92,10 @@ class PlannedRun:
         return {}
 
     @cached_property
-    def _values(self) -> Computation:
+    def _values(self) -> WorkerValues:
         placement = self._job.placement
         tiles = tiles_of(self._chip, self._system, placement.columns, placement.rows)
-        return Computation(self._job, self._lowered, tiles)
+        return WorkerValues(self._job, self._lowered, tiles)
 
     def _rehearsed(self) -> Performance:
         placement = self._job.placement
@@ -113,12 +108,8 @@ class PlannedRun:
 
     def _routines(self, events: Sequence[Event]) -> Iterator[Routine | None]:
         """None stands for a host copy."""
-        for event in events:
-            if isinstance(event, Cycle):
-                for _ in range(event.count):
-                    yield from self._routines(event.body)
-            else:
-                yield None if isinstance(event, HostCopy) else self._job.schedule.routines[event]
+        routines = self._job.schedule.routines
+        return (None if isinstance(x, HostCopy) else routines[x] for x in in_order(events))
 
     def _follow(self, routines: Iterator[Routine | None], most: int | None = None) -> None:
         for routine in islice(routines, most) if self._performance else ():

@@ -1,117 +1,76 @@
-"""A program's values: the host's loops over calls, and what the host reads and writes."""
+"""A program's values, on a rank's share of the workers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from emu.family import CycleJob
 from emu.plan.memory import allocate, map_memory
 from emu.plan.routines import Routine
-from emu.plan.schedule import Call, Loop, Storage, Task, Transfer
+from emu.plan.schedule import Call, Storage
 from emu.plan.steps import Buffer
-from emu.program import Apply, Variable
-from emu.tensix.cycle.arithmetic import Frame
-from emu.tensix.cycle.calls import run_call
-from emu.tensix.cycle.faults import Watch
-from emu.tensix.cycle.workers import Workers
-from emu.tensix.lowering import Lowered
+from emu.rounds.arithmetic import Frame
+from emu.rounds.calls import Team, run_section
+from emu.rounds.lowering import Lowered
+from emu.rounds.post import Codes, Integers, Workers
+from emu.rounds.program import CoreProgram
+from emu.rounds.values import Computation
+from emu.tensix.cycle.arithmetic import Batch
 from emu.tensix.noc.commands import Tile
-from emu.tensix.program import CoreProgram
-from precision.encoding import decode, encode
-
-Values = NDArray[Any]
+from emu.timer.model import in_turn
 
 
-class Computation:
-    """A worker's cells are reused as its bytes are, by the lifetimes of the plan."""
+class WorkerValues(Computation):
+    """Each element has a cell, whatever its format. Cells are reused as the plan reuses bytes."""
 
     def __init__(
         self, job: CycleJob, lowered: Mapping[Routine, Lowered], tiles: Sequence[Tile]
     ) -> None:
-        self._job, self._lowered, self.launches = job, lowered, job.launches
-        self._scratch = cache(lambda program: allocate(program.scratch))
+        super().__init__(job, Workers(job.world, job.placement, [each.chip for each in tiles]))
+        self._lowered, self._scratch = lowered, cache(lambda program: allocate(program.scratch))
         cells = {
             routine: max(self._scratch(program).bytes for program in each.programs)
             for routine, each in lowered.items()
         }
-        memory = map_memory(job.schedule, job.placement, lambda format: 1, cells)
-        self._addresses, top = dict[Any, int](memory.addresses), memory.bytes
-        for variable, storage in (place for places in job.kept.values() for place in places):
-            self._addresses[variable], top = top, top + self._cells(storage)
-        self._width = top
-        self._workers = Workers(job.world, job.placement, tiles, top)
+        memory = map_memory(job.schedule, job.placement, lambda buffer: buffer.size, cells)
+        self._addresses = memory.addresses
+        self._cells = np.zeros((len(self.workers.cores), memory.bytes), np.uint32)
 
-    def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
-        codes = encode(values, storage.format).astype(np.uint32)
-        self._workers.write(cores, self._addresses[storage] + elements, codes)
+    def put(self, storage: Storage, numbers: Integers, elements: Integers, codes: Codes) -> None:
+        self._cells[numbers[:, None], self._addresses[storage] + elements] = codes
 
-    def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
-        return decode(self._workers.read(cores, self._addresses[holder] + elements), holder.format)
+    def get(self, storage: Storage, numbers: Integers, elements: Integers) -> Codes:
+        return np.asarray(self._cells[numbers[:, None], self._addresses[storage] + elements])
 
-    def run(
-        self, tasks: Sequence[Task], observer: Callable[[int], None] | None, step: int | None = None
-    ) -> Iterator[Call | Transfer]:
-        """Yields each call once it is done, and each transfer for the host to do."""
-        for task in tasks:
-            if isinstance(task, Loop):
-                yield from self._loop(task, observer)
-            else:
-                if isinstance(task, Call):
-                    self._call(task, step)
-                yield task
-            for variable, storage in self._job.kept.get(task, ()):
-                size = self._cells(storage)
-                self._everywhere(variable)[:, :size] = self._everywhere(storage)[:, :size]
+    def call(self, call: Call, frame: Frame) -> None:
+        workers, lowered = self.workers, self._lowered[call.routine]
+        kinds = lowered.assignment[workers.rows, workers.columns]
+        groups = [(lowered.programs[x], np.flatnonzero(kinds == x)) for x in np.unique(kinds)]
+        for section in in_turn(lowered.order):
+            run_section(workers, [self._team(call, frame, section, *each) for each in groups])
 
-    def _loop(
-        self, loop: Loop, observer: Callable[[int], None] | None
-    ) -> Iterator[Call | Transfer]:
-        statement, done = loop.statement, 0
-        self._everywhere(loop.step)[:, 0] = statement.start
-        while done < statement.count:
-            yield from self.run(loop.body, None, statement.start + done)
-            if observer is not None:
-                observer(statement.start + done)
-            done += 1
-            if loop.stop and self._job.world.broadcast(self._everywhere(loop.stop)[:1, 0].any()):
-                break
-        if loop.stop and done:
-            statement.trips.append(done)
+    def _team(
+        self, call: Call, frame: Frame, section: int, program: CoreProgram, members: Integers
+    ) -> Team:
+        workers, rounds = self.workers, program.sections[section]
 
-    def _call(self, call: Call, step: int | None) -> None:
-        job, workers, statement, grid = self._job, self._workers, call.statement, call.routine.grid
-        splits = [job.placement.split(axis, grid[axis]) for axis in range(3)]
-        origins = [x.edges()[own % x.parts] for x, own in zip(splits, workers.tiles, strict=True)]
-        watch = Watch(workers, call) if job.checks else None
+        def address_of(buffer: Buffer) -> int:
+            if buffer.argument is None:
+                return self._addresses[call] + int(self._scratch(program).addresses[buffer])
+            return self._addresses[call.arguments[buffer.argument]]
 
-        def frame_of(program: CoreProgram) -> Frame:
-            def address_of(buffer: Buffer) -> int:
-                if buffer.argument is None:
-                    return self._addresses[call] + int(self._scratch(program).addresses[buffer])
-                return self._addresses[call.arguments[buffer.argument]]
+        def opening(number: int, numbers: Integers) -> None:
+            batch = Batch(workers, numbers, frame, self._cells, address_of)
+            batch.run(rounds[number].opening)
+            for channel, view in rounds[number].sends:
+                workers.send(channel, numbers, batch.read(view))
+            batch.run(rounds[number].meanwhile)
 
-            return Frame(
-                address_of,
-                statement.numbers if isinstance(statement, Apply) else (),
-                job.seed or 0,
-                self.launches,
-                grid,
-                np.array(origins),
-                statement.graph.signature.periodic if isinstance(statement, Apply) else (),
-                watch,
-            )
+        def closing(number: int, numbers: Integers) -> None:
+            batch = Batch(workers, numbers, frame, self._cells, address_of)
+            for channel, view in rounds[number].receives:
+                codes = workers.take(channel, numbers)
+                batch.write(view, codes.reshape(len(numbers), *view.shape))
 
-        run_call(workers, self._lowered[call.routine], frame_of)
-        self.launches += call.counted
-        if watch:
-            watch.check(step)
-
-    def _everywhere(self, holder: Storage | Variable) -> Values:
-        """By worker, the cells from its address on."""
-        return self._workers.memory.reshape(-1, self._width)[:, self._addresses[holder] :]
-
-    def _cells(self, storage: Storage) -> int:
-        return storage.layout.buffer(0, self._job.placement).size
+        return Team(workers, rounds, members, opening, closing)

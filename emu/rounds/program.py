@@ -9,8 +9,14 @@ from typing import NamedTuple
 from emu.plan.channels import Channel
 from emu.plan.memory import Lifetime
 from emu.plan.steps import AnyStep, Buffer, Loop, Step, View, Wait, move
-from emu.tensix.costs import element_bytes
 from emu.timer.model import Order, occurrences
+from precision.formats import Format, HeldBlock
+
+
+def element_bytes(format: Format) -> float:
+    if isinstance(format, HeldBlock):
+        return format.stored_bits / 8
+    return 4 if format.bits > 16 else 2 if format.bits > 8 else 1
 
 
 class Message(NamedTuple):

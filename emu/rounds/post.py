@@ -1,7 +1,8 @@
-"""A rank's share of the workers: their memories, and the messages that wait for them."""
+"""A rank's share of the workers, and the messages that wait for them."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,46 +12,46 @@ from emu.plan.channels import Channel
 from emu.plan.placement import Placement
 from emu.ranks.world import World
 from emu.split import Split
-from emu.tensix.noc.commands import Tile
 
 Integers = NDArray[Any]
 Codes = NDArray[np.uint32]
 
 
 class Workers:
-    """Ranks take the cores chip by chip. A rank's own are numbered from 0.
+    """Ranks take the cores chip by chip. A rank's own are numbered from 0."""
 
-    Each element has a cell, whatever its format. A worker has `cells` of them, and no other.
-    """
-
-    def __init__(
-        self, world: World, placement: Placement, tiles: Sequence[Tile], cells: int
-    ) -> None:
+    def __init__(self, world: World, placement: Placement, chips: Sequence[int]) -> None:
         self.world, self._placement = world, placement
-        order = np.argsort([each.chip for each in tiles], kind="stable")
-        places, edges = np.argsort(order), Split(len(tiles), world.size).edges()
+        order = np.argsort(chips, kind="stable")
+        places, edges = np.argsort(order), Split(len(chips), world.size).edges()
         self._owners = np.searchsorted(edges, places, side="right") - 1
         self._numbers = places - edges[self._owners]
         self.cores = order[edges[world.rank] : edges[world.rank + 1]]  # Counted row by row.
         self.rows, self.columns = np.divmod(self.cores, placement.columns)
         down, across = (np.array(placement.tiles(axis)) for axis in (1, 2))
         self.tiles = np.stack([0 * self.rows, down[self.rows], across[self.columns]])
-        self.memory = np.zeros(len(self.cores) * cells, np.uint32)
-        self.starts = cells * np.arange(len(self.cores))
         self._inboxes: dict[tuple[Channel, int], deque[Codes]] = defaultdict(deque)
         self._outboxes: list[list[tuple[Channel, int, Codes]]] = [[] for _ in range(world.size)]
         self._receivers: dict[Channel, list[list[tuple[int, int]]]] = {}
 
-    def write(self, cores: Integers, cells: Integers, codes: Codes) -> None:
+    def write(
+        self,
+        cores: Integers,
+        cells: Integers,
+        codes: Codes,
+        put: Callable[[Integers, Integers, Codes], None],
+    ) -> None:
         """Each rank brings any cores' values. `cells` and `codes` have a row for each core."""
         parcels = [(self._numbers[cores[x]], cells[x], codes[x]) for x in self._by_owner(cores)]
-        for numbers, where, values in self.world.exchange(parcels):
-            self.memory[self.starts[numbers, None] + where] = values
+        for parcel in self.world.exchange(parcels):
+            put(*parcel)
 
-    def read(self, cores: Integers, cells: Integers) -> Codes:
+    def read(
+        self, cores: Integers, cells: Integers, get: Callable[[Integers, Integers], Codes]
+    ) -> Codes:
         shares, codes = self._by_owner(cores), np.zeros(cells.shape, np.uint32)
         requests = self.world.exchange([(self._numbers[cores[x]], cells[x]) for x in shares])
-        answers = [self.memory[self.starts[numbers, None] + where] for numbers, where in requests]
+        answers = [get(*each) for each in requests]
         for share, answer in zip(shares, self.world.exchange(answers), strict=True):
             codes[share] = answer
         return codes
@@ -85,14 +86,20 @@ class Workers:
     def _receivers_on(self, channel: Channel) -> list[list[tuple[int, int]]]:
         """For each of the rank's workers: theirs, by rank and number."""
         if channel not in self._receivers:
-            axis, placement = channel.axis, self._placement
-            positions, stride = placement.positions(axis), placement.columns if axis == 1 else 1
-            steps: list[list[int]] = [[] for _ in positions]
-            for source, targets, _ in channel.pattern.links(len(positions)):
-                steps[source] = [stride * (positions[x] - positions[source]) for x in targets]
             homes = list(zip(self._owners.tolist(), self._numbers.tolist(), strict=True))
+            receivers = receivers_on(channel, self._placement)
             self._receivers[channel] = [
-                [homes[core + step] for step in steps[tile]]
-                for core, tile in zip(self.cores.tolist(), self.tiles[axis].tolist(), strict=True)
+                [homes[each] for each in receivers[core]] for core in self.cores.tolist()
             ]
         return self._receivers[channel]
+
+
+@lru_cache(maxsize=256)
+def receivers_on(channel: Channel, placement: Placement) -> list[list[int]]:
+    """Those of each core. Cores are counted row by row."""
+    positions, stride = placement.positions(channel.axis), placement.columns ** (2 - channel.axis)
+    steps: list[list[int]] = [[] for _ in positions]
+    for source, targets, _ in channel.pattern.links(len(positions)):
+        steps[positions[source]] = [stride * (positions[x] - positions[source]) for x in targets]
+    cores = range(placement.columns * placement.rows)
+    return [[core + step for step in steps[core // stride % len(steps)]] for core in cores]

@@ -7,7 +7,7 @@ from emu.host import faults
 from emu.plan.schedule import Call
 from emu.plan.steps import Step, View
 from emu.program import Accumulation, Apply
-from emu.tensix.cycle.workers import Integers, Workers
+from emu.rounds.post import Integers, Workers
 from waferio.errors import NonFiniteError
 
 

@@ -1,0 +1,1 @@
+"""Schedules that are written by hand, a cycle at a time."""

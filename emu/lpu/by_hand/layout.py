@@ -1,0 +1,142 @@
+"""A hand-written schedule on a few chips: its data, its launches and its figures."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emu.activity import Activity
+from emu.family import COUNTERS, Bench
+from emu.lpu.by_hand.assembler import Assembler
+from emu.lpu.by_hand.functions import Values
+from emu.lpu.by_hand.launching import block_of, check_wires, execute
+from emu.lpu.by_hand.operands import Type, address_of, type_named, whole
+from emu.lpu.code import TOTALS, Block, Part, Run
+from emu.lpu.cycle.processor import Processor
+from emu.lpu.instructions import Word
+from emu.lpu.listing import block_listing, spans
+from emu.lpu.report import compiler_figures
+from emu.measurement import Reading, measured
+from emu.probes import Probes
+from emu.report.summary import Memory
+from waferio.errors import WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.lpu.family import LpuFamily
+
+
+class Layout(Assembler):
+    """An address is [device, hemisphere, slice, bank, offset]. Every rank runs all the chips."""
+
+    def __init__(self, family: "LpuFamily", bench: Bench) -> None:
+        super().__init__(family.chip, math.prod(bench.cores))
+        self._family, self._bench, self.lanes = family, bench, family.chip.lanes
+        offsets = family.chip.parameters.slice_vectors.value
+        self._processors = [
+            Processor(family.chip, offsets, None if number else bench.probes.upset, set())
+            for number in range(self._devices)
+        ]
+        self._launches: list[tuple[int, list[Block]]] = []
+        self._transfers: list[tuple[int, bool]] = []
+        self._used = [set[object]() for _ in self._processors]  # Each a quad, a byte and an offset.
+        self._vectors_sent, self._seconds = 0, 0.0
+
+    def load(self, address: Sequence[Any], values: Any, type: str = "int8") -> None:
+        """A vector, or a row of them, from the host. Lanes that are left out are zeros."""
+        held, rows = type_named(type), np.atleast_2d(values)
+        if rows.dtype.kind not in "biuf" or rows.ndim > 2 or rows.shape[1] > self.lanes:
+            raise WaferbenchError(
+                f"Cannot load {rows.dtype} of the shape {rows.shape}. Give rows of up to "
+                f"{self.lanes} numbers."
+            )
+        with np.errstate(all="ignore"):
+            vectors = np.pad(rows, ((0, 0), (0, self.lanes - rows.shape[1]))).astype(held)
+        if held.kind != "f" and (vectors[:, : rows.shape[1]] != rows).any():
+            raise WaferbenchError(f"{type} does not hold these values. Round them, or widen it.")
+        self._cells(address, held, len(rows), inward=True)[...] = vectors
+
+    def fetch(
+        self, address: Sequence[Any], type: str = "int8", vectors: int | None = None
+    ) -> Values:
+        """One vector, or so many."""
+        count = 1 if vectors is None else whole(vectors, "vectors", 1 << 20, 1)
+        values = self._cells(address, type_named(type), count, inward=False).copy()
+        return values[0] if vectors is None else values
+
+    def listing(self) -> str:
+        """Of the instructions that have not been launched, or else of the last launch."""
+        pending = [block_of(self._chip, each) for each in self._code]
+        blocks = pending if any(self._code) or not self._launches else self._launches[-1][1]
+        return "\n".join(self._listed(blocks))
+
+    def launch(self) -> int:
+        """Check and run the instructions so far, and return their cycles. Memory stays."""
+        self._bench.when_loaded()
+        started, blocks = time.perf_counter(), [block_of(self._chip, each) for each in self._code]
+        try:
+            check_wires(self._chip, self._family.system, self._sent, self._received)
+            execute(self._processors, blocks)
+            self._vectors_sent += sum(map(len, self._sent.values()))
+        finally:
+            self._clear()
+        longest = max(each.length for each in blocks)
+        cycles = longest and longest + self._chip.parameters.superlanes.value
+        for used, block in zip(self._used, blocks, strict=True):
+            used.update(x.detail for x in block.instructions if isinstance(x.detail, Word))
+        self._launches.append((cycles, blocks))
+        self._seconds += time.perf_counter() - started
+        return cycles
+
+    def _cells(self, address: Sequence[Any], held: Type, vectors: int, inward: bool) -> Values:
+        width = held.itemsize
+        device, quad, byte, offset = address_of(self._chip, self._devices, address, width, vectors)
+        self._transfers.append((vectors * width * self.lanes, inward))
+        self._used[device].update(
+            (quad, byte + b, offset + n) for b, n in np.ndindex(width, vectors)
+        )
+        memory = self._processors[device].memory.bytes.view(held)
+        return memory[offset : offset + vectors, quad, :, byte // width]
+
+    def _listed(self, blocks: list[Block]) -> list[str]:
+        return [
+            line
+            for number, block in enumerate(blocks)
+            for line in [f".device {number}"] * (len(blocks) > 1) + list(block_listing(block))
+        ]
+
+    def _read(self) -> Reading:
+        family, chip, (columns, rows) = self._family, self._chip, self._bench.cores
+        runs = [
+            Run.of(
+                (Run([Part(0, 1, own[n])] * bool(own[n].length), cycles), 1)
+                for cycles, own in self._launches
+            )
+            for n in range(self._devices)
+        ]
+        totals = np.array([each.usage.totals for each in runs]).round().astype(np.int64)
+        counters = dict(zip(TOTALS, totals.T.reshape(-1, rows, columns), strict=True))
+        per_core = {name: counters.get(name, 0 * counters["copy"]) for name in COUNTERS}
+        cycles, used = runs[0].length, max(map(len, self._used)) * chip.lanes
+        idle = cycles * self._devices - int((counters["arithmetic"] + counters["copy"]).sum())
+        timeline = [
+            x for n, run in enumerate(runs) for x in spans(divmod(n, columns)[::-1], run.passes())
+        ]
+        lines = [
+            line for _, blocks in self._launches for line in (".launch", *self._listed(blocks))
+        ]
+        activity = Activity(
+            cycles,
+            self._vectors_sent * chip.lanes // 4,
+            {"idle": idle},
+            per_core,
+            {},
+            timeline,
+            lines,
+        )
+        sizes = [sum(n for n, way in self._transfers if way == inward) for inward in (True, False)]
+        seconds = sum(family.transfer_seconds(*each) for each in self._transfers)
+        compiler = compiler_figures(chip, runs[0], sizes, used)
+        measurement = measured(family, activity, Memory(used, 0, 0), seconds, compiler=compiler)
+        return Reading(measurement, int(counters["flops"].sum()), self._seconds, Probes())

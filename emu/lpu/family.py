@@ -1,0 +1,167 @@
+"""The Groq family, as the rest of the emulator sees it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from emu.family import (
+    Bench,
+    CoreWork,
+    CycleJob,
+    CycleRun,
+    Family,
+    Needs,
+    Sketch,
+    Timer,
+    require_formats,
+)
+from emu.lpu.chip import Chip
+from emu.lpu.code import Run
+from emu.lpu.compiler.matrix import with_packed_factors
+from emu.lpu.compiler.routines import Compiled, Compiler
+from emu.lpu.memory import buffer_bytes
+from emu.lpu.nodes import Nodes
+from emu.lpu.ranking import rough_cycles
+from emu.lpu.report import compiler_figures, padded
+from emu.machines.schema import LpuMachine
+from emu.plan.placement import Placement, Site
+from emu.plan.routines import Routine
+from emu.plan.sites import steps_at
+from emu.plan.steps import Buffer
+from emu.plan.timeline import Cycle, Event, HostCopy, tally
+from emu.report.summary import CompilerFigures
+from emu.rounds.lowering import needs_of
+from emu.rounds.program import CoreProgram, core_program, element_bytes
+from emu.timer.clock import Timing
+from precision.formats import F16, F32, BlockFormat, Format
+from precision.matrix_engine import WideEngine
+from precision.products.units import MatrixUnit
+
+if TYPE_CHECKING:
+    from emu.lpu.by_hand.layout import Layout
+
+
+class LpuFamily(Family):
+    """A chip counts as one core."""
+
+    flushes = False
+    default_format = F32
+    reserved_bytes = 0
+    faults = ("upset",)
+    most_rivals = 2  # Timing a placement means compiling for it.
+
+    def __init__(self, machine: LpuMachine, chips: int | None = None) -> None:
+        self.name, given = machine.name, machine.parameters
+        self.chip, self.system = Chip(given), Nodes(machine.name, given, chips)
+        self.columns = self.rows = self.system.chips
+        self.clock_hz, self.capacity_bytes = given.clock_hz.value, self.chip.memory_bytes
+        self.matrix_engine = WideEngine(self.chip.terms)
+        self.units = [MatrixUnit(F16.name, self.chip.terms)]
+        assumed = [key for key, each in given if each.status == "assumed"]
+        self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
+        self._formats = machine.formats
+        self._compiler = Compiler(self.chip, self.system, given.power_cap_watts.value)
+        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
+        self._needed = lru_cache(maxsize=256)(self._needs)
+
+    @property
+    def most_cores(self) -> int:
+        return self.system.chips
+
+    def check(self, formats: Collection[Format | BlockFormat]) -> None:
+        require_formats(self.name, self._formats, formats)
+
+    def element_bytes(self, format: Format) -> float:
+        return element_bytes(format)
+
+    def buffer_bytes(self, buffer: Buffer) -> int:
+        return buffer_bytes(self.chip, buffer)
+
+    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        return self._sketched(routine, placement)
+
+    def needs(self, routine: Routine, placement: Placement) -> Needs:
+        return self._needed(routine, placement)
+
+    def build(
+        self, routines: Sequence[Routine], placement: Placement
+    ) -> tuple[list[CoreWork], Timer]:
+        compiled = [self._compiler.compile(each, placement) for each in routines]
+        return [each.work for each in compiled], lambda events: _timing(compiled, events)
+
+    def compiler_figures(
+        self,
+        routines: Sequence[Routine],
+        placement: Placement,
+        events: Sequence[Event],
+        memory_bytes: int,
+    ) -> CompilerFigures | None:
+        runs = [self._compiler.compile(each, placement).run_of(0) for each in routines]
+        transfers, uncapped = Counter[bool](), None
+        for copy, times in tally(events).items():
+            for format, size in copy.arrays if isinstance(copy, HostCopy) else ():
+                whole = padded(self.chip, round(size * element_bytes(format)))
+                transfers[isinstance(copy, HostCopy) and copy.inward] += times * whole
+        if self.chip.parameters.power_cap_watts.value:
+            free = [self._uncapped.compile(each, placement) for each in routines]
+            uncapped = _timing(free, events).cycles
+        code, sizes = _whole(events, runs.__getitem__), (transfers[True], transfers[False])
+        return compiler_figures(self.chip, code, sizes, memory_bytes, uncapped)
+
+    def cycle_run(self, job: CycleJob) -> CycleRun:
+        from emu.lpu.cycle.planned import PlannedRun
+
+        compiled = {x: self._compiler.compile(x, job.placement) for x in job.schedule.routines}
+        return PlannedRun(self.chip, self.system, job, compiled)
+
+    def layout(self, bench: Bench) -> "Layout":
+        from emu.lpu.by_hand.layout import Layout
+
+        return Layout(self, bench)
+
+    def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
+        given = self.chip.parameters
+        copy = padded(self.chip, size_bytes) / given.host_bytes_per_second.value
+        return given.host_latency_seconds.value + copy
+
+    def joules(
+        self, seconds: float, operations: float, size_bytes: float, hops: int
+    ) -> tuple[float, float]:
+        given = self.chip.parameters
+        work = self.chip.joules(operations, size_bytes) + hops * given.joules_per_hop.value
+        return given.idle_watts.value * seconds, work
+
+    @cached_property
+    def _uncapped(self) -> Compiler:
+        return Compiler(self.chip, self.system, 0)
+
+    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
+        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
+        program = core_program(with_packed_factors(self.chip, steps_at(routine, placement, site)))
+        cycles = rough_cycles(self.chip, self.system, program, routine, placement)
+        return Sketch(self._needs_of([program]), cycles)
+
+    def _needs(self, routine: Routine, placement: Placement) -> Needs:
+        return self._needs_of(self._compiler.lower(routine, placement).programs)
+
+    def _needs_of(self, programs: Sequence[CoreProgram]) -> Needs:
+        return needs_of(programs, self.buffer_bytes, self.chip.parameters.instruction_bytes.value)
+
+
+def _timing(compiled: Sequence[Compiled], events: Sequence[Event]) -> Timing:
+    """Time is the length of the schedule."""
+    cycles, waits = 0, Counter[str]()
+    for number, times in tally(events).items():
+        if isinstance(number, int):
+            cycles += times * compiled[number].length
+            waits.update({cause: times * n for cause, n in compiled[number].waits.items()})
+    return Timing(cycles, waits)
+
+
+def _whole(events: Sequence[Event], run_of: Callable[[int], Run]) -> Run:
+    return Run.of(
+        (_whole(x.body, run_of), x.count) if isinstance(x, Cycle) else (run_of(x), 1)
+        for x in events
+        if not isinstance(x, HostCopy)
+    )

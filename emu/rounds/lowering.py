@@ -1,0 +1,67 @@
+"""From a routine of the plan to a program on every core, and the memory that those need."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.family import Needs
+from emu.plan.channels import Channel
+from emu.plan.memory import MemoryMap, allocate
+from emu.plan.placement import Placement
+from emu.plan.routines import Routine
+from emu.plan.sites import assignment_of, sites_of, steps_at
+from emu.plan.steps import AnyStep, Buffer
+from emu.rounds.program import CoreProgram, core_program
+from emu.timer.model import Order
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """A few programs, and which of them runs in each physical row and column."""
+
+    programs: list[CoreProgram]
+    row_kinds: NDArray[np.int16]
+    column_kinds: NDArray[np.int16]
+
+    @property
+    def assignment(self) -> NDArray[np.int16]:
+        return assignment_of(self.row_kinds, self.column_kinds)
+
+    @property
+    def order(self) -> Order:
+        return self.programs[0].order
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        rounds = (each for program in self.programs for each, _ in program.rounds())
+        return list(dict.fromkeys(x.channel for each in rounds for x in each.messages))
+
+
+def lower(
+    routine: Routine,
+    placement: Placement,
+    rewrite: Callable[[list[AnyStep]], Iterable[AnyStep]] = iter,
+) -> Lowered:
+    sites, row_kinds, column_kinds = sites_of(routine, placement)
+    programs = [core_program(rewrite(steps_at(routine, placement, site))) for site in sites]
+    longest = max(programs, key=lambda each: len(each.sections))
+    padded = [  # Idle cores have none of the loops.
+        CoreProgram(x.sections + [[]] * (len(longest.sections) - len(x.sections)), longest.order)
+        for x in programs
+    ]
+    return Lowered(padded, row_kinds, column_kinds)
+
+
+def scratch_map(program: CoreProgram, buffer_bytes: Callable[[Buffer], int]) -> MemoryMap[Buffer]:
+    lives = program.scratch.items()
+    return allocate({each: life._replace(bytes=buffer_bytes(each)) for each, life in lives})
+
+
+def needs_of(
+    programs: Sequence[CoreProgram], buffer_bytes: Callable[[Buffer], int], instruction_bytes: int
+) -> Needs:
+    scratch = max(scratch_map(each, buffer_bytes).bytes for each in programs)
+    return Needs(scratch, max(each.length for each in programs) * instruction_bytes)
