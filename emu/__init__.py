@@ -1,6 +1,7 @@
 """Write a kernel once, and run it on an emulated accelerator. These names are the public API."""
 
 from emu.array import Array
+from emu.chains import Chain, Partition
 from emu.complex import Complex
 from emu.device import Device
 from emu.options import TRANSIENT, Options
@@ -38,6 +39,7 @@ from waferio.errors import (
 __all__ = [
     "TRANSIENT",
     "Array",
+    "Chain",
     "ChecksumError",
     "Complex",
     "ConflictError",
@@ -46,6 +48,7 @@ __all__ = [
     "DoesNotFitError",
     "NonFiniteError",
     "Options",
+    "Partition",
     "Sparse",
     "Summary",
     "Value",

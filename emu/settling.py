@@ -14,18 +14,19 @@ def settle(runner: Runner, policy: Policy) -> Arithmetic:
     format = format or (family.default_format if family else F64)
     rounding = rounding_mode(options.rounding)
     rounding = default.rounding or rounding if rounding is Rounding.NEAREST_EVEN else rounding
+    has_faults = options.cut or options.flip or options.upset
     if family is not None:
         family.check([F32 if format == F32X2 else format])
     elif options.chips not in (None, 1):
         raise WaferbenchError(f"{runner.machine.name} has no chips. Leave out --chips.")
-    elif options.engine == "cycle" or options.trace or options.cut or options.flip:
+    elif options.engine == "cycle" or options.trace or has_faults:
         raise WaferbenchError(
             f"{runner.machine.name} has no cores to emulate. Leave out --engine cycle, --trace, "
-            "--cut and --flip, or choose another --machine."
+            "--cut, --flip and --upset, or choose another --machine."
         )
-    if options.profile and (options.estimate or options.cut or options.flip):
+    if options.profile and (options.estimate or has_faults):
         raise WaferbenchError(
-            "A profile needs the true values. Leave out --estimate, --cut and --flip, or --profile."
+            "A profile needs the true values. Leave out --estimate and any fault, or --profile."
         )
     arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
     if format == F32X2:

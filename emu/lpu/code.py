@@ -41,7 +41,10 @@ class Usage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Instructions in order of their cycles. All have ended before the next block starts."""
+    """Instructions in order of their cycles. All have ended before the next block starts.
+
+    One that is written by hand has no `homes`.
+    """
 
     chip: Chip
     instructions: Sequence[Instruction]

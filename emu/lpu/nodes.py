@@ -32,7 +32,8 @@ class Nodes(System):
         else:
             racks = _cut(range(self.chips), size * given.rack_nodes.value)
             pairs += (x for rack in racks for x in _joined(_cut(rack, size), size * (spare // 2)))
-            pairs += _joined(racks, len(racks[0]) * (spare // 2))
+            by_turns = [sorted(rack, key=lambda chip: chip % size) for rack in racks]  # Of nodes.
+            pairs += _joined(by_turns, len(racks[0]) * (spare // 2))
         return list(dict.fromkeys(pairs))
 
 
@@ -40,7 +41,7 @@ def _cut(chips: range, size: int) -> list[range]:
     return [chips[first : first + size] for first in range(0, len(chips), size)]
 
 
-def _joined(groups: Sequence[range], ports: int) -> Iterator[Pair]:
+def _joined(groups: Sequence[Sequence[int]], ports: int) -> Iterator[Pair]:
     """Every two get as many links as the ports allow. A group that is short has fewer."""
     if len(groups) - 1 > max(0, ports):
         raise WaferbenchError("The chips have too few ports to join so many. Lower --chips.")

@@ -16,7 +16,7 @@ def run_cases(machine, ranks):
         return dict(file)
 
 
-@pytest.mark.parametrize("machine", ["galaxy"])
+@pytest.mark.parametrize("machine", ["galaxy", "groqrack"])
 def test_bits_and_cycles_equal_those_of_one_rank(machine):
     serial, parallel = (run_cases(machine, ranks) for ranks in (1, 3))
     assert parallel.keys() == serial.keys()
@@ -24,7 +24,7 @@ def test_bits_and_cycles_equal_those_of_one_rank(machine):
         assert_same_bits(parallel[name], expected)
 
 
-@pytest.mark.parametrize("machine", ["blackhole"])
+@pytest.mark.parametrize("machine", ["blackhole", "groq"])
 def test_a_stencils_bits_do_not_depend_on_the_chips(machine):
     flags = f"--machine {machine} --shape 40x36 --steps 5 --format f16 --rounding stochastic"
     for chips, cores in ((1, "1x1"), (2, "2x1"), (8, "4x2")):

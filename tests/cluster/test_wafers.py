@@ -208,7 +208,7 @@ def test_what_is_too_large_for_one_wafer_fits_on_two():
 
 def test_the_summary_counts_the_chips_that_hold_cores():
     record = stepped(heat, 2, (32, 32))
-    assert estimate(record, chips=4).chips == 4
+    assert estimate(record, chips=4, cores=(4, 4)).chips == 4
     assert estimate(record, chips=4, cores=(2, 8)).chips == 2
     narrow = estimate(record, chips=4, cores=(1, 8))
     assert (narrow.chips, narrow.cycles) == (1, estimate(record, cores=(1, 8)).cycles)

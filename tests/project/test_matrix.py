@@ -22,6 +22,7 @@ CASES = {
     "qubo": "--size 12 --agents 10 --steps 4 --rounds 1",
     "sedov": "--nx 9 --ny 4 --case sod --no-reference",
 }
+CORES = {"groq": "1x1", "groqnode": "2x2"}
 NEED_F32 = ("xtx", "qubo", "sedov")
 
 
@@ -47,10 +48,10 @@ def test_the_engines_agree(app, machine):
         with pytest.raises(emu.WaferbenchError, match="grayskull has no f32"):
             run(app, f"{CASES[app]} --machine {machine} --out refused")
         return
-    flags = f"{CASES[app]} --machine {machine} --cores 3x3"
+    flags = f"{CASES[app]} --machine {machine} --cores {CORES.get(machine, '3x3')}"
     fast, cycle = (run(app, f"{flags} --engine {e} --out {e}") for e in ("fast", "cycle"))
     assert_figures_agree(fast, cycle)
-    assert fast.cycles and fast.link_words
+    assert fast.cycles and (fast.link_words or fast.cores == (1, 1))
     pairs = list(zip(results(app, "fast"), results(app, "cycle"), strict=True))
     assert pairs
     for actual, expected in pairs:

@@ -4,6 +4,7 @@ A draft does not know its cycle yet, nor which units and streams it gets. It lis
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -58,15 +59,25 @@ class Draft:
         self.touches: list[Touch] = []
         self.indices: list[View] = []  # The integers in memory that steer it.
 
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """Its first cycle, and the one after its last. Ask when it is complete."""
+        ends = [each.cycle + each.cycles for each in self.instructions]
+        ends += (each.end for each in self.touches)
+        return min(each.cycle for each in self.instructions), max(ends)
+
     def unit(self, kind: Kind, side: int, start: int, length: int, number: int = -1) -> Unit:
         pool = (kind, side) if number < 0 else Unit(kind, side, number)
         self.claims.append(Claim(pool, start, length))
         return Unit(kind, side, len(self.claims) - 1)
 
-    def fetch(self, how: Rearrangement, count: int, position: int, cycle: int) -> Flow:
+    def fetch(
+        self, how: Rearrangement, count: int, position: int, cycle: int, hold: int = 0
+    ) -> Flow:
         """Have `count` vectors reach a position from that cycle on. Its delay is from cycle 0.
 
-        They go through the SXM unless they can be read as they are, and just in time.
+        They go through the SXM unless they can be read as they are, and just in time. There they
+        wait `hold` cycles longer than they must.
         """
         chip, window = self.chip, how.source
         rows, stays = window.count(chip.lanes), self._stays(window)
@@ -80,7 +91,7 @@ class Draft:
         side = side_of(position or chip.positions[stays[0].quad])
         sxm = side * chip.sxm
         leaving = cycle - abs(position - sxm)
-        coming = leaving - chip.parameters.sxm_cycles.value - rows
+        coming = leaving - chip.parameters.sxm_cycles.value - rows - hold
         while overlap := self._overlap(
             timed := self._timed(stays, side, coming - chip.sxm - chip.read_cycles)
         ):

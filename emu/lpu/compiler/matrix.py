@@ -26,7 +26,8 @@ from emu.lpu.memory import Window
 from emu.plan.steps import AnyStep, Buffer, Loop, Step, View, move
 from precision.kernel.graph import HERE, Triple
 
-_WORTH_PACKING = 4  # Blocks of columns, each of which reads all of the left factor.
+_MANY_USES = 4
+_HOLDS = 8  # If its quads are taken, a read is tried so many times, each earlier than the last.
 
 
 def is_product(step: Step) -> bool:
@@ -34,19 +35,20 @@ def is_product(step: Step) -> bool:
 
 
 def with_packed_factors(chip: Chip, steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
-    """A factor is first copied if an index moves it, or if its terms would straddle vectors."""
+    """A factor is first copied if an index moves it, or if its lines straddle vectors and are
+    read many times.
+    """
     for step in steps:
         if isinstance(step, Loop):
             yield replace(step, body=tuple(with_packed_factors(chip, step.body)))
         elif isinstance(step, Step) and is_product(step) and not step.is_empty:
             sums, left, right = _matrices(step)
-            is_wide = sums.shape[2] >= _WORTH_PACKING * chip.lanes
-            straddles = is_wide and bool(left.strides[1] % chip.terms or left.offset % chip.terms)
-            if left.index or straddles:
+            _, height, width = sums.shape
+            if _is_worth_packing(left, chip.terms, width // chip.lanes):
                 yield move(packed := _room("left factor", left, chip.terms), left)
                 left = packed
-            if right.index:
-                yield move(packed := _room("right factor", right, 1), right)
+            if _is_worth_packing(right, chip.lanes, height // chip.lanes):
+                yield move(packed := _room("right factor", right, chip.lanes), right)
                 right = packed
             factors = (
                 left.swapped(2).repeated(2, sums.shape[2]),
@@ -55,6 +57,11 @@ def with_packed_factors(chip: Chip, steps: Iterable[AnyStep]) -> Iterator[AnySte
             yield replace(step, operands=(*factors, step.operands[2]))
         else:
             yield step
+
+
+def _is_worth_packing(factor: View, unit: int, uses: int) -> bool:
+    straddles = bool(factor.strides[1] % unit or factor.offset % unit)
+    return factor.index is not None or (straddles and uses >= _MANY_USES)
 
 
 def _room(name: str, like: View, unit: int) -> View:
@@ -101,7 +108,10 @@ class _Side:
         self._scheduler, self._chip, self._side = scheduler, scheduler.chip, side
         self._position = side * scheduler.chip.mxm
         self._installed = self._multiplied = 0
-        self._emptied = dict.fromkeys(range(ACCUMULATORS), 0)
+        self._emptied = {Unit(Kind.ACCUMULATOR, side, n): 0 for n in range(ACCUMULATORS)}
+        self._planes = [Unit(Kind.PLANE, side, n) for n in range(PLANES)]
+        self._buffers = [Unit(Kind.WEIGHTS, side, n) for n in range(PLANES)]
+        self._holds = [n * scheduler.chip.terms // 2 for n in range(_HOLDS)]
 
     def multiply(
         self, sums: View, left: View, right: View, blocks: list[tuple[Triple, Triple]]
@@ -111,76 +121,82 @@ class _Side:
         for (_, top, first), (_, height, width) in blocks:
             block = part_of(sums, (0, top, first), (1, height, width))
             accumulator = min(self._emptied, key=self._emptied.__getitem__)
-            ready = self._load_sums(block, accumulator)
+            ready = self._load(Matrix.LOAD_SUMS, block, [accumulator], self._emptied[accumulator])
             for term in range(0, depth, chip.terms):
                 terms = min(chip.terms, depth - term)
-                loaded = self._load_weights(part_of(right, (0, term, first), (1, terms, width)))
+                weights = part_of(right, (0, term, first), (1, terms, width))
+                loaded = self._load(Matrix.LOAD_WEIGHTS, weights, self._buffers, self._installed)
                 rows = part_of(left, (0, top, term), (1, height, terms))
                 self._stream(rows, width, accumulator, loaded, ready)
                 yield
             self._give_sums(block, accumulator)
 
-    def _load_sums(self, block: View, accumulator: int) -> int:
-        draft, height = self._scheduler.draft(), block.shape[1]
-        unit = draft.unit(Kind.ACCUMULATOR, self._side, 0, height, accumulator)
-        draft.instructions.append(
-            on_matrix_unit(
-                self._chip, Matrix.LOAD_SUMS, 0, height, (unit,), takes=self._fetch(draft, block)
-            )
-        )
-        return self._scheduler.place(draft, self._emptied[accumulator]) + height
+    def _load(self, what: Matrix, view: View, units: list[Unit], earliest: int) -> int:
+        """Returns when all of it has come."""
+        lines = view.shape[1]
 
-    def _load_weights(self, weights: View) -> int:
-        draft, terms = self._scheduler.draft(), weights.shape[1]
-        units = self._both(draft, Kind.WEIGHTS, 0, terms)
-        draft.instructions.append(
-            on_matrix_unit(
-                self._chip, Matrix.LOAD_WEIGHTS, 0, terms, units, takes=self._fetch(draft, weights)
-            )
-        )
-        return self._scheduler.place(draft, self._installed) + terms
+        def drafted(hold: int) -> Draft:
+            draft = self._scheduler.draft()
+            self._add(draft, what, 0, lines, units, takes=self._fetch(draft, view, hold))
+            return draft
 
-    def _stream(self, rows: View, width: int, accumulator: int, loaded: int, ready: int) -> None:
-        draft, given, (_, height, terms) = (
-            self._scheduler.draft(),
-            self._chip.parameters,
-            rows.shape,
+        return self._scheduler.place(map(drafted, self._holds), earliest) + lines
+
+    def _stream(self, rows: View, width: int, accumulator: Unit, loaded: int, ready: int) -> None:
+        given, (_, height, terms) = self._chip.parameters, rows.shape
+        install, flops = (
+            given.install_cycles.value,
+            2 * height * terms * (width + given.checksum.value),
         )
-        install = given.install_cycles.value
-        held = (self._both(draft, kind, -install, install) for kind in (Kind.PLANE, Kind.WEIGHTS))
-        draft.instructions.append(
-            on_matrix_unit(self._chip, Matrix.INSTALL_WEIGHTS, -install, install, sum(held, ()))
-        )
-        units = self._both(draft, Kind.PLANE, 0, height)
-        units += (draft.unit(Kind.ACCUMULATOR, self._side, 0, height, accumulator),)
-        flops = 2 * height * terms * (width + given.checksum.value)
-        draft.instructions.append(
-            on_matrix_unit(
-                self._chip, Matrix.MULTIPLY, 0, height, units, self._fetch(draft, rows), flops=flops
+
+        def drafted(hold: int) -> Draft:
+            draft, units = self._scheduler.draft(), [*self._planes, accumulator]
+            self._add(
+                draft, Matrix.INSTALL_WEIGHTS, -install, install, self._planes + self._buffers
             )
-        )
+            self._add(
+                draft,
+                Matrix.MULTIPLY,
+                0,
+                height,
+                units,
+                self._fetch(draft, rows, hold),
+                flops=flops,
+            )
+            return draft
+
         earliest = max(ready, max(loaded, self._multiplied) + install)
-        self._installed = self._scheduler.place(draft, earliest)
+        self._installed = self._scheduler.place(map(drafted, self._holds), earliest)
         self._multiplied = self._installed + height
 
-    def _give_sums(self, block: View, accumulator: int) -> None:
+    def _give_sums(self, block: View, accumulator: Unit) -> None:
         draft, height = self._scheduler.draft(), block.shape[1]
         how = Rearrangement(self._by_lines(block), Window(block))
         flow = draft.store(how, height, self._position, 0)
-        unit = draft.unit(Kind.ACCUMULATOR, self._side, 0, height, accumulator)
-        draft.instructions.append(
-            on_matrix_unit(self._chip, Matrix.GIVE_SUMS, 0, height, (unit,), gives=(flow,))
-        )
+        self._add(draft, Matrix.GIVE_SUMS, 0, height, [accumulator], gives=(flow,))
         earliest = self._multiplied + self._chip.parameters.mxm_cycles.value
-        self._emptied[accumulator] = self._scheduler.place(draft, earliest) + height
+        self._emptied[accumulator] = self._scheduler.place([draft], earliest) + height
 
     def _by_lines(self, view: View) -> Window:
         """A vector for each line, from the first lane on."""
         return Window(View(view.buffer, 0, view.shape, (0, self._chip.lanes, 1)))
 
-    def _fetch(self, draft: Draft, view: View) -> tuple[Flow]:
+    def _fetch(self, draft: Draft, view: View, hold: int) -> tuple[Flow]:
         how = Rearrangement(Window(view), self._by_lines(view))
-        return (draft.fetch(how, view.shape[1], self._position, 0),)
+        return (draft.fetch(how, view.shape[1], self._position, 0, hold),)
 
-    def _both(self, draft: Draft, kind: Kind, start: int, length: int) -> tuple[Unit, ...]:
-        return tuple(draft.unit(kind, self._side, start, length, n) for n in range(PLANES))
+    def _add(
+        self,
+        draft: Draft,
+        what: Matrix,
+        cycle: int,
+        cycles: int,
+        units: list[Unit],
+        takes: tuple[Flow, ...] = (),
+        gives: tuple[Flow, ...] = (),
+        flops: int = 0,
+    ) -> None:
+        claimed = tuple(draft.unit(x.kind, x.side, cycle, cycles, x.number) for x in units)
+        draft.instructions.append(
+            on_matrix_unit(self._chip, what, cycle, cycles, claimed, takes, gives, flops)
+        )

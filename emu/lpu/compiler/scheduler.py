@@ -1,8 +1,9 @@
 """The list scheduler: each draft in turn gets the first cycle at which all it needs is free."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,14 @@ from waferio.errors import WaferbenchError
 _LOOK_BACK = 256  # No draft starts before the one that came so many earlier.
 
 Member = tuple[int, tuple[Calendar, ...]]  # A stream's or a unit's number, and what it needs.
+
+
+class _Offer(NamedTuple):
+    draft: Draft
+    cycle: int
+    chosen: list[Member]
+    touches: list[Touch]
+    draw: NDArray[np.float64]
 
 
 class Scheduler:
@@ -40,17 +49,23 @@ class Scheduler:
     def draft(self) -> Draft:
         return Draft(self.chip, self._homes)
 
-    def place(self, draft: Draft, earliest: int = 0) -> int:
-        """Returns the cycle that the draft's cycle 0 becomes."""
-        first = min(each.cycle for each in draft.instructions)
-        last = max(each.cycle + each.cycles for each in draft.instructions)
-        last = max([last, *(each.end for each in draft.touches)])
-        lead = first - self.chip.parameters.index_cycles.value
-        touches = [*draft.touches, *(Touch(Window(x), False, lead, last) for x in draft.indices)]
-        self._floor = max(self._floor, self._recent[0])
-        ready = (self._readiness.cycle(each) - each.start for each in touches)
-        cycle = max(earliest, self._floor - first, *ready)
-        numbers, cycle = self._book(draft, cycle, first, last)
+    def place(self, drafts: Iterable[Draft], earliest: int = 0) -> int:
+        """Of drafts that do the same, the one that can start first. Returns its cycle 0."""
+        self._floor, offers = max(self._floor, self._recent[0]), []
+        for draft in drafts:
+            offers.append(self._offer(draft, earliest))
+            if offers[-1].cycle == earliest:
+                break
+        draft, cycle, chosen, touches, draw = min(offers, key=lambda each: each.cycle)
+        for quad, start, length in draft.stays:
+            self._calendars[quad].book(cycle + start, length)
+        for (_, calendars), (_, start, length) in zip(chosen, draft.claims, strict=True):
+            for each in calendars:
+                each.book(cycle + start, length)
+        first, last = draft.span
+        if self._budget:
+            self._budget.book(cycle + first, draw)
+        numbers = [number for number, _ in chosen]
         self._instructions += (_settled(each, cycle, numbers) for each in draft.instructions)
         self._touches += (Touch(w, writes, a + cycle, b + cycle) for w, writes, a, b in touches)
         self._recent.append(cycle + first)
@@ -67,9 +82,13 @@ class Scheduler:
         ordered = sorted(self._instructions, key=lambda each: each.cycle)
         return Block(self.chip, ordered, self._end, self._homes)
 
-    def _book(self, draft: Draft, cycle: int, first: int, last: int) -> tuple[list[int], int]:
+    def _offer(self, draft: Draft, earliest: int) -> _Offer:
+        first, last = draft.span
+        lead, draw = first - self.chip.parameters.index_cycles.value, self._draw(draft, first, last)
+        touches = [*draft.touches, *(Touch(Window(x), False, lead, last) for x in draft.indices)]
+        ready = (self._readiness.cycle(each) - each.start for each in touches)
+        cycle = max(earliest, self._floor - first, *ready)
         stays = [(self._calendars[quad], start, length) for quad, start, length in draft.stays]
-        draw = self._draw(draft, first, last)
         while True:
             tried = cycle
             for calendar, start, length in stays:
@@ -78,15 +97,8 @@ class Scheduler:
                 cycle = self._budget.first_free(cycle + first, draw) - first
             if cycle == tried:
                 chosen, cycle = self._choose(draft, cycle)
-            if cycle == tried:
-                break
-        for (_, calendars), (_, start, length) in zip(chosen, draft.claims, strict=True):
-            stays += ((each, start, length) for each in calendars)
-        for calendar, start, length in stays:
-            calendar.book(cycle + start, length)
-        if self._budget:
-            self._budget.book(cycle + first, draw)
-        return [number for number, _ in chosen], cycle
+                if cycle == tried:
+                    return _Offer(draft, cycle, chosen, touches, draw)
 
     def _choose(self, draft: Draft, cycle: int) -> tuple[list[Member], int]:
         """A member for each claim, or else a later cycle to try."""

@@ -127,4 +127,4 @@ def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Tr
             operations=size * max(alus, operation.flops) if operation else 0,
         )
     )
-    scheduler.place(draft)
+    scheduler.place([draft])

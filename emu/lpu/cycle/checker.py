@@ -33,8 +33,9 @@ class Access(NamedTuple):
 
 def check_units(block: Block) -> None:
     users: dict[Unit, Instruction] = {}
-    ordered = sorted(block.instructions, key=lambda each: each.cycle)
-    for each in ordered:
+    for each in sorted(block.instructions, key=lambda each: each.cycle):
+        if each.cycle < 0 or each.cycle + each.cycles > block.length:
+            raise _conflict("Unit", f"the block has only {block.length} cycles", each)
         for unit in each.units:
             last = users.get(unit)
             if last and each.cycle < last.cycle + last.cycles + _settling(block.chip, last, each):
@@ -62,7 +63,10 @@ def check_power(block: Block, cap: float) -> None:
 
 
 def check_streams(block: Block) -> None:
-    """A vector must be there when it is taken, and must be taken before it is overwritten."""
+    """A vector must be there when it is taken, and must be taken before it is overwritten.
+
+    Only by hand may one run off the chip's edge untaken.
+    """
     runs = [
         (
             flow.heading,
@@ -88,15 +92,17 @@ def check_streams(block: Block) -> None:
     follows[1:] = (np.diff([heading, stream, wave]) == 0).all(axis=0)
     is_empty = ~follows & (gives == 0)
     is_overwritten = follows & (gives == 1) & (np.roll(gives, 1) == 1)
-    for faults in (is_overwritten, is_empty):
+    is_lost = ~np.roll(follows, -1) & (gives == 1) & bool(block.homes)
+    for faults, what, culprits in (
+        (is_overwritten, "is overwritten before its vector is taken", (-1, 0)),
+        (is_empty, "brings nothing", (0,)),
+        (is_lost, "gets a vector that nothing takes", (0,)),
+    ):
         if len(found := np.flatnonzero(faults)):
             at = found[(wave + place)[found].argmin()]
             name = f"S_{stream[at]}_{SIDES[heading[at]].lower()}ward"
-            culprit, cycle = block.instructions[number[at]], wave[at] + place[at]
-            if faults is is_empty:
-                raise _conflict("Stream", f"{name} brings nothing at cycle {cycle}", culprit)
-            what = f"{name} is overwritten at cycle {cycle}, before its vector is taken"
-            raise _conflict("Stream", what, block.instructions[number[at - 1]], culprit)
+            named = (block.instructions[number[at + each]] for each in culprits)
+            raise _conflict("Stream", f"{name} {what}, at cycle {wave[at] + place[at]}", *named)
 
 
 def check_memory(block: Block, accesses: Sequence[Access]) -> None:

@@ -50,8 +50,6 @@ class Layout:
                 f"Kernels written by hand run on one chip, not {family.system.chips}. Use "
                 "--chips 1, or chips=1."
             )
-        if bench.probes.cuts or bench.probes.flips:
-            raise mistake(f"No link of {family.name} can be faulted. Leave out --cut and --flip.")
         self.columns, self.rows = bench.cores
         self._family, self._bench = family, bench
         places = rectangle(_EVERYWHERE, bench.cores)
