@@ -27,12 +27,14 @@ from precision.kernel.functions import (
 )
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
+from precision.profiling.findings import ErrorMap
 from waferio.errors import (
     ChecksumError,
     ConflictError,
     DeadlockError,
     DoesNotFitError,
     NonFiniteError,
+    StoppedError,
     WaferbenchError,
 )
 
@@ -46,10 +48,12 @@ __all__ = [
     "DeadlockError",
     "Device",
     "DoesNotFitError",
+    "ErrorMap",
     "NonFiniteError",
     "Options",
     "Partition",
     "Sparse",
+    "StoppedError",
     "Summary",
     "Value",
     "WaferbenchError",

@@ -1,4 +1,4 @@
-"""`python -m emu`: commands about the machines themselves."""
+"""`python -m emu`: commands about the machines, and reports of runs."""
 
 import json as json_format
 from dataclasses import asdict, astuple
@@ -112,8 +112,21 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
             print(f"  {name}: median {own['median']:.1%} in {own['rows']:,} rows")
 
 
+def report(folders: Annotated[tuple[Path, ...], tyro.conf.Positional]) -> None:
+    """Write report.html into the first folder: of one run, or comparing runs or a sweep's points.
+
+    Args:
+        folders: Run folders, or the folder of a sweep or a comparison.
+    """
+    from emu.report.pages import write_report  # Matplotlib.
+
+    path = world().on_root("report", lambda: write_report(folders))
+    if world().rank == 0:
+        print(f"The report is {path}")
+
+
 if __name__ == "__main__":
     report_failures_briefly()
     tyro.extras.subcommand_cli_from_dict(
-        {"machines": machines, "validate": validate}, prog="python -m emu"
+        {"machines": machines, "validate": validate, "report": report}, prog="python -m emu"
     )

@@ -1,5 +1,6 @@
 """A chain of operations on several chips: each cut across all of them, or a pipeline."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from emu.device import Device
 from emu.emulation import family_of
 from emu.machines.catalogue import load_machine
 from emu.options import Options
+from emu.recording.recorder import checked_shape
 from precision.formats import BlockFormat, any_format
 from waferio.errors import DoesNotFitError, WaferbenchError
 
@@ -51,17 +53,18 @@ class Chain:
     """Each stage is `stage(device, array)`. `options` are those of a `Device`, without cores."""
 
     def __init__(self, stages: Sequence[Stage], shape: Sequence[int], **options: Any) -> None:
-        if not 1 <= len(stages) <= MOST_STAGES or not all(map(callable, stages)):
+        is_listed = isinstance(stages, Sequence) and 1 <= len(stages) <= MOST_STAGES
+        if not (is_listed and all(map(_is_stage, stages))):
             raise WaferbenchError(
-                f"A chain has 1 to {MOST_STAGES} stages, each a function of a device and an "
-                "array. Join some into one."
+                f"Give a chain a list of 1 to {MOST_STAGES} stages, each a function of a device "
+                "and an array."
             )
         settled: Options = Device(**options).options
         family = family_of(load_machine(settled.machine, settled.overrides), settled.chips)
         if family is None or settled.cores:
             raise WaferbenchError("A chain chooses its cores. Give it a machine with chips alone.")
         self._stages, self._options, self._family = stages, options, family
-        self._first = _Form(tuple(shape), str(settled.format))
+        self._first = _Form(checked_shape(shape), str(settled.format))
         self._figures, self._form = cache(self._estimate), cache(self._form_before)
 
     def partitions(self) -> list[Partition]:
@@ -86,10 +89,15 @@ class Chain:
         partition, result = partition or self.best(), np.asarray(values)
         if result.shape != self._first.shape:
             raise WaferbenchError(f"The chain takes {self._first.shape}, not {result.shape}.")
+        if partition not in self.partitions():
+            raise WaferbenchError("That is no partition of this chain. Give one of partitions().")
+        launches = 0  # Random numbers are keyed on these.
         for group in partition.groups:
             device = self._device(chips=partition.chips)
+            device._runner.skipped_launches = launches
             array = device.array(result, format=self._form(group.start).format)
             result = self._through(group, device, array).gather()
+            launches = device._runner.executor.launches if device._runner.executor else 0
         return result
 
     def _cuts(self, parts: int) -> Iterator[Partition]:
@@ -150,3 +158,11 @@ class Chain:
 
 def _interval_first(partition: Partition) -> tuple[float, float]:
     return partition.interval_seconds, partition.latency_seconds
+
+
+def _is_stage(stage: Any) -> bool:
+    try:
+        inspect.signature(stage).bind(None, None)
+    except (TypeError, ValueError):
+        return False
+    return True

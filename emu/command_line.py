@@ -42,6 +42,12 @@ def parse_options(kind: type[Kind], argv: list[str] | None, defaults: Path | Non
     return validate(kind, values, lambda key: labels.get(key.split(".")[0], _flag(key)))
 
 
+def split_arguments() -> tuple[list[str], list[str]]:
+    """A command's own, and those after `--`, which are for the program that it runs."""
+    own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+    return own, sys.argv[len(own) + 2 :]
+
+
 def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -> None:
     """Overrides of the same machine add up; everything else is replaced."""
     if newer.get("machine", values.get("machine")) != values.get("machine"):

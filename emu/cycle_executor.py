@@ -88,7 +88,7 @@ class CycleExecutor(Executor):
         for variable, storage in (place for places in kept.values() for place in places):
             self._from_cores(run, variable, storage, variable)
 
-        self.launches, self.probes = run.launches(), self.probes.after(run.flipped_words())
+        self.launches, self.probes = run.launches(), run.probes()
         routines = [call.routine for call in calls_in(tasks)]
         self._runs = [*((each, None) for each, _ in self._runs[:1]), (routines, run.activity())]
         self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -43,6 +44,7 @@ from precision.formats import (
 )
 from precision.kernel.trace import Kernel
 from precision.policy import Policy
+from precision.profiling.findings import ErrorMap
 from waferio.errors import DoesNotFitError, WaferbenchError
 from waferio.toml_files import validate
 
@@ -61,7 +63,7 @@ class Device(Operations):
         self, machine: str | Path = "wse2", *, allow_non_finite: bool = False, **options: Any
     ) -> None:
         report_failures_briefly()
-        for name in ("out", "force", "config", "json"):
+        for name in ("out", "force", "resumable", "config", "json"):
             if name in options:
                 raise WaferbenchError(f"{name}= needs a run folder. Use Device.from_options.")
         policy = options.pop("policy") if isinstance(options.get("policy"), Policy) else None
@@ -322,16 +324,31 @@ class Device(Operations):
         That has no arrays yet, and this one's placement if there is one.
         """
         host_work.require_function(record, "fits")
-        plain = {"estimate": True, "profile": False, "cut": (), "flip": (), "policy": None}
-        trial = type(self).__new__(type(self))
-        trial._start(self.options.model_copy(update=plain), True, self._recorder.policy, None)
-        trial._runner.placement, trial._runner.family = self._runner.placement, self._runner.family
+        trial = self._trial()
         try:
             record(trial)
             trial._runner.require_fit()
         except DoesNotFitError:
             return False
         return True
+
+    def place_for(self, record: Callable[[Self], object]) -> None:
+        """Fix the placement as for what `record(device)` records, on a device like that of `fits`.
+
+        A program that runs in parts would otherwise be placed for its first part.
+        """
+        host_work.require_function(record, "place_for")
+        if self.has_cores:
+            trial = self._trial()
+            record(trial)
+            self._runner.placement = self._runner.world.on_root("fit", trial._runner.placed)
+
+    def _trial(self) -> Self:
+        plain = {"estimate": True, "profile": False, "cut": (), "flip": (), "policy": None}
+        trial = type(self).__new__(type(self))
+        trial._start(self.options.model_copy(update=plain), True, self._recorder.policy, None)
+        trial._runner.placement, trial._runner.family = self._runner.placement, self._runner.family
+        return trial
 
     def layout(self, cores: tuple[int, int] | None = None) -> Any:
         """Program (columns, rows) cores by hand, in place of arrays. By default, --cores."""
@@ -388,17 +405,23 @@ class Device(Operations):
         return self._summary({}, {})
 
     def finish(
-        self, result: Mapping[str, Any] | None = None, remarks: Mapping[str, str] | None = None
+        self,
+        result: Mapping[str, Any] | None = None,
+        remarks: Mapping[str, str] | None = None,
+        *,
+        error: float | None = None,
+        error_maps: Sequence[ErrorMap] = (),
     ) -> Summary:
         """Complete the run folder and print the summary, with a script's own findings.
 
-        `result` goes into the JSON. `remarks`, by label, say the same in the printed form.
+        `result` goes into the JSON. `remarks`, by label, say the same in the printed form. Sweeps
+        and reports rank runs by `error`, a share of the answer, and draw rank 0's `error_maps`.
         """
         self._is_finishing = True
         findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
-        summary = self._final = self._summary(findings, remarks or {})
+        summary = self._final = replace(self._summary(findings, remarks or {}), error=error)
         if self._record is not None:
-            self._record.close(summary, self._measurement.activity if self._measurement else None)
+            self._record.close(summary, self._measurement, error_maps)
         if self.options.as_json:
             sys.stdout = self._stdout
         if self.is_root and self.options.as_json:

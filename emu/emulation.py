@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from emu.machines.schema import HostMachine, LpuMachine, Machine, TensixMachine
 from emu.measurement import Measurement, apportion, measured
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
-from emu.plan.schedule import Schedule
+from emu.plan.schedule import Call, Schedule
 from emu.plan.timeline import Event, HostCopy, tally, timeline
 from emu.probes import Probes
 from emu.program import Apply, Statement, walk
@@ -23,6 +24,7 @@ from emu.report.summary import Memory, PlacementFigures, WrapFigures
 from emu.timer.clock import Timing
 from emu.wafer.family import WaferFamily
 from precision.formats import Format
+from waferio.counters import Groups
 
 _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than this share.
 
@@ -108,7 +110,23 @@ class Emulation:
         compiler = family.compiler_figures(
             self.schedule.routines, placement, events, memory.data_bytes
         )
-        return measured(family, observed, memory, seconds, compiler=compiler, **figures)
+        measurement = measured(family, observed, memory, seconds, compiler=compiler, **figures)
+        return replace(measurement, plan=partial(self._groups, placement, bool(observed.per_link)))
+
+    def _groups(self, placement: Placement, has_links: bool) -> Groups:
+        counts, memory = tally(self._events()), self.fitter.footprint(placement).data
+        blocks = [
+            (memory.addresses[key], *life, isinstance(key, Call))
+            for key, life in memory.lifetimes.items()
+            if life.bytes
+        ]
+        names = "address", "first", "last", "bytes", "is_scratch"
+        table = np.array(blocks, np.int64).reshape(-1, len(names))
+        groups = {"memory": dict(zip(names, table.T, strict=True))}
+        calls = {routine: counts[n] for n, routine in enumerate(self.schedule.routines)}
+        if calls and not has_links:
+            groups["links"] = self.family.link_loads(calls, placement)
+        return groups
 
     def _events(self) -> tuple[Event, ...]:
         return timeline(self.schedule.tasks, self.schedule.routines)

@@ -26,6 +26,7 @@ class Experiment:
 
     options: dict[str, Any]
     policy: Policy | None
+    keeps_arrays: bool = True
     devices: list[Any] = field(default_factory=list)
     _slabs: list[list[list[NDArray[Any]]]] = field(default_factory=list)
 
@@ -73,6 +74,8 @@ class Experiment:
 
     def watching(self, sink: Sink, count: int) -> Sink:
         """A sink for so many arrays, which keeps them too."""
+        if not self.keeps_arrays:
+            return sink
         kept: list[list[NDArray[Any]]] = [[] for _ in range(count)]
         self._slabs.append(kept)
 

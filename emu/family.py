@@ -15,7 +15,7 @@ from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage, Task, Transfer
 from emu.plan.steps import Buffer
 from emu.plan.timeline import Event
-from emu.probes import Link, Probes
+from emu.probes import Probes
 from emu.program import Variable
 from emu.ranks.world import World
 from emu.report.summary import CompilerFigures
@@ -107,8 +107,8 @@ class CycleRun(Protocol):
 
     def launches(self) -> int: ...
 
-    def flipped_words(self) -> dict[Link, int]:
-        """How many have crossed each link that has a flip."""
+    def probes(self) -> Probes:
+        """The job's, as they stand for the next run."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +189,12 @@ class Family(Protocol):
         """The family's own API. Its `_read()` gives a `Reading` for the report."""
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float: ...
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        """The words on each link, after so many calls of each routine."""
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        """In a cycle: the flops of each unit, and the bytes of a core's memory."""
 
     def joules(
         self, seconds: float, operations: float, size_bytes: float, hops: int

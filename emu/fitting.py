@@ -255,7 +255,7 @@ class Fitter:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
                 f"{footprint.data.bytes:,} bytes; its share of {family.name}'s DRAM is {share:,}. "
-                "Use more --chips, smaller arrays, or a 16-bit format."
+                "Use more --chips, smaller arrays, or a narrower format."
             )
         tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
         need = (
@@ -269,7 +269,7 @@ class Fitter:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
                 f"{footprint.bytes:,} bytes; a {family.name} core has "
-                f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a 16-bit format."
+                f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a narrower format."
             )
         if not cores_are_fixed and family.most_cores == family.columns * family.rows:
             columns, rows = (
@@ -281,12 +281,12 @@ class Fitter:
         if largest is None:
             return DoesNotFitError(
                 f"{need} Not even one point a core would fit. Use fewer levels or arrays, or a "
-                "16-bit format."
+                "narrower format."
             )
         size = f"nx = {largest[0]}" + (f", ny = {largest[1]}" if self.extents[1] > 1 else "")
         return DoesNotFitError(
             f"{need} The largest grid that fits {placement.columns}x{placement.rows} cores is "
-            f"{size}. Use {remedy}a smaller grid, or a 16-bit format."
+            f"{size}. Use {remedy}a smaller grid, or a narrower format."
         )
 
     def _largest(self, placement: Placement) -> tuple[int, int] | None:

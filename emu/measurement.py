@@ -1,7 +1,7 @@
 """From what an engine saw to the figures of a report."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,13 +10,15 @@ import numpy as np
 from emu.activity import Activity
 from emu.family import BUSY_CAUSES, Family
 from emu.probes import Probes
-from emu.report.summary import Energy, MachineFigures, Memory
+from emu.report.summary import Energy, MachineFigures, Memory, Roofline
+from waferio.counters import Groups
 
 
 @dataclass(frozen=True)
 class Measurement:
     figures: MachineFigures
     activity: Activity | None  # On rank 0 only.
+    plan: Callable[[], Groups] = dict  # What the plan adds to `run.h5`.
 
 
 class Reading(NamedTuple):
@@ -41,6 +43,8 @@ def measured(
     rows, columns = per_core["wait"].shape
     chips = family.system.chips_used(columns, rows)
     idle *= chips
+    (flops, size), rate = family.core_peaks(), rows * columns * family.clock_hz
+    peaks = {unit: each * rate for unit, each in flops.items()}
     machine = MachineFigures(
         cores=(columns, rows),
         chips=chips,
@@ -54,6 +58,7 @@ def measured(
         breakdown=apportion(activity.cycles, causes),
         memory=memory,
         energy=Energy(idle, active),
+        roofline=Roofline(peaks, size * rate, totals["bytes"]),
         **figures,
     )
     return Measurement(machine, replace(activity, per_core=per_core))

@@ -55,10 +55,10 @@ class Meter:
         if "given" in bases:
             notes.append("Ozaki's count was given, and not checked against any values.")
         notes += dict.fromkeys(each.warning for each in runner.methods if each.warning)
-        if options.upset:
-            notes.append(
-                f"A weight of every product on the first chip's MXM was upset: {options.upset}."
-            )
+        if options.upset and reading.unused_probes.was_upset:
+            notes.append(f"A weight of the first chip's MXM was upset: {options.upset}.")
+        elif options.upset:
+            notes.append(f"Nothing was upset: no weights of the MXM had a bit at {options.upset}.")
         missed = {flip.link for flip in reading.unused_probes.flips}
         for link, word, bit in options.probes.flips:
             outcome = "was not flipped: too few came" if link in missed else "was flipped"

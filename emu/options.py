@@ -79,6 +79,11 @@ class Options(BaseModel):
     force: bool = Field(
         False, description="Overwrite the run in --out.", json_schema_extra=TRANSIENT
     )
+    resumable: bool = Field(
+        False,
+        description="On USR1, save the run in --out and exit with 75. The same command goes on.",
+        json_schema_extra=TRANSIENT,
+    )
     config: Path | None = Field(
         None, description="A TOML file of options. Flags win.", json_schema_extra=TRANSIENT
     )

@@ -68,6 +68,7 @@ class Probes:
     flips: tuple[Flip, ...] = ()
     trace: bool = False
     upset: Upset | None = None
+    was_upset: bool = False  # So far.
 
     def check(self, columns: int, rows: int) -> None:
         for link in (*self.cuts, *(flip.link for flip in self.flips)):

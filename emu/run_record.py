@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -11,13 +12,16 @@ from typing import Any
 
 import tomli_w
 
-from emu.activity import Activity, StuckError
+from emu.activity import StuckError
+from emu.host.keeping import LoopKeeper
 from emu.machines.catalogue import is_machine_file, load_machine
+from emu.measurement import Measurement
 from emu.options import RUN_FILE_VERSION, TRANSIENT, Options
 from emu.probes import SIDES
 from emu.report.summary import Summary
 from emu.runner import Runner
-from waferio import run_folder
+from precision.profiling.findings import ErrorMap
+from waferio import run_folder, stop_signals
 from waferio.counters import write_counters
 from waferio.errors import NonFiniteError, WaferbenchError
 from waferio.files import replacing
@@ -35,6 +39,8 @@ class RunRecord:
         self.folder: Path | None = None
         self._runner, self._app, self._resuming = runner, app, resuming
         self._lock: int | None = None
+        if runner.options.resumable:
+            stop_signals.listen()
         runner.world.on_root("check folder", self._check)
         if runner.world.rank == 0:
             # `close` may run in an exit handler. First imported there, h5py would miss its own
@@ -44,14 +50,25 @@ class RunRecord:
     def open(self) -> Path:
         if self.folder is None:
             self.folder = self._runner.world.on_root("open folder", self._open)
+            options = self._runner.options
+            if options.resumable and options.engine == "fast" and not options.profile:
+                LoopKeeper.current = LoopKeeper(self._runner.world, self.folder)
         return self.folder
 
-    def close(self, summary: Summary, activity: Activity | None) -> None:
-        folder = self.open()
+    def close(
+        self, summary: Summary, measurement: Measurement | None, maps: Sequence[ErrorMap]
+    ) -> None:
+        folder, activity = self.open(), measurement.activity if measurement else None
+        LoopKeeper.current = None
 
         def write() -> None:
             groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
-            attributes = {"links": {"sides": " ".join(SIDES)}}
+            groups |= {key: dict(x) for key, x in measurement.plan().items()} if measurement else {}
+            groups["errors"] = {str(n): each.errors for n, each in enumerate(maps)}
+            attributes: dict[str, dict[str, Any]] = {
+                f"errors/{n}": {"name": x.name, "shape": x.shape} for n, x in enumerate(maps)
+            }
+            attributes["links"] = {"sides": " ".join(SIDES)}
             write_counters(
                 folder / run_folder.COUNTERS_FILE, groups, attributes, self._provenance()
             )
@@ -64,6 +81,7 @@ class RunRecord:
                 summary.profile.save(folder)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
                 draft.write_text(summary.to_json() + "\n", encoding="utf-8")
+            run_folder.remove_loops(folder)
             if self._lock is not None:
                 os.close(self._lock)
                 self._lock = None
@@ -84,11 +102,13 @@ class RunRecord:
     def _check(self) -> None:
         options = self._runner.options
         if options.out is None:
+            if options.resumable:
+                raise WaferbenchError("--resumable needs a folder to come back to. Give --out DIR.")
             return
         if self._resuming:
             self._check_same_machine(options.out / run_folder.RUN_FILE)
             return
-        if not options.force:
+        if not (options.force or (options.resumable and run_folder.is_unfinished(options.out))):
             run_folder.check_vacant(options.out, with_machine=self._copies_machine(options.out))
         for name, value in options:
             is_input = isinstance(value, Path) and name not in ("config", "out")
@@ -121,12 +141,27 @@ class RunRecord:
         folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self._app)
         self._lock = run_folder.claim(folder)
         self._check()  # Another run may have come in the meantime.
+        if not self._goes_on(folder):
+            run_folder.remove_loops(folder)
         run_folder.clear(folder, keep_progress=self._resuming)
         if self._copies_machine(folder):
             description = self._runner.machine.model_dump(mode="json")
             write_toml(folder / run_folder.MACHINE_FILE, description)
         write_toml(folder / run_folder.RUN_FILE, self._run_file())
         return folder.absolute()  # The script may change its directory.
+
+    def _goes_on(self, folder: Path) -> bool:
+        options = self._runner.options
+        if not (options.resumable and run_folder.is_unfinished(folder)):
+            return False
+        earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
+        changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
+        if changed and not options.force:
+            raise WaferbenchError(
+                f"{folder} holds an unfinished run with another {changed[0]}. Give the same "
+                "options to go on with it, choose another --out, or overwrite it with --force."
+            )
+        return not changed
 
     def _run_file(self) -> dict[str, Any]:
         options, placement = self._runner.options, self._runner.placement

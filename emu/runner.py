@@ -56,7 +56,7 @@ class Runner:
         self._pending: list[Statement] = []
         self.executor: Executor | None = None
         self._ranks: Decomposition | None = None  # Where a rehearsal has fixed them.
-        self.is_skipping, self._skipped_launches = False, 0
+        self.is_skipping, self.skipped_launches = False, 0
         self._checked_length = 0
         self._checked_grids: set[object] = set()
         self._failure: BaseException | None = None
@@ -118,7 +118,7 @@ class Runner:
             raise WaferbenchError("This device runs a layout. Make another one for arrays.")
         self.history += statements
         if self.is_skipping:
-            self._skipped_launches += sum(map(program.launches, statements))
+            self.skipped_launches += sum(map(program.launches, statements))
         else:
             self._pending += statements
 
@@ -255,8 +255,8 @@ class Runner:
         if self.executor is None:
             self.executor = self._new_executor()
         self.executor.observer = self.observer
-        self.executor.launches += self._skipped_launches
-        self._skipped_launches = 0
+        self.executor.launches += self.skipped_launches
+        self.skipped_launches = 0
         self.executor.run(self._pending, wanted)
 
     def _new_executor(self) -> Executor:

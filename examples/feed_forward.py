@@ -26,15 +26,15 @@ def layer(matrix):
 
 stages = list(map(layer, weights))
 print(f"batch  chips  used  {'partition':28} latency  inferences/s on {NODE} chips")
-for batch in (1, 8):
-    for chips in (1, 2, 4):
+for batch, counts in {1: (1, 2, 4), 8: (1, 2, 4), 128: (4,)}.items():
+    for chips in counts:
         chain = emu.Chain(stages, (batch * TOKENS, WIDTH), chips=chips, **OPTIONS)
         for each in chain.partitions():
-            rate = NODE / chips * batch / each.interval_seconds
+            rate = NODE // each.chips_used * batch / each.interval_seconds
             latency = emu.with_prefix(each.latency_seconds, "s")
             mark = "  <- chosen" * (each == chain.best())
-            counts = f"{batch:5}  {chips:5}  {each.chips_used:4}"
-            print(f"{counts}  {each!s:28} {latency:>7}  {rate:12,.0f}{mark}")
+            sizes = f"{batch:5}  {chips:5}  {each.chips_used:4}"
+            print(f"{sizes}  {each!s:28} {latency:>7}  {rate:12,.0f}{mark}")
 
 x = rng.normal(size=(TOKENS, WIDTH))
 result = emu.Chain(stages, x.shape, chips=4, **OPTIONS).run(x)

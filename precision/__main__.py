@@ -1,16 +1,15 @@
 """`python -m precision`: what arithmetic a program or a product needs."""
 
-import sys
-
 import tyro
 
+from emu.command_line import split_arguments
 from emu.ranks.process import report_failures_briefly
 from precision.commands import products, scripts
 
 if __name__ == "__main__":
     report_failures_briefly()
-    own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
-    commands = scripts.Commands(sys.argv[len(own) + 2 :])
+    own, rest = split_arguments()
+    commands = scripts.Commands(rest)
     tyro.extras.subcommand_cli_from_dict(
         {
             "profile": commands.profile,

@@ -55,6 +55,8 @@ class Results:
         self._device = device
         self._layouts: dict[str, Layout] = {}
         self._means: dict[str, Any] = defaultdict(float)
+        self._errors: list[float] = []
+        self._maps: list[emu.ErrorMap] = []
 
     def __enter__(self) -> Self:
         return self
@@ -97,14 +99,24 @@ class Results:
     def error(self, name: str, host: emu.Device, reference: Parts) -> Error:
         """After the block: the written array against its like on `host`, a slab at a time."""
         path, difference, size = self._path, _Norms(), _Norms()
+        self._maps.append(where := emu.ErrorMap.blank(name, reference.shape))
 
         def take(box: Box, values: NDArray[Any]) -> None:
-            difference.add(read_slab(path, name, box) - values)
+            written = read_slab(path, name, box)
+            difference.add(written - values)
             size.add(values)
+            where.add(written, values, box[0].start if box else 0)
 
         _stream(host, reference, take)
         host.run()
-        return host.on_root(lambda: difference.beside(size))
+        error = host.on_root(lambda: difference.beside(size))
+        self._errors.append(error.relative_max)
+        return error
+
+    def finish(self, result: Mapping[str, Any], remarks: Mapping[str, str]) -> emu.Summary:
+        """The device's, with the errors that have been taken."""
+        worst = max(self._errors, default=None)
+        return self._device.finish(result, remarks, error=worst, error_maps=self._maps)
 
     def verdict(
         self, reference: Callable[[emu.Device], Parts], why_not: str | None, name: str = "f64"

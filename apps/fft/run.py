@@ -28,7 +28,7 @@ def run(options: Options) -> emu.Summary:
     result["error"], remarks["Answer"] = results.verdict(
         lambda host: problem.record(host)[0], options.why_no_reference(device.format)
     )
-    return device.finish(result, remarks)
+    return results.finish(result, remarks)
 
 
 def _transpose_share(report: emu.Summary) -> float | None:

@@ -50,7 +50,7 @@ def run(options: Options) -> emu.Summary:
     against = "the exact product" if is_exact else "f64"
     why_not = options.why_no_reference(rounded_to)
     result["error"], remarks["Answer"] = results.verdict(reference, why_not, against)
-    return device.finish(result, remarks)
+    return results.finish(result, remarks)
 
 
 def _add_method(

@@ -47,9 +47,10 @@ def run(options: Options) -> emu.Summary:
             None,
             None,
         )
-        result["l1_error"] = error = (
-            _l1_error(case, output) if options.reference and not is_f64 else None
+        maps = (
+            [emu.ErrorMap.blank("density", case.shape)] if options.reference and not is_f64 else []
         )
+        result["l1_error"] = error = _l1_error(case, output, *maps) if maps else None
     why_not = (
         "This run is itself the f64 reference."
         if is_f64
@@ -58,7 +59,7 @@ def run(options: Options) -> emu.Summary:
     remarks["Answer"] = (
         why_not if error is None else f"error in density against f64: {error:.2g} in L1"
     )
-    return device.finish(result, remarks)
+    return device.finish(result, remarks, error=error, error_maps=maps)
 
 
 def _measured(case: Case, output: Output) -> dict[str, Any]:
@@ -89,12 +90,16 @@ def _in_words(case: Case, result: dict[str, Any]) -> dict[str, str]:
     return remarks
 
 
-def _l1_error(case: Case, output: Output) -> float:
+def _l1_error(case: Case, output: Output, where: emu.ErrorMap) -> float:
     host = emu.Device("host")
     density = model.advanced(host, case, model.initial(host, case, False), None, None).gas.density
-    return _mean(
-        host, density, lambda rows, slab: np.abs(output.file.read("density", -1, rows) - slab)
-    )()
+
+    def errors(rows: slice, slab: Values) -> Values:
+        recorded = output.file.read("density", -1, rows)
+        where.add(recorded, slab, rows.start)
+        return np.abs(recorded - slab)
+
+    return _mean(host, density, errors)()
 
 
 def _mean(

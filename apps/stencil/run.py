@@ -47,7 +47,7 @@ def run(options: Options) -> emu.Summary:
     by_field = {name: asdict(each) for name, each in errors.items()}
     result |= {"error": by_field.get(problem.fields[0]), "errors": by_field or None}
     remarks["Answer"] = reason or "\n".join(f"{name}: {each}" for name, each in errors.items())
-    return device.finish(result, remarks)
+    return results.finish(result, remarks)
 
 
 def _dataset(problem: Problem, field: str) -> str:

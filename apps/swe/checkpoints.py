@@ -1,6 +1,7 @@
 """Saving and restoring the run, and its f64 reference with it."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -57,8 +58,8 @@ def save(models: Mapping[str, Model], options: Options) -> None:
         "basin": asdict(first.basin),
         "models": list(models),
     }
-    types = {
-        f"{name}/{key}": array.saved_dtype
+    layouts = {
+        f"{name}/{key}": (array.shape, array.saved_dtype)
         for name, model in models.items()
         for key, array in model.arrays.items()
     }
@@ -70,14 +71,10 @@ def save(models: Mapping[str, Model], options: Options) -> None:
 
     for model in models.values():
         model.device.run()
-    try:
-        begin = partial(checkpoint.CheckpointWriter, path, description, first.basin.shape, types)
-        device.on_root(lambda: writers.append(begin()))
+    with ExitStack() as stack:
+        begin = partial(checkpoint.CheckpointWriter, path, description, layouts)
+        device.on_root(lambda: writers.append(stack.enter_context(begin())))
         for name, model in models.items():
             names = [f"{name}/{key}" for key in model.arrays]
             model.device.save(list(model.arrays.values()), partial(store, names))
-    except BaseException as error:
-        for writer in writers:
-            writer.discard(error)
-        raise
-    device.on_root(lambda: writers[0].commit())
+        device.on_root(stack.close)

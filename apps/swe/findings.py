@@ -41,6 +41,8 @@ class FieldError:
 class Findings:
     result: dict[str, Any] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
+    error: float | None = None
+    maps: list[emu.ErrorMap] = field(default_factory=list)
 
     def add_problem(self, options: Options, basin: Basin) -> None:
         start = options.case or str(options.init)
@@ -82,7 +84,9 @@ class Findings:
             drifts.append(f"{name} {drift:+.1e}")
         self.remarks["Drift"] = ", ".join(drifts) + ", as shares of the first record"
 
-    def add_errors(self, errors: dict[str, FieldError], options: Options) -> None:
+    def add_errors(self, reference: Model, output: Output, options: Options) -> None:
+        self.maps = [emu.ErrorMap.blank(name, reference.basin.shape) for name in Level._fields]
+        errors = _compare(reference, output, self.maps)
         self.result["errors"] = {name: asdict(each) for name, each in errors.items()}
         lines = [
             f"{name}: error {each.error:.2g} against f64, signal {each.signal:.3g}, "
@@ -90,7 +94,7 @@ class Findings:
             for name, each in errors.items()
         ]
         self.result["lost"] = lost = [name for name, x in errors.items() if x.relative >= _LOST]
-        worst = max(each.relative for each in errors.values())
+        worst = self.error = max(each.relative for each in errors.values())
         if lost:
             what = " and ".join(dict.fromkeys(_NAMES[name] for name in lost))
             verdict = f"{options.format} loses the {what} signal. {_NEXT_STEP[options.form]}"
@@ -106,14 +110,16 @@ class Findings:
         self.remarks["Answer"] = reason
 
 
-def compare(reference: Model, output: Output) -> dict[str, FieldError]:
+def _compare(reference: Model, output: Output, maps: list[emu.ErrorMap]) -> dict[str, FieldError]:
     """The last record against the reference, a slab at a time."""
     slabs: dict[str, list[tuple[float, ...]]] = {name: [] for name in Level._fields}
 
     def take(rows: slice, fields: Level) -> None:
-        for name, values in fields._asdict().items():
-            error = np.abs(output.file.read(name, -1, rows) - values).max()
-            slabs[name].append((error, values.min(), values.max(), values.sum()))
+        for where, values in zip(maps, fields, strict=True):
+            recorded = output.file.read(where.name, -1, rows)
+            where.add(recorded, values, rows.start)
+            error = np.abs(recorded - values).max()
+            slabs[where.name].append((error, values.min(), values.max(), values.sum()))
 
     def total(name: str) -> FieldError:
         errors, lows, highs, sums = np.array(slabs[name]).T

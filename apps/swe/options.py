@@ -1,6 +1,7 @@
 """The command line of the shallow-water run."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import Field
 
 import emu
 from waferio.files import explaining
-from waferio.run_folder import RUN_FILE
+from waferio.run_folder import RUN_FILE, is_unfinished
 
 MAX_EXTENT = 10**7
 MAX_STOPS = 100_000
@@ -68,6 +69,12 @@ class Options(emu.Options):
 
 def parse(argv: list[str] | None = None) -> Options:
     options = Options.from_args(argv)
+    if options.resumable and options.out is not None:  # It has checkpoints of its own.
+        goes_on = (
+            emu.Device("host").on_root(partial(is_unfinished, options.out)) and not options.estimate
+        )
+        going_on = {"resume": options.resume or True, "force": False} if goes_on else {}
+        options = options.model_copy(update={"resumable": False, **going_on})
     if options.resume:
         options = _resumed(options, argv)
     if options.init is not None and options.case is not None:
@@ -105,7 +112,9 @@ def _resumed(given: Options, argv: list[str] | None) -> Options:
         raise emu.WaferbenchError(
             f"{folder} holds no run to resume. Check the name, or leave out --resume."
         )
-    options = Options.from_args(argv, defaults=run_file).model_copy(update={"out": folder})
+    options = Options.from_args(argv, defaults=run_file).model_copy(
+        update={"out": folder, "resume": True, "resumable": False, "force": False}
+    )
     options.require_same_physics(earlier.physics())
     if (options.init and options.init.resolve()) != (earlier.init and earlier.init.resolve()):
         raise emu.WaferbenchError(f"The run in {folder} had another start. Leave out --init.")

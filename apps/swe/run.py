@@ -1,16 +1,19 @@
 """The run from start to summary."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
 
 import emu
 from apps.swe import checkpoints
-from apps.swe.findings import Findings, compare
+from apps.swe.findings import Findings
 from apps.swe.model import Model
 from apps.swe.options import Options
 from apps.swe.output import Output
+from apps.swe.pauses import Pauses
 from apps.swe.scheme import Level
 from apps.swe.starts import Start, make_start
+from waferio import stop_signals
 
 _RUN, _REFERENCE = "run", "reference"
 
@@ -33,14 +36,16 @@ def run(options: Options) -> emu.Summary:
         if not options.estimate:
             findings.add_drift(device, output)
         if reference is not None:
-            findings.add_errors(compare(reference, output), options)
+            findings.add_errors(reference, output, options)
         else:
             findings.add_no_errors(_why_no_reference(options, saved) or "")
-    return device.finish(findings.result, findings.remarks)
+    return device.finish(
+        findings.result, findings.remarks, error=findings.error, error_maps=findings.maps
+    )
 
 
 class _Integration:
-    """Steps the model between records and checkpoints. The reference catches up at checkpoints."""
+    """Steps the model between records and pauses. The reference catches up at each pause."""
 
     def __init__(
         self,
@@ -52,10 +57,13 @@ class _Integration:
     ) -> None:
         self._options, self._output = options, output
         self._models: dict[str, Model] = {}
+        self._pauses = Pauses(device, options, saved.step if saved else 0)
+        if self._pauses.next_after(0) < options.steps:
+            device.place_for(lambda trial: _record_all(trial, start, options))
         with device.replaying() if saved else nullcontext():
             self._model = self._models[_RUN] = Model(device, start, options.form, options.dt)
             output.record(self._model)
-            self._advance_to(saved.step if saved else 0)
+            _advance(self._model, saved.step if saved else 0, options, output)
         if _why_no_reference(options, saved) is None:
             host = emu.Device("host")
             with host.replaying() if saved else nullcontext():
@@ -70,35 +78,52 @@ class _Integration:
     def complete(self) -> Model | None:
         """Run to the last step, and return the reference if there is one."""
         options, model, reference = self._options, self._model, self._models.get(_REFERENCE)
-        every = 0 if options.estimate else options.checkpoint_every
-        with model.device.progress(options.steps, start=model.step):
-            for step in _multiples(every, model.step, options.steps - 1):
-                self._advance_to(step)
-                self._checkpoint()
-            self._advance_to(options.steps)
+        pauses, device = self._pauses, model.device
+        with (
+            stop_signals.deferring_termination() if pauses.are_regular else nullcontext(),
+            device.progress(options.steps, start=model.step),
+        ):
+            while (step := pauses.next_after(model.step)) < options.steps:
+                _advance(model, step, options, self._output)
+                self._pause()
+            _advance(model, options.steps, options, self._output)
         if reference is not None:
             with reference.device.progress(
                 options.steps, start=reference.step, label="f64 reference"
             ):
                 reference.advance_to(options.steps)
         if not options.estimate:
-            self._checkpoint()
+            checkpoints.save(self._models, options)
         return reference
 
-    def _advance_to(self, target: int) -> None:
-        options, model = self._options, self._model
-        records = set(_multiples(options.output_every, model.step, target))
-        if model.step < target == options.steps:
-            records.add(target)
-        for step in sorted(records):
-            model.advance_to(step)
-            self._output.record(model)
-        model.advance_to(target)
-
-    def _checkpoint(self) -> None:
+    def _pause(self) -> None:
+        step, every = self._model.step, self._options.checkpoint_every
         for model in self._models.values():
-            model.advance_to(self._model.step)
-        checkpoints.save(self._models, self._options)
+            model.advance_to(step)
+            model.device.run()
+        must_stop = self._pauses.must_stop(step)
+        if must_stop or (every and step % every == 0):
+            checkpoints.save(self._models, self._options)
+        if must_stop:
+            folder = shlex.quote(str(self._model.device.folder))
+            raise emu.StoppedError(f"Step {step:,} is saved. Go on with --resume {folder}")
+
+
+def _advance(model: Model, target: int, options: Options, output: Output) -> None:
+    records = set(_multiples(options.output_every, model.step, target))
+    if model.step < target == options.steps:
+        records.add(target)
+    for step in sorted(records):
+        model.advance_to(step)
+        output.record(model)
+    model.advance_to(target)
+
+
+def _record_all(device: emu.Device, start: Start, options: Options) -> None:
+    model = Model(device, start, options.form, options.dt)
+    output = Output(device, start.basin, options)
+    output.record(model)
+    _advance(model, options.steps, options, output)
 
 
 def _starting_point(options: Options) -> tuple[Start, checkpoints.Saved | None]:

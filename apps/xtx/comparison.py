@@ -32,13 +32,17 @@ class CovarianceError(Error):
         return f"{self.against('f64')}, and {self.standardized_max:.2g} at most in standard units"
 
 
-def error(covariance: Covariance, exact: Covariance) -> CovarianceError:
+def error(
+    covariance: Covariance, exact: Covariance, where: emu.ErrorMap | None = None
+) -> CovarianceError:
     def measure() -> CovarianceError:
         found, wanted, deviations = (
             covariance.root_matrix,
             exact.root_matrix,
             exact.root_deviations(),
         )
+        if where is not None:
+            where.add(found, wanted)
         units = np.where(deviations, deviations, np.inf)
         worst = float(np.abs((found - wanted) / units / units[:, None]).max())
         return CovarianceError(**asdict(Error.of(found, wanted)), standardized_max=worst)

@@ -41,7 +41,9 @@ def run(options: Options) -> emu.Summary:
         findings.add_components()
         findings.add_regression()
     findings.add_errors()
-    return device.finish(findings.result, findings.remarks)
+    return device.finish(
+        findings.result, findings.remarks, error=findings.error, error_maps=findings.maps
+    )
 
 
 def _data(options: Options) -> Data:
@@ -58,6 +60,8 @@ class _Findings:
     options: Options
     result: dict[str, Any] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
+    error: float | None = None
+    maps: list[emu.ErrorMap] = field(default_factory=list)
 
     def add_problem(self) -> None:
         passes, data, formats = self.job.passes, self.job.passes.data, self.job.passes.formats
@@ -132,7 +136,12 @@ class _Findings:
         why_not = options.why_no_reference("f64" if formats == {"f64", "native"} else "other")
         is_wanted = not why_not or (options.compare and options.reference and not options.estimate)
         exact = comparison.reference(passes.data, options.ddof) if is_wanted else None
-        error = comparison.error(self.job.covariance, exact) if exact and not why_not else None
+        error = None
+        if exact and not why_not:
+            side = passes.device.on_root(lambda: len(exact.root_matrix))
+            self.maps = [emu.ErrorMap.blank("covariance", (side, side))]
+            error = comparison.error(self.job.covariance, exact, *self.maps)
+            self.error = error.relative_max
         self.result["error"] = error and asdict(error)
         self.remarks["Answer"] = why_not or f"the covariance's {error}"
         if options.compare:

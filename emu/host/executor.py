@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, thin_products
+from emu.host.keeping import LoopKeeper, Progress
 from emu.host.memory import Memory
 from emu.host.replay import Action, Tape
 from emu.host.share import Share
@@ -257,20 +258,43 @@ class Executor:
         memory, outer_step = self.memory, self._step
         ending = [each for each in loop.initial if each in dying and each not in loop.captured]
         memory.hand_over(loop.initial, loop.carried, ending)
+        observer, keeper = (
+            (self.observer, LoopKeeper.current) if outer_step is None else (None, None)
+        )
+        advance = partial(self._advance, loop, observer)
+        if keeper is not None and keeper.suits(loop):
+            progress = keeper.run(loop, memory, self.launches, partial(self._checked, advance))
+            self.launches = progress.launches
+        else:
+            progress = advance(Progress(0, False, self.launches), loop.count)
+        memory.hand_over(loop.carried, loop.writes, loop.carried)
+        self._step = outer_step
+        if loop.stop is not None:
+            loop.trips.append(progress.passes)
+
+    def _checked(self, advance: Callable[..., Progress], *arguments: Any) -> Progress:
+        """So that no state is saved after a fault."""
+        progress = advance(*arguments)
+        self._agree("pause")
+        return progress
+
+    def _advance(
+        self, loop: Repeat, observer: Callable[[int], None] | None, start: Progress, end: int
+    ) -> Progress:
+        memory, (passes, stopped, self.launches) = self.memory, start
         local = [each for each in (*loop.kept, *loop.unused) if each not in loop.captured]
-        passes, stopped, steps = 0, False, several_steps(loop, self.ranks)
+        steps = several_steps(loop, self.ranks)
         tape = Tape() if self.replays and steps is None and Tape.suits(loop) else None
-        observer = self.observer if outer_step is None else None
-        while passes < loop.count and not stopped:
+        while passes < end and not stopped:
             if tape is not None:
                 blocks = tuple(memory.blocks[each] for each in loop.carried)
-                remaining = range(loop.start + passes, loop.start + loop.count - 1)
+                remaining = range(loop.start + passes, loop.start + end - 1)
                 passes += self._replay(tape.period(blocks), remaining, observer)
                 self._actions = tape.begin(blocks)
                 tape = None if self._actions is None else tape
             self._step = loop.start + passes
             self._do(partial(self._count_step, memory.allocate(loop.step)))
-            if steps is not None and passes + steps.count <= loop.count:
+            if steps is not None and passes + steps.count <= end:
                 self._run([steps], loop.deaths)
                 passes += steps.count
             else:
@@ -283,10 +307,7 @@ class Executor:
                 self._agree("until")
                 stopped = bool(memory.blocks[loop.stop].values.item())
             memory.hand_over(loop.returned, loop.carried, local)
-        memory.hand_over(loop.carried, loop.writes, loop.carried)
-        self._step = outer_step
-        if loop.stop is not None:
-            loop.trips.append(passes)
+        return Progress(passes, stopped, self.launches)
 
     def _replay(
         self, period: list[list[Action]], steps: range, observer: Callable[[int], None] | None

@@ -1,9 +1,11 @@
 """The Groq family, as the rest of the emulator sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from emu.family import (
     Bench,
@@ -14,9 +16,10 @@ from emu.family import (
     Needs,
     Sketch,
     Timer,
+    Values,
     require_formats,
 )
-from emu.lpu.chip import Chip
+from emu.lpu.chip import BANKS, Chip
 from emu.lpu.code import Run
 from emu.lpu.compiler.matrix import with_packed_factors
 from emu.lpu.compiler.routines import Compiled, Compiler
@@ -58,7 +61,7 @@ class LpuFamily(Family):
         self.clock_hz, self.capacity_bytes = given.clock_hz.value, self.chip.memory_bytes
         self.matrix_engine = WideEngine(self.chip.terms)
         self.units = [MatrixUnit(F16.name, self.chip.terms)]
-        assumed = [key for key, each in given if each.status == "assumed"]
+        assumed = [key for key, each in given if each.status == "assumed" and key != "effort"]
         self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
         self._formats = machine.formats
         self._compiler = Compiler(self.chip, self.system, given.power_cap_watts.value)
@@ -108,6 +111,21 @@ class LpuFamily(Family):
             uncapped = _timing(free, events).cycles
         code, sizes = _whole(events, runs.__getitem__), (transfers[True], transfers[False])
         return compiler_figures(self.chip, code, sizes, memory_bytes, uncapped)
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        words = np.zeros((self.system.chips,) * 2, np.int64)
+        for routine, times in calls.items():
+            for link, load in self._compiler.compile(routine, placement).loads.items():
+                words[link] += times * load
+        return {"between_chips": words}
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        chip = self.chip
+        flops: dict[str, float] = {
+            "MXM, f16": 4 * chip.lanes * chip.terms,
+            "VXM multiply-add": 2 * chip.lanes * chip.parameters.vxm_alus.value,
+        }
+        return flops, chip.lanes * chip.slices * BANKS
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.lpu.cycle.planned import PlannedRun

@@ -34,7 +34,7 @@ def compiler_figures(
     memory_bytes: int,
     uncapped_cycles: int | None = None,
 ) -> CompilerFigures | None:
-    """`code` is the first chip's. `transfers` are the bytes from the host and to it."""
+    """`code` is one chip's. `transfers` are the bytes from the host and to it."""
     if not code.length:
         return None
     given, usage, most = chip.parameters, code.usage, capacities(chip)

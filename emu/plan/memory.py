@@ -24,6 +24,7 @@ class Lifetime(NamedTuple):
 class MemoryMap(Generic[K]):
     addresses: dict[K, int]
     bytes: int
+    lifetimes: Mapping[K, Lifetime]
 
 
 def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
@@ -40,7 +41,7 @@ def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
             address = max(address, end)
         addresses[key], top = address, max(top, address + size)
         live = sorted([*live, (address, address + size, life.last)])
-    return MemoryMap(addresses, top)
+    return MemoryMap(addresses, top, lifetimes)
 
 
 def map_memory(

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from emu.ranks.launch import start_mpi
 from emu.ranks.world import LEAVING, Answer, RankError, World
-from waferio.errors import WaferbenchError
+from waferio.errors import StoppedError, WaferbenchError
 
 _PATIENCE_SECONDS = 5.0  # How long a failed rank waits for the others before it aborts them.
 _STAGGER_SECONDS = 0.5  # Higher ranks wait longer, so that one speaks.
@@ -97,7 +97,7 @@ def _explain(error: BaseException, ranks: World) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return
     if isinstance(error, WaferbenchError):
-        message = f"error: {error}\n"
+        message = f"{'stopped' if isinstance(error, StoppedError) else 'error'}: {error}\n"
     else:
         heading = f"Rank {ranks.rank} of {ranks.size} failed:\n" if ranks.size > 1 else ""
         message = heading + "".join(traceback.format_exception(error))

@@ -39,6 +39,15 @@ class Energy:
 
 
 @dataclass(frozen=True)
+class Roofline:
+    """The peaks of the cores in use: of each unit's arithmetic, and of their own memory."""
+
+    flops_per_second: dict[str, float]
+    bytes_per_second: float
+    bytes_moved: float  # In and out of that memory, over the run.
+
+
+@dataclass(frozen=True)
 class WrapFigures:
     """The run timed with each kind of periodic wrap. `hidden` is for the kind that was used."""
 
@@ -122,13 +131,14 @@ class MachineFigures:
     placement: PlacementFigures | None = None
     memory: Memory | None = None
     energy: Energy | None = None
+    roofline: Roofline | None = None
     wrap: WrapFigures | None = None
     compiler: CompilerFigures | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary(MachineFigures):
-    """Its attributes are the keys of `summary.json`. Print it to read it."""
+class PlainSummary(MachineFigures):
+    """What is read back from `summary.json`: all but the profile."""
 
     schema: int = SCHEMA
     app: str
@@ -143,9 +153,16 @@ class Summary(MachineFigures):
     validation: str
     assumptions: list[str]
     methods: list[MethodFigures] = field(default_factory=list)
-    profile: Profile | None = None
+    error: float | None = None  # Against f64, as a share of the answer.
     result: Mapping[str, Any] = field(default_factory=dict)
     remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(PlainSummary):
+    """Its attributes are the keys of `summary.json`. Print it to read it."""
+
+    profile: Profile | None = None
 
     def to_json(self) -> str:
         content = vars(self).copy()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from emu.report.summary import Summary
+    from emu.report.summary import PlainSummary
 
 _LABEL_WIDTH = 11
 _LINE_WIDTH = 100
@@ -18,13 +18,11 @@ _POWER_PARTS = 10
 _PREFIXES = dict(zip(range(-4, 7), "pnµm_kMGTPE", strict=True))
 
 
-def describe(summary: Summary) -> str:
+def describe(summary: PlainSummary) -> str:
     ranks = "1 rank" if summary.ranks == 1 else f"{summary.ranks} ranks"
     how = "estimate, no values" if summary.estimate else f"{summary.engine} engine, {ranks}"
     lines = [f"{summary.app} on {summary.machine}: {summary.format}, {summary.rounding} ({how})"]
-    remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
-    figures = [*_machine_rows(summary), *_compiler_rows(summary)]
-    for label, text in (*figures, *remarks.items(), *_closing_rows(summary)):
+    for label, text in (*findings(summary), *_closing_rows(summary)):
         indent = f"  {label:<{_LABEL_WIDTH - 1}} "
         for paragraph in text.splitlines():
             lines += textwrap.wrap(
@@ -39,6 +37,12 @@ def describe(summary: Summary) -> str:
     return "\n".join(lines)
 
 
+def findings(summary: PlainSummary) -> list[tuple[str, str]]:
+    """Each with its label."""
+    remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
+    return [*_machine_rows(summary), *_compiler_rows(summary), *remarks.items()]
+
+
 def with_prefix(value: float, unit: str) -> str:
     """Three digits and an SI prefix: 13.1 TFlop/s."""
     value = float(f"{value:.3g}")
@@ -46,7 +50,7 @@ def with_prefix(value: float, unit: str) -> str:
     return f"{value / 1000.0**power:.3g} {_PREFIXES[power].strip('_')}{unit}"
 
 
-def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
     if not (cores and used and summary.capacity_per_core and summary.memory):
         return
@@ -94,7 +98,7 @@ def _machine_rows(summary: Summary) -> Iterator[tuple[str, str]]:
         )
 
 
-def _compiler_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+def _compiler_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     if (figures := summary.compiler) is None:
         return
     yield (
@@ -102,6 +106,8 @@ def _compiler_rows(summary: Summary) -> Iterator[tuple[str, str]]:
         (
             f"{figures.instructions:,} instructions at {figures.effort} effort, and at most "
             f"{figures.memory_addresses:,} addresses"
+            + "; these, the use and the power are of one chip"
+            * (summary.chips != 1)
         ),
     )
     rates = figures.executions_per_second
@@ -124,7 +130,7 @@ def _compiler_rows(summary: Summary) -> Iterator[tuple[str, str]]:
     yield "Power", power
 
 
-def _closing_rows(summary: Summary) -> Iterator[tuple[str, str]]:
+def _closing_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     yield "Trust", "\n".join([summary.validation, *summary.assumptions])
     if not summary.estimate:
         yield "Emulated", f"in {with_prefix(summary.compute_seconds, 's')} of computing"

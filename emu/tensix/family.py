@@ -1,9 +1,11 @@
 """The Tenstorrent family, as the rest of the emulator sees it."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from emu.cluster.system import System
 from emu.family import (
@@ -15,6 +17,7 @@ from emu.family import (
     Needs,
     Sketch,
     Timer,
+    Values,
     require_formats,
 )
 from emu.machines.schema import FIDELITIES, TensixMachine
@@ -26,6 +29,7 @@ from emu.rounds.lowering import lower, needs_of
 from emu.rounds.program import CoreProgram, core_program, element_bytes
 from emu.tensix.chip import Chip
 from emu.tensix.kernels import Composer
+from emu.tensix.loads import link_loads
 from emu.tensix.lowering import counters_of
 from emu.tensix.ranking import rough_cycles
 from emu.timer.clock import Timing
@@ -101,6 +105,26 @@ class TensixFamily(Family):
             words = composer.messenger(each).link_words()
             work.append(CoreWork(each.assignment, counters_of(self.parameters, each), words))
         return work, timer
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        composer = Composer(self.chip, self.system, placement, coarse=True)
+        traffic = [
+            (ways, times * words)
+            for routine, times in calls.items()
+            for ways, words in composer.messenger(self.lower(routine, placement)).traffic()
+        ]
+        by_way = np.zeros(len(composer.score.ways.hops), np.int64)
+        for ways, words in traffic:
+            np.add.at(by_way, ways, np.broadcast_to(words, ways.shape))
+        return {"words": link_loads(composer.score.ways, by_way)}
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        given = self.parameters
+        flops = {
+            "matrix engine, one phase": given.matrix_flops_per_cycle.value,
+            "vector engine": 2 * given.vector_lanes.value / given.vector_cycles.value,
+        }
+        return flops, given.unpack_bytes_per_cycle.value + given.pack_bytes_per_cycle.value
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.tensix.cycle.planned import PlannedRun

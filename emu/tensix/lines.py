@@ -39,13 +39,13 @@ class Duty(NamedTuple):
 
 
 class Wiring(NamedTuple):
-    """`duties` is by position along the axis. `hops` is by row and column."""
+    """`duties` is by position along the axis. `ways` is by write, row and column."""
 
     number: int
     duties: list[Duty]
     credit: Slot
     writes: list[Slot]
-    hops: NDArray[np.int64]
+    ways: NDArray[np.int32]
 
 
 class _Edge(NamedTuple):
@@ -92,9 +92,9 @@ class Lines:
                 for line in lines:
                     sender = self._tiles[line[source]]
                     credit[line[target]] = ways.number(line[target], back, sender)
-        hops = np.array(ways.hops)[writes].sum(axis=0).reshape(shape)
+        taken = np.reshape(writes, (MOST_WRITES, *shape))
         slots = list(map(self.score.slot, writes))
-        return Wiring(len(self._wirings), duties, self.score.slot(credit), slots, hops)
+        return Wiring(len(self._wirings), duties, self.score.slot(credit), slots, taken)
 
     def _edges(self, channel: Channel) -> Iterator[_Edge]:
         axis, positions = channel.axis, self._placement.positions(channel.axis)

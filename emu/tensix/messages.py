@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel
@@ -97,7 +98,13 @@ class Messenger:
         return starting, ([], [], awaited)
 
     def link_words(self) -> int:
-        lowered, total = self._lowered, 0
+        traffic = list(self.traffic())
+        hops = np.array(self._lines.score.ways.hops)
+        return sum(int((hops[ways] * words).sum()) for ways, words in traffic)
+
+    def traffic(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
+        """For each channel: the ways of the cores' writes, and the words that each core writes."""
+        lowered = self._lowered
         # By program: the words that it sends, those that it receives, and its addresses' words.
         words = {each: np.zeros((3, len(lowered.programs)), np.int64) for each in lowered.channels}
         for number, program in enumerate(lowered.programs):
@@ -116,8 +123,7 @@ class Messenger:
             flags = [(x.relays, any(y.leaves_chip for y in x.writes)) for x in wiring.duties]
             relays, leaves = np.expand_dims(np.transpose(flags), 3 - channel.axis)
             sent = np.where(leaves, sent, addresses) if channel in self._handed else sent
-            total += int(((sent + received * relays) * wiring.hops).sum())
-        return total
+            yield wiring.ways, sent + received * relays
 
     def _form(self, message: Message, crosses_chips: bool) -> tuple[int, bool]:
         """The bytes that travel, and whether this end has them in DRAM."""

@@ -1,6 +1,6 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from emu.family import (
     Needs,
     Sketch,
     Timer,
+    Values,
     require_formats,
 )
 from emu.machines.schema import WaferMachine
@@ -28,6 +29,7 @@ from emu.wafer.builder import CoreProgram
 from emu.wafer.by_hand.layout import Layout
 from emu.wafer.costs import Cost, total_cost
 from emu.wafer.instructions import element_bytes, unnested
+from emu.wafer.loads import link_loads, link_words
 from emu.wafer.lowering import Lowered, lower, lower_site
 from emu.wafer.ranking import rough_cycles
 from emu.wafer.routes import Routes
@@ -117,7 +119,7 @@ class WaferFamily(Family):
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
             counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
             timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
-            work.append(CoreWork(lowered.assignment, counters, _link_words(lowered, routes)))
+            work.append(CoreWork(lowered.assignment, counters, link_words(lowered, routes)))
 
         def timer(events: Sequence[Event]) -> Timing:
             from emu.timer.player import PacketPlayer  # Numba: only one rank pays for it.
@@ -125,6 +127,18 @@ class WaferFamily(Family):
             return time_run(events, PacketPlayer(timed, timetable.network))
 
         return work, timer
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        routes = self.route(list(calls), placement)
+        loads = (n * link_loads(self.lower(x, placement), routes) for x, n in calls.items())
+        return {"words": np.asarray(sum(loads))}
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        given = self.parameters
+        narrow, wide = given.rate_16bit.value, given.rate_f32_multiply.value
+        # An addition reads two operands and writes one.
+        memory = 3 * max(2 * narrow, 4 * given.rate_f32_add.value)
+        return {"16-bit multiply-add": 2 * narrow, "f32 multiply-add": 2 * wide}, memory
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.
@@ -163,11 +177,3 @@ class WaferFamily(Family):
         longest = max(len(list(unnested(program.instructions))) for program in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return Needs(scratch, longest * self.parameters.instruction_bytes.value)
-
-
-def _link_words(lowered: Lowered, routes: Routes) -> int:
-    total, assignment = 0, lowered.assignment
-    for channel in lowered.channels:
-        words = np.array([each.words_sent(channel) for each in lowered.programs])
-        total += int((words[assignment] * routes.hops(channel)).sum())
-    return total

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,23 +20,22 @@ _METADATA_BYTES = 1 << 16
 
 
 class CheckpointWriter:
-    """Writes under a temporary name. `commit` makes that the checkpoint; `discard` drops it."""
+    """Writes under a temporary name. That becomes the checkpoint if its `with` block succeeds."""
 
     def __init__(
         self,
         path: Path,
         description: Mapping[str, Any],
-        shape: tuple[int, ...],
-        types: Mapping[str, DTypeLike],
+        layouts: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
     ) -> None:
         import h5py
 
         skeleton = BytesIO()
         with h5py.File(skeleton, "w") as file:
             file.attrs.update(version=VERSION, description=json.dumps(description))
-            for name, kind in types.items():
+            for name, (shape, kind) in layouts.items():
                 file.create_dataset(name, shape, kind, fill_time="never")
-        size = math.prod(shape) * sum(np.dtype(kind).itemsize for kind in types.values())
+        size = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layouts.values())
         with ExitStack() as stack:
             draft = stack.enter_context(replacing(path))
             draft.write_bytes(skeleton.getbuffer())
@@ -46,13 +45,13 @@ class CheckpointWriter:
 
     def write(self, name: str, rows: slice, values: NDArray[Any]) -> None:
         with explaining("write", self._path):
-            self._file[name][rows] = values
+            self._file[name][rows if values.ndim else ()] = values
 
-    def commit(self) -> None:
-        self._stack.close()
+    def __enter__(self) -> Self:
+        return self
 
-    def discard(self, cause: BaseException) -> None:
-        self._stack.__exit__(type(cause), cause, cause.__traceback__)
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
 
 
 def read_description(path: Path) -> dict[str, Any]:

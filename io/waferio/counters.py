@@ -3,22 +3,24 @@
 from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from waferio.files import replacing
+from waferio.files import check_version, explaining, replacing
 
 VERSION = 1
+
+Groups = Mapping[str, Mapping[str, NDArray[Any]]]
 
 
 def write_counters(
     path: Path,
-    groups: Mapping[str, Mapping[str, NDArray[Any]]],
-    attributes: Mapping[str, Mapping[str, str]],
+    groups: Groups,
+    attributes: Mapping[str, Mapping[str, Any]],
     provenance: Mapping[str, str],
 ) -> None:
-    """A group's `attributes` go on each of its counters."""
+    """`attributes` go on each counter of a group, or on the one that GROUP/NAME says."""
     import h5py
 
     image = BytesIO()  # Built in memory, because HDF5 does not survive a full disk.
@@ -27,8 +29,28 @@ def write_counters(
         for group, counters in groups.items():
             for name, values in counters.items():
                 dataset = file.create_dataset(f"{group}/{name}", data=values, compression=1)
-                dataset.attrs.update(attributes.get(group, {}))
+                for key in (group, f"{group}/{name}"):
+                    dataset.attrs.update(attributes.get(key, {}))
         for name, text in provenance.items():
             file[f"provenance/{name}"] = text
     with replacing(path) as draft:
         draft.write_bytes(image.getbuffer())
+
+
+class Counters(NamedTuple):
+    groups: Groups
+    attributes: Mapping[str, Mapping[str, Any]]  # By GROUP/NAME.
+    provenance: Mapping[str, str]
+
+
+def read_counters(path: Path) -> Counters:
+    import h5py
+
+    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+        check_version(path, int(file.attrs.get("version", 0)), VERSION)
+        stored = {name: group for name, group in file.items() if name != "provenance"}
+        return Counters(
+            {name: {key: x[()] for key, x in group.items()} for name, group in stored.items()},
+            {x.name[1:]: dict(x.attrs) for group in stored.values() for x in group.values()},
+            {name: text.asstr()[()] for name, text in file["provenance"].items()},
+        )

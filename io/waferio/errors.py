@@ -38,6 +38,12 @@ class ChecksumError(WaferbenchError):
     exit_status = 3
 
 
+class StoppedError(WaferbenchError):
+    """A signal came, and the run has saved itself."""
+
+    exit_status = 75
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WaferbenchError:
     """The error for a misspelt name: it offers the nearest right one, or else all of them."""
     choices = list(known)

@@ -45,6 +45,11 @@ def replacing(path: Path) -> Iterator[Path]:
                 draft.unlink()
 
 
+def require_vacant(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise WaferbenchError(f"{path} exists. Give --force to overwrite it, or another --out.")
+
+
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.part")
 

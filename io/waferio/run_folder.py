@@ -19,9 +19,12 @@ RESULT_FILE = "result.h5"
 CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
 SCHEDULE_FILE = "schedule.txt"
+REPORT_FILE = "report.html"
 PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
-_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, TRACE_FILE, SCHEDULE_FILE, *PROFILE_FILES)
+_VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, *PROFILE_FILES)
+_RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
+_LOOP_FILES = "saved-loop-*.h5"
 # A folder's other files are the user's, and so is a machine file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
@@ -42,6 +45,21 @@ def is_run_file(spec: Path, folder: Path) -> bool:
     """`spec` is FILE or FILE:NAME."""
     path, _ = split_name(spec)
     return any(path.resolve() == (folder / name).resolve() for name in _RUN_FILES)
+
+
+def is_unfinished(folder: Path) -> bool:
+    with explaining("read", folder):
+        return (folder / RUN_FILE).exists() and not (folder / SUMMARY_FILE).exists()
+
+
+def loop_file(folder: Path, number: int) -> Path:
+    return folder / _LOOP_FILES.replace("*", str(number))
+
+
+def remove_loops(folder: Path) -> None:
+    with explaining("write", folder):
+        for path in folder.glob(_LOOP_FILES):
+            path.unlink()
 
 
 def create_new(parent: Path, app: str) -> Path:

@@ -6,14 +6,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from waferio.errors import WaferbenchError
-from waferio.files import replacing
+from waferio.files import replacing, require_vacant
 
 _PICTURES = (".png", ".svg", ".pdf")
-
-
-def require_vacant(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise WaferbenchError(f"{path} exists. Give --force to overwrite it, or another --out.")
 
 
 @contextmanager

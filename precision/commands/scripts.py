@@ -13,7 +13,7 @@ import numpy as np
 import tyro
 
 from emu.ranks.process import world
-from precision.commands.outputs import picture_file, require_vacant
+from precision.commands.outputs import picture_file
 from precision.commands.programs import Program, script_failure
 from precision.policy import Kind, Policy
 from precision.profiling import tuning
@@ -23,6 +23,7 @@ from precision.profiling.reports import json_number
 from precision.profiling.subjects import Subject
 from waferio import run_folder
 from waferio.errors import WaferbenchError
+from waferio.files import require_vacant
 from waferio.tables import print_table
 
 SCHEMA = 1

@@ -88,6 +88,16 @@ class ErrorMap:
     shape: tuple[int, ...]
     errors: NDArray[np.float64]
 
+    @classmethod
+    def blank(cls, name: str, shape: tuple[int, ...]) -> ErrorMap:
+        return cls(name, shape, np.zeros([min(each, MAP_SIDE) for each in (1, 1, *shape)[-2:]]))
+
+    def add(self, values: NDArray[Any], reference: NDArray[Any], first_row: int = 0) -> None:
+        """Take in a slab that is cut along the first axis."""
+        origin = (0, first_row, *[0] * (len(self.shape) - 1))[-2:]
+        cells = coarse_errors(values, reference, origin, (1, 1, *self.shape)[-2:])
+        np.maximum(self.errors, cells, out=self.errors)
+
 
 @dataclass
 class Profile:

@@ -1,10 +1,8 @@
 """A profile as one HTML page that needs no other file."""
 
-import base64
 import linecache
 import math
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from typing import BinaryIO
 
 import numpy as np
@@ -15,6 +13,7 @@ from matplotlib.figure import Figure
 from precision.policy import short_path
 from precision.profiling.findings import ErrorMap, Line, Profile
 from precision.profiling.reports import events, totals
+from waferio.pictures import as_data_url
 
 _CONTEXT = 3  # Lines of source round each that computes.
 _CURVES = 6
@@ -34,8 +33,8 @@ def as_html(profile: Profile) -> str:
         bars=lambda line: _bars(line, min(exponents), max(exponents)),
         span=(min(exponents), max(exponents)),
         files=_sources(profile.lines),
-        maps=profile.maps and _png(_maps(profile.maps)),
-        growth=(figure := _growth(profile.lines)) and _png(figure),
+        maps=profile.maps and as_data_url(_maps(profile.maps)),
+        growth=(figure := _growth(profile.lines)) and as_data_url(figure),
     )
 
 
@@ -103,12 +102,6 @@ def _curves(
     for text in figure.legend(drawn, list(curves), loc="outside right center").get_texts():
         text.set_parse_math(False)
     return figure
-
-
-def _png(figure: Figure) -> str:
-    image = BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def draw_sweep(errors: dict[str, dict[int, float]], title: str, file: BinaryIO, kind: str) -> None:

@@ -171,3 +171,21 @@ def test_a_vector_crosses_a_link(early):
 def test_mistakes(layout, call, message):
     with pytest.raises(emu.WaferbenchError, match=message):
         call(layout)
+
+
+def test_a_rejected_launch_changes_nothing(layout):
+    layout.load(A, np.full(320, 3))
+    layout.load(B, np.full(320, 4))
+    add(layout)
+    layout.read(12, C, "S_8_eastward")
+    with pytest.raises(emu.ConflictError, match="same bank"):
+        layout.launch()
+    assert not layout.fetch(C).any() and "addsat" in layout.listing()
+
+
+def test_weights_are_installed_as_they_were_loaded(layout):
+    layout.read(0, A, "S_0_westward")
+    layout.load_weights(4 + MXM - 2, "west", 0, "S_0_westward")
+    layout.install_weights(100, "west", 0, "f16")
+    with pytest.raises(emu.ConflictError, match="weights of another type"):
+        layout.launch()

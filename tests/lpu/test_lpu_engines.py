@@ -162,3 +162,9 @@ def test_the_listing_and_the_timeline_are_the_same_in_both_engines():
     assert all(
         x in Path("fast/schedule.txt").read_text() for x in (".unit VXM 0", "send", "add f32")
     )
+
+
+@pytest.mark.parametrize(("upset", "note"), [("3,5,9", "was upset: 3"), ("200,5,9", "Nothing was")])
+def test_the_summary_says_whether_an_upset_met_a_weight(upset, note):
+    flags = f"--machine groq --format f16 --shape 9x20x12 --engine cycle --upset {upset}"
+    assert note in " ".join(application("gemm", flags).assumptions)

@@ -124,3 +124,16 @@ def test_a_chain_whose_work_is_in_one_stage_is_cut_within_it():
 
     stages = [lambda device, x: heavy(x), lambda device, x: x + 1]
     assert str(emu.Chain(stages, (600, 600), machine="groq", chips=2).best()) == "within operations"
+
+
+def test_a_pipeline_draws_the_random_numbers_that_one_device_does():
+    stages = [lambda device, x: device.random((2, 2)), lambda device, x: x - device.random((2, 2))]
+    chain = emu.Chain(stages, (2, 2), machine="groqnode", chips=2)
+    within, pipeline = (chain.run(np.zeros((2, 2)), each) for each in chain.partitions())
+    assert within.all() and (within == pipeline).all()
+
+
+@pytest.mark.parametrize(("stages", "shape"), [(abs, (2, 2)), ([lambda x: x], (2, 2)), ([], 4)])
+def test_a_chain_refuses_what_is_no_list_of_stages(stages, shape):
+    with pytest.raises(emu.WaferbenchError, match="list of 1 to 16 stages"):
+        emu.Chain(stages, shape, machine="groq")

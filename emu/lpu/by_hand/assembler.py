@@ -8,7 +8,7 @@ import numpy as np
 
 from emu.lpu.by_hand import functions
 from emu.lpu.by_hand.functions import Function, Values
-from emu.lpu.by_hand.operands import address_of, flow_named, side_named, type_named, whole
+from emu.lpu.by_hand.operands import address_of, array_of, flow_named, side_named, type_named, whole
 from emu.lpu.chip import ACCUMULATORS, PLANES, QUAD, SUPERLANE, Chip
 from emu.lpu.instructions import (
     Instruction,
@@ -19,7 +19,7 @@ from emu.lpu.instructions import (
     Word,
     on_matrix_unit,
 )
-from waferio.errors import WaferbenchError
+from waferio.errors import WaferbenchError, unknown_name
 
 _LAST_CYCLE = 10**7
 _MOST_INSTRUCTIONS = 10**6
@@ -71,6 +71,10 @@ class Assembler:
     ) -> None:
         """The last stream takes the result, in the same type unless it goes `to` another."""
         chip, source, target = self._chip, type_named(type), type_named(to or type)
+        if not streams:
+            raise WaferbenchError(
+                "vxm needs streams. Give its inputs, and then one for the result."
+            )
         function = functions.pointwise(str(operation).lower(), len(streams) - 1, source, target)
         unit = Unit(Kind.VXM, 0, whole(alu, "The ALU", chip.parameters.vxm_alus.value))
         takes = tuple(flow_named(chip, each, source.itemsize) for each in streams[:-1])
@@ -299,8 +303,11 @@ class Assembler:
         streams: Sequence[str],
         repeat: int = 1,
         device: int = 0,
+        **unknown: Any,
     ) -> None:
         chip, side = self._chip, side_named(hemisphere)
+        for keyword in unknown:
+            raise unknown_name(f"keyword of {name}", keyword, ("repeat", "device"))
         if len(streams) != 2:
             raise WaferbenchError(f"{name} needs two streams. Give one in, and one out.")
         unit = Unit(Kind.SXM, side, whole(number, "The unit", chip.parameters.sxm_units.value))
@@ -374,6 +381,6 @@ class Assembler:
 
 
 def _lane_map(given: Sequence[int], count: int, least: int) -> Values:
-    if np.shape(given) != (count,):
-        raise WaferbenchError(f"The map has the shape {np.shape(given)}. Give it {count} lanes.")
+    if (shape := array_of(given).shape) != (count,):
+        raise WaferbenchError(f"The map has the shape {shape}. Give it {count} lanes.")
     return np.array([whole(each, "A lane of the map", count, least) for each in given])

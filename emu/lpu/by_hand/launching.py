@@ -1,6 +1,7 @@
 """Checking and executing hand-written instructions, on all their chips in step."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from itertools import zip_longest
 
 import numpy as np
@@ -14,7 +15,7 @@ from emu.lpu.cycle.checker import check_links
 from emu.lpu.cycle.processor import Context, Processor
 from emu.lpu.cycle.streams import StreamRegisters, Vectors
 from emu.lpu.instructions import Flow, Instruction
-from waferio.errors import ConflictError
+from waferio.errors import ConflictError, WaferbenchError
 
 
 class _SingleVectors(StreamRegisters):
@@ -65,17 +66,26 @@ def check_wires(
 
 
 def execute(processors: Sequence[Processor], blocks: Sequence[Block]) -> None:
-    executions = [x.start(block, Context()) for x, block in zip(processors, blocks, strict=True)]
-    for each in executions:
-        each.streams = _SingleVectors()
+    """A launch that is rejected changes nothing."""
+    before = [deepcopy(x.matrix_units, {id(x.chip): x.chip}) for x in processors]
     order = sorted(
         (_when_fed(instruction), chip, number)
         for chip, block in enumerate(blocks)
         for number, instruction in enumerate(block.instructions)
     )
-    for _, chip, number in order:
-        executions[chip].execute(number)
-    for processor, execution in zip(processors, executions, strict=True):
-        processor.finish(execution)
-        if failure := processor.matrix_units.failure:
-            raise failure
+    executions, chip = [], 0
+    try:
+        for chip, processor in enumerate(processors):
+            executions.append(processor.start(blocks[chip], Context()))
+            executions[chip].streams = _SingleVectors()
+        for _, chip, number in order:
+            executions[chip].execute(number)
+        for chip, processor in enumerate(processors):
+            processor.finish(executions[chip])
+            if failure := processor.matrix_units.failure:
+                raise failure
+    except WaferbenchError as error:
+        for execution, processor, units in zip(executions, processors, before, strict=False):
+            execution.undo()
+            processor.matrix_units = units
+        raise type(error)(f"On chip {chip}: " * (len(blocks) > 1) + str(error)) from None

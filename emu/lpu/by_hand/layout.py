@@ -12,7 +12,7 @@ from emu.family import COUNTERS, Bench
 from emu.lpu.by_hand.assembler import Assembler
 from emu.lpu.by_hand.functions import Values
 from emu.lpu.by_hand.launching import block_of, check_wires, execute
-from emu.lpu.by_hand.operands import Type, address_of, type_named, whole
+from emu.lpu.by_hand.operands import Type, address_of, array_of, type_named, whole
 from emu.lpu.code import TOTALS, Block, Part, Run
 from emu.lpu.cycle.processor import Processor
 from emu.lpu.instructions import Word
@@ -39,13 +39,14 @@ class Layout(Assembler):
             for number in range(self._devices)
         ]
         self._launches: list[tuple[int, list[Block]]] = []
+        self._last: list[Block] = []
         self._transfers: list[tuple[int, bool]] = []
         self._used = [set[object]() for _ in self._processors]  # Each a quad, a byte and an offset.
         self._vectors_sent, self._seconds = 0, 0.0
 
     def load(self, address: Sequence[Any], values: Any, type: str = "int8") -> None:
         """A vector, or a row of them, from the host. Lanes that are left out are zeros."""
-        held, rows = type_named(type), np.atleast_2d(values)
+        held, rows = type_named(type), np.atleast_2d(array_of(values))
         if rows.dtype.kind not in "biuf" or rows.ndim > 2 or rows.shape[1] > self.lanes:
             raise WaferbenchError(
                 f"Cannot load {rows.dtype} of the shape {rows.shape}. Give rows of up to "
@@ -66,15 +67,15 @@ class Layout(Assembler):
         return values[0] if vectors is None else values
 
     def listing(self) -> str:
-        """Of the instructions that have not been launched, or else of the last launch."""
+        """Of the instructions that have not been launched, or else of the last try to."""
         pending = [block_of(self._chip, each) for each in self._code]
-        blocks = pending if any(self._code) or not self._launches else self._launches[-1][1]
-        return "\n".join(self._listed(blocks))
+        return "\n".join(self._listed(pending if any(self._code) else self._last))
 
     def launch(self) -> int:
         """Check and run the instructions so far, and return their cycles. Memory stays."""
         self._bench.when_loaded()
         started, blocks = time.perf_counter(), [block_of(self._chip, each) for each in self._code]
+        self._last = blocks
         try:
             check_wires(self._chip, self._family.system, self._sent, self._received)
             execute(self._processors, blocks)
@@ -137,6 +138,8 @@ class Layout(Assembler):
         )
         sizes = [sum(n for n, way in self._transfers if way == inward) for inward in (True, False)]
         seconds = sum(family.transfer_seconds(*each) for each in self._transfers)
-        compiler = compiler_figures(chip, runs[0], sizes, used)
+        busiest = runs[totals[:, TOTALS.index("instructions")].argmax()]
+        compiler = compiler_figures(chip, busiest, sizes, used)
         measurement = measured(family, activity, Memory(used, 0, 0), seconds, compiler=compiler)
-        return Reading(measurement, int(counters["flops"].sum()), self._seconds, Probes())
+        probes = Probes(was_upset=self._processors[0].matrix_units.was_upset)
+        return Reading(measurement, int(counters["flops"].sum()), self._seconds, probes)

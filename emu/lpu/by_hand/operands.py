@@ -36,6 +36,13 @@ def whole(value: object, what: str, end: int, least: int = 0) -> int:
     return int(value)
 
 
+def array_of(values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise WaferbenchError("These rows differ in length. Give each as many lanes.") from None
+
+
 def side_named(name: object) -> int:
     if str(name).lower() not in _SIDES:
         raise unknown_name("hemisphere", str(name), _SIDES)
@@ -73,10 +80,10 @@ def flow_named(chip: Chip, name: object, width: int, delay: int = 0, count: int 
     """`SG4_1_eastward` is the group of four that starts at `S_4_eastward`."""
     parts = re.fullmatch(r"s(?:g(\d{1,2}))?_(\d{1,3})_(east|west)ward", str(name).lower())
     first = int(parts[1] or 1) * int(parts[2]) if parts else 0
-    streams = chip.parameters.streams.value
-    if parts is None or first % width or first + width > streams:
+    streams, group = chip.parameters.streams.value, max(QUAD, width)
+    if parts is None or first % width or first + width > streams or parts[1] in ("0", "00"):
         raise WaferbenchError(
             f"{name!r} is no stream for {width}-byte values. Name the first of them, a multiple of "
-            f"{width} below {streams}, as in S_{QUAD}_eastward or SG{QUAD}_1_westward."
+            f"{width} below {streams}, as in S_{group}_eastward or SG{group}_1_westward."
         )
     return Flow(first, width, _SIDES[parts[3]], delay, count)

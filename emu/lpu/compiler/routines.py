@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from emu.cluster.system import System
+from emu.cluster.topologies import Pair
 from emu.family import COUNTERS, CoreWork
 from emu.lpu.chip import Chip
 from emu.lpu.code import TOTALS, Run
@@ -53,8 +54,14 @@ class Compiled:
     def work(self) -> CoreWork:
         rows = list(map(self._counters, self.legs))
         counters = {name: np.array([each[name] for each in rows]) for name in COUNTERS}
-        words = sum(times * each.link_words for each, times in self.passes())
-        return CoreWork(self.lowered.assignment, counters, words)
+        return CoreWork(self.lowered.assignment, counters, self.loads.total())
+
+    @cached_property
+    def loads(self) -> Counter[Pair]:
+        loads = Counter[Pair]()
+        for section, times in self.passes():
+            loads.update({link: times * words for link, words in section.loads.items()})
+        return loads
 
     def _counters(self, sections: Sequence[Sequence[Leg]]) -> dict[str, float]:
         """Cycles in which vectors are only on their way count as `issue`."""

@@ -142,7 +142,7 @@ class Scheduler:
             raise WaferbenchError(
                 f"power_cap_watts is {given.power_cap_watts.value:g}, but one operation of this "
                 f"program draws {np.ceil(given.idle_watts.value + draw.max()):g} W by itself, "
-                "with the idle power. Raise the cap."
+                "with the idle power, and others may draw more. Raise the cap."
             )
         return draw
 

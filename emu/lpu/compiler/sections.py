@@ -46,7 +46,7 @@ class Section:
     starts: Sequence[Sequence[tuple[int, int, int]]]
     shipments: Sequence[Shipment]
     length: int
-    link_words: int
+    loads: Counter[Pair]  # The words on each link.
     waits: Counter[str] = field(default_factory=Counter)
 
     def run_of(self, chip: int) -> Run:
@@ -82,7 +82,7 @@ class SectionPlanner:
         self._ready: list[tuple[int, int]] = []
         self._shipments: list[Shipment] = []
         self._ends = [0] * len(legs)
-        self._words = self._waited = 0
+        self._loads, self._waited = Counter[Pair](), 0
 
     def plan(self, cause: str) -> Section:
         for number in range(len(self._legs)):
@@ -100,7 +100,7 @@ class SectionPlanner:
         length = max(self._ends) and max(self._ends) + self._chip.parameters.superlanes.value
         waits = Counter({"idle": sum(length - each for each in self._ends)})
         waits[cause] += self._waited
-        return Section(self._legs, self._starts, self._shipments, length, self._words, waits)
+        return Section(self._legs, self._starts, self._shipments, length, self._loads, waits)
 
     def _present(self, chip: int) -> Leg:
         return self._legs[chip][len(self._starts[chip])]
@@ -142,5 +142,5 @@ class SectionPlanner:
                     hops.append(Hop(link, start))
             self._arrivals[message.channel, target].append(heads[target] + length)
         self._shipments.append(Shipment(message.channel, source, targets, vectors, hops))
-        self._words += message.words * len(hops)
+        self._loads.update({each.link: message.words for each in hops})
         return targets

@@ -26,6 +26,8 @@ class MatrixUnits:
         self._chip, self._upset = chip, upset
         self._held: dict[Unit, Vectors] = {}
         self._checksums: dict[Unit, NDArray[np.int64]] = {}
+        self._widths: dict[Unit, int] = {}  # Of the factors whose products an accumulator has.
+        self.was_upset = False
         self.failure: ChecksumError | None = None
 
     def execute(self, instruction: Instruction, taken: list[Vectors]) -> list[Vectors]:
@@ -34,12 +36,19 @@ class MatrixUnits:
             case Matrix.LOAD_WEIGHTS | Matrix.LOAD_SUMS:
                 self._held[first] = taken[0].copy()
             case Matrix.INSTALL_WEIGHTS:
-                self._install(first, self._get(first._replace(kind=Kind.WEIGHTS), instruction))
+                loaded = self._get(first._replace(kind=Kind.WEIGHTS), instruction)
+                if loaded.itemsize != sum(x.kind is Kind.PLANE for x in instruction.units):
+                    raise ConflictError(
+                        f"`{instruction.cycle}: {instruction.name}` finds weights of another type. "
+                        "Install them as they were loaded."
+                    )
+                self._install(first, loaded)
             case Matrix.MULTIPLY:
                 self._multiply(first, last, self._get(first, instruction), taken[0])
             case Matrix.GIVE_SUMS:
                 sums = self._get(first, instruction)
                 del self._held[first]
+                self._widths.pop(first, None)
                 return [sums]
         return []
 
@@ -61,15 +70,19 @@ class MatrixUnits:
             self._checksums[plane] = _residues(weights).sum(axis=1) % _PRIME
         if self._upset and self._upset.term < len(weights):
             term, column, bit = self._upset
-            weights[term, column % weights.shape[1]] ^= 1 << bit % (8 * weights.itemsize)
+            if column < weights.shape[1] and bit < 8 * weights.itemsize:
+                weights[term, column] ^= 1 << bit
+                self.was_upset = True
 
     def _multiply(self, plane: Unit, accumulator: Unit, weights: Vectors, vectors: Vectors) -> None:
         rows = vectors[:, : len(weights)]
         sums = self._held.setdefault(accumulator, np.zeros(vectors.shape, np.uint32))
-        if weights.dtype != rows.dtype or len(sums) != len(rows):
+        width = self._widths.setdefault(accumulator, rows.itemsize)
+        if not (weights.itemsize == rows.itemsize == width) or len(sums) != len(rows):
             raise ConflictError(
-                f"What streams into {plane} does not match its weights' type, or the number of "
-                f"vectors in {accumulator}. Install other weights, or take the sums out first."
+                f"What streams into {plane} does not match its weights' type, or the type or "
+                f"number of vectors in {accumulator}. Install other weights, or take the sums "
+                "out first."
             )
         if weights.itemsize == 1:
             left, right = (each.view(np.int8).astype(np.int32) for each in (rows, weights))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -21,7 +22,7 @@ from emu.lpu.listing import listing, spans
 from emu.plan.routines import Routine
 from emu.plan.schedule import Storage, Transfer
 from emu.plan.timeline import in_order, tally
-from emu.probes import TRACE_SPANS, Link, traced_cores
+from emu.probes import TRACE_SPANS, Probes, traced_cores
 from emu.program import Variable
 
 Values = NDArray[Any]
@@ -81,8 +82,11 @@ class PlannedRun:
     def launches(self) -> int:
         return self._values.launches
 
-    def flipped_words(self) -> dict[Link, int]:
-        return {}
+    def probes(self) -> Probes:
+        probes = self._job.probes
+        return (
+            replace(probes, was_upset=True) if probes.upset and self._values.was_upset else probes
+        )
 
     @cached_property
     def _values(self) -> ChipValues:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +87,7 @@ class Execution:
         self._lanes, self.streams = block.chip.lanes, StreamRegisters()
         self.accesses: list[Callable[[], Access]] = []
         self.shifts: list[int] = []  # Of the windows that move.
+        self._overwritten: list[tuple[tuple[Any, ...], Vectors]] = []
 
     def execute(self, number: int) -> None:
         instruction = self.block.instructions[number]
@@ -106,6 +108,11 @@ class Execution:
                 given = self._processor.matrix_units.execute(instruction, taken)
         for flow, vectors in zip(instruction.gives, given, strict=True):
             self.streams.give(instruction, flow, vectors)
+
+    def undo(self) -> None:
+        """Take back the writes of hand-written instructions."""
+        for where, vector in reversed(self._overwritten):
+            self._processor.memory.bytes[where] = vector
 
     def integer(self, cell: View) -> int:
         home, memory = self.block.homes[cell.buffer], self._processor.memory
@@ -183,6 +190,7 @@ class Execution:
         where = offsets, word.quad, np.arange(self._lanes), word.byte
         if instruction.gives:
             return [memory[where][None]]
+        self._overwritten.append((where, memory[where]))
         memory[where] = taken[0][0]
         return []
 

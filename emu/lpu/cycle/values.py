@@ -58,6 +58,11 @@ class ChipValues(Computation):
             failures = (each.matrix_units.failure for each in self._processors)
             workers.world.agree("checksums", next(filter(None, failures), None))
 
+    @property
+    def was_upset(self) -> bool:
+        own = any(each.matrix_units.was_upset for each in self._processors)
+        return any(self.workers.world.everyones(own))
+
     def _offset(self, holder: Storage | Call) -> int:
         return self.job.memory.addresses[holder] // self._chip.offset_bytes
 

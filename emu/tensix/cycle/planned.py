@@ -20,7 +20,7 @@ from emu.family import COUNTERS, CycleJob, wait_causes
 from emu.plan.routines import Routine
 from emu.plan.schedule import Storage, Transfer
 from emu.plan.timeline import Event, HostCopy, in_order
-from emu.probes import Link, traced_cores
+from emu.probes import Probes, traced_cores
 from emu.program import Variable
 from emu.rounds.lowering import Lowered
 from emu.tensix.chip import Chip
@@ -88,8 +88,8 @@ class PlannedRun:
     def launches(self) -> int:
         return self._values.launches
 
-    def flipped_words(self) -> dict[Link, int]:
-        return {}
+    def probes(self) -> Probes:
+        return self._job.probes
 
     @cached_property
     def _values(self) -> WorkerValues:

@@ -32,7 +32,7 @@ class Ways:
         self.chips = 1 + max(each.chip for each in cores)
         self.hops = [0]  # By way: the links that a word crosses.
         self._core_at = {tile: number for number, tile in enumerate(cores)}
-        self._numbers: dict[tuple[int, int, Tile | tuple[Tile, ...]], int] = {}
+        self.numbers: dict[tuple[int, int, Tile | tuple[Tile, ...]], int] = {}
         self._ways = [(NONE, NONE, NONE, NONE, 0, 0, 0)]
         self._branches: list[tuple[int, int, int]] = []
 
@@ -42,13 +42,13 @@ class Ways:
 
     def number(self, core: int, noc: int, peers: Tile | tuple[Tile, ...]) -> int:
         """To one tile, or by a multicast to several."""
-        if (key := (core, noc, peers)) not in self._numbers:
-            self._numbers[key] = len(self._ways)
+        if (key := (core, noc, peers)) not in self.numbers:
+            self.numbers[key] = len(self._ways)
             if isinstance(peers, Tile):
                 self._add_unicast(core, noc, peers)
             else:
                 self._add_multicast(self.cores[core], noc, peers)
-        return self._numbers[key]
+        return self.numbers[key]
 
     def tables(self) -> tuple[records.Records, records.Records]:
         return np.array(self._ways, records.WAY), np.array(self._branches, records.BRANCH)

@@ -18,7 +18,7 @@ from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Loop, Storage, Task, Transfer
 from emu.plan.steps import UNIT, Buffer, Immediate, View
 from emu.plan.timeline import Cycle, Event, HostCopy
-from emu.probes import Link
+from emu.probes import Probes
 from emu.program import Accumulation, Apply, Variable
 from emu.wafer.borders import Borders
 from emu.wafer.builder import CoreProgram
@@ -152,8 +152,8 @@ class PlannedRun:
         total: int = self._job.world.broadcast(int(self._simulation.cores["launches"][:1].sum()))
         return total
 
-    def flipped_words(self) -> dict[Link, int]:
-        return readout.words_on_flipped_links(self._simulation)
+    def probes(self) -> Probes:
+        return self._job.probes.after(readout.words_on_flipped_links(self._simulation))
 
     def _resume(self) -> None:
         self._simulation.wake_all(readout.join(self._simulation))

@@ -1,0 +1,139 @@
+"""`report.html`: one run, or a comparison of several, as a page that needs no other file."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from emu.report import run_pictures, study_pictures, study_text
+from emu.report.drawing import STYLE
+from emu.report.stored import StoredRun, read_options, read_summary
+from emu.report.summary import PlainSummary
+from emu.report.text import findings, with_prefix
+from precision.profiling.reports import events
+from waferio.errors import WaferbenchError
+from waferio.files import replacing
+from waferio.pictures import as_data_url
+from waferio.run_folder import REPORT_FILE
+from waferio.studies import STUDY_FILE, Point, Study
+
+_DPI = 125
+_MOST_LINES = 12
+_MOST_ROWS = 2000
+_CHOSEN = ("version", "wrap", "overlap", "block")  # Of the keys of `run.toml`: rarely the user's.
+
+
+def write_report(folders: Sequence[Path]) -> Path:
+    studies = [each for each in folders if (each / STUDY_FILE).exists()]
+    if not folders or (studies and len(folders) > 1):
+        raise WaferbenchError("Name run folders, or else the folder of one sweep.")
+    with rc_context(STYLE):
+        if studies or len(folders) > 1:
+            page = _study_page(Study.read(studies[0]) if studies else _study_of(folders))
+        else:
+            page = _run_page(StoredRun.read(folders[0]))
+    with replacing(path := folders[0] / REPORT_FILE) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    return path
+
+
+def _run_page(run: StoredRun) -> str:
+    summary, parameters = run.summary, run.machine.get("parameters", {})
+    figures = {
+        "fields": run_pictures.fields(run),
+        "errors": run_pictures.errors(run),
+        "cores": run_pictures.cores(run),
+        "cycles": run_pictures.cycles(summary),
+        "roofline": run_pictures.roofline(summary),
+        "memory": run_pictures.memory(run),
+        "power": run_pictures.power(summary),
+    }
+    return _rendered(
+        "run.html",
+        figures,
+        title=f"{summary.app} on {summary.machine}, in {summary.format}",
+        summary=summary,
+        verdicts=_verdicts(summary),
+        findings=findings(summary),
+        lines=[(each, events(each)) for each in run.profiled_lines[:_MOST_LINES]],
+        parameters=parameters,
+        statuses=Counter(each["status"] for each in parameters.values()),
+        options=run.counters.provenance["options"],
+        versions=json.loads(run.counters.provenance["versions"]),
+    )
+
+
+def _verdicts(summary: PlainSummary) -> list[tuple[str, str, str]]:
+    found = []
+    if summary.cores and summary.bytes_per_core and summary.capacity_per_core and summary.memory:
+        share = f"Yes, in {summary.bytes_per_core / summary.capacity_per_core:.0%}"
+        chips = f"{summary.chips} chip{'s' * (summary.chips != 1)}"
+        where = f"{summary.cores[0]} x {summary.cores[1]} cores of {chips}"
+        is_spilt = summary.memory.dram_bytes
+        fit = ("From DRAM", f"on {where}") if is_spilt else (share, f"of the memory of {where}")
+        found.append(("Does it fit?", *fit))
+    if (seconds := summary.seconds) and summary.joules is not None:
+        rate = with_prefix(summary.flops / seconds, "Flop/s")
+        transfers = f"{rate}; transfers take {with_prefix(summary.transfer_seconds or 0, 's')} more"
+        watts = f"an estimate, at {with_prefix(summary.joules / seconds, 'W')}"
+        found.append(("How fast is it?", with_prefix(seconds, "s"), transfers))
+        found.append(("What does it draw?", with_prefix(summary.joules, "J"), watts))
+    answer = summary.remarks.get("Answer", "").partition("\n")[0]
+    error = "See below" if answer else "Not checked"
+    if answer.startswith("Not checked: "):
+        error, answer = answer.split(": ", 1)
+    if summary.error is not None:
+        error = f"Error {summary.error:{'.0%' if 0.01 <= summary.error < 100 else '.1e'}}"
+    return [*found, ("Is it still right?", error, answer)]
+
+
+def _study_page(study: Study) -> str:
+    figures = {
+        "front": study_pictures.front(study),
+        "trends": study_pictures.trends(study),
+        "rows": study_pictures.rows(study),
+    }
+    headings, rows = study_text.table_of(study)
+    return _rendered(
+        "study.html",
+        figures,
+        title=study.title,
+        verdicts=study_text.verdicts(study),
+        notes=study_text.notes_of(study),
+        headings=headings,
+        rows=rows[:_MOST_ROWS],
+        more_rows=max(0, len(rows) - _MOST_ROWS),
+        validations=study_text.validations(study),
+    )
+
+
+def _study_of(folders: Sequence[Path]) -> Study:
+    """Its points are told apart by their folders and the options that differ."""
+    summaries, options = list(map(read_summary, folders)), list(map(read_options, folders))
+    for summary, own in zip(summaries, options, strict=True):
+        own |= {"machine": summary.machine, "format": summary.format, "cores": None}
+    keys = [key for key in dict.fromkeys(k for each in options for k in each) if key not in _CHOSEN]
+    differing = [key for key in keys if len({str(each.get(key)) for each in options}) > 1]
+    points = []
+    for folder, summary, own in zip(folders, summaries, options, strict=True):
+        shown = {key: _plain(own[key]) for key in differing if own.get(key) not in (None, [])}
+        named = {"run": folder.resolve().name, **shown}
+        points.append(Point.of(vars(summary), options=named, folder=str(folder)))
+    return Study(title=f"{len(folders)} runs compared", points=points)
+
+
+def _plain(value: Any) -> Any:
+    return " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _rendered(template: str, figures: dict[str, Figure | None], **parts: Any) -> str:
+    loader = PackageLoader("emu.report", "templates")
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True)
+    pictures = {name: as_data_url(each, _DPI) for name, each in figures.items() if each}
+    widths = {name: round(100 * each.get_figwidth()) for name, each in figures.items() if each}
+    return environment.get_template(template).render(pictures=pictures, widths=widths, **parts)

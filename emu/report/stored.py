@@ -1,0 +1,77 @@
+"""A finished run, read back from its folder."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from emu.options import RUN_FILE_VERSION
+from emu.report.summary import SCHEMA, PlainSummary
+from precision.profiling import reports
+from precision.profiling.findings import ErrorMap, Line
+from waferio import run_folder
+from waferio.counters import Counters, read_counters
+from waferio.errors import WaferbenchError
+from waferio.files import explaining
+from waferio.json_files import read_json
+from waferio.toml_files import read_toml
+
+
+class _StoredProfile(BaseModel):
+    lines: list[Line]
+
+
+def read_summary(folder: Path) -> PlainSummary:
+    if run_folder.is_unfinished(folder):
+        raise WaferbenchError(f"The run in {folder} has not finished. Finish it, or run it again.")
+    if not (folder / run_folder.SUMMARY_FILE).exists():
+        raise WaferbenchError(f"{folder} holds no run. Name a folder that --out made.")
+    return read_json(folder / run_folder.SUMMARY_FILE, PlainSummary, SCHEMA, "schema")
+
+
+def read_options(folder: Path) -> dict[str, Any]:
+    return read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+    summary: PlainSummary
+    counters: Counters
+
+    @classmethod
+    def read(cls, folder: Path) -> "StoredRun":
+        return cls(folder, read_summary(folder), read_counters(folder / run_folder.COUNTERS_FILE))
+
+    @property
+    def machine(self) -> dict[str, Any]:
+        """As its file has it."""
+        return tomllib.loads(self.counters.provenance["machine"])
+
+    @property
+    def profiled_lines(self) -> list[Line]:
+        path = self.folder / run_folder.PROFILE_FILES[0]
+        if not path.exists():
+            return []
+        return read_json(path, _StoredProfile, reports.VERSION, "schema").lines
+
+    @property
+    def error_maps(self) -> list[ErrorMap]:
+        """The application's own, or else the profiler's."""
+        maps = [
+            _error_map(errors, self.counters.attributes[f"errors/{key}"])
+            for key, errors in self.counters.groups.get("errors", {}).items()
+        ]
+        path = self.folder / run_folder.PROFILE_FILES[1]
+        if maps or not path.exists():
+            return maps
+        import h5py
+
+        with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+            return [_error_map(each[()], each.attrs) for each in file.get("maps", {}).values()]
+
+
+def _error_map(errors: Any, attributes: Any) -> ErrorMap:
+    return ErrorMap(attributes["name"], tuple(map(int, attributes["shape"])), errors)

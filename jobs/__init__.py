@@ -1,0 +1,1 @@
+"""Many runs: Slurm scripts, sweeps and comparisons. It has commands, and no Python API."""

@@ -1,0 +1,8 @@
+#!/bin/bash
+# With the environment active:
+#   sbatch jobs/xtx.sbatch samples.npy --components 10
+#SBATCH --job-name=xtx
+#SBATCH --ntasks=8
+#SBATCH --time=01:00:00
+
+srun --mpi=pmi2 python -m apps.xtx --out "runs/xtx-$SLURM_JOB_ID" "$@"
