@@ -68,7 +68,7 @@ def heat_maps(maps: Sequence[HeatMap]) -> Figure | None:
     across = 2 if len(maps) in (1, 2, 4) else _SIDE_BY_SIDE
     figure, places = panels(len(maps), 3.9 if across == 2 else 3.0, across)
     for axes, each in zip(places, maps, strict=True):
-        is_even = each.is_grid and np.ptp(each.values) == 0
+        is_even = each.is_grid and not np.ptp(each.values)
         axes.set_title(shortened(each.title + is_even * f": all {each.values.flat[0]:,.3g}", 48))
         values = np.ma.masked_invalid(np.clip(each.values.astype(np.float64), -_LARGEST, _LARGEST))
         values[~np.isfinite(each.values)] = np.ma.masked

@@ -1,0 +1,155 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+import xarray
+from hypothesis import given
+from hypothesis import strategies as st
+
+import emu
+from jobs.sweep import sweep
+from jobs.sweep_files import as_flags, read_sweep, ready_sweeps
+from jobs.trials import fewest
+from support.applications import application
+from support.processes import launch
+from waferio.studies import Point, Study
+from waferio.study_tables import write_study
+
+FFT = 'run = "fft"\n[options]\ncores = [2, 2]\nshape = "32x32"\n[vary]\n'
+SCRIPT = """
+import emu
+device = emu.Device.from_args()
+if device.options.seed == 1:
+    raise KeyError("mine")
+x = device.random((16, 16)) + 1000
+total = device.sum(x * x).item()
+"""
+
+
+def rows(folder):
+    with Path(folder, "table.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_records_what_does_not_fit_and_redoes_nothing():
+    Path("s.toml").write_text(FFT + "set.sram_bytes = [6000, 49152]")
+    sweep("s.toml")
+    small, large = rows("runs/s")
+    direct = application("fft", "--cores 2x2 --shape 32x32")
+    assert (small["status"], small["cycles"]) == ("does not fit", "") and "6,000" in small[
+        "message"
+    ]
+    assert (int(large["cycles"]), float(large["error"])) == (direct.cycles, direct.error)
+
+    logs = {each: each.stat().st_mtime_ns for each in Path("runs/s").rglob("log.txt")}
+    Path("s.toml").write_text(FFT + "set.sram_bytes = [6000, 40000, 49152]")
+    sweep("s.toml")
+    assert len(logs) == 2 and all(each.stat().st_mtime_ns == time for each, time in logs.items())
+    with xarray.open_dataset("runs/s/table.nc") as table:
+        assert table.seconds.sel({"set.sram_bytes": 49152}) == direct.seconds
+        assert table.cycles.isnull().values.tolist() == [True, False, False]
+        assert table.joules.units == "J"
+
+
+def test_a_scripts_failure_is_recorded_and_an_edit_runs_it_again():
+    Path("mine.py").write_text(SCRIPT)
+    Path("s.toml").write_text('run = "mine.py"\n[vary]\nseed = [0, 1]')
+    with pytest.raises(SystemExit, match="1 of the points failed"):
+        sweep("s.toml")
+    assert [(x["status"], x["message"]) for x in rows("runs/s")] == [
+        ("done", ""),
+        ("failed", "KeyError: 'mine'"),
+    ]
+    Path("mine.py").write_text(SCRIPT + "\n")
+    sweep("s.toml", collect=True)
+    assert {each["status"] for each in rows("runs/s")} == {"not run"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('run = "fft"\n[vray]', "Did you mean 'vary'"),
+        ('run = "ftt"', "Did you mean 'fft'"),
+        (FFT + "fromat = ['f16']", "Did you mean 'format'"),
+        (FFT + "sram_byte = [1]", "Did you mean 'set.sram_bytes'"),
+        (FFT + "machine = ['wse4']", "Unknown machine"),
+        (FFT + "seed = 3", "needs a list"),
+        (FFT + "shape = ['8']", "both under"),
+        (FFT + f"seed = {list(range(101))}\nblock = {list(range(100))}", "10,100 points"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_it_starts(text, message):
+    Path("s.toml").write_text(text)
+    with pytest.raises(emu.WaferbenchError, match=message):
+        sweep("s.toml")
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("name", ready_sweeps())
+def test_a_ready_sweep_is_read(name):
+    orders = [tuple(each.order.arguments) for each in read_sweep(name).points]
+    assert len(set(orders)) == len(orders) >= 10
+
+
+def test_options_as_flags():
+    settings = {"no_reference": True, "estimate": False, "shape": [4, 8], "cut": ["a", "b"]}
+    expected = "--cut=a --cut=b --no-estimate --no-reference --shape=4,8"
+    assert " ".join(as_flags(settings)) == expected
+
+
+def test_text_stays_text_in_the_tables():
+    texts = ["=1+1", "@x", " -y", 'a,"b"\nc', "<script>"]
+    points = [Point(options={"status": x, "n": -1}, status="done", folder=x) for x in texts]
+    write_study(Path(), Study(title="t", points=points, dimensions={"status": texts}))
+    assert [each["option.status"] for each in rows(".")] == ["'=1+1", "'@x", "' -y", *texts[3:]]
+    assert rows(".")[0]["n"] == "-1"
+    with xarray.open_dataset("table.nc") as table:
+        assert table["option.status"].values.tolist() == texts
+
+
+@given(st.lists(st.tuples(*[st.integers(1, 4)] * 3), min_size=1, max_size=12))
+def test_the_pareto_front_by_its_definition(costs):
+    points = [
+        Point(options={}, status="done", folder="", seconds=a, joules=b, error=c)
+        for a, b, c in costs
+    ]
+    beaten = [any(x != y and all(map(int.__le__, y, x)) for y in costs) for x in costs]
+    assert Study(title="", points=points).pareto() == [not each for each in beaten]
+
+
+@given(st.integers(2, 70), st.integers(2, 64))
+def test_the_search_for_the_fewest_chips(needed, most):
+    assert fewest(lambda chips: chips >= needed, most) == (needed if needed <= most else None)
+
+
+def compared(*arguments):
+    return json.loads(launch("-m", "jobs", "compare", "--json", *arguments).stdout)
+
+
+def test_a_comparison_of_a_script_shares_one_reference():
+    Path("mine.py").write_text(SCRIPT)
+    study = compared("mine.py", "--tolerance=1e-5", "--machines=wse2", "--formats=bf16,f16,f32")
+    found = {x["options"]["format"]: x for x in study["points"]}
+    assert next(iter(found)) == "f32" and 0 < found["f32"]["error"] < 1e-5 < found["bf16"]["error"]
+    assert found["f16"]["status"] == "non-finite" and study["notes"] == []
+    orders = [each.read_text() for each in Path("runs").rglob("order.json")]
+    assert sum("--machine=host" in each for each in orders) == 1
+
+
+def test_a_large_problem_gets_more_chips_and_a_stand_in():
+    Path("small.toml").write_text(
+        'based_on = "wse2"\nname = "small"\n[parameters]\n'
+        'fabric_columns = { value = 11, unit = "cores", status = "assumed", source = "" }\n'
+        'fabric_rows = { value = 6, unit = "cores", status = "assumed", source = "" }'
+    )
+    flags = ["--shape=512x512", "--steps=4"]
+    chosen = ["--machines=small.toml", "--formats=f32", "--most-flops=2e6"]
+    study = compared("stencil", "--tolerance=1e-5", *chosen, "--", *flags)
+    (point,), flags = study["points"], " ".join([*flags, "--machine=small.toml --estimate"])
+    assert "stand-in run (--shape=256x256)" in study["notes"][0]
+    assert point["cycles"] == application("stencil", f"{flags} --chips {point['chips']}").cycles
+    with pytest.raises(emu.DoesNotFitError):
+        application("stencil", f"{flags} --chips {point['chips'] - 1}")
+    own = application("stencil", "--shape=256x256 --steps=4 --machine=host --format=f32")
+    assert point["error"] == pytest.approx(own.error)
