@@ -84,7 +84,8 @@ def logarithmic(axes: Axes, which: str, unit: str | None) -> None:
     if high < 4 * low:
         axis.set_major_locator(MaxNLocator(4))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,), numticks=6))
+        steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
+        axis.set_major_locator(LogLocator(subs=steps, numticks=6))
     axis.set_major_formatter("{x:g}" if unit is None else EngFormatter(unit))
     axis.set_minor_formatter(NullFormatter())
 
@@ -94,9 +95,11 @@ def _label(axis: Axis) -> str:
 
 
 def _in_kilometres(axis: Axis) -> Axis:
-    if axis.units != "m" or abs(axis.last - axis.first) < 10_000:
+    span = abs(axis.last - axis.first)
+    if axis.units != "m" or span < 1e4:
         return axis
-    return axis._replace(units="km", first=axis.first / 1000, last=axis.last / 1000)
+    units, metres = ("km", 1e3) if span < 1e7 else ("1000 km", 1e6)
+    return axis._replace(units=units, first=axis.first / metres, last=axis.last / metres)
 
 
 def _edges(axis: Axis) -> tuple[float, float]:
@@ -131,7 +134,7 @@ def _image(axes: Axes, shown: HeatMap, values: NDArray[Any]) -> None:
         axes.invert_yaxis()
     bar = axes.figure.colorbar(image, ax=axes, label=shortened(shown.units))
     bar.formatter = ScalarFormatter(useOffset=False)
-    if shown.is_grid:
+    if shown.is_grid and values.max() >= 1000:
         bar.formatter = EngFormatter(sep="")
     elif np.abs(values).max() < 1e-3:
         bar.formatter = FormatStrFormatter("%.2g")

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from emu.report.drawing import BLUE, GREY, ORANGE, logarithmic, panels, shortened
@@ -15,6 +17,7 @@ from waferio.studies import Point, Study
 
 _MOST_ROWS = 48
 _MOST_NAMED = 8
+_MOST_CURVES = 14
 _MOST_TRENDS = 4
 
 
@@ -37,7 +40,7 @@ def front(study: Study) -> Figure | None:
     def places(points: list[Point]) -> tuple[list[float], list[float]]:
         return list(map(study.time_of, points)), [each.joules or 0.0 for each in points]
 
-    if judged := [each for each, _ in timed if each.error]:
+    if judged := [each for each, _ in sorted(timed, key=lambda x: x[1]) if each.error]:
         errors = [each.error or 0.0 for each in judged]
         norm = LogNorm(min(errors) / 1.5, max(errors) * 1.5)
         dots = axes.scatter(*places(judged), s=45, c=errors, norm=norm, cmap="viridis")
@@ -99,20 +102,21 @@ def trends(study: Study) -> Figure | None:
     found = list(_trends(study))[:_MOST_TRENDS]
     if not found:
         return None
-    figure, places = panels(len(found), 3.4, across=1 if len(found) == 1 else 2)
+    figure, places = panels(len(found), 3.4, across=1)
     for axes, (name, curves) in zip(places, found, strict=True):
-        is_named = 1 < len(curves) <= _MOST_NAMED
+        is_named = 1 < len(curves) <= _MOST_CURVES
+        axes.set_prop_cycle(cycler(marker="os") * cycler(color=color_sequences["tab10"]))
         for label, curve in curves.items():
             pairs = sorted((x, study.time_of(point)) for x, point in curve)
             colour = None if is_named else BLUE
-            axes.plot(*zip(*pairs, strict=True), "o-", color=colour, label=f" {shortened(label)}")
+            axes.plot(*zip(*pairs, strict=True), color=colour, label=f" {shortened(label, 70)}")
         axes.set(xlabel=shortened(name), ylabel="Time (s)")
         if all(x > 0 for curve in curves.values() for x, _ in curve):
             logarithmic(axes, "x", "")
         logarithmic(axes, "y", "s")
         axes.grid()
         if is_named:
-            axes.legend(fontsize=8)
+            axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
 
