@@ -105,7 +105,7 @@ def trends(study: Study) -> Figure | None:
     figure, places = panels(len(found), 3.4, across=1)
     for axes, (name, curves) in zip(places, found, strict=True):
         is_named = 1 < len(curves) <= _MOST_CURVES
-        axes.set_prop_cycle(cycler(marker="os") * cycler(color=color_sequences["tab10"]))
+        axes.set_prop_cycle(cycler(marker=["o", "s"]) * cycler(color=color_sequences["tab10"]))
         for label, curve in curves.items():
             pairs = sorted((x, study.time_of(point)) for x, point in curve)
             colour = None if is_named else BLUE
