@@ -1,6 +1,7 @@
 """Which loops take several steps in one pass over memory, and how many.
 
-It pays for a light kernel, which otherwise waits for memory. No bit depends on it.
+It pays where a step would wait: for memory, or for the other ranks, which then exchange a deeper
+halo less often. No bit depends on it.
 """
 
 import math
@@ -18,9 +19,14 @@ from precision.kernel.stages import cut_stages, input_radius
 from precision.kernel.unroll import Wall, keeps_non_finite, unrolled
 
 _STEPS = (8, 4, 2)
-_MOST_FLOPS = 16  # A point and step, for each array that is written.
-_POINTS_PER_GHOST = 32  # Each step computes on the rim that the later ones need.
+_LIGHT_FLOPS = 32  # A point and step. Such a kernel always waits, and compiles at once.
+_MOST_FLOPS = 400  # A point, in all the steps of a pass. Compiling more would take a second.
+_CACHE_BYTES = 32 << 20
 _MOST_RING_BYTES = 4 << 20
+_POINTS_PER_GHOST = 32  # Each step computes on the rim that the later ones need.
+# Between ranks a thicker rim pays, in a loop that is long enough to repay compiling.
+_POINTS_PER_SHARED_GHOST = 4
+_LONG_LOOP = 1000
 _NATIVE = {None, Arithmetic(F32), Arithmetic(F64)}
 
 _unrolled = lru_cache(maxsize=64)(unrolled)
@@ -44,24 +50,33 @@ def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
     if loop.stop is not None or len(loop.body) != 1 or type(body := loop.body[0]) is not Apply:
         return None
     slots = _slots(loop, body)
-    if slots is None or not _is_light(body.graph) or not keeps_non_finite(body.graph, slots):
+    if slots is None or not _is_plain(body.graph) or not keeps_non_finite(body.graph, slots):
         return None
-    grid = body.writes[0].grid
-    block = [ranks.split(grid, axis).smallest for axis in range(3)]
     radius = input_radius(body.graph, cut_stages(body.graph))
     walls = _walls(body, slots, radius)
-    march = marching_axis(body.graph)
-    ring_bytes = (2 * radius[march] + 2) * math.prod(block) // max(1, block[march])
-    ring_bytes *= sum(each.format.carrier.itemsize for each in body.writes)
-    for count in (each for each in _STEPS if each <= loop.count and any(radius)):
-        is_thick = all(
-            n >= _POINTS_PER_GHOST * count * r for n, r in zip(block, radius, strict=True)
-        )
-        if walls is not None and is_thick and (count - 1) * ring_bytes <= _MOST_RING_BYTES:
-            graph = _unrolled(body.graph, slots, walls, count)
-            own = graph, body.reads, body.numbers, body.writes
-            return Steps(*own, single=body, count=count, slots=slots, walls=walls)
-    return None
+    if walls is None or not any(radius) or (count := _best_count(loop, body, radius, ranks)) == 1:
+        return None
+    own = _unrolled(body.graph, slots, walls, count), body.reads, body.numbers, body.writes
+    return Steps(*own, single=body, count=count, slots=slots, walls=walls)
+
+
+def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition) -> int:
+    graph, march = body.graph, marching_axis(body.graph)
+    block = [ranks.split(body.writes[0].grid, axis).smallest for axis in range(3)]
+    state_bytes = math.prod(block) * sum(each.format.carrier.itemsize for each in body.writes)
+    ring_bytes = (2 * radius[march] + 2) * state_bytes // max(1, block[march])
+    is_shared = math.prod(ranks.ranks) > 1 and loop.count >= _LONG_LOOP
+    is_light = graph.flops_per_point <= _LIGHT_FLOPS
+    if not (is_light or is_shared or 2 * state_bytes > _CACHE_BYTES):
+        return 1
+    thickness = _POINTS_PER_SHARED_GHOST if is_shared else _POINTS_PER_GHOST
+    most = min(
+        loop.count,
+        _MOST_FLOPS // max(1, graph.flops_per_point),
+        1 + _MOST_RING_BYTES // max(1, ring_bytes),
+        *(n // (thickness * r) for n, r in zip(block, radius, strict=True) if thickness * r),
+    )
+    return next((each for each in _STEPS if each <= most), 1)
 
 
 def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
@@ -74,10 +89,9 @@ def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
     return tuple(body.reads.index(becomes[each]) for each in body.writes)
 
 
-def _is_light(graph: Graph) -> bool:
+def _is_plain(graph: Graph) -> bool:
     return (
-        graph.flops_per_point <= _MOST_FLOPS * len(graph.outputs)
-        and all(node.operation.arithmetic in _NATIVE for node in graph.nodes)
+        all(node.operation.arithmetic in _NATIVE for node in graph.nodes)
         and all(node.varying for node in graph.outputs)
         and not graph.draws
     )

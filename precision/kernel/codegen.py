@@ -18,7 +18,7 @@ from precision.kernel.graph import HERE, Graph, Node, Op, Triple
 from precision.kernel.instructions import emit_operation
 from precision.kernel.probes import Prober
 from precision.kernel.reach import resolve
-from precision.kernel.stages import Stage
+from precision.kernel.stages import Stage, slices_kept
 from precision.simd import random
 from precision.simd.jit import Words
 from precision.simd.vector import BIT, DOUBLE, LONG, POINTER, Emitter, Vector, element_type
@@ -34,9 +34,9 @@ def marching_axis(graph: Graph) -> int:
     return 0 if graph.signature.ndim == 3 else 1
 
 
-def ring_length(stage: Stage, axis: int) -> int:
-    """Slices that a stage's results keep: a power of two, so that wrapping round is a mask."""
-    return 1 << (stage.reach.high[axis] - stage.reach.low[axis]).bit_length()
+def ring_length(stages: list[Stage], node: Node, axis: int) -> int:
+    """Slices that a stage's result keeps: a power of two, so that wrapping round is a mask."""
+    return 1 << (slices_kept(stages, node, axis) - 1).bit_length()
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class LoopNest:
         self.inputs = [memory(array.format.carrier) for array in graph.signature.arrays]
         self.outputs = [memory(node.format.carrier) for node in graph.stored]
         self.rings = {
-            node: memory(node.format.carrier, (self.march, ring_length(stage, self.march)))
+            node: memory(node.format.carrier, (self.march, ring_length(stages, node, self.march)))
             for stage in stages[:-1]
             for node in stage.results
         }

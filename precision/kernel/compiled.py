@@ -75,9 +75,10 @@ class CompiledKernel:
         memory: list[object] = []
         for stage in self._stages[:-1]:
             shape, pad = list(region.shape), list(stage.reach.radius)
-            shape[march], pad[march] = ring_length(stage, march), 0
+            pad[march] = 0
             pad[2] += GUARD // 2  # Stages write whole vectors before and after their rows.
             for node in stage.results:
+                shape[march] = ring_length(self._stages, node, march)
                 ring = Block(triple(shape), node.format.carrier, triple(pad))
                 words += [ring.address, *ring.strides[:2]]
                 memory.append(ring)

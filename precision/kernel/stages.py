@@ -16,6 +16,18 @@ class Stage:
     reach: Reach
 
 
+def slices_kept(stages: list[Stage], node: Node, axis: int) -> int:
+    """How many of a stored node's slices are still wanted, when stages march along `axis`."""
+    newest = next(stage.reach.high[axis] for stage in stages if node in stage.results)
+    oldest = min(
+        stage.reach.high[axis] + offset[axis]
+        for stage in stages
+        for source, offset in stage.loads
+        if source is node
+    )
+    return newest - oldest + 1
+
+
 def cut_stages(graph: Graph) -> list[Stage]:
     """The stages in the order that they run. The last one's results are the outputs."""
     depth: dict[Node, int] = {}

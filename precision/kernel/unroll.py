@@ -29,7 +29,7 @@ def unrolled(graph: Graph, slots: Sequence[int], walls: Sequence[Wall], steps: i
     for _ in range(steps - 1):
         for wall in walls:
             outputs = copier.within(wall, outputs)
-        outputs = copier.step(dict(zip(slots, outputs, strict=True)))
+        outputs = copier.step(dict(zip(slots, map(copier.kept, outputs), strict=True)))
     return replace(graph, nodes=tuple(copier.nodes), outputs=tuple(outputs))
 
 
@@ -57,11 +57,14 @@ class _Copier:
             operands, offset = [copies[each] for each in node.operands], node.offset
             if node.op is Op.SHIFT and operands[0].op is Op.SHIFT:
                 operands, offset = list(operands[0].operands), moved(operands[0].offset, offset)
-            if node.op is Op.SHIFT and offset == HERE:
-                copies[node] = operands[0]
-            else:
-                copies[node] = self._add(node, node.operation, *operands, offset=offset)
+            copies[node] = self._add(node, node.operation, *operands, offset=offset)
         return [copies[each] for each in self._graph.outputs]
+
+    def kept(self, node: Node) -> Node:
+        """A shift by nothing ends a stage, so that later steps do not compute the node again."""
+        if node.op in (Op.INPUT, Op.SHIFT):
+            return node
+        return self._add(node, Operation(Op.SHIFT, node.format), node, offset=HERE)
 
     def within(self, wall: Wall, outputs: Sequence[Node]) -> list[Node]:
         def add(op: Op, format: Any, *operands: Node, **attributes: Any) -> Node:

@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 import emu
 from emu.host import unrolling
 from support import assert_same_bits
+from support.processes import launch
 from support.random_kernels import recipes
+from support.swe import final_state, last_record
 
 
 @pytest.fixture(autouse=True)
 def _on_small_grids_too(monkeypatch):
     monkeypatch.setattr(unrolling, "_POINTS_PER_GHOST", 0)
+    monkeypatch.setattr(unrolling, "_CACHE_BYTES", 0)
 
 
 def is_unrolled(device):
@@ -78,3 +81,20 @@ def test_an_overflow_that_the_next_step_would_hide_is_reported():
     hide = emu.kernel(lambda t, big: (emu.where(t[1] > 1e30, 0.0, t * big),))
     arrays = [(np.full(5, 1e20), "periodic"), (1e20, "periodic")]
     assert "in step 0" in outcome(hide, arrays, 8, singly=False)[0]
+
+
+@pytest.mark.parametrize("form", ["classic", "scaled", "compensated"])
+def test_shallow_water(form):
+    flags = f"--machine host --format f32 --nx 37 --ny 23 --case vortices --steps 11 --form {form}"
+    with mock.patch.object(unrolling, "_unrolled", wraps=unrolling._unrolled) as unrolled:
+        several = final_state(flags)
+    assert unrolled.called
+    with mock.patch.object(unrolling, "_STEPS", ()):
+        assert_same_bits(several, final_state(flags))
+
+
+def test_deep_halos_between_ranks():
+    flags = "--machine host --nx 40 --ny 100 --case vortices --steps 1003 --no-reference"
+    launch("-m", "apps.swe", *flags.split(), "--out", "shared", ranks=3)
+    with mock.patch.object(unrolling, "_STEPS", ()):
+        assert_same_bits(last_record("shared"), final_state(flags))
