@@ -29,6 +29,10 @@ from waferio.toml_files import read_toml, write_toml
 from waferio.trace import write_trace
 
 _DEFAULT_PARENT = Path("runs")
+_NOTICE = (
+    "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
+    "the fast engine, once long loops have taken half of its time.\n"
+)
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
@@ -40,7 +44,7 @@ class RunRecord:
         self._runner, self._app, self._resuming = runner, app, resuming
         self._lock: int | None = None
         if runner.options.resumable:
-            stop_signals.listen()
+            stop_signals.listen(_NOTICE * (runner.world.rank == 0 and not runner.options.estimate))
         runner.world.on_root("check folder", self._check)
         if runner.world.rank == 0:
             # `close` may run in an exit handler. First imported there, h5py would miss its own

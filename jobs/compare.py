@@ -13,6 +13,7 @@ import tyro
 from emu.command_line import split_arguments
 from emu.machines.catalogue import load_machine, machine_names
 from emu.machines.schema import HostMachine
+from emu.options import Options
 from emu.report.study_text import describe_study
 from jobs.answers import Part, error_of, read_answer
 from jobs.local import Workers
@@ -33,6 +34,12 @@ _CHOSEN_HERE = "machine set chips cores format estimate out force resumable resu
 class _Candidate(NamedTuple):
     options: dict[str, Value]
     most_chips: int
+
+    @property
+    def problem(self) -> tuple[str, ...]:
+        """The flags that may change the f64 answer."""
+        common = Options.model_fields.keys() - {"seed"}
+        return tuple(as_flags({key: x for key, x in self.options.items() if key not in common}))
 
 
 def compare(
@@ -78,30 +85,42 @@ def compare(
     folder, workers = out or Path("runs") / f"compare-{target.name}", Workers(at_once, ranks)
     trials = Trials(target, arguments, folder, workers)
     smaller = trials.stand_in(stand_in, most_flops)
-    reference = read_answer(trials.on_host(smaller, "The f64 reference"))
-    if not reference:
-        raise WaferbenchError(f"{target.name} sends no array to the host. Gather its result.")
+    references = {
+        problem: read_answer(trials.on_host([*problem, *smaller], "The f64 reference"))
+        for problem in dict.fromkeys(each.problem for each in candidates)
+    }
+    notes = _notes(target, smaller, next(iter(references.values())))
 
     points = []
-    for point in workers.each(lambda x: _tried(trials, x, smaller, reference), candidates):
+    for point in workers.each(
+        lambda x: _tried(trials, x, smaller, references[x.problem]), candidates
+    ):
         points.append(point)
         name = " ".join(map(str, point.options.values()))
         print(f"{len(points)} of {len(candidates)}, {name}: {point.status}", file=sys.stderr)
-    note = (
-        f"Errors are those of a smaller stand-in run ({' '.join(smaller)}), and may be larger at "
-    )
-    study = Study(
-        title=shlex.join([target.name, *arguments]),
-        points=points,
-        notes=[f"{note}full size. Fit, time and energy are estimates at full size."]
-        * bool(smaller),
-        tolerance=tolerance,
-        baseline=baseline,
-    )
+    title = shlex.join([target.name, *arguments])
+    study = Study(title=title, points=points, notes=notes, tolerance=tolerance, baseline=baseline)
     study.points.sort(key=lambda x: (not study.is_eligible(x), study.time_of(x) or math.inf))
     write_study(folder, study)
     files = f"The runs are in {folder}, which `python -m emu report` takes."
     print(study.model_dump_json(indent=2) if json else f"{describe_study(study)}\n{files}")
+
+
+def _notes(target: Target, smaller: list[str], reference: list[Part]) -> list[str]:
+    if not reference:
+        raise WaferbenchError(f"{target.name} sends no array to the host. Gather its result.")
+    notes = []
+    if smaller:
+        notes.append(
+            f"Errors are those of a smaller stand-in run ({' '.join(smaller)}), and may be larger "
+            "at full size. Fit, time and energy are estimates at full size."
+        )
+    if target.script is not None and all(each.values.size == 1 for each in reference):
+        notes.append(
+            "The script sends only single numbers to the host, and each is judged by its own size. "
+            "Gather its arrays to judge those."
+        )
+    return notes
 
 
 def _tried(
@@ -111,7 +130,7 @@ def _tried(
     folder = trials.on_fewest_chips([*flags, *["--estimate"] * bool(smaller)], most)
     point = with_values = point_in(folder, options=candidate.options)
     if smaller and point.status == "done":
-        folder = trials.on_fewest_chips([*smaller, *flags], most)
+        folder = trials.on_fewest_chips([*flags, *smaller], most)
         with_values = point_in(folder, options=candidate.options)
     if with_values.status != "done":
         return with_values

@@ -55,7 +55,9 @@ class Workers:
         self._running.remove(process)
         outcome = Outcome.read(folder)
         if outcome.status == "not run" and not (outcome.message or self._is_stopping):
-            outcome = Outcome(status="failed", message=f"It ended with {status}. See {LOG_FILE}.")
+            outcome = Outcome(
+                status="failed", message=f"It ended with {status}. See {folder / LOG_FILE}."
+            )
             outcome.write(folder)
         return outcome
 

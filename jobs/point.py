@@ -46,7 +46,7 @@ def run_point(folder: Path) -> None:
             if is_root:
                 outcome.write(folder)
             raise
-    if is_root:
+    if is_root and not Outcome.read(folder).is_final:  # It may have been submitted twice.
         outcome.write(folder)
 
 

@@ -1,5 +1,6 @@
 """A site file: what a cluster needs to be told, whatever the run."""
 
+import os
 import re
 import shlex
 import sys
@@ -26,6 +27,8 @@ def _word(text: str) -> str:
 def _directive(text: str) -> str:
     if not (text.startswith("-") and text.isprintable()):
         raise ValueError("should be one of sbatch's options on one line, such as --exclusive")
+    if re.match(r"(--time|--ntasks|--signal|--array)[= ]|-[tna]", text):
+        raise ValueError("that is set by the keys time, tasks, warning_seconds and array_size")
     return text
 
 
@@ -41,6 +44,7 @@ class Site(BaseModel):
     qos: Word | None = None
     time: str = "01:00:00"
     tasks: int = Field(8, ge=1)
+    nodes: int | None = Field(None, ge=1)
     tasks_per_node: int | None = Field(None, ge=1)
     directives: list[Annotated[str, AfterValidator(_directive)]] = []
     modules: list[str] = []
@@ -83,9 +87,19 @@ class Site(BaseModel):
     @field_validator("launcher")
     @classmethod
     def _check_launcher(cls, launcher: str) -> str:
-        if not shlex.split(launcher):
-            raise ValueError("should be a command, such as srun or mpirun -n {tasks}")
+        if not shlex.split(launcher) or "$" in launcher:
+            raise ValueError("should be a command without $, such as srun or mpirun -n {tasks}")
         return launcher
+
+    @field_validator("modules")
+    @classmethod
+    def _part_modules(cls, modules: list[str]) -> list[str]:
+        return " ".join(modules).replace(",", " ").split()
+
+    @field_validator("python")
+    @classmethod
+    def _expand_python(cls, python: str) -> str:
+        return os.path.expandvars(os.path.expanduser(python))
 
 
 def read_site(path: Path | None, **flags: Any) -> Site:

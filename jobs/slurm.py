@@ -100,7 +100,11 @@ def _run_script(site: Site, target: Target, arguments: Sequence[str]) -> str:
         if not {"--out", "--resume"} & set(flags_in(arguments)):
             ending = f' --out "runs/{_plain(target.name)}-$SLURM_JOB_ID"'
         ending += " --resumable" * (requeues and "--resume" not in flags_in(arguments))
-    if target.takes_options and not requeues:
+    if not target.takes_options:
+        print(
+            "note: The script has no from_args(), so it gets no --out or requeue.", file=sys.stderr
+        )
+    elif not requeues:
         print("note: The time limit leaves no room for a warning, or a requeue.", file=sys.stderr)
     directives = _directives(site, target.name, site.tasks)
     return _script(site, directives, command=command, requeues=requeues, ending=ending)
@@ -113,6 +117,7 @@ def _directives(site: Site, name: str, tasks: int) -> list[str]:
         "partition": site.partition,
         "qos": site.qos,
         "time": site.time,
+        "nodes": site.nodes and min(tasks, site.nodes),
         "ntasks": tasks,
         "ntasks-per-node": site.tasks_per_node and min(tasks, site.tasks_per_node),
     }

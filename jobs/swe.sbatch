@@ -1,6 +1,7 @@
 #!/bin/bash
 # With the environment active:
 #   sbatch jobs/swe.sbatch --nx 1024 --ny 1024 --case vortices --form scaled --steps 100000
+# With --out DIR, it goes on with an unfinished run there.
 #SBATCH --job-name=swe
 #SBATCH --ntasks=8
 #SBATCH --time=01:00:00

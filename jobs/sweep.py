@@ -1,5 +1,6 @@
 """`python -m jobs sweep`"""
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated
 
 import tyro
 
+from emu.command_line import split_arguments
 from emu.report.study_text import describe_study
 from jobs import slurm
 from jobs.local import Workers
@@ -14,8 +16,9 @@ from jobs.orders import Outcome, point_in
 from jobs.sites import read_site
 from jobs.sweep_files import Sweep, read_sweep
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
-from waferio.studies import Study
+from waferio.json_files import write_json
+from waferio.run_folder import claim
+from waferio.studies import STUDY_FILE, Point, Study
 from waferio.study_tables import CSV_FILE, NETCDF_FILE, write_study
 
 
@@ -41,40 +44,57 @@ def sweep(
         collect: Only collect the table, from the points that are finished.
         json: Print the study as JSON.
     """
-    plan = read_sweep(file)
-    folder = out or Path("runs") / plan.name
-    places = [each.order.folder_in(folder) for each in plan.points]
-    with explaining("write", folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    orders = {place: each.order for place, each in zip(places, plan.points, strict=True)}
-    waiting = [] if collect else [each for each in orders if not Outcome.read(each).is_final]
-    for place in waiting:
-        orders[place].place(place)
-    if waiting and (array or submit or site):
-        collecting = ["-m", "jobs", "sweep", file, "--collect", f"--out={folder}"]
-        slurm.queue_points(
-            read_site(site), folder, waiting, plan.ranks, at_once, collecting, submit
-        )
+    if split_arguments()[1]:
+        raise WaferbenchError("A sweep takes no flags after --. Put them under [options].")
+    folder = out or Path("runs") / Path(file).stem
+    if collect:
+        _conclude(_collected(folder), folder, json)
         return
+    plan, cluster = read_sweep(file), read_site(site) if array or submit or site else None
+    lock = claim(folder)
     try:
-        _run(Workers(at_once, plan.ranks if waiting else 1), waiting, len(orders))
+        waiting = _laid_out(plan, folder)
+        if waiting and cluster:
+            collecting = ["-m", "jobs", "sweep", file, "--collect", f"--out={folder}"]
+            slurm.queue_points(cluster, folder, waiting, plan.ranks, at_once, collecting, submit)
+            return
+        workers, total = Workers(at_once, plan.ranks), len(plan.points)
+        for done, outcome in enumerate(
+            workers.each(workers.run, waiting), total - len(waiting) + 1
+        ):
+            print(f"point {done:,} of {total:,}: {outcome.status}", file=sys.stderr, flush=True)
     finally:
-        study = _collected(plan, places)
-        write_study(folder, study)
+        study = _collected(folder)
+        os.close(lock)
     _conclude(study, folder, json)
 
 
-def _run(workers: Workers, waiting: list[Path], total: int) -> None:
-    for done, outcome in enumerate(workers.each(workers.run, waiting), total - len(waiting) + 1):
-        print(f"point {done:,} of {total:,}: {outcome.status}", file=sys.stderr, flush=True)
-
-
-def _collected(plan: Sweep, places: list[Path]) -> Study:
+def _laid_out(plan: Sweep, folder: Path) -> list[Path]:
+    """It returns the folders of the points that are still to run."""
+    places = [each.order.folder_in(folder) for each in plan.points]
     points = [
-        point_in(place, options=each.options, case=each.case)
-        for place, each in zip(places, plan.points, strict=True)
+        Point(
+            options=x.options, case=x.case, status="not run", folder=str(place.relative_to(folder))
+        )
+        for place, x in zip(places, plan.points, strict=True)
     ]
-    return Study(title=plan.title, points=points, dimensions=plan.dimensions, cases=plan.cases)
+    study = Study(title=plan.title, points=points, dimensions=plan.dimensions, cases=plan.cases)
+    write_json(folder / STUDY_FILE, study)
+    orders = {place: each.order for place, each in zip(places, plan.points, strict=True)}
+    waiting = [each for each in orders if not Outcome.read(each).is_final]
+    for place in waiting:
+        orders[place].place(place)
+    return waiting
+
+
+def _collected(folder: Path) -> Study:
+    """Of the points as they were laid out, whatever has been edited since."""
+    study = Study.read(folder)
+    study.points = [
+        point_in(folder / x.folder, options=x.options, case=x.case) for x in study.points
+    ]
+    write_study(folder, study)
+    return study
 
 
 def _conclude(study: Study, folder: Path, json: bool) -> None:

@@ -50,7 +50,6 @@ class SweepPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Sweep:
-    name: str
     title: str
     ranks: int
     dimensions: dict[str, list[Value]]
@@ -122,7 +121,7 @@ def _spanned(file: _File, path: Path) -> Sweep:
         for name, own in chosen
     ]
     dimensions = {key: list(map(_spelt, values)) for key, values in varied.items()}
-    return Sweep(path.stem, file.title or path.stem, file.ranks, dimensions, list(named), points)
+    return Sweep(file.title or path.stem, file.ranks, dimensions, list(named), points)
 
 
 def _flat(table: Mapping[str, Any]) -> Settings:

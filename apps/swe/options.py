@@ -69,14 +69,10 @@ class Options(emu.Options):
 
 def parse(argv: list[str] | None = None) -> Options:
     options = Options.from_args(argv)
-    if options.resumable and options.out is not None:  # It has checkpoints of its own.
-        goes_on = (
-            emu.Device("host").on_root(partial(is_unfinished, options.out)) and not options.estimate
-        )
-        going_on = {"resume": options.resume or True, "force": False} if goes_on else {}
-        options = options.model_copy(update={"resumable": False, **going_on})
     if options.resume:
         options = _resumed(options, argv)
+    elif options.resumable and options.out is not None:
+        options = _gone_on(options, options.out, argv)
     if options.init is not None and options.case is not None:
         raise emu.WaferbenchError("--case and --init both give the initial state. Leave out one.")
     for name in ("output_every", "checkpoint_every"):
@@ -92,6 +88,19 @@ def parse(argv: list[str] | None = None) -> Options:
     if not options.model_fields_set & {"machine", "nx", "ny", "init", "cores", "chips"}:
         defaults["cores"] = TALK_CORES
     return options.model_copy(update=defaults)
+
+
+def _gone_on(given: Options, folder: Path, argv: list[str] | None) -> Options:
+    """--resumable, by checkpoints and not by saved loops."""
+    afresh = given.model_copy(update={"resumable": False})
+    if not emu.Device("host").on_root(partial(is_unfinished, folder)):
+        return afresh
+    try:
+        return _resumed(given.model_copy(update={"force": False}), argv)
+    except emu.WaferbenchError:
+        if not given.force:
+            raise
+        return afresh
 
 
 def _resumed(given: Options, argv: list[str] | None) -> Options:

@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from emu.host import slabs
+from emu.host.fingerprints import fingerprint
 from emu.host.memory import Memory
-from emu.program import Load, Repeat, Store, Variable, walk
+from emu.program import Load, Repeat, Store, walk
 from emu.ranks.world import World
 from waferio import checkpoint, stop_signals
 from waferio.errors import StoppedError, WaferbenchError
 from waferio.run_folder import loop_file
 
 _POLL_SECONDS = 0.5
-_WORTH_SAVING_SECONDS = 10.0  # A finished loop that took less is done again.
+# A finished loop is done again, unless it took so long and would fill the disk no faster than this.
+_WORTH_SAVING_SECONDS = 0.5
+_MOST_BYTES_PER_SECOND = 2e6
 
 
 class Progress(NamedTuple):
@@ -52,7 +55,7 @@ class LoopKeeper:
     ) -> Progress:
         """`advance` goes on from some progress, up to so many passes in all."""
         path = loop_file(self._folder, next(self._numbers))
-        identity = [loop.start, loop.count, launches, *map(_layout, loop.carried)]
+        identity = [launches, *fingerprint(self._world, loop, memory)]
         progress = self._restore(path, identity, loop, memory) or Progress(0, False, launches)
         started, seconds, stride = time.monotonic(), 0.0, 1
         while progress.passes < loop.count and not progress.has_stopped:
@@ -70,13 +73,14 @@ class LoopKeeper:
                     f"Pass {progress.passes:,} of {loop.count:,} is saved in {self._folder}. "
                     "The same command goes on from there."
                 )
-        if seconds >= _WORTH_SAVING_SECONDS:
+        size = sum(each.size * each.format.carrier.itemsize for each in loop.carried)
+        if seconds >= max(_WORTH_SAVING_SECONDS, size / _MOST_BYTES_PER_SECOND):
             self._save(path, identity, loop, memory, progress)
             self._saved_seconds += seconds
         return progress
 
     def _restore(
-        self, path: Path, identity: list[Any], loop: Repeat, memory: Memory
+        self, path: Path, identity: list[int], loop: Repeat, memory: Memory
     ) -> Progress | None:
         saved = self._world.on_root(
             "find loop", lambda: checkpoint.read_description(path) if path.exists() else None
@@ -85,8 +89,8 @@ class LoopKeeper:
             return None
         if saved["loop"] != identity:
             raise WaferbenchError(
-                f"{path} is of another program than this one. Remove the folder, or choose another "
-                "--out."
+                f"{path} was saved before the script or its inputs changed. Undo that, remove the "
+                "folder, or choose another --out."
             )
         memory.release(loop.carried)  # Their blocks may be those of other arrays too.
         for number, variable in enumerate(loop.carried):
@@ -99,7 +103,7 @@ class LoopKeeper:
         return Progress(*saved["progress"])
 
     def _save(
-        self, path: Path, identity: list[Any], loop: Repeat, memory: Memory, progress: Progress
+        self, path: Path, identity: list[int], loop: Repeat, memory: Memory, progress: Progress
     ) -> None:
         trips = [each.trips for each in _inner_loops(loop)]
         description = {"loop": identity, "progress": progress, "trips": trips}
@@ -116,10 +120,6 @@ class LoopKeeper:
                 arrays = [(variable, memory.blocks[variable])]
                 slabs.store(self._world, memory.ranks, arrays, partial(write, name), 0)
             self._world.on_root("loop saved", stack.close)
-
-
-def _layout(variable: Variable) -> list[Any]:
-    return [variable.format.name, *variable.shape]
 
 
 def _inner_loops(loop: Repeat) -> list[Repeat]:

@@ -84,7 +84,7 @@ def _verdicts(summary: PlainSummary) -> list[tuple[str, str, str]]:
         found.append(("How fast is it?", with_prefix(seconds, "s"), transfers))
         found.append(("What does it draw?", with_prefix(summary.joules, "J"), watts))
     answer = summary.remarks.get("Answer", "").partition("\n")[0]
-    error = "See below" if answer else "Not checked"
+    error = "See below" if summary.remarks or summary.result else "Not checked"
     if answer.startswith("Not checked: "):
         error, answer = answer.split(": ", 1)
     if summary.error is not None:

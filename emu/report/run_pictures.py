@@ -162,7 +162,8 @@ def _link_maps(run: StoredRun) -> Iterator[HeatMap]:
 def _grid(title: str, units: str, values: NDArray[Any], of: str, colours: str) -> HeatMap:
     names = f"{of} row", f"{of} column"
     axes = [Axis(name, "", 0, n - 1, n) for name, n in zip(names, values.shape, strict=True)]
-    return HeatMap(title, units, _pooled(values), axes, colours, is_grid=True)
+    line = [each for each in axes if each.points > 1]
+    return HeatMap(title, units, _pooled(values), line or axes, colours, is_grid=True)
 
 
 def _pooled(values: NDArray[Any]) -> NDArray[Any]:

@@ -25,7 +25,13 @@ class _StoredProfile(BaseModel):
 
 def read_summary(folder: Path) -> PlainSummary:
     if run_folder.is_unfinished(folder):
-        raise WaferbenchError(f"The run in {folder} has not finished. Finish it, or run it again.")
+        profile = folder / run_folder.PROFILE_FILES[2]
+        advice = (
+            f"See {profile}." if profile.exists() else "Let it finish, or mend what stopped it."
+        )
+        raise WaferbenchError(
+            f"The run in {folder} has not finished, so it has no report. {advice}"
+        )
     if not (folder / run_folder.SUMMARY_FILE).exists():
         raise WaferbenchError(f"{folder} holds no run. Name a folder that --out made.")
     return read_json(folder / run_folder.SUMMARY_FILE, PlainSummary, SCHEMA, "schema")

@@ -9,6 +9,7 @@ from waferio.tables import table_text
 
 _ROWS_IN_A_TERMINAL = 60
 _MESSAGE_WIDTH = 70
+_MESSAGES_IN_FULL = 5
 
 
 def label_of(point: Point, without: Collection[str] = ()) -> str:
@@ -96,6 +97,8 @@ def describe_study(study: Study) -> str:
     ]
     lines = [study.title, table_text(headings, brief)]
     lines += [f"and {len(rows) - len(brief):,} more"] * (len(rows) > len(brief))
+    cut_short = dict.fromkeys(row[-1] for row in rows if len(row[-1]) > _MESSAGE_WIDTH)
+    lines += list(cut_short)[:_MESSAGES_IN_FULL]
     lines += [
         "",
         *(f"{question}: {figure} ({whose})" for question, figure, whose in verdicts(study)),

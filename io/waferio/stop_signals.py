@@ -1,5 +1,6 @@
 """Signals that ask a run to save itself and stop. This imports quickly, to be listening early."""
 
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +8,14 @@ from contextlib import contextmanager
 _received: list[int] = []
 
 
-def listen() -> None:
+def listen(notice: str = "") -> None:
     """For USR1, which a batch system sends some time before it ends the job."""
-    signal.signal(signal.SIGUSR1, _note)
+
+    def note(number: int, frame: object) -> None:
+        _note(number, frame)
+        os.write(2, notice.encode())
+
+    signal.signal(signal.SIGUSR1, note)
 
 
 @contextmanager

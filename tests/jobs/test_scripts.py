@@ -48,6 +48,8 @@ def test_a_misspelt_flag_is_refused_before_it_is_queued():
         ('directives = ["--a\\nrm b"]', "on one line"),
         ('time = "an hour"', "H:MM:SS"),
         ('launcher = "\'srun"', "quotation"),
+        ('directives = "--time=5"', "set by the keys"),
+        ('launcher = "mpirun -n $N"', "{tasks}"),
         ("version = 2", "Upgrade"),
     ],
 )

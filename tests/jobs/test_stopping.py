@@ -57,5 +57,13 @@ def test_a_script_goes_on_from_its_loop_on_other_ranks():
     stopped = launch(*script, ranks=2, status=75, environment={"SIGNAL_AT": "100"})
     assert stopped.stderr.count("stopped: Pass") == 1 and list(Path("broken").glob("saved-*"))
     assert "another seed" in one_message(launch(*script, "--seed=1", status=2))
+    edited = Path("long_loops.py")
+    edited.write_text(
+        script[0]
+        .read_text()
+        .replace("start, 0.0", "start, 1.0")
+        .replace("first, 0.0", "first, 1.0")
+    )
+    assert "inputs changed" in one_message(launch(edited, *script[1:], status=2))
     assert json.loads(launch(*script).stdout)["result"] == unbroken["result"]
     assert not list(Path("broken").glob("saved-*"))

@@ -62,7 +62,10 @@ def test_a_scripts_failure_is_recorded_and_an_edit_runs_it_again():
         ("failed", "KeyError: 'mine'"),
     ]
     Path("mine.py").write_text(SCRIPT + "\n")
-    sweep("s.toml", collect=True)
+    with pytest.raises(SystemExit):
+        sweep("s.toml", collect=True)
+    assert rows("runs/s")[0]["status"] == "done"
+    sweep("s.toml", array=True)
     assert {each["status"] for each in rows("runs/s")} == {"not run"}
 
 
@@ -132,7 +135,7 @@ def test_a_comparison_of_a_script_shares_one_reference():
     study = compared("mine.py", "--tolerance=1e-5", "--machines=wse2", "--formats=bf16,f16,f32")
     found = {x["options"]["format"]: x for x in study["points"]}
     assert next(iter(found)) == "f32" and 0 < found["f32"]["error"] < 1e-5 < found["bf16"]["error"]
-    assert found["f16"]["status"] == "non-finite" and study["notes"] == []
+    assert found["f16"]["status"] == "non-finite" and "only single numbers" in study["notes"][0]
     orders = [each.read_text() for each in Path("runs").rglob("order.json")]
     assert sum("--machine=host" in each for each in orders) == 1
 

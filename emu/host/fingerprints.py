@@ -1,0 +1,43 @@
+"""What a loop computes and starts from, as numbers that do not depend on the ranks."""
+
+import zlib
+
+import numpy as np
+
+from emu.host.memory import Memory
+from emu.program import Apply, Repeat, Variable, walk
+from emu.ranks.world import World
+
+
+def fingerprint(world: World, loop: Repeat, memory: Memory) -> list[int]:
+    """Before the loop runs."""
+    inputs = (*loop.carried, *loop.captured)
+    parts = world.everyones([_sum_of_bits(each, memory) for each in inputs])
+    return [_of_program(loop), *(sum(each) % 2**64 for each in zip(*parts, strict=True))]
+
+
+def _of_program(loop: Repeat) -> int:
+    described: list[object] = []
+    for each in walk([loop]):
+        described += [type(each).__name__, [(x.format.name, x.shape) for x in each.writes]]
+        if isinstance(each, Repeat):
+            described += [each.start, each.count]
+        if isinstance(each, Apply):
+            described += [list(map(float, each.numbers)), [x.boundaries for x in each.reads]]
+            described += [
+                (x.op.name, x.format.name, x.constant, x.offset, [y.number for y in x.operands])
+                for x in each.graph.nodes
+            ]
+    return zlib.crc32(repr(described).encode())
+
+
+def _sum_of_bits(variable: Variable, memory: Memory) -> int:
+    """Each point is weighted by its place."""
+    if not memory.ranks.holds_first_copy(variable.grid):
+        return 0
+    values, origin = memory.blocks[variable].values, memory.ranks.region(variable.grid).origin
+    bits, total = values.view(f"u{values.itemsize}"), 0
+    for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
+        weights = 2 * np.arange(origin[axis], origin[axis] + bits.shape[axis], dtype=np.uint64) + 1
+        total += int(bits.sum(others, np.uint64) @ weights)
+    return total
