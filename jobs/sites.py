@@ -99,7 +99,7 @@ class Site(BaseModel):
     @field_validator("python")
     @classmethod
     def _expand_python(cls, python: str) -> str:
-        return os.path.expandvars(os.path.expanduser(python))
+        return os.path.expandvars(Path(python).expanduser())
 
 
 def read_site(path: Path | None, **flags: Any) -> Site:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, thin_products
+from emu.host.compiling import compile_together
 from emu.host.keeping import LoopKeeper, Progress
 from emu.host.memory import Memory
 from emu.host.replay import Action, Tape
@@ -108,8 +109,9 @@ class Executor:
         """Afterwards only the variables in `kept` have values."""
         needed = {*kept, *(variable for each in statements for variable in each.reads)}
         self.memory.release([each for each in self.memory.blocks if each not in needed])
-        self.prepare(statements)
+        kernels = self._prepare(statements)
         self.world.agree("run")
+        compile_together(self.world, kernels)
         started, compiling = time.perf_counter(), Function.seconds_compiling
         self._run(statements, last_uses(statements, kept))
         self._agree("end of run")
@@ -121,12 +123,14 @@ class Executor:
         if self.memory.forget_spare(set()):
             self._bindings.clear()
 
-    def prepare(self, statements: Sequence[Statement]) -> None:
-        """Compile the kernels, and make room for their ghost points."""
+    def _prepare(self, statements: Sequence[Statement]) -> list[CompiledKernel]:
+        """Make room for the kernels' ghost points."""
+        kernels = []
         for each in walk(statements):
             statement = several_steps(each, self.ranks) if isinstance(each, Repeat) else each
             if isinstance(statement, Apply):
-                radius = self._kernel(statement).radius
+                kernels.append(self._kernel(statement))
+                radius = kernels[-1].radius
                 arrays = statement.graph.signature.arrays
                 for variable, array in zip(statement.reads, arrays, strict=True):
                     pad = triple(map(operator.mul, radius, array.spans))
@@ -134,6 +138,7 @@ class Executor:
                         self._bindings.clear()
         if (in_use := grids(statements)) and self.memory.forget_spare(in_use):
             self._bindings.clear()
+        return kernels
 
     def _run(self, statements: Sequence[Statement], deaths: list[list[Variable]]) -> None:
         for statement, dying in zip(statements, deaths, strict=True):

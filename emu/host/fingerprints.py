@@ -1,4 +1,4 @@
-"""What a loop computes and starts from, as numbers that do not depend on the ranks."""
+"""What a graph or a loop computes, as numbers that are the same in every process."""
 
 import zlib
 
@@ -7,6 +7,7 @@ import numpy as np
 from emu.host.memory import Memory
 from emu.program import Apply, Repeat, Variable, walk
 from emu.ranks.world import World
+from precision.kernel.graph import Graph
 
 
 def fingerprint(world: World, loop: Repeat, memory: Memory) -> list[int]:
@@ -14,6 +15,15 @@ def fingerprint(world: World, loop: Repeat, memory: Memory) -> list[int]:
     inputs = (*loop.carried, *loop.captured)
     parts = world.everyones([_sum_of_bits(each, memory) for each in inputs])
     return [_of_program(loop), *(sum(each) % 2**64 for each in zip(*parts, strict=True))]
+
+
+def graph_digest(graph: Graph) -> int:
+    nodes = [
+        (x.operation, x.slot, x.constant, x.offset, [each.number for each in x.operands])
+        for x in graph.nodes
+    ]
+    given, outputs = graph.signature, [each.number for each in graph.outputs]
+    return zlib.crc32(repr((given.arrays, given.periodic, nodes, outputs)).encode())
 
 
 def _of_program(loop: Repeat) -> int:
@@ -24,10 +34,7 @@ def _of_program(loop: Repeat) -> int:
             described += [each.start, each.count]
         if isinstance(each, Apply):
             described += [list(map(float, each.numbers)), [x.boundaries for x in each.reads]]
-            described += [
-                (x.op.name, x.format.name, x.constant, x.offset, [y.number for y in x.operands])
-                for x in each.graph.nodes
-            ]
+            described.append(graph_digest(each.graph))
     return zlib.crc32(repr(described).encode())
 
 

@@ -18,8 +18,9 @@ from precision.kernel.codegen import ALL_FINITE, LoopNest, marching_axis, ring_l
 from precision.kernel.evaluate import Evaluation, Points
 from precision.kernel.graph import Graph, Node, Op, Triple, moved, triple
 from precision.kernel.stages import cut_stages, input_radius, overwritable_inputs
-from precision.simd.jit import Function, Target, host_target
+from precision.simd.jit import Function, Target, Words, host_target
 from precision.simd.tallies import MOST_LANES
+from precision.simd.vector import Emitter
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,19 @@ class CompiledKernel:
         self._stages = stages = cut_stages(graph)
         self.radius = input_radius(graph, stages)
         self.overwritable = overwritable_inputs(graph, stages)
-        self.function = Function(
-            lambda emitter, words: LoopNest(emitter, words, graph, stages, check).emit(),
-            _lanes(graph, target),
-            target,
-        )
+        self.function: Function | None = None
+        self._check, self._target = check, target
         self._workspace: tuple[Region, list[int], list[object]] | None = None
+
+    def compile(self, code: bytes | None = None) -> Function:
+        """The first `bind` does it too. `code` is what another process compiled from this graph."""
+
+        def emit(emitter: Emitter, words: Words) -> None:
+            LoopNest(emitter, words, self.graph, self._stages, self._check).emit()
+
+        if self.function is None:
+            self.function = Function(emit, _lanes(self.graph, self._target), self._target, code)
+        return self.function
 
     def bind(
         self, region: Region, inputs: Sequence[Block], outputs: Sequence[Block], tallies: int = 0
@@ -107,7 +115,7 @@ class Launch:
         words: NDArray[np.uint64],
         workspace: object,
     ) -> None:
-        self._graph, self._call = kernel.graph, kernel.function.call
+        self._graph, self._call = kernel.graph, kernel.compile().call
         self._region, self._inputs = region, inputs
         self._words, self._address, self._workspace = words, words.ctypes.data, workspace
         self._parameters: Sequence[float] | None = None

@@ -54,29 +54,40 @@ class Words:
         return self._builder.load(address, typ=kind)
 
 
+Emit = Callable[[Emitter, Words], None]
+
+
 class Function:
-    """Machine code for `emit`, which must end by returning a 64-bit integer."""
+    """Machine code for `emit`, which must end by returning a 64-bit integer.
+
+    Given the `code` of a like function, it compiles nothing.
+    """
 
     seconds_compiling = 0.0  # Over the whole process, so that timings can leave it out.
 
-    def __init__(self, emit: Callable[[Emitter, Words], None], lanes: int, target: Target) -> None:
+    def __init__(self, emit: Emit, lanes: int, target: Target, code: bytes | None = None) -> None:
         started = time.perf_counter()
-        module = ir.Module()
-        module.triple = llvm.get_process_triple()
-        function = ir.Function(module, ir.FunctionType(LONG, [POINTER]), "run")
-        builder = ir.IRBuilder(function.append_basic_block())
-        emit(Emitter(builder, lanes, target.has_f16), Words(builder, function.args[0]))
-
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(module.triple).create_target_machine(
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             cpu=target.cpu, features=target.features, opt=2, jit=True
         )
-        parsed = llvm.parse_assembly(str(module))
-        parsed.verify()
-        self._engine = llvm.create_mcjit_compiler(parsed, machine)  # Owns the machine code.
+        self.code: bytes = code or machine.emit_object(_module(emit, lanes, target))
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)  # Owns it.
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(self.code))
         self._engine.finalize_object()
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
         self.address: int = self._engine.get_function_address("run")
         self.call: Callable[[int], int] = prototype(self.address)
         Function.seconds_compiling += time.perf_counter() - started
+
+
+def _module(emit: Emit, lanes: int, target: Target) -> llvm.ModuleRef:
+    module = ir.Module()
+    module.triple = llvm.get_process_triple()
+    function = ir.Function(module, ir.FunctionType(LONG, [POINTER]), "run")
+    builder = ir.IRBuilder(function.append_basic_block())
+    emit(Emitter(builder, lanes, target.has_f16), Words(builder, function.args[0]))
+    parsed = llvm.parse_assembly(str(module))
+    parsed.verify()
+    return parsed
