@@ -16,6 +16,7 @@ from emu.ranks.boxes import Box, Piece, fetch, fill
 from precision.kernel.block import Block
 from precision.kernel.graph import HERE, Triple, triple
 from precision.kernel.lanes import LANES, LaneProgram, LaneStep, Strided
+from precision.simd import complex_parts
 
 Values = NDArray[Any]
 
@@ -81,7 +82,7 @@ def _in_lanes(step: Step, homes: dict[Buffer | Immediate, int]) -> LaneStep:
 
 def transform_by_library(
     share: Share, statement: LibraryFourier, blocks: Sequence[Block], key: int
-) -> None:
+) -> bool:
     """In passes over panels of whole pencils or planes. Between passes, values are interleaved."""
     from scipy import fft
 
@@ -100,7 +101,7 @@ def transform_by_library(
     for number, (axes, function) in enumerate(zip(passes, functions, strict=True)):
         is_last = number == len(passes) - 1
         source = between if between and number else None
-        _by_panels(
+        is_finite = _by_panels(
             share,
             partial(function, axes=axes, norm=statement.norm),
             axes,
@@ -108,6 +109,7 @@ def transform_by_library(
             [share.offered(spectrum, source)] if source else sources,
             targets if is_last or not between else [between],
         )
+    return is_finite
 
 
 def _passes(grid: Triple, axes: Sequence[int]) -> list[Sequence[int]]:
@@ -133,19 +135,29 @@ def _by_panels(
     grid: Triple,
     sources: Sequence[Piece],
     targets: Sequence[Piece],
-) -> None:
-    """Two pieces are the parts of complex values. One rank transforms them in their target."""
-    in_place = share.world.size == 1 and np.iscomplexobj(targets[0].values)
+) -> bool:
+    """Two pieces are the parts of complex values. One rank transforms them in their target.
+
+    It returns True if it has seen that the results are finite.
+    """
+    is_alone = share.world.size == 1
+    is_finite = is_alone and len(targets) == 2
     for box in share.panels(grid, _panel_shape(grid, axes)):
         values, *imaginary = (fetch(share.world, each, box) for each in sources)
         if imaginary:
             real, kind = values, np.result_type(values, 1j)
+            in_place = is_alone and np.iscomplexobj(targets[0].values)
             values = targets[0].within(box).values if in_place else np.empty(box.shape, kind)
-            values.real, values.imag = real, imaginary[0]
+            complex_parts.join(real, imaginary[0], values)
         values = values if box == Box() else function(values)
+        if is_alone and len(targets) == 2:
+            places = (each.within(Box(box.origin, triple(values.shape))).values for each in targets)
+            is_finite &= complex_parts.part(values, *places)
+            continue
         parts = (values.real, values.imag) if len(targets) == 2 else (values,)
         for target, part in zip(targets, parts, strict=True):
             fill(share.world, target, Piece(box.origin, part))
+    return is_finite
 
 
 def _panel_shape(grid: Triple, axes: Sequence[int]) -> Triple:
