@@ -1,22 +1,25 @@
-"""What the applications that take arrays and give arrays share."""
+"""What the applications share: options, inputs, results and their errors."""
 
-from apps.common.inputs import (
+from apps.common.inputs import Source, on_root, open_input, parts_of, require_kept, uniform
+from apps.common.options import (
     ArrayOptions,
+    FormatName,
+    MethodName,
+    ReferenceOptions,
     ShapeText,
-    Source,
     extents,
-    on_root,
-    open_input,
-    parts_of,
-    require_kept,
-    uniform,
+    spell,
 )
 from apps.common.recording import discard, options_for, require_kind
-from apps.common.results import Error, Results, save_arrays
+from apps.common.results import Error, Parts, Results, save_arrays
 
 __all__ = [
     "ArrayOptions",
     "Error",
+    "FormatName",
+    "MethodName",
+    "Parts",
+    "ReferenceOptions",
     "Results",
     "ShapeText",
     "Source",
@@ -29,5 +32,6 @@ __all__ = [
     "require_kept",
     "require_kind",
     "save_arrays",
+    "spell",
     "uniform",
 ]

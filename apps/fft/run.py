@@ -3,7 +3,7 @@
 from typing import Any
 
 import emu
-from apps.common import Results, discard, options_for
+from apps.common import Results, discard, options_for, spell
 from apps.fft.options import Options
 from apps.fft.problem import Problem, pose
 
@@ -25,9 +25,8 @@ def run(options: Options) -> emu.Summary:
     result["transpose_share"] = share = _transpose_share(device.report())
     if share is not None:
         remarks["Transpose"] = f"{share:.0%} of the time goes into transposes, with their packing"
-    result["error"], remarks["Answer"] = results.verdict(
-        lambda host: problem.record(host)[0], options.why_no_reference(device.format)
-    )
+    why_not = options.why_no_reference(is_f64=device.format == "f64")
+    result["error"], remarks["Answer"] = results.verdict(lambda x: problem.record(x)[0], why_not)
     return results.finish(result, remarks)
 
 
@@ -51,7 +50,7 @@ def _description(problem: Problem, scale: float) -> tuple[dict[str, Any], dict[s
         "norm": options.norm,
         "scale": scale,
     }
-    text = f"{name} of {'x'.join(map(str, problem.shape))} points ({origin}), axes {problem.axes}"
+    text = f"{name} of {spell(problem.shape)} points ({origin}), axes {problem.axes}"
     if scale != 1:
         text += f"; scaled to stay in range, and multiplied by {scale:.6g} on the host"
     return result, {"Problem": text}

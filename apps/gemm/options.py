@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from apps.common import ArrayOptions, ShapeText
+from apps.common import ArrayOptions, MethodName, ShapeText
 from precision.formats import F64, FloatFormat, any_format
-from precision.products.methods import NAMES, OZAKI, method_name
+from precision.products.methods import NAMES, OZAKI
 from waferio.errors import WaferbenchError
 
 
@@ -39,7 +39,7 @@ class Options(ArrayOptions):
     accumulate: str | None = Field(
         None, description="The format of the sums and the result. By default as --format."
     )
-    method: str = Field("native", description=f"One of {', '.join(NAMES)}.")
+    method: MethodName = Field("native", description=f"One of {', '.join(NAMES)}.")
     unit: str | None = Field(
         None, description="The format of Ozaki's slices. By default f16 on a wafer, int8 on host."
     )
@@ -65,11 +65,6 @@ class Options(ArrayOptions):
                 f"{values['factors']}. Leave out one."
             )
         return values | {"format": None, "factors": format.name}
-
-    @field_validator("method")
-    @classmethod
-    def _spell_method(cls, name: str) -> str:
-        return method_name(name)
 
     @field_validator("factors", "unit")
     @classmethod

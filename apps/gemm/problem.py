@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from apps.common import Source, extents, open_input, parts_of, uniform
+from apps.common import Parts, Source, extents, open_input, parts_of, uniform
 from apps.gemm.options import Options
 from precision.formats import IntegerFormat, any_format
 from precision.products.methods import OZAKI
@@ -19,8 +19,6 @@ from waferio.labels import NO_LABELS, Labels
 DEFAULT_SHAPE = "512x512x512"
 
 _EXACT_BITS = 80  # Of a reference for products that are as good as f64's own.
-
-Parts = emu.Array | emu.Complex
 
 
 class Factor(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 import emu
 import precision
-from apps.common import Results, discard, options_for
+from apps.common import Results, discard, options_for, spell
 from apps.gemm.options import Options
 from apps.gemm.problem import Problem, pose
 from precision.formats import F32X2
@@ -27,45 +27,54 @@ def run(options: Options) -> emu.Summary:
         warnings.simplefilter("ignore", precision.AccuracyWarning)  # It is given below, in brief.
         product = problem.record(device)
         results.add("result", product, problem.labels)
-    left, right, factors = problem.left, problem.right, problem.factors_format(device)
+    factors = problem.factors_format(device)
     sums = (product.real if isinstance(product, emu.Complex) else product).format
     mean = None if options.estimate or isinstance(product, emu.Complex) else results.mean("result")
-    result: dict[str, Any] = {
-        "inputs": [left.origin, right.origin],
-        "shapes": [left.shape, right.shape],
-        "algorithm": problem.algorithm,
-        "method": options.method,
-        "factors": factors,
-        "accumulate": sums,
-        "mean": mean,
-    }
-    sides = (f"{'x'.join(map(str, each.shape))} ({each.origin})" for each in (left, right))
-    text = f"{' times '.join(sides)} in {factors}, by {problem.algorithm}, with sums in {sums}"
-    remarks = {"Problem": text + ("" if mean is None else f"; mean {mean:.6g}")}
-    _add_method(device, problem, sums, result, remarks)
-
+    result, remarks = _description(problem, factors, sums, mean)
+    _add_method(device, result, remarks)
+    _add_rate(device.report(), problem, result, remarks)
     is_exact = options.method in OZAKI or sums == "f32x2"
-    rounded_to = options.method if is_exact else factors if sums == "f64" else sums
     reference = partial(problem.reference, is_exact=is_exact)
     against = "the exact product" if is_exact else "f64"
-    why_not = options.why_no_reference(rounded_to)
+    why_not = options.why_no_reference(is_f64=not is_exact and factors == sums == "f64")
     result["error"], remarks["Answer"] = results.verdict(reference, why_not, against)
     return results.finish(result, remarks)
 
 
-def _add_method(
-    device: emu.Device, problem: Problem, sums: str, result: dict[str, Any], remarks: dict[str, str]
-) -> None:
-    report = device.report()
+def _description(
+    problem: Problem, factors: str, sums: str, mean: float | None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    sides = problem.left, problem.right
+    result = {
+        "inputs": [each.origin for each in sides],
+        "shapes": [each.shape for each in sides],
+        "algorithm": problem.algorithm,
+        "method": problem.options.method,
+        "factors": factors,
+        "accumulate": sums,
+        "mean": mean,
+    }
+    product = " times ".join(f"{spell(each.shape)} ({each.origin})" for each in sides)
+    text = f"{product} in {factors}, by {problem.algorithm}, with sums in {sums}"
+    return result, {"Problem": text + ("" if mean is None else f"; mean {mean:.6g}")}
+
+
+def _add_method(device: emu.Device, result: dict[str, Any], remarks: dict[str, str]) -> None:
     result["products"] = 1
-    for figures in report.methods:
+    for figures in device.report().methods:
         result |= asdict(figures)
         remarks["Method"] = str(figures)
         if figures.warning and device.is_root:
             print(f"warning: {figures.warning}", file=sys.stderr)
+
+
+def _add_rate(
+    report: emu.Summary, problem: Problem, result: dict[str, Any], remarks: dict[str, str]
+) -> None:
+    factors, sums = result["factors"], result["accumulate"]
     rate = problem.flops / report.seconds if report.seconds else None
     result["effective_tflops"] = rate and rate / 1e12
-    formats, bits = {result["factors"], sums}, problem.options.bits or F32X2.precision
+    formats, bits = {factors, sums}, problem.options.bits or F32X2.precision
     is_like_f64 = (
         formats <= {"f64", "f32x2"} and bits >= F32X2.precision and not result.get("warning")
     )

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 import emu
-from precision.formats import float_format
+from apps.common import FormatName
 from waferio.quadratic import MAX_VARIABLES, InputFormat, Kind
 
 Variant = Literal["discrete", "ballistic", "heated", "heated-ballistic"]
@@ -39,12 +39,7 @@ class Settings(emu.Options):
     storage: Literal["auto", "dense", "sparse"] = Field(
         "auto", description="Of the couplings. By default sparse, unless they are many and dense."
     )
-    couplings: str | None = Field(None, description="The couplings' format. By default --format.")
-
-    @field_validator("couplings")
-    @classmethod
-    def _spell_couplings(cls, name: str | None) -> str | None:
-        return name and float_format(name).name
+    couplings: FormatName = Field(None, description="The couplings' format. By default --format.")
 
 
 class Options(Settings):

@@ -2,16 +2,16 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 import emu
+from apps.common import FormatName, ReferenceOptions
 from apps.sedov.grades import GRADES
-from precision.formats import float_format
 
 MAX_EXTENT = 10**5
 
 
-class Options(emu.Options):
+class Options(ReferenceOptions):
     """Solve the Euler equations on the unit square, on an emulated machine."""
 
     nx: int = Field(128, ge=1, le=MAX_EXTENT, description="Cells along x.")
@@ -26,7 +26,7 @@ class Options(emu.Options):
         description="Keep this many of the top grades of blocks in full precision, and all "
         "storage. The other blocks compute in --format.",
     )
-    reduced: str | None = Field(
+    reduced: FormatName = Field(
         None,
         description="With --cutoff, the same as --format, which then names the full precision.",
     )
@@ -35,18 +35,9 @@ class Options(emu.Options):
     @model_validator(mode="before")
     @classmethod
     def _take_the_reduced_format(cls, values: Any) -> Any:
-        if (
-            isinstance(values, dict)
-            and values.get("cutoff") is not None
-            and not values.get("reduced")
-        ):
-            return values | {"reduced": values.get("format"), "format": None}
-        return values
-
-    @field_validator("reduced")
-    @classmethod
-    def _spell_reduced(cls, name: str | None) -> str | None:
-        return name and float_format(name).name
+        if not isinstance(values, dict) or values.get("cutoff") is None or values.get("reduced"):
+            return values
+        return values | {"reduced": values.get("format"), "format": None}
 
     @model_validator(mode="after")
     def _needs_both(self) -> Self:

@@ -15,6 +15,8 @@ from apps.sedov.grades import BLOCK, GRADES
 from apps.sedov.options import Options
 from apps.sedov.output import SERIES, Output
 
+Mean = Callable[[], float]
+
 
 def run(options: Options) -> emu.Summary:
     case = replace(CASES[options.case], shape=(options.ny, options.nx))
@@ -22,44 +24,32 @@ def run(options: Options) -> emu.Summary:
     result: dict[str, Any] = {"case": case.name, "nx": options.nx, "ny": options.ny}
     result |= {"cutoff": options.cutoff, "reduced": options.reduced}
     problem = f"{case.name}: {options.nx}x{options.ny} cells to time {case.end:g}"
+    why_not = options.why_no_reference(is_f64=device.format == "f64" and options.reduced is None)
+    maps = [] if why_not else [emu.ErrorMap.blank("density", case.shape)]
     with closing(Output(device, case)) as output:
-        state = model.initial(device, case, options.cutoff is not None)
-        output.record(state.gas)
-        state = model.advanced(device, case, state, options.cutoff, options.reduced)
-        output.record(state.gas, step=state.steps, time=state.time)
-        coarse_steps = [_mean(device, each, lambda rows, slab: slab) for each in state.coarse_steps]
+        coarse_steps = _record(device, case, options, output)
         device.run()
         if options.estimate:
             remarks = {"Problem": f"{problem}, in an assumed {case.expected_steps} steps"}
             return device.finish(result | {"steps": case.expected_steps}, remarks)
         result |= device.on_root(lambda: _measured(case, output))
-        remarks = {"Problem": f"{problem}, in {result['steps']} steps", **_in_words(case, result)}
         if coarse_steps:
-            result["reduced_share"] = share = coarse_steps[0]() / result["steps"]
-            remarks["Reduced"] = (
-                f"{share:.0%} of the scheme's operations in {options.reduced}: blocks of "
-                f"{BLOCK}x{BLOCK} below the top {options.cutoff} of {GRADES} grades, which stand "
-                "in for AMR levels"
-            )
-        is_f64 = (device.format, options.rounding, options.reduced, options.policy) == (
-            "f64",
-            "nearest-even",
-            None,
-            None,
-        )
-        maps = (
-            [emu.ErrorMap.blank("density", case.shape)] if options.reference and not is_f64 else []
-        )
-        result["l1_error"] = error = _l1_error(case, output, *maps) if maps else None
-    why_not = (
-        "This run is itself the f64 reference."
-        if is_f64
-        else "Not checked: the run was made with --no-reference."
-    )
-    remarks["Answer"] = (
-        why_not if error is None else f"error in density against f64: {error:.2g} in L1"
-    )
+            result["reduced_share"] = coarse_steps() / result["steps"]
+        result["l1_error"] = error = None if why_not else _l1_error(case, output, *maps)
+    remarks = {"Problem": f"{problem}, in {result['steps']} steps", **_in_words(case, result)}
+    remarks["Answer"] = why_not or f"error in density against f64: {error:.2g} in L1"
     return device.finish(result, remarks, error=error, error_maps=maps)
+
+
+def _record(device: emu.Device, case: Case, options: Options, output: Output) -> Mean | None:
+    """With a cut-off, it gives the number of steps that a cell took in the reduced format."""
+    state = model.initial(device, case, options.cutoff is not None)
+    output.record(state.gas)
+    state = model.advanced(device, case, state, options.cutoff, options.reduced)
+    output.record(state.gas, step=state.steps, time=state.time)
+    if not state.coarse_steps:
+        return None
+    return _mean(device, state.coarse_steps[0], lambda rows, slab: slab)
 
 
 def _measured(case: Case, output: Output) -> dict[str, Any]:
@@ -87,6 +77,12 @@ def _in_words(case: Case, result: dict[str, Any]) -> dict[str, str]:
         remarks["Shock"] = (
             f"at radius {result['shock_radius']:.4f}; by Sedov's law, {case.similarity_radius:.4f}"
         )
+    if "reduced_share" in result:
+        remarks["Reduced"] = (
+            f"{result['reduced_share']:.0%} of the scheme's operations in {result['reduced']}: "
+            f"blocks of {BLOCK}x{BLOCK} below the top {result['cutoff']} of {GRADES} grades, which "
+            "stand in for AMR levels"
+        )
     return remarks
 
 
@@ -102,9 +98,7 @@ def _l1_error(case: Case, output: Output, where: emu.ErrorMap) -> float:
     return _mean(host, density, errors)()
 
 
-def _mean(
-    device: emu.Device, array: emu.Array, of: Callable[[slice, Values], Values]
-) -> Callable[[], float]:
+def _mean(device: emu.Device, array: emu.Array, of: Callable[[slice, Values], Values]) -> Mean:
     """Record a mean over the cells. What is returned runs the device, and gives it."""
     sums: list[float] = []
     device.write(array, lambda rows, slab: sums.append(float(of(rows, slab).sum(dtype=np.float64))))

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 import emu
-from apps.common import extents
+from apps.common import extents, spell
 from apps.stencil import arguments
 from apps.stencil.definition import STEP, Stencil
 from apps.stencil.kernel_files import blaming, load_stencil
 from apps.stencil.kernels import BUILT_IN, HEAT, heat_for
 from apps.stencil.options import Options
-from apps.stencil.problem import Problem, Shape, spell
+from apps.stencil.problem import Problem, Shape
 from waferio.array_files import ArrayFile
 from waferio.errors import unknown_name
 

@@ -67,7 +67,3 @@ class Problem:
         device = emu.Device("host", estimate=True)
         arrays = [self._load(device, name) for name in self.arrays]
         return len(self.advance(device, device.zeros((), format="int32"), *arrays))
-
-
-def spell(shape: Shape) -> str:
-    return "x".join(map(str, shape))

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import emu
-from apps.common import Error, Results, discard, options_for
+from apps.common import Error, Results, discard, options_for, spell
 from apps.stencil.options import Options
 from apps.stencil.posing import pose
-from apps.stencil.problem import Problem, spell
+from apps.stencil.problem import Problem
 from waferio.array_files import ArrayFile
 
 _FIRST = "result"
@@ -42,7 +42,7 @@ def run(options: Options) -> emu.Summary:
     if seconds and problem.steps:
         rate = result["updates_per_second"] = math.prod(problem.shape) * problem.steps / seconds
         remarks["Rate"] = f"{rate:.3g} point updates a second, emulated"
-    reason = options.why_no_reference(device.format)
+    reason = options.why_no_reference(is_f64=device.format == "f64")
     errors = {} if reason else _errors(problem, results)
     by_field = {name: asdict(each) for name, each in errors.items()}
     result |= {"error": by_field.get(problem.fields[0]), "errors": by_field or None}

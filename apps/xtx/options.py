@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 import emu
-from apps.common import ArrayOptions
-from precision.formats import float_format
-from precision.products.methods import NAMES, OZAKI, method_name
+from apps.common import ArrayOptions, FormatName, MethodName, spell
+from precision.products.methods import NAMES, OZAKI
 
 Solver = Literal["normal", "tsqr"]
 
@@ -24,8 +23,8 @@ class Settings(ArrayOptions):
 
     drop_missing: bool = Field(False, description="Leave out the rows that lack a value.")
     ddof: int = Field(1, ge=0, description="The divisor is the rows, less this.")
-    method: str = Field("native", description=f"Of the products: {', '.join(NAMES)}.")
-    accumulate: str | None = Field(
+    method: MethodName = Field("native", description=f"Of the products: {', '.join(NAMES)}.")
+    accumulate: FormatName = Field(
         None, description="The format of a native product's sums. By default f32 or wider."
     )
     chunk: int | None = Field(
@@ -34,16 +33,6 @@ class Settings(ArrayOptions):
     panel: int | None = Field(
         None, ge=1, description="Columns at a time. By default all, if the covariance fits."
     )
-
-    @field_validator("method")
-    @classmethod
-    def _spell_method(cls, name: str) -> str:
-        return method_name(name)
-
-    @field_validator("accumulate")
-    @classmethod
-    def _spell_accumulate(cls, name: str | None) -> str | None:
-        return name and float_format(name).name
 
     @model_validator(mode="after")
     def _check_sums(self) -> Self:
@@ -91,19 +80,14 @@ class Options(Settings):
     def _spell_shape(cls, shape: Any) -> str | None:
         if shape is None:
             return None
-        text = "x".join(map(str, shape)) if isinstance(shape, tuple | list) else str(shape)
-        parts = re.split(
-            r"\s*[xX,\N{MULTIPLICATION SIGN}]\s*", text.replace("10^", "1e").strip("()[] ")
-        )
-        counts = [Decimal(each) for each in parts if re.fullmatch(_COUNT, each)]
-        limits = zip(counts, (MAX_ROWS, MAX_COLUMNS), strict=False)
-        if not len(parts) == len(counts) == 2 or any(
-            not 1 <= n <= most or n % 1 for n, most in limits
-        ):
+        text = spell(shape) if isinstance(shape, tuple | list) else str(shape)
+        text = text.replace("10^", "1e").strip("()[] ")
+        parts = re.split(r"\s*[xX,\N{MULTIPLICATION SIGN}]\s*", text)
+        if len(parts) != 2 or not all(map(_is_count, parts, (MAX_ROWS, MAX_COLUMNS))):
             raise ValueError(
                 f"should be up to 1e12 rows by up to {MAX_COLUMNS} columns, such as 100000x50"
             )
-        return "x".join(str(int(each)) for each in counts)
+        return spell(int(Decimal(each)) for each in parts)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -114,3 +98,7 @@ class Options(Settings):
         if self.solver != "normal" and self.target is None:
             raise emu.WaferbenchError("--solver is for a regression. Give --target too.")
         return self
+
+
+def _is_count(text: str, most: int) -> bool:
+    return bool(re.fullmatch(_COUNT, text)) and 1 <= Decimal(text) <= most and not Decimal(text) % 1

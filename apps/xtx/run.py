@@ -133,7 +133,7 @@ class _Findings:
     def add_errors(self) -> None:
         options, passes = self.options, self.job.passes
         formats = {passes.formats.samples.name, passes.formats.sums.name, options.method}
-        why_not = options.why_no_reference("f64" if formats == {"f64", "native"} else "other")
+        why_not = options.why_no_reference(is_f64=formats == {"f64", "native"})
         is_wanted = not why_not or (options.compare and options.reference and not options.estimate)
         exact = comparison.reference(passes.data, options.ddof) if is_wanted else None
         error = None
