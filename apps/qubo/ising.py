@@ -79,10 +79,8 @@ def terms_of(matrix: Any, kind: Kind, maximize: bool) -> Terms:
     given = matrix if sparse.issparse(matrix) else real_array(matrix)
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
         raise emu.WaferbenchError(f"The matrix has shape {given.shape}. Give a square one.")
-    entries, size = (
-        sparse.coo_array(given.astype(np.promote_types(given.dtype, float))),
-        given.shape[0],
-    )
+    size = given.shape[0]
+    entries = sparse.coo_array(given.astype(np.promote_types(given.dtype, float)))
     triplets = entries.row.astype(np.int64), entries.col.astype(np.int64), real_array(entries.data)
     return Terms(kind, size, *from_whole("The matrix", triplets, size, kind), bool(maximize))
 

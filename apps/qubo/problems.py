@@ -20,21 +20,18 @@ _MOST_NODES = 10_000  # Setting up takes about 130 bytes an edge.
 def pose(options: Options) -> Terms | None:
     """None for a large complete graph that is only estimated."""
     size = options.size or DEFAULT_SIZE
+    is_large = options.largest or size > DEFAULT_SIZE
     if options.file is not None:
         path, how = options.file, (options.input_format, options.problem, options.kind)
         require_kept(path, options)
         terms = on_root(lambda: read_terms(path, *how))
-    elif (
-        options.estimate
-        and options.storage != "sparse"
-        and (options.largest or size > DEFAULT_SIZE)
-    ):
+    elif is_large and options.estimate and options.storage != "sparse":
         return None
     else:
         terms = _complete_graph(size, options.seed)
-    return (
-        replace(terms, maximize=options.maximize) if options.maximize or options.minimize else terms
-    )
+    if options.maximize or options.minimize:
+        return replace(terms, maximize=options.maximize)
+    return terms
 
 
 def largest_size(device: emu.Device, options: Options) -> int:

@@ -65,12 +65,8 @@ class Case:
         return radius, int((radii <= radius).sum())
 
     def _centres(self, box: Box) -> tuple[Any, ...]:
-        return np.ix_(
-            *(
-                (np.arange(*part.indices(n)) + 0.5) / n
-                for part, n in zip(box, self.shape, strict=True)
-            )
-        )
+        axes = zip(box, self.shape, strict=True)
+        return np.ix_(*((np.arange(*part.indices(n)) + 0.5) / n for part, n in axes))
 
 
 CASES = {

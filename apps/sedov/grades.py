@@ -21,9 +21,8 @@ def indicator(gas: Gas) -> Any:
         for dy, dx in (EAST, NORTH):
             forward, backward = x[dy, dx] - x, x - x[-dy, -dx]
             ripple = _RIPPLE * (x[dy, dx] + 2 * x + x[-dy, -dx])
-            largest = emu.maximum(
-                abs(forward - backward) / (abs(forward) + abs(backward) + ripple), largest
-            )  # type: ignore[assignment]
+            roughness = abs(forward - backward) / (abs(forward) + abs(backward) + ripple)
+            largest = emu.maximum(roughness, largest)  # type: ignore[assignment]
     return largest
 
 

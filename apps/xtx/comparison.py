@@ -36,11 +36,8 @@ def error(
     covariance: Covariance, exact: Covariance, where: emu.ErrorMap | None = None
 ) -> CovarianceError:
     def measure() -> CovarianceError:
-        found, wanted, deviations = (
-            covariance.root_matrix,
-            exact.root_matrix,
-            exact.root_deviations(),
-        )
+        found, wanted = covariance.root_matrix, exact.root_matrix
+        deviations = exact.root_deviations()
         if where is not None:
             where.add(found, wanted)
         units = np.where(deviations, deviations, np.inf)

@@ -48,9 +48,8 @@ class Formats:
         return 2.0**-bits
 
     def __str__(self) -> str:
-        return f"{self.samples.name} with sums in {self.sums.name}" + f", by {self.method}" * (
-            self.method != "native"
-        )
+        text = f"{self.samples.name} with sums in {self.sums.name}"
+        return text if self.method == "native" else f"{text}, by {self.method}"
 
 
 def _at_least_f32(format: FloatFormat) -> FloatFormat:

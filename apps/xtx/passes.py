@@ -117,11 +117,8 @@ class Passes:
     def _smaller(self, settings: Settings) -> Self | None:
         width, count = self.data.shape[1], len(self.panels)
         can_cut = not settings.panel and count < min(width, _MOST_PANELS)
-        if (
-            not settings.chunk
-            and self.rows > 2
-            and (8 * self.rows > len(self.panels[0]) or not can_cut)
-        ):
+        can_halve = not settings.chunk and self.rows > 2
+        if can_halve and (8 * self.rows > len(self.panels[0]) or not can_cut):
             return replace(self, rows=2 ** ((self.rows - 1).bit_length() - 1))
         more = min(width, _MOST_PANELS, max(count + 1, count * 4 // 3))
         return replace(self, panels=_cut(width, more)) if can_cut else None

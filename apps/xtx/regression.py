@@ -134,11 +134,8 @@ class Regression:
 
     def _warning(self, condition: float) -> str | None:
         """The normal equations may lose half their digits, and a QR all but three."""
-        formats, roundoff, is_normal = (
-            self.passes.formats,
-            self._roundoff,
-            self._solver == "normal",
-        )
+        formats, roundoff = self.passes.formats, self._roundoff
+        is_normal = self._solver == "normal"
         error = roundoff * (condition if is_normal else math.sqrt(condition))
         if error <= (math.sqrt(roundoff) if is_normal else max(_WORST_BY_QR, 32 * roundoff)):
             return None
