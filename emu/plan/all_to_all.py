@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from emu.plan.bookkeeping import IS_LONGER, cell, integer, last_of, start_of, step_round
 from emu.plan.channels import Channel, Ring
 from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.routines import Layout, MovingRoutine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
@@ -31,15 +31,11 @@ from precision.kernel.graph import HERE, Op, Operation
 
 
 @dataclass(frozen=True)
-class AllToAllRoutine(Routine):
+class AllToAllRoutine(MovingRoutine):
     """The arguments are arrays of one shape and format, which travel together, and the results."""
 
     axis: int
     arguments: tuple[Layout, ...]
-
-    waits_for = "collective_wait"
-    involves_empty_cores = True
-    keeps_tiles = False
 
     @property
     def results(self) -> Sequence[int]:

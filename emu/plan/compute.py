@@ -65,10 +65,8 @@ class BoxComputation:
 
     def _home(self, node: Node, start: Triple, shape: Triple) -> Buffer:
         """The output itself if that is safe, or else a spent operand's buffer, or a new one."""
-        if self.reaches.get(node, Reach()) == Reach() and (start, shape) == (
-            self.start,
-            self.shape,
-        ):
+        is_whole_box = (start, shape) == (self.start, self.shape)
+        if is_whole_box and self.reaches.get(node, Reach()) == Reach():
             for output, buffer in zip(self.graph.outputs, self.outputs, strict=True):
                 if output is node and self._is_spent(buffer, node):
                     return buffer

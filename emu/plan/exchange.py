@@ -28,8 +28,12 @@ class Field:
     def crosses_cores(self) -> bool:
         return any((*self.halo.before[1:], *self.halo.after[1:]))
 
+    def part_of(self, tile: Triple) -> Triple:
+        """The shape of its own points there."""
+        return triple(n if span else 1 for n, span in zip(tile, self.spans, strict=True))
+
     def strip(self, tile: Triple, axis: int, start: int, stop: int) -> View:
-        low, shape = [0, 0, 0], [n if span else 1 for n, span in zip(tile, self.spans, strict=True)]
+        low, shape = [0, 0, 0], list(self.part_of(tile))
         for earlier in range(axis if self.halo.diagonals else 0):
             low[earlier] = -self.halo.before[earlier]
             shape[earlier] += self.halo.before[earlier] + self.halo.after[earlier]

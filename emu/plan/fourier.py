@@ -177,11 +177,8 @@ class FourierRoutine(Routine):
         buffers, tile = self.buffers(placement), site.tile
         plan = Transform(tile[0], self.power, self.arithmetic)
         parts, first_result = 2 * plan.words, 3 * plan.words
-        sources, table, targets = (
-            buffers[:parts],
-            buffers[parts:first_result],
-            buffers[first_result:],
-        )
+        sources, targets = buffers[:parts], buffers[first_result:]
+        table = buffers[parts:first_result]
         work = [Buffer(f"part {n}", table[0].format, tile) for n in range(parts)]
         batch = tile[1] * tile[2]
         stages, result = plan.steps(work, targets, table, batch)

@@ -16,8 +16,7 @@ from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Multicast, Ring
 from emu.plan.collectives import ReduceRoutine
 from emu.plan.placement import Placement, Role, Site
-from emu.plan.rearranging import transposed
-from emu.plan.routines import Layout, Routine
+from emu.plan.routines import Layout, MovingRoutine
 from emu.plan.steps import (
     UNIT,
     AnyStep,
@@ -55,13 +54,9 @@ def idle_factor(operation: Operation) -> float:
 
 
 @dataclass(frozen=True)
-class _MatrixProduct(Routine):
+class _MatrixProduct(MovingRoutine):
     operation: Operation
     arguments: tuple[Layout, ...]
-
-    waits_for = "collective_wait"
-    involves_empty_cores = True
-    keeps_tiles = False
 
     @property
     def words(self) -> int:
@@ -349,7 +344,7 @@ class MatrixVectorRoutine(ReduceRoutine):
         views = [matrix.view(HERE, site.tile), vector.view(HERE, site.tile, spans)]
         views.append(total.repeated(axis, depth))
         if axis == 2:  # The core's vectors run along the result.
-            views = [transposed(each) for each in views]
+            views = [each.transposed() for each in views]
         place = Place(WITHIN_TILE, HERE, counted=along(total.shape, 0, depth))
         return [
             move(total, Immediate(total.buffer.format)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.channels import FORWARD, Channel
 from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.routines import Layout, MovingRoutine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
@@ -23,12 +23,8 @@ from emu.program import Picking
 from precision.kernel.graph import HERE, Op, Triple, triple
 
 
-class _Reshaping(Routine):
+class _Reshaping(MovingRoutine):
     """Its result has other tiles than its source."""
-
-    waits_for = "collective_wait"
-    involves_empty_cores = True
-    keeps_tiles = False
 
     def duty(self, placement: Placement, axis: int, tile: int) -> int:
         return placement.role(self.arguments[1].grid, axis, tile).extent
@@ -96,7 +92,7 @@ class TransposeRoutine(_Reshaping):
     def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
         source, target = self._views(placement, site)
         if placement.rows == 1:
-            return [move(target, transposed(source))]
+            return [move(target, source.transposed())]
         shape = placement.largest_tile(self.grid)
         # Two pairs of blocks, each the row's and then the column's: one leaves, and one arrives.
         blocks = Buffer("blocks", source.buffer.format, along(shape, 0, 4 * shape[0]))
@@ -121,10 +117,5 @@ class TransposeRoutine(_Reshaping):
             integer(Op.WHERE, turning, is_diagonal, 0, 1),
             integer(None, here, 0),
             Loop(placement.rows, shift),
-            move(target, transposed(in_column.indexed(here, block.size)).cropped(target.shape)),
+            move(target, in_column.indexed(here, block.size).transposed().cropped(target.shape)),
         ]
-
-
-def transposed(view: View) -> View:
-    """With y and x exchanged."""
-    return view.swapped(1).swapped(2).swapped(1)

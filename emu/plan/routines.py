@@ -41,16 +41,17 @@ class Layout:
         if self.table is not None:
             shape = (1, 1, self.table.length(placement.rows))
             return Buffer(f"table {argument}", self.format, shape, argument=argument)
-        tile, before, after = (
-            placement.largest_tile(self.grid),
-            self.ghosts.before,
-            self.ghosts.after,
-        )
+        ghosts = self.ghosts
         if placement.block:
-            before, after = (before[0], 0, 0), (after[0], 0, 0)
-        shape = triple(map(sum, zip(tile, before, after, strict=True)))
-        start = triple(-width for width in before)
+            ghosts = Halo((ghosts.before[0], 0, 0), (ghosts.after[0], 0, 0))
+        shape, start = with_ghosts(placement.largest_tile(self.grid), ghosts)
         return Buffer(f"array {argument}", self.format, shape, start, argument)
+
+
+def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:
+    """The shape and the start of a buffer that holds both."""
+    shape = triple(map(sum, zip(tile, ghosts.before, ghosts.after, strict=True)))
+    return shape, triple(-width for width in ghosts.before)
 
 
 class Routine(ABC):
@@ -113,6 +114,14 @@ class Routine(ABC):
 
     def buffers(self, placement: Placement) -> tuple[Buffer, ...]:
         return tuple(each.buffer(n, placement) for n, each in enumerate(self.arguments))
+
+
+class MovingRoutine(Routine):
+    """One that moves tiles from core to core, by way of those that hold none too."""
+
+    waits_for = "collective_wait"
+    involves_empty_cores = True
+    keeps_tiles = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.gathering import Panels
 from emu.plan.placement import Placement, Role, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.routines import Layout, MovingRoutine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
@@ -29,16 +29,12 @@ from precision.kernel.graph import HERE, Op, Operation, Triple
 
 
 @dataclass(frozen=True)
-class SparseProductRoutine(Routine):
+class SparseProductRoutine(MovingRoutine):
     """The arguments are the tables of places and of values, the right factor, and the result."""
 
     operation: Operation
     sparsity: Sparsity
     arguments: tuple[Layout, ...]
-
-    waits_for = "collective_wait"
-    involves_empty_cores = True
-    keeps_tiles = False
 
     @property
     def name(self) -> str:

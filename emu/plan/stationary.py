@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.gathering import Panels, added_along
 from emu.plan.placement import Placement, Role, Site
-from emu.plan.rearranging import transposed
-from emu.plan.routines import Layout, Routine
+from emu.plan.routines import Layout, MovingRoutine
 from emu.plan.steps import (
     AnyStep,
     Buffer,
@@ -37,7 +36,7 @@ def batches(placement: Placement, left: Triple, columns: int) -> Split:
 
 
 @dataclass(frozen=True)
-class StationaryRoutine(Routine):
+class StationaryRoutine(MovingRoutine):
     """A batch of columns is gathered along the rows, and the diagonal sends it down the columns.
 
     Each core multiplies it by its tile. A chain along each row adds those products up, in order.
@@ -46,10 +45,7 @@ class StationaryRoutine(Routine):
     operation: Operation
     arguments: tuple[Layout, ...]
 
-    waits_for = "collective_wait"
     needs_square = True
-    involves_empty_cores = True
-    keeps_tiles = False
 
     @property
     def grid(self) -> Triple:
@@ -70,14 +66,14 @@ class StationaryRoutine(Routine):
         assert isinstance(down.duty, Role) and isinstance(across.duty, Role)
         cut, own = self._batches(placement), across.duty.extent
         columns, batch = placement.split(2, cut.extent), cut.largest
-        thin = transposed(right.view(HERE, (1, down.duty.extent, own)))
-        total = transposed(result.view(HERE, (1, height, own)))
+        thin = right.view(HERE, (1, down.duty.extent, own)).transposed()
+        total = result.view(HERE, (1, height, own)).transposed()
         arriving = Panels("batch", 2, columns, batch, thin)
         sums = Panels("sums", 2, columns, batch, total)
         terms = Buffer("terms", right.format, (1, batch, depth)).whole()
         is_diagonal, done = flag("is diagonal"), cell("done")
         factors = (
-            transposed(left.view(HERE, (1, height, depth))).swapped(1).repeated(1, batch),
+            left.view(HERE, (1, height, depth)).transposed().swapped(1).repeated(1, batch),
             terms.swapped(2).repeated(2, height),
             sums.panel.repeated(0, depth),
         )

@@ -100,6 +100,10 @@ class View:
         """With `axis` and the first one exchanged."""
         return replace(self, shape=swap(self.shape, axis), strides=swap(self.strides, axis))
 
+    def transposed(self) -> View:
+        """With y and x exchanged."""
+        return self.swapped(1).swapped(2).swapped(1)
+
     def reversed(self, axis: int) -> View:
         offset = self.offset + (self.shape[axis] - 1) * self.strides[axis]
         return replace(self, offset=offset, strides=along(self.strides, axis, -self.strides[axis]))

@@ -7,8 +7,9 @@ from emu.plan.bookkeeping import cell, integer, slid
 from emu.plan.compute import BoxComputation
 from emu.plan.exchange import Field, exchange_phases
 from emu.plan.placement import Site
+from emu.plan.routines import with_ghosts
 from emu.plan.steps import AnyStep, Buffer, Loop, along, move
-from precision.kernel.graph import HERE, Graph, Op, triple
+from precision.kernel.graph import HERE, Graph, Op
 
 
 def streamed(
@@ -49,16 +50,13 @@ def streamed(
 
 
 def _window(field: Field, part: Site) -> Field:
-    before, after = field.halo.before, field.halo.after
-    tile = [n if span else 1 for n, span in zip(part.tile, field.spans, strict=True)]
-    shape = triple(map(sum, zip(tile, before, after, strict=True)))
-    name, start = f"window on {field.buffer.name}", triple(-width for width in before)
+    shape, start = with_ghosts(field.part_of(part.tile), field.halo)
+    name = f"window on {field.buffer.name}"
     return replace(field, buffer=Buffer(name, field.buffer.format, shape, start))
 
 
 def _fill(window: Field, source: Buffer, part: Site) -> AnyStep:
     """The core's own points, with their ghosts along z."""
     start = along(HERE, 0, window.buffer.start[0])
-    tile = triple(n if span else 1 for n, span in zip(part.tile, window.spans, strict=True))
-    shape = along(tile, 0, window.buffer.shape[0])
+    shape = along(window.part_of(part.tile), 0, window.buffer.shape[0])
     return move(window.buffer.view(start, shape), source.view(start, shape, window.spans))

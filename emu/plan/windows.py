@@ -59,10 +59,8 @@ def distances(cut: Cut) -> tuple[int, int]:
     """How far tiles must go forward, and backward."""
     held, forward, backward = cut.held, 0, 0
     for tile, low in enumerate(cut.lows if held.parts > 1 else ()):
-        first, last = (
-            max(0, low // cut.unit),
-            min(held.extent - 1, (low + cut.width - 1) // cut.unit),
-        )
+        first = max(0, low // cut.unit)
+        last = min(held.extent - 1, (low + cut.width - 1) // cut.unit)
         if first <= last:
             forward = max(forward, tile - held.owner(first))
             backward = max(backward, held.owner(last) - tile)
