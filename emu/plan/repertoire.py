@@ -1,14 +1,16 @@
 """Which routine carries out each kind of statement. Plain kernels are the schedule's own affair."""
 
 from emu.plan.all_to_all import AllToAllRoutine
+from emu.plan.cannon import CannonRoutine
 from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
 from emu.plan.fourier import FourierRoutine
-from emu.plan.products import CannonRoutine, MatrixVectorRoutine, SummaRoutine
+from emu.plan.matrix_vector import MatrixVectorRoutine
 from emu.plan.rearranging import RecutRoutine, TransposeRoutine
 from emu.plan.routines import Layout, Routine
 from emu.plan.scans import ScanRoutine
 from emu.plan.sparse import SparseProductRoutine
 from emu.plan.stationary import StationaryRoutine
+from emu.plan.summa import SummaRoutine
 from emu.program import (
     Fourier,
     Product,

@@ -1,0 +1,51 @@
+"""A matrix times a vector, as a reduction whose tiles are multiplied first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from emu.plan.collectives import ReduceRoutine
+from emu.plan.placement import Placement, Site
+from emu.plan.steps import (
+    AnyStep,
+    Immediate,
+    Place,
+    Step,
+    View,
+    along,
+    move,
+)
+from precision.kernel.fold import WITHIN_TILE
+from precision.kernel.graph import HERE, Operation, Triple
+
+
+@dataclass(frozen=True)
+class MatrixVectorRoutine(ReduceRoutine):
+    """The vector lies along `axis`. Each core multiplies its tile, and the line all-reduces."""
+
+    multiply: Operation
+
+    @property
+    def grid(self) -> Triple:
+        """z counts the multiply-adds within a tile."""
+        matrix = self.arguments[0].grid
+        return along(matrix, 0, matrix[self.axis])
+
+    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+        return super().steps(placement, Site((replace(site.roles[0], extent=1), *site.roles[1:])))
+
+    def _within_tile(
+        self, placement: Placement, site: Site, total: View
+    ) -> tuple[list[AnyStep], View]:
+        matrix, vector, _ = self.buffers(placement)
+        axis, depth = self.axis, site.tile[self.axis]
+        spans = tuple(each == axis for each in range(3))
+        views = [matrix.view(HERE, site.tile), vector.view(HERE, site.tile, spans)]
+        views.append(total.repeated(axis, depth))
+        if axis == 2:  # The core's vectors run along the result.
+            views = [each.transposed() for each in views]
+        place = Place(WITHIN_TILE, HERE, counted=along(total.shape, 0, depth))
+        return [
+            move(total, Immediate(total.buffer.format)),
+            Step(self.multiply, views[2], tuple(views), place, by_rows=True),
+        ], total
