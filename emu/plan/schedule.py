@@ -6,7 +6,7 @@ that dies, and a loop's state stays in one set of storages.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TypeGuard
@@ -133,8 +133,7 @@ class Schedule:
             spent = [self._homes.pop(each) for each in dying if each in statement.reads]
             outputs = self._place(statement, spent if _works_in_place(statement) else [], wishes)
             self.places.update(zip(statement.writes, outputs, strict=True))
-            for variable in dying:
-                self._homes.pop(variable, None)
+            self._forget(dying)
             if isinstance(statement, Load | Store):
                 self.parts[statement] = [Transfer(statement, inputs + outputs)]
             else:
@@ -162,14 +161,7 @@ class Schedule:
 
     def _loop(self, loop: Repeat, dying: list[Variable]) -> list[Task]:
         self._now += 1
-        starts, homes = [self._use(variable) for variable in loop.initial], []
-        for variable, start in zip(loop.initial, starts, strict=True):
-            reusable = variable in dying and variable not in loop.captured and start not in homes
-            homes.append(start if reusable else self._new(variable))
-        opening = self._copies(loop.initial, starts, homes)
-        for variable in loop.initial:
-            if variable in dying and variable not in loop.captured:
-                self._homes.pop(variable, None)
+        opening, homes = self._enter(loop, dying)
         self._homes.update(zip(loop.carried, homes, strict=True))
         counter = self._homes[loop.step] = self._new(loop.step)
 
@@ -188,14 +180,21 @@ class Schedule:
 
         for storage in (*homes, counter, *map(self._use, loop.captured), *filter(None, [stop])):
             storage.last = self._now
-        for variable in (*loop.carried, *loop.kept):
-            if variable not in loop.captured:
-                self._homes.pop(variable, None)
+        self._forget(each for each in (*loop.carried, *loop.kept) if each not in loop.captured)
         self._homes.update(zip(loop.writes, homes, strict=True))
         self.places.update(zip(loop.writes, homes, strict=True))
-        for variable in dying:
-            self._homes.pop(variable, None)
+        self._forget(dying)
         return [*opening, Loop(loop, body, counter, stop)]
+
+    def _enter(self, loop: Repeat, dying: list[Variable]) -> tuple[list[Task], list[Storage]]:
+        """The copies that set up a loop's state, and the storages in which it stays."""
+        spent = [each for each in loop.initial if each in dying and each not in loop.captured]
+        starts = [self._use(variable) for variable in loop.initial]
+        homes: list[Storage] = []
+        for variable, start in zip(loop.initial, starts, strict=True):
+            homes.append(start if variable in spent and start not in homes else self._new(variable))
+        self._forget(spent)
+        return self._copies(loop.initial, starts, homes), homes
 
     def _copies(
         self, variables: Sequence[Variable], sources: list[Storage], targets: list[Storage]
@@ -224,6 +223,10 @@ class Schedule:
         storage = self._homes[variable]
         storage.last = self._now
         return storage
+
+    def _forget(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            self._homes.pop(variable, None)
 
     def _new(self, variable: Variable) -> Storage:
         storage = Storage(variable.grid, variable.format, self._now, self._now, variable.table)
