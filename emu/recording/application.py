@@ -21,9 +21,9 @@ from waferio.errors import WaferbenchError
 
 
 def new_variable(
-    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...]
+    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...] = (Boundary(),) * 3
 ) -> Variable:
-    return Variable(_grid(shape), upright_axes(len(shape)), format, boundaries)
+    return Variable(grid_of(shape), upright_axes(len(shape)), format, boundaries)
 
 
 def application(
@@ -39,15 +39,10 @@ def application(
     The inputs are upright, or else they `lie_alike`.
     """
     shape = broadcast_shape(call, inputs, shape)
-    upright = new_variable(shape, BOOL, (Boundary(),) * 3)
+    upright = new_variable(shape, BOOL)
     model = next((each for each in inputs if not each.is_upright), upright)
     grid, default = model.grid, boundaries or _common_boundaries(inputs, model.grid)
-    arrays = tuple(
-        ArrayType(
-            v.format, len(v.axes), tuple(a in v.axes and v.grid[a] == grid[a] for a in range(3))
-        )
-        for v in inputs
-    )
+    arrays = tuple(_array_type(each, grid) for each in inputs)
     periodic = tuple(each.edge is Edge.PERIODIC for each in default)
     traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic, _surroundings(policy)))
     _check_arguments(call, traced.graph, inputs)
@@ -62,6 +57,15 @@ def application(
     return Apply(traced.graph, inputs, tuple(call.numbers), outputs, calling_line()), traced
 
 
+def _array_type(variable: Variable, grid: Triple) -> ArrayType:
+    spans = tuple(_spans(variable, grid, axis) for axis in range(3))
+    return ArrayType(variable.format, len(variable.axes), spans)
+
+
+def _spans(variable: Variable, grid: Triple, axis: int) -> bool:
+    return axis in variable.axes and variable.grid[axis] == grid[axis]
+
+
 def _surroundings(policy: Policy) -> Surroundings:
     if not (policy or open_regions()):
         return NO_SURROUNDINGS
@@ -73,7 +77,7 @@ def _surroundings(policy: Policy) -> Surroundings:
     return Surroundings(policy, choice.setting, choice.regions)
 
 
-def _grid(shape: tuple[int, ...]) -> Triple:
+def grid_of(shape: tuple[int, ...]) -> Triple:
     return triple((*UNIT, *shape)[-3:])
 
 
@@ -102,8 +106,7 @@ def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Bounda
     """Those of the arrays that fill the grid, or else of those that span each axis."""
     deciding = [each for each in inputs if each.grid == grid] or inputs
     return tuple(
-        common_boundary([v.boundaries[a] for v in deciding if a in v.axes and v.grid[a] == grid[a]])
-        for a in range(3)
+        common_boundary([v.boundaries[a] for v in deciding if _spans(v, grid, a)]) for a in range(3)
     )
 
 

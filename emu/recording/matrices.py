@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 from emu.program import Algorithm, Product, Variable, VectorProduct
 from emu.recording import reductions
 from emu.trees import Tree
-from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
+from precision.formats import F32, F32X2, F64, FloatFormat
 from precision.kernel.functions import arithmetic, fma
 from precision.kernel.graph import Op, Operation
 from precision.kernel.trace import kernel
@@ -43,17 +43,16 @@ class Multiplier:
     def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         """The result's rows lie along y and its columns along x, where it has them."""
         left, right = (self.within(each, format) for each in (left, right))
-        rule = replace(self.recorder.arithmetic, format=format)
         rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
         result = replace(
             left, grid=(1, rows, columns), axes=result_axes(left, right), format=format
         )
         if 1 not in (rows, columns, left.shape[-1]):
-            return self._of_matrices(left, right, rule, result)
+            return self._of_matrices(left, right, format, result)
         is_named = self.algorithm not in (None, *_ALGORITHMS)
         tree = Tree(str(self.algorithm) if is_named else "two-phase", self.group)
         if left.shape[-1] > 1:
-            return self._with_a_vector(left, right, rule, tree, result)
+            return self._with_a_vector(left, right, format, tree, result)
         (outer,) = self.recorder.apply_on_grid(
             _products, *self._both_flat(left, right), format.name
         )
@@ -61,26 +60,20 @@ class Multiplier:
 
     def on_engine(self, left: Variable, right: Variable, format: FloatFormat) -> Operation | None:
         """For factors that are `within` the format already."""
-        sides = (*left.shape, *right.shape)
-        is_plain = len(sides) == 4 and 1 not in sides and self.algorithm != "stationary"
-        return (
-            self.engine.product(left.format, right.format, format)
-            if self.engine and is_plain
-            else None
-        )
+        if not (self.engine and _are_matrices(left, right)) or self.algorithm == "stationary":
+            return None
+        return self.engine.product(left.format, right.format, format)
 
     def takes_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> bool:
         """Whether `left.T @ right` needs no transpose first."""
-        sides = (*left.shape, *right.shape)
-        is_plain = len(sides) == 4 and 1 not in sides and self.group is None
-        rule = replace(self.recorder.arithmetic, format=format)
-        return is_plain and self.algorithm in (None, *_ALGORITHMS) and self._is_left_to_blas(rule)
+        is_plain = self.group is None and self.algorithm in (None, *_ALGORITHMS)
+        return is_plain and _are_matrices(left, right) and self._is_left_to_blas(format)
 
     def multiply_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         flat = {x: self._laid(self.within(x, format), 1, 2) for x in dict.fromkeys((left, right))}
         grid = (1, left.shape[1], right.shape[1])
         result = replace(flat[left], grid=grid, axes=(1, 2), format=format)
-        operation = Operation(Op.FMA, format, replace(self.recorder.arithmetic, format=format))
+        operation = self.recorder.operation(Op.FMA, format)
         statement = Product(operation, None, (flat[left], flat[right]), (result,), True)
         return self.recorder.emit(statement)[0]
 
@@ -92,7 +85,7 @@ class Multiplier:
         return self.laid_flat(left, True), self.laid_flat(right, False)
 
     def _of_matrices(
-        self, left: Variable, right: Variable, rule: Arithmetic, result: Variable
+        self, left: Variable, right: Variable, format: FloatFormat, result: Variable
     ) -> Variable:
         if (self.algorithm or "summa") not in _ALGORITHMS:
             raise unknown_name("algorithm for two matrices", str(self.algorithm), _ALGORITHMS)
@@ -100,31 +93,32 @@ class Multiplier:
             raise WaferbenchError(
                 "Only a product with a vector has groups of cores. Leave out group."
             )
-        if self.algorithm == "stationary" and rule.format == F32X2:
+        if self.algorithm == "stationary" and format == F32X2:
             raise WaferbenchError("A stationary product has no f32x2. Use summa or cannon.")
-        chosen = None if self._is_left_to_blas(rule) else _ALGORITHMS[self.algorithm or "summa"]
-        operation = self.on_engine(left, right, rule.format) or Operation(Op.FMA, rule.format, rule)
+        chosen = None if self._is_left_to_blas(format) else _ALGORITHMS[self.algorithm or "summa"]
+        operation = self.on_engine(left, right, format)
+        operation = operation or self.recorder.operation(Op.FMA, format)
         sums = replace(result, format=operation.format)
         self.recorder.emit(Product(operation, chosen, self._both_flat(left, right), (sums,)))
-        return self.recorder.converted(sums, rule.format)
+        return self.recorder.converted(sums, format)
 
     def _with_a_vector(
-        self, left: Variable, right: Variable, rule: Arithmetic, tree: Tree, result: Variable
+        self, left: Variable, right: Variable, format: FloatFormat, tree: Tree, result: Variable
     ) -> Variable:
         recorder, rows = self.recorder, len(left.axes)
         if result.grid[2] == 1:
             axis, reads = 2, (self._laid(left, *(1, 2)[-rows:]), self._laid(right, 2))
         else:
             axis, reads = 1, (self._laid(right, 1, 2), self._laid(left, *(None, 1)[-rows:]))
-        if rule.format == F32X2:
-            (terms,) = recorder.apply_on_grid(_products, *reads, rule.format.name)
+        if format == F32X2:
+            (terms,) = recorder.apply_on_grid(_products, *reads, format.name)
             return reductions.along_axis(recorder, Op.ADD, terms, axis, tree, result)
-        operation = Operation(Op.FMA, rule.format, rule)
-        adding = None if self._is_left_to_blas(rule) else tree
+        operation = self.recorder.operation(Op.FMA, format)
+        adding = None if self._is_left_to_blas(format) else tree
         return recorder.emit(VectorProduct(operation, axis, adding, reads, (result,)))[0]
 
-    def _is_left_to_blas(self, rule: Arithmetic) -> bool:
-        return self.recorder.uses_libraries and rule.format in (F32, F64)
+    def _is_left_to_blas(self, format: FloatFormat) -> bool:
+        return self.recorder.uses_libraries and format in (F32, F64)
 
     def _laid(self, variable: Variable, *axes: int | None) -> Variable:
         moves = zip(variable.axes, axes, strict=False)
@@ -136,6 +130,11 @@ class Multiplier:
         if isinstance(held, FloatFormat) and format.contains(held) and F32X2 not in (held, format):
             return variable
         return self.recorder.converted(variable, format)
+
+
+def _are_matrices(left: Variable, right: Variable) -> bool:
+    sides = (*left.shape, *right.shape)
+    return len(sides) == 4 and 1 not in sides
 
 
 def result_axes(left: Variable, right: Variable) -> tuple[int, ...]:

@@ -87,13 +87,7 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
         parts = _natively(multiplier, left, right, native)
     else:
         axes = result_axes(left[0], right[0])
-        left, right = (
-            [
-                recorder.arranger.seen_as(multiplier.laid_flat(part, is_left), (1, 2))
-                for part in side
-            ]
-            for side, is_left in ((left, True), (right, False))
-        )
+        left, right = _flat(multiplier, left, is_left=True), _flat(multiplier, right, is_left=False)
         if name in OZAKI:
             format = format or _widest(recorder, [*left, *right])
             method = replace(method, bits=choices.bits or format.precision)
@@ -103,6 +97,12 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
         parts = [recorder.arranger.seen_as(each, axes) for each in parts]
     arrays = list(map(recorder.handle, parts))
     return Complex(*arrays) if len(arrays) == 2 else arrays[0]
+
+
+def _flat(multiplier: Multiplier, side: Parts, is_left: bool) -> list[Variable]:
+    """As matrices along (y, x), even if they are vectors."""
+    arranger = multiplier.recorder.arranger
+    return [arranger.seen_as(multiplier.laid_flat(part, is_left), (1, 2)) for part in side]
 
 
 def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None) -> MatrixUnit:

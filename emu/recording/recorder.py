@@ -39,9 +39,9 @@ from emu.recording.application import (
 from emu.recording.arranger import Arranger
 from emu.recording.words import CANNOT_PROFILE, Words
 from emu.runner import Runner
-from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, Format, Rounding
+from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel.builder import is_tracing
-from precision.kernel.graph import Triple
+from precision.kernel.graph import Op, Operation, Triple
 from precision.kernel.linear import on_matrix_engine
 from precision.kernel.trace import Call, Kernel
 from precision.matrix_engine import Engine
@@ -96,6 +96,11 @@ class Recorder:
     @property
     def matrix_engine(self) -> Engine | None:
         return None if self.runner.family is None else self.runner.family.matrix_engine
+
+    def operation(self, op: Op, format: Format) -> Operation:
+        """In that format, and rounded as the device rounds."""
+        rule = replace(self.arithmetic, format=format) if isinstance(format, FloatFormat) else None
+        return Operation(op, format, rule)
 
     def assumptions(self) -> list[str]:
         """What a run's summary should say about how it was recorded."""
@@ -156,7 +161,7 @@ class Recorder:
 
     def constant(self, source: Source, grid: Triple, format: Format) -> Variable:
         """A table that is loaded once, before any loop that is being recorded."""
-        variable = new_variable(grid, format, parse_boundaries("periodic", 3))
+        variable = new_variable(grid, format)
         self.runner.add(*self.words.rewritten(Load((variable,), source)))
         return variable
 
@@ -292,7 +297,7 @@ class Recorder:
             )
         initial = tuple(map(self.operand, leaves(state)))
         carried = tuple(replace(each) for each in initial)
-        step = new_variable((), INT32, parse_boundaries("periodic", 0))
+        step = new_variable((), INT32)
         with self._body() as (statements, made):
             after = body(self.handle(step), shaped_like(state, map(self.handle, carried)))
             returned = tuple(map(self.operand, leaves(after)))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from emu.program import Picking, Reduce, Variable
 from emu.recording.axes import grid_axis, without
 from emu.trees import Tree
-from precision.formats import BOOL, F32, F32X2, FloatFormat, HeldBlock
+from precision.formats import BOOL, F32, F32X2, HeldBlock
 from precision.kernel.functions import arithmetic, cast, maximum, minimum, where
-from precision.kernel.graph import Op, Operation
+from precision.kernel.graph import Op
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value, operate
 from precision.products.backend import word_kernel
@@ -51,8 +51,8 @@ def along_axis(
     if format == F32X2:
         by_words = _sum_of_pairs if op is Op.ADD else _extreme_of_pairs
         return recorder.arranger.seen_as(by_words(recorder, op, variable, axis, tree), result.axes)
-    rule = replace(recorder.arithmetic, format=format) if isinstance(format, FloatFormat) else None
-    return recorder.emit(Reduce(Operation(op, format, rule), axis, tree, (variable,), (result,)))[0]
+    operation = recorder.operation(op, format)
+    return recorder.emit(Reduce(operation, axis, tree, (variable,), (result,)))[0]
 
 
 def _kept(recorder: Recorder, op: Op, words: Variable, axis: int, tree: Tree) -> Variable:

@@ -7,12 +7,11 @@ from typing import Any
 from emu import builtin_kernels
 from emu.array import Array
 from emu.nesting import leaves, shaped_like
-from emu.plan.steps import UNIT
 from emu.program import Scan, Variable, upright_axes
-from emu.recording.application import application, broadcast_shape
+from emu.recording.application import application, broadcast_shape, grid_of
 from emu.recording.axes import checked_axis
 from emu.recording.recorder import Recorder
-from precision.kernel.graph import Op, triple
+from precision.kernel.graph import Op
 from precision.kernel.trace import Kernel
 from waferio.errors import WaferbenchError
 
@@ -37,9 +36,8 @@ def scan(
     layers = [_first_layer(recorder, each, shape, axis) for each in leaves(initial)]
 
     # The kernel is traced as if what it carries filled the grid.
-    grid = triple((*UNIT, *shape)[-3:])
     starts = tuple(map(recorder.operand, layers))
-    carried = tuple(replace(each, grid=grid) for each in starts)
+    carried = tuple(replace(each, grid=grid_of(shape)) for each in starts)
     call = kernel.bind(shaped_like(initial, layers), *arguments)
     boundaries = max(inputs, key=lambda each: each.size).boundaries
     plain, traced = application(

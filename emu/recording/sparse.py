@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from emu.boundaries import parse_boundaries
 from emu.complex import Complex
 from emu.host.slabs import to_format
 from emu.program import Load, SparseProduct, Variable
 from emu.recording.application import new_variable
 from emu.recording.matrices import Multiplier
 from emu.recording.products import Choices
-from emu.recording.recorder import checked_shape
+from emu.recording.recorder import Recorder, checked_shape
 from emu.sparsity import Sparsity, Table
 from precision.arrays import real_array
 from precision.formats import F32X2, INT32, FloatFormat, Format, float_format
-from precision.kernel.graph import Op, Operation
+from precision.kernel.graph import Op
 from precision.products.matmul import require_shapes
 from waferio.errors import WaferbenchError
-
-if TYPE_CHECKING:
-    from emu.recording.recorder import Recorder
 
 
 class Sparse:
@@ -53,8 +49,7 @@ class Sparse:
 
     def _loaded(self, format: Format) -> Variable:
         """Before any loop that is being recorded. The ranks' blocks hold nothing of it."""
-        scalar = new_variable((), format, parse_boundaries("periodic", 0))
-        variable = replace(scalar, table=Table(self._sparsity, format))
+        variable = replace(new_variable((), format), table=Table(self._sparsity, format))
         self._recorder.runner.add(Load((variable,), lambda box: 0))
         return variable
 
@@ -78,7 +73,7 @@ def multiply(recorder: Recorder, a: Sparse, b: object, choices: Choices) -> Any:
     multiplier, axes = Multiplier(recorder), (1, 2)[: len(right.axes)]
     right = multiplier.laid_flat(multiplier.within(right, format), is_left=False)
     result = replace(right, grid=(1, a.shape[0], right.grid[2]), axes=axes, format=format)
-    operation = Operation(Op.FMA, format, replace(recorder.arithmetic, format=format))
+    operation = recorder.operation(Op.FMA, format)
     statement = SparseProduct(operation, a._sparsity, (places, values, right), (result,))
     return recorder.handle(recorder.emit(statement)[0])
 
