@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +17,9 @@ from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.callers import caller
 from emu.complex import Complex
 from emu.experiment import Experiment
-from emu.nesting import leaves, shaped_like
 from emu.program import (
     Apply,
     Load,
-    Repeat,
     Sink,
     Source,
     Statement,
@@ -30,6 +27,7 @@ from emu.program import (
     Variable,
     upright_axes,
 )
+from emu.recording import loops
 from emu.recording.application import (
     application,
     knows_its_place,
@@ -39,7 +37,7 @@ from emu.recording.application import (
 from emu.recording.arranger import Arranger
 from emu.recording.words import CANNOT_PROFILE, Words
 from emu.runner import Runner
-from precision.formats import BOOL, F32, F32X2, INT32, Arithmetic, FloatFormat, Format, Rounding
+from precision.formats import F32, F32X2, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Op, Operation, Triple
 from precision.kernel.linear import on_matrix_engine
@@ -51,7 +49,6 @@ from waferio.errors import WaferbenchError
 
 MAX_EXTENT = 2**31 - 1
 MAX_POINTS = 2**48
-MAX_LOOP_DEPTH = 16
 
 
 def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
@@ -65,13 +62,6 @@ def checked_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(int, extents))
 
 
-class _Body(NamedTuple):
-    """Of a loop: its statements, in words, and the variables that were made in it."""
-
-    statements: list[Statement]
-    variables: list[Variable]
-
-
 class Recorder:
     def __init__(
         self, runner: Runner, arithmetic: Arithmetic, policy: Policy | None = None
@@ -80,9 +70,8 @@ class Recorder:
         self._handles: weakref.WeakValueDictionary[Variable, Array] = weakref.WeakValueDictionary()
         self.words = Words(runner.family, runner.checks)
         self.experiment: Experiment | None = None
-        self._bodies: list[_Body] = []
+        self.scopes = loops.Scopes()
         self._has_linear_stencils = False
-        self._out_of_scope: weakref.WeakSet[Variable] = weakref.WeakSet()
 
     @property
     def arranger(self) -> Arranger:
@@ -119,7 +108,7 @@ class Recorder:
             )
         if array._recorder is not self:
             raise WaferbenchError("Arrays of two devices cannot be mixed. Copy one by gather().")
-        if array._variable in self._out_of_scope:
+        if array._variable in self.scopes.ended:
             raise WaferbenchError(
                 "An array made inside device.repeat is used outside it. Return it in the state."
             )
@@ -207,7 +196,9 @@ class Recorder:
     @property
     def has_values(self) -> bool:
         """Whether what has been recorded could run now."""
-        return not (self._bodies or self.runner.options.estimate or self.runner.is_skipping)
+        return not (
+            self.scopes.innermost or self.runner.options.estimate or self.runner.is_skipping
+        )
 
     def aside(self, variables: Sequence[Variable]) -> Recorder:
         """One for the emulator's own calculations, in which these variables' words have values."""
@@ -289,47 +280,7 @@ class Recorder:
         until: Callable[[Any], Array] | None,
         start: int,
     ) -> Any:
-        whole = isinstance(count, Integral) and isinstance(start, Integral)
-        if not (whole and count >= 0 and start >= 0 and start + count <= INT32.largest):
-            raise WaferbenchError(
-                f"device.repeat got {count!r} passes from step {start!r}. Give whole numbers, "
-                "from 0 to 2^31 - 1 in all."
-            )
-        initial = tuple(map(self.operand, leaves(state)))
-        carried = tuple(replace(each) for each in initial)
-        step = new_variable((), INT32)
-        with self._body() as (statements, made):
-            after = body(self.handle(step), shaped_like(state, map(self.handle, carried)))
-            returned = tuple(map(self.operand, leaves(after)))
-            _check_shapes(carried, returned)
-            pairs = zip(returned, carried, strict=True)
-            returned = tuple(self.arranger.along(new, old.axes) for new, old in pairs)
-            stop = self.operand(until(after)) if until else None
-        _check_loop(carried, returned, stop)
-        results = tuple(replace(each) for each in initial)
-        self._out_of_scope.update([step, *carried, *made])
-        firsts, held, lasts, ends = (
-            self.words.of(*x) for x in (initial, carried, returned, results)
-        )
-        if len(lasts) != len(held):
-            raise WaferbenchError(
-                "A product with one term, or of over 53 bits, is held in more words than a loop's "
-                'f64 state has. Give it accumulate="f32x2", and start from that format.'
-            )
-        self.emit(Repeat(int(count), int(start), step, firsts, held, statements, lasts, stop, ends))
-        if self._bodies:
-            self._bodies[-1].variables.extend(results)
-        return shaped_like(state, map(self.handle, results))
-
-    @contextmanager
-    def _body(self) -> Iterator[_Body]:
-        if len(self._bodies) >= MAX_LOOP_DEPTH:
-            raise WaferbenchError(f"device.repeat nests up to {MAX_LOOP_DEPTH} deep. Merge loops.")
-        self._bodies.append(_Body([], []))
-        try:
-            yield self._bodies[-1]
-        finally:
-            self._bodies.pop()
+        return loops.repeat(self, count, body, state, until, start)
 
     def emit(self, statement: Statement) -> tuple[Variable, ...]:
         if is_tracing():
@@ -339,9 +290,9 @@ class Recorder:
             if rewritten[0] is not statement:
                 raise WaferbenchError(CANNOT_PROFILE.format("f32x2"))
             self.runner.callers[statement] = caller()
-        if self._bodies:
-            self._bodies[-1].statements.extend(rewritten)
-            self._bodies[-1].variables.extend(statement.writes)
+        if body := self.scopes.innermost:
+            body.statements.extend(rewritten)
+            body.variables.extend(statement.writes)
         else:
             self.runner.add(*rewritten)
         return statement.writes
@@ -359,34 +310,8 @@ class Recorder:
     def require_top_level(self, what: str) -> None:
         if is_tracing():
             raise WaferbenchError("A kernel cannot read a device array. Pass it as an argument.")
-        if self._bodies:
+        if self.scopes.innermost:
             raise WaferbenchError(
                 f"The body of device.repeat is recorded once, before it has values, so {what} "
                 "cannot be used in it, nor `if` on an array. Use until=, emu.where or device.write."
             )
-
-
-def _check_shapes(carried: Sequence[Variable], returned: Sequence[Variable]) -> None:
-    before, after = ([(v.shape, v.format.name) for v in each] for each in (carried, returned))
-    if before != after:
-        raise WaferbenchError(
-            f"The body of device.repeat takes {before} but returns {after}. It must return the "
-            "same shapes and formats; emu.cast or astype changes a format."
-        )
-
-
-def _check_loop(
-    carried: Sequence[Variable], returned: Sequence[Variable], stop: Variable | None
-) -> None:
-    for old, new in zip(carried, returned, strict=True):
-        pairs = [(old.boundaries[axis], new.boundaries[axis]) for axis in old.axes]
-        if any(a != b and not (a.disputed or b.disputed) for a, b in pairs):
-            raise WaferbenchError(
-                "The body of device.repeat returns an array with another boundary than it took. "
-                "Give the initial state that boundary, or use with_boundary."
-            )
-    if stop is not None and (stop.size != 1 or stop.format != BOOL):
-        raise WaferbenchError(
-            f"until= gave {stop.format.name} of shape {stop.shape}. It must give one condition, "
-            "such as device.max(change) < tolerance."
-        )
