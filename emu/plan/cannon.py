@@ -9,14 +9,7 @@ from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
 from emu.plan.placement import Placement, Site
 from emu.plan.products import SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.steps import (
-    AnyStep,
-    Buffer,
-    Coordinate,
-    Loop,
-    Wait,
-    move,
-)
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Loop, Wait, move
 from precision.formats import BOOL
 from precision.kernel.graph import Op
 

@@ -6,15 +6,7 @@ from dataclasses import dataclass, replace
 
 from emu.plan.collectives import ReduceRoutine
 from emu.plan.placement import Placement, Site
-from emu.plan.steps import (
-    AnyStep,
-    Immediate,
-    Place,
-    Step,
-    View,
-    along,
-    move,
-)
+from emu.plan.steps import AnyStep, Immediate, Place, Step, View, along, move
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation, Triple
 

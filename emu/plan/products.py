@@ -14,17 +14,7 @@ from dataclasses import dataclass, replace
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import (
-    AnyStep,
-    Buffer,
-    Immediate,
-    Loop,
-    Place,
-    Step,
-    View,
-    along,
-    move,
-)
+from emu.plan.steps import AnyStep, Buffer, Immediate, Loop, Place, Step, View, along, move
 from emu.plan.windows import Cut
 from emu.plan.words import word_steps
 from emu.split import Split

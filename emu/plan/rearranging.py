@@ -7,17 +7,7 @@ from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.channels import FORWARD, Channel
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import (
-    AnyStep,
-    Buffer,
-    Coordinate,
-    Immediate,
-    Loop,
-    View,
-    Wait,
-    along,
-    move,
-)
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Loop, View, Wait, along, move
 from emu.plan.windows import Cut, distances
 from emu.program import Picking
 from precision.kernel.graph import HERE, Op, Triple, triple

@@ -11,14 +11,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from emu.plan.placement import Placement, Role, Site
-from emu.plan.steps import (
-    UNIT,
-    AnyStep,
-    Branch,
-    Buffer,
-    Immediate,
-    Step,
-)
+from emu.plan.steps import UNIT, AnyStep, Branch, Buffer, Immediate, Step
 from emu.sparsity import Table
 from precision.formats import INT32, Format
 from precision.kernel.graph import Op, Operation, Triple, triple

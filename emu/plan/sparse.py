@@ -12,17 +12,7 @@ from emu.plan.bookkeeping import cell, integer
 from emu.plan.gathering import Panels
 from emu.plan.placement import Placement, Role, Site
 from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import (
-    AnyStep,
-    Buffer,
-    Immediate,
-    Loop,
-    Place,
-    Step,
-    View,
-    along,
-    move,
-)
+from emu.plan.steps import AnyStep, Buffer, Immediate, Loop, Place, Step, View, along, move
 from emu.sparsity import MOST_SLOTS, Sparsity
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple

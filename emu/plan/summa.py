@@ -11,16 +11,7 @@ from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, Channel, Multicast
 from emu.plan.placement import Placement, Role, Site
 from emu.plan.products import ENGINE_TILE, SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.steps import (
-    UNIT,
-    AnyStep,
-    Buffer,
-    Immediate,
-    Loop,
-    View,
-    Wait,
-    move,
-)
+from emu.plan.steps import UNIT, AnyStep, Buffer, Immediate, Loop, View, Wait, move
 from emu.plan.windows import distances
 from precision.kernel.graph import HERE, Op, triple
 

@@ -6,16 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from emu.plan.schedule import copy_graph
-from emu.program import (
-    Apply,
-    Picking,
-    Recut,
-    Statement,
-    Swap,
-    Transpose,
-    Variable,
-    upright_axes,
-)
+from emu.program import Apply, Picking, Recut, Statement, Swap, Transpose, Variable, upright_axes
 from emu.recording.axes import resized
 from precision.kernel.graph import Triple, triple
 

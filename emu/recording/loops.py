@@ -11,14 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from emu.array import Array
 from emu.nesting import leaves, shaped_like
-from emu.program import (
-    Repeat,
-    Statement,
-    Variable,
-)
-from emu.recording.application import (
-    new_variable,
-)
+from emu.program import Repeat, Statement, Variable
+from emu.recording.application import new_variable
 from precision.formats import BOOL, INT32
 from waferio.errors import WaferbenchError
 

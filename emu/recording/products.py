@@ -14,26 +14,12 @@ from emu.recording.matrices import Multiplier, result_axes
 from emu.recording.on_device import DeviceBackend
 from emu.recording.words import CANNOT_PROFILE, Words
 from emu.report.summary import MethodFigures
-from precision.formats import (
-    F32,
-    F32X2,
-    F64,
-    INT32,
-    FloatFormat,
-    any_format,
-    float_format,
-)
+from precision.formats import F32, F32X2, F64, INT32, FloatFormat, any_format, float_format
 from precision.pairs import require_nearest_even
 from precision.products import ozaki, splitting, wide
 from precision.products.factors import Factors, by_parts
 from precision.products.matmul import host_unit, require_shapes
-from precision.products.methods import (
-    OZAKI,
-    AccuracyWarning,
-    Method,
-    checked_method,
-    method_name,
-)
+from precision.products.methods import OZAKI, AccuracyWarning, Method, checked_method, method_name
 from precision.products.remainders import LARGEST_RESIDUE
 from precision.products.schemes import choose
 from precision.products.splitting import SPLITTINGS

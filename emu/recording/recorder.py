@@ -17,23 +17,9 @@ from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.callers import caller
 from emu.complex import Complex
 from emu.experiment import Experiment
-from emu.program import (
-    Apply,
-    Load,
-    Sink,
-    Source,
-    Statement,
-    Store,
-    Variable,
-    upright_axes,
-)
+from emu.program import Apply, Load, Sink, Source, Statement, Store, Variable, upright_axes
 from emu.recording import loops
-from emu.recording.application import (
-    application,
-    knows_its_place,
-    lie_alike,
-    new_variable,
-)
+from emu.recording.application import application, knows_its_place, lie_alike, new_variable
 from emu.recording.arranger import Arranger
 from emu.recording.words import CANNOT_PROFILE, Words
 from emu.runner import Runner

@@ -20,16 +20,7 @@ from emu.boundaries import Boundary
 from emu.family import Family
 from emu.host.slabs import to_format
 from emu.plan.schedule import copy_graph
-from emu.program import (
-    Apply,
-    Load,
-    Rearrangement,
-    Source,
-    Statement,
-    Store,
-    Swap,
-    Variable,
-)
+from emu.program import Apply, Load, Rearrangement, Source, Statement, Store, Swap, Variable
 from precision import pairs
 from precision.arrays import real_array
 from precision.formats import F32, F32X2, F64
