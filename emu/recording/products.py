@@ -14,26 +14,12 @@ from emu.recording.matrices import Multiplier, result_axes
 from emu.recording.on_device import DeviceBackend
 from emu.recording.words import CANNOT_PROFILE, Words
 from emu.report.summary import MethodFigures
-from precision.formats import (
-    F32,
-    F32X2,
-    F64,
-    INT32,
-    FloatFormat,
-    any_format,
-    float_format,
-)
+from precision.formats import F32, F32X2, F64, INT32, FloatFormat, any_format, float_format
 from precision.pairs import require_nearest_even
 from precision.products import ozaki, splitting, wide
 from precision.products.factors import Factors, by_parts
 from precision.products.matmul import host_unit, require_shapes
-from precision.products.methods import (
-    OZAKI,
-    AccuracyWarning,
-    Method,
-    checked_method,
-    method_name,
-)
+from precision.products.methods import OZAKI, AccuracyWarning, Method, checked_method, method_name
 from precision.products.remainders import LARGEST_RESIDUE
 from precision.products.schemes import choose
 from precision.products.splitting import SPLITTINGS
@@ -87,13 +73,7 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
         parts = _natively(multiplier, left, right, native)
     else:
         axes = result_axes(left[0], right[0])
-        left, right = (
-            [
-                recorder.arranger.seen_as(multiplier.laid_flat(part, is_left), (1, 2))
-                for part in side
-            ]
-            for side, is_left in ((left, True), (right, False))
-        )
+        left, right = _flat(multiplier, left, is_left=True), _flat(multiplier, right, is_left=False)
         if name in OZAKI:
             format = format or _widest(recorder, [*left, *right])
             method = replace(method, bits=choices.bits or format.precision)
@@ -103,6 +83,12 @@ def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
         parts = [recorder.arranger.seen_as(each, axes) for each in parts]
     arrays = list(map(recorder.handle, parts))
     return Complex(*arrays) if len(arrays) == 2 else arrays[0]
+
+
+def _flat(multiplier: Multiplier, side: Parts, is_left: bool) -> list[Variable]:
+    """As matrices along (y, x), even if they are vectors."""
+    arranger = multiplier.recorder.arranger
+    return [arranger.seen_as(multiplier.laid_flat(part, is_left), (1, 2)) for part in side]
 
 
 def _unit(recorder: Recorder, method: str, given: str | None, needed: str | None) -> MatrixUnit:
