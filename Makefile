@@ -3,17 +3,27 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run setup test lint bench clean
+.PHONY: run setup test test-slow lint bench clean
+
+# Every rank would compile the sources again where Python may not keep its bytecode.
+BYTECODE := $(BIN)/python -m compileall -q apps emu io jobs precision
+# Both test processes would compile the engines.
+ENGINES := $(BIN)/python -c "import emu; d = emu.Device(engine='cycle'); d.zeros((2, 2)); d.report()"
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
 run: .venv/.run
+	@$(BYTECODE)
 	$(BIN)/mpirun -n 8 $(BIN)/python -m apps.swe
 
 setup: .venv/.dev
 
-# The first line compiles the cycle engine, which the two test processes would both do.
 test: .venv/.dev
-	$(BIN)/python -c "import emu; d = emu.Device(engine='cycle'); d.zeros((2, 2)); d.report()"
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	@$(BYTECODE) && $(ENGINES)
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.dev
+	@$(BYTECODE) && $(ENGINES)
+	$(PYTEST) -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,6 +41,7 @@ clean:
 .venv/.run: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) -e '.[mpich]'
+	$(BYTECODE)
 	$(BIN)/python -c "import emu; d = emu.Device(); d.zeros((2, 2)); d.report()"
 	touch $@
 

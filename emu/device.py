@@ -450,7 +450,11 @@ class Device(Operations):
             flops=reading.flops,
             compute_seconds=reading.compute_seconds,
             validation=runner.machine.validation,
-            assumptions=self._meter.assumptions(reading) + self._recorder.policy.unused(),
+            assumptions=[
+                *self._meter.assumptions(reading),
+                *self._recorder.assumptions(),
+                *self._recorder.policy.unused(),
+            ],
             profile=runner.profile(),
             methods=list(dict.fromkeys(runner.methods)),
             result=result,

@@ -41,6 +41,10 @@ class Meter:
             notes.append("Loops with until= are assumed to take all their passes.")
         if runner.family is not None and options.rounding != "nearest-even":
             notes.append(f"Rounding is set to {options.rounding}, at no cost in cycles.")
+        if runner.family is None and runner.uses_cycles:
+            notes.append(
+                f"{runner.machine.name} has no cores, so the engines are one and the same."
+            )
         used = reading.measurement and reading.measurement.figures.chips
         if options.chips and used and used < options.chips:
             notes.append(f"Only {used} of the {options.chips} chips hold any of these cores.")

@@ -19,9 +19,9 @@ def settle(runner: Runner, policy: Policy) -> Arithmetic:
         family.check([F32 if format == F32X2 else format])
     elif options.chips not in (None, 1):
         raise WaferbenchError(f"{runner.machine.name} has no chips. Leave out --chips.")
-    elif options.engine == "cycle" or options.trace or has_faults:
+    elif options.trace or has_faults:
         raise WaferbenchError(
-            f"{runner.machine.name} has no cores to emulate. Leave out --engine cycle, --trace, "
+            f"{runner.machine.name} has no cores to emulate. Leave out --trace, "
             "--cut, --flip and --upset, or choose another --machine."
         )
     if options.profile and (options.estimate or has_faults):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 import emu
+from apps.common.options import ReferenceOptions
 from waferio.files import explaining
 from waferio.run_folder import RUN_FILE, is_unfinished
 
@@ -19,7 +20,7 @@ TALK_CORES = "128x128"
 _PHYSICS = {"nx", "ny", "dx", "dy", "dt", "form", "case", "format", "rounding", "seed"}
 
 
-class Options(emu.Options):
+class Options(ReferenceOptions):
     """Run the shallow-water benchmark on an emulated machine.
 
     Unless a machine, grid or placement is given, 256 x 256 points run on 128 x 128 WSE-2 cores.
@@ -48,7 +49,6 @@ class Options(emu.Options):
     checkpoint_every: int = Field(
         0, ge=0, description="Steps between checkpoints. With 0, only the last state."
     )
-    reference: bool = Field(True, description="Also run in f64, and report each field's error.")
     resume: bool | Path = Field(
         False,
         description="Go on with the run in DIR, or in --out, from its checkpoint.",

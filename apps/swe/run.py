@@ -141,14 +141,9 @@ def _multiples(every: int, after: int, last: int) -> Iterator[int]:
 
 
 def _why_no_reference(options: Options, saved: checkpoints.Saved | None) -> str | None:
-    if options.estimate:
-        return "Not checked: an estimate computes no values."
-    arithmetic = options.form, options.format, options.rounding, options.policy
-    if arithmetic == ("classic", "f64", "nearest-even", None):
-        return "This run is itself the f64 reference."
-    if not options.reference or (saved is not None and _REFERENCE not in saved.models):
-        return "Not checked: the run was made with --no-reference."
-    return None
+    if saved is not None and _REFERENCE not in saved.models:
+        options = options.model_copy(update={"reference": False})
+    return options.why_no_reference(is_f64=(options.form, options.format) == ("classic", "f64"))
 
 
 def _remedy(options: Options) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 import emu
 from emu.machines.catalogue import machine_names
+from jobs.targets import application_names
 from support import assert_same_bits
 from support.applications import application
 from support.engines import assert_figures_agree
@@ -41,8 +42,8 @@ def results(app, folder):
     return [part(each) for each in stored if each.dtype.kind in "fiuc" for part in PARTS]
 
 
-@pytest.mark.parametrize("machine", sorted(set(machine_names()) - {"host"}))
-@pytest.mark.parametrize("app", CASES)
+@pytest.mark.parametrize("machine", machine_names())
+@pytest.mark.parametrize("app", application_names())
 def test_the_engines_agree(app, machine):
     if machine == "grayskull" and app in NEED_F32:
         with pytest.raises(emu.WaferbenchError, match="grayskull has no f32"):
@@ -50,8 +51,9 @@ def test_the_engines_agree(app, machine):
         return
     flags = f"{CASES[app]} --machine {machine} --cores {CORES.get(machine, '3x3')}"
     fast, cycle = (run(app, f"{flags} --engine {e} --out {e}") for e in ("fast", "cycle"))
-    assert_figures_agree(fast, cycle)
-    assert fast.cycles and (fast.link_words or fast.cores == (1, 1))
+    if machine != "host":  # It has values alone.
+        assert_figures_agree(fast, cycle)
+        assert fast.cycles and (fast.link_words or fast.cores == (1, 1))
     pairs = list(zip(results(app, "fast"), results(app, "cycle"), strict=True))
     assert pairs
     for actual, expected in pairs:

@@ -205,7 +205,7 @@ def test_just_the_linear_stencils_are_rewritten(function, terms):
         results.append([x.gather() for x in (outputs if type(outputs) is tuple else [outputs])])
         assert dots(device) == (terms if settings else [])
     np.testing.assert_array_equal(*results)
-    assert bool(device._recorder.assumptions()) == (not terms)
+    assert any("No kernel is a linear" in x for x in device.report().assumptions) == (not terms)
 
 
 def test_a_profile_of_a_stencil_on_the_matrix_engine_is_refused():
