@@ -3,17 +3,16 @@
 import json as json_format
 from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
-from emu.lpu import peaks as lpu
+from emu.family import family_class
 from emu.machines.catalogue import load_machine, machine_names, machine_path
-from emu.machines.schema import LpuMachine, Machine, TensixMachine
+from emu.machines.schema import HostMachine, Machine
 from emu.ranks.process import report_failures_briefly, world
 from emu.report.peaks import Peak
 from emu.report.text import with_prefix
-from emu.tensix import peaks as tensix
 from waferio.errors import WaferbenchError
 from waferio.tables import print_table
 
@@ -31,35 +30,41 @@ def machines(
         achieved: Beside a Tenstorrent machine's peak bandwidths, emulate what its networks reach.
     """
     chosen = [load_machine(each) for each in ([name] if name else machine_names())]
-    if achieved and not (name and isinstance(chosen[0], TensixMachine)):
+    peaks = [_peaks(each, achieved and bool(name)) for each in chosen] if name or json else [[]]
+    if achieved and not any(each.achieved for each in peaks[0]):
         raise WaferbenchError("--achieved needs a Tenstorrent machine's name, such as blackhole.")
     if json:
-        described = [machine.model_dump(mode="json") for machine in chosen]
-        for machine, content in zip(chosen, described, strict=True):
-            if found := _peaks(machine, achieved):
-                content["peaks"] = list(map(asdict, found))
+        described = list(map(_described, chosen, peaks))
         print(json_format.dumps(described[0] if name else described, indent=2))
-    elif not name:
+    elif name:
+        _print_machine(chosen[0], machine_path(name))
+        if peaks[0]:
+            _print_peaks(peaks[0])
+    else:
         rows = [(each.name, each.description, each.validation) for each in chosen]
         print_table(("machine", "description", "validation"), rows)
-    else:
-        machine = chosen[0]
-        print(f"{machine.name}: {machine.description}\n{machine.validation}")
-        if formats := getattr(machine, "formats", ()):
-            print(f"Formats: {', '.join(formats)}")
-        print(f"To describe another, copy {machine_path(name)}")
-        print_table(
-            ("parameter", "value", "unit", "status", "source"),
-            [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
-        )
-        if found := _peaks(machine, achieved):
-            _print_peaks(found)
 
 
 def _peaks(machine: Machine, achieved: bool) -> list[Peak]:
-    if isinstance(machine, TensixMachine):
-        return tensix.peaks(machine.parameters, achieved)
-    return lpu.peaks(machine.parameters) if isinstance(machine, LpuMachine) else []
+    if isinstance(machine, HostMachine):
+        return []
+    return family_class(machine).peaks(machine, achieved)
+
+
+def _described(machine: Machine, peaks: list[Peak]) -> dict[str, Any]:
+    content = machine.model_dump(mode="json")
+    return content | {"peaks": list(map(asdict, peaks))} if peaks else content
+
+
+def _print_machine(machine: Machine, path: Path) -> None:
+    print(f"{machine.name}: {machine.description}\n{machine.validation}")
+    if not isinstance(machine, HostMachine):
+        print(f"Formats: {', '.join(machine.formats)}")
+    print(f"To describe another, copy {path}")
+    print_table(
+        ("parameter", "value", "unit", "status", "source"),
+        [(key, p.value, p.unit, p.status, p.source) for key, p in machine.parameters],
+    )
 
 
 def _print_peaks(found: list[Peak]) -> None:
@@ -87,13 +92,10 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
     comparisons = validation.compare(file, PROBES)
     if world().rank:
         return
+    summary = validation.errors(comparisons)
     if json:
-        rows = list(map(asdict, comparisons))
-        print(
-            json_format.dumps(
-                {"schema": 1, "rows": rows, **validation.errors(comparisons)}, indent=2
-            )
-        )
+        content = {"schema": 1, "rows": list(map(asdict, comparisons)), **summary}
+        print(json_format.dumps(content, indent=2))
         return
     print_table(
         ("machine", "benchmark", "parameters", "predicted", "measured", "unit", "error", "engine"),
@@ -106,7 +108,7 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
             for each in comparisons
         ],
     )
-    for machine, errors in validation.errors(comparisons)["machines"].items():
+    for machine, errors in summary["machines"].items():
         print(f"{machine}: median error {errors['median']:.1%}, worst {errors['worst']:.1%}")
         for name, own in errors["benchmarks"].items() if errors["rows"] > _FEW_ROWS else ():
             print(f"  {name}: median {own['median']:.1%} in {own['rows']:,} rows")

@@ -9,9 +9,18 @@ from functools import partial
 import numpy as np
 
 from emu.activity import Activity
-from emu.family import BUSY_CAUSES, COUNTERS, CycleJob, CycleRun, Family, Timer, wait_causes
+from emu.family import (
+    BUSY_CAUSES,
+    COUNTERS,
+    CycleJob,
+    CycleRun,
+    Family,
+    Timer,
+    family_class,
+    wait_causes,
+)
 from emu.fitting import Fitter, Wishes
-from emu.machines.schema import HostMachine, LpuMachine, Machine, TensixMachine
+from emu.machines.schema import HostMachine, Machine
 from emu.measurement import Measurement, apportion, measured
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
@@ -22,7 +31,6 @@ from emu.program import Apply, Statement, walk
 from emu.ranks.world import World
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
 from emu.timer.clock import Timing
-from emu.wafer.family import WaferFamily
 from precision.formats import Format
 from waferio.counters import Groups
 
@@ -30,15 +38,7 @@ _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than t
 
 
 def family_of(machine: Machine, chips: int | None) -> Family | None:
-    if isinstance(machine, TensixMachine):
-        from emu.tensix.family import TensixFamily  # The main job starts sooner without it.
-
-        return TensixFamily(machine, chips)
-    if isinstance(machine, LpuMachine):
-        from emu.lpu.family import LpuFamily
-
-        return LpuFamily(machine, chips)
-    return None if isinstance(machine, HostMachine) else WaferFamily(machine, chips)
+    return None if isinstance(machine, HostMachine) else family_class(machine)(machine, chips)
 
 
 class Emulation:

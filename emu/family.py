@@ -1,16 +1,20 @@
 """What a family of machines supplies. Everything else is shared."""
 
 import math
+import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from emu.activity import Activity
 from emu.cluster.system import System
+from emu.machines.schema import EmulatedMachine
 from emu.plan.memory import MemoryMap
-from emu.plan.placement import Placement
+from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage, Task, Transfer
 from emu.plan.steps import Buffer
@@ -18,6 +22,7 @@ from emu.plan.timeline import Event
 from emu.probes import Probes
 from emu.program import Variable
 from emu.ranks.world import World
+from emu.report.peaks import Peak
 from emu.report.summary import CompilerFigures
 from emu.timer.clock import Timing
 from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format, IntegerFormat
@@ -125,14 +130,12 @@ class Bench:
     when_failed: Callable[[BaseException], object]
 
 
-class Family(Protocol):
-    """What has a value or a body here is a default."""
+class Family(ABC):
+    """A subclass sets the attributes that have no value here."""
 
-    name: str
     system: System
     columns: int  # Of all its chips together.
     rows: int
-    clock_hz: float
     capacity_bytes: int
     reserved_bytes: int
     flushes: bool
@@ -144,13 +147,33 @@ class Family(Protocol):
     most_rivals: int = 4  # Of placements that look alike, so many are timed.
     units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.
 
+    def __init__(self, machine: EmulatedMachine, chips: int | None) -> None:
+        self.name, self.parameters = machine.name, machine.parameters
+        self.clock_hz = machine.parameters.clock_hz.value
+        self._format_names: Sequence[str] = machine.formats
+        self.sketch = lru_cache(maxsize=1 << 14)(self._sketch_first_core)
+        self.needs = lru_cache(maxsize=256)(self._needs)
+
+    @classmethod
+    def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
+        """For `python -m emu machines`. If `emulated`, with what the networks achieve."""
+        return []
+
     @property
     def most_cores(self) -> int:
         return self.columns * self.rows
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         """Refuse formats that the machine lacks or cannot mix."""
+        names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
+        if lacking := sorted(names - set(self._format_names)):
+            raise WaferbenchError(
+                f"{self.name} has no {lacking[0]}, which an array or an operation of this program "
+                f"uses. It has {', '.join(self._format_names)}; --machine host runs any format, "
+                "without timing."
+            )
 
+    @abstractmethod
     def element_bytes(self, format: Format) -> float: ...
 
     def buffer_bytes(self, buffer: Buffer) -> int:
@@ -160,14 +183,11 @@ class Family(Protocol):
         """Each core's share of the memory behind its own, if there is any."""
         return 0
 
-    def sketch(self, routine: Routine, placement: Placement) -> Sketch: ...
-
-    def needs(self, routine: Routine, placement: Placement) -> Needs: ...
-
     def route(self, routines: Sequence[Routine], placement: Placement) -> object:
         """It raises DoesNotFitError if the network cannot carry their messages."""
         return None
 
+    @abstractmethod
     def build(
         self, routines: Sequence[Routine], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
@@ -183,16 +203,21 @@ class Family(Protocol):
         """Where a compiler decides every cycle."""
         return None
 
+    @abstractmethod
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
 
+    @abstractmethod
     def layout(self, bench: Bench) -> Any:
         """The family's own API. Its `_read()` gives a `Reading` for the report."""
 
+    @abstractmethod
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float: ...
 
+    @abstractmethod
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
         """The words on each link, after so many calls of each routine."""
 
+    @abstractmethod
     def core_peaks(self) -> tuple[dict[str, float], float]:
         """In a cycle: the flops of each unit, and the bytes of a core's memory."""
 
@@ -200,14 +225,25 @@ class Family(Protocol):
         self, seconds: float, operations: float, size_bytes: float, hops: int
     ) -> tuple[float, float]:
         """The energy that one chip draws anyway, and what the work adds."""
-
-
-def require_formats(
-    machine: str, offered: Sequence[str], formats: Collection[Format | BlockFormat]
-) -> None:
-    names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
-    if lacking := sorted(names - set(offered)):
-        raise WaferbenchError(
-            f"{machine} has no {lacking[0]}, which an array or an operation of this program uses. "
-            f"It has {', '.join(offered)}; --machine host runs any format, without timing."
+        given = self.parameters
+        work = (
+            operations * given.joules_per_operation.value
+            + size_bytes * given.joules_per_byte.value
+            + hops * given.joules_per_hop.value
         )
+        return given.idle_watts.value * seconds, work
+
+    @abstractmethod
+    def _sketch(self, routine: Routine, placement: Placement, site: Site) -> Sketch: ...
+
+    @abstractmethod
+    def _needs(self, routine: Routine, placement: Placement) -> Needs: ...
+
+    def _sketch_first_core(self, routine: Routine, placement: Placement) -> Sketch:
+        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
+        return self._sketch(routine, placement, site)
+
+
+def family_class(machine: EmulatedMachine) -> type[Family]:
+    found: type[Family] = pkgutil.resolve_name(machine.implementation)
+    return found

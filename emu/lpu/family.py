@@ -1,8 +1,8 @@
 """The Groq family, as the rest of the emulator sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +17,6 @@ from emu.family import (
     Sketch,
     Timer,
     Values,
-    require_formats,
 )
 from emu.lpu.chip import BANKS, Chip
 from emu.lpu.code import Run
@@ -25,19 +24,21 @@ from emu.lpu.compiler.matrix import with_packed_factors
 from emu.lpu.compiler.routines import Compiled, Compiler
 from emu.lpu.memory import buffer_bytes
 from emu.lpu.nodes import Nodes
+from emu.lpu.peaks import peaks
 from emu.lpu.ranking import rough_cycles
 from emu.lpu.report import compiler_figures, padded
-from emu.machines.schema import LpuMachine
+from emu.machines.schema import EmulatedMachine, LpuMachine, LpuParameters
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sites import steps_at
 from emu.plan.steps import Buffer
 from emu.plan.timeline import Cycle, Event, HostCopy, tally
+from emu.report.peaks import Peak
 from emu.report.summary import CompilerFigures
 from emu.rounds.lowering import needs_of
 from emu.rounds.program import CoreProgram, core_program, element_bytes
 from emu.timer.clock import Timing
-from precision.formats import F16, F32, BlockFormat, Format
+from precision.formats import F16, F32, Format
 from precision.matrix_engine import WideEngine
 from precision.products.units import MatrixUnit
 
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 class LpuFamily(Family):
     """A chip counts as one core."""
 
+    parameters: LpuParameters
     flushes = False
     default_format = F32
     reserved_bytes = 0
@@ -55,37 +57,31 @@ class LpuFamily(Family):
     most_rivals = 2  # Timing a placement means compiling for it.
 
     def __init__(self, machine: LpuMachine, chips: int | None = None) -> None:
-        self.name, given = machine.name, machine.parameters
+        super().__init__(machine, chips)
+        given = machine.parameters
         self.chip, self.system = Chip(given), Nodes(machine.name, given, chips)
         self.columns = self.rows = self.system.chips
-        self.clock_hz, self.capacity_bytes = given.clock_hz.value, self.chip.memory_bytes
+        self.capacity_bytes = self.chip.memory_bytes
         self.matrix_engine = WideEngine(self.chip.terms)
         self.units = [MatrixUnit(F16.name, self.chip.terms)]
         assumed = [key for key, each in given if each.status == "assumed" and key != "effort"]
         self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
-        self._formats = machine.formats
         self._compiler = Compiler(self.chip, self.system, given.power_cap_watts.value)
-        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
-        self._needed = lru_cache(maxsize=256)(self._needs)
+
+    @classmethod
+    def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
+        assert isinstance(machine, LpuMachine)
+        return peaks(machine.parameters)
 
     @property
     def most_cores(self) -> int:
         return self.system.chips
-
-    def check(self, formats: Collection[Format | BlockFormat]) -> None:
-        require_formats(self.name, self._formats, formats)
 
     def element_bytes(self, format: Format) -> float:
         return element_bytes(format)
 
     def buffer_bytes(self, buffer: Buffer) -> int:
         return buffer_bytes(self.chip, buffer)
-
-    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        return self._sketched(routine, placement)
-
-    def needs(self, routine: Routine, placement: Placement) -> Needs:
-        return self._needed(routine, placement)
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
@@ -101,15 +97,11 @@ class LpuFamily(Family):
         memory_bytes: int,
     ) -> CompilerFigures | None:
         runs = [self._compiler.compile(each, placement).run_of(0) for each in routines]
-        transfers, uncapped = Counter[bool](), None
-        for copy, times in tally(events).items():
-            for format, size in copy.arrays if isinstance(copy, HostCopy) else ():
-                whole = padded(self.chip, round(size * element_bytes(format)))
-                transfers[isinstance(copy, HostCopy) and copy.inward] += times * whole
-        if self.chip.parameters.power_cap_watts.value:
+        uncapped = None
+        if self.parameters.power_cap_watts.value:
             free = [self._uncapped.compile(each, placement) for each in routines]
             uncapped = _timing(free, events).cycles
-        code, sizes = _whole(events, runs.__getitem__), (transfers[True], transfers[False])
+        code, sizes = _whole(events, runs.__getitem__), _host_bytes(self.chip, events)
         return compiler_figures(self.chip, code, sizes, memory_bytes, uncapped)
 
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
@@ -139,23 +131,15 @@ class LpuFamily(Family):
         return Layout(self, bench)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
-        given = self.chip.parameters
+        given = self.parameters
         copy = padded(self.chip, size_bytes) / given.host_bytes_per_second.value
         return given.host_latency_seconds.value + copy
-
-    def joules(
-        self, seconds: float, operations: float, size_bytes: float, hops: int
-    ) -> tuple[float, float]:
-        given = self.chip.parameters
-        work = self.chip.joules(operations, size_bytes) + hops * given.joules_per_hop.value
-        return given.idle_watts.value * seconds, work
 
     @cached_property
     def _uncapped(self) -> Compiler:
         return Compiler(self.chip, self.system, 0)
 
-    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
+    def _sketch(self, routine: Routine, placement: Placement, site: Site) -> Sketch:
         program = core_program(with_packed_factors(self.chip, steps_at(routine, placement, site)))
         cycles = rough_cycles(self.chip, self.system, program, routine, placement)
         return Sketch(self._needs_of([program]), cycles)
@@ -164,7 +148,7 @@ class LpuFamily(Family):
         return self._needs_of(self._compiler.lower(routine, placement).programs)
 
     def _needs_of(self, programs: Sequence[CoreProgram]) -> Needs:
-        return needs_of(programs, self.buffer_bytes, self.chip.parameters.instruction_bytes.value)
+        return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)
 
 
 def _timing(compiled: Sequence[Compiled], events: Sequence[Event]) -> Timing:
@@ -175,6 +159,16 @@ def _timing(compiled: Sequence[Compiled], events: Sequence[Event]) -> Timing:
             cycles += times * compiled[number].length
             waits.update({cause: times * n for cause, n in compiled[number].waits.items()})
     return Timing(cycles, waits)
+
+
+def _host_bytes(chip: Chip, events: Sequence[Event]) -> tuple[int, int]:
+    """From the host, and to it."""
+    sizes = Counter[bool]()
+    for event, times in tally(events).items():
+        if isinstance(event, HostCopy):
+            for format, size in event.arrays:
+                sizes[event.inward] += times * padded(chip, round(size * element_bytes(format)))
+    return sizes[True], sizes[False]
 
 
 def _whole(events: Sequence[Event], run_of: Callable[[int], Run]) -> Run:

@@ -1,7 +1,7 @@
 """The machine file."""
 
 from itertools import product
-from typing import Annotated, Generic, Literal, Self, TypeVar, get_args
+from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -19,6 +19,7 @@ Stages = Annotated[int, Field(ge=1, le=1000)]
 Cores = Annotated[int, Field(ge=0, le=2048)]
 Side = Annotated[int, Field(ge=2, le=64)]
 Places = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
+Formats = Annotated[tuple[str, ...], Field(min_length=1)]
 Chips = Annotated[int, Field(ge=1, le=1024)]
 Packet = Annotated[int, Field(ge=64, le=2**16, multiple_of=4)]
 Topology = Literal["line", "ring", "mesh", "torus", "hypercube", "flattened-butterfly", "dragonfly"]
@@ -269,28 +270,36 @@ class HostMachine(_Machine):
     parameters: Record = Record()
 
 
-class WaferMachine(_Machine):
+class _EmulatedMachine(_Machine):
+    implementation: ClassVar[str]  # Its `Family`, which is imported only if it is used.
+
+
+class WaferMachine(_EmulatedMachine):
+    implementation = "emu.wafer.family:WaferFamily"
+
     family: Literal["wafer"]
-    formats: Annotated[tuple[str, ...], Field(min_length=1)]
+    formats: Formats
     parameters: WaferParameters
 
 
-class TensixMachine(_Machine):
+class TensixMachine(_EmulatedMachine):
+    implementation = "emu.tensix.family:TensixFamily"
+
     family: Literal["tensix"]
-    formats: Annotated[tuple[str, ...], Field(min_length=1)]
+    formats: Formats
     parameters: TensixParameters
 
 
-class LpuMachine(_Machine):
+class LpuMachine(_EmulatedMachine):
+    implementation = "emu.lpu.family:LpuFamily"
+
     family: Literal["lpu"]
-    formats: Annotated[tuple[str, ...], Field(min_length=1)]
+    formats: Formats
     parameters: LpuParameters
 
 
-Machine = HostMachine | WaferMachine | TensixMachine | LpuMachine
+EmulatedMachine = WaferMachine | TensixMachine | LpuMachine
+Machine = HostMachine | EmulatedMachine
 FAMILIES: dict[str, type[Machine]] = {
-    "host": HostMachine,
-    "wafer": WaferMachine,
-    "tensix": TensixMachine,
-    "lpu": LpuMachine,
+    get_args(each.model_fields["family"].annotation)[0]: each for each in get_args(Machine)
 }

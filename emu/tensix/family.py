@@ -1,7 +1,7 @@
 """The Tenstorrent family, as the rest of the emulator sees it."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -18,13 +18,13 @@ from emu.family import (
     Sketch,
     Timer,
     Values,
-    require_formats,
 )
-from emu.machines.schema import FIDELITIES, TensixMachine
+from emu.machines.schema import FIDELITIES, EmulatedMachine, TensixMachine, TensixParameters
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.sites import steps_at
 from emu.plan.timeline import Event
+from emu.report.peaks import Peak
 from emu.rounds.lowering import lower, needs_of
 from emu.rounds.program import CoreProgram, core_program, element_bytes
 from emu.tensix.chip import Chip
@@ -33,7 +33,7 @@ from emu.tensix.loads import link_loads
 from emu.tensix.lowering import counters_of
 from emu.tensix.ranking import rough_cycles
 from emu.timer.clock import Timing
-from precision.formats import F32, BlockFormat, FloatFormat, Format, any_format
+from precision.formats import F32, FloatFormat, Format, any_format
 from precision.matrix_engine import UNITS, PhasedEngine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
@@ -43,15 +43,15 @@ if TYPE_CHECKING:
 
 
 class TensixFamily(Family):
+    parameters: TensixParameters
     flushes = True
 
     def __init__(self, machine: TensixMachine, chips: int | None = None) -> None:
-        self.name, self.parameters = machine.name, machine.parameters
+        super().__init__(machine, chips)
         given, self.chip = machine.parameters, Chip(machine.parameters)
         self.system = System(self.name, given, chips)
         self.columns = self.chip.workers[0] * self.system.across
         self.rows = self.chip.workers[1] * self.system.down
-        self.clock_hz = given.clock_hz.value
         self.capacity_bytes = given.sram_bytes.value
         self.reserved_bytes = given.runtime_bytes.value
         formats = list(map(any_format, machine.formats))
@@ -60,20 +60,22 @@ class TensixFamily(Family):
             raise WaferbenchError(
                 f"{self.name} must list a floating-point format, and none of over 32 bits."
             )
-        self._formats = [each.name for each in formats]
+        self._format_names = [each.name for each in formats]
         self.default_format = F32 if F32 in floats else floats[0]
         phases = FIDELITIES.index(given.fidelity.value)
         self.matrix_engine = PhasedEngine(phases)
         self.stencil_phases = phases if given.linear_stencils.value == "matrix" else None
         self.units: Sequence[MatrixUnit] = [
-            each for each in UNITS if F32 in floats and each.operands in self._formats
+            each for each in UNITS if F32 in floats and each.operands in self._format_names
         ]
         self.lower = lru_cache(maxsize=256)(lower)
-        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
-        self._needed = lru_cache(maxsize=256)(self._needs)
 
-    def check(self, formats: Collection[Format | BlockFormat]) -> None:
-        require_formats(self.name, self._formats, formats)
+    @classmethod
+    def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
+        from emu.tensix.peaks import peaks  # It brings the benchmarks.
+
+        assert isinstance(machine, TensixMachine)
+        return peaks(machine.parameters, emulated)
 
     def element_bytes(self, format: Format) -> float:
         return element_bytes(format)
@@ -82,12 +84,6 @@ class TensixFamily(Family):
         shares = self.system.shares(placement.columns, placement.rows)
         dram = len(self.chip.banks) * self.parameters.bank_bytes.value
         return dram // math.prod(each.largest for each in shares)
-
-    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        return self._sketched(routine, placement)
-
-    def needs(self, routine: Routine, placement: Placement) -> Needs:
-        return self._needed(routine, placement)
 
     def build(
         self, routines: Sequence[Routine], placement: Placement
@@ -145,19 +141,7 @@ class TensixFamily(Family):
         copy = given.host_latency_seconds.value + size_bytes / given.host_bytes_per_second.value
         return copy if inward else copy + launch
 
-    def joules(
-        self, seconds: float, operations: float, size_bytes: float, hops: int
-    ) -> tuple[float, float]:
-        given = self.parameters
-        work = (
-            operations * given.joules_per_operation.value
-            + size_bytes * given.joules_per_byte.value
-            + hops * given.joules_per_hop.value
-        )
-        return given.idle_watts.value * seconds, work
-
-    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
+    def _sketch(self, routine: Routine, placement: Placement, site: Site) -> Sketch:
         program = core_program(steps_at(routine, placement, site))
         cycles = rough_cycles(self.chip, self.system, program, routine, placement)
         return Sketch(self._needs_of([program]), cycles)

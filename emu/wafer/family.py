@@ -16,9 +16,8 @@ from emu.family import (
     Sketch,
     Timer,
     Values,
-    require_formats,
 )
-from emu.machines.schema import WaferMachine
+from emu.machines.schema import WaferMachine, WaferParameters
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.timeline import Event
@@ -30,7 +29,7 @@ from emu.wafer.by_hand.layout import Layout
 from emu.wafer.costs import Cost, total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.loads import link_loads, link_words
-from emu.wafer.lowering import Lowered, lower, lower_site
+from emu.wafer.lowering import lower, lower_site
 from emu.wafer.ranking import rough_cycles
 from emu.wafer.routes import Routes
 from emu.wafer.timing import Timetable, timer_sample
@@ -40,10 +39,11 @@ from waferio.errors import WaferbenchError
 
 
 class WaferFamily(Family):
+    parameters: WaferParameters
     faults = ("cut", "flip")
 
     def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
-        self.name, self.parameters = machine.name, machine.parameters
+        super().__init__(machine, chips)
         parameters, border = machine.parameters, machine.parameters.host_border.value
         self.columns = parameters.fabric_columns.value - border * parameters.border_columns.value
         self.rows = parameters.fabric_rows.value - border * parameters.border_rows.value
@@ -55,13 +55,13 @@ class WaferFamily(Family):
         self.system = System(self.name, parameters, chips)
         self.columns *= self.system.across
         self.rows *= self.system.down
-        self.clock_hz = parameters.clock_hz.value
         self.capacity_bytes = parameters.sram_bytes.value
         self.reserved_bytes = parameters.runtime_bytes.value
         self.flushes = parameters.flush_subnormals.value
         self._formats = [float_format(name) for name in machine.formats]
         if any(format.bits > 32 for format in self._formats):
             raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
+        self._format_names = [each.name for each in self._formats]
         self.default_format = F32 if F32 in self._formats else self._formats[0]
         # A core has no matrix unit but its multiply-add, which is quickest on narrow factors.
         factors = [each for each in self._formats if F32 in self._formats and F32.contains(each)]
@@ -69,15 +69,12 @@ class WaferFamily(Family):
             MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
         ]
         self.borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
-        self.lower = lru_cache(maxsize=256)(self._lower)
-        self._sketched = lru_cache(maxsize=1 << 14)(self._sketch)
+        self.lower = lru_cache(maxsize=256)(partial(lower, parameters=parameters))
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
-        require_formats(self.name, [each.name for each in self._formats], formats)
-        if (
-            len(narrow := sorted(x.name for x in self._formats if x in formats and x.bits == 16))
-            > 1
-        ):
+        super().check(formats)
+        narrow = sorted(each.name for each in self._formats if each in formats and each.bits == 16)
+        if len(narrow) > 1:
             raise WaferbenchError(
                 f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
                 "format in a program. Keep to one, or use --machine host."
@@ -85,19 +82,6 @@ class WaferFamily(Family):
 
     def element_bytes(self, format: Format) -> int:
         return element_bytes(format)
-
-    def sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        return self._sketched(routine, placement)
-
-    def _sketch(self, routine: Routine, placement: Placement) -> Sketch:
-        site = Site(tuple(routine.role(placement, axis, 0) for axis in range(3)))
-        program = lower_site(routine, placement, site, self.parameters)
-        borders = self.borders(placement.columns, placement.rows)
-        cycles = rough_cycles(program, routine, placement, self.parameters, borders)
-        return Sketch(self._needs([program]), cycles)
-
-    def needs(self, routine: Routine, placement: Placement) -> Needs:
-        return self._needs(self.lower(routine, placement).programs)
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
         channels = [
@@ -159,21 +143,16 @@ class WaferFamily(Family):
         )
         return parameters.host_latency_seconds.value + size_bytes / rate.value
 
-    def joules(
-        self, seconds: float, operations: float, size_bytes: float, hops: int
-    ) -> tuple[float, float]:
-        parameters = self.parameters
-        work = (
-            operations * parameters.joules_per_operation.value
-            + size_bytes * parameters.joules_per_byte.value
-            + hops * parameters.joules_per_hop.value
-        )
-        return parameters.idle_watts.value * seconds, work
+    def _sketch(self, routine: Routine, placement: Placement, site: Site) -> Sketch:
+        program = lower_site(routine, placement, site, self.parameters)
+        borders = self.borders(placement.columns, placement.rows)
+        cycles = rough_cycles(program, routine, placement, self.parameters, borders)
+        return Sketch(self._needs_of([program]), cycles)
 
-    def _lower(self, routine: Routine, placement: Placement) -> Lowered:
-        return lower(routine, placement, self.parameters)
+    def _needs(self, routine: Routine, placement: Placement) -> Needs:
+        return self._needs_of(self.lower(routine, placement).programs)
 
-    def _needs(self, programs: list[CoreProgram]) -> Needs:
+    def _needs_of(self, programs: list[CoreProgram]) -> Needs:
         longest = max(len(list(unnested(program.instructions))) for program in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return Needs(scratch, longest * self.parameters.instruction_bytes.value)
