@@ -11,12 +11,13 @@ import numpy as np
 from emu.activity import Activity
 from emu.family import (
     BUSY_CAUSES,
-    COUNTERS,
+    CoreWork,
     CycleJob,
     CycleRun,
     Family,
     Timer,
     family_class,
+    per_core_counters,
     wait_causes,
 )
 from emu.fitting import Fitter, Wishes
@@ -33,6 +34,8 @@ from emu.report.summary import Memory, PlacementFigures, WrapFigures
 from emu.timer.clock import Timing
 from precision.formats import Format
 from waferio.counters import Groups
+
+Calls = Sequence[tuple[CoreWork, int]]  # By routine: its work, and how often it is called.
 
 _HIDDEN_WITHIN = 0.01  # The long route counts as hidden if it costs less than this share.
 
@@ -66,52 +69,43 @@ class Emulation:
     def measure(self, placement: Placement, observed: Activity | None) -> Measurement:
         """From what the cycle engine `observed`, or else by the timer."""
         family, events, placement = self.family, self._events(), self.fitter.housed(placement)
-        counts = tally(events)
-        work, timer = family.build(self.schedule.routines, placement)
+        routines, counts = self.schedule.routines, tally(events)
+        work, timer = family.build(routines, placement)
+        calls = [(each, counts[n]) for n, each in enumerate(work)]
         wrap = None
         if observed is None or self._wraps(placement):
             timing = self._play(events, timer)
             wrap = self._wrap(events, placement, timing.cycles)
-        if observed is None:
-            per_core = {
-                name: sum(
-                    (
-                        counts[n] * each.counters[name][each.assignment]
-                        for n, each in enumerate(work)
-                    ),
-                    np.zeros(placement.cores[1:], np.int64),
-                )
-                for name in COUNTERS
-            }
-            busy = sum(int(per_core[cause].sum(dtype=np.float64)) for cause in BUSY_CAUSES)
-            # The timer may have run a sample of the cores, which gives the causes' shares.
-            waits = apportion(
-                timing.cycles * placement.rows * placement.columns - busy,
-                {cause: timing.waits[cause] for cause in wait_causes(placement)},
-            )
-            words = sum(counts[n] * each.link_words for n, each in enumerate(work))
-            observed = Activity(timing.cycles, words, waits, per_core)
-
-        footprint = self.fitter.footprint(placement)
-        memory = Memory(footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes)
-        if placement.spills:  # Its own memory is all buffers.
-            buffers = family.capacity_bytes - memory.code_bytes - memory.reserved_bytes
-            behind = footprint.data.bytes, family.spill_bytes(placement)
-            memory = Memory(buffers, memory.code_bytes, memory.reserved_bytes, *behind)
+            observed = observed or _timed_activity(calls, timing, placement)
+        memory, tile = self._memory(placement), placement.largest_tile(self.fitter.grid)
         copies = [(event, n) for event, n in counts.items() if isinstance(event, HostCopy)]
-        seconds = sum(times * self._transfer_seconds(copy) for copy, times in copies)
-        tile = placement.largest_tile(self.fitter.grid)
-        layout = PlacementFigures(tile, placement.wrap, placement.overlap, placement.block)
-        operations: Counter[str] = Counter()
-        for n, (routine, each) in enumerate(zip(self.schedule.routines, work, strict=True)):
-            busiest = int(np.max(sum(each.counters[cause] for cause in BUSY_CAUSES)))
-            operations[routine.name] += counts[n] * busiest
-        figures = {"placement": layout, "wrap": wrap, "operations": dict(operations)}
-        compiler = family.compiler_figures(
-            self.schedule.routines, placement, events, memory.data_bytes
+        measurement = measured(
+            family,
+            observed,
+            memory,
+            transfer_seconds=sum(times * self._transfer_seconds(copy) for copy, times in copies),
+            placement=PlacementFigures(tile, placement.wrap, placement.overlap, placement.block),
+            wrap=wrap,
+            operations=self._busiest_cycles(calls),
+            compiler=family.compiler_figures(routines, placement, events, memory.data_bytes),
         )
-        measurement = measured(family, observed, memory, seconds, compiler=compiler, **figures)
         return replace(measurement, plan=partial(self._groups, placement, bool(observed.per_link)))
+
+    def _memory(self, placement: Placement) -> Memory:
+        footprint = self.fitter.footprint(placement)
+        data, code, reserved = footprint.data.bytes, footprint.code_bytes, footprint.reserved_bytes
+        if not placement.spills:
+            return Memory(data, code, reserved)
+        buffers = self.family.capacity_bytes - code - reserved  # All the rest of its own memory.
+        return Memory(buffers, code, reserved, data, self.family.spill_bytes(placement))
+
+    def _busiest_cycles(self, calls: Calls) -> dict[str, int]:
+        """By the routines' names."""
+        cycles: Counter[str] = Counter()
+        for routine, (work, times) in zip(self.schedule.routines, calls, strict=True):
+            busiest = np.max(sum(work.counters[cause] for cause in BUSY_CAUSES))
+            cycles[routine.name] += times * int(busiest)
+        return dict(cycles)
 
     def _groups(self, placement: Placement, has_links: bool) -> Groups:
         counts, memory = tally(self._events()), self.fitter.footprint(placement).data
@@ -158,6 +152,18 @@ class Emulation:
     def _transfer_seconds(self, copy: HostCopy) -> float:
         sizes = [math.ceil(n * self.family.element_bytes(format)) for format, n in copy.arrays]
         return sum(self.family.transfer_seconds(size, copy.inward) for size in sizes)
+
+
+def _timed_activity(calls: Calls, timing: Timing, placement: Placement) -> Activity:
+    per_core = per_core_counters(calls, placement)
+    busy = sum(int(per_core[cause].sum(dtype=np.float64)) for cause in BUSY_CAUSES)
+    # The timer may have run a sample of the cores, which gives the causes' shares.
+    waits = apportion(
+        timing.cycles * placement.rows * placement.columns - busy,
+        {cause: timing.waits[cause] for cause in wait_causes(placement)},
+    )
+    words = sum(times * work.link_words for work, times in calls)
+    return Activity(timing.cycles, words, waits, per_core)
 
 
 def _formats(program: Sequence[Statement]) -> set[Format]:

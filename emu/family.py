@@ -3,11 +3,12 @@
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from emu.activity import Activity
@@ -17,6 +18,7 @@ from emu.plan.memory import MemoryMap
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
 from emu.plan.schedule import Call, Schedule, Storage, Task, Transfer
+from emu.plan.sites import Kinds, assignment_of
 from emu.plan.steps import Buffer
 from emu.plan.timeline import Event
 from emu.probes import Probes
@@ -30,6 +32,7 @@ from precision.matrix_engine import Engine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
+P = TypeVar("P")
 Values = NDArray[Any]
 Timer = Callable[[Sequence[Event]], Timing]
 
@@ -59,6 +62,20 @@ class Sketch:
     cycles: int
 
 
+@dataclass(frozen=True, eq=False)
+class Programs(Generic[P]):
+    """A routine's few programs, and which of them runs in each physical row and column."""
+
+    programs: list[P]
+    row_kinds: Kinds
+    column_kinds: Kinds
+
+    @property
+    def assignment(self) -> Kinds:
+        """Each core's index into `programs`, by row and column."""
+        return assignment_of(self.row_kinds, self.column_kinds)
+
+
 @dataclass(frozen=True)
 class CoreWork:
     """A routine on every core.
@@ -70,6 +87,17 @@ class CoreWork:
     assignment: NDArray[Any]
     counters: dict[str, NDArray[Any]]
     link_words: int
+
+
+def per_core_counters(
+    calls: Iterable[tuple[CoreWork, int]], placement: Placement
+) -> dict[str, Values]:
+    """By row and column, after each work has been done so many times."""
+    sums = {name: np.zeros(placement.cores[1:], np.int64) for name in COUNTERS}
+    for work, times in calls:
+        for name in COUNTERS:
+            sums[name] = sums[name] + times * work.counters[name][work.assignment]
+    return sums
 
 
 @dataclass(frozen=True)

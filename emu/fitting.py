@@ -82,6 +82,18 @@ class Fitter:
         block = min(wishes.block or 0, self.grid[0]) * self._streams
         variants = self._variants(wishes, ladder[-1])
         ladders = [[Placement(*cores, *each, block) for cores in ladder] for each in variants]
+        rivals = self._rivals(self._scores(ladders, descends=wishes.cores is None))
+        if not rivals:
+            return self._when_none_fits(ladders[0], wishes, time)
+        if routed := list(filter(self._has_routes, rivals)):
+            return routed[0] if len(routed) == 1 else min(routed, key=time)
+        if wishes.wrap is None:
+            return self.choose(replace(wishes, wrap="long"), time)  # It needs fewest colours.
+        self.family.route(self.schedule.routines, rivals[0])  # It says why.
+        raise AssertionError("A placement without routes has been routed.")
+
+    def _scores(self, ladders: list[list[Placement]], descends: bool) -> dict[Placement, float]:
+        """The rough cycles of each placement that is looked at; infinite if it does not fit."""
         counts = tally(timeline(self.schedule.tasks, self.schedule.routines))
         scores: dict[Placement, float] = {}
 
@@ -95,38 +107,33 @@ class Fitter:
             return scores[placement]
 
         for start in (min(each, key=score) for each in ladders):
-            if score(start) < math.inf and wishes.cores is None:
+            if descends and score(start) < math.inf:
                 self._descend(start, score)
-        rivals, starts = self._rivals(scores), ladders[0]
-        routed = list(filter(self._has_routes, rivals))
-        if rivals and not routed and wishes.wrap is None:
-            return self.choose(replace(wishes, wrap="long"), time)  # It needs fewest colours.
-        if rivals and not routed:
-            self.family.route(self.schedule.routines, rivals[0])
-        if not rivals and self.family.spill_bytes(starts[-1]):
-            return self._spilling(starts, wishes.cores is not None)
-        if not rivals and self._streams and wishes.block is None:
-            starts = [replace(each, block=1) for each in starts]
-            if levels := self._longest_block(starts[-1]):
-                return self.choose(replace(wishes, block=levels), time)
-        if not rivals:
-            roomiest = min(starts, key=lambda each: self.footprint(each).bytes)
-            raise self._refusal(roomiest, wishes.cores is not None)
-        return routed[0] if len(routed) == 1 else min(routed, key=time)
+        return scores
 
-    def _spilling(self, ladder: list[Placement], cores_are_fixed: bool) -> Placement:
-        """The most cores: DRAM is shared, so fewer would have more each, but no more in all."""
-        self.check(ladder[-1], cores_are_fixed)
-        return ladder[-1]
+    def _when_none_fits(
+        self, ladder: list[Placement], wishes: Wishes, time: Callable[[Placement], int]
+    ) -> Placement:
+        """Spill to DRAM, or take the levels in blocks, or refuse."""
+        cores_are_fixed = wishes.cores is not None
+        if self.family.spill_bytes(ladder[-1]):
+            # The most cores: DRAM is shared, so fewer would have more each, but no more in all.
+            self.check(ladder[-1], cores_are_fixed)
+            return ladder[-1]
+        if self._streams and wishes.block is None:
+            ladder = [replace(each, block=1) for each in ladder]
+            if levels := self._longest_block(ladder[-1]):
+                return self.choose(replace(wishes, block=levels), time)
+        roomiest = min(ladder, key=lambda each: self.footprint(each).bytes)
+        raise self._refusal(roomiest, cores_are_fixed)
 
     def _fits_by_spilling(self, placement: Placement) -> bool:
         """Code stays in a core's own memory, and leaves half of that for buffers."""
         family, code_bytes = self.family, self.footprint(placement).code_bytes
         if 2 * code_bytes > family.capacity_bytes - family.reserved_bytes:
             return False
-        return (
-            0 < self.footprint(self.housed(placement)).data.bytes <= family.spill_bytes(placement)
-        )
+        data_bytes = self.footprint(self.housed(placement)).data.bytes
+        return 0 < data_bytes <= family.spill_bytes(placement)
 
     def _variants(self, wishes: Wishes, cores: tuple[int, int]) -> Iterator[tuple[Wrap, bool]]:
         """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""

@@ -1,35 +1,20 @@
 """From a routine of the plan to a program on every core, and the memory that those need."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
-from emu.family import Needs
+from emu.family import Needs, Programs
 from emu.plan.channels import Channel
 from emu.plan.memory import MemoryMap, allocate
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.plan.sites import assignment_of, sites_of, steps_at
+from emu.plan.sites import sites_of, steps_at
 from emu.plan.steps import AnyStep, Buffer
 from emu.rounds.program import CoreProgram, core_program
 from emu.timer.model import Order
 
 
-@dataclass(frozen=True, eq=False)
-class Lowered:
-    """A few programs, and which of them runs in each physical row and column."""
-
-    programs: list[CoreProgram]
-    row_kinds: NDArray[np.int16]
-    column_kinds: NDArray[np.int16]
-
-    @property
-    def assignment(self) -> NDArray[np.int16]:
-        return assignment_of(self.row_kinds, self.column_kinds)
-
+class Lowered(Programs[CoreProgram]):
     @property
     def order(self) -> Order:
         return self.programs[0].order

@@ -5,9 +5,9 @@ sets the pace.
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
+from emu.costs import Cost, total
 from emu.machines.schema import TensixParameters
 from emu.plan.steps import AnyStep, Loop, Step, View
 from emu.rounds.program import element_bytes
@@ -22,29 +22,6 @@ _WORD_BYTES = 16  # The least that an unpacker or a packer moves.
 _ENGINE_ROWS = 8  # Of the left factor, in one cycle of the matrix engine.
 _DIVISIONS = (Op.DIVIDE, Op.SQRT, Op.QUOTIENT)
 _MATRIX_SHARE = 1 / 24  # The energy of a flop in one phase, beside the vector engine's.
-
-
-class Cost(NamedTuple):
-    """The compute kernel is held for `issue` cycles, and then for `arithmetic` or `copy` cycles."""
-
-    issue: int = 0
-    arithmetic: int = 0
-    copy: int = 0
-    flops: int = 0
-    operations: float = 0.0  # For energy.
-    bytes: float = 0.0
-    words_sent: int = 0
-
-    @property
-    def cycles(self) -> int:
-        return self.issue + self.arithmetic + self.copy
-
-    def times(self, count: int) -> "Cost":
-        return Cost._make(count * each for each in self)
-
-
-def total(costs: Iterable[Cost]) -> Cost:
-    return Cost(*map(sum, zip(Cost(), *costs, strict=True)))
 
 
 def tile_cost(

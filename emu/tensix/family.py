@@ -30,7 +30,7 @@ from emu.rounds.program import CoreProgram, core_program, element_bytes
 from emu.tensix.chip import Chip
 from emu.tensix.kernels import Composer
 from emu.tensix.loads import link_loads
-from emu.tensix.lowering import counters_of
+from emu.tensix.lowering import work_of
 from emu.tensix.ranking import rough_cycles
 from emu.timer.clock import Timing
 from precision.formats import F32, FloatFormat, Format, any_format
@@ -96,10 +96,10 @@ class TensixFamily(Family):
 
             return time_abridged(composer, [composer.add(*x) for x in lowered.items()], events)
 
-        work = []
-        for each in lowered.values():
-            words = composer.messenger(each).link_words()
-            work.append(CoreWork(each.assignment, counters_of(self.parameters, each), words))
+        work = [
+            work_of(self.parameters, each, composer.messenger(each).link_words())
+            for each in lowered.values()
+        ]
         return work, timer
 
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:

@@ -1,16 +1,16 @@
 """What the programs of a routine cost."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from emu.costs import Cost, by_counter, total
+from emu.family import CoreWork
 from emu.machines.schema import TensixParameters
 from emu.plan.steps import AnyStep
 from emu.rounds.lowering import Lowered
 from emu.rounds.program import CoreProgram, Round
-from emu.tensix.costs import Cost, step_cost, total
+from emu.tensix.costs import step_cost
 
 
 def work_cost(given: TensixParameters, steps: Sequence[AnyStep]) -> Cost:
@@ -32,6 +32,7 @@ def _program_cost(given: TensixParameters, program: CoreProgram) -> Cost:
     )
 
 
-def counters_of(given: TensixParameters, lowered: Lowered) -> dict[str, NDArray[Any]]:
-    costs = [_program_cost(given, each) for each in lowered.programs]
-    return dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
+def work_of(given: TensixParameters, lowered: Lowered, link_words: int = 0) -> CoreWork:
+    counters = by_counter([_program_cost(given, each) for each in lowered.programs])
+    counters["bytes"] = counters["bytes"].astype(np.float64)  # In every format, as in block ones.
+    return CoreWork(lowered.assignment, counters, link_words)

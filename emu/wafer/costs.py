@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from emu.costs import Cost, total
 from emu.machines.schema import WaferParameters
 from emu.plan.steps import View, Wait
 from emu.wafer.instructions import (
@@ -23,19 +23,8 @@ _LIKE_MULTIPLY = (Op.MULTIPLY, Op.FMA)
 _LIKE_MAX = (Op.MIN, Op.MAX)
 
 
-class Cost(NamedTuple):
-    """The core is held for `issue` cycles, and then for `arithmetic` or `copy` cycles."""
-
-    issue: int
-    arithmetic: int = 0
-    copy: int = 0
-    flops: int = 0
-    operations: float = 0.0  # For energy: a 16-bit one counts as half.
-    bytes: int = 0
-    words_sent: int = 0
-
-
 def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
+    """For energy, a 16-bit operation counts as half."""
     if isinstance(instruction, Wait):
         completions = instruction.joins * parameters.completion_cycles.value
         return Cost(parameters.task_start_cycles.value + completions)
@@ -66,13 +55,7 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
 
 
 def total_cost(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Cost:
-    costs = [[times * part for part in cost(each, parameters)] for each, times in unnested(code)]
-    return Cost(*map(sum, zip(Cost(0), *costs, strict=True)))
-
-
-def busy_cycles(code: Iterable[AnyInstruction], parameters: WaferParameters) -> int:
-    total = total_cost(code, parameters)
-    return total.issue + total.arithmetic + total.copy
+    return total(cost(each, parameters).times(times) for each, times in unnested(code))
 
 
 def _issue(descriptors: int, parameters: WaferParameters) -> int:

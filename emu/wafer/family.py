@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from emu.cluster.system import System
+from emu.costs import by_counter
 from emu.family import (
     Bench,
     CoreWork,
@@ -26,7 +27,7 @@ from emu.timer.model import TimedRoutine
 from emu.wafer.borders import border_links
 from emu.wafer.builder import CoreProgram
 from emu.wafer.by_hand.layout import Layout
-from emu.wafer.costs import Cost, total_cost
+from emu.wafer.costs import total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.loads import link_loads, link_words
 from emu.wafer.lowering import lower, lower_site
@@ -101,9 +102,10 @@ class WaferFamily(Family):
         for routine in routines:
             lowered = self.lower(routine, placement)
             costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
-            counters = dict(zip(Cost._fields, map(np.array, zip(*costs, strict=True)), strict=True))
             timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
-            work.append(CoreWork(lowered.assignment, counters, link_words(lowered, routes)))
+            work.append(
+                CoreWork(lowered.assignment, by_counter(costs), link_words(lowered, routes))
+            )
 
         def timer(events: Sequence[Event]) -> Timing:
             from emu.timer.player import PacketPlayer  # Numba: only one rank pays for it.

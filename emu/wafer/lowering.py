@@ -1,31 +1,15 @@
 """From a routine of the plan to a program on every core."""
 
-from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
-
+from emu.family import Programs
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement, Site
 from emu.plan.routines import Routine
-from emu.plan.sites import assignment_of, sites_of, steps_at
+from emu.plan.sites import sites_of, steps_at
 from emu.wafer.builder import CoreProgram, ProgramBuilder
 
 
-@dataclass(frozen=True, eq=False)
-class Lowered:
-    """A few programs, and which of them runs in each physical row and column."""
-
-    programs: list[CoreProgram]
-    row_kinds: NDArray[np.int16]
-    column_kinds: NDArray[np.int16]
-
-    @property
-    def assignment(self) -> NDArray[np.int16]:
-        """Each core's index into `programs`, by row and column."""
-        return assignment_of(self.row_kinds, self.column_kinds)
-
+class Lowered(Programs[CoreProgram]):
     @property
     def channels(self) -> list[Channel]:
         return list(dict.fromkeys(each for program in self.programs for each in program.channels))

@@ -6,7 +6,7 @@ from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.steps import Wait
 from emu.timer.model import NONE, Kind, Row
-from emu.wafer.costs import busy_cycles, cost
+from emu.wafer.costs import cost, total_cost
 from emu.wafer.instructions import AnyInstruction, Counted, Instruction
 
 Code = Sequence[AnyInstruction]
@@ -45,7 +45,7 @@ def timer_rows(
                 instruction.relays * parameters.relay_cycles.value,
             )
         else:
-            busy += busy_cycles([instruction], parameters)
+            busy += total_cost([instruction], parameters).cycles
             continue
         yield Row(Kind.BUSY, busy)
         yield row

@@ -7,12 +7,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from emu.activity import Activity, Span
 from emu.cluster.system import System
-from emu.family import COUNTERS, WAIT_CAUSES, CycleJob
+from emu.family import WAIT_CAUSES, CycleJob, per_core_counters
 from emu.lpu.chip import Chip
 from emu.lpu.code import Run
 from emu.lpu.compiler.routines import Compiled
@@ -65,16 +64,11 @@ class PlannedRun:
     def activity(self) -> Activity | None:
         if self._job.world.rank:
             return None
-        per_core = {name: np.zeros(self._job.placement.cores[1:], np.int64) for name in COUNTERS}
-        cycles, words, waits = 0, 0, dict.fromkeys(WAIT_CAUSES, 0)
-        for routine, times in self._calls.items():
-            own = self._compiled[routine]
-            work = own.work
-            per_core = {
-                x: per_core[x] + times * work.counters[x][work.assignment] for x in COUNTERS
-            }
-            cycles, words = cycles + times * own.length, words + times * work.link_words
-            waits = {cause: n + times * own.waits[cause] for cause, n in waits.items()}
+        calls = [(self._compiled[routine], times) for routine, times in self._calls.items()]
+        per_core = per_core_counters(((x.work, times) for x, times in calls), self._job.placement)
+        cycles = sum(times * x.length for x, times in calls)
+        words = sum(times * x.work.link_words for x, times in calls)
+        waits = {cause: sum(times * x.waits[cause] for x, times in calls) for cause in WAIT_CAUSES}
         if not self._job.probes.trace:
             return Activity(cycles, words, waits, per_core)
         return Activity(cycles, words, waits, per_core, {}, self._spans(), list(self._listing()))
@@ -84,9 +78,9 @@ class PlannedRun:
 
     def probes(self) -> Probes:
         probes = self._job.probes
-        return (
-            replace(probes, was_upset=True) if probes.upset and self._values.was_upset else probes
-        )
+        if probes.upset and self._values.was_upset:
+            return replace(probes, was_upset=True)
+        return probes
 
     @cached_property
     def _values(self) -> ChipValues:
@@ -95,9 +89,8 @@ class PlannedRun:
     def _spans(self) -> list[Span]:
         found, placement = list[Span](), self._job.placement
         for x, y in traced_cores(placement.cores[1:]):
-            runs = {
-                key: own.run_of(y * placement.columns + x) for key, own in self._compiled.items()
-            }
+            chip = y * placement.columns + x
+            runs = {routine: own.run_of(chip) for routine, own in self._compiled.items()}
             found += spans((x, y), Run.of((runs[each], 1) for each in self._first_calls).passes())
         return found
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 
 from emu.activity import Activity, Span
+from emu.costs import Cost
 from emu.probes import traced_cores
 from emu.tensix.by_hand.core import WAIT_CAUSES
 from emu.tensix.by_hand.instances import Instance, Role
 from emu.tensix.by_hand.stage import Ground
-from emu.tensix.costs import Cost
 from emu.tensix.noc.commands import THREADS, Command
 from emu.tensix.noc.score import Score
 from emu.tensix.noc.timing import Performance

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from emu.costs import Cost
 from emu.machines.schema import FIDELITIES
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.handles import Pages
@@ -17,7 +18,7 @@ from emu.tensix.by_hand.places import counted, mistake
 from emu.tensix.by_hand.registers import Pace, Register, Registers
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.by_hand.vector import graph_cost, tile_kernel, traced
-from emu.tensix.costs import Cost, product_cost, tile_cost
+from emu.tensix.costs import product_cost, tile_cost
 from emu.tensix.noc.commands import Delay
 from precision.arrays import round_array
 from precision.formats import BF16, F16, F32, INT32, TF32, FloatFormat, HeldBlock, any_format

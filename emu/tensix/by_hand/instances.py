@@ -10,8 +10,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.costs import Cost, total
 from emu.tensix.by_hand.places import Place
-from emu.tensix.costs import Cost, total
 from emu.tensix.noc.commands import COMPUTE, Command
 from precision.kernel.graph import SourceLine
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from emu.costs import Cost
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.counters import Increment, TallyWait
 from emu.tensix.by_hand.handles import Buffer, CircularBuffer, DramBuffer, Pages, Semaphore
@@ -10,7 +11,6 @@ from emu.tensix.by_hand.instances import Access, Instance
 from emu.tensix.by_hand.pages import Page, Values
 from emu.tensix.by_hand.places import Place, Where, counted, mistake, rectangle, whole
 from emu.tensix.by_hand.stage import Stage
-from emu.tensix.costs import Cost
 from emu.tensix.noc.commands import Await, Barrier, Multicast, Signal, Tile, Transfer
 
 _WORD_BYTES = 4

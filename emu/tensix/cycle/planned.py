@@ -6,7 +6,7 @@ packets of the calls that were made, with nothing skipped or sampled.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from emu.activity import Activity, Span
 from emu.cluster.system import System
-from emu.family import COUNTERS, CycleJob, wait_causes
+from emu.family import CycleJob, per_core_counters, wait_causes
 from emu.plan.routines import Routine
 from emu.plan.schedule import Storage, Transfer
-from emu.plan.timeline import Event, HostCopy, in_order
+from emu.plan.timeline import HostCopy, in_order
 from emu.probes import Probes, traced_cores
 from emu.program import Variable
 from emu.rounds.lowering import Lowered
@@ -27,7 +27,7 @@ from emu.tensix.chip import Chip
 from emu.tensix.cycle.values import WorkerValues
 from emu.tensix.grid import tiles_of
 from emu.tensix.kernels import Composer
-from emu.tensix.lowering import counters_of
+from emu.tensix.lowering import work_of
 from emu.tensix.noc.commands import COMPUTE, Await, Command, Delay
 from emu.tensix.noc.timing import Performance
 from emu.tensix.streams import CAUSES
@@ -58,8 +58,9 @@ class PlannedRun:
 
     def transfers(self, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
         if self._job.seed is None:
-            self._follow(self._routines(self._job.events))
-        for task in () if self._job.seed is None else self._values.run(self._job.tasks, observer):
+            self._follow_events()
+            return
+        for task in self._values.run(self._job.tasks, observer):
             if isinstance(task, Transfer):
                 self._join()
                 yield task
@@ -68,17 +69,14 @@ class PlannedRun:
         self._join()
 
     def fill_trace(self) -> None:
-        self._follow(self._routines(self._job.events), _TRACED_SEGMENTS)
+        self._follow_events(_TRACED_SEGMENTS)
 
     def activity(self) -> Activity | None:
         if self._job.world.rank:
             return None
-        shape = self._job.placement.cores[1:]
-        per_core = {name: np.zeros(shape, np.int64) for name in COUNTERS}
-        for routine, times in self._calls.items():
-            lowered = self._lowered[routine]
-            counters = counters_of(self._chip.parameters, lowered)
-            per_core = {x: per_core[x] + times * counters[x][lowered.assignment] for x in COUNTERS}
+        given = self._chip.parameters
+        calls = ((work_of(given, self._lowered[x]), times) for x, times in self._calls.items())
+        per_core = per_core_counters(calls, self._job.placement)
         waits = {cause: self._waits[cause] for cause in wait_causes(self._job.placement)}
         if self._performance is None:
             return Activity(0, 0, waits, per_core)
@@ -106,22 +104,20 @@ class PlannedRun:
         self._segments = dict(zip(self._lowered, segments, strict=True))
         return Performance(composer.score, traced)
 
-    def _routines(self, events: Sequence[Event]) -> Iterator[Routine | None]:
-        """None stands for a host copy."""
-        routines = self._job.schedule.routines
-        return (None if isinstance(x, HostCopy) else routines[x] for x in in_order(events))
-
-    def _follow(self, routines: Iterator[Routine | None], most: int | None = None) -> None:
-        for routine in islice(routines, most) if self._performance else ():
-            if routine is None:
+    def _follow_events(self, most: int | None = None) -> None:
+        if self._performance is None:
+            return
+        for event in islice(in_order(self._job.events), most):
+            if isinstance(event, HostCopy):
                 self._join(most)
             else:
-                self._add(routine)
+                self._add(self._job.schedule.routines[event])
         self._join(most)
 
     def _add(self, routine: Routine) -> None:
         self._calls[routine] += 1
-        self._playlist += in_turn(self._segments[routine]) if self._performance else ()
+        if self._performance:
+            self._playlist += in_turn(self._segments[routine])
 
     def _join(self, most: int | None = None) -> None:
         """All cores idle until the last is done."""

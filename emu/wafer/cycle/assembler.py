@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
+from emu.costs import Cost
 from emu.elements import element_function
 from emu.machines.schema import WaferParameters
 from emu.plan.steps import Branch, Buffer, Coordinate, Immediate, View, Wait
-from emu.wafer.costs import Cost, cost, duration
+from emu.wafer.costs import cost, duration
 from emu.wafer.cycle.fields import Fields, OperandFields
 from emu.wafer.cycle.records import (
     CHUNK,

@@ -1,0 +1,35 @@
+"""What work costs a core, in the counters that every family reports."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Cost(NamedTuple):
+    """The core is held for `issue` cycles, and then for `arithmetic` or `copy` cycles."""
+
+    issue: int = 0
+    arithmetic: int = 0
+    copy: int = 0
+    flops: int = 0
+    operations: float = 0.0  # For energy: 32-bit ones that take as much.
+    bytes: float = 0
+    words_sent: int = 0
+
+    @property
+    def cycles(self) -> int:
+        return self.issue + self.arithmetic + self.copy
+
+    def times(self, count: int) -> "Cost":
+        return Cost._make(count * each for each in self)
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(Cost(), *costs, strict=True)))
+
+
+def by_counter(costs: Sequence[Cost]) -> dict[str, NDArray[Any]]:
+    columns = zip(*costs, strict=True)
+    return dict(zip(Cost._fields, map(np.array, columns), strict=True))
