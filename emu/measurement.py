@@ -10,6 +10,7 @@ import numpy as np
 from emu.activity import Activity
 from emu.family import BUSY_CAUSES, Family
 from emu.probes import Probes
+from emu.ranks.world import World
 from emu.report.summary import Energy, MachineFigures, Memory, Roofline
 from waferio.counters import Groups
 
@@ -27,6 +28,19 @@ class Reading(NamedTuple):
     compute_seconds: float
     unused_probes: Probes  # The flips whose wavelets have not come.
     assumptions: tuple[str, ...] = ()
+
+
+def read_on_root(world: World, read: Callable[[], Reading]) -> Reading:
+    """Every rank gets what rank 0 reads, but for the activity."""
+    whole: list[Reading] = []
+
+    def without_activity() -> Reading:
+        whole.append(reading := read())
+        assert reading.measurement is not None
+        return reading._replace(measurement=Measurement(reading.measurement.figures, None))
+
+    shared = world.on_root("report", without_activity)
+    return whole[0] if whole else shared
 
 
 def measured(

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import emu
-from emu.wafer.by_hand import launching
 from support.by_hand import reported, two_way
 
 
@@ -292,7 +291,7 @@ def test_a_deadlock_leaves_its_timeline():
 
 
 def test_a_long_launch_says_where_it_is(monkeypatch, capsys):
-    monkeypatch.setattr(launching, "_FIRST_NOTICE_SECONDS", 0)
+    monkeypatch.setattr("emu.by_hand._FIRST_NOTICE_SECONDS", 0)
     layout, _, (core, _) = two_way()
     a = core.array("a", 5000, fill=1)
     with core.task("main"), core.loop_while(a[0]):

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from emu.by_hand import counted, mistake
 from emu.costs import Cost
 from emu.machines.schema import FIDELITIES
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.handles import Pages
 from emu.tensix.by_hand.instances import Instance
 from emu.tensix.by_hand.pages import Values
-from emu.tensix.by_hand.places import counted, mistake
 from emu.tensix.by_hand.registers import Pace, Register, Registers
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.by_hand.vector import graph_cost, tile_kernel, traced

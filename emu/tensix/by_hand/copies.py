@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import precision
+from emu.by_hand import mistake
 from emu.host.slabs import to_format
 from emu.tensix.by_hand.handles import DramBuffer
 from emu.tensix.by_hand.pages import Values
-from emu.tensix.by_hand.places import mistake
 from emu.tensix.by_hand.stage import Stored
 from emu.tensix.costs import TILE_SIDE
 from precision.arrays import real_array

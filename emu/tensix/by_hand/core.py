@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, ClassVar, NoReturn
 
+from emu.by_hand import mistake
 from emu.costs import Cost
 from emu.tensix.by_hand.handles import Buffer, CircularBuffer, Pages
 from emu.tensix.by_hand.instances import Instance
 from emu.tensix.by_hand.pages import Page
-from emu.tensix.by_hand.places import NoSuchCallError, mistake, whole
+from emu.tensix.by_hand.places import NoSuchCallError, whole
 from emu.tensix.by_hand.rings import End, Ring, RingWait
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.noc.commands import Await, Delay, Signal

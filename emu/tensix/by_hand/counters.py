@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emu.by_hand import counted, mistake
 from emu.tensix.by_hand.instances import Access, Clock, Instance
-from emu.tensix.by_hand.places import counted, mistake
 
 Stream = tuple[Instance, bool]  # A sender, and whether it multicasts. A stream arrives in order.
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
+from emu.by_hand import counted
 from emu.tensix.by_hand.counters import TallyWait
 from emu.tensix.by_hand.instances import Instance
-from emu.tensix.by_hand.places import Place, counted, name_cores
+from emu.tensix.by_hand.places import Place, name_cores
 
 _MOST_GROUPS = 12
 _MOST_CAUSES = 3

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from emu.by_hand import mistake
 from emu.rounds.program import element_bytes
-from emu.tensix.by_hand.places import Place, chosen, mistake
+from emu.tensix.by_hand.places import Place, chosen
 from emu.tensix.costs import TILE_SIDE, TILE_VALUES
 from precision.formats import FloatFormat
 

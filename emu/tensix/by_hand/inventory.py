@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from emu.by_hand import mistake
 from emu.family import Family
 from emu.tensix.by_hand.handles import CircularBuffer, DramBuffer, Semaphore
 from emu.tensix.by_hand.instances import Instance
-from emu.tensix.by_hand.places import Place, mistake, whole
+from emu.tensix.by_hand.places import Place, whole
 from emu.tensix.by_hand.stage import Stored
 from emu.tensix.chip import Chip
 from precision.formats import F32, BlockFormat, FloatFormat, HeldBlock, any_format

@@ -6,12 +6,13 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from emu.by_hand import mistake
 from emu.callers import calling_line
 from emu.tensix.by_hand.compute import Compute
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.instances import Instance, Role
 from emu.tensix.by_hand.mover import Mover
-from emu.tensix.by_hand.places import Place, mistake, name_cores
+from emu.tensix.by_hand.places import Place, name_cores
 from emu.tensix.by_hand.stage import Stage
 from precision.kernel.trace import Kernel
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from emu.activity import StuckError
+from emu.by_hand import int_if_round, mistake
 from emu.family import Bench
-from emu.measurement import Measurement, Reading, measured
+from emu.measurement import Reading, measured, read_on_root
 from emu.probes import Probes
 from emu.report.summary import Memory
 from emu.tensix.by_hand.copies import size_bytes, tiled, untiled
@@ -21,7 +22,7 @@ from emu.tensix.by_hand.handles import CircularBuffer, DramBuffer, Semaphore
 from emu.tensix.by_hand.instances import Role
 from emu.tensix.by_hand.inventory import Inventory
 from emu.tensix.by_hand.launching import Arguments, Function, run_kernels
-from emu.tensix.by_hand.places import NoSuchCallError, Where, mistake, rectangle, whole
+from emu.tensix.by_hand.places import NoSuchCallError, Where, rectangle, whole
 from emu.tensix.by_hand.scheduler import Limits, Scheduler
 from emu.tensix.by_hand.stage import Ground, Stage
 from emu.tensix.grid import tiles_of
@@ -158,16 +159,14 @@ class Layout:
         return cycles
 
     def _read(self) -> Reading:
-        on_root: list[Measurement] = []
-
-        def work() -> Reading:
+        def read() -> Reading:
             activity, memory = self._opened_books().activity(), self._memory()
-            on_root.append(measured(self._family, activity, memory, self._transfer_seconds))
+            measurement = measured(self._family, activity, memory, self._transfer_seconds)
             flops = int(activity.per_core["flops"].sum())
-            return Reading(Measurement(on_root[0].figures, None), flops, self._seconds, Probes())
+            return Reading(measurement, flops, self._seconds, Probes())
 
-        reading = self._on_root("report", work)
-        return reading._replace(measurement=on_root[0]) if on_root else reading
+        self._require_host()
+        return read_on_root(self._bench.world, read)
 
     def _memory(self) -> Memory:
         return Memory(*self._inventory.fullest(), self._family.reserved_bytes)
@@ -190,5 +189,4 @@ class Layout:
 def _checked_limits(calls: float, seconds: float) -> Limits:
     if not (isinstance(seconds, Real) and 0 < seconds <= math.inf):
         raise mistake(f"patience_seconds is {seconds!r}. Give a positive number.")
-    is_round = isinstance(calls, float) and calls.is_integer()  # Such as 1e7.
-    return Limits(whole(int(calls) if is_round else calls, "max_calls", 1, _MOST_CALLS), seconds)
+    return Limits(whole(int_if_round(calls), "max_calls", 1, _MOST_CALLS), seconds)

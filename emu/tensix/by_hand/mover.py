@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from emu.by_hand import counted, mistake
 from emu.costs import Cost
 from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.counters import Increment, TallyWait
 from emu.tensix.by_hand.handles import Buffer, CircularBuffer, DramBuffer, Pages, Semaphore
 from emu.tensix.by_hand.instances import Access, Instance
 from emu.tensix.by_hand.pages import Page, Values
-from emu.tensix.by_hand.places import Place, Where, counted, mistake, rectangle, whole
+from emu.tensix.by_hand.places import Place, Where, rectangle, whole
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.noc.commands import Await, Barrier, Multicast, Signal, Tile, Transfer
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from emu.by_hand import mistake
 from emu.tensix.by_hand.instances import Access, Instance
-from emu.tensix.by_hand.places import mistake
 from waferio.errors import WaferbenchError
 
 Values = NDArray[Any]  # A tile, in f32. It is never changed in place, so pages can share it.

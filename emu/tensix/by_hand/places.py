@@ -1,10 +1,10 @@
-"""Counts, indices and cores as users give them, and messages that point at a user's line."""
+"""Counts, indices and cores as users give them."""
 
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from emu.callers import calling_line
+from emu.by_hand import mistake
 from waferio.errors import WaferbenchError
 
 Place = tuple[int, int]  # A core's column and row.
@@ -13,10 +13,6 @@ Where = tuple[int | slice, int | slice]
 
 class NoSuchCallError(WaferbenchError, AttributeError):
     """One message for a script, and still what `hasattr` expects."""
-
-
-def mistake(message: str, kind: type[WaferbenchError] = WaferbenchError) -> WaferbenchError:
-    return kind(f"{calling_line()}: {message}")
 
 
 def whole(value: Any, what: str, least: int, most: int) -> int:
@@ -59,10 +55,6 @@ def name_cores(places: Sequence[Place]) -> str:
     if len(places) == 2:
         return f"cores {places[0]} and {places[1]}"
     return f"cores {places[0]}, {places[1]} and {len(places) - 2} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _is_whole(value: object) -> bool:

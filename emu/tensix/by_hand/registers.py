@@ -7,9 +7,10 @@ from typing import NoReturn
 
 import numpy as np
 
+from emu.by_hand import mistake
 from emu.rounds.program import element_bytes
 from emu.tensix.by_hand.pages import Values
-from emu.tensix.by_hand.places import mistake, whole
+from emu.tensix.by_hand.places import whole
 from emu.tensix.costs import TILE_SIDE, TILE_VALUES
 from precision.formats import FloatFormat
 from precision.kernel.trace import Call, KernelArray

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+from emu.by_hand import counted, mistake
 from emu.tensix.by_hand.handles import CircularBuffer
 from emu.tensix.by_hand.instances import Clock, Instance
 from emu.tensix.by_hand.pages import Page
-from emu.tensix.by_hand.places import Place, counted, mistake
+from emu.tensix.by_hand.places import Place
 
 _FILL_IT = "Fill it first, or wait for a semaphore that its sender increments after writing."
 

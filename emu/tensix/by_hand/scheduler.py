@@ -11,16 +11,14 @@ from inspect import iscoroutine, isgenerator
 from types import FrameType
 from typing import NamedTuple
 
+from emu.by_hand import Notices, mistake
 from emu.callers import calling_line, is_ours
 from emu.tensix.by_hand.instances import Instance, Wait
-from emu.tensix.by_hand.places import mistake
 from precision.kernel.graph import SourceLine
 from waferio.errors import WaferbenchError
 
 _RANKS = 3  # Of waits.
 _LOOK_SECONDS = 0.1
-_FIRST_NOTICE_SECONDS = 3.0
-_LONGEST_GAP_SECONDS = 60.0
 _LEAVING_SECONDS = 2.0
 _LIBRARIES = (f"{sys.prefix}/lib/", f"{sys.base_prefix}/lib/", "<frozen ")
 
@@ -146,17 +144,16 @@ class Scheduler:
 
     def _watch(self) -> None:
         """Time is counted in looks, so that a process which was suspended is not taken as stuck."""
-        began, due = time.monotonic(), _FIRST_NOTICE_SECONDS
+        notices = Notices()
         seen, silence = (self._running, self._calls), 0.0
         while not self._is_quiet.wait(_LOOK_SECONDS):
             running, calls = latest = self._running, self._calls
             seen, silence = latest, (silence + _LOOK_SECONDS) * (latest == seen)
             if running is not None and silence >= self._limits.seconds:
                 self._fail_silent(running)
-            elif running is not None and (elapsed := time.monotonic() - began) >= due:
-                due = elapsed + min(elapsed, _LONGEST_GAP_SECONDS)
-                line = f"launch: call {calls:,} of at most {self._limits.calls:,}"
-                print(f"{line}; {running} is at {running.line}", file=sys.stderr, flush=True)
+            elif running is not None and notices.is_due():
+                line = f"call {calls:,} of at most {self._limits.calls:,}"
+                notices.show(f"{line}; {running} is at {running.line}")
 
     def _fail_silent(self, instance: Instance) -> None:
         error = WaferbenchError(

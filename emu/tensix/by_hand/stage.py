@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from emu.by_hand import mistake
 from emu.family import Bench, Family
 from emu.tensix.by_hand.counters import Tally
 from emu.tensix.by_hand.handles import Buffer, CircularBuffer, DramBuffer, Semaphore
 from emu.tensix.by_hand.pages import Page, Values
-from emu.tensix.by_hand.places import Place, mistake
+from emu.tensix.by_hand.places import Place
 from emu.tensix.by_hand.rings import Ring
 from emu.tensix.by_hand.scheduler import Scheduler
 from emu.tensix.chip import Chip

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from emu.by_hand import mistake
 from emu.costs import Cost, total
 from emu.machines.schema import TensixParameters
 from emu.tensix.by_hand.pages import Values
-from emu.tensix.by_hand.places import mistake
 from emu.tensix.costs import TILE_SIDE, tile_cost
 from precision.formats import F32, Arithmetic, FloatFormat
 from precision.kernel.block import Block

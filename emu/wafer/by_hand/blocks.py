@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
+from emu.by_hand import mistake
 from emu.callers import calling_line
 from emu.wafer.by_hand.contents import Contents, TaskCode
-from emu.wafer.by_hand.regions import mistake
 
 
 class Block:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from emu.wafer.by_hand.regions import is_whole, mistake
+from emu.by_hand import mistake
+from emu.wafer.by_hand.regions import is_whole
 from emu.wafer.instructions import FabricEnd
 from waferio.errors import DoesNotFitError
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from emu.by_hand import mistake
 from emu.host.slabs import to_format
 from emu.plan.steps import Buffer
 from emu.wafer.by_hand.contents import Allocation, Contents
 from emu.wafer.by_hand.descriptors import Descriptor
-from emu.wafer.by_hand.regions import Cores, mistake, name_cores
+from emu.wafer.by_hand.regions import Cores, name_cores
 from emu.wafer.instructions import WAVELET_BYTES, element_bytes
 from precision.arrays import real_array
 from precision.encoding import decode, encode

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, NoReturn
 
+from emu.by_hand import mistake
 from emu.plan.steps import UNIT, Coordinate, View
-from emu.wafer.by_hand.regions import is_whole, mistake
+from emu.wafer.by_hand.regions import is_whole
 from precision.formats import INT32
 from precision.kernel.graph import triple
 

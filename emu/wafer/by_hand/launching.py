@@ -1,25 +1,28 @@
 """One launch of hand-written programs: running it, and saying how it goes."""
 
-import sys
-import time
 from functools import partial
 
+from emu.by_hand import Notices
 from emu.plan.steps import View
 from emu.wafer.cycle import diagnosis, readout
 from emu.wafer.cycle.simulation import Simulation
 from emu.wafer.instructions import Instruction
 from waferio.errors import NonFiniteError
 
-_FIRST_NOTICE_SECONDS = 3.0
-_LONGEST_GAP_SECONDS = 60.0
-
 
 def run_launch(simulation: Simulation, max_cycles: int) -> int:
     """Run the tasks that are active until all is quiet, and return the cycles."""
     first = readout.join(simulation)
     simulation.wake_all(first)
-    notices = _Notices(simulation, first, max_cycles)
-    on_pause = notices.show if simulation.world.rank == 0 else None
+    notices = Notices()
+
+    def give_notice(cycle: int) -> None:
+        if notices.is_due():
+            line = f"cycle {cycle - first:,} of at most {max_cycles:,}"
+            running = diagnosis.running_here(simulation)
+            notices.show(f"{line}; {running}" if running else line)
+
+    on_pause = give_notice if simulation.world.rank == 0 else None
     is_unfinished = simulation.run(first + max_cycles, on_pause=on_pause)
     diagnosis.raise_fault(simulation, partial(_non_finite, simulation))
     if is_unfinished:
@@ -31,23 +34,6 @@ def run_launch(simulation: Simulation, max_cycles: int) -> int:
         )
     diagnosis.raise_if_stuck(simulation)
     return readout.join(simulation) - first
-
-
-class _Notices:
-    """An occasional line on stderr, so that an endless loop shows long before `max_cycles`."""
-
-    def __init__(self, simulation: Simulation, first: int, max_cycles: int) -> None:
-        self._simulation, self._first, self._max_cycles = simulation, first, max_cycles
-        self._began, self._due = time.monotonic(), _FIRST_NOTICE_SECONDS
-
-    def show(self, cycle: int) -> None:
-        elapsed = time.monotonic() - self._began
-        if elapsed < self._due:
-            return
-        self._due = elapsed + min(elapsed, _LONGEST_GAP_SECONDS)
-        line = f"launch: cycle {cycle - self._first:,} of at most {self._max_cycles:,}"
-        running = diagnosis.running_here(self._simulation)
-        print(f"{line}; {running}" if running else line, file=sys.stderr, flush=True)
 
 
 def _non_finite(simulation: Simulation, number: int, core: str) -> NonFiniteError:

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from emu.activity import Activity
+from emu.by_hand import int_if_round, mistake
 from emu.family import Bench
-from emu.measurement import Measurement, Reading, measured
+from emu.measurement import Reading, measured, read_on_root
 from emu.report.summary import Memory
 from emu.wafer.by_hand.blocks import Task
 from emu.wafer.by_hand.colours import Colour, Palette, Queues
 from emu.wafer.by_hand.contents import Contents, TaskCode
 from emu.wafer.by_hand.copies import NO_PROGRAM, HostArray, encoded, find_array
 from emu.wafer.by_hand.program import Program
-from emu.wafer.by_hand.regions import Where, core_numbers, is_whole, mistake, name_cores
+from emu.wafer.by_hand.regions import Where, core_numbers, is_whole, name_cores
 from emu.wafer.by_hand.routing import Routing, checked_position, ports
 from emu.wafer.fabric import free_colours
 from precision.environment import keeping_subnormals
@@ -130,16 +131,17 @@ class Layout:
     def _read(self) -> Reading:
         from emu.wafer.cycle import readout
 
-        simulation, world = self._simulation, self._bench.world
+        simulation = self._simulation
         unused = self._bench.probes.after(readout.words_on_flipped_links(simulation))
         activity = readout.read_activity(simulation, _WAIT_CAUSES)
-        if activity is None:
-            figures, flops, notes = world.broadcast(None)
-            return Reading(Measurement(figures, None), flops, self._seconds, unused, notes)
-        measurement = measured(self._family, activity, self._memory(), self._transfer_seconds)
-        flops, notes = int(activity.per_core["flops"].sum()), _notes(activity)
-        world.broadcast((measurement.figures, flops, notes))
-        return Reading(measurement, flops, self._seconds, unused, notes)
+
+        def read() -> Reading:
+            assert activity is not None
+            measurement = measured(self._family, activity, self._memory(), self._transfer_seconds)
+            flops = int(activity.per_core["flops"].sum())
+            return Reading(measurement, flops, self._seconds, unused, _notes(activity))
+
+        return read_on_root(self._bench.world, read)
 
     @cached_property
     def _simulation(self) -> Simulation:
@@ -196,8 +198,7 @@ class Layout:
 
 
 def _checked_limit(max_cycles: float) -> int:
-    is_round = isinstance(max_cycles, float) and max_cycles.is_integer()  # Such as 1e9.
-    if not is_whole(int(max_cycles) if is_round else max_cycles, 1, MAX_CYCLES):
+    if not is_whole(int_if_round(max_cycles), 1, MAX_CYCLES):
         raise mistake(f"max_cycles={max_cycles!r} is no limit. Give a whole number, 1 to 10**12.")
     return int(max_cycles)
 

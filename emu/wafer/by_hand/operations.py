@@ -10,12 +10,13 @@ from typing import TypedDict, Unpack
 
 import numpy as np
 
+from emu.by_hand import mistake
 from emu.callers import calling_line
 from emu.plan.steps import UNIT, Immediate, View
 from emu.wafer.by_hand.blocks import Task
 from emu.wafer.by_hand.colours import Colour
 from emu.wafer.by_hand.descriptors import Descriptor, Position
-from emu.wafer.by_hand.regions import is_whole, mistake
+from emu.wafer.by_hand.regions import is_whole
 from emu.wafer.instructions import Change, FabricEnd, Instruction, Operand, Signal
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, storage_format
 from precision.kernel.graph import Op, Operation, Triple, triple

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
+from emu.by_hand import mistake
 from emu.callers import calling_line
 from emu.family import Bench
 from emu.machines.schema import WaferParameters
@@ -20,7 +21,7 @@ from emu.wafer.by_hand.contents import Allocation, Contents, TaskCode
 from emu.wafer.by_hand.copies import encoded
 from emu.wafer.by_hand.descriptors import Descriptor, Position
 from emu.wafer.by_hand.operations import MAX_COUNT, Operations
-from emu.wafer.by_hand.regions import is_whole, mistake
+from emu.wafer.by_hand.regions import is_whole
 from emu.wafer.by_hand.routing import checked_position
 from emu.wafer.instructions import (
     WAVELET_BYTES,

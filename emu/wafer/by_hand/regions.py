@@ -1,4 +1,4 @@
-"""Sets of cores, as users name them, and messages that point at a user's line."""
+"""Sets of cores, as users name them."""
 
 from numbers import Integral
 from typing import Any
@@ -6,15 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.callers import calling_line
-from waferio.errors import WaferbenchError
+from emu.by_hand import mistake
 
 Where = tuple[Any, Any] | None  # (x, y), each a number, a slice or a list. None is every core.
 Cores = NDArray[Any]  # Counted row by row.
-
-
-def mistake(message: str, kind: type[WaferbenchError] = WaferbenchError) -> WaferbenchError:
-    return kind(f"{calling_line()}: {message}")
 
 
 def is_whole(value: object, least: int, most: int) -> bool:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.by_hand import mistake
 from emu.callers import calling_line
 from emu.wafer.by_hand.colours import Colour
-from emu.wafer.by_hand.regions import Cores, is_whole, mistake, name_cores
+from emu.wafer.by_hand.regions import Cores, is_whole, name_cores
 from emu.wafer.fabric import OPPOSITE, STEPS, SWITCH_POSITIONS, Fabric, Port
 from precision.kernel.graph import SourceLine
 from waferio.errors import WaferbenchError, unknown_name

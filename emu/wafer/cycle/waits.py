@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emu.by_hand import counted
 from emu.wafer.cycle.readout import open_threads, source_of
 from emu.wafer.cycle.records import NONE, RAMP, Code, Mode, Record, Trigger, Wavelet
 from emu.wafer.cycle.simulation import Simulation
@@ -113,7 +114,7 @@ class Inspector:
         left = math.ceil((instruction["size"] - stream["moved"]) / instruction["per_wavelet"])
         incoming, outgoing = self._colour_of(stream["inbox"]), self._colour_of(stream["outlet"])
         place = ", ".join(filter(None, [origin.scope.name, source_of(origin)]))
-        words = _counted(left, "more wavelet")
+        words = counted(left, "more wavelet")
         opening = f"{self._name(core).capitalize()}, in {place}, waits to"
         if incoming != NONE and inbox["count"] == 0:
             text = f"{opening} receive {words} on {self._colour(incoming)}."
@@ -146,7 +147,7 @@ class Inspector:
         if wait.need is Need.READ:
             inbox = self._queue(wait.core, wait.colour, INBOX)
             assert inbox is not None
-            surplus = _counted(int(inbox["count"]), "surplus wavelet")
+            surplus = counted(int(inbox["count"]), "surplus wavelet")
             return f"{text}, whose queue holds {surplus}. Send fewer, or receive them all."
         return f"{text}."
 
@@ -225,7 +226,3 @@ class Inspector:
 
     def _name(self, core: int) -> str:
         return name_core(self._simulation, core)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
