@@ -305,6 +305,20 @@ def test_mistakes_in_computing(message):
         Rig().through(WORK[message])
 
 
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda core: core.acquire_registers()[0],  # here
+        lambda core: list(core.acquire_registers()),  # here
+        lambda core: core.acquire_registers(),  # here
+    ],
+    ids=["indexed", "unpacked", "unused"],
+)
+def test_registers_need_a_with_statement(compute):
+    with refused("only to a `with` statement"):
+        Rig().launch(compute=compute)
+
+
 def test_released_registers_are_gone():
     rig = Rig()
 
@@ -357,6 +371,8 @@ HOST = {
     "never written": lambda r: r.layout.read(r.c),  # here
     "not in this layout's DRAM": lambda r: r.layout.read("a"),  # here
     "nothing to launch": lambda r: r.launch(),  # here
+    "which kernel is which": lambda r: r.launch(r.reader),  # here
+    "max_calls is inf": lambda r: r.launch(reader=r.reader, max_calls=float("inf")),  # here
     "plain function of": lambda r: r.launch(compute=DOUBLE),  # here
     "Leave out yield": lambda r: r.launch(reader=lambda core: (yield)),  # here
     "leaves out core": lambda r: r.launch(reader=r.reader, arguments={}),  # here

@@ -15,18 +15,18 @@ from emu.tensix.by_hand.core import Core
 from emu.tensix.by_hand.handles import Pages
 from emu.tensix.by_hand.instances import Instance
 from emu.tensix.by_hand.pages import Values
-from emu.tensix.by_hand.registers import Pace, Register, Registers
+from emu.tensix.by_hand.registers import NOT_OPENED, Acquisition, Pace, Register, Registers
 from emu.tensix.by_hand.stage import Stage
 from emu.tensix.by_hand.vector import graph_cost, tile_kernel, traced
 from emu.tensix.costs import product_cost, tile_cost
 from emu.tensix.noc.commands import Delay
 from precision.arrays import round_array
 from precision.formats import BF16, F16, F32, INT32, TF32, FloatFormat, HeldBlock, any_format
-from precision.kernel.graph import Graph
+from precision.kernel.graph import Graph, SourceLine
 from precision.kernel.tile_products import add_products
 from precision.kernel.trace import Kernel
 from precision.matrix_engine import engine_operation
-from waferio.errors import NonFiniteError, unknown_name
+from waferio.errors import NonFiniteError, WaferbenchError, unknown_name
 
 _FIDELITIES = FIDELITIES[1:]  # By their phases.
 
@@ -39,28 +39,14 @@ class Compute(Core):
     def __init__(self, stage: Stage, instance: Instance) -> None:
         super().__init__(stage, instance)
         self._registers: Registers | None = None
+        self._unopened: dict[Acquisition, SourceLine] = {}
         self._pace = Pace()
         self._set_up_for: object = None
         self._costs: dict[Graph, Cost] = {}
 
-    @contextmanager
-    def acquire_registers(self, format: str | None = None) -> Iterator[Registers]:
+    def acquire_registers(self, format: str | None = None) -> Acquisition:
         """Tiles of zeros, 4 in f32 or 8 in bf16 or f16, until the block ends."""
-        self._enter("acquire_registers")
-        family = self._stage.ground.family
-        held = family.default_format if format is None else any_format(format)
-        family.check([held])
-        if not isinstance(held, FloatFormat) or held not in (F32, BF16, F16):
-            raise mistake(f"Registers cannot hold {held.name}. Choose f32, bf16 or f16.")
-        if self._registers is not None:
-            raise mistake("The registers are acquired already. End that `with` block first.")
-        self._registers, self._pace = Registers(held), Pace()
-        self._issue(self._stage.given.buffer_call_cycles.value)
-        try:
-            yield self._registers
-        finally:
-            self._registers, pace = None, self._pace
-            self._me.charge(Cost(arithmetic=pace.engines, copy=pace.cycles - pace.engines))
+        return Acquisition(self._holding(format), self._unopened)
 
     def copy_tile(self, source: Pages, target: Register) -> None:
         """Unpack one page that this kernel has waited for."""
@@ -142,6 +128,29 @@ class Compute(Core):
         self._me.end(access)
         cost = tile_cost(self._stage.given, None, [format])
         self._work(cost, self._pace.add(packing=cost.copy))
+
+    def _finish(self) -> None:
+        if self._unopened:
+            self._me.line = next(iter(self._unopened.values()))
+            raise WaferbenchError(NOT_OPENED)
+
+    @contextmanager
+    def _holding(self, format: str | None) -> Iterator[Registers]:
+        self._enter("acquire_registers")
+        family = self._stage.ground.family
+        held = family.default_format if format is None else any_format(format)
+        family.check([held])
+        if not isinstance(held, FloatFormat) or held not in (F32, BF16, F16):
+            raise mistake(f"Registers cannot hold {held.name}. Choose f32, bf16 or f16.")
+        if self._registers is not None:
+            raise mistake("The registers are acquired already. End that `with` block first.")
+        self._registers, self._pace = Registers(held), Pace()
+        self._issue(self._stage.given.buffer_call_cycles.value)
+        try:
+            yield self._registers
+        finally:
+            self._registers, pace = None, self._pace
+            self._me.charge(Cost(arithmetic=pace.engines, copy=pace.cycles - pace.engines))
 
     def _format_of(self, register: object) -> FloatFormat:
         if self._registers is None or not any(register is each for each in self._registers):

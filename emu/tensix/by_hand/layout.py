@@ -104,7 +104,7 @@ class Layout:
     @keeping_subnormals()
     def launch(
         self,
-        *,
+        *unnamed: NoReturn,
         reader: Function | None = None,
         compute: Function | None = None,
         writer: Function | None = None,
@@ -117,6 +117,11 @@ class Layout:
         The kernels may make `max_calls` together, and go `patience_seconds` without any.
         """
         self._require_host()
+        if unnamed:
+            raise mistake(
+                "launch cannot tell which kernel is which. Name each, as in "
+                "launch(reader=..., compute=..., writer=...)."
+            )
         given = {Role.READER: reader, Role.COMPUTE_KERNEL: compute, Role.WRITER: writer}
         functions = {role: function for role, function in given.items() if function is not None}
         limits = _checked_limits(max_calls, patience_seconds)

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NoReturn
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
 
 import numpy as np
 
 from emu.by_hand import mistake
+from emu.callers import calling_line
 from emu.rounds.program import element_bytes
 from emu.tensix.by_hand.pages import Values
 from emu.tensix.by_hand.places import whole
 from emu.tensix.costs import TILE_SIDE, TILE_VALUES
 from precision.formats import FloatFormat
+from precision.kernel.graph import SourceLine
 from precision.kernel.trace import Call, KernelArray
 
 _HALF_BYTES = 16384  # The engines fill one half while the packers empty the other.
+NOT_OPENED = (
+    "acquire_registers() gives registers only to a `with` statement. Write "
+    "`with core.acquire_registers() as registers:`, and indent their uses below that."
+)
 
 
 class Register(KernelArray):
@@ -49,6 +56,32 @@ class Registers:
 
     def __iter__(self) -> Iterator[Register]:
         return iter(self._tiles)
+
+
+class Acquisition:
+    """What `acquire_registers` returns. Its line is among the `unopened` until its `with`."""
+
+    def __init__(
+        self, holding: AbstractContextManager[Registers], unopened: dict[Acquisition, SourceLine]
+    ) -> None:
+        self._holding, self._unopened = holding, unopened
+        unopened[self] = calling_line()
+
+    def __enter__(self) -> Registers:
+        if self._unopened.pop(self, None) is None:
+            raise mistake("An acquisition opens only once. Call acquire_registers() again.")
+        return self._holding.__enter__()
+
+    def __exit__(self, *failure: Any) -> None:
+        self._holding.__exit__(*failure)
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise mistake(NOT_OPENED)
+
+    __getitem__ = __iter__ = __len__ = _refuse
+
+    def __repr__(self) -> str:
+        return "the result of acquire_registers()"
 
 
 class Pace:
