@@ -46,7 +46,8 @@ def alone(*commands, chip=CHIP):
 workers = st.builds(worker, st.integers(0, 7), st.integers(0, 9))
 sizes = st.sampled_from([1, 32, 33, 2048, 5000, 20000])
 times = st.integers(1, 3)
-transfers = st.builds(Transfer, workers | st.sampled_from(BANKS), sizes, st.booleans(), times)
+peers = workers | st.sampled_from(BANKS)
+transfers = st.builds(Transfer, peers, sizes, st.booleans(), times, counted=st.just(True))
 pages = st.builds(Transfer, st.just(Dram.INTERLEAVED), sizes, st.booleans(), times, grain=times)
 multicasts = st.builds(
     Multicast, st.sets(workers, min_size=1).map(tuple), sizes, times, st.booleans(), grain=times
@@ -59,16 +60,17 @@ def programs(commands):
 
 
 @given(programs(transfers))
-def test_every_flit_takes_its_route_and_no_link_carries_more_than_one_a_cycle(cores):
-    loads = Counter()
+def test_every_word_takes_its_route_and_no_link_carries_more_than_a_flit_a_cycle(cores):
+    loads, word_hops = Counter(), 0
     for (tile, kernels), noc in product(cores.items(), (0, 1)):
         for each in kernels[noc][:-1]:
             headers = -(-each.size // 8192)
             ends = (each.peer.router, tile.router)[:: 1 if each.is_read else -1]
+            word_hops += -(-each.size // 4) * each.times * len(list(CHIP.route(noc, *ends)))
             for way, flits in ((ends, headers + -(-each.size // 32)), (ends[::-1], headers)):
                 loads.update({(noc, hop): flits * each.times for hop in CHIP.route(noc, *way)})
     ends, performance = played(cores)
-    assert performance.flit_hops == loads.total()
+    assert performance.word_hops == word_hops
     assert ends.max() >= max(loads.values(), default=0)
 
 
@@ -164,11 +166,11 @@ def test_packets_go_round_a_dead_link():
 
 @pytest.mark.parametrize("is_read", [False, True])
 def test_interleaved_pages_go_round_all_the_banks(is_read):
-    def flit_hops(*commands):
-        return played({worker(0, 0): [[*commands, Barrier()]]})[1].flit_hops
+    def word_hops(*commands):
+        return played({worker(0, 0): [[*commands, Barrier()]]})[1].word_hops
 
-    by_hand = flit_hops(*(Transfer(bank, 4096, is_read) for bank in BANKS))
-    assert flit_hops(Transfer(Dram.INTERLEAVED, 12 * 4096, is_read)) == by_hand
+    by_hand = word_hops(*(Transfer(bank, 4096, is_read, counted=True) for bank in BANKS))
+    assert word_hops(Transfer(Dram.INTERLEAVED, 12 * 4096, is_read, counted=True)) == by_hand > 0
 
 
 @pytest.mark.parametrize("is_read", [False, True])
@@ -196,7 +198,7 @@ def test_a_coarse_grain_moves_the_same_words_in_about_the_same_time(command):
     (fine, first), (coarse, second) = (
         played({worker(0, 0): [[replace(command, grain=grain), Barrier()]]}) for grain in (1, 4)
     )
-    assert first.word_hops == second.word_hops > 0 and first.flit_hops == second.flit_hops
+    assert first.word_hops == second.word_hops > 0
     assert coarse.max() == pytest.approx(fine.max(), rel=0.03)
 
 

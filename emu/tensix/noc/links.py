@@ -87,10 +87,8 @@ def _send(state: State, number: int, place: int, now: float) -> None:
     onward = _onward(state, number, place)
     piece.ready = now + (state.costs.ramp if port == INWARD else state.costs.hop)
     piece.link = next_link(state, onward // QUEUES, piece.target)
-    if port != INWARD:
-        state.totals[0].flit_hops += piece.flits
-        if state.commands[piece.command].flags & Flag.COUNTED.value:
-            state.totals[0].word_hops += (piece.size + 3) // 4
+    if port != INWARD and state.commands[piece.command].flags & Flag.COUNTED.value:
+        state.totals[0].word_hops += (piece.size + 3) // 4
     push(state, onward, head)
 
 

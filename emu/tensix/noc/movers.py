@@ -98,9 +98,8 @@ def _multicast(state: State, number: int, way: int, size: int) -> bool:
             thread.open += 1
             if command.semaphore != NONE:
                 signal(state, branch.core, command.semaphore, amount_of(command, size), ready)
-        elif branch.link % PORTS != INWARD:
-            totals.flit_hops += command.grain + (size + costs.flit_bytes - 1) // costs.flit_bytes
-            totals.word_hops += (size + 3) // 4 * (command.flags & Flag.COUNTED.value != 0)
+        elif branch.link % PORTS != INWARD and command.flags & Flag.COUNTED.value:
+            totals.word_hops += (size + 3) // 4
     return True
 
 

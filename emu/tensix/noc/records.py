@@ -121,9 +121,7 @@ THREAD = _record(
 SEMAPHORE = _record(count="i8", time="f8")
 SPAN = _record(command="i8", start="f8", end="f8")
 EVENT = _record(time="f8", subject="i8")
-TOTALS = _record(
-    events="i8", pieces="i8", free="i8", random="i8", flit_hops="i8", word_hops="i8", started="?"
-)
+TOTALS = _record(events="i8", pieces="i8", free="i8", random="i8", word_hops="i8", started="?")
 
 
 class Costs(NamedTuple):

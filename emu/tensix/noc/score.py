@@ -1,7 +1,7 @@
 """Kernels in the engine's records."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,20 @@ from emu.tensix.noc.commands import (
 from emu.tensix.noc.records import NONE, Flag, Kind
 from emu.tensix.noc.ways import Ways
 
-Row = tuple[Any, ...]
+
+class _Row(NamedTuple):
+    """A `records.COMMAND`."""
+
+    kind: Kind
+    flags: int = 0
+    cause: int = 0
+    peer: int = 0
+    semaphore: int = NONE
+    grain: int = 1
+    amount: int = 0
+    size: int = 0
+    times: int = 0
+    cycles: int = 0
 
 
 class Score:
@@ -34,7 +47,7 @@ class Score:
         self.commands: list[Command | None] = []  # None ends a kernel.
         self.entries: list[NDArray[np.int32]] = []  # By segment and thread.
         self.slots: list[NDArray[np.int32]] = []  # By slot and core: a way.
-        self._rows: list[Row] = []
+        self._rows: list[_Row] = []
 
     def slot(self, ways: ArrayLike) -> Slot:
         self.slots.append(np.asarray(ways, np.int32).reshape(-1))
@@ -48,7 +61,8 @@ class Score:
                 commands = kernels[thread] if thread < len(kernels) else ()
                 starts[number, thread] = len(self._rows)
                 self.commands += [*commands, None]
-                self._rows += [*(self._row(number, thread, each) for each in commands), _END]
+                self._rows += [self._row(number, thread, each) for each in commands]
+                self._rows.append(_Row(Kind.END))
         chosen = starts if assignment is None else starts[np.asarray(assignment).reshape(-1)]
         self.entries.append(chosen.reshape(-1))
         return len(self.entries) - 1
@@ -56,19 +70,20 @@ class Score:
     def table(self) -> records.Records:
         return np.array(self._rows, records.COMMAND)
 
-    def _row(self, core: int, noc: int, command: Command) -> Row:
+    def _row(self, core: int, noc: int, command: Command) -> _Row:
         match command:
             case Barrier():
-                return _plain(Kind.BARRIER)
+                return _Row(Kind.BARRIER)
             case Delay(cycles):
-                return _plain(Kind.DELAY, cycles=cycles)
+                return _Row(Kind.DELAY, cycles=cycles)
             case Signal(semaphore, amount):
-                return _plain(Kind.SIGNAL, semaphore, amount)
+                return _Row(Kind.SIGNAL, semaphore=semaphore, amount=amount)
             case Await(semaphore, amount, takes, cause):
-                return _plain(Kind.AWAIT, semaphore, amount, Flag.TAKES * takes, cause)
+                flags = Flag.TAKES * takes
+                return _Row(Kind.AWAIT, flags, cause, semaphore=semaphore, amount=amount)
         return self._moving(core, noc, command)
 
-    def _moving(self, core: int, noc: int, command: Transfer | Multicast) -> Row:
+    def _moving(self, core: int, noc: int, command: Transfer | Multicast) -> _Row:
         given, flags = self.ways.chip.parameters, Flag.COUNTED * command.counted
         kind, issue = Kind.MULTICAST, given.write_issue_cycles.value
         peers = command.peers if isinstance(command, Multicast) else command.peer
@@ -86,30 +101,14 @@ class Score:
             flags, peer = flags + Flag.SLOT, peers.number
         else:
             peer = self.ways.number(core, noc, peers)
-        semaphore, amount = (NONE if x is None else x for x in (command.signal, command.amount))
-        return (
+        return _Row(
             kind,
             flags,
-            0,
-            peer,
-            semaphore,
-            command.grain,
-            amount,
-            command.size,
-            command.times,
-            issue,
+            peer=peer,
+            semaphore=NONE if command.signal is None else command.signal,
+            grain=command.grain,
+            amount=NONE if command.amount is None else command.amount,
+            size=command.size,
+            times=command.times,
+            cycles=issue,
         )
-
-
-def _plain(
-    kind: Kind,
-    semaphore: int = NONE,
-    amount: int = 0,
-    flags: int = 0,
-    cause: int = 0,
-    cycles: int = 0,
-) -> Row:
-    return kind, flags, cause, 0, semaphore, 1, amount, 0, 0, cycles
-
-
-_END = _plain(Kind.END)

@@ -40,9 +40,8 @@ def _perform(state: State, number: int) -> bool:
         if not thread.is_waiting:
             semaphore.count -= command.amount * (command.flags & Flag.TAKES.value != 0)
             thread.clock = max(thread.clock, semaphore.time)
-            state.waits[command.cause] += (thread.clock - thread.began) * (
-                number % THREADS == COMPUTE
-            )
+            if number % THREADS == COMPUTE:
+                state.waits[command.cause] += thread.clock - thread.began
     elif command.kind == Kind.BARRIER.value:
         thread.is_waiting = thread.open > 0
         if not thread.is_waiting:

@@ -22,14 +22,10 @@ class Performance:
     """Between plays the networks are empty. The `traced` cores keep their first spans."""
 
     def __init__(self, score: Score, traced: Sequence[int] = ()) -> None:
-        self._score, self._traced = score, traced
+        self._score = score
         self._state = state = _new_state(score, traced)
         self._room = len(state.stations) // score.ways.chips * 4 + 1024
         self._room += 2 * max(state.costs.packet_bytes, state.costs.link_packet_bytes) // 4
-
-    @property
-    def flit_hops(self) -> int:
-        return int(self._state.totals["flit_hops"][0])
 
     @property
     def word_hops(self) -> int:
@@ -123,29 +119,29 @@ def _new_state(score: Score, traced: Sequence[int]) -> State:
 def _costs(given: TensixParameters) -> Costs:
     clock = given.clock_hz.value
     return Costs(
-        given.flit_bytes.value,
-        given.packet_bytes.value,
-        given.router_buffer_flits.value,
-        given.router_buffer_flits.value // given.router_buffer_requests.value,
-        1 / given.shared_link_flits_per_cycle.value,
-        float(given.hop_cycles.value),
-        float(given.ramp_cycles.value),
-        given.write_bytes_per_cycle.value,
-        given.read_bytes_per_cycle.value,
-        float(given.barrier_cycles.value),
-        float(given.back_off_cycles.value),
-        given.bank_bytes_per_second.value / clock,
-        float(given.bank_read_cycles.value),
-        float(given.bank_write_cycles.value),
-        float(given.bank_read_interval_cycles.value),
-        float(given.bank_write_interval_cycles.value),
-        given.bank_line_bytes.value,
-        given.page_bytes.value,
-        given.link_packet_bytes.value,
-        given.link_packet_header_bytes.value,
-        given.link_frame_bytes.value,
-        given.link_frame_overhead_bytes.value,
-        given.link_bytes_per_second.value / clock,
-        given.link_latency_seconds.value * clock,
-        float(given.ethernet_packet_cycles.value),
+        flit_bytes=given.flit_bytes.value,
+        packet_bytes=given.packet_bytes.value,
+        queue_flits=given.router_buffer_flits.value,
+        request_flits=given.router_buffer_flits.value // given.router_buffer_requests.value,
+        shared_flit=1 / given.shared_link_flits_per_cycle.value,
+        hop=float(given.hop_cycles.value),
+        ramp=float(given.ramp_cycles.value),
+        write_bytes_per_cycle=given.write_bytes_per_cycle.value,
+        read_bytes_per_cycle=given.read_bytes_per_cycle.value,
+        barrier=float(given.barrier_cycles.value),
+        back_off=float(given.back_off_cycles.value),
+        bank_bytes_per_cycle=given.bank_bytes_per_second.value / clock,
+        bank_read_latency=float(given.bank_read_cycles.value),
+        bank_write_latency=float(given.bank_write_cycles.value),
+        bank_read_least=float(given.bank_read_interval_cycles.value),
+        bank_write_least=float(given.bank_write_interval_cycles.value),
+        bank_line_bytes=given.bank_line_bytes.value,
+        page_bytes=given.page_bytes.value,
+        link_packet_bytes=given.link_packet_bytes.value,
+        link_header_bytes=given.link_packet_header_bytes.value,
+        frame_bytes=given.link_frame_bytes.value,
+        frame_overhead_bytes=given.link_frame_overhead_bytes.value,
+        link_bytes_per_cycle=given.link_bytes_per_second.value / clock,
+        link_latency=given.link_latency_seconds.value * clock,
+        ethernet_packet=float(given.ethernet_packet_cycles.value),
     )

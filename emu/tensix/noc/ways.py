@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,18 @@ def ethernet_tile(chip: Chip, system: System, link: tuple[int, int], lane: int) 
     return Tile(tiles[side * system.lanes + lane], link[0])
 
 
+class _Way(NamedTuple):
+    """A `records.WAY`."""
+
+    station: int = NONE
+    core: int = NONE
+    exit: int = NONE
+    entry: int = NONE
+    lane: int = 0
+    first: int = 0
+    stop: int = 0
+
+
 class Ways:
     """Each is numbered when it is first asked for. Way 0 leads nowhere."""
 
@@ -33,7 +46,7 @@ class Ways:
         self.hops = [0]  # By way: the links that a word crosses.
         self._core_at = {tile: number for number, tile in enumerate(cores)}
         self.numbers: dict[tuple[int, int, Tile | tuple[Tile, ...]], int] = {}
-        self._ways = [(NONE, NONE, NONE, NONE, 0, 0, 0)]
+        self._ways = [_Way()]
         self._branches: list[tuple[int, int, int]] = []
 
     def station(self, noc: int, tile: Tile) -> int:
@@ -49,6 +62,16 @@ class Ways:
             else:
                 self._add_multicast(self.cores[core], noc, peers)
         return self.numbers[key]
+
+    def legs(self, source: Tile, peer: Tile) -> list[tuple[Tile, Tile]]:
+        """Each lies within a chip. To another chip there are two, with Ethernet between them."""
+        if peer.chip == source.chip:
+            return [(source, peer)]
+        chip, system = self.chip, self.system
+        route, lane = system.route(source.chip, peer.chip), lane_of(chip, system, source.router)
+        out = ethernet_tile(chip, system, route[0], lane)
+        into = ethernet_tile(chip, system, route[-1][::-1], lane)
+        return [(source, out), (into, peer)]
 
     def tables(self) -> tuple[records.Records, records.Records]:
         return np.array(self._ways, records.WAY), np.array(self._branches, records.BRANCH)
@@ -73,19 +96,16 @@ class Ways:
         return stations
 
     def _add_unicast(self, core: int, noc: int, peer: Tile) -> None:
-        source, chip, lane = self.cores[core], self.chip, 0
-        ends, hops = (NONE, NONE), chip.hops(noc, source.router, peer.router)
+        source = self.cores[core]
+        way = _Way(self.station(noc, peer), self._core_at.get(peer, NONE))
+        legs = self.legs(source, peer)
+        hops = sum(self.chip.hops(noc, start.router, end.router) for start, end in legs)
         if peer.chip != source.chip:
-            route = self.system.route(source.chip, peer.chip)
-            lane = lane_of(chip, self.system, source.router)
-            out = ethernet_tile(chip, self.system, route[0], lane)
-            into = ethernet_tile(chip, self.system, route[-1][::-1], lane)
-            ends = self.station(noc, out), self.station(noc, into)
-            hops = chip.hops(noc, source.router, out.router) + len(route)
-            hops += chip.hops(noc, into.router, peer.router)
-        self._ways.append(
-            (self.station(noc, peer), self._core_at.get(peer, NONE), *ends, lane, 0, 0)
-        )
+            (_, out), (into, _) = legs
+            way = way._replace(lane=lane_of(self.chip, self.system, source.router))
+            way = way._replace(exit=self.station(noc, out), entry=self.station(noc, into))
+            hops += len(self.system.route(source.chip, peer.chip))
+        self._ways.append(way)
         self.hops.append(hops)
 
     def _add_multicast(self, source: Tile, noc: int, peers: tuple[Tile, ...]) -> None:
@@ -101,5 +121,5 @@ class Ways:
             tree[link(peer.router, OUTWARD)] = len(route), self._core_at.get(peer, NONE)
         first = len(self._branches)
         self._branches += sorted(((k, *v) for k, v in tree.items()), key=lambda each: each[1])
-        self._ways.append((NONE, NONE, NONE, NONE, 0, first, len(self._branches)))
+        self._ways.append(_Way(first=first, stop=len(self._branches)))
         self.hops.append(len(tree) - 1 - len(set(peers)))
