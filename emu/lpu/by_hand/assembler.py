@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from emu.lpu.by_hand import functions
-from emu.lpu.by_hand.functions import Function, Values
+from emu.lpu.by_hand.forms import Shuffle, on_link, on_memory, on_sxm, on_vxm
+from emu.lpu.by_hand.functions import Values
 from emu.lpu.by_hand.operands import address_of, array_of, flow_named, side_named, type_named, whole
 from emu.lpu.chip import ACCUMULATORS, PLANES, QUAD, SUPERLANE, Chip
 from emu.lpu.instructions import (
     Instruction,
     Kind,
-    Lanewise,
     Matrix,
     Unit,
-    Word,
     on_matrix_unit,
 )
 from waferio.errors import WaferbenchError, unknown_name
@@ -70,22 +69,8 @@ class Assembler:
         device: int = 0,
     ) -> None:
         """The last stream takes the result, in the same type unless it goes `to` another."""
-        chip, source, target = self._chip, type_named(type), type_named(to or type)
-        if not streams:
-            raise WaferbenchError(
-                "vxm needs streams. Give its inputs, and then one for the result."
-            )
-        function = functions.pointwise(str(operation).lower(), len(streams) - 1, source, target)
-        unit = Unit(Kind.VXM, 0, whole(alu, "The ALU", chip.parameters.vxm_alus.value))
-        takes = tuple(flow_named(chip, each, source.itemsize) for each in streams[:-1])
-        gives = (flow_named(chip, streams[-1], target.itemsize, chip.vxm_cycles),)
-        work = chip.lanes * (source.kind == "f"), chip.lanes * source.itemsize / QUAD
-        name = f"{operation} {type}"
-        self._add(
-            device,
-            repeat,
-            Instruction(name, Lanewise(function), cycle, 1, 0, (unit,), takes, gives, *work),
-        )
+        instruction = on_vxm(self._chip, cycle, alu, operation, (type, to or type), streams)
+        self._add(device, instruction, repeat)
 
     def shift(
         self, cycle: int, hemisphere: str, unit: int, by: int, *streams: str, **more: Any
@@ -93,9 +78,8 @@ class Assembler:
         """Up by so many lanes, or down if negative. Like the others of the SXM, it moves bytes."""
         lanes = self._chip.lanes
         sources = functions.shifted_lanes(lanes, whole(by, "The shift", lanes, 1 - lanes))
-        self._sxm(
-            "shift", functions.picking(sources), (1, 1), cycle, hemisphere, unit, streams, **more
-        )
+        shuffle = Shuffle("shift", functions.picking(sources))
+        self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def permute(
         self, cycle: int, hemisphere: str, unit: int, map: Sequence[int], *streams: str, **more: Any
@@ -104,45 +88,29 @@ class Assembler:
         sources = _lane_map(map, self._chip.lanes, 0)
         if len(set(sources.tolist())) < len(sources):
             raise WaferbenchError("A permutation takes each lane once. To copy lanes, distribute.")
-        self._sxm(
-            "permute", functions.picking(sources), (1, 1), cycle, hemisphere, unit, streams, **more
-        )
+        shuffle = Shuffle("permute", functions.picking(sources))
+        self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def distribute(
         self, cycle: int, hemisphere: str, unit: int, map: Sequence[int], *streams: str, **more: Any
     ) -> None:
         """In each superlane, lane n takes lane `map[n]`, or zero for -1."""
         sources = functions.distributed_lanes(self._chip.lanes, _lane_map(map, SUPERLANE, -1))
-        self._sxm(
-            "distribute",
-            functions.picking(sources),
-            (1, 1),
-            cycle,
-            hemisphere,
-            unit,
-            streams,
-            **more,
-        )
+        shuffle = Shuffle("distribute", functions.picking(sources))
+        self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def rotate(
         self, cycle: int, hemisphere: str, unit: int, side: int, *streams: str, **more: Any
     ) -> None:
         """A square of 3 or 4 a side in each superlane, rolled in every way, each onto a stream."""
         function = functions.rotations(self._chip.lanes, whole(side, "The square's side", 5, 3))
-        self._sxm("rotate", function, (1, side**2), cycle, hemisphere, unit, streams, **more)
+        shuffle = Shuffle("rotate", function, outputs=side**2)
+        self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def transpose(self, cycle: int, hemisphere: str, unit: int, *streams: str, **more: Any) -> None:
         """Sixteen streams from the first on, onto sixteen from the second on."""
-        self._sxm(
-            "transpose",
-            functions.transposed,
-            (SUPERLANE,) * 2,
-            cycle,
-            hemisphere,
-            unit,
-            streams,
-            **more,
-        )
+        shuffle = Shuffle("transpose", functions.transposed, SUPERLANE, SUPERLANE)
+        self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def load_weights(
         self,
@@ -156,28 +124,18 @@ class Assembler:
         device: int = 0,
     ) -> None:
         """A vector for each term. f16 takes both planes of a side, and half as many terms."""
-        units, width = self._planes(Kind.WEIGHTS, hemisphere, plane, type)
-        flow = flow_named(
-            self._chip, stream, width, 0, whole(repeat, "repeat", self._chip.lanes // width + 1, 1)
-        )
-        self._add(
-            device,
-            1,
-            on_matrix_unit(self._chip, Matrix.LOAD_WEIGHTS, cycle, repeat, units, takes=(flow,)),
-        )
+        chip, (units, width) = self._chip, self._planes(Kind.WEIGHTS, hemisphere, plane, type)
+        terms = whole(repeat, "repeat", chip.lanes // width + 1, 1)
+        takes = (flow_named(chip, stream, width, 0, terms),)
+        self._add(device, on_matrix_unit(chip, Matrix.LOAD_WEIGHTS, cycle, repeat, units, takes))
 
     def install_weights(
         self, cycle: int, hemisphere: str, plane: int, type: str = "int8", *, device: int = 0
     ) -> None:
-        planes, buffers = (
-            self._planes(x, hemisphere, plane, type)[0] for x in (Kind.PLANE, Kind.WEIGHTS)
-        )
-        cycles = self._chip.parameters.install_cycles.value
-        self._add(
-            device,
-            1,
-            on_matrix_unit(self._chip, Matrix.INSTALL_WEIGHTS, cycle, cycles, planes + buffers),
-        )
+        planes, _ = self._planes(Kind.PLANE, hemisphere, plane, type)
+        buffers, _ = self._planes(Kind.WEIGHTS, hemisphere, plane, type)
+        cycles, units = self._chip.parameters.install_cycles.value, planes + buffers
+        self._add(device, on_matrix_unit(self._chip, Matrix.INSTALL_WEIGHTS, cycle, cycles, units))
 
     def multiply(
         self,
@@ -194,17 +152,10 @@ class Assembler:
         """Each vector times the weights is added to one of the accumulator's."""
         chip, (units, width) = self._chip, self._planes(Kind.PLANE, hemisphere, plane, type)
         units += (self._accumulator(hemisphere, accumulator, repeat),)
-        flow, flops = (
-            flow_named(chip, stream, width, 0, repeat),
-            2 * repeat * chip.lanes**2 // width,
-        )
-        self._add(
-            device,
-            1,
-            on_matrix_unit(
-                self._chip, Matrix.MULTIPLY, cycle, repeat, units, takes=(flow,), flops=flops
-            ),
-        )
+        takes = (flow_named(chip, stream, width, 0, repeat),)
+        flops = 2 * repeat * chip.lanes**2 // width
+        product = on_matrix_unit(chip, Matrix.MULTIPLY, cycle, repeat, units, takes, flops=flops)
+        self._add(device, product)
 
     def take_sums(
         self,
@@ -217,13 +168,9 @@ class Assembler:
         device: int = 0,
     ) -> None:
         """All the accumulator's vectors, as int32 or f32. It is then empty."""
-        unit = self._accumulator(hemisphere, accumulator, repeat)
-        flow = flow_named(self._chip, stream, QUAD, 0, repeat)
-        self._add(
-            device,
-            1,
-            on_matrix_unit(self._chip, Matrix.GIVE_SUMS, cycle, repeat, (unit,), gives=(flow,)),
-        )
+        chip, units = self._chip, (self._accumulator(hemisphere, accumulator, repeat),)
+        gives = (flow_named(chip, stream, QUAD, 0, repeat),)
+        self._add(device, on_matrix_unit(chip, Matrix.GIVE_SUMS, cycle, repeat, units, gives=gives))
 
     def send(self, cycle: int, hemisphere: str, stream: str, *, device: int, to: int) -> None:
         """One vector of bytes, to a neighbouring chip."""
@@ -233,7 +180,8 @@ class Assembler:
             self._wires[link].append(codes)
             return []
 
-        self._c2c("send", sending, cycle, hemisphere, stream, link)
+        side = side_named(hemisphere)
+        self._add(device, on_link(self._chip, cycle, side, link[1], sending, stream, sends=True))
         self._sent[link].append(cycle)
 
     def receive(
@@ -241,7 +189,12 @@ class Assembler:
     ) -> None:
         """The next vector from that chip, which must have come."""
         link = self._link(source, device)
-        self._c2c("receive", lambda: [self._wires[link].popleft()], cycle, hemisphere, stream, link)
+
+        def receiving() -> list[Values]:
+            return [self._wires[link].popleft()]
+
+        side = side_named(hemisphere)
+        self._add(device, on_link(self._chip, cycle, side, link[0], receiving, stream, sends=False))
         self._received[link].append(cycle)
 
     def _clear(self) -> None:
@@ -250,7 +203,7 @@ class Assembler:
         self._sent = defaultdict[tuple[int, int], list[int]](list)
         self._received = defaultdict[tuple[int, int], list[int]](list)
 
-    def _add(self, device: int, repeat: int, instruction: Instruction) -> None:
+    def _add(self, device: int, instruction: Instruction, repeat: int = 1) -> None:
         code = self._code[whole(device, "The device", self._devices)]
         cycle = whole(instruction.cycle, "The cycle", _LAST_CYCLE)
         if len(code) + whole(repeat, "repeat", _LAST_CYCLE, 1) > _MOST_INSTRUCTIONS:
@@ -270,72 +223,29 @@ class Assembler:
         writes: bool,
     ) -> None:
         chip, width = self._chip, type_named(type).itemsize
-        cycle, repeat = (
-            whole(cycle, "The cycle", _LAST_CYCLE),
-            whole(repeat, "repeat", _LAST_CYCLE, 1),
-        )
-        device, quad, first, offset = address_of(
-            chip, self._devices, address, width, 1 if map else repeat
-        )
-        whole_flow = flow_named(chip, stream, width, 0 if writes else chip.read_cycles)
-        maps = (flow_named(chip, map, 2),) if map else ()
-        name = ("read", "write", "gather", "scatter")[writes + 2 * bool(map)]
-        for turn, byte in np.ndindex(repeat, width):
-            flow = (whole_flow._replace(stream=whole_flow.stream + byte, width=1),)
-            word = Word(quad, first + byte, None if map else offset + turn)
-            flows = flow * writes + maps, flow * (not writes)
-            self._add(
-                device,
-                1,
-                Instruction(
-                    name, word, cycle + turn, 1, chip.positions[quad], (), *flows, bytes=chip.lanes
-                ),
-            )
+        cycle = whole(cycle, "The cycle", _LAST_CYCLE)
+        repeat = whole(repeat, "repeat", _LAST_CYCLE, 1)
+        first = address_of(chip, self._devices, address, width, 1 if map else repeat)
+        flow = flow_named(chip, stream, width, 0 if writes else chip.read_cycles)
+        offsets = flow_named(chip, map, 2) if map else None
+        for turn in range(repeat):
+            place = first._replace(offset=first.offset + turn)
+            for instruction in on_memory(chip, cycle + turn, place, flow, offsets, writes):
+                self._add(first.device, instruction)
 
     def _sxm(
         self,
-        name: str,
-        function: Function,
-        counts: tuple[int, int],
+        shuffle: Shuffle,
         cycle: int,
         hemisphere: str,
-        number: int,
+        unit: int,
         streams: Sequence[str],
-        repeat: int = 1,
-        device: int = 0,
-        **unknown: Any,
+        more: dict[str, Any],
     ) -> None:
-        chip, side = self._chip, side_named(hemisphere)
-        for keyword in unknown:
-            raise unknown_name(f"keyword of {name}", keyword, ("repeat", "device"))
-        if len(streams) != 2:
-            raise WaferbenchError(f"{name} needs two streams. Give one in, and one out.")
-        unit = Unit(Kind.SXM, side, whole(number, "The unit", chip.parameters.sxm_units.value))
-        delays = 0, chip.parameters.sxm_cycles.value
-        firsts = (
-            flow_named(chip, x, SUPERLANE if n > 1 else 1, d)
-            for x, n, d in zip(streams, counts, delays, strict=True)
-        )
-        takes, gives = (
-            tuple(x._replace(stream=x.stream + n, width=1) for n in range(count))
-            for x, count in zip(firsts, counts, strict=True)
-        )
-        size = chip.lanes * counts[1]
-        self._add(
-            device,
-            repeat,
-            Instruction(
-                name,
-                Lanewise(function),
-                cycle,
-                1,
-                side * chip.sxm,
-                (unit,),
-                takes,
-                gives,
-                bytes=size,
-            ),
-        )
+        side, device, repeat = side_named(hemisphere), more.pop("device", 0), more.pop("repeat", 1)
+        for keyword in more:
+            raise unknown_name(f"keyword of {shuffle.name}", keyword, ("repeat", "device"))
+        self._add(device, on_sxm(self._chip, cycle, side, unit, shuffle, streams), repeat)
 
     def _planes(
         self, kind: Kind, hemisphere: str, plane: int, type: str
@@ -348,36 +258,12 @@ class Assembler:
 
     def _accumulator(self, hemisphere: str, number: int, vectors: int) -> Unit:
         whole(vectors, "repeat", self._chip.parameters.accumulator_vectors.value + 1, 1)
-        return Unit(
-            Kind.ACCUMULATOR, side_named(hemisphere), whole(number, "The accumulator", ACCUMULATORS)
-        )
+        side = side_named(hemisphere)
+        return Unit(Kind.ACCUMULATOR, side, whole(number, "The accumulator", ACCUMULATORS))
 
     def _link(self, source: int, target: int) -> tuple[int, int]:
-        return whole(source, "The sender", self._devices), whole(
-            target, "The receiver", self._devices
-        )
-
-    def _c2c(
-        self,
-        name: str,
-        function: Function,
-        cycle: int,
-        hemisphere: str,
-        stream: str,
-        link: tuple[int, int],
-    ) -> None:
-        sends, side, flow = (
-            name == "send",
-            side_named(hemisphere),
-            (flow_named(self._chip, stream, 1),),
-        )
-        unit = Unit(Kind.LINK, side, link[sends])
-        flows = flow * sends, flow * (not sends)
-        self._add(
-            link[not sends],
-            1,
-            Instruction(name, Lanewise(function), cycle, 1, side * self._chip.c2c, (unit,), *flows),
-        )
+        count = self._devices
+        return whole(source, "The sender", count), whole(target, "The receiver", count)
 
 
 def _lane_map(given: Sequence[int], count: int, least: int) -> Values:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emu.activity import Activity
+from emu.activity import Activity, Span
 from emu.family import COUNTERS, Bench
 from emu.lpu.by_hand.assembler import Assembler
 from emu.lpu.by_hand.functions import Values
@@ -108,38 +108,35 @@ class Layout(Assembler):
         ]
 
     def _read(self) -> Reading:
-        family, chip, (columns, rows) = self._family, self._chip, self._bench.cores
-        runs = [
-            Run.of(
-                (Run([Part(0, 1, own[n])] * bool(own[n].length), cycles), 1)
-                for cycles, own in self._launches
-            )
-            for n in range(self._devices)
-        ]
+        runs = list(map(self._run_of, range(self._devices)))
         totals = np.array([each.usage.totals for each in runs]).round().astype(np.int64)
+        activity, used = self._activity(runs, totals), max(map(len, self._used)) * self.lanes
+        sizes = [sum(n for n, way in self._transfers if way == inward) for inward in (True, False)]
+        seconds = sum(self._family.transfer_seconds(*each) for each in self._transfers)
+        busiest = runs[totals[:, TOTALS.index("instructions")].argmax()]
+        memory, compiler = Memory(used, 0, 0), compiler_figures(self._chip, busiest, sizes, used)
+        measurement = measured(self._family, activity, memory, seconds, compiler=compiler)
+        probes = Probes(was_upset=self._processors[0].matrix_units.was_upset)
+        return Reading(measurement, int(activity.per_core["flops"].sum()), self._seconds, probes)
+
+    def _run_of(self, device: int) -> Run:
+        """Every launch so far. Each lasts as long on all chips."""
+        launches = []
+        for cycles, blocks in self._launches:
+            parts = [Part(0, 1, blocks[device])] if blocks[device].length else []
+            launches.append((Run(parts, cycles), 1))
+        return Run.of(launches)
+
+    def _activity(self, runs: list[Run], totals: Values) -> Activity:
+        """`totals` is by chip and TOTALS."""
+        (columns, rows), cycles = self._bench.cores, runs[0].length
         counters = dict(zip(TOTALS, totals.T.reshape(-1, rows, columns), strict=True))
         per_core = {name: counters.get(name, 0 * counters["copy"]) for name in COUNTERS}
-        cycles, used = runs[0].length, max(map(len, self._used)) * chip.lanes
         idle = cycles * self._devices - int((counters["arithmetic"] + counters["copy"]).sum())
-        timeline = [
-            x for n, run in enumerate(runs) for x in spans(divmod(n, columns)[::-1], run.passes())
-        ]
-        lines = [
-            line for _, blocks in self._launches for line in (".launch", *self._listed(blocks))
-        ]
-        activity = Activity(
-            cycles,
-            self._vectors_sent * chip.lanes // 4,
-            {"idle": idle},
-            per_core,
-            {},
-            timeline,
-            lines,
-        )
-        sizes = [sum(n for n, way in self._transfers if way == inward) for inward in (True, False)]
-        seconds = sum(family.transfer_seconds(*each) for each in self._transfers)
-        busiest = runs[totals[:, TOTALS.index("instructions")].argmax()]
-        compiler = compiler_figures(chip, busiest, sizes, used)
-        measurement = measured(family, activity, Memory(used, 0, 0), seconds, compiler=compiler)
-        probes = Probes(was_upset=self._processors[0].matrix_units.was_upset)
-        return Reading(measurement, int(counters["flops"].sum()), self._seconds, probes)
+        timeline, lines = list[Span](), list[str]()
+        for device, run in enumerate(runs):
+            timeline += spans((device % columns, device // columns), run.passes())
+        for _, blocks in self._launches:
+            lines += [".launch", *self._listed(blocks)]
+        words = self._vectors_sent * self.lanes // 4
+        return Activity(cycles, words, {"idle": idle}, per_core, spans=timeline, listing=lines)
