@@ -75,11 +75,11 @@ class CoreProgram:
         def follow(order: Order) -> None:
             for part, passes in order:
                 first = lives.now
-                for each in self.sections[part] if isinstance(part, int) else ():
-                    for steps in (each.opening, each.meanwhile):
-                        lives.follow(steps)
-                        lives.touch([message.view for message in each.messages])
-                follow(() if isinstance(part, int) else part)
+                if isinstance(part, int):
+                    for each in self.sections[part]:
+                        lives.follow_round(each)
+                else:
+                    follow(part)
                 if passes > 1:
                     lives.repeat_since(first)
 
@@ -188,6 +188,11 @@ class _Lives:
                 slide = step.place and step.place.slide
                 ends = (step.target, *step.operands, *(slide or ()))
                 self.touch([each for each in ends if isinstance(each, View)])
+
+    def follow_round(self, of: Round) -> None:
+        for steps in (of.opening, of.meanwhile):
+            self.follow(steps)
+            self.touch([message.view for message in of.messages])
 
     def touch(self, views: Sequence[View]) -> None:
         self.now += 1

@@ -1,1 +1,1 @@
-"""The Tenstorrent family. So far: its chips' grids, and the timing of their networks."""
+"""The Tenstorrent family. Three kernels on each worker, and the networks between them."""

@@ -75,10 +75,9 @@ class Messenger:
             arrival = Await(_arrivals(self._lines[message.channel]), size, cause=cause)
             if duty.relays or is_stored:
                 mover = starting[duty.writes[0].noc if duty.relays else 1]
-                mover += [
-                    arrival,
-                    *(self._writes(message.channel, size, duty) if duty.relays else ()),
-                ]
+                mover.append(arrival)
+                if duty.relays:
+                    mover += self._writes(message.channel, size, duty)
                 mover += [self._with_dram(size, is_read=False)] * is_stored
             else:
                 awaited.append(arrival)
@@ -87,12 +86,9 @@ class Messenger:
         for mover, start in zip(starting, _STARTS, strict=False):
             if mover:
                 has_credits = any(isinstance(each, Await) for each in mover)
-                mover[:] = [
-                    Await(start),
-                    *mover,
-                    *[Barrier()] * has_credits,
-                    Signal(Semaphore.MOVED),
-                ]
+                mover.insert(0, Await(start))
+                mover += [Barrier()] * has_credits
+                mover.append(Signal(Semaphore.MOVED))
                 starting[COMPUTE].append(Signal(start))
                 awaited.append(Await(Semaphore.MOVED, cause=cause))
         return starting, ([], [], awaited)
@@ -110,16 +106,13 @@ class Messenger:
         for number, program in enumerate(lowered.programs):
             for each, times in program.rounds():
                 for message in each.sends:
-                    words[message.channel][::2, number] += times * np.array(
-                        [message.words, _ADDRESS_BYTES // 4]
-                    )
+                    words[message.channel][0, number] += times * message.words
+                    words[message.channel][2, number] += times * (_ADDRESS_BYTES // 4)
                 for message in each.receives:
                     words[message.channel][1, number] += times * message.words
         for channel, counts in words.items():
-            wiring, (sent, received, addresses) = (
-                self._lines[channel],
-                counts[:, lowered.assignment],
-            )
+            wiring = self._lines[channel]
+            sent, received, addresses = counts[:, lowered.assignment]
             flags = [(x.relays, any(y.leaves_chip for y in x.writes)) for x in wiring.duties]
             relays, leaves = np.expand_dims(np.transpose(flags), 3 - channel.axis)
             sent = np.where(leaves, sent, addresses) if channel in self._handed else sent

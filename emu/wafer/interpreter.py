@@ -251,11 +251,8 @@ class Interpreter:
         self._scatter(loop.step, np.array(loop.statement.start))
         for _ in range(loop.statement.count):
             self._run(loop.body)
-            if (
-                loop.statement.stop
-                and loop.stop
-                and self._collect(loop.statement.stop, loop.stop).item()
-            ):
+            stop = loop.statement.stop
+            if stop and loop.stop and self._collect(stop, loop.stop).item():
                 return
 
     def _transfer(self, transfer: Transfer) -> None:

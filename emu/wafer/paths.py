@@ -55,10 +55,8 @@ class Path:
         routers = {at: sorted(exits, reverse=bool(gates)) for at, _, exits in route.hops()}
         numbers = accumulate(map(len, routers.values()), initial=start + 1)
         firsts = dict(zip(routers, numbers, strict=False))
-        late, queue = (
-            dict(zip(route.targets, self.gaps.arrivals, strict=False)),
-            room(parameters).input,
-        )
+        late = dict(zip(route.targets, self.gaps.arrivals, strict=False))
+        queue = room(parameters).input
         for at, ports in routers.items():
             for number, port in enumerate(ports, firsts[at]):
                 other = NONE if port is ports[-1] else number + 1

@@ -63,10 +63,8 @@ def address_of(chip: Chip, devices: int, given: object, width: int, vectors: int
             '[0, "west", 1, 0, 0].'
         )
     size = chip.parameters.slice_vectors.value // BANKS
-    device, slice = (
-        whole(given[0], "The device", devices),
-        whole(given[2], "The slice", chip.slices // 2),
-    )
+    device = whole(given[0], "The device", devices)
+    slice = whole(given[2], "The slice", chip.slices // 2)
     offset = size * whole(given[3], "The bank", BANKS) + whole(given[4], "The offset", size)
     if slice % width or offset + vectors > BANKS * size:
         raise WaferbenchError(

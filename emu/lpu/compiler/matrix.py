@@ -144,10 +144,8 @@ class _Side:
 
     def _stream(self, rows: View, width: int, accumulator: Unit, loaded: int, ready: int) -> None:
         given, (_, height, terms) = self._chip.parameters, rows.shape
-        install, flops = (
-            given.install_cycles.value,
-            2 * height * terms * (width + given.checksum.value),
-        )
+        install = given.install_cycles.value
+        flops = 2 * height * terms * (width + given.checksum.value)
 
         def drafted(hold: int) -> Draft:
             draft, units = self._scheduler.draft(), [*self._planes, accumulator]

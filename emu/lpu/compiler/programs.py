@@ -63,14 +63,15 @@ class ProgramCompiler:
         for repeats, group in groupby(self._work(steps), _repeats):
             work = list(group)
             plain = [each for each in work if not isinstance(each, Loop)]
-            for each in work if repeats else ():
+            if not repeats:
+                cut = len(list(takewhile(_is_move, plain))) if len(plain) > _LONG_KERNEL else 0
+                codes += [(block(each), 1) for each in (plain[:cut], plain[cut:]) if each]
+                continue
+            for each in work:
                 if isinstance(each, Loop):
                     codes.append((self._run(each.body, homes, may_alias), each.count))
                 elif isinstance(each, Layers):
                     codes.append((block([each]), each.turns))
-            if not repeats:
-                cut = len(list(takewhile(_is_move, plain))) * (len(plain) > _LONG_KERNEL)
-                codes += [(block(each), 1) for each in (plain[:cut], plain[cut:]) if each]
         return Run.of(codes)
 
     def _work(self, steps: Sequence[AnyStep]) -> Iterator[Loop | Layers | Step]:
@@ -86,7 +87,7 @@ class ProgramCompiler:
     ) -> Block:
         """High effort tries single vectors too, and keeps the shorter schedule."""
         chip, homes, blocks = self._chip, dict(own), []
-        for single_vectors in [False, True][: 1 + (chip.parameters.effort.value == "high")]:
+        for single_vectors in (False, True) if chip.parameters.effort.value == "high" else (False,):
             readiness = Readiness(chip, homes, single_vectors, may_alias)
             scheduler = Scheduler(chip, homes, readiness, self._cap)
             matrix_units = MatrixUnits(scheduler)

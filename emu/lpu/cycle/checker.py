@@ -51,9 +51,9 @@ def _settling(chip: Chip, first: Instruction, second: Instruction) -> int:
 def check_power(block: Block, cap: float) -> None:
     changes = np.zeros(max((x.cycle + x.cycles for x in block.instructions), default=0) + 1)
     for each in block.instructions:
-        changes[[each.cycle, each.cycle + each.cycles]] += watts(block.chip, each) * np.array(
-            [1, -1]
-        )
+        draw = watts(block.chip, each)
+        changes[each.cycle] += draw
+        changes[each.cycle + each.cycles] -= draw
     power = block.chip.parameters.idle_watts.value + changes.cumsum()
     if power.max() > cap + _ROUNDING_WATTS:
         raise ConflictError(

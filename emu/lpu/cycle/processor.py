@@ -129,9 +129,8 @@ class Execution:
 
     def _shift(self, window: Window) -> int:
         view = window.view
-        return window.slide * self.context.turn + (
-            view.pitch * self.integer(view.index) if view.index else 0
-        )
+        indexed = view.pitch * self.integer(view.index) if view.index else 0
+        return window.slide * self.context.turn + indexed
 
     def _rows(
         self, number: int, instruction: Instruction, window: Window, taken: list[Vectors]
@@ -142,10 +141,8 @@ class Execution:
         first, rows = rows_of(view, self._lanes, shift)
         offsets, quads, parts = home.places(chip, first + rows)
         if home.base == LINK:
-            memory, where = (
-                self._processor.links[home.offset],
-                (offsets, 0 * quads, slice(None), parts),
-            )
+            memory = self._processor.links[home.offset]
+            where = (offsets, 0 * quads, slice(None), parts)
         else:
             offsets = offsets + self.context.bases[home.base] + home.offset
             memory, where = self._processor.memory, (offsets, quads, slice(None), parts)

@@ -40,10 +40,8 @@ def rectangle(at: Any, cores: tuple[int, int]) -> list[Place]:
     """Row by row."""
     if not (isinstance(at, tuple) and len(at) == 2):
         raise mistake(f"at={at!r} names no cores. Give (x, y), each a number or a slice.")
-    columns, rows = (
-        chosen(at[0], cores[0], "cores' columns"),
-        chosen(at[1], cores[1], "cores' rows"),
-    )
+    columns = chosen(at[0], cores[0], "cores' columns")
+    rows = chosen(at[1], cores[1], "cores' rows")
     if columns.step > 1 or rows.step > 1:
         raise mistake(f"at={at!r} is no rectangle of cores. Leave out the step.")
     return [(x, y) for y in rows for x in columns]

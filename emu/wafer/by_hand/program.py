@@ -224,10 +224,8 @@ class Program(Operations):
         if mine is None or theirs is None or mine.queue != theirs.queue:
             return
         assert isinstance(mine.channel, int) and isinstance(theirs.channel, int)
-        names, both = (
-            self._palette.names,
-            f"Tasks '{task.name}' and '{other.name}' ({other.source})",
-        )
+        names = self._palette.names
+        both = f"Tasks '{task.name}' and '{other.name}' ({other.source})"
         if mine.channel != theirs.channel:
             raise mistake(
                 f"{both} share input queue {mine.queue}, for colours '{names[mine.channel]}' and "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,25 +76,20 @@ class PlannedRun:
         self._halt(None)
 
         channels = [each for each in assembler.channels if isinstance(each, Channel)]
-        code = [each.instructions for programs in lowered.values() for each in programs.programs]
-        ends = [
-            each.incoming or each.outgoing for part in code for each in vector_instructions(part)
-        ]
         image = Image(
             assembler,
             routes.fabric(),
             [Binding(routes.sending(each), routes.receiving(each)) for each in channels],
             memory_bytes=self._top if job.seed is not None else 0,
-            microthreads=2 * max((end.queue + 1 for end in ends if end), default=0),
+            microthreads=_microthreads(lowered.values()),
             **self._tables(lowered),
         )
         self._simulation = Simulation(job.world, parameters, borders, image, job.probes, job.seed)
         cores = self._simulation.cores
         cores["pc"], cores["launches"] = start, job.launches
         for axis in (1, 2):
-            cores["tile"][:, axis] = np.argsort(job.placement.positions(axis))[
-                cores["place"][:, axis]
-            ]
+            tiles = np.argsort(job.placement.positions(axis))
+            cores["tile"][:, axis] = tiles[cores["place"][:, axis]]
 
     def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
         size, codes = element_bytes(storage.format), encode(values, storage.format)
@@ -251,10 +246,8 @@ class PlannedRun:
             entries += self._entries[routine]
             kinds = (programs.assignment[:, 0] - programs.column_kinds[0], programs.column_kinds)
             for axis, line in zip((1, 2), kinds, strict=True):
-                split, tiles = (
-                    placement.split(axis, routine.grid[axis]),
-                    np.argsort(placement.positions(axis)),
-                )
+                split = placement.split(axis, routine.grid[axis])
+                tiles = np.argsort(placement.positions(axis))
                 places["kind"][number, axis, : len(line)] = line
                 places["origin"][number, axis, : len(line)] = split.edges()[tiles % split.parts]
 
@@ -300,3 +293,11 @@ class PlannedRun:
             f"Non-finite values{place}: a constant, an argument or a wavelet of "
             f"{frame.call.routine.name} is not finite."
         )
+
+
+def _microthreads(routines: Iterable[Lowered]) -> int:
+    """One to send and one to receive, for each queue that is used."""
+    programs = (program for each in routines for program in each.programs)
+    instructions = (x for each in programs for x in vector_instructions(each.instructions))
+    ends = (each.incoming or each.outgoing for each in instructions)
+    return 2 * max((end.queue + 1 for end in ends if end), default=0)

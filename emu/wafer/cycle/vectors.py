@@ -95,10 +95,8 @@ def _fetch(
     state: State, number: int, work: Record, place: int, part: tuple[int, int], wavelet: int
 ) -> None:
     instruction, core = state.code[work.pc], state.cores[number]
-    operand, point = (
-        state.operands[instruction.operands + place],
-        _start(instruction.shape, part[0]),
-    )
+    operand = state.operands[instruction.operands + place]
+    point = _start(instruction.shape, part[0])
     for n in range(part[1]):
         if operand.source == Source.MEMORY:
             address = _address(operand, work.addresses[place], point)

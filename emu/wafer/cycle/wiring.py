@@ -75,9 +75,8 @@ class Wiring:
         self._fabric, self.links, self._share = fabric, links, share
         count = share.stop - share.first
         present = dict(sorted(self._present(), key=lambda each: (each[0][1] == INBOX, each[0])))
-        lanes = sum(
-            (m for (_, entry), m in present.items() if entry != INBOX), np.zeros(count, int)
-        )
+        masks = (mask for (_, entry), mask in present.items() if entry != INBOX)
+        lanes = sum(masks, np.zeros(count, int))
         if lanes.max(initial=0) > _MAX_LANES:
             raise DoesNotFitError(f"A router has over {_MAX_LANES} routes. Use fewer colours.")
         totals = sum(present.values(), np.zeros(count, int))
@@ -95,10 +94,9 @@ class Wiring:
             following += mask
         for (colour, entry), mask in present.items():
             cores = np.flatnonzero(mask)
-            self.queues[self._numbers[colour, entry][cores]] = self._queues(
-                colour, entry, cores, room
-            )
-        self.outlets, self.inboxes = (np.full((len(bindings), count), NONE, np.int32) for _ in "oi")
+            numbers = self._numbers[colour, entry][cores]
+            self.queues[numbers] = self._queues(colour, entry, cores, room)
+        self.outlets, self.inboxes = np.full((2, len(bindings), count), NONE, np.int32)
         for channel, binding in enumerate(bindings):
             self._bind(channel, binding)
         ends = np.cumsum(self.queues["capacity"], dtype=np.int64)
@@ -124,10 +122,8 @@ class Wiring:
         for colour, settings in self._fabric.settings.items():
             entries = np.bitwise_or.reduce([self._share.of(each.entries) for each in settings])
             exits = np.bitwise_or.reduce([self._share.of(each.exits) for each in settings])
-            for entry, mask in (
-                *((p.number, entries & p) for p in Port),
-                (INBOX, exits & Port.RAMP),
-            ):
+            masks = {port.number: entries & port for port in Port} | {INBOX: exits & Port.RAMP}
+            for entry, mask in masks.items():
                 if mask.any():
                     yield (colour, entry), mask != 0
 
@@ -150,9 +146,8 @@ class Wiring:
             queues["producer"] = 2 * senders
             queues["capacity"] = np.minimum(room.router + self.links.added_room[kinds], _MAX_SLOTS)
             takes, gives = ((own.start <= each) & (each < own.stop) for each in (cores, senders))
-            queues["remote"] = Remote.CONSUMER * (gives & ~takes) + Remote.PRODUCER * (
-                takes & ~gives
-            )
+            queues["remote"][gives & ~takes] = Remote.CONSUMER
+            queues["remote"][takes & ~gives] = Remote.PRODUCER
         for position, setting in enumerate(self._fabric.settings[colour]):
             entries = share.of(setting.entries)[cores]
             queues["exits"][:, position] = share.of(setting.exits)[cores] * (entries == port)
