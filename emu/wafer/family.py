@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,7 +27,6 @@ from emu.timer.clock import Timing, time_run
 from emu.timer.model import TimedRoutine
 from emu.wafer.borders import border_links
 from emu.wafer.builder import CoreProgram
-from emu.wafer.by_hand.layout import Layout
 from emu.wafer.costs import total_cost
 from emu.wafer.instructions import element_bytes, unnested
 from emu.wafer.loads import link_loads, link_words
@@ -37,6 +37,9 @@ from emu.wafer.timing import Timetable, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.wafer.by_hand.layout import Layout
 
 
 class WaferFamily(Family):
@@ -135,7 +138,9 @@ class WaferFamily(Family):
         borders = self.borders(job.placement.columns, job.placement.rows)
         return PlannedRun(self.parameters, borders, job, lowered, routes)
 
-    def layout(self, bench: Bench) -> Layout:
+    def layout(self, bench: Bench) -> "Layout":
+        from emu.wafer.by_hand.layout import Layout
+
         return Layout(self, bench)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
