@@ -29,19 +29,27 @@ def machines(
         json: Print JSON.
         achieved: Beside a Tenstorrent machine's peak bandwidths, emulate what its networks reach.
     """
-    chosen = [load_machine(each) for each in ([name] if name else machine_names())]
-    peaks = [_peaks(each, achieved and bool(name)) for each in chosen] if name or json else [[]]
-    if achieved and not any(each.achieved for each in peaks[0]):
+    machine = load_machine(name) if name else None
+    peaks = _peaks(machine, achieved) if machine else []
+    if achieved and not any(each.achieved for each in peaks):
         raise WaferbenchError("--achieved needs a Tenstorrent machine's name, such as blackhole.")
-    if json:
-        described = list(map(_described, chosen, peaks))
-        print(json_format.dumps(described[0] if name else described, indent=2))
-    elif name:
-        _print_machine(chosen[0], machine_path(name))
-        if peaks[0]:
-            _print_peaks(peaks[0])
+    if machine is None:
+        _list_machines(json)
+    elif json:
+        print(json_format.dumps(_described(machine, peaks), indent=2))
     else:
-        rows = [(each.name, each.description, each.validation) for each in chosen]
+        _print_machine(machine, machine_path(name))
+        if peaks:
+            _print_peaks(peaks)
+
+
+def _list_machines(json: bool) -> None:
+    known = list(map(load_machine, machine_names()))
+    if json:
+        described = [_described(each, _peaks(each, achieved=False)) for each in known]
+        print(json_format.dumps(described, indent=2))
+    else:
+        rows = [(each.name, each.description, each.validation) for each in known]
         print_table(("machine", "description", "validation"), rows)
 
 
