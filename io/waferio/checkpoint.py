@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from waferio.errors import WaferbenchError
-from waferio.files import check_version, explaining, replacing, reserve
+from waferio.files import check_version, explaining
+from waferio.hdf5_files import filling_hdf5, hdf5_image, open_hdf5
 
 VERSION = 1
-
-_METADATA_BYTES = 1 << 16
 
 
 class CheckpointWriter:
@@ -28,20 +26,15 @@ class CheckpointWriter:
         description: Mapping[str, Any],
         layouts: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
     ) -> None:
-        import h5py
-
-        skeleton = BytesIO()
-        with h5py.File(skeleton, "w") as file:
-            file.attrs.update(version=VERSION, description=json.dumps(description))
+        def lay_out(file: Any) -> None:
+            file.attrs["description"] = json.dumps(description)
             for name, (shape, kind) in layouts.items():
                 file.create_dataset(name, shape, kind, fill_time="never")
+
+        image = hdf5_image(VERSION, lay_out)
         size = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layouts.values())
-        with ExitStack() as stack:
-            draft = stack.enter_context(replacing(path))
-            draft.write_bytes(skeleton.getbuffer())
-            reserve(draft, len(skeleton.getbuffer()) + size + _METADATA_BYTES)
-            self._file = stack.enter_context(h5py.File(draft, "r+", locking=False))
-            self._path, self._stack = path, stack.pop_all()
+        self._path, self._stack = path, ExitStack()
+        self._file = self._stack.enter_context(filling_hdf5(path, image, size))
 
     def write(self, name: str, rows: slice, values: NDArray[Any]) -> None:
         with explaining("write", self._path):
@@ -55,9 +48,7 @@ class CheckpointWriter:
 
 
 def read_description(path: Path) -> dict[str, Any]:
-    import h5py
-
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         if "description" not in file.attrs:
             raise WaferbenchError(f"{path} is not a checkpoint. Remove it to start from step 0.")
         check_version(path, int(file.attrs["version"]), VERSION)
@@ -66,7 +57,5 @@ def read_description(path: Path) -> dict[str, Any]:
 
 
 def read_slab(path: Path, name: str, box: tuple[slice, ...]) -> NDArray[Any]:
-    import h5py
-
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+    with open_hdf5(path) as file:
         return np.asarray(file[name][box])

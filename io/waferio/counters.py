@@ -1,13 +1,13 @@
 """`run.h5`: the counters of cores and links, and where the run came from."""
 
 from collections.abc import Mapping
-from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from waferio.files import check_version, explaining, replacing
+from waferio.files import replacing
+from waferio.hdf5_files import hdf5_image, open_hdf5
 
 VERSION = 1
 
@@ -21,11 +21,8 @@ def write_counters(
     provenance: Mapping[str, str],
 ) -> None:
     """`attributes` go on each counter of a group, or on the one that GROUP/NAME says."""
-    import h5py
 
-    image = BytesIO()  # Built in memory, because HDF5 does not survive a full disk.
-    with h5py.File(image, "w") as file:
-        file.attrs["version"] = VERSION
+    def lay_out(file: Any) -> None:
         for group, counters in groups.items():
             for name, values in counters.items():
                 dataset = file.create_dataset(f"{group}/{name}", data=values, compression=1)
@@ -33,8 +30,10 @@ def write_counters(
                     dataset.attrs.update(attributes.get(key, {}))
         for name, text in provenance.items():
             file[f"provenance/{name}"] = text
+
+    image = hdf5_image(VERSION, lay_out)
     with replacing(path) as draft:
-        draft.write_bytes(image.getbuffer())
+        draft.write_bytes(image)
 
 
 class Counters(NamedTuple):
@@ -44,10 +43,7 @@ class Counters(NamedTuple):
 
 
 def read_counters(path: Path) -> Counters:
-    import h5py
-
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
-        check_version(path, int(file.attrs.get("version", 0)), VERSION)
+    with open_hdf5(path, VERSION) as file:
         stored = {name: group for name, group in file.items() if name != "provenance"}
         return Counters(
             {name: {key: x[()] for key, x in group.items()} for name, group in stored.items()},

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.classic import require_whole
 from waferio.errors import WaferbenchError
 from waferio.files import check_version, explaining, replacing, reserve
+from waferio.netcdf_files import open_netcdf, require_whole
 
 VERSION = 1
 
@@ -97,15 +97,13 @@ class FieldsFile:
 
 
 def recorded_steps(path: Path) -> list[int]:
-    import netCDF4
-
     with explaining("read", path):
         if not path.exists():
             return []
-        with netCDF4.Dataset(path.absolute()) as file:
-            check_version(path, getattr(file, _VERSION_KEY, None), VERSION)
-            require_whole(path, file)
-            return [int(step) for step in file["step"][:]]
+    with open_netcdf(path) as file:
+        check_version(path, getattr(file, _VERSION_KEY, None), VERSION)
+        require_whole(path, file)
+        return [int(step) for step in file["step"][:]]
 
 
 def _header(contents: Contents) -> bytes:

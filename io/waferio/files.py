@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -43,6 +44,12 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+
+def require_file(path: Path) -> None:
+    with explaining("read", path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
 
 
 def require_vacant(path: Path, force: bool) -> None:

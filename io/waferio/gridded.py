@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.classic import require_whole
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.netcdf_files import open_netcdf, require_whole
 
 _SLAB_POINTS = 1 << 18
 _AXIS_NAMES = {
@@ -56,12 +54,12 @@ class Field:
         return self.y.extent, self.x.extent
 
     def read(self, box: tuple[slice, ...]) -> NDArray[np.float64]:
-        with _opened(self.path) as file:
+        with open_netcdf(self.path) as file:
             return self._read(file, box)
 
     def slabs(self) -> Iterator[NDArray[np.float64]]:
         rows = max(1, _SLAB_POINTS // self.x.extent)
-        with _opened(self.path) as file:
+        with open_netcdf(self.path) as file:
             for start in range(0, self.y.extent, rows):
                 box = slice(start, min(start + rows, self.y.extent)), slice(0, self.x.extent)
                 yield self._read(file, box)
@@ -84,22 +82,13 @@ class Field:
 
 def find_fields(path: Path, names: Sequence[str]) -> list[Field]:
     """The variables of these names, in any letter case. They must have one shape."""
-    with _opened(path) as file:
+    with open_netcdf(path) as file:
         require_whole(path, file)
         fields = [_describe(path, file, _variable(path, file, name)) for name in names]
     if len({field.shape for field in fields}) > 1:
         shapes = ", ".join(f"{field.name} is {field.shape}" for field in fields)
         raise WaferbenchError(f"{path}: {shapes}. Give all the same (y, x) shape.")
     return fields
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    import netCDF4
-
-    # An absolute name cannot be taken for a URL.
-    with explaining("read", path), netCDF4.Dataset(path.absolute()) as file:
-        yield file
 
 
 def _variable(path: Path, file: Any, name: str) -> Any:

@@ -5,20 +5,20 @@ import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from io import BytesIO
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from waferio.files import explaining, replacing, reserve
+from waferio.files import explaining
+from waferio.hdf5_files import filling_hdf5, hdf5_image
 from waferio.labels import NO_LABELS, Dimension, Labels
 from waferio.stores.hdf5 import BARE_DIMENSION
 
 VERSION = 1
 
-_METADATA_BYTES = 1 << 16
 _COMPLEX_TYPE = "_complex128"
 
 
@@ -49,18 +49,10 @@ class ResultWriter:
     """Writes under a temporary name. `commit` makes that the result; `discard` drops it."""
 
     def __init__(self, path: Path, layouts: Mapping[str, Layout]) -> None:
-        import h5py
-
-        skeleton = BytesIO()  # Built in memory, because HDF5 does not survive a full disk.
-        with h5py.File(skeleton, "w") as file:
-            _lay_out(file, layouts)
+        image = hdf5_image(VERSION, partial(_lay_out, layouts))
         size = sum(math.prod(each.shape) * each.dtype.itemsize for each in layouts.values())
-        with ExitStack() as stack:
-            draft = stack.enter_context(replacing(path))
-            draft.write_bytes(skeleton.getbuffer())
-            reserve(draft, len(skeleton.getbuffer()) + size + _METADATA_BYTES)
-            self._file = stack.enter_context(h5py.File(draft, "r+", locking=False))
-            self._path, self._stack = path, stack.pop_all()
+        self._path, self._stack = path, ExitStack()
+        self._file = self._stack.enter_context(filling_hdf5(path, image, size))
 
     def __getitem__(self, name: str) -> Dataset:
         return Dataset(self._path, self._file[name])
@@ -72,8 +64,7 @@ class ResultWriter:
         self._stack.__exit__(type(cause), cause, cause.__traceback__)
 
 
-def _lay_out(file: Any, layouts: Mapping[str, Layout]) -> None:
-    file.attrs["version"] = VERSION
+def _lay_out(layouts: Mapping[str, Layout], file: Any) -> None:
     if any(each.is_complex for each in layouts.values()):
         file[_COMPLEX_TYPE] = np.dtype(np.complex128)  # netCDF reads only types that have names.
     for name, layout in layouts.items():

@@ -3,7 +3,7 @@
 import json
 import math
 from dataclasses import asdict, fields
-from io import BytesIO
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from precision.profiling.findings import EVENTS, Line, Profile, Split
 from precision.simd.tallies import GREATEST_EXPONENT, LEAST_EXPONENT
 from waferio.files import explaining, replacing
+from waferio.hdf5_files import hdf5_image
 from waferio.run_folder import PROFILE_FILES
 from waferio.tables import table_text
 
@@ -74,37 +75,36 @@ def save(profile: Profile, folder: Path) -> None:
 
     with explaining("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    contents = (as_json(profile) + "\n").encode(), _as_hdf5(profile), as_html(profile).encode()
+    image = hdf5_image(VERSION, partial(_lay_out, profile))
+    contents = (as_json(profile) + "\n").encode(), image, as_html(profile).encode()
     for name, content in zip(PROFILE_FILES, contents, strict=True):
         with replacing(folder / name) as draft:
             draft.write_bytes(content)
 
 
-def _as_hdf5(profile: Profile) -> bytes:
+def _lay_out(profile: Profile, file: Any) -> None:
     import h5py
 
-    lines, image = profile.lines, BytesIO()
-    columns: dict[str, Any] = {
-        x.name: [getattr(each, x.name) for each in lines] for x in fields(Line)
-    }
     exponents = range(LEAST_EXPONENT, GREATEST_EXPONENT + 1)
-    times = sorted({time for each in lines for time, _ in each.growth})
+    times = sorted({time for each in profile.lines for time, _ in each.growth})
+    file.attrs.update(operations=profile.operations, bytes=profile.bytes)
+    for name, values in _columns(profile.lines, exponents, times).items():
+        file[f"lines/{name}"] = values
+    file["exponents"], file["times"] = np.array(exponents), times
+    file["escapes"] = np.array(list(map(str, profile.escapes)), h5py.string_dtype())
+    for number, each in enumerate(profile.maps):
+        file[f"maps/{number}"] = each.errors
+        file[f"maps/{number}"].attrs.update(name=each.name, shape=each.shape)
+
+
+def _columns(lines: list[Line], exponents: range, times: list[float]) -> dict[str, list[Any]]:
+    columns = {x.name: [getattr(each, x.name) for each in lines] for x in fields(Line)}
     columns["exponents"] = [[each.exponents.get(n, 0) for n in exponents] for each in lines]
-    columns["growth"] = [
-        [dict(each.growth).get(time, math.nan) for time in times] for each in lines
-    ]
+    growths = [dict(each.growth) for each in lines]
+    columns["growth"] = [[each.get(time, math.nan) for time in times] for each in growths]
     for name in ("regions", "formats"):
         columns[name] = list(map(" ".join, columns[name]))
-    with h5py.File(image, "w") as file:
-        file.attrs.update(version=VERSION, operations=profile.operations, bytes=profile.bytes)
-        for name, values in columns.items():
-            file[f"lines/{name}"] = values
-        file["exponents"], file["times"] = np.array(exponents), times
-        file["escapes"] = np.array(list(map(str, profile.escapes)), h5py.string_dtype())
-        for number, each in enumerate(profile.maps):
-            file[f"maps/{number}"] = each.errors
-            file[f"maps/{number}"].attrs.update(name=each.name, shape=each.shape)
-    return image.getvalue()
+    return columns
 
 
 def json_number(number: float) -> float | None:

@@ -8,7 +8,7 @@ from statistics import mode
 
 from waferio.csv_cells import is_number, to_number
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.files import explaining, require_file
 from waferio.quadratic.lines import (
     BANNER,
     PROGRAM,
@@ -17,7 +17,6 @@ from waferio.quadratic.lines import (
     is_title,
     open_lines,
     quoted,
-    require_file,
     split_cells,
 )
 from waferio.quadratic.terms import InputFormat

@@ -1,7 +1,6 @@
 """The lines of a text file that hold something, with their numbers, a block at a time."""
 
 import re
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -11,7 +10,7 @@ from typing import TextIO
 
 from waferio.csv_cells import FAILED_FORMULA
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.files import explaining, require_file
 
 Line = tuple[int, str]
 
@@ -105,12 +104,6 @@ def open_lines(path: Path, any_c: bool = False) -> Iterator[Lines]:
             yield Lines(path, file, any_c)
         except UnicodeDecodeError:
             raise WaferbenchError(f"{path} is not UTF-8 text. Unpack it, or save it so.") from None
-
-
-def require_file(path: Path) -> None:
-    with explaining("read", path):
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
 
 
 def split_cells(text: str) -> list[str]:

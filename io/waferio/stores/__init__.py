@@ -1,12 +1,11 @@
 """Arrays in .npy, HDF5 and netCDF files. A store holds no open file, so ranks can share it."""
 
-import stat
 from pathlib import Path
 
 import numpy as np
 
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.files import explaining, require_file
 from waferio.stores.hdf5 import hdf5_store, netcdf_store
 from waferio.stores.npy import npy_store
 from waferio.stores.store import BinaryStore, Store
@@ -20,11 +19,9 @@ _BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
 
 def binary_store(path: Path, name: str, max_coordinates: int) -> BinaryStore | None:
     """By the file's first bytes. None if it may be text."""
-    with explaining("read", path):
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise WaferbenchError(f"{path} is a folder, a pipe or a device. Give a file.")
-        with path.open("rb") as file:
-            head = file.read(_USER_BLOCK + len(_HDF5))
+    require_file(path)
+    with explaining("read", path), path.open("rb") as file:
+        head = file.read(_USER_BLOCK + len(_HDF5))
     if head.startswith(np.lib.format.MAGIC_PREFIX):
         return npy_store(path, name)
     if head.startswith(_HDF5) or head[_USER_BLOCK:] == _HDF5:

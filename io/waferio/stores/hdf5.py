@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.classic import require_whole
 from waferio.errors import WaferbenchError, unknown_name
-from waferio.files import explaining
+from waferio.hdf5_files import open_hdf5
 from waferio.labels import Dimension, Labels
+from waferio.netcdf_files import open_netcdf, require_whole
 from waferio.stores.store import BinaryStore, Index
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
@@ -30,7 +29,7 @@ _REFERENCES = ("bounds", "coordinates", "grid_mapping")
 def hdf5_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
     import h5py
 
-    with _hdf5(path) as file:
+    with open_hdf5(path) as file:
         if "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
             return netcdf_store(path, name, max_coordinates)
         paths: list[str] = []
@@ -58,14 +57,6 @@ def hdf5_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
         )
 
 
-@contextmanager
-def _hdf5(path: Path) -> Iterator[Any]:
-    import h5py
-
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
-        yield file
-
-
 def _hdf5_dimension(limit: int, axis: Any, extent: int) -> Dimension:
     if not len(axis):
         return Dimension(axis.label)
@@ -86,7 +77,7 @@ def _hdf5_headings(dataset: Any, limit: int) -> tuple[str, ...]:
 
 
 def _read_hdf5(path: Path, name: str, marked_by: Sequence[str], index: Index) -> NDArray[Any]:
-    with _hdf5(path) as file:
+    with open_hdf5(path) as file:
         dataset = file[name]
         attributes, values = dataset.attrs, np.asarray(dataset[index])
         for key in attributes.keys() & marked_by:
@@ -106,7 +97,7 @@ def _numbers(path: Path, key: str, attribute: Any) -> NDArray[Any]:
 
 
 def netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
-    with _netcdf(path) as file:
+    with open_netcdf(path, auto_complex=True) as file:
         require_whole(path, file)
         found = dict(_variables(file))
         described = (_text(getattr(x, key, "")) for x in found.values() for key in _REFERENCES)
@@ -122,30 +113,22 @@ def netcdf_store(path: Path, name: str, max_coordinates: int) -> BinaryStore:
             _numbers(path, key, variable.getncattr(key))
         dimensions = tuple(_netcdf_dimension(max_coordinates, x) for x in variable.get_dims())
         chunks = variable.chunking()
+        read_unmasked = partial(_read_netcdf, path, name, False)
+        if _is_plain_hdf5(variable):
+            read_unmasked = partial(_read_hdf5, path, name, ())
         return BinaryStore(
             name,
             variable.shape,
             np.dtype(variable.dtype if _is_numeric(variable) else object),
             partial(_read_netcdf, path, name, True),
             Labels(dimensions, _text(getattr(variable, "units", ""))),
-            read_unmasked=partial(_read_hdf5, path, name, ())
-            if _is_plain_hdf5(variable)
-            else partial(_read_netcdf, path, name, False),
+            read_unmasked=read_unmasked,
             disk_bytes=path.stat().st_size,
             has_marks=True,
             slow_to_open=True,
             chunks=tuple(chunks) if isinstance(chunks, list) else (),
             headings=_netcdf_headings(variable, max_coordinates),
         )
-
-
-@contextmanager
-def _netcdf(path: Path) -> Iterator[Any]:
-    import netCDF4
-
-    # An absolute name cannot be taken for a URL.
-    with explaining("read", path), netCDF4.Dataset(path.absolute(), auto_complex=True) as file:
-        yield file
 
 
 def _is_plain_hdf5(variable: Any) -> bool:
@@ -186,7 +169,7 @@ def _netcdf_headings(variable: Any, limit: int) -> tuple[str, ...]:
 
 
 def _read_netcdf(path: Path, name: str, masked: bool, index: Index) -> NDArray[Any]:
-    with _netcdf(path) as file:
+    with open_netcdf(path, auto_complex=True) as file:
         variable = file[name]
         variable.set_auto_mask(masked)
         if isinstance(variable.chunking(), list):

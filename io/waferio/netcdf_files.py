@@ -1,19 +1,34 @@
-"""Noticing that a classic netCDF file is cut short. The library reads its lost end as zeros."""
+"""Opening netCDF files, and noticing that a classic one is cut short."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from waferio.errors import WaferbenchError
+from waferio.files import explaining
 
 _TAG_BYTES = 4
 # The bytes of a count and of an offset, from the netCDF classic format specification.
 _WIDTHS = {"NETCDF3_CLASSIC": (4, 4), "NETCDF3_64BIT_OFFSET": (4, 8), "NETCDF3_64BIT_DATA": (8, 8)}
 
 
+@contextmanager
+def open_netcdf(path: Path, auto_complex: bool = False) -> Iterator[Any]:
+    """For reading."""
+    import netCDF4
+
+    with explaining("read", path):
+        name = path.absolute()  # Which cannot be taken for a URL.
+        with netCDF4.Dataset(name, auto_complex=auto_complex) as file:
+            yield file
+
+
 def require_whole(path: Path, file: Any) -> None:
+    """The library would read the lost end of a classic file as zeros."""
     if file.data_model not in _WIDTHS:
         return
     data = sum(math.prod(each.shape) * each.dtype.itemsize for each in file.variables.values())
