@@ -14,7 +14,8 @@ import numpy as np
 
 from precision.policy import short_path
 from precision.profiling.arrays import instrument
-from precision.profiling.arrays.calls import Calls, module_of
+from precision.profiling.arrays.calls import Calls
+from precision.profiling.arrays.library_calls import module_of
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.shortcut import Shortcut
 from precision.profiling.arrays.tracked import Followed

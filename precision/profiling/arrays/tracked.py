@@ -158,6 +158,10 @@ def holds_floats(value: Any) -> bool:
     return type_of(value).kind in "fc"
 
 
+def has_floats(value: Any, kinds: Any) -> bool:
+    return any(isinstance(x, kinds) and holds_floats(x) for x in leaves(value))
+
+
 def plain(value: Any) -> Any:
     """As NumPy's own types, on the same memory."""
     return value.view(np.ndarray) if type(value) is Tracked else mapped(_plain, value)
