@@ -25,6 +25,7 @@ from precision.formats import (
 )
 from precision.kernel.graph import (
     HERE,
+    ArrayType,
     Graph,
     Node,
     Op,
@@ -40,11 +41,13 @@ from waferio.errors import WaferbenchError
 
 MAX_NODES = 20_000
 
-_COMPARISONS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL})
+COMPARISONS = frozenset({Op.LESS, Op.LESS_EQUAL, Op.EQUAL})
+_VARYING = (Op.INDEX, Op.RANDOM, Op.PROBE)
 _LOGICAL = frozenset({Op.AND, Op.OR, Op.NOT})
-_ON_INTEGERS = _COMPARISONS | {
+_ON_INTEGERS = COMPARISONS | {
     *(Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.NEGATE, Op.ABS, Op.MIN, Op.MAX, Op.QUOTIENT, Op.WHERE)
 }
+_IN_F64 = Arithmetic(F64)
 _TRACER_FOLDER = str(Path(__file__).parent)
 _active: ContextVar[GraphBuilder | None] = ContextVar("kernel being traced", default=None)
 
@@ -73,6 +76,20 @@ class GraphBuilder:
         self._stored_as: dict[Node, Format] = {}  # For results that a scope gave another format.
         self._shared: dict[tuple[Any, ...], Node] = {}
 
+    @classmethod
+    def on_points(
+        cls,
+        name: str,
+        formats: Sequence[Format],
+        arithmetic: Arithmetic = _IN_F64,
+        file: str | None = None,
+    ) -> GraphBuilder:
+        """For a graph of the library's own, on whole arrays. Its nodes come from `file`, if any."""
+        arrays = tuple(ArrayType(each, 3, (True,) * 3) for each in formats)
+        builder = cls(name, Signature(arrays, 3, arithmetic))
+        builder.source = None if file is None else SourceLine(file, 0)
+        return builder
+
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _active.set(self)
@@ -98,9 +115,7 @@ class GraphBuilder:
                 f"more than {self.most_nodes:,} operations a point. Split the kernel, or move "
                 "its loop out to device.repeat."
             )
-        varying = operation.op in (Op.INDEX, Op.RANDOM, Op.PROBE) or any(
-            each.varying for each in operands
-        )
+        varying = operation.op in _VARYING or any(each.varying for each in operands)
         if operation.op is Op.INPUT:
             varying = any(self.signature.arrays[attributes["slot"]].spans)
         number, source = self._first_number + len(self._nodes), self._here()
@@ -177,9 +192,10 @@ class GraphBuilder:
             format = next(
                 x for x in candidates if x.contains(format) and x.contains(otherwise.format)
             )
-        rule = self.arithmetic_in(format) if isinstance(format, FloatFormat) else None
         both = [self.convert(each, format) for each in (chosen, otherwise)]
-        return self.add(Operation(Op.WHERE, format, rule), [condition, *both])
+        return self.add(
+            Operation(Op.WHERE, format, self._arithmetic_in(format)), [condition, *both]
+        )
 
     def _operate(self, op: Op, operands: Sequence[Operand], **attributes: Any) -> Node:
         """The operands are converted to the format that it works in."""
@@ -195,7 +211,7 @@ class GraphBuilder:
         elif op is Op.QUOTIENT:
             raise self.error("// and % take integers. For floats, use emu.floor(a / b).")
         arithmetic = self.arithmetic if isinstance(format, FloatFormat) else None
-        operation = Operation(op, BOOL if op in _COMPARISONS else format, arithmetic)
+        operation = Operation(op, BOOL if op in COMPARISONS else format, arithmetic)
         return self.add(
             operation, masks + [self.convert(each, format) for each in numbers], **attributes
         )
@@ -213,12 +229,7 @@ class GraphBuilder:
             )
         if operand.format == format:
             return operand
-        arithmetic = self.arithmetic_in(format) if isinstance(format, FloatFormat) else None
-        return self._once(Operation(Op.CAST, format, arithmetic), (operand,))
-
-    def arithmetic_in(self, format: FloatFormat) -> Arithmetic:
-        current = self.arithmetic
-        return Arithmetic(format, current.rounding, current.flush, current.saturate)
+        return self._once(Operation(Op.CAST, format, self._arithmetic_in(format)), (operand,))
 
     def shift(self, node: Node, offset: Triple) -> Node:
         if node.op is Op.SHIFT:
@@ -235,6 +246,9 @@ class GraphBuilder:
                 needed.update(node.operands)
         nodes = tuple(node for node in self._nodes if node in needed)
         return Graph(self.name, self.signature, nodes, tuple(outputs))
+
+    def _arithmetic_in(self, format: Format) -> Arithmetic | None:
+        return replace(self.arithmetic, format=format) if isinstance(format, FloatFormat) else None
 
     def _once(self, operation: Operation, operands: Sequence[Node] = (), **attributes: Any) -> Node:
         key = (operation, *operands, *attributes.values())

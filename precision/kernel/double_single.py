@@ -22,7 +22,7 @@ from precision.formats import (
 from precision.kernel import pair_arithmetic
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.functions import cast, where
-from precision.kernel.graph import ArrayType, Graph, Node, Op, Operation, Signature
+from precision.kernel.graph import ArrayType, Graph, Node, Op, Operation
 from precision.kernel.pair_arithmetic import RULES, Pair
 from precision.kernel.value import Value
 
@@ -53,10 +53,9 @@ def in_words(graph: Graph) -> Graph:
 @lru_cache(maxsize=256)
 def operation_in_words(operation: Operation, arity: int) -> Graph:
     """One operation on arrays. In any other format than f32x2, that is one node."""
-    format = operation.format
     assert operation.arithmetic is not None
-    arrays = (ArrayType(format, 3, (True,) * 3),) * arity
-    builder = GraphBuilder(operation.op.name.lower(), Signature(arrays, 3, operation.arithmetic))
+    name, formats = operation.op.name.lower(), [operation.format] * arity
+    builder = GraphBuilder.on_points(name, formats, operation.arithmetic)
     return in_words(builder.finish([builder.add(operation, builder.inputs())]))
 
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 from precision.formats import F64, FloatFormat
+from precision.kernel.builder import GraphBuilder
 from precision.kernel.functions import arithmetic, cast, maximum, where
-from precision.kernel.graph import Op
+from precision.kernel.graph import Graph, Op
 from precision.kernel.value import Value
 from precision.simd.tallies import Measure
 
@@ -23,6 +25,12 @@ class Followed(NamedTuple):
     value: Value
     shadow: Value
     own: Value
+
+
+def tallying(builder: GraphBuilder, outputs: Sequence[Value], measured: Measured) -> Graph:
+    """The graph that stores `outputs`, and adds the measures to its tallies."""
+    graph = builder.finish([each.node for each in (*outputs, *measured.values())])
+    return replace(graph, tallies=tuple(measured))
 
 
 def counted(guard: Value | None) -> Measured:

@@ -3,7 +3,6 @@
 Inline, they would make a large kernel take minutes to compile.
 """
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,8 +10,8 @@ from llvmlite import ir
 
 from precision.formats import F64, Arithmetic, FloatFormat
 from precision.kernel import measures
-from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import ArrayType, Node, Op, Operation, Signature, SourceLine
+from precision.kernel.builder import COMPARISONS, GraphBuilder
+from precision.kernel.graph import Node, Op, Operation
 from precision.kernel.measures import Followed
 from precision.kernel.strided import FIRST_ARRAY_WORD, StridedKernel
 from precision.kernel.value import Value
@@ -49,11 +48,8 @@ class Prober:
         self._set(FIRST_ARRAY_WORD - 1, lanes)
 
     def call(self, node: Node, arguments: list[Vector]) -> None:
-        emitter, builder, arithmetic = (
-            self._emitter,
-            self._emitter.builder,
-            node.operation.arithmetic,
-        )
+        emitter, arithmetic = self._emitter, node.operation.arithmetic
+        builder = emitter.builder
         assert arithmetic is not None
         for home, argument in zip(self._homes, arguments, strict=False):
             emitter.store(argument.to(DOUBLE), home)
@@ -73,18 +69,12 @@ class Prober:
 
 @cache  # Callers hold only its address.
 def _compiled(op: Op | None, format: FloatFormat, count: int) -> StridedKernel:
-    arrays = (ArrayType(F64, 3, (True,) * 3),) * count
-    builder = GraphBuilder("probe", Signature(arrays, 3, Arithmetic(F64)))
-    builder.source = SourceLine(__file__, 0)
+    builder = GraphBuilder.on_points("probe", [F64] * count, file=__file__)
     with builder.active():
         guard, *values = (Value(builder, node, 3) for node in builder.inputs())
-        if op in (Op.LESS, Op.LESS_EQUAL, Op.EQUAL):
-            measured = measures.of_comparison(
-                Followed(*(x != 0.0 for x in values[:3])), guard != 0.0
-            )
+        planes, operands = values[:3], values[3:]
+        if op in COMPARISONS:
+            measured = measures.of_comparison(Followed(*(x != 0.0 for x in planes)), guard != 0.0)
         else:
-            measured = measures.of_operation(
-                op, format, values[3:], Followed(*values[:3]), guard != 0.0
-            )
-    graph = builder.finish([each.node for each in measured.values()])
-    return StridedKernel(replace(graph, tallies=tuple(measured)))
+            measured = measures.of_operation(op, format, operands, Followed(*planes), guard != 0.0)
+    return StridedKernel(measures.tallying(builder, [], measured))

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Format, Rounding
+from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Format
 from precision.kernel import transcendentals
 from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import ArrayType, Graph, Node, Op, Operation, Signature, SourceLine
+from precision.kernel.graph import Graph, Node, Op, Operation, SourceLine
 from precision.kernel.probes import probe
 
 PLANES = 3
@@ -76,23 +76,18 @@ def updates(graph: Graph, slot: int, output: int) -> bool:
 @lru_cache(maxsize=64)
 def rounding_graph(format: Format) -> Graph:
     """From a shadow to the nearest value."""
-    builder, (wide,) = _on_points("rounding", [shadow_format(format)])
+    builder = GraphBuilder.on_points("rounding", [shadow_format(format)], file=__file__)
+    (wide,) = builder.inputs()
     return builder.finish([builder.convert(wide, format)])
 
 
 @lru_cache(maxsize=64)
 def measuring_graph(format: FloatFormat) -> Graph:
     """Of the three planes of a result that is given. Its one output is the value."""
-    builder, planes = _on_points("measuring", [format, F64, format])
+    builder = GraphBuilder.on_points("measuring", [format, F64, format], file=__file__)
+    planes = builder.inputs()
     arguments = [builder.convert(True, BOOL), *planes]
     return builder.finish([planes[0], probe(builder, 0, None, format, arguments)])
-
-
-def _on_points(name: str, formats: list[Format]) -> tuple[GraphBuilder, list[Node]]:
-    arrays = tuple(ArrayType(each, 3, (True,) * 3) for each in formats)
-    builder = GraphBuilder(name, Signature(arrays, 3, Arithmetic(F64)))
-    builder.source = SourceLine(__file__, 0)
-    return builder, builder.inputs()
 
 
 def _is_measured(node: Node, written: Graph) -> bool:
@@ -135,12 +130,10 @@ class _Follower:
             return
         shadows = [self.shadows[each] for each in node.operands]
         exact = node.operation.arithmetic and Arithmetic(F64)
-        is_passed_on = node.op is Op.CAST and shadows[0].format == wide
-        self.shadows[node] = (
-            shadows[0]
-            if is_passed_on
-            else self._apply(node, Operation(node.op, wide, exact), shadows)
-        )
+        if node.op is Op.CAST and shadows[0].format == wide:
+            self.shadows[node] = shadows[0]
+        else:
+            self.shadows[node] = self._apply(node, Operation(node.op, wide, exact), shadows)
         # A shift or a conversion is shared by the lines that use it, and belongs to none of them.
         is_shared = node.op in (Op.SHIFT, Op.CAST)
         line = self._lines[node] = self._lines[node.operands[0]] if is_shared else node.source
@@ -172,7 +165,7 @@ class _Follower:
     def _own(self, operand: Node, line: SourceLine | None) -> Node:
         if line is not None and self._lines[operand] == line:
             return self.owns[operand]
-        self.builder.arithmetic = Arithmetic(F64, Rounding.NEAREST_EVEN)
+        self.builder.arithmetic = Arithmetic(F64)
         return self.builder.convert(self.shadows[operand], operand.format)
 
     def _apply(self, node: Node, operation: Operation, operands: list[Node]) -> Node:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from precision.formats import BOOL, F64, Arithmetic, Rounding
+from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Rounding
 from precision.kernel import functions, measures
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.graph import ArrayType, Op, Signature, SourceLine
@@ -80,21 +80,20 @@ def compiled(
         if rule.function is None:
             results, outputs = [each.pop() for each in operands], []
         else:
-            rules = (arithmetic, Arithmetic(F64), arithmetic)
-            results = outputs = [
-                _computed(builder, rule, *x) for x in zip(rules, operands, strict=False)
-            ]
-        if planes == 1:
-            measured = measures.counted(guard)
-        elif rule.compares:
-            measured = measures.of_comparison(Followed(*results), guard)
-        else:
-            followed = Followed(*results)
-            measured = measures.of_operation(
-                rule.op, arithmetic.format, operands[0], followed, guard
-            )
-    graph = builder.finish([each.node for each in (*outputs, *measured.values())])
-    return StridedKernel(replace(graph, tallies=tuple(measured)))
+            by_plane = zip((arithmetic, Arithmetic(F64), arithmetic), operands, strict=False)
+            results = outputs = [_computed(builder, rule, *each) for each in by_plane]
+        measured = _measured(rule, arithmetic.format, operands[0], results, guard)
+    return StridedKernel(measures.tallying(builder, outputs, measured))
+
+
+def _measured(
+    rule: Rule, format: FloatFormat, operands: list[Value], planes: list[Value], guard: Value | None
+) -> measures.Measured:
+    if len(planes) == 1:
+        return measures.counted(guard)
+    if rule.compares:
+        return measures.of_comparison(Followed(*planes), guard)
+    return measures.of_operation(rule.op, format, operands, Followed(*planes), guard)
 
 
 def _computed(
