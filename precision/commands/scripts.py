@@ -13,8 +13,9 @@ import numpy as np
 import tyro
 
 from emu.ranks.process import world
+from precision.commands.array_programs import script_failure
 from precision.commands.outputs import picture_file
-from precision.commands.programs import Program, script_failure
+from precision.commands.programs import Program
 from precision.policy import Kind, Policy
 from precision.profiling import tuning
 from precision.profiling.arrays.runs import Manner
@@ -81,23 +82,20 @@ class Commands:
             json: Print the profile as JSON. The script's own output then goes to stderr.
         """
         program = Program.named(script, self._arguments)
-        is_own = program.uses_devices and policy is None
-        chosen = (
-            Policy(format, rounding, storage)
-            if is_own
-            else policy_from(policy, format, rounding, storage)
-        )
-        for name in run_folder.PROFILE_FILES if out else ():
-            require_vacant(Path(out or "") / name, force)
+        if program.uses_devices and policy is None:
+            chosen = Policy(format, rounding, storage)
+        else:
+            chosen = policy_from(policy, format, rounding, storage)
+        if out:
+            for name in run_folder.PROFILE_FILES:
+                require_vacant(out / name, force)
         with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
             outcome = program.profile(Manner(chosen, seed, mode == "shadow", floats))
         if world().rank == 0:
             folder = out or run_folder.create_new(Path("runs"), "profile")
             outcome.profile.save(folder)
-            is_shown = (
-                program.uses_devices and outcome.failure is None
-            )  # With the device's summary.
-            table = "" if is_shown else f"\n{outcome.profile}\n"
+            is_in_summary = program.uses_devices and outcome.failure is None
+            table = "" if is_in_summary else f"\n{outcome.profile}\n"
             print(outcome.profile.to_json() if json else f"{table}The profile is in {folder}")
         if isinstance(outcome.failure, WaferbenchError):
             raise outcome.failure
@@ -131,14 +129,7 @@ class Commands:
 
                 draw_sweep(errors, Path(script).name, *picture)
         if json:
-            _print_json(
-                {
-                    "errors": {
-                        name: {n: json_number(x) for n, x in row.items()}
-                        for name, row in errors.items()
-                    }
-                }
-            )
+            _print_json({"errors": {name: _json_numbers(row) for name, row in errors.items()}})
             return
         shown = [
             (name, *(f"{x:.1e}" if x < math.inf else "fails" for x in row.values()))
@@ -204,9 +195,8 @@ class Commands:
             floats: Follow arithmetic on Python's floats too, which are otherwise constants.
             json: Print JSON.
         """
-        digits = tuning.significant_digits(
-            self._subject(script, Judging(result, None, floats)), format, samples
-        )
+        subject = self._subject(script, Judging(result, None, floats))
+        digits = tuning.significant_digits(subject, format, samples)
         found = {
             name: {"least": np.min(x), "median": np.median(x)}
             for name, x in digits.items()
@@ -219,9 +209,12 @@ class Commands:
         print_table(("result", "least digits", "median"), rows)
 
     def _subject(self, script: str, judging: Judging) -> Subject:
-        return Program.named(script, self._arguments).subject(
-            judging.result, judging.error, judging.floats
-        )
+        program = Program.named(script, self._arguments)
+        return program.subject(judging.result, judging.error, judging.floats)
+
+
+def _json_numbers(row: dict[int, float]) -> dict[int, float | None]:
+    return {key: json_number(number) for key, number in row.items()}
 
 
 def _print_json(content: dict[str, Any]) -> None:

@@ -1,0 +1,135 @@
+"""A script or an application that computes on a device, under the profiler's options."""
+
+import contextlib
+import io
+import math
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from emu.experiment import Experiment
+from emu.ranks.process import world
+from precision.policy import Policy
+from precision.profiling.arrays.runs import Manner, Outcome, as_main, script_source
+from precision.profiling.findings import Line
+from precision.profiling.subjects import (
+    ArraySubject,
+    ErrorMeasure,
+    Trial,
+    relative_error,
+)
+from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError, unknown_name
+
+_ON_HOST = {
+    "machine": "host",
+    "set": (),
+    "cores": None,
+    "chips": 1,
+    "engine": "fast",
+    "trace": False,
+}
+
+
+@dataclass(frozen=True)
+class DeviceProgram:
+    path: Path
+    arguments: Sequence[str]
+
+    def profile(self, manner: Manner) -> Outcome:
+        if not manner.has_shadows:
+            raise WaferbenchError(
+                "A profile of kernels has shadows. For op-mode alone, run with --format or "
+                "--policy."
+            )
+        options = {"profile": True} | _seeded(manner.seed)
+        try:
+            return Outcome(self._run(options, manner.policy).profile, 0)
+        except NonFiniteError as error:
+            if error.profile is None:
+                raise
+            return Outcome(error.profile, 0, error)
+
+    def quietly(self, options: dict[str, Any], policy: Policy | None) -> Experiment:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            return self._run(options, policy)
+
+    def _run(self, options: dict[str, Any], policy: Policy | None) -> Experiment:
+        """Its run folder is a passing one."""
+        source = script_source(self.path)
+        code = compile(source, str(self.path.absolute()), "exec", dont_inherit=True)
+        with contextlib.ExitStack() as stack:
+            folder = world().broadcast(stack.enter_context(tempfile.TemporaryDirectory()))
+            names = stack.enter_context(as_main(self.path, self.arguments))
+            stack.enter_context(contextlib.redirect_stdout(sys.stdout))  # It may replace these.
+            stack.enter_context(contextlib.redirect_stderr(sys.stderr))
+            passing = {"out": Path(folder), "force": True, "as_json": False}
+            experiment = Experiment(passing | options, policy)
+            with experiment.running():
+                exec(code, names)
+                experiment.finish()
+        return experiment
+
+
+class DeviceSubject:
+    """Errors are taken on the host, where it is quicker, except in the trials that are timed."""
+
+    cost_unit = "cycles"
+
+    def __init__(
+        self, program: DeviceProgram, measure: ErrorMeasure | None, key: str | None
+    ) -> None:
+        self._program, self._measure, self._key = program, measure or relative_error, key
+
+    @cached_property
+    def formats(self) -> Sequence[str]:
+        """A wafer takes one 16-bit format in a program."""
+        experiment = self._program.quietly({}, None)
+        return ArraySubject.formats if experiment.summary.cycles is None else ("f16", "f32")
+
+    def lines(self) -> list[Line]:
+        return self._program.quietly(_ON_HOST | {"profile": True}, Policy("f64")).profile.lines
+
+    def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
+        options = ({} if is_timed else _ON_HOST) | _seeded(seed)
+        try:
+            experiment = self._program.quietly(options, policy)
+        except (NonFiniteError, DoesNotFitError):
+            return Trial(math.inf)
+        if seed and experiment.draws_data:
+            raise WaferbenchError(
+                "The program draws random data on its device, which would differ from sample to "
+                "sample. Make them on the host, and use device.array."
+            )
+        result, summary = experiment.sent(), experiment.summary
+        if self._key:
+            error = _looked_up(vars(summary), self._key)
+        else:
+            error = self._measure(result, self._reference)
+        return Trial(error, result, summary.cycles or 0)
+
+    @cached_property
+    def _reference(self) -> Any:
+        if sent := self._program.quietly(_ON_HOST, Policy("f64", "nearest-even")).sent():
+            return sent
+        raise WaferbenchError(
+            "The program sends no array to the host, so it has no error. Gather its result."
+        )
+
+
+def _seeded(seed: int) -> dict[str, Any]:
+    return {"seed": seed} if seed else {}
+
+
+def _looked_up(summary: Any, key: str) -> float:
+    for part in key.split("."):
+        keys = summary if isinstance(summary, dict) else {}
+        if part not in keys:
+            raise unknown_name("key of the summary", part, keys)
+        summary = summary[part]
+    if not isinstance(summary, int | float):
+        raise WaferbenchError(f"--error {key} is {summary!r} in the summary. Name a number.")
+    return abs(summary) if math.isfinite(summary) else math.inf
