@@ -173,9 +173,13 @@ _BLOCK_FORMATS = (
 )
 
 
+def _spelling(name: str) -> str:
+    return str(name).strip().lower()
+
+
 def block_format(name: str) -> BlockFormat | None:
     """`mxfp8`, `mxfp6` and `mxfp4` are short for the first format whose name starts so."""
-    spelling = re.sub(r"[-_]", "", str(name).strip().lower())
+    spelling = re.sub(r"[-_]", "", _spelling(name))
     for known in _BLOCK_FORMATS:
         if spelling in (known.name.replace("_", ""), known.name.split("_")[0]):
             return known
@@ -184,7 +188,7 @@ def block_format(name: str) -> BlockFormat | None:
 
 def float_format(name: str) -> FloatFormat:
     """The floating-point format of this name, in any letter case. `e5m10` is `f16`."""
-    spelling = str(name).strip().lower()
+    spelling = _spelling(name)
     for known in _FLOAT_FORMATS:
         if spelling == known.name:
             return known
@@ -218,7 +222,7 @@ def float_format(name: str) -> FloatFormat:
 def storage_format(name: str) -> Format:
     """The format of this name, which may also be an integer format or `bool`."""
     for known in _INTEGER_FORMATS:
-        if str(name).strip().lower() == known.name:
+        if _spelling(name) == known.name:
             return known
     return float_format(name)
 
@@ -229,12 +233,13 @@ def any_format(name: str) -> Format | BlockFormat:
     try:
         return storage_format(name)
     except WaferbenchError:
-        if re.fullmatch(r"e\d+m\d+", str(name).strip().lower()):
+        if re.fullmatch(r"e\d+m\d+", _spelling(name)):
             raise
-        known = (*_FLOAT_FORMATS, *_BLOCK_FORMATS, *_INTEGER_FORMATS[:-1])
+        known = (*_FLOAT_FORMATS, *_BLOCK_FORMATS, *_INTEGER_FORMATS)
+        names = ", ".join(each.name for each in known if each != BOOL)
         raise WaferbenchError(
-            f"Unknown format {name!r}. Choose from {', '.join(each.name for each in known)}, or "
-            "eXmY for X exponent and Y fraction bits."
+            f"Unknown format {name!r}. Choose from {names}, or eXmY for X exponent and Y fraction "
+            "bits."
         ) from None
 
 
@@ -250,7 +255,7 @@ class Rounding(StrEnum):
 def rounding_mode(name: str) -> Rounding:
     """The rounding mode of this name, in any letter case."""
     try:
-        return Rounding(str(name).strip().lower().replace("_", "-"))
+        return Rounding(_spelling(name).replace("_", "-"))
     except ValueError:
         raise unknown_name("rounding mode", str(name), [mode.value for mode in Rounding]) from None
 
