@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from precision.pairs import two_sum
+
 Values = NDArray[Any]
 
 _FACTOR_CUT = 2.0**-4  # f16 has 20 bits above it and 20 below, so f64 holds the parts' products.
@@ -36,9 +38,6 @@ def _rounded(sums: Values, a: tuple[Values, Values], b: tuple[Values, Values]) -
     """To odd in f64, which keeps all that the rounding to f32 needs."""
     addends = sums.astype(np.float64), a[0] @ b[0], a[0] @ b[1] + a[1] @ b[0], a[1] @ b[1]
     highs, lows = zip(*(_cut(each, _SUM_CUT) for each in addends), strict=True)
-    high, low = sum(highs), sum(lows)
-    total = np.asarray(high + low)
-    from_low = total - high
-    error = (high - (total - from_low)) + (low - from_low)
+    total, error = two_sum(np.asarray(sum(highs)), np.asarray(sum(lows)))
     is_even = total.view(np.int64) % 2 == 0
     return np.where(is_even & (error != 0), np.nextafter(total, error * np.inf), total)

@@ -66,7 +66,8 @@ class BinaryTable:
         row_bytes = math.prod(self.store.shape[1:]) * max(self.store.dtype.itemsize, 4)
         band = min(chunks[0], self.store.shape[0])
         if band * row_bytes > _MAX_BAND_BYTES:
-            return -(-band // -(-band * row_bytes // _MAX_BAND_BYTES))
+            parts = -(-band * row_bytes // _MAX_BAND_BYTES)
+            return -(-band // parts)
         across = -(-math.prod(self.store.shape[1:]) // math.prod(chunks[1:]))
         return band * max(1, min(rows // band, _MAX_BLOCK_CHUNKS // across))
 

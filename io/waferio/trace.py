@@ -24,22 +24,16 @@ def write_trace(path: Path, spans: Iterable[Span]) -> None:
         tid = threads.setdefault((pid, thread), len(threads) + 1)
         event = {"ph": "X", "pid": pid, "tid": tid, "name": name, "ts": start, "dur": end - start}
         events.append(event | {"args": {"source": source}} if source else event)
-    names = [
-        {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": f"core {core}"}}
-        for core, pid in processes.items()
-    ] + [
-        {
-            "ph": "M",
-            "pid": pid,
-            "tid": tid,
-            "name": "thread_name",
-            "args": {"name": _thread_name(thread)},
-        }
-        for (pid, thread), tid in threads.items()
-    ]
+    names = [_naming("process_name", f"core {core}", pid=pid) for core, pid in processes.items()]
+    for (pid, thread), tid in threads.items():
+        names.append(_naming("thread_name", _thread_name(thread), pid=pid, tid=tid))
     content = {"otherData": {"version": VERSION, "unit": "cycles"}, "traceEvents": names + events}
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
+
+
+def _naming(kind: str, name: str, **whose: int) -> dict[str, Any]:
+    return {"ph": "M", **whose, "name": kind, "args": {"name": name}}
 
 
 def _thread_name(thread: int | str) -> str:

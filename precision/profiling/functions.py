@@ -110,6 +110,5 @@ def _has_only_floats(function: Function, arguments: Sequence[Any]) -> bool:
             f"{function!r} cannot be called. Give a function, and then its arguments."
         )
     given = leaves(list(arguments))
-    return any(isinstance(x, float) for x in given) and not any(
-        isinstance(x, np.ndarray) for x in given
-    )
+    has_arrays = any(isinstance(each, np.ndarray) for each in given)
+    return not has_arrays and any(isinstance(each, float) for each in given)

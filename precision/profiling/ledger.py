@@ -70,9 +70,8 @@ class Ledger:
                 self._snapshots, self._interval = self._snapshots[1::2], 2 * self._interval
 
     def account(self) -> Account:
-        snapshots = [x for x in self._snapshots if x[0] < self._ticks] + [
-            (self._ticks, self._so_far())
-        ]
+        snapshots = [each for each in self._snapshots if each[0] < self._ticks]
+        snapshots.append((self._ticks, self._so_far()))
         progress = np.zeros((len(self._sites), len(snapshots), 2))
         for number, (_, values) in enumerate(snapshots):
             progress[: len(values), number] = values

@@ -36,20 +36,21 @@ def totals(profile: Profile) -> str:
     return f"{share(profile.operations, 'operations')}, {share(profile.bytes, 'bytes of operands')}"
 
 
-def as_text(profile: Profile, rows: int = _ROWS) -> str:
-    def row(line: Line) -> list[str]:
-        text = line.text if len(line.text) <= _TEXT_WIDTH else line.text[: _TEXT_WIDTH - 3] + "..."
-        errors = [f"{x:.1e}" for x in (line.local_error, line.inherited_error)] + [events(line)]
-        return [line.place, "/".join(line.formats), f"{line.operations:,}", text, *errors][
-            : len(names)
-        ]
-
+def as_text(profile: Profile) -> str:
     names = ["line", "format", "operations", "source"]
-    names += ["local", "inherited", "events"] * profile.has_shadows
-    parts = [table_text(names, list(map(row, profile.lines[:rows])))] if profile.lines else []
-    if len(profile.lines) > rows:
-        parts.append(f"and {len(profile.lines) - rows} more lines")
+    if profile.has_shadows:
+        names += ["local", "inherited", "events"]
+    rows = [_row(line)[: len(names)] for line in profile.lines[:_ROWS]]
+    parts = [table_text(names, rows)] if rows else []
+    if more := len(profile.lines) - len(rows):
+        parts.append(f"and {more} more lines")
     return "\n".join([*parts, totals(profile), *map(str, profile.escapes), *profile.notes])
+
+
+def _row(line: Line) -> list[str]:
+    text = line.text if len(line.text) <= _TEXT_WIDTH else line.text[: _TEXT_WIDTH - 3] + "..."
+    errors = (f"{each:.1e}" for each in (line.local_error, line.inherited_error))
+    return [line.place, "/".join(line.formats), f"{line.operations:,}", text, *errors, events(line)]
 
 
 def as_json(profile: Profile) -> str:

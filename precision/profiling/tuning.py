@@ -152,8 +152,8 @@ def _policy(base: str, chosen: Mapping[Scope, str], scopes: Mapping[Scope, str])
     """The other scopes are named too, or those that a chosen one calls would follow it."""
     rules: dict[str, dict[str, Any]] = {}
     for scope, text in scopes.items():
-        spec = {"format": chosen.get(scope, base)} | (
-            {"text": text} if scope.kind == "line" and text else {}
-        )
+        spec = {"format": chosen.get(scope, base)}
+        if scope.kind == "line" and text:
+            spec["text"] = text
         rules.setdefault(f"{scope.kind}s", {})[scope.name] = spec
     return Policy(base, **rules)  # type: ignore[arg-type]

@@ -87,19 +87,17 @@ def general(
             else _rounded_call(session, ufunc, planes, arithmetic)
             for n, planes in enumerate(by_plane)
         ]
-    shape = results[0].shape
-    if session.has_shadows:
-        broken = np.where(
-            np.logical_and.reduce(np.broadcast_arrays(*map(np.isfinite, by_plane[0]))), 0, np.inf
-        )
-        named = Rule(ufunc.__name__, None, None)
-        for part in range(1 + (results[0].dtype.kind == "c")):
-            inputs = [broken] * len(results) + _real_parts(results, part)
-            inputs += [] if guard is None else [guard]
-            _launch_anywhere(session, place, named, shape, inputs, [], guard is not None)
-    else:
+    shape, parts = results[0].shape, 2 if results[0].dtype.kind == "c" else 1
+    if not session.has_shadows:
         done = math.prod(shape) if guard is None else np.broadcast_to(guard, shape).sum()
-        count(session, place, ufunc.__name__, done * (1 + (results[0].dtype.kind == "c")), 1, 2)
+        count(session, place, ufunc.__name__, done * parts, 1, 2)
+        return results
+    is_finite = np.logical_and.reduce(np.broadcast_arrays(*map(np.isfinite, by_plane[0])))
+    stand_in = [np.where(is_finite, 0, np.inf)] * len(results)  # For all the operands.
+    named, guards = Rule(ufunc.__name__, None, None), [] if guard is None else [guard]
+    for part in range(parts):
+        inputs = stand_in + _real_parts(results, part) + guards
+        _launch_anywhere(session, place, named, shape, inputs, [], guard is not None)
     return results
 
 
@@ -121,7 +119,7 @@ def launch(
     has_guard: bool = False,
 ) -> None:
     """On arrays as a `StridedKernel` takes them."""
-    planes, spans = 3 if session.has_shadows else 1, tuple(x.shape[2] > 1 for x in inputs)
+    planes, spans = session.plane_count, tuple(x.shape[2] > 1 for x in inputs)
     kernel = compiled(
         rule if rule.function else MEASURE, place.arithmetic, spans, planes, has_guard
     )
@@ -164,11 +162,8 @@ def _is_by_columns(array: Values, shape: tuple[int, ...]) -> bool:
 def _checked_mask(mask: Any, shape: tuple[int, ...]) -> Values:
     values = np.asarray(mask)
     pairs = zip(values.shape[::-1], shape[::-1], strict=False)
-    if (
-        values.dtype != np.bool_
-        or values.ndim > len(shape)
-        or any(m not in (1, n) for m, n in pairs)
-    ):
+    broadcasts = values.ndim <= len(shape) and all(m in (1, n) for m, n in pairs)
+    if values.dtype != np.bool_ or not broadcasts:
         raise WaferbenchError(
             f"A region's where= is {values.dtype} of shape {values.shape}, and an operation in "
             f"it has shape {shape}. Give a condition that broadcasts, or move the operation out."

@@ -5,7 +5,7 @@ import math
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -111,7 +111,7 @@ class Hooked(Calls):
     def _is_users(self, function: Any) -> bool:
         if inspect.isfunction(getattr(function, "__func__", function)):
             return self.session.is_users(function.__code__.co_filename)
-        kind = function if isinstance(function, type) else type(function)
+        kind = _class_of(function)
         file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
         return kind.__module__ == "__main__" or (
             file.endswith(".py") and self.session.is_users(file)
@@ -120,33 +120,27 @@ class Hooked(Calls):
     def _instrumented(self, function: Any) -> Any:
         inner = getattr(function, "__func__", function)
         if inspect.isfunction(inner):
-            return (
-                function
-                if self._swap(inner) or inner is not function
-                else self._with_modules(inner)
-            )
-        for kind in (function if isinstance(function, type) else type(function)).__mro__:
+            is_method = inner is not function
+            return function if self._swap(inner) or is_method else self._with_modules(inner)
+        for kind in _class_of(function).__mro__:
             if kind not in self._seen and self._is_users(kind):
                 self._seen.add(kind)
-                for member in vars(kind).values():
-                    method = getattr(member, "fget", None) or getattr(member, "__func__", member)
-                    if inspect.isfunction(method) and not method.__code__.co_filename.startswith(
-                        "<"
-                    ):
-                        self._swap(method)
+                for method in _written_methods(kind):
+                    self._swap(method)
         return function
 
     def _swap(self, function: FunctionType) -> bool:
         if function in self._originals or function.__code__ in self._seen:
             return True
         code = instrument.function_code(function.__code__, function.__globals__)
-        if code is not None:
-            function.__globals__.update(HOOKS)
-            self._seen.add(code)
-        if code is not None and code is not function.__code__:
+        if code is None:
+            return False
+        function.__globals__.update(HOOKS)
+        self._seen.add(code)
+        if code is not function.__code__:
             self._originals[function], function.__code__ = function.__code__, code
             self._swap_neighbours(function)
-        return code is not None
+        return True
 
     def _swap_neighbours(self, function: FunctionType) -> None:
         """The rest of its module may be called past the hooks: by `map`, or as a property."""
@@ -194,6 +188,18 @@ class _Watched:
         return _callee(self._target)(*arguments, **keywords)
 
 
+def _class_of(value: Any) -> type:
+    return value if isinstance(value, type) else type(value)
+
+
+def _written_methods(kind: type) -> Iterator[FunctionType]:
+    """Properties too, but not those that were generated, as a dataclass's are."""
+    for member in vars(kind).values():
+        method = getattr(member, "fget", None) or getattr(member, "__func__", member)
+        if inspect.isfunction(method) and not method.__code__.co_filename.startswith("<"):
+            yield method
+
+
 def _operand(value: Any) -> Any:
     return Followed.handler.adopted(value) if isinstance(Followed.handler, Hooked) else value
 
@@ -209,12 +215,12 @@ def _callee(function: Any) -> Any:
 
 
 def _stored(value: Any) -> Any:
-    if isinstance(Followed.handler, Hooked) and (
-        type(value) is tuple or isinstance(value, Followed)
-    ):
-        stored = Followed.handler.operators.stored
-        return tuple(map(stored, value)) if type(value) is tuple else stored(value)
-    return value
+    handler = Followed.handler
+    if not isinstance(handler, Hooked):
+        return value
+    if type(value) is tuple:
+        return tuple(map(handler.operators.stored, value))
+    return handler.operators.stored(value) if isinstance(value, Followed) else value
 
 
 def _goes_on() -> Callable[[Any], bool]:

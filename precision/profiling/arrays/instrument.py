@@ -40,10 +40,8 @@ def function_code(code: CodeType, module_globals: dict[str, Any]) -> CodeType | 
 @lru_cache(maxsize=64)
 def _functions(source: str, file: str) -> dict[object, list[tuple[CodeType, CodeType]]]:
     try:
-        original, hooked = (
-            compile(source, file, "exec", dont_inherit=True),
-            module_code(source, file),
-        )
+        original = compile(source, file, "exec", dont_inherit=True)
+        hooked = module_code(source, file)
     except SyntaxError:
         return {}
     twins: dict[object, list[CodeType]] = {}

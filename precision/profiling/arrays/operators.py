@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from precision.formats import F64, FloatFormat
 from precision.profiling.arrays import accumulations, elementwise
 from precision.profiling.arrays.elementwise import Stack, Values
+from precision.profiling.arrays.planes import part_of
 from precision.profiling.arrays.rules import RULES
 from precision.profiling.arrays.session import Place, Session
 from precision.profiling.arrays.tracked import (
@@ -52,21 +53,22 @@ class Operators:
         line, guard = places[0].line, None if where is True else np.asarray(plain(where))
         if is_fused:
             stacks = [self.stack(x, line, own) for x, own in zip(inputs, given, strict=True)]
-            compute = partial(_call, elementwise.fused, session, RULES[ufunc], stacks)
         else:
             is_f64 = all(each.arithmetic.format == F64 for each in places)
             stacks = [self._loose_stack(each, line, is_f64) for each in inputs]
-            compute = partial(_call, elementwise.general, session, ufunc, stacks)
+
+        def compute(place: Place, mask: Values | None) -> Stack:
+            if is_fused:
+                return elementwise.fused(session, place, RULES[ufunc], stacks, mask)
+            return elementwise.general(session, place, ufunc, stacks, mask)
+
         if len(places) == 1 and guard is None:
             result = compute(places[0], None)
         else:
             shape = np.broadcast_shapes(*(np.shape(each[0]) for each in stacks))
             result = elementwise.under_masks(places, shape, guard, compute)
         format = places[-1].arithmetic.format
-        for each in inputs:
-            if isinstance(each, Followed) and each.held not in (None, format):
-                words = 1 + each.held.bits / format.bits
-                elementwise.count(session, places[-1], "conversion", np.size(plain(each)), 0, words)
+        self._count_conversions(inputs, places[-1])
         return self.delivered(result, kind, places[-1], format, out, guard)
 
     def reduce(
@@ -202,15 +204,7 @@ class Operators:
                 result.own, result.line = float(others[1]), place.line
             elif others:
                 self._planes.written(result.view(np.ndarray), place.line, others[1])  # type: ignore[attr-defined]
-        if out is None:
-            return result
-        (target,) = out
-        if not np.can_cast(kind, target.dtype, "same_kind"):
-            raise TypeError(f"Cannot cast a ufunc's output from {kind} to {target.dtype}")
-        mask = None if where is None else np.broadcast_to(where, target.shape)
-        source = result if mask is None else np.broadcast_to(result, target.shape)[mask]
-        self.set(target.view(np.ndarray), ... if mask is None else mask, source)
-        return target
+        return result if out is None else self._into(out, result, kind, where)
 
     def paired(self, value: Any, shadow: Any) -> Any:
         """A result of NumPy's, followed from here on. `shadow` is its like, or else itself."""
@@ -218,9 +212,8 @@ class Operators:
             if self._session.has_shadows and shadow is not value:
                 is_alike = value.shape == np.shape(shadow)
                 is_exact = value.dtype.kind not in "fcb"
-                self._session.partings += not is_alike or (
-                    is_exact and not np.array_equal(value, shadow)
-                )
+                if not is_alike or (is_exact and not np.array_equal(value, shadow)):
+                    self._session.partings += 1
                 if is_alike:
                     self._planes.pair(value, np.asarray(shadow))
             return value.view(Tracked)
@@ -241,14 +234,29 @@ class Operators:
 
         return mapped(shadow, value) if self._session.has_shadows else plain(value)
 
+    def _into(self, out: Any, result: Any, kind: np.dtype[Any], where: Values | None) -> Any:
+        (target,) = out
+        if not np.can_cast(kind, target.dtype, "same_kind"):
+            raise TypeError(f"Cannot cast a ufunc's output from {kind} to {target.dtype}")
+        mask = None if where is None else np.broadcast_to(where, target.shape)
+        source = result if mask is None else np.broadcast_to(result, target.shape)[mask]
+        self.set(target.view(np.ndarray), ... if mask is None else mask, source)
+        return target
+
+    def _count_conversions(self, inputs: Sequence[Any], place: Place) -> None:
+        format = place.arithmetic.format
+        for each in inputs:
+            if isinstance(each, Followed) and each.held not in (None, format):
+                size, words = np.size(plain(each)), 1 + each.held.bits / format.bits
+                elementwise.count(self._session, place, "conversion", size, 0, words)
+
     def _loose_stack(self, value: Any, line: object, keeps_type: bool) -> Sequence[Any]:
         """Python's numbers and NumPy's integers keep their types."""
         if isinstance(value, Followed | np.ndarray) and holds_floats(value):
             stack = self.stack(value, line)
             return [plain(value), *stack[1:]] if keeps_type else stack
-        return [plain(value), self.shadows(value), plain(value)][
-            : 3 if self._session.has_shadows else 1
-        ]
+        planes = [plain(value), self.shadows(value), plain(value)]
+        return planes[: self._session.plane_count]
 
     def _index(self, key: Any) -> Any:
         """Both planes take the same elements, which the values choose."""
@@ -267,9 +275,9 @@ class Operators:
         """The order of a sum matters, so whatever is in f64 is NumPy's own."""
         with np.errstate(all="ignore"):
             value = np.asarray(by_numpy(*plain(operands)))
-            planes = (
-                [value, np.asarray(by_numpy(*self.shadows(operands)))] if result[1:] else [value]
-            )
+            planes = [value]
+            if self._session.has_shadows:
+                planes.append(np.asarray(by_numpy(*self.shadows(operands))))
         if place.arithmetic.format == F64:
             planes += planes[1:]
         else:
@@ -278,24 +286,13 @@ class Operators:
         return self.delivered(planes, value.dtype, place, place.arithmetic.format, out)
 
 
-def _call(
-    function: Any, session: Session, rule: Any, stacks: Any, place: Place, guard: Values | None
-) -> Stack:
-    result: Stack = function(session, place, rule, stacks, guard)
-    return result
-
-
 def _can_accumulate(ufunc: np.ufunc, array: Any, others: dict[str, Any]) -> bool:
     has_terms = isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.size > 1
-    is_plain = others.get("where", True) is True and others.get("dtype") in (
-        None,
-        float,
-        np.float64,
-    )
     return (
         ufunc in (np.add, np.multiply)
         and has_terms
-        and is_plain
+        and others.get("where", True) is True
+        and others.get("dtype") in (None, float, np.float64)
         and others.get("initial", np._NoValue) is np._NoValue
     )
 
@@ -312,8 +309,4 @@ def _view(array: Values, index: Any) -> Values:
 
 
 def _is_same(a: Values, b: Values) -> bool:
-    return (a.shape, a.strides, a.dtype) == (
-        b.shape,
-        b.strides,
-        b.dtype,
-    ) and a.ctypes.data == b.ctypes.data
+    return a.dtype == b.dtype and part_of(a) == part_of(b)

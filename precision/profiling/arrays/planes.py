@@ -45,15 +45,7 @@ class Planes:
         """Give a new array its shadow. A view of a known one has it already."""
         if id(_root(array)) in self._planes or array.dtype.kind not in _WIDE or not array.size:
             return
-        is_alike = (
-            array.dtype == shadow.dtype == _WIDE[array.dtype.kind] and array.shape == shadow.shape
-        )
-        if (
-            is_alike
-            and array.base is shadow.base is None
-            and array.flags.c_contiguous
-            and shadow.flags.c_contiguous
-        ):
+        if array.shape == shadow.shape and _can_be_plane(array, shadow):
             self._add(array, shadow, array.ctypes.data, 1)
         elif (target := self.shadow(array)) is not array and array.shape == shadow.shape:
             target[...] = shadow
@@ -68,11 +60,8 @@ class Planes:
     def add_result(self, planes: Sequence[Values], address: int, line: object) -> None:
         """The three planes of a new f64 array, whose values are at `address`."""
         value, shadow, own = planes
-        self._add(value, shadow, address, 1).carry = (
-            line,
-            (address, value.shape, value.strides),
-            own,
-        )
+        plane = self._add(value, shadow, address, 1)
+        plane.carry = line, (address, value.shape, value.strides), own
 
     def own(self, array: Values, line: object) -> Values | None:
         """If this line wrote just this part of the memory, and nothing has been written since."""
@@ -82,35 +71,42 @@ class Planes:
         _, part, own = plane.carry
         # The real part of one complex number has its address and its shape.
         is_alike = own.dtype.kind == array.dtype.kind
-        return own if is_alike and part == _part(array) else None
+        return own if is_alike and part == part_of(array) else None
 
     def written(self, array: Values, line: object, own: Values | None) -> None:
         if plane := self._planes.get(id(_root(array))):
-            plane.carry = (
-                None
-                if own is None
-                else (line, _part(array), np.ascontiguousarray(own).reshape(own.shape))
-            )
+            plane.carry = None
+            if own is not None:
+                plane.carry = line, part_of(array), np.ascontiguousarray(own).reshape(own.shape)
 
     def _plane(self, array: Values) -> Plane:
         root = _root(array)
-        if id(root) not in self._planes:
-            wide = _WIDE.get(root.dtype.kind, root.dtype)
-            (low, high), ratio = byte_bounds(root), max(1, wide.itemsize // root.itemsize)
-            self._add(root, np.empty((high - low) * ratio, np.uint8), low, ratio)
-            plane, strides = self._planes[id(root)], [each * ratio for each in root.strides]
-            kind = wide if wide.itemsize >= root.itemsize else root.dtype
-            np.ndarray(root.shape, kind, plane.shadow, (root.ctypes.data - low) * ratio, strides)[
-                ...
-            ] = root
-        return self._planes[id(root)]
+        return self._planes.get(id(root)) or self._add_copy(root)
+
+    def _add_copy(self, root: Values) -> Plane:
+        wide = _WIDE.get(root.dtype.kind, root.dtype)
+        (low, high), ratio = byte_bounds(root), max(1, wide.itemsize // root.itemsize)
+        memory = np.empty((high - low) * ratio, np.uint8)
+        kind = wide if wide.itemsize >= root.itemsize else root.dtype
+        offset, strides = (root.ctypes.data - low) * ratio, [each * ratio for each in root.strides]
+        np.ndarray(root.shape, kind, memory, offset, strides)[...] = root
+        return self._add(root, memory, low, ratio)
 
     def _add(self, root: Values, shadow: Values, first: int, ratio: int) -> Plane:
         planes, key = self._planes, id(root)
-        planes[key] = Plane(
-            shadow, first, ratio, weakref.ref(root, lambda _: planes.pop(key, None))
-        )
+        watch = weakref.ref(root, lambda _: planes.pop(key, None))
+        planes[key] = Plane(shadow, first, ratio, watch)
         return planes[key]
+
+
+def _can_be_plane(array: Values, shadow: Values) -> bool:
+    """Whether the shadow's own memory will do, without a copy."""
+    return (
+        array.dtype == shadow.dtype == _WIDE[array.dtype.kind]
+        and array.base is shadow.base is None
+        and array.flags.c_contiguous
+        and shadow.flags.c_contiguous
+    )
 
 
 def _root(array: Values) -> Values:
@@ -123,5 +119,5 @@ def _root(array: Values) -> Values:
         array = base
 
 
-def _part(array: Values) -> object:
+def part_of(array: Values) -> object:
     return array.ctypes.data, array.shape, array.strides

@@ -19,7 +19,7 @@ from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.tracked import Followed, holds_floats, leaves, mapped, plain
-from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile, coarse_errors
+from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
 
@@ -91,9 +91,8 @@ def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
             names.update(HOOKS)
             exec(code, names)
         except SystemExit as stop:
-            failure = (
-                RuntimeError(f"The script exited with status {stop.code}.") if stop.code else None
-            )
+            if stop.code:
+                failure = RuntimeError(f"The script exited with status {stop.code}.")
         except WaferbenchError:
             raise
         except Exception as error:
@@ -134,18 +133,19 @@ def _profile(handler: Hooked, results: dict[str, Any]) -> Profile:
     session = handler.session
     profile = Profile.of(session.ledger.account(), session.has_shadows)
     profile.escapes, profile.notes = session.escapes, [*session.notes, *session.policy.unused()]
-    arrays = {
-        k: x
-        for k, x in results.items()
-        if isinstance(x, np.ndarray) and _is_float(x) and x.size > 1
-    }
-    for name in sorted(arrays, key=lambda each: -arrays[each].size)[
-        : MOST_MAPS * session.has_shadows
-    ]:
-        value, shadow = plain(arrays[name]), handler.operators.shadows(arrays[name])
-        errors = coarse_errors(value, shadow, (0, 0), (1, *value.shape)[-2:])
-        profile.maps.append(ErrorMap(name, value.shape, errors))
+    if session.has_shadows:
+        profile.maps = _error_maps(handler, results)
     return profile
+
+
+def _error_maps(handler: Hooked, results: dict[str, Any]) -> list[ErrorMap]:
+    """Of the largest arrays."""
+    arrays = {k: x for k, x in results.items() if isinstance(x, np.ndarray) and _is_float(x)}
+    names = sorted((k for k in arrays if arrays[k].size > 1), key=lambda k: -arrays[k].size)
+    maps = [ErrorMap.blank(name, arrays[name].shape) for name in names[:MOST_MAPS]]
+    for each in maps:
+        each.add(plain(arrays[each.name]), handler.operators.shadows(arrays[each.name]))
+    return maps
 
 
 def _named(result: Any, name: str = "result") -> dict[str, Any]:
@@ -184,5 +184,7 @@ def _snapshot(value: Any) -> Any:
 
 
 def _or_arguments(result: Any, arguments: Sequence[Any]) -> Any:
+    if result is not None:
+        return result
     arrays = [each for each in leaves(list(arguments)) if isinstance(each, np.ndarray)]
-    return result if result is not None else arrays[0] if len(arrays) == 1 else tuple(arrays)
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)

@@ -57,6 +57,7 @@ class Session:
         self, policy: Policy, seed: int, has_shadows: bool, follows_floats: bool, most: float
     ) -> None:
         self.policy, self.has_shadows, self.follows_floats = policy, has_shadows, follows_floats
+        self.plane_count = 3 if has_shadows else 1  # Values, shadows and own values.
         self.ledger, self.planes = Ledger(), Planes()
         self.notes: dict[str, None] = {}
         self.partings = 0  # How often the program has gone another way than its shadow would.

@@ -36,7 +36,7 @@ class _Plan(NamedTuple):
 
 class Shortcut:
     def __init__(self, session: Session) -> None:
-        self._session, self._planes = session, 3 if session.has_shadows else 1
+        self._session, self._planes = session, session.plane_count
         self._plans: dict[object, _Plan] = {}
         self._constant = np.zeros(1)
         self._constant_planes = [self._constant.ctypes.data] * self._planes
@@ -79,9 +79,8 @@ class Shortcut:
         (place,), rule = self._session.places(), _RULES[name]
         spans = tuple(is_array for is_array in kinds for _ in range(self._planes))
         kernel = compiled(rule, place.arithmetic, spans, self._planes, False)
-        return _Plan(
-            place, place.line, kernel, *self._session.rows(place, rule.name, rule.flops, 3)
-        )
+        rows, tallies = self._session.rows(place, rule.name, rule.flops, 3)
+        return _Plan(place, place.line, kernel, rows, tallies)
 
 
 def _is_plain(array: Tracked, shape: tuple[int, ...]) -> bool:

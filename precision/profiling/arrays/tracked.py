@@ -19,6 +19,7 @@ _METHODS = (
     *("sort", "partition", "put", "tolist", "item", "argmin", "argmax", "argsort", "nonzero"),
     *("dot", "mean", "var", "std", "round", "trace", "__copy__", "__deepcopy__", "__bool__"),
 )
+_NUMBERS = (int, float, complex, np.number, np.bool_, np.ndarray)
 _BINARY = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
     **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power},
@@ -193,15 +194,12 @@ def _part(name: str) -> property:
 
 def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
     def operator(self: Scalar, *other: Any) -> Any:
-        if other and not isinstance(
-            other[0], int | float | complex | np.number | np.bool_ | np.ndarray
-        ):
+        if other and not isinstance(other[0], _NUMBERS):
             return NotImplemented
         if ufunc is np.power and not is_reflected and type(other[0]) is int and other[0] == 2:
             return self * self
-        return self.__array_ufunc__(
-            ufunc, "__call__", *((*other, self) if is_reflected else (self, *other))
-        )
+        inputs = (*other, self) if is_reflected else (self, *other)
+        return self.__array_ufunc__(ufunc, "__call__", *inputs)
 
     return operator
 
