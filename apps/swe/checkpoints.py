@@ -1,7 +1,6 @@
 """Saving and restoring the run, and its f64 reference with it."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -63,18 +62,14 @@ def save(models: Mapping[str, Model], options: Options) -> None:
         for name, model in models.items()
         for key, array in model.arrays.items()
     }
-    writers: list[checkpoint.CheckpointWriter] = []  # One on rank 0, and none elsewhere.
 
     def store(names: list[str], rows: slice, *slabs: NDArray[Any]) -> None:
         for name, values in zip(names, slabs, strict=True):
-            writers[0].write(name, rows, values)
+            write(name, rows, values)
 
     for model in models.values():
         model.device.run()
-    with ExitStack() as stack:
-        begin = partial(checkpoint.CheckpointWriter, path, description, layouts)
-        device.on_root(lambda: writers.append(stack.enter_context(begin())))
+    with checkpoint.writing(path, description, layouts, device.on_root) as write:
         for name, model in models.items():
             names = [f"{name}/{key}" for key in model.arrays]
             model.device.save(list(model.arrays.values()), partial(store, names))
-        device.on_root(stack.close)

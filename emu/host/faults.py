@@ -3,7 +3,7 @@
 import linecache
 
 from emu.callers import is_ours
-from emu.program import Accumulation, AnyProduct, Apply, Reduce
+from emu.program import Accumulation, AnyProduct, Apply, Reduce, Work
 from precision.formats import FloatFormat
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op
@@ -26,6 +26,21 @@ _CAUSES = {
 def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
     point = [fault.point[axis] for axis in statement.writes[0].axes]
     return node_fault(statement, fault.node, f"{during(step)} at point {point}")
+
+
+def core_fault(
+    statement: Work | None, routine: str, node: int | None, core: str, step: int | None
+) -> NonFiniteError:
+    """As a cycle engine finds it: at a core, and perhaps at the node with this number."""
+    if isinstance(statement, Accumulation):
+        return overflow(statement, step)
+    place = f"{during(step)} at {core}"
+    if isinstance(statement, Apply) and node is not None:
+        return node_fault(statement, {x.number: x for x in statement.graph.nodes}[node], place)
+    return NonFiniteError(
+        f"Non-finite values{place}: a constant, an argument or a message of {routine} "
+        "is not finite."
+    )
 
 
 def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:

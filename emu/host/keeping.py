@@ -5,11 +5,10 @@ A script is deterministic, so its n-th outermost loop is the same one in every p
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from emu.host import slabs
 from emu.host.fingerprints import fingerprint
@@ -108,18 +107,11 @@ class LoopKeeper:
         trips = [each.trips for each in _inner_loops(loop)]
         description = {"loop": identity, "progress": progress, "trips": trips}
         layouts = {str(n): (x.shape, x.format.carrier) for n, x in enumerate(loop.carried)}
-        writers: list[checkpoint.CheckpointWriter] = []  # One on rank 0, and none elsewhere.
-
-        def write(name: str, rows: slice, values: Any) -> None:
-            writers[0].write(name, rows, values)
-
-        with ExitStack() as stack:
-            begin = partial(checkpoint.CheckpointWriter, path, description, layouts)
-            self._world.on_root("save loop", lambda: writers.append(stack.enter_context(begin())))
+        on_root = partial(self._world.on_root, "save loop")
+        with checkpoint.writing(path, description, layouts, on_root) as write:
             for name, variable in zip(layouts, loop.carried, strict=True):
                 arrays = [(variable, memory.blocks[variable])]
                 slabs.store(self._world, memory.ranks, arrays, partial(write, name), 0)
-            self._world.on_root("loop saved", stack.close)
 
 
 def _inner_loops(loop: Repeat) -> list[Repeat]:

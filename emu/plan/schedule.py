@@ -28,9 +28,9 @@ from emu.program import (
     last_uses,
 )
 from emu.sparsity import Table
-from precision.formats import F64, Arithmetic, Format
+from precision.formats import Format
 from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import ArrayType, Graph, Signature, Triple
+from precision.kernel.graph import Graph, Triple
 from precision.kernel.reach import Halo, reaches
 
 
@@ -252,6 +252,5 @@ def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
 
 @lru_cache(maxsize=64)
 def copy_graph(formats: tuple[Format, ...]) -> Graph:
-    arrays = tuple(ArrayType(format, 3, (True,) * 3) for format in formats)
-    builder = GraphBuilder("copy", Signature(arrays, 3, Arithmetic(F64)))
+    builder = GraphBuilder.on_points("copy", formats)
     return builder.finish(builder.inputs())

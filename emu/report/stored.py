@@ -14,7 +14,7 @@ from precision.profiling.findings import ErrorMap, Line
 from waferio import run_folder
 from waferio.counters import Counters, read_counters
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.hdf5_files import open_hdf5
 from waferio.json_files import read_json
 from waferio.toml_files import read_toml
 
@@ -73,9 +73,7 @@ class StoredRun:
         path = self.folder / run_folder.PROFILE_FILES[1]
         if maps or not path.exists():
             return maps
-        import h5py
-
-        with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path, reports.VERSION) as file:
             return [_error_map(each[()], each.attrs) for each in file.get("maps", {}).values()]
 
 

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from emu.host import faults
 from emu.plan.schedule import Call
 from emu.plan.steps import Step, View
-from emu.program import Accumulation, Apply
 from emu.rounds.post import Integers, Workers
 from waferio.errors import NonFiniteError
 
@@ -34,15 +33,7 @@ class Watch:
         self._workers.world.agree("finite values", error, order)
 
     def _error(self, number: int, step: int | None) -> NonFiniteError:
-        statement, culprit = self._call.statement, self._faults[number]
-        if isinstance(statement, Accumulation):
-            return faults.overflow(statement, step)
-        core = self._workers.columns[number], self._workers.rows[number]
-        place = f"{faults.during(step)} at core ({core[0]}, {core[1]})"
-        if isinstance(statement, Apply) and culprit.place:
-            nodes = {node.number: node for node in statement.graph.nodes}
-            return faults.node_fault(statement, nodes[culprit.place.node], place)
-        return NonFiniteError(
-            f"Non-finite values{place}: a constant, an argument or a message of "
-            f"{self._call.routine.name} is not finite."
-        )
+        call, workers, place = self._call, self._workers, self._faults[number].place
+        core = f"core ({workers.columns[number]}, {workers.rows[number]})"
+        node = place.node if place else None
+        return faults.core_fault(call.statement, call.routine.name, node, core, step)

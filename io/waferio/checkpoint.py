@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,34 +17,33 @@ from waferio.hdf5_files import filling_hdf5, hdf5_image, open_hdf5
 VERSION = 1
 
 
-class CheckpointWriter:
-    """Writes under a temporary name. That becomes the checkpoint if its `with` block succeeds."""
+@contextmanager
+def writing(
+    path: Path,
+    description: Mapping[str, Any],
+    layouts: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
+    on_root: Callable[[Callable[[], None]], None],
+) -> Iterator[Callable[[str, slice, NDArray[Any]], None]]:
+    """All ranks enter, and rank 0 calls what it yields. The file appears if the block succeeds."""
+    files: list[Any] = []  # One on rank 0, and none elsewhere.
 
-    def __init__(
-        self,
-        path: Path,
-        description: Mapping[str, Any],
-        layouts: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
-    ) -> None:
-        def lay_out(file: Any) -> None:
-            file.attrs["description"] = json.dumps(description)
-            for name, (shape, kind) in layouts.items():
-                file.create_dataset(name, shape, kind, fill_time="never")
+    def lay_out(file: Any) -> None:
+        file.attrs["description"] = json.dumps(description)
+        for name, (shape, kind) in layouts.items():
+            file.create_dataset(name, shape, kind, fill_time="never")
 
-        image = hdf5_image(VERSION, lay_out)
+    def begin() -> None:
         size = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layouts.values())
-        self._path, self._stack = path, ExitStack()
-        self._file = self._stack.enter_context(filling_hdf5(path, image, size))
+        files.append(stack.enter_context(filling_hdf5(path, hdf5_image(VERSION, lay_out), size)))
 
-    def write(self, name: str, rows: slice, values: NDArray[Any]) -> None:
-        with explaining("write", self._path):
-            self._file[name][rows if values.ndim else ()] = values
+    def write(name: str, rows: slice, values: NDArray[Any]) -> None:
+        with explaining("write", path):
+            files[0][name][rows if values.ndim else ()] = values
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *failure: Any) -> None:
-        self._stack.__exit__(*failure)
+    with ExitStack() as stack:
+        on_root(begin)
+        yield write
+        on_root(stack.close)
 
 
 def read_description(path: Path) -> dict[str, Any]:

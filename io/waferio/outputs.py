@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferio import fields, result_file
-from waferio.files import check_version, explaining
+from waferio.hdf5_files import open_hdf5
+from waferio.netcdf_files import open_netcdf
 from waferio.run_folder import FIELDS_FILE, RESULT_FILE
 
 
@@ -40,9 +41,7 @@ def read_outputs(folder: Path, most: int | None = None) -> Iterator[Output]:
 
 
 def _fields(path: Path, most: int | None) -> Iterator[Output]:
-    import netCDF4
-
-    with explaining("read", path), netCDF4.Dataset(path.absolute()) as file:
+    with open_netcdf(path) as file:
         file.set_auto_mask(False)
         axes = [Axis(x, file[x].units, file[x][0], file[x][-1], len(file[x])) for x in "yx"]
         for name, field in file.variables.items():
@@ -54,8 +53,7 @@ def _fields(path: Path, most: int | None) -> Iterator[Output]:
 def _results(path: Path, most: int | None) -> Iterator[Output]:
     import h5py
 
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
-        check_version(path, int(file.attrs.get("version", 0)), result_file.VERSION)
+    with open_hdf5(path, result_file.VERSION) as file:
         for name, stored in file.items():
             if not isinstance(stored, h5py.Dataset) or stored.is_scale:
                 continue

@@ -19,7 +19,7 @@ from emu.plan.schedule import Call, Loop, Storage, Task, Transfer
 from emu.plan.steps import UNIT, Buffer, Immediate, View
 from emu.plan.timeline import Cycle, Event, HostCopy
 from emu.probes import Probes
-from emu.program import Accumulation, Apply, Variable
+from emu.program import Apply, Variable
 from emu.wafer.borders import Borders
 from emu.wafer.builder import CoreProgram
 from emu.wafer.cycle import diagnosis, readout, records
@@ -277,22 +277,10 @@ class PlannedRun:
         if frame.step is not None:
             address = self._addresses[frame.step] // 2
             step = int(self._simulation.memory_of(number)[address : address + 2].view(np.int32)[0])
-        statement = frame.call.statement
-        if isinstance(statement, Accumulation):
-            return faults.overflow(statement, step)
         instruction = self._assembler.origins[pc if culprit == NONE else culprit].instruction
-        place = f"{faults.during(step)} at {core}"
-        if (
-            isinstance(statement, Apply)
-            and isinstance(instruction, Instruction)
-            and instruction.place
-        ):
-            nodes = {node.number: node for node in statement.graph.nodes}
-            return faults.node_fault(statement, nodes[instruction.place.node], place)
-        return NonFiniteError(
-            f"Non-finite values{place}: a constant, an argument or a wavelet of "
-            f"{frame.call.routine.name} is not finite."
-        )
+        place = instruction.place if isinstance(instruction, Instruction) else None
+        node = place.node if place else None
+        return faults.core_fault(frame.call.statement, frame.call.routine.name, node, core, step)
 
 
 def _microthreads(routines: Iterable[Lowered]) -> int:
