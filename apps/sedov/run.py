@@ -27,29 +27,27 @@ def run(options: Options) -> emu.Summary:
     why_not = options.why_no_reference(is_f64=device.format == "f64" and options.reduced is None)
     maps = [] if why_not else [emu.ErrorMap.blank("density", case.shape)]
     with closing(Output(device, case)) as output:
-        coarse_steps = _record(device, case, options, output)
+        state = _record(device, case, options, output)  # While it lives, a profile maps it.
+        coarse_steps = [_mean(device, each, lambda rows, slab: slab) for each in state.coarse_steps]
         device.run()
         if options.estimate:
             remarks = {"Problem": f"{problem}, in an assumed {case.expected_steps} steps"}
             return device.finish(result | {"steps": case.expected_steps}, remarks)
         result |= device.on_root(lambda: _measured(case, output))
         if coarse_steps:
-            result["reduced_share"] = coarse_steps() / result["steps"]
+            result["reduced_share"] = coarse_steps[0]() / result["steps"]
         result["l1_error"] = error = None if why_not else _l1_error(case, output, *maps)
     remarks = {"Problem": f"{problem}, in {result['steps']} steps", **_in_words(case, result)}
     remarks["Answer"] = why_not or f"error in density against f64: {error:.2g} in L1"
     return device.finish(result, remarks, error=error, error_maps=maps)
 
 
-def _record(device: emu.Device, case: Case, options: Options, output: Output) -> Mean | None:
-    """With a cut-off, it gives the number of steps that a cell took in the reduced format."""
+def _record(device: emu.Device, case: Case, options: Options, output: Output) -> model.State:
     state = model.initial(device, case, options.cutoff is not None)
     output.record(state.gas)
     state = model.advanced(device, case, state, options.cutoff, options.reduced)
     output.record(state.gas, step=state.steps, time=state.time)
-    if not state.coarse_steps:
-        return None
-    return _mean(device, state.coarse_steps[0], lambda rows, slab: slab)
+    return state
 
 
 def _measured(case: Case, output: Output) -> dict[str, Any]:

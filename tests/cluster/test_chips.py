@@ -16,6 +16,7 @@ def run_cases(machine, ranks):
         return dict(file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", ["galaxy", "groqrack"])
 def test_bits_and_cycles_equal_those_of_one_rank(machine):
     serial, parallel = (run_cases(machine, ranks) for ranks in (1, 3))

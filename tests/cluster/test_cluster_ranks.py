@@ -29,6 +29,7 @@ def figures(folder):
         return summary, [{name: each[:].tolist() for name, each in x.items()} for x in groups]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_bits_cycles_and_counters_equal_those_of_one_rank(serial, ranks):
     parallel = run_cases(Path.cwd(), ranks)

@@ -102,6 +102,7 @@ PROGRAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize(
     ("system", "wrap", "links"),
@@ -129,6 +130,7 @@ def test_random_operations(kind, seed, system):
     compare(example.record, cores=example.cores, **example.options, **system)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "record",
     [

@@ -32,6 +32,7 @@ def contents(folder):
     return summary, counters, (folder / "trace.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3, 8])
 def test_bits_cycles_counters_and_diagnoses_equal_those_of_one_rank(serial, ranks):
     parallel = run_cases(Path.cwd(), ranks)

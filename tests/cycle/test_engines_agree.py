@@ -24,6 +24,7 @@ def compare_shallow_water(flags):
     return cycle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", ["long", "folded"])
 @pytest.mark.parametrize("grid", ["--nx 24 --ny 16", "--nx 27 --ny 14"])
 @pytest.mark.parametrize("numbers", ["--format f32", "--format f16 --form scaled"])
@@ -38,10 +39,12 @@ def test_shallow_water_when_traffic_is_the_limit(wrap):
     assert summary.breakdown["halo_wait"] > summary.cycles / 2
 
 
+@pytest.mark.slow
 def test_shallow_water_on_256_by_256_cores():
     compare_shallow_water("--nx 512 --ny 512 --cores 256x256 --wrap long --steps 3")
 
 
+@pytest.mark.slow
 @given(recipes(longest=12, outputs=[2]), machines, st.data())
 def test_random_kernels_on_random_placements(recipe, machine, data):
     height, width = (1, *recipe.shape)[-2:]
@@ -60,6 +63,7 @@ def test_random_kernels_on_random_placements(recipe, machine, data):
     )
 
 
+@pytest.mark.slow
 @given(st.tuples(st.integers(2, 9), st.integers(2, 9)), st.integers(1, 60), machines)
 def test_a_kernel_that_only_moves_data(cores, levels, machine):
     swap = emu.kernel(lambda a, b, c, d: (a[0, 1, 0], b[0, -1, 0], c[0, 0, 1], d[0, 0, -1]))
@@ -118,6 +122,7 @@ def test_an_overflow_names_the_line_and_the_core():
         swe("--nx 8 --ny 8 --cores 2x2 --format f16 --engine cycle")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cores", [200, 750])
 @pytest.mark.parametrize("side", [3, 4, 5, 6])
 def test_work_hides_as_much_of_the_long_route_as_it_lasts(cores, side):

@@ -90,6 +90,7 @@ def test_the_timeline_accounts_for_a_cores_cycles():
         assert file["links/words"][:].sum() == summary.link_words
 
 
+@pytest.mark.slow
 def test_the_timeline_is_bounded_and_the_same_in_both_engines():
     for engine in ("fast", "cycle"):
         swe(f"--nx 24 --ny 24 --cores 12x12 --steps 20 --trace --engine {engine} --out {engine}")

@@ -16,6 +16,7 @@ from support.random_kernels import recipes
 wraps, overlaps = st.sampled_from(["long", "folded"]), st.sampled_from(["on", "off"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "format", "wrap", "overlap"),
     [

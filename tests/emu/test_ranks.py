@@ -29,6 +29,7 @@ def findings(folder):
     return {key: summary[key] for key in summary.keys() - {"ranks", "compute_seconds"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 8])
 def test_fields_and_cycles_equal_those_of_one_rank(serial, ranks):
     parallel = run_cases(Path.cwd(), ranks)
@@ -53,6 +54,7 @@ def serial_operations(tmp_path_factory):
     return run_operations(tmp_path_factory.mktemp("serial"), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 4, 7])
 def test_every_operation_equals_that_of_one_rank(serial_operations, ranks):
     parallel = run_operations(Path.cwd(), ranks)
@@ -65,6 +67,7 @@ def test_every_operation_equals_that_of_one_rank(serial_operations, ranks):
         np.testing.assert_allclose(parallel[f"back {machine} 0"], [1, 2, 3, 4, 5], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stop", "before", "after"), [(100, 2, 3), (1, 3, 2)])
 def test_a_run_resumes_on_other_ranks(stop, before, after):
     flags = "--nx 37 --ny 23 --cores 5x3 --rounding stochastic"

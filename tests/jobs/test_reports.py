@@ -63,6 +63,7 @@ def test_a_report_needs_only_its_folder_and_keeps_names_as_text():
     assert EVIL in page.text and f"Error {summary.error:.1e}" in page.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("app", "flags", "pictures"),
     [

@@ -13,6 +13,8 @@ from support import ROOT, assert_same_bits
 from support.slurm import cluster, wait_until, why_missing
 from support.swe import recorded_steps, records, swe
 
+pytestmark = pytest.mark.slow
+
 JOBS = [sys.executable, "-m", "jobs"]
 ODD = "a b'c\"d$HOME`id`;%j"
 LONG = "--nx 48 --ny 32 --cores 8x8 --case vortices --steps 150000 --output-every 50000"

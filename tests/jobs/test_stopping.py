@@ -50,6 +50,7 @@ def test_a_signal_to_shallow_water_gives_75(number):
     assert process.returncode == 75 and Path("run/checkpoint.h5").exists()
 
 
+@pytest.mark.slow
 def test_a_script_goes_on_from_its_loop_on_other_ranks():
     script = [SCRIPTS / "long_loops.py", "--machine=host", "--format=f32", "--json", "--out"]
     unbroken = json.loads(launch(*script, "unbroken").stdout)

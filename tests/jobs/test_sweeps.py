@@ -32,6 +32,7 @@ def rows(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_sweep_records_what_does_not_fit_and_redoes_nothing():
     Path("s.toml").write_text(FFT + "set.sram_bytes = [6000, 49152]")
     sweep("s.toml")
@@ -52,6 +53,7 @@ def test_a_sweep_records_what_does_not_fit_and_redoes_nothing():
         assert table.joules.units == "J"
 
 
+@pytest.mark.slow
 def test_a_scripts_failure_is_recorded_and_an_edit_runs_it_again():
     Path("mine.py").write_text(SCRIPT)
     Path("s.toml").write_text('run = "mine.py"\n[vary]\nseed = [0, 1]')
@@ -130,6 +132,7 @@ def compared(*arguments):
     return json.loads(launch("-m", "jobs", "compare", "--json", *arguments).stdout)
 
 
+@pytest.mark.slow
 def test_a_comparison_of_a_script_shares_one_reference():
     Path("mine.py").write_text(SCRIPT)
     study = compared("mine.py", "--tolerance=1e-5", "--machines=wse2", "--formats=bf16,f16,f32")
@@ -140,6 +143,7 @@ def test_a_comparison_of_a_script_shares_one_reference():
     assert sum("--machine=host" in each for each in orders) == 1
 
 
+@pytest.mark.slow
 def test_a_large_problem_gets_more_chips_and_a_stand_in():
     Path("small.toml").write_text(
         'based_on = "wse2"\nname = "small"\n[parameters]\n'

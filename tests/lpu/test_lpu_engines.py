@@ -36,6 +36,7 @@ def fewer(factor):
     return settings(max_examples=settings().max_examples // factor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @fewer(12)
 @given(seed=st.integers(0, 10**6), chip=chips, format=formats, rounding=roundings)
@@ -66,6 +67,7 @@ def test_random_kernels(recipe, chip, format, rounding, data):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effort", ["standard", "high"])
 @pytest.mark.parametrize(
     "record",

@@ -58,6 +58,7 @@ def test_the_networks_have_the_published_diameters(chips, diameter):
     assert shortest_path(joined, unweighted=True).max() <= diameter
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", [1376, 2500, 3500])
 def test_a_large_product_keeps_the_mxm_busy(columns):
     flags = f"--machine groq --format f16 --shape 2304x4096x{columns} --estimate"

@@ -8,6 +8,7 @@ from support import ROOT
 from support.processes import launch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "in_f64", "in_f32"),
     [

@@ -38,6 +38,7 @@ def test_the_host_gives_numpys_answer(kind, seed, rounding):
     assert_close(emu.Device("host", rounding=rounding), case(kind, seed), 1e-14)
 
 
+@pytest.mark.slow
 @every_kind
 @fewer(4)
 @given(seed=seeds, cores_are_given=st.booleans())
@@ -47,6 +48,7 @@ def test_a_wafer_gives_numpys_answer(kind, seed, cores_are_given):
     assert_close(emu.Device(cores=cores, **example.options), example, 3e-6)
 
 
+@pytest.mark.slow
 @every_kind
 @fewer(3)
 @given(seed=seeds, machine=machines, arithmetic=arithmetics)
@@ -55,6 +57,7 @@ def test_the_engines_agree(kind, seed, machine, arithmetic):
     compare(example.record, cores=example.cores, **example.options, **machine, **arithmetic)
 
 
+@pytest.mark.slow
 @every_kind
 @fewer(10)
 @given(seed=seeds, arithmetic=arithmetics)

@@ -21,6 +21,7 @@ def table(text):
     return Path("table.csv")
 
 
+@pytest.mark.slow
 def test_the_published_figures_are_predicted():
     rows = json.loads(launch("-m", "emu", "validate", "--json").stdout)["rows"]
     cs3, cs2 = ([abs(r["error"]) for r in rows if r["machine"] == m] for m in ("wse3", "wse2"))

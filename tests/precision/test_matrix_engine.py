@@ -120,6 +120,7 @@ def test_products_are_those_of_whole_numbers(case):
     assert_same_bits(strided, expected)
 
 
+@pytest.mark.slow
 @given(cases())
 def test_a_dot_is_a_product_that_starts_at_zero(case):
     how, sums, left, right = case

@@ -162,6 +162,7 @@ def test_a_profile_changes_no_bit_and_no_cycle():
     assert len(profiled.profile.maps) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flags"),
     [

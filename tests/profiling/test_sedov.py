@@ -65,6 +65,7 @@ def test_the_blast_follows_the_similarity_law_and_conserves():
     assert estimate["steps"] == pytest.approx(result["steps"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_higher_cutoff_reduces_fewer_blocks_and_errs_less():
     flags = "--nx 64 --ny 64 --machine host --format e11m7"
     results = [application("sedov", f"{flags} --cutoff {n}").result for n in (0, 1, 3, 6)]
@@ -73,6 +74,7 @@ def test_a_higher_cutoff_reduces_fewer_blocks_and_errs_less():
     assert errors[0] > errors[1] > errors[2] > errors[3] == 0
 
 
+@pytest.mark.slow
 def test_a_wafer_has_the_hosts_bits_and_a_run_file_repeats_the_cutoff():
     flags = "--nx 16 --ny 8 --case sod --cutoff 1 --no-reference"
     application("sedov", f"{flags} --format bf16 --cores 4x2 --engine cycle --out wafer")

@@ -152,6 +152,7 @@ def test_a_bad_policy_file_is_explained(text, message):
         precision.Policy.load("p.toml")
 
 
+@pytest.mark.slow
 def test_the_command_profiles_a_script_that_was_not_written_for_it():
     Path("mine.py").write_text(SCRIPT)
     done = command("profile", "mine.py", "--format", "f32", "--json", "--out", "p", "--", "50")
@@ -170,6 +171,7 @@ def test_the_command_profiles_a_script_that_was_not_written_for_it():
     assert "IndexError" in failed and "profiling" not in failed
 
 
+@pytest.mark.slow
 def test_the_commands_sweep_search_and_count_digits_of_a_script():
     Path("mine.py").write_text(SCRIPT)
 
@@ -187,6 +189,7 @@ def test_the_commands_sweep_search_and_count_digits_of_a_script():
     assert digits["u"]["median"] > digits["slope"]["median"] + 2
 
 
+@pytest.mark.slow
 def test_a_search_narrows_scaled_shallow_water_and_holds_on_another_grid():
     flags = ["--form", "scaled", "--nx", "24", "--ny", "16", "--steps", "100", "--cores", "4x4"]
     goal = ["--tolerance", "0.02", "--error", "result.errors.p.relative"]
@@ -198,6 +201,7 @@ def test_a_search_narrows_scaled_shallow_water_and_holds_on_another_grid():
     assert other.result["errors"]["p"]["relative"] < 0.02
 
 
+@pytest.mark.slow
 def test_a_profile_does_not_depend_on_the_ranks():
     flags = "-m apps.sedov --nx 19 --ny 13 --machine host --format f32 --profile"
     for ranks in (1, 3):

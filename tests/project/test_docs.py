@@ -14,7 +14,12 @@ from support.processes import TIMEOUT_SECONDS
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"python": [sys.executable, "-c"], "sh": ["sh", "-ec"]}
 BLOCKS = [
-    pytest.param(language, code, id=f"{page.stem}-{number}")
+    pytest.param(
+        language,
+        code,
+        id=f"{page.stem}-{number}",
+        marks=[] if page.stem == "README" else pytest.mark.slow,
+    )
     for page in PAGES
     for number, (language, code) in enumerate(
         re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)

@@ -24,6 +24,7 @@ CASES = {
     "sedov": "--nx 9 --ny 4 --case sod --no-reference",
 }
 CORES = {"groq": "1x1", "groqnode": "2x2"}
+QUICK = ("host", "wse2", "groq")
 NEED_F32 = ("xtx", "qubo", "sedov")
 
 
@@ -42,7 +43,10 @@ def results(app, folder):
     return [part(each) for each in stored if each.dtype.kind in "fiuc" for part in PARTS]
 
 
-@pytest.mark.parametrize("machine", machine_names())
+@pytest.mark.parametrize(
+    "machine",
+    [pytest.param(x, marks=[] if x in QUICK else pytest.mark.slow) for x in machine_names()],
+)
 @pytest.mark.parametrize("app", application_names())
 def test_the_engines_agree(app, machine):
     if machine == "grayskull" and app in NEED_F32:

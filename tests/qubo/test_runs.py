@@ -46,6 +46,7 @@ def test_the_engines_and_an_estimate_agree(flags):
     assert (estimate.cycles, estimate.flops) == (reports[0].cycles, reports[0].flops)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -75,6 +76,7 @@ def test_a_target_that_is_out_of_reach_ends_too():
     assert summary.result["rounds"] == 200 and "short of the target" in str(summary)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_ctrl_c_keeps_the_best_so_far(ranks):
     flags = "-m apps.qubo --size 100 --machine host --time-limit 200 --out run"

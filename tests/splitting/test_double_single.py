@@ -95,6 +95,7 @@ def test_an_overflow_names_the_users_line():
         on_pairs(lambda a: a * a, [1.0, 1e30])
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 3)
 @given(recipe=recipes(longest=5, radius=1))
 def test_any_kernel_runs_alike_in_both_engines(recipe):
@@ -104,6 +105,7 @@ def test_any_kernel_runs_alike_in_both_engines(recipe):
     compare(record, format="f32x2", set={"sram_bytes": 10**6})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=settings().max_examples // 20)
 @given(seed=st.integers(0, 10**6))
@@ -117,6 +119,7 @@ def test_every_operation_gives_numpys_answer(kind, seed):
         np.testing.assert_allclose(actual.gather(), expected, rtol=0, atol=places * scale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["summa", "cannon"])
 def test_products_sums_and_transforms_agree_in_every_engine(algorithm):
     a, b = np.random.default_rng(0).normal(size=(2, 6, 7))
@@ -131,6 +134,7 @@ def test_products_sums_and_transforms_agree_in_every_engine(algorithm):
     interpret(device, [device._recorder.handle(word) for each in words for word in each])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["fast", "cycle"])
 def test_shallow_water_keeps_its_pressure_signal(engine):
     """In f32 the error is 0.04."""
@@ -139,6 +143,7 @@ def test_shallow_water_keeps_its_pressure_signal(engine):
         np.testing.assert_allclose(p, reference["p"], rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_shallow_water_matches_ncar():
     with np.load(outside_data("swe/swm_48x32_200.npz")) as reference:
         p = final_state("--nx 48 --ny 32 --steps 200 --format f32x2 --cores 12x8")[2]

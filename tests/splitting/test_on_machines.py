@@ -20,6 +20,7 @@ def product_on(device, a, b, format="f64", **choices):
     return device.matmul(*(device.array(x, format=format) for x in (a, b)), **choices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ozaki1", "ozaki2", "bf16x3", "bf16x9", "f16x3"])
 def test_both_engines_give_the_bits_of_numpys_backend(method):
     a, b = phi_matrices(7, 1, 0)
@@ -39,6 +40,7 @@ def test_core_programs_pass_the_slices_by_messages():
     interpret(device, [device.matmul(a, b, method="ozaki2", accumulate="f32", algorithm="cannon")])
 
 
+@pytest.mark.slow
 @both_schemes
 @pytest.mark.parametrize("machine", ["host", "wse3"])
 @pytest.mark.parametrize(
@@ -102,6 +104,7 @@ def test_in_a_loop_the_count_must_be_given():
     assert "not checked" in " ".join(device.report().assumptions)
 
 
+@pytest.mark.slow
 def test_the_application_charges_for_each_method_and_reports_its_error():
     runs = {
         flags: application("gemm", f"--shape 24x32x24 --cores 4x4 {flags}")

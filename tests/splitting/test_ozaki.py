@@ -98,6 +98,7 @@ def test_the_default_is_within_dgemms_bound(
     assert_within_dgemms_bound(precision.matmul(a, b, method, unit=unit), a, b)
 
 
+@pytest.mark.slow
 @both_schemes
 def test_the_whole_range_of_f64_in_one_line(method):
     rng = np.random.default_rng(3)
@@ -106,6 +107,7 @@ def test_the_whole_range_of_f64_in_one_line(method):
     assert_within_dgemms_bound(precision.matmul(a, b, method), a, b)
 
 
+@pytest.mark.slow
 @every_scheme
 def test_sums_longer_than_int32_allows(method, unit):
     rng = np.random.default_rng(0)

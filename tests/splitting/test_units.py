@@ -144,6 +144,7 @@ def test_a_bad_unit_is_explained(fields, message):
         MatrixUnit(*fields)
 
 
+@pytest.mark.slow
 def test_the_command_draws_every_method_on_a_users_files():
     rng = np.random.default_rng(0)
     np.savetxt("$a$.csv", rng.random((9, 20)) * 1e6, delimiter=";")

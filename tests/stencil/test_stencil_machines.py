@@ -38,6 +38,7 @@ def test_the_engines_agree_with_each_other_and_with_the_host(case):
     assert fast.cycles == pytest.approx(cycle.cycles, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "ranks"), [((10, 10), 8), ((37, 23), 3)])
 def test_ranks_do_not_matter(shape, ranks):
     t = random_file("t.npy", shape)

@@ -61,6 +61,7 @@ def test_f64_matches_the_references(size, form):
     assert_matches(in_f64(*size, form), numpy_swe.reference_path(*size))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("format", "form"), EXPECTED_ERRORS)
 def test_errors_in_lower_formats(format, form):
     summary = swe(f"--nx 48 --ny 32 --steps 200 --cores 4x4 --format {format} --form {form}")

@@ -37,6 +37,7 @@ def test_the_classic_form_in_f16_names_the_line_and_the_way_out():
     assert "scheme.py:" in message and "0.5 * (p + p[" in message and "--form scaled" in message
 
 
+@pytest.mark.slow
 def test_a_killed_run_loses_nothing_and_resumes_to_the_same_bits():
     flags = "--nx 64 --ny 64 --cores 4x4 --steps 400 --output-every 1 --checkpoint-every 3"
     swe(f"{flags} --out whole")

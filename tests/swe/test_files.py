@@ -76,6 +76,7 @@ def test_resuming_keeps_times_unique_and_rising():
     assert (resumed.cycles, resumed.result) == (whole.cycles, whole.result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["classic", "compensated"])
 @pytest.mark.parametrize("stop", [0, 1, 7, 20])
 def test_a_resumed_run_equals_an_unbroken_one(form, stop):

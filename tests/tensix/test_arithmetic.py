@@ -95,6 +95,7 @@ def test_cannon_starts_each_core_at_its_own_panel(depth, width):
         assert_same_bits(actual[tile], expected[tile])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["summa", "cannon"])
 def test_no_bit_depends_on_the_ranks(algorithm):
     script = f"""
@@ -118,6 +119,7 @@ def test_other_products_stay_chains_of_multiply_adds(format, choices):
     assert phases_of(device) == {None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ozaki1", "ozaki2"])
 @pytest.mark.parametrize("fidelity", ["lofi", "hifi4"])
 def test_ozaki_is_exact_at_any_fidelity(method, fidelity):

@@ -154,6 +154,7 @@ def test_a_sample_of_the_vendors_traffic_is_predicted():
     assert len(errors(found)["machines"]["wormhole"]["benchmarks"]) == 10
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_vendors_kernels_is_predicted():
     found = sample("tenstorrent-kernels", 3)
     for benchmark in ("gemm-multicast", "all-reduce", "all-to-all"):

@@ -253,6 +253,7 @@ def test_the_report_counts_what_the_kernels_did():
     assert report.energy.active_joules > 0
 
 
+@pytest.mark.slow
 def test_the_example_is_the_same_on_any_ranks():
     example, summaries = ROOT / "examples" / "tensix_matmul.py", []
     for ranks in (1, 2):

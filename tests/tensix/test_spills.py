@@ -33,6 +33,7 @@ def _everything_spills(monkeypatch):
     monkeypatch.setattr(spills, "_RESIDENT_SHARE", 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_everything_spills")
 @pytest.mark.parametrize("kind", KINDS)
 @settings(max_examples=settings().max_examples // 10)
@@ -43,6 +44,7 @@ def test_every_operation(kind, seed, chips):
     compare(example.record, machine="wormhole", chips=chips, cores=example.cores, **example.options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("format", "chips"), [("bf16", 1), ("bf16", 4), ("f32", 2)])
 def test_a_product_by_blocks_has_the_bits_of_one_that_fits(format, chips):
     a, b = np.random.default_rng(0).normal(size=(2, 701, 150))
@@ -57,6 +59,7 @@ def test_a_product_by_blocks_has_the_bits_of_one_that_fits(format, chips):
     assert small.report().memory.dram_bytes and not large.report().memory.dram_bytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chips", "most_streams"), [(1, 0), (2, 0), (1, 600)])
 def test_sampled_and_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips, most_streams):
     monkeypatch.setattr(kernels, "_MOST_STREAMS", most_streams)
@@ -64,6 +67,7 @@ def test_sampled_and_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chi
     compare(lambda x: heated(x, (2100, 1900)), machine="wormhole", chips=chips, cores=(4, 3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "bytes_per_second"), [("wormhole", 288e9), ("blackhole", 512e9)]
 )

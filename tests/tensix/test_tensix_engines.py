@@ -52,6 +52,7 @@ def compare_shallow_water(flags):
     return cycle
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @fewer(8)
 @given(seed=st.integers(0, 10**6), system=systems, format=formats, rounding=roundings)
@@ -83,6 +84,7 @@ def test_collectives(case, system, format):
     compare(lambda device: [case.record(device)], **options, **system)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["summa", "cannon"])
 @pytest.mark.parametrize(
     ("held", "format"), [("bf16", "bf16"), ("bfp8", "f32"), ("bfp4", "f16"), ("tf32", "tf32")]
@@ -107,11 +109,13 @@ def test_a_linear_stencil_on_the_matrix_engine():
     compare(record, machine="blackhole", **options)
 
 
+@pytest.mark.slow
 def test_shallow_water_on_a_whole_galaxy():
     flags = "--machine galaxy --nx 224 --ny 120 --cores 112x40 --wrap long --steps 4"
     assert compare_shallow_water(flags).chips == 32
 
 
+@pytest.mark.slow
 def test_shallow_water_when_the_links_are_the_limit():
     flags = "--machine wormhole --chips 4 --nx 64 --ny 60 --cores 8x6 --steps 150"
     summary = compare_shallow_water(f"{flags} --set link_bytes_per_second=1e7")

@@ -76,6 +76,7 @@ def test_a_column_that_rounding_blurs_is_named():
     assert result["error"]["standardized_max"] > 0.01 > result["error"]["relative_l2"]
 
 
+@pytest.mark.slow
 def test_a_placement_without_colours_enough_is_passed_over():
     assert application("xtx", "--shape 300x3 --method ozaki2 --estimate").cycles > 0
 
@@ -97,6 +98,7 @@ def test_a_small_column_is_no_null_direction():
     assert run(x, "--machine host --format f32").result["null_components"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ddof", "variance"), [(1, 1), (0, 2 / 3)])
 def test_three_rows_on_four_ranks(ddof, variance):
     Path("x.csv").write_text("1\n2\n3\n")
@@ -129,6 +131,7 @@ def test_ozaki2_gives_f64s_covariance(machine, error):
     assert np.abs((found - exact) / np.sqrt(np.outer(np.diag(exact), np.diag(exact)))).max() < error
 
 
+@pytest.mark.slow
 def test_each_method_has_its_error_and_cost():
     summary = run(samples(64, 4), "--compare --cores 4x4 --format f16")
     rows = {each["method"]: each for each in summary.result["comparison"]}
@@ -159,6 +162,7 @@ def test_the_engines_and_an_estimate_agree():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", ["--machine host --chunk 9000", "--cores 5x5 --chunk 300 --format f16"]
 )
@@ -178,6 +182,7 @@ def test_a_covariance_that_does_not_fit_goes_in_blocks():
     assert summary.result["panels"] > 1 and summary.result["error"]["relative_l2"] < 1e-6
 
 
+@pytest.mark.slow
 def test_the_talks_smallest_size_is_limited_by_the_host_link():
     summary = application("xtx", "--shape 1e9x1e4 --estimate")
     assert summary.result["limit"] == "host link" and "host link is the limit" in str(summary)

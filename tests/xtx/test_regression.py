@@ -25,6 +25,7 @@ def nist(name, degree):
     return np.array([[float(each["estimate"]), float(each["std_dev"])] for each in rows]).T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["--machine host", "--machine host --chunk 7", "--format f32x2"])
 @pytest.mark.parametrize(
     ("name", "degree", "wanted"),
