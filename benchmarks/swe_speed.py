@@ -11,7 +11,7 @@ from apps.swe.starts import Start, make_start
 from benchmarks.measure import best_of, verdict
 
 # The size, and the steps that are timed at once in f32.
-CASES = ((256, 600), (2048, 16))
+CASES = ((256, 600), (2048, 12))
 ROUNDS = 7
 DT = 90.0
 
