@@ -4,20 +4,26 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from emu.host.fingerprints import graph_digest
-from emu.ranks.world import World
+from emu.ranks.world import RankError, World
 from precision.kernel.compiled import CompiledKernel
-from precision.simd.jit import host_target
 
 
 def compile_together(world: World, kernels: Iterable[CompiledKernel]) -> None:
     """Only like processors share code, and none that holds the addresses of a profiler's probes."""
+    plain = [each for each in kernels if not each.graph.has_probes]
+    digests = [graph_digest(each.graph) for each in plain]
     lacking = {
-        (number, graph_digest(kernel.graph), host_target()): kernel
-        for number, kernel in enumerate(dict.fromkeys(kernels))
-        if kernel.function is None and not kernel.graph.has_probes
+        (number, graph_digest(kernel.graph), kernel.check, kernel.target): kernel
+        for number, kernel in enumerate(dict.fromkeys(plain))
+        if kernel.function is None
     }
     wanting = defaultdict(list)
-    for rank, keys in enumerate(world.everyones(list(lacking))):
+    for rank, (theirs, keys) in enumerate(world.everyones((digests, list(lacking)))):
+        if theirs != digests:
+            raise RankError(
+                "The ranks recorded different kernels. Every rank must make the same device calls, "
+                "with the same constants; emu.index tells a kernel where it is."
+            )
         for key in keys:
             wanting[key].append(rank)
     if not wanting:

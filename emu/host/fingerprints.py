@@ -1,6 +1,7 @@
 """What a graph or a loop computes, as numbers that are the same in every process."""
 
 import zlib
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,13 +18,14 @@ def fingerprint(world: World, loop: Repeat, memory: Memory) -> list[int]:
     return [_of_program(loop), *(sum(each) % 2**64 for each in zip(*parts, strict=True))]
 
 
+@lru_cache(maxsize=256)
 def graph_digest(graph: Graph) -> int:
     nodes = [
         (x.operation, x.slot, x.constant, x.offset, [each.number for each in x.operands])
         for x in graph.nodes
     ]
     given, outputs = graph.signature, [each.number for each in graph.outputs]
-    return zlib.crc32(repr((given.arrays, given.periodic, nodes, outputs)).encode())
+    return zlib.crc32(repr((given.arrays, given.ndim, given.periodic, nodes, outputs)).encode())
 
 
 def _of_program(loop: Repeat) -> int:

@@ -56,8 +56,16 @@ def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
     walls = _walls(body, slots, radius)
     if walls is None or not any(radius) or (count := _best_count(loop, body, radius, ranks)) == 1:
         return None
-    own = _unrolled(body.graph, slots, walls, count), body.reads, body.numbers, body.writes
-    return Steps(*own, single=body, count=count, slots=slots, walls=walls)
+    return Steps(
+        graph=_unrolled(body.graph, slots, walls, count),
+        reads=body.reads,
+        numbers=body.numbers,
+        writes=body.writes,
+        single=body,
+        count=count,
+        slots=slots,
+        walls=walls,
+    )
 
 
 def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition) -> int:

@@ -49,17 +49,17 @@ class CompiledKernel:
         self.radius = input_radius(graph, stages)
         self.overwritable = overwritable_inputs(graph, stages)
         self.function: Function | None = None
-        self._check, self._target = check, target
+        self.check, self.target = check, target
         self._workspace: tuple[Region, list[int], list[object]] | None = None
 
     def compile(self, code: bytes | None = None) -> Function:
         """The first `bind` does it too. `code` is what another process compiled from this graph."""
 
         def emit(emitter: Emitter, words: Words) -> None:
-            LoopNest(emitter, words, self.graph, self._stages, self._check).emit()
+            LoopNest(emitter, words, self.graph, self._stages, self.check).emit()
 
         if self.function is None:
-            self.function = Function(emit, _lanes(self.graph, self._target), self._target, code)
+            self.function = Function(emit, _lanes(self.graph, self.target), self.target, code)
         return self.function
 
     def bind(

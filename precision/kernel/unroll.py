@@ -30,7 +30,11 @@ def unrolled(graph: Graph, slots: Sequence[int], walls: Sequence[Wall], steps: i
         for wall in walls:
             outputs = copier.within(wall, outputs)
         outputs = copier.step(dict(zip(slots, map(copier.kept, outputs), strict=True)))
-    return replace(graph, nodes=tuple(copier.nodes), outputs=tuple(outputs))
+    live = set(outputs)  # A step may leave a carried condition or integer unread.
+    for node in reversed(copier.nodes):
+        if node in live:
+            live.update(node.operands)
+    return replace(graph, nodes=tuple(x for x in copier.nodes if x in live), outputs=tuple(outputs))
 
 
 def keeps_non_finite(graph: Graph, slots: Sequence[int]) -> bool:

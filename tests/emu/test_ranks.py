@@ -79,7 +79,12 @@ def test_a_run_resumes_on_other_ranks(stop, before, after):
 
 
 @pytest.mark.parametrize(
-    ("way", "status", "message"), [("source", 2, "The file is gone"), ("exit", 1, "different ways")]
+    ("way", "status", "message"),
+    [
+        ("source", 2, "The file is gone"),
+        ("exit", 1, "different ways"),
+        ("kernel", 1, "different kernels"),
+    ],
 )
 def test_a_failure_on_one_rank_is_one_message(way, status, message):
     assert message in one_message(

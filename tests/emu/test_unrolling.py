@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import emu
 from emu.host import unrolling
 from support import assert_same_bits
-from support.processes import launch
+from support.processes import SCRIPTS, launch
 from support.random_kernels import recipes
 from support.swe import final_state, last_record
 
@@ -83,6 +83,62 @@ def test_an_overflow_that_the_next_step_would_hide_is_reported():
     assert "in step 0" in outcome(hide, arrays, 8, singly=False)[0]
 
 
+@emu.kernel
+def flag(t, hot, _):
+    return t + 0.1 * (t[1] + t[-1] - 2 * t), t > 0.5
+
+
+@emu.kernel
+def swell(t, grown, _):
+    return t + 0.1 * t[1], grown * 1e9 + t
+
+
+RAMP = np.linspace(0, 1, 40)
+
+
+@pytest.mark.parametrize(("step", "second"), [(flag, RAMP > 0.5), (swell, RAMP)])
+def test_state_that_is_unread_or_read_only_at_its_own_point(step, second):
+    arrays = [(RAMP, "periodic"), (second, "periodic"), (0.0, "periodic")]
+    actual, device = outcome(step, arrays, 11, singly=False)
+    assert is_unrolled(device)
+    np.testing.assert_equal(actual, outcome(step, arrays, 11, singly=True)[0])
+
+
+@pytest.mark.parametrize(
+    ("term", "boundary", "takes_step"),
+    [
+        (lambda _: 0.5, "periodic", False),
+        (lambda _: emu.uniform(), "periodic", False),
+        (lambda step: emu.cast(step, "f32"), "periodic", True),
+        (lambda _: emu.cast(emu.index(0), "f32"), "periodic", False),
+        (lambda _: emu.cast(emu.index(0), "f32"), "fixed", False),
+    ],
+)
+def test_random_numbers_steps_and_indices_are_those_of_single_steps(term, boundary, takes_step):
+    kernel = emu.kernel(lambda t, step: t - 0.5 * t[1] + term(step))
+
+    def solve():
+        device = emu.Device("host", format="f32")
+        t = device.array(RAMP, boundary=boundary)
+        t = device.repeat(11, lambda step, t: kernel(t, step if takes_step else None), t)
+        return (t + device.random(t.shape)).gather()
+
+    several = solve()
+    with mock.patch.object(unrolling, "_STEPS", ()):
+        assert_same_bits(several, solve())
+
+
+def test_the_cycle_engine_agrees():
+    def solve(engine):
+        device = emu.Device(cores=(4, 1), engine=engine)
+        state = device.array(RAMP), device.array(RAMP > 0.5)
+        return device.repeat(11, lambda _, now: flag(*now, 0), state)[0].gather(), device
+
+    several, device = solve("fast")
+    assert is_unrolled(device)
+    assert_same_bits(several, solve("cycle")[0])
+
+
 @pytest.mark.parametrize("form", ["classic", "scaled", "compensated"])
 def test_shallow_water(form):
     flags = f"--machine host --format f32 --nx 37 --ny 23 --case vortices --steps 11 --form {form}"
@@ -98,3 +154,8 @@ def test_deep_halos_between_ranks():
     launch("-m", "apps.swe", *flags.split(), "--out", "shared", ranks=3)
     with mock.patch.object(unrolling, "_STEPS", ()):
         assert_same_bits(last_record("shared"), final_state(flags))
+
+
+def test_ranks_share_a_pass_and_name_its_earliest_fault():
+    said = launch(SCRIPTS / "deep_halos.py", ranks=2).stdout
+    assert said.startswith("8 steps a pass") and "in step 3 at point [90]" in said

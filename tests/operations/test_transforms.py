@@ -113,3 +113,12 @@ def test_bad_input_is_explained(flags, message):
     np.save("z.npy", 1j * random_file("x.npy", (3, 4)))
     with pytest.raises(emu.WaferbenchError, match=message):
         application("fft", flags)
+
+
+@pytest.mark.parametrize("column", [0, 36])
+def test_an_overflow_on_the_host_is_reported(column):
+    values = np.zeros((8, 37))
+    values[:, column] = 1e38
+    device = emu.Device("host", format="f32")
+    with pytest.raises(emu.NonFiniteError, match="a Fourier transform overflows f32"):
+        device.fft(device.array(values + 0j), axes=(0,)).gather()

@@ -55,7 +55,7 @@ def test_the_engines_agree(app, machine):
         return
     flags = f"{CASES[app]} --machine {machine} --cores {CORES.get(machine, '3x3')}"
     fast, cycle = (run(app, f"{flags} --engine {e} --out {e}") for e in ("fast", "cycle"))
-    if machine != "host":  # It has values alone.
+    if machine != "host":  # It has one engine and no cycles: this shows only that it runs.
         assert_figures_agree(fast, cycle)
         assert fast.cycles and (fast.link_words or fast.cores == (1, 1))
     pairs = list(zip(results(app, "fast"), results(app, "cycle"), strict=True))

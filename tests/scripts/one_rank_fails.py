@@ -22,4 +22,6 @@ if way == "exception":
     raise RuntimeError("a fault of the script's own")
 if way == "exit":
     sys.exit(0)
+if sys.argv[1] == "kernel":
+    t = emu.kernel(lambda t: t * (3 if way else 2))(t)
 device.sum(t).item()
