@@ -23,10 +23,14 @@ def is_machine_file(name: str) -> bool:
 def machine_path(name: str) -> Path:
     if is_machine_file(name):
         return Path(name)
-    plain = name.strip().lower().replace("-", "")
-    if plain not in machine_names():
-        raise unknown_name("machine", name, [*machine_names(), "FILE.toml"])
-    return _FOLDER / f"{plain}.toml"
+    known = {_plain(each): each for each in machine_names()}
+    if _plain(name) not in known:
+        raise unknown_name("machine", name, [*known.values(), "FILE.toml"])
+    return _FOLDER / f"{known[_plain(name)]}.toml"
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "")
 
 
 def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machine:
@@ -44,7 +48,10 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
     machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
     if is_machine_file(name):
-        _check_units(path, machine)
+        relatives = [x for x in map(load_machine, machine_names()) if x.family == machine.family]
+        _check_units(path, machine, relatives[0])
+        content["validation"] += _caveat(machine, relatives)
+        machine = machine.model_copy(update={"validation": content["validation"]})
     if not overrides:
         return machine
 
@@ -72,9 +79,26 @@ def _completed(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     return base | content | {"parameters": base["parameters"] | own}
 
 
-def _check_units(path: Path, machine: Machine) -> None:
+def _caveat(machine: Machine, relatives: list[Machine]) -> str:
+    """A copy of a built-in machine's file inherits a claim that its changes have not earned."""
+    claimants = [each for each in relatives if each.validation == machine.validation]
+    changes = {each.name: _differences(machine, each) for each in claimants}
+    nearest = min(changes, key=lambda name: len(changes[name]), default=None)
+    if nearest is None or not changes[nearest]:
+        return ""
+    return f" That is {nearest}'s; this machine differs in {', '.join(changes[nearest])}."
+
+
+def _differences(machine: Machine, other: Machine) -> list[str]:
+    pairs = zip(machine.parameters, other.parameters, strict=True)
+    changed = [key for (key, own), (_, usual) in pairs if own.value != usual.value]
+    return changed + ["formats"] * (
+        getattr(machine, "formats", ()) != getattr(other, "formats", ())
+    )
+
+
+def _check_units(path: Path, machine: Machine, built_in: Machine) -> None:
     """A family's units are those of its built-in machines. Nothing is converted."""
-    built_in = next(m for m in map(load_machine, machine_names()) if m.family == machine.family)
     for (key, given), (_, usual) in zip(machine.parameters, built_in.parameters, strict=True):
         if given.unit.strip().lower() != usual.unit.lower():
             raise WaferbenchError(
