@@ -18,12 +18,13 @@ from precision.formats import F32X2, storage_format
 from precision.kernel.functions import cast
 from precision.kernel.trace import Call, Kernel, KernelArray
 from precision.pairs import PAIR_DTYPE
-from waferio.errors import WaferbenchError
+from waferio.errors import NoSuchMethodError, WaferbenchError
 
 if TYPE_CHECKING:
     from emu.recording.recorder import Recorder
 
 Operand = Any  # An Array or a number.
+_REDUCTIONS = ("sum", "min", "max", "argmin")
 
 
 class Array(KernelArray):
@@ -118,6 +119,12 @@ class Array(KernelArray):
 
     def __iter__(self) -> NoReturn:
         raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
+
+    if not TYPE_CHECKING:  # Or the checker would take any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            way_out = f"device.{name}(array)" if name in _REDUCTIONS else "gather() for NumPy's"
+            raise NoSuchMethodError(f"A device array has no {name!r}. Use {way_out}.")
 
     def _multiply(self, left: Operand, right: Operand) -> Any:
         return products.multiply(self._recorder, left, right, products.Choices())

@@ -119,7 +119,7 @@ class Device(Operations):
         )
         self._recorder = Recorder(self._runner, settle(self._runner, policy), policy)
         self._recorder.experiment = experiment
-        self._app = Path(sys.argv[0]).stem.strip("-") or "script"
+        self._app = _program_name()
         self._meter = Meter(self._runner)
         self._measurement: Measurement | None = None  # That of the last summary.
         self._record: RunRecord | None = None
@@ -464,3 +464,8 @@ class Device(Operations):
 
 def _shortest(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _program_name() -> str:
+    script = Path(sys.argv[0])
+    return (script.parent.name if script.stem == "__main__" else script.stem).strip("-") or "script"

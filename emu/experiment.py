@@ -56,6 +56,10 @@ class Experiment:
             device.finish()
 
     @property
+    def has_finished(self) -> bool:
+        return any(each._final is not None for each in self.devices)
+
+    @property
     def summary(self) -> Summary:
         """Of the first device."""
         summary: Summary = self.devices[0]._final

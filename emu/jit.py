@@ -1,11 +1,15 @@
 """How the engines are compiled by Numba."""
 
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core import event
+
+from waferio.errors import WaferbenchError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,4 +32,26 @@ def entry_point(function: F) -> F:
     folder = Path(function.__code__.co_filename).parent
     digest = zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
     function.__qualname__ += f"_{digest:x}"
-    return cast(F, njit(cache=True, **_OPTIONS)(function))
+    try:
+        compiled = njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba has no other word for it.
+        raise WaferbenchError(
+            "The engines' machine code cannot be kept, beside the package or in your home folder. "
+            "Set NUMBA_CACHE_DIR to a folder that you can write to."
+        ) from None
+    event.register("numba:compile", _Notice(compiled))
+    return cast(F, compiled)
+
+
+class _Notice(event.Listener):
+    """So that a wait at the terminal does not look like a hang."""
+
+    def __init__(self, compiled: object) -> None:
+        self._compiled = compiled
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"] is self._compiled and sys.stderr.isatty():
+            print("Compiling an engine, which is done once.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass

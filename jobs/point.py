@@ -65,7 +65,7 @@ def _run(order: Order, folder: Path) -> None:
         except SystemExit as stop:
             if stop.code:
                 raise
-        if target.script is not None:
+        if target.script is not None or not experiment.has_finished:
             experiment.finish()
     if order.keeps_answer and world().rank == 0:
         with replacing(folder / ANSWER_FILE) as draft, draft.open("wb") as file:

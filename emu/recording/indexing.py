@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emu.callers import calling_line
 from emu.program import Picking, Take, Variable, upright_axes
 from emu.recording.axes import checked_axis, grid_axis, without
 from waferio.errors import WaferbenchError
@@ -16,6 +18,8 @@ from waferio.errors import WaferbenchError
 if TYPE_CHECKING:
     from emu.array import Array
     from emu.recording.recorder import Recorder
+
+_NEAR = range(-2, 3)
 
 
 def take(recorder: Recorder, array: Array, index: int, axis: int | None, keepdims: bool) -> Array:
@@ -31,6 +35,7 @@ def take(recorder: Recorder, array: Array, index: int, axis: int | None, keepdim
 def index(recorder: Recorder, array: Array, key: Any) -> Array:
     variable = recorder.operand(array)
     remaining = iter(variable.axes)
+    _warn_of_offset(recorder, variable, key)
     shown: list[int | None] = []
     for part in _spelled_out(key, variable.shape):
         axis = None if part is None else next(remaining)
@@ -63,6 +68,26 @@ def all_to_all(recorder: Recorder, array: Array, axis: int) -> Array:
             "with axis 1 or 2, and both must be longer than 1."
         )
     return transpose(recorder, array, (1, 0, 2) if other == 1 else (2, 1, 0))
+
+
+def _warn_of_offset(recorder: Recorder, variable: Variable, key: Any) -> None:
+    """A stencil that lacks its decorator is a valid program too, with another answer.
+
+    It shows as elements next to the origin, taken in a loop or twice on a line.
+    """
+    parts = key if isinstance(key, tuple) else (key,)
+    is_near = all(isinstance(each, Integral) and int(each) in _NEAR for each in parts)
+    if not (is_near and any(parts) and len(parts) == len(variable.axes)):
+        return
+    line = calling_line()
+    earlier, recorder.last_element = recorder.last_element, (id(variable), line)
+    is_suspect = recorder.scopes.innermost or earlier == recorder.last_element
+    if is_suspect and min(variable.shape) > len(_NEAR) and recorder.runner.world.rank == 0:
+        warnings.warn(
+            "Outside a kernel an index picks one element, as in NumPy. If it means a neighbour, "
+            "decorate this function with @emu.kernel; if not, device.take says so.",
+            stacklevel=4,
+        )
 
 
 def _showing(recorder: Recorder, variable: Variable, shown: Sequence[int | None]) -> Variable:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from emu.array import Array
@@ -60,6 +61,7 @@ def repeat(
     start: int,
 ) -> Any:
     _check_passes(count, start)
+    _check_body(body)
     initial = tuple(map(recorder.operand, leaves(state)))
     carried = tuple(replace(each) for each in initial)
     step = new_variable((), INT32)
@@ -88,12 +90,22 @@ def repeat(
 
 
 def _check_passes(count: int, start: int) -> None:
-    whole = isinstance(count, Integral) and isinstance(start, Integral)
+    whole = all(isinstance(each, Real) and each % 1 == 0 for each in (count, start))
     if not (whole and count >= 0 and start >= 0 and start + count <= INT32.largest):
         raise WaferbenchError(
             f"device.repeat got {count!r} passes from step {start!r}. Give whole numbers, "
             "from 0 to 2^31 - 1 in all."
         )
+
+
+def _check_body(body: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(body).bind("step", "state")
+    except TypeError:
+        raise WaferbenchError(
+            "The body of device.repeat is a function of (step, state), such as "
+            "lambda step, t: heat(t, 0.2). Several arrays come as one tuple."
+        ) from None
 
 
 def _check_shapes(carried: Sequence[Variable], returned: Sequence[Variable]) -> None:

@@ -57,6 +57,7 @@ class Recorder:
         self.words = Words(runner.family, runner.checks)
         self.experiment: Experiment | None = None
         self.scopes = loops.Scopes()
+        self.last_element: object = None  # Of which array, and on which line, one was last taken.
         self._has_linear_stencils = False
 
     @property

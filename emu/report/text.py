@@ -44,7 +44,9 @@ def findings(summary: PlainSummary) -> list[tuple[str, str]]:
 
 
 def with_prefix(value: float, unit: str) -> str:
-    """Three digits and an SI prefix: 13.1 TFlop/s."""
+    """Three digits and an SI prefix: 13.1 TFlop/s. Long times are in hours."""
+    if unit == "s" and value >= 999.5:
+        return f"{float(f'{value / 3600:.3g}'):,g} h"
     value = float(f"{value:.3g}")
     power = min(max(math.floor(math.log10(value) / 3), -4), 6) if value > 0 else 0
     return f"{value / 1000.0**power:.3g} {_PREFIXES[power].strip('_')}{unit}"
@@ -86,9 +88,12 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
         extra = summary.wrap.long_route_cycles / summary.wrap.folded_cycles - 1
         verdict = "hidden" if summary.wrap.long_route_hidden else "not hidden"
         if placement.wrap == "long":
-            yield "Wrap", f"{verdict}: the long route takes {extra:+.1%} against --wrap folded"
+            yield "Wrap", f"{verdict}: the long route takes {extra:+z.1%} against --wrap folded"
         else:
-            yield "Wrap", f"hidden by a folded ring; --wrap long is {verdict} ({extra:+.1%} cycles)"
+            yield (
+                "Wrap",
+                f"hidden by a folded ring; --wrap long is {verdict} ({extra:+z.1%} cycles)",
+            )
     if joules:
         yield (
             "Energy",

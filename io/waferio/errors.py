@@ -11,6 +11,10 @@ class WaferbenchError(Exception):
     exit_status = 2
 
 
+class NoSuchMethodError(WaferbenchError, AttributeError):
+    """One of NumPy's methods was called on what only looks like its arrays."""
+
+
 class DoesNotFitError(WaferbenchError):
     """The problem needs more of something than the machine has."""
 

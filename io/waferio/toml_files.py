@@ -61,6 +61,7 @@ def validate(model: type[Model], content: Mapping[str, Any], label: Callable[[st
     if error["type"] == "missing":
         raise WaferbenchError(f"{where} is missing. Add it.")
     rule = error["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+    rule = rule.partition(", unable to parse")[0]
     if error["type"] == "model_type":
         rule = f"should be a table of {', '.join(_fields_at(model, path))}"
     raise WaferbenchError(f"{where} is {error['input']!r}, but {rule}.")

@@ -122,7 +122,9 @@ class Kernel:
                 arguments, keywords = _rebuild(pattern, _StandIns(builder).make)
                 results = _collect(self.function(*arguments, **dict(keywords)), outputs)
             if not outputs:
-                raise builder.error("nothing is returned. Return the new values.")
+                raise WaferbenchError(
+                    f"In kernel {self.name}, nothing is returned. Return the new values."
+                )
             graph = transcendentals.expand(builder.finish(outputs))
             self._traces[pattern, signature] = Traced(graph, results)
         return self._traces[pattern, signature]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder
 from precision.kernel.graph import Node, Op, triple
+from waferio.errors import NoSuchMethodError
 
 MAX_OFFSET = 128
 _MAX_UNROLLED_POWER = 64
@@ -170,6 +171,13 @@ class Value:
         if function is not np.where or len(inputs) != 3:
             raise self._unsupported(function.__name__)
         return operate(Op.WHERE, *inputs)
+
+    if not TYPE_CHECKING:  # Or the checker would take any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_") or not hasattr(np.ndarray, name):
+                raise AttributeError(f"A kernel's value has no {name!r}.")
+            raise NoSuchMethodError(str(self._unsupported(f"ndarray.{name}")))
 
     def _unsupported(self, name: str) -> Exception:
         return self.builder.error(

@@ -74,6 +74,7 @@ def test_arguments_broadcast_as_in_numpy():
         (lambda x: x[1], "Give one for each axis"),
         (lambda x: x[1:, 0], "fixed offset"),
         (lambda x: np.roll(x, 1), "numpy.roll is not available"),
+        (lambda x: x - x.mean(), r"test_kernels.py:\d+.*mean is not available"),
         (lambda x: None, "nothing is returned"),
     ],
 )
