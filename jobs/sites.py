@@ -87,6 +87,7 @@ class Site(BaseModel):
     @field_validator("launcher")
     @classmethod
     def _check_launcher(cls, launcher: str) -> str:
+        launcher = launcher.replace("\N{NO-BREAK SPACE}", " ")  # As pasted from a site's pages.
         if not shlex.split(launcher) or "$" in launcher:
             raise ValueError("should be a command without $, such as srun or mpirun -n {tasks}")
         return launcher

@@ -52,7 +52,7 @@ def slurm(
     if submit:
         print(f"Submitted job {_submit(script, Path())}")
     elif out is None:
-        print(script, end="")
+        sys.stdout.buffer.write(script.encode())
 
 
 def queue_points(

@@ -35,6 +35,14 @@ def test_every_word_reaches_a_users_script_as_it_was_typed():
     assert json.loads(done.stdout) == ODD and not Path("pwned").exists()
 
 
+def test_a_forgotten_separator_is_named():
+    assert "follow --" in launch("-m", "jobs", "slurm", "swe", "--steps=4", status=2).stderr
+
+
+def test_a_pasted_launcher_is_split_at_its_hard_spaces():
+    assert site('launcher = "srun\\u00a0--mpi=pmix"').launcher == "srun --mpi=pmix"
+
+
 def test_a_misspelt_flag_is_refused_before_it_is_queued():
     done = launch("-m", "jobs", "slurm", "swe", "--", "--stpes=4", status=2)
     assert "Did you mean '--steps'" in one_message(done)
