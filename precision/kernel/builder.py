@@ -34,6 +34,7 @@ from precision.kernel.graph import (
     SourceLine,
     Triple,
     moved,
+    needed_for,
 )
 from precision.policy import Setting
 from precision.regions import Choice, choices, function_name, open_regions, without_regions
@@ -240,12 +241,7 @@ class GraphBuilder:
 
     def finish(self, outputs: Sequence[Node]) -> Graph:
         """The graph of `outputs`, without the nodes that they do not need."""
-        needed = set(outputs)
-        for node in reversed(self._nodes):
-            if node in needed:
-                needed.update(node.operands)
-        nodes = tuple(node for node in self._nodes if node in needed)
-        return Graph(self.name, self.signature, nodes, tuple(outputs))
+        return Graph(self.name, self.signature, needed_for(outputs, self._nodes), tuple(outputs))
 
     def _arithmetic_in(self, format: Format) -> Arithmetic | None:
         return replace(self.arithmetic, format=format) if isinstance(format, FloatFormat) else None

@@ -5,7 +5,7 @@ Inside the graph every grid has three axes, (z, y, x); arrays with fewer gain le
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -208,3 +208,12 @@ def triple(values: Iterable[int]) -> Triple:
     """Any iterable of three integers, typed as such."""
     z, y, x = values
     return (int(z), int(y), int(x))
+
+
+def needed_for(outputs: Sequence[Node], nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Those of `nodes` that the outputs depend on, in their order."""
+    needed = set(outputs)
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.operands)
+    return tuple(node for node in nodes if node in needed)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from precision.formats import BOOL, INT32, FloatFormat
-from precision.kernel.graph import HERE, Graph, Node, Op, Operation, moved
+from precision.kernel.graph import HERE, Graph, Node, Op, Operation, moved, needed_for
 
 _KEEPING = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.FMA, Op.NEGATE, Op.ABS})
 
@@ -30,11 +30,8 @@ def unrolled(graph: Graph, slots: Sequence[int], walls: Sequence[Wall], steps: i
         for wall in walls:
             outputs = copier.within(wall, outputs)
         outputs = copier.step(dict(zip(slots, map(copier.kept, outputs), strict=True)))
-    live = set(outputs)  # A step may leave a carried condition or integer unread.
-    for node in reversed(copier.nodes):
-        if node in live:
-            live.update(node.operands)
-    return replace(graph, nodes=tuple(x for x in copier.nodes if x in live), outputs=tuple(outputs))
+    # A step may leave a carried condition or integer unread.
+    return replace(graph, nodes=needed_for(outputs, copier.nodes), outputs=tuple(outputs))
 
 
 def keeps_non_finite(graph: Graph, slots: Sequence[int]) -> bool:
