@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.complex import as_pair
+from emu.numpy_calls import numpy_function
 from emu.program import Variable
 from emu.recording import indexing, products
 from precision.formats import F32X2, storage_format
 from precision.kernel.functions import cast
-from precision.kernel.trace import Call, Kernel, KernelArray
+from precision.kernel.trace import Call, KernelArray, LibraryKernel, OperatorKernel
 from precision.pairs import PAIR_DTYPE
 from waferio.errors import NoSuchMethodError, WaferbenchError
 
@@ -99,7 +100,12 @@ class Array(KernelArray):
         return f"emu.Array(shape={self.shape}, format={self.format!r})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.gather(), dtype)
+        values = np.asarray(self.gather(), dtype)
+        self._recorder.note_fallback(f"NumPy took an array of shape {self.shape}")
+        return values
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        return numpy_function(function, arguments, keywords)
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -210,12 +216,12 @@ class Array(KernelArray):
     __hash__ = object.__hash__
 
 
-CAST = Kernel(cast)
-_copy = Kernel(operator.pos)
-_kernel_of = cache(Kernel)
+CAST = LibraryKernel(cast)
+_copy = LibraryKernel(operator.pos)
+_kernel_of = cache(OperatorKernel)
 
 
-@cache
+@lru_cache(maxsize=None, typed=True)  # A float exponent gives floats, also for a base of integers.
 def _power(exponent: float) -> Callable[[Any], Any]:
     return lambda base: base**exponent
 

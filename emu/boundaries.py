@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from numbers import Real
+from numbers import Complex, Real
+from typing import Any
 
+from precision.formats import BOOL, Format, IntegerFormat
 from waferio.errors import WaferbenchError, unknown_name
 
-BoundarySpec = str | float | Sequence[str | float]
+BoundarySpec = str | complex | Sequence[str | complex]
 
 
 class Edge(StrEnum):
@@ -29,6 +31,11 @@ class Boundary:
     @property
     def mirrors(self) -> bool:
         return self.edge in (Edge.EVEN, Edge.ODD)
+
+    @property
+    def imaginary(self) -> "Boundary":
+        """The boundary of an imaginary part, where this is that of the whole, real number."""
+        return replace(self, value=0.0)
 
     def source(self, index: int, extent: int) -> tuple[int, bool]:
         """The point that a ghost `index` copies, and whether it is negated. Not for FIXED."""
@@ -55,9 +62,36 @@ def parse_boundaries(spec: BoundarySpec, ndim: int) -> tuple[Boundary, ...]:
     return (Boundary(),) * (3 - ndim) + tuple(_parse(each) for each in per_axis)
 
 
+def boundary_parts(spec: BoundarySpec) -> tuple[BoundarySpec, BoundarySpec]:
+    """The boundaries of a complex array's real part and of its imaginary part."""
+    if isinstance(spec, tuple | list):
+        parts: list[Any] = list(map(boundary_parts, spec))
+        return [real for real, _ in parts], [imaginary for _, imaginary in parts]
+    return (complex(spec).real, complex(spec).imag) if isinstance(spec, Complex) else (spec, spec)
+
+
+def require_holdable(boundary: Boundary, format: Format, reader: str) -> None:
+    """Refuse a boundary that an array of integers or conditions cannot hold."""
+    if not isinstance(format, IntegerFormat):
+        return
+    least, most = (0, 1) if format == BOOL else (-format.largest - 1, format.largest)
+    if boundary.edge is Edge.ODD and format == BOOL:
+        problem = '"odd", but a condition cannot be negated'
+    elif boundary.value % 1 != 0 or not least <= boundary.value <= most:
+        problem = f"{boundary.value:g}, which {format.name} cannot hold"
+    else:
+        return
+    raise WaferbenchError(
+        f"{reader} reads beyond the edge of an array of {format.name} whose boundary is {problem}. "
+        "Give it another with boundary= or with_boundary."
+    )
+
+
 def _parse(spec: object) -> Boundary:
     if isinstance(spec, Real):
         return Boundary(Edge.FIXED, float(spec))
+    if isinstance(spec, Complex):
+        raise WaferbenchError(f"A real array cannot have the boundary {spec}. Make it complex.")
     edges = {edge.value: edge for edge in Edge} | {"reflect": Edge.EVEN}
     if str(spec).lower() not in edges:
         raise unknown_name("boundary", str(spec), edges)

@@ -4,19 +4,19 @@ import math
 from functools import cache
 
 from emu.array import Array
-from precision.formats import INT32
+from precision.formats import INT32, FloatFormat
 from precision.kernel.functions import arithmetic, cast, index, uniform, where
-from precision.kernel.trace import Kernel, kernel
+from precision.kernel.trace import Kernel, LibraryKernel
 from precision.kernel.value import Value
 from waferio.errors import WaferbenchError
 
 
-@kernel
+@LibraryKernel
 def full(value: Value, format: str) -> Value:
     return cast(value, format)
 
 
-@kernel
+@LibraryKernel
 def random(format: str) -> Value:
     with arithmetic(format):
         return uniform()
@@ -40,6 +40,9 @@ def places_of(wanted: Array, array: Array, axis: int | None) -> Array:
 def _places_kernel(strides: tuple[tuple[int, int], ...]) -> Kernel:
     def places(values: Value, wanted: Value) -> Value:
         place = sum((index(axis) * stride for axis, stride in strides), cast(0, "int32"))
-        return where((values == wanted) | (values != values), place, INT32.largest)
+        format = values.node.format  # In the device's own, two values might round to one.
+        with arithmetic(format.name if isinstance(format, FloatFormat) else None, "nearest-even"):
+            is_wanted = (values == wanted) | (values != values)
+        return where(is_wanted, place, INT32.largest)
 
-    return kernel(places)
+    return LibraryKernel(places)

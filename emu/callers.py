@@ -1,6 +1,7 @@
 """Finding the user's own line behind a call into the library."""
 
 import sys
+import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
@@ -35,6 +36,13 @@ def users_frames() -> Iterator[FrameType]:
 def calling_line() -> SourceLine:
     frame = next(users_frames())
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def script_line() -> SourceLine:
+    """As `calling_line`, but beyond any installed package that made the call for the user."""
+    installed = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+    lines = [SourceLine(frame.f_code.co_filename, frame.f_lineno) for frame in users_frames()]
+    return next((line for line in lines if not line.file.startswith(installed)), lines[0])
 
 
 def caller() -> Caller:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.boundaries import BoundarySpec, boundary_parts
+from emu.numpy_calls import numpy_function
 from precision.kernel.functions import maximum, sqrt, where
-from precision.kernel.trace import kernel
+from precision.kernel.trace import OperatorKernel
 
 
 class Complex(NamedTuple):
@@ -37,11 +39,20 @@ class Complex(NamedTuple):
     def astype(self, format: str) -> Complex:
         return Complex(self.real.astype(format), self.imag.astype(format))
 
+    def with_boundary(self, boundary: BoundarySpec) -> Complex:
+        real, imaginary = boundary_parts(boundary)
+        return Complex(self.real.with_boundary(real), self.imag.with_boundary(imaginary))
+
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.gather(), dtype)
+        values = np.asarray(self.gather(), dtype)
+        self.real._recorder.note_fallback(f"NumPy took an array of shape {self.shape}")
+        return values
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        return numpy_function(function, arguments, keywords)
 
     def __getitem__(self, key: Any) -> Complex:
         return Complex(self.real[key], self.imag[key])
@@ -94,6 +105,14 @@ class Complex(NamedTuple):
 Complex.__array_ufunc__ = None  # type: ignore[attr-defined]
 
 
+def imaginary_parts(grouped: Any) -> set[int]:
+    """Among arrays' numbers, grouped as a kernel's arguments are: those of imaginary parts."""
+    if isinstance(grouped, Complex):
+        return {grouped.imag} if isinstance(grouped.imag, int) else set()
+    members = grouped if isinstance(grouped, tuple | list) else ()
+    return {part for member in members for part in imaginary_parts(member)}
+
+
 def as_pair(value: Any) -> Any:
     """A Python complex as a Complex, which a kernel can take; anything else as it is."""
     return Complex(value.real, value.imag) if isinstance(value, complex) else value
@@ -105,13 +124,13 @@ def _scaled(z: Complex) -> tuple[Complex, Any]:
     return z / where(largest > 0, largest, 1.0), largest
 
 
-@kernel
+@OperatorKernel
 def _magnitude(z: Complex) -> Any:
     unit, scale = _scaled(z)
     return scale * sqrt(unit.real * unit.real + unit.imag * unit.imag)
 
 
-@kernel
+@OperatorKernel
 def _quotient(dividend: Any, divisor: Complex) -> Any:
     unit, scale = _scaled(divisor)
     square = unit.real * unit.real + unit.imag * unit.imag

@@ -11,12 +11,13 @@ from itertools import groupby
 from emu.activity import Activity
 from emu.emulation import Emulation
 from emu.family import CycleRun
+from emu.host.auditing import Auditor, needs_audit
 from emu.host.executor import Executor
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.schedule import Schedule, Storage, Task, calls_in
 from emu.probes import Probes
-from emu.program import Load, Statement, Store, Variable
+from emu.program import Load, Repeat, Statement, Store, Variable, walk
 from emu.ranks.decomposition import Decomposition
 from emu.ranks.tiles import TilePoints, table_points, tile_points
 from emu.ranks.world import World
@@ -38,6 +39,8 @@ class CycleExecutor(Executor):
     ) -> None:
         super().__init__(world, ranks, placement, seed, check)
         self.probes = probes
+        # A flipped bit gives values that the fast engine does not have.
+        self._is_tampered_with = bool(probes.flips or probes.upset)
         self._placement, self._emulation = placement, emulation
         self._runs: list[tuple[list[Routine], Activity | None]] = []
 
@@ -81,10 +84,17 @@ class CycleExecutor(Executor):
             kept=kept,
         )
         run = emulation.family.cycle_run(job)
-        for variable in dict.fromkeys(v for each in batch for v in each.reads if v not in made):
+        inputs = list(dict.fromkeys(v for each in batch for v in each.reads if v not in made))
+        is_audited = not self._is_tampered_with and needs_audit(batch, self._check)
+        auditor = Auditor(self, inputs) if is_audited else None
+        for variable in inputs:
             self._to_cores(run, variable, schedule.places[variable])
         for transfer in run.transfers(self.observer):
-            self._move(run, transfer.statement, transfer.storages, wanted)
+            self._move(run, transfer.statement, transfer.storages, wanted, auditor)
+        if auditor is not None:
+            auditor.run(batch, ())
+        elif self._is_tampered_with:
+            _take_full_loops_as_unconverged(batch)
         for variable, storage in (place for places in kept.values() for place in places):
             self._from_cores(run, variable, storage, variable)
 
@@ -94,7 +104,12 @@ class CycleExecutor(Executor):
         self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)
 
     def _move(
-        self, run: CycleRun, statement: Load | Store, storages: list[Storage], wanted: set[Variable]
+        self,
+        run: CycleRun,
+        statement: Load | Store,
+        storages: list[Storage],
+        wanted: set[Variable],
+        auditor: Auditor | None,
     ) -> None:
         arrays = dict(zip((*statement.reads, *statement.writes), storages, strict=True))
         passing = [each for each in arrays if each not in self.memory.blocks]
@@ -103,6 +118,8 @@ class CycleExecutor(Executor):
                 self._from_cores(run, variable, arrays[variable], arrays[variable])
         self._transfer(statement)
         if isinstance(statement, Load):
+            if auditor is not None:
+                auditor.witness(statement)
             for variable, storage in arrays.items():
                 self._to_cores(run, variable, storage)
             passing = [each for each in passing if each not in wanted]
@@ -129,3 +146,9 @@ class CycleExecutor(Executor):
             region = replace(region, shape=(region.shape[0], 0, 0))
         buffer = storage.layout.buffer(0, self._placement)
         return tile_points(variable, buffer, region, self._placement, every_copy)
+
+
+def _take_full_loops_as_unconverged(statements: Sequence[Statement]) -> None:
+    for loop in walk(statements):
+        if isinstance(loop, Repeat):
+            loop.unconverged.extend(None for passes in loop.trips if passes == loop.count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -14,23 +15,24 @@ from numpy.typing import ArrayLike
 
 from emu import builtin_kernels
 from emu.array import Array
-from emu.boundaries import BoundarySpec, parse_boundaries
+from emu.boundaries import BoundarySpec, boundary_parts, parse_boundaries
 from emu.complex import Complex, is_complex
 from emu.experiment import Experiment, current_experiment
-from emu.machines.catalogue import load_machine
+from emu.host.fingerprints import digest
+from emu.machines.catalogue import is_machine_file, load_machine
 from emu.measurement import Measurement
 from emu.meter import Meter
 from emu.nesting import leaves, map_leaves
 from emu.operations import Operations
 from emu.options import Options
-from emu.program import Load, Sink, Source
+from emu.program import Load, Repeat, Sink, Source, Statement, walk
 from emu.ranks.process import at_successful_exit, report_failures_briefly
 from emu.recording import host_work
 from emu.recording.recorder import Recorder, checked_shape
 from emu.recording.sparse import Sparse
 from emu.report.progress import progress_bar
-from emu.report.summary import MachineFigures, Summary
-from emu.run_record import RunRecord
+from emu.report.summary import MachineFigures, Summary, UnconvergedLoop
+from emu.run_record import RunRecord, machine_digest
 from emu.runner import Runner
 from emu.settling import settle
 from precision.arrays import real_array
@@ -183,8 +185,8 @@ class Device(Operations):
         Complex values give an `emu.Complex`.
         """
         if is_complex(values):
-            parts = np.real(values), np.imag(values)
-            return Complex(*(self.array(each, format=format, boundary=boundary) for each in parts))
+            parts = zip((np.real(values), np.imag(values)), boundary_parts(boundary), strict=True)
+            return Complex(*(self.array(x, format=format, boundary=edge) for x, edge in parts))
         held = real_array(values).copy()
         format = format or ("bool" if held.dtype == bool else None)
         return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
@@ -343,6 +345,21 @@ class Device(Operations):
             record(trial)
             self._runner.placement = self._runner.world.on_root("fit", trial._runner.placed)
 
+    @classmethod
+    def fingerprint(cls, options: Options, record: Callable[[Self], object]) -> tuple[str, str]:
+        """The digests of the machine, and of the program that `record(device)` records on it.
+
+        Nothing runs, and no array is read. An application with checkpoints of its own stores them,
+        so that it can refuse to go on after a change.
+        """
+        trial = cls.__new__(cls)
+        trial._start(options, False, None, None)
+        record(trial)
+        # A built-in machine is known by its name, so that a release may refine its costs.
+        machine = trial._runner.machine
+        described = machine_digest(machine) if is_machine_file(options.machine) else machine.name
+        return digest((described, options.overrides)), digest(trial._runner.history)
+
     def _trial(self) -> Self:
         plain = {"estimate": True, "profile": False, "cut": (), "flip": (), "policy": None}
         trial = type(self).__new__(type(self))
@@ -454,12 +471,26 @@ class Device(Operations):
                 *self._meter.assumptions(reading),
                 *self._recorder.assumptions(),
                 *self._recorder.policy.unused(),
+                *(self._record.notes if self._record else ()),
             ],
             profile=runner.profile(),
             methods=list(dict.fromkeys(runner.methods)),
+            fallbacks=list(dict.fromkeys(runner.fallbacks)),
+            unconverged=_unconverged_loops(runner.history),
             result=result,
             remarks=remarks,
         )
+
+
+def _unconverged_loops(statements: Sequence[Statement]) -> list[UnconvergedLoop]:
+    """One for each line and count, however often that line was recorded."""
+    times = Counter(
+        (*loop.caller, loop.count)
+        for loop in walk(statements)
+        if isinstance(loop, Repeat) and loop.caller
+        for _ in loop.unconverged
+    )
+    return [UnconvergedLoop(*loop, count) for loop, count in times.items()]
 
 
 def _shortest(path: Path) -> Path:

@@ -10,7 +10,7 @@ from emu.recording import indexing, products, reductions, scanning, sparse
 from emu.recording.recorder import Recorder
 from emu.recording.spectral import Spectral
 from emu.trees import Tree
-from precision.formats import storage_format
+from precision.formats import INT32, IntegerFormat, storage_format
 from precision.kernel.graph import Op
 from precision.kernel.trace import Kernel
 
@@ -36,10 +36,11 @@ class Operations:
         format: str | None = None,
         **how: Unpack[Reduction],
     ) -> Array:
-        """Added up in `format`: by default the array's own, or int32 for booleans."""
-        held = self._recorder.variable(array).format.name
-        name = storage_format(format or ("int32" if held == "bool" else held)).name
-        return self._reduce(Op.ADD, array if name == held else array.astype(name), axis, **how)
+        """Added up in `format`: by default the array's own, or int32 for any kind of integer."""
+        held = self._recorder.variable(array).format
+        default = INT32 if isinstance(held, IntegerFormat) else held
+        name = storage_format(format or default.name).name
+        return self._reduce(Op.ADD, array if name == held.name else array.astype(name), axis, **how)
 
     def min(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
         return self._reduce(Op.MIN, array, axis, **how)

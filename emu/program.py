@@ -233,7 +233,8 @@ class LibraryFourier:
 class Repeat:
     """A loop. `carried` starts as `initial`, becomes `returned`, and ends as `writes`.
 
-    With a `stop` flag, `trips` collects the number of passes that each execution took.
+    With a `stop` flag, `trips` collects the number of passes that each execution took, and
+    `unconverged` has the enclosing loop's step for each that ended with the flag unset.
     """
 
     count: int
@@ -245,7 +246,9 @@ class Repeat:
     returned: tuple[Variable, ...]
     stop: Variable | None
     writes: tuple[Variable, ...]
+    caller: SourceLine | None = None
     trips: list[int] = field(default_factory=list)
+    unconverged: list[int | None] = field(default_factory=list)
 
     @cached_property
     def kept(self) -> tuple[Variable, ...]:

@@ -11,6 +11,7 @@ from emu import program
 from emu.callers import Caller
 from emu.cycle_executor import CycleExecutor
 from emu.emulation import Emulation, family_of
+from emu.experiment import current_experiment
 from emu.family import Bench
 from emu.fitting import Wishes, require_cores
 from emu.host.executor import Executor, decompose
@@ -23,7 +24,7 @@ from emu.program import Load, Statement, Store, Variable, walk
 from emu.ranks.decomposition import Decomposition
 from emu.ranks.process import world
 from emu.rehearsal import can_rehearse, rehearsal
-from emu.report.summary import MethodFigures
+from emu.report.summary import Fallback, MethodFigures
 from precision.environment import keeping_subnormals
 from precision.formats import Arithmetic
 from precision.profiling.findings import Profile
@@ -41,6 +42,8 @@ class Runner:
         self.machine, self.options = machine, options
         self.family = family_of(machine, options.chips)
         self.world = world()
+        experiment = current_experiment()
+        self.computes_values = not (options.estimate or (experiment and experiment.blank))
         self.history: list[Statement] = []
         self.placement: Placement | None = None
         self.when_placed: Callable[[], object] = lambda: None
@@ -48,6 +51,7 @@ class Runner:
         self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.host_work: list[str] = []  # The functions that were declared as such.
+        self.fallbacks: list[Fallback] = []
         self.methods: list[MethodFigures] = []  # Of the products that are not native.
         self.callers = weakref.WeakKeyDictionary[Statement, Caller]()  # Kept for a profile alone.
         self.dropped: set[Variable] = set()
@@ -145,7 +149,7 @@ class Runner:
             self._drop_pending()
             raise
         try:
-            if self._pending and not self.options.estimate:
+            if self._pending and self.computes_values:
                 self._execute(wanted)
         except BaseException as error:
             self._failure = error

@@ -4,12 +4,10 @@ import math
 import operator
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from typing import Any
-
-import numpy as np
 
 from emu.host import faults, fourier, products, rearranging, reductions, scans, slabs, thin_products
 from emu.host.compiling import compile_together
@@ -86,6 +84,7 @@ class Executor:
     """
 
     replays = True
+    keeps_loops = True  # Whether a signal may have it save a loop.
 
     def __init__(
         self,
@@ -160,6 +159,8 @@ class Executor:
         action()
 
     def _kernel(self, statement: Apply) -> CompiledKernel:
+        if isinstance(statement, Steps):
+            return compile_kernel(statement.single.graph, self._check, statement.unrolling)
         return compile_kernel(statement.graph, self._check)
 
     def _tallies(self, statement: Apply) -> int:
@@ -212,7 +213,8 @@ class Executor:
         if isinstance(statement, Steps) and step is not None:
             region = self.ranks.region(statement.writes[0].grid)
             for earlier in range(statement.count):
-                kernel = compile_kernel(statement.first(earlier + 1), self._check)
+                first = replace(statement.unrolling, steps=earlier + 1)
+                kernel = compile_kernel(statement.single.graph, self._check, first)
                 if found := kernel.bind(region, inputs, outputs)(statement.numbers, 0):
                     statement, fault, step = statement.single, found, step + earlier
                     break
@@ -248,10 +250,9 @@ class Executor:
     def _operate(self, statement: Work, blocks: list[Block]) -> None:
         key = launch_key(self._seed, self.launches)
         is_finite = _OPERATIONS[type(statement)](self._share, statement, blocks, key)
-        is_due = self._check and self._fault is None and not is_finite
-        if is_due and isinstance(statement, Accumulation):
-            results = blocks[len(statement.reads) :]
-            if not all(np.isfinite(each.values).all() for each in results):
+        if self._check and isinstance(statement, Accumulation):
+            has_overflowed = faults.has_overflowed(self._share, statement, blocks, bool(is_finite))
+            if has_overflowed and self._fault is None:
                 self._fault = faults.overflow(statement, self._step), (self.launches,)
         self._count_launch()
 
@@ -263,19 +264,24 @@ class Executor:
         memory, outer_step = self.memory, self._step
         ending = [each for each in loop.initial if each in dying and each not in loop.captured]
         memory.hand_over(loop.initial, loop.carried, ending)
-        observer, keeper = (
-            (self.observer, LoopKeeper.current) if outer_step is None else (None, None)
-        )
+        observer = self.observer if outer_step is None else None
+        keeper = LoopKeeper.current if outer_step is None and self.keeps_loops else None
         advance = partial(self._advance, loop, observer)
         if keeper is not None and keeper.suits(loop):
-            progress = keeper.run(loop, memory, self.launches, partial(self._checked, advance))
+            checked = partial(self._checked, advance)
+            progress = keeper.run(loop, memory, self._share, self._seed, self.launches, checked)
             self.launches = progress.launches
         else:
             progress = advance(Progress(0, False, self.launches), loop.count)
         memory.hand_over(loop.carried, loop.writes, loop.carried)
         self._step = outer_step
         if loop.stop is not None:
-            loop.trips.append(progress.passes)
+            self._count_passes(loop, progress)
+            if loop.count and not progress.has_stopped:
+                loop.unconverged.append(outer_step)
+
+    def _count_passes(self, loop: Repeat, progress: Progress) -> None:
+        loop.trips.append(progress.passes)
 
     def _checked(self, advance: Callable[..., Progress], *arguments: Any) -> Progress:
         """So that no state is saved after a fault."""

@@ -1,12 +1,19 @@
-"""Saying where an infinity or a NaN came from."""
+"""Finding an overflow in a whole operation, and saying where any fault came from."""
 
 import linecache
+from collections.abc import Sequence
+
+import numpy as np
 
 from emu.callers import is_ours
-from emu.program import Accumulation, AnyProduct, Apply, Reduce, Work
-from precision.formats import FloatFormat
+from emu.host import reductions
+from emu.host.share import Share
+from emu.program import Accumulation, AnyProduct, Apply, Fourier, Reduce, Statement, Work
+from precision.formats import FloatFormat, Format
+from precision.kernel.block import Block
 from precision.kernel.compiled import Fault
-from precision.kernel.graph import Node, Op
+from precision.kernel.graph import Node, Op, Operation
+from precision.kernel.screening import screened, stops_at_largest
 from waferio.errors import NonFiniteError
 
 _CAUSES = {
@@ -20,12 +27,54 @@ _CAUSES = {
     Op.FMA: "a multiply-add overflows",
     Op.DIVIDE: "a division is by zero, or overflows",
     Op.SQRT: "a square root is of a negative number in",
+    Op.DOT: "the matrix engine's sum overflows",
+    Op.EXP: "an exponential overflows",
+    Op.LOG: "a logarithm is of zero or of a negative number in",
+    Op.POWER: "a power is undefined, or overflows",
+    Op.SIN: "an angle is too large for",
+    Op.COS: "an angle is too large for",
+    Op.SHIFT: "a boundary is not finite in",
+    Op.NEGATE: "a negation overflows",
+    Op.ABS: "a magnitude overflows",
+    Op.QUOTIENT: "a division is by zero, or overflows",
 }
+
+
+def may_overflow_unseen(statement: Statement) -> bool:
+    """Whether a fault in it could leave all its results finite."""
+    if isinstance(statement, Apply):
+        return screened(statement.graph) is not statement.graph
+    return _sums_integers(statement) or _stops_at_largest(statement)
+
+
+def has_overflowed(
+    share: Share, statement: Accumulation, blocks: Sequence[Block], is_known_finite: bool
+) -> bool:
+    """`blocks` are those that it has read and then those that it has written. All ranks ask."""
+    if isinstance(statement, Reduce) and _sums_integers(statement):
+        return reductions.wraps(share, statement, blocks[0])
+    results = [block.values for block in blocks[len(statement.reads) :]]
+    if _stops_at_largest(statement):
+        return not all((abs(x) < statement.writes[0].format.largest).all() for x in results)
+    return not (is_known_finite or all(np.isfinite(values).all() for values in results))
+
+
+def _sums_integers(statement: Statement) -> bool:
+    is_sum = isinstance(statement, Reduce) and statement.operation.op is Op.ADD
+    return is_sum and not isinstance(statement.writes[0].format, FloatFormat)
+
+
+def _stops_at_largest(statement: Statement) -> bool:
+    if isinstance(statement, Fourier):
+        arithmetic = statement.arithmetic
+        return stops_at_largest(Operation(Op.ADD, arithmetic.format, arithmetic))
+    return isinstance(statement, Reduce | AnyProduct) and stops_at_largest(statement.operation)
 
 
 def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
     point = [fault.point[axis] for axis in statement.writes[0].axes]
-    return node_fault(statement, fault.node, f"{during(step)} at point {point}")
+    place = during(step) + (f" at point {point}" if point else "")
+    return node_fault(statement, fault.node, place, fault.is_hidden)
 
 
 def core_fault(
@@ -43,14 +92,27 @@ def core_fault(
     )
 
 
-def node_fault(statement: Apply, node: Node, place: str) -> NonFiniteError:
-    assert isinstance(node.format, FloatFormat)
+def node_fault(statement: Apply, node: Node, place: str, is_hidden: bool = False) -> NonFiniteError:
+    """A fault `is_hidden` if what the kernel would store is finite, and wrong."""
+    heading = "Wrong values" if is_hidden else "Non-finite values"
+    cause = _CAUSES.get(node.op, "a result is not finite in")
     source = statement.caller if statement.caller and is_ours(node.source.file) else node.source
     text = linecache.getline(*source).strip()
     return NonFiniteError(
-        f"Non-finite values{place}: {_CAUSES[node.op]} {node.format.name} (largest "
+        f"{heading}{place}: {cause} {node.format.name} (largest "
         f"{node.format.largest:.6g}) in {node.scope[-1]}, {source}"
         + (f"\n    {text}" if text else "")
+        + (f"\n{_way_out(node.format)}" if is_hidden else "")
+    )
+
+
+def _way_out(format: Format) -> str:
+    if isinstance(format, FloatFormat):
+        return (
+            "That changes the result. Scale the values, widen the format, or guard with emu.where."
+        )
+    return (
+        "That changes the result. Compute with floats, as in 1.0 * step, or with smaller integers."
     )
 
 
@@ -60,8 +122,9 @@ def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
         what, remedy = "a sum", "Scale the terms, or give sum() a wider format."
     elif isinstance(statement, AnyProduct):
         what, remedy = "a product", "Scale the matrices, or accumulate in a wider format."
-    format = statement.writes[0].format.name
-    return NonFiniteError(f"Non-finite values{during(step)}: {what} overflows {format}. {remedy}")
+    format = statement.writes[0].format
+    heading = "Non-finite values" if isinstance(format, FloatFormat) else "Wrong values"
+    return NonFiniteError(f"{heading}{during(step)}: {what} overflows {format.name}. {remedy}")
 
 
 def during(step: int | None) -> str:

@@ -26,12 +26,28 @@ def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -
     order, steps = _steps(statement.tree, tiles, region.origin[axis], region.shape[axis])
     state = np.zeros((order.slots, *target.shape), target.dtype)
     if mine > 0:
-        world.comm.Recv(state, ranks.peer(axis, mine - 1))
+        world.receive(state, ranks.peer(axis, mine - 1))
     fold_block(statement.operation, source, region, axis, steps, state, key)
     if mine < parts - 1:
-        world.comm.Send(state, ranks.peer(axis, mine + 1))
+        world.send(state, ranks.peer(axis, mine + 1))
     _spread(world, ranks, state[order.total], axis, parts, parts - 1)
     target.values[...] = state[order.total]
+
+
+def wraps(share: Share, statement: Reduce, source: Block) -> bool:
+    """Whether a sum of integers is beyond its format. The last rank along the axis is told."""
+    axis, grid, ranks = statement.axis, statement.reads[0].grid, share.ranks
+    if not all(ranks.region(statement.writes[0].grid).shape):
+        return False
+    parts, mine = ranks.split(grid, axis).parts, ranks.part(grid, axis)
+    totals = source.values.sum(axis, np.int64)
+    if mine > 0:
+        totals += share.world.comm.recv(source=ranks.peer(axis, mine - 1))
+    if mine < parts - 1:
+        share.world.comm.send(totals, ranks.peer(axis, mine + 1))
+        return False
+    largest = statement.writes[0].format.largest
+    return bool(((totals > largest) | (totals < -largest - 1)).any())
 
 
 @lru_cache(maxsize=16)
@@ -54,8 +70,8 @@ def _spread(
     owner: int,
 ) -> None:
     if parts > 1 and ranks.coordinates[axis] != owner:
-        world.comm.Recv(layer, ranks.peer(axis, owner))
+        world.receive(layer, ranks.peer(axis, owner))
         return
     for part in range(parts):
         if part != owner:
-            world.comm.Send(layer, ranks.peer(axis, part))
+            world.send(layer, ranks.peer(axis, part))

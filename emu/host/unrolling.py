@@ -6,7 +6,6 @@ halo less often. No bit depends on it.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 from emu.boundaries import Edge
 from emu.program import Apply, Repeat
@@ -15,8 +14,9 @@ from precision import exact
 from precision.formats import F32, F64, Arithmetic
 from precision.kernel.codegen import marching_axis
 from precision.kernel.graph import Graph, Op, Triple
+from precision.kernel.screening import screened
 from precision.kernel.stages import cut_stages, input_radius
-from precision.kernel.unroll import Wall, keeps_non_finite, unrolled
+from precision.kernel.unroll import Unrolling, Wall, keeps_non_finite, unrolled
 
 _STEPS = (8, 4, 2)
 _LIGHT_FLOPS = 32  # A point and step. Such a kernel always waits, and compiles at once.
@@ -29,20 +29,17 @@ _POINTS_PER_SHARED_GHOST = 4
 _LONG_LOOP = 1000
 _NATIVE = {None, Arithmetic(F32), Arithmetic(F64)}
 
-_unrolled = lru_cache(maxsize=64)(unrolled)
-
 
 @dataclass(eq=False, kw_only=True)
 class Steps(Apply):
-    """`count` passes of a loop whose whole body is `single`."""
+    """Several passes of a loop whose whole body is `single`."""
 
     single: Apply
-    count: int
-    slots: tuple[int, ...]
-    walls: tuple[Wall, ...]
+    unrolling: Unrolling
 
-    def first(self, count: int) -> Graph:
-        return _unrolled(self.single.graph, self.slots, self.walls, count)
+    @property
+    def count(self) -> int:
+        return self.unrolling.steps
 
 
 def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
@@ -56,15 +53,14 @@ def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
     walls = _walls(body, slots, radius)
     if walls is None or not any(radius) or (count := _best_count(loop, body, radius, ranks)) == 1:
         return None
+    unrolling = Unrolling(slots, walls, count)
     return Steps(
-        graph=_unrolled(body.graph, slots, walls, count),
+        graph=unrolled(body.graph, unrolling),
         reads=body.reads,
         numbers=body.numbers,
         writes=body.writes,
         single=body,
-        count=count,
-        slots=slots,
-        walls=walls,
+        unrolling=unrolling,
     )
 
 
@@ -102,6 +98,8 @@ def _is_plain(graph: Graph) -> bool:
         all(node.operation.arithmetic in _NATIVE for node in graph.nodes)
         and all(node.varying for node in graph.outputs)
         and not graph.draws
+        and not screened(graph).alarms
+        and all(array.beyond is None for array in graph.signature.arrays)
     )
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from emu.boundaries import Boundary, Edge, common_boundary
+from emu.boundaries import Boundary, Edge, common_boundary, require_holdable
 from emu.callers import calling_line, users_frames
+from emu.complex import imaginary_parts
 from emu.plan.steps import UNIT
 from emu.program import Apply, Variable, upright_axes
-from precision.formats import BOOL, INT32, Arithmetic, Format
+from precision import exact
+from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
 from precision.kernel.graph import ArrayType, Graph, Op, Signature, Triple, triple
 from precision.kernel.reach import reaches
 from precision.kernel.trace import Call, Traced
@@ -41,15 +44,24 @@ def application(
     shape = broadcast_shape(call, inputs, shape)
     upright = new_variable(shape, BOOL)
     model = next((each for each in inputs if not each.is_upright), upright)
-    grid, default = model.grid, boundaries or _common_boundaries(inputs, model.grid)
+    grid, imaginary = model.grid, imaginary_parts(call.package(range(len(inputs))))
+    reals = [variable for n, variable in enumerate(inputs) if n not in imaginary]
+    default = boundaries or _common_boundaries(reals, grid)
     arrays = tuple(_array_type(each, grid) for each in inputs)
     periodic = tuple(each.edge is Edge.PERIODIC for each in default)
     traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic, _surroundings(policy)))
     _check_arguments(call, traced.graph, inputs)
+    count = len(traced.graph.outputs)
+    results = imaginary_parts(traced.package(range(count)))
+    are_imaginary = [n in results for n in range(count)]
+    filling = [n for n, variable in enumerate(inputs) if variable.grid == grid]
     # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
-    state = [each.boundaries for each in inputs if each.grid == grid]
-    if boundaries or len(state) != len(traced.graph.outputs):
-        state = [default] * len(traced.graph.outputs)
+    if not boundaries and [n in imaginary for n in filling] == are_imaginary:
+        state = [inputs[n].boundaries for n in filling]
+    else:
+        parts = [] if boundaries else [inputs[n] for n in sorted(imaginary)]
+        of_imaginary = _imaginary_boundaries(parts, default, grid)
+        state = [of_imaginary if is_imaginary else default for is_imaginary in are_imaginary]
     outputs = tuple(
         replace(model, format=node.format, boundaries=own)
         for node, own in zip(traced.graph.outputs, state, strict=True)
@@ -59,7 +71,17 @@ def application(
 
 def _array_type(variable: Variable, grid: Triple) -> ArrayType:
     spans = tuple(_spans(variable, grid, axis) for axis in range(3))
-    return ArrayType(variable.format, len(variable.axes), spans)
+    return ArrayType(variable.format, len(variable.axes), spans, _beyond_format(variable))
+
+
+def _beyond_format(variable: Variable) -> float | None:
+    """The least magnitude among the fixed boundaries that are not finite in the array's format."""
+    if not isinstance(format := variable.format, FloatFormat):
+        return None
+    values = (boundary.value for boundary in variable.boundaries if boundary.value)
+    return min(
+        (abs(x) for x in values if not math.isfinite(exact.literal(x, format))), default=None
+    )
 
 
 def _spans(variable: Variable, grid: Triple, axis: int) -> bool:
@@ -110,14 +132,27 @@ def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Bounda
     )
 
 
+def _imaginary_boundaries(
+    parts: Sequence[Variable], of_real: tuple[Boundary, ...], grid: Triple
+) -> tuple[Boundary, ...]:
+    """For a result's imaginary part: those of the inputs' imaginary `parts`, or else zero."""
+    if not any(part.grid == grid for part in parts):
+        return tuple(boundary.imaginary for boundary in of_real)
+    shared = zip(_common_boundaries(parts, grid), of_real, strict=True)
+    return tuple(replace(own, disputed=own.disputed or real.disputed) for own, real in shared)
+
+
 def _check_arguments(call: Call, graph: Graph, inputs: Sequence[Variable]) -> None:
     for variable, halo in zip(inputs, reaches(graph)[1], strict=True):
         widths = zip(variable.boundaries, halo.before, halo.after, strict=True)
-        if any(boundary.disputed and (before or after) for boundary, before, after in widths):
+        crossed = [boundary for boundary, before, after in widths if before or after]
+        if any(boundary.disputed for boundary in crossed):
             raise WaferbenchError(
                 f"Kernel {graph.name} reads beyond the edge of an array that was computed from "
                 "arrays with different boundaries. Give those the same, or use with_boundary."
             )
+        for boundary in crossed:
+            require_holdable(boundary, variable.format, f"Kernel {graph.name}")
     for node in graph.parameters:
         if node.format == INT32 and abs(call.numbers[node.slot]) > INT32.largest:
             raise WaferbenchError(

@@ -123,7 +123,7 @@ def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[A
     if arrays:
         recorder.run()
     runner = recorder.runner
-    return None if runner.options.estimate else runner.world.on_root("on_host", call)
+    return runner.world.on_root("on_host", call) if runner.computes_values else None
 
 
 def require_function(function: object, call: str) -> None:

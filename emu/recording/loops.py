@@ -11,6 +11,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from emu.array import Array
+from emu.callers import calling_line
 from emu.nesting import leaves, shaped_like
 from emu.program import Repeat, Statement, Variable
 from emu.recording.application import new_variable
@@ -83,7 +84,10 @@ def repeat(
             "A product with one term, or of over 53 bits, is held in more words than a loop's "
             'f64 state has. Give it accumulate="f32x2", and start from that format.'
         )
-    recorder.emit(Repeat(int(count), int(start), step, firsts, held, statements, lasts, stop, ends))
+    passes = int(count), int(start)
+    recorder.emit(
+        Repeat(*passes, step, firsts, held, statements, lasts, stop, ends, calling_line())
+    )
     if outer := recorder.scopes.innermost:
         outer.variables.extend(results)
     return shaped_like(state, map(recorder.handle, results))

@@ -193,7 +193,7 @@ def _factors(recorder: Recorder, words: Words, sides: Sequence[Parts]) -> Factor
 
 def _surveyed(recorder: Recorder, method: Method, sides: Sequence[Parts]) -> Survey | None:
     """On the host, which costs the machine nothing. None if there are no values to look at."""
-    if recorder.runner.options.estimate:
+    if not recorder.runner.computes_values:
         return None
     if not recorder.has_values and method.count is None:
         raise WaferbenchError(

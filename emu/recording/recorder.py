@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from emu.array import CAST, Array
 from emu.boundaries import Boundary, BoundarySpec, parse_boundaries
-from emu.callers import caller
+from emu.callers import caller, script_line
 from emu.complex import Complex
 from emu.experiment import Experiment
 from emu.program import Apply, Load, Sink, Source, Statement, Store, Variable, upright_axes
@@ -22,6 +22,7 @@ from emu.recording import loops
 from emu.recording.application import application, knows_its_place, lie_alike, new_variable
 from emu.recording.arranger import Arranger
 from emu.recording.words import CANNOT_PROFILE, Words
+from emu.report.summary import Fallback
 from emu.runner import Runner
 from precision.formats import F32, F32X2, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel.builder import is_tracing
@@ -164,9 +165,17 @@ class Recorder:
         slabs: list[NDArray[Any]] = []
         self.write([array], lambda rows, slab: slabs.append(slab), 0)
         self.run()
+        if self.experiment is not None:
+            self.experiment.note_gather()
+        if not self.runner.computes_values:  # The blank run of a comparison.
+            return np.zeros(variable.shape, array.dtype)
         whole = np.concatenate([slab.reshape(-1) for slab in slabs]) if slabs else None
         values: NDArray[Any] = self.runner.world.broadcast(whole)
         return values.reshape(variable.shape)
+
+    def note_fallback(self, what: str) -> None:
+        """Have the summary say that the user's present line took work to the host, unasked."""
+        self.runner.fallbacks.append(Fallback(*script_line(), what))
 
     def require_values(self, what: str) -> None:
         if self.runner.options.estimate:
@@ -184,7 +193,7 @@ class Recorder:
     def has_values(self) -> bool:
         """Whether what has been recorded could run now."""
         return not (
-            self.scopes.innermost or self.runner.options.estimate or self.runner.is_skipping
+            self.scopes.innermost or not self.runner.computes_values or self.runner.is_skipping
         )
 
     def aside(self, variables: Sequence[Variable]) -> Recorder:

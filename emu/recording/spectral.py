@@ -129,4 +129,13 @@ class Spectral:
         return self._recorder.emit(statement)
 
     def _handles(self, pair: tuple[Variable, ...]) -> Complex:
-        return Complex(*map(self._recorder.handle, pair))
+        """The result has the boundary of what was transformed."""
+        result = Complex(*map(self._recorder.handle, pair))
+        real, *imaginary = ([part.boundaries[a] for a in part.axes] for part in self._parts)
+        values = [
+            complex(edge.value, imaginary[0][axis].value if imaginary else 0.0)
+            for axis, edge in enumerate(real)
+        ]
+        if not any(values) or any(edge.disputed for edge in real):
+            return result
+        return result.with_boundary([x or edge.edge for x, edge in zip(values, real, strict=True)])

@@ -113,6 +113,25 @@ class MethodFigures:
         return f"{text}, from {self.slices} slices" if self.slices else text
 
 
+@dataclass(frozen=True)
+class Fallback:
+    """A line that took a device array to the host without saying so. Work there is not timed."""
+
+    file: str
+    line: int
+    what: str
+
+
+@dataclass(frozen=True)
+class UnconvergedLoop:
+    """A loop that took all its `passes` without meeting its `until=`, in so many of its runs."""
+
+    file: str
+    line: int
+    passes: int
+    times: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class MachineFigures:
     """All None on `host`."""
@@ -153,6 +172,8 @@ class PlainSummary(MachineFigures):
     validation: str
     assumptions: list[str]
     methods: list[MethodFigures] = field(default_factory=list)
+    fallbacks: list[Fallback] = field(default_factory=list)
+    unconverged: list[UnconvergedLoop] = field(default_factory=list)
     error: float | None = None  # Against f64, as a share of the answer.
     result: Mapping[str, Any] = field(default_factory=dict)
     remarks: Mapping[str, str] = field(default_factory=dict)  # The result, in words.

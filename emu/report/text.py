@@ -40,7 +40,7 @@ def describe(summary: PlainSummary) -> str:
 def findings(summary: PlainSummary) -> list[tuple[str, str]]:
     """Each with its label."""
     remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
-    return [*_machine_rows(summary), *_compiler_rows(summary), *remarks.items()]
+    return [*_machine_rows(summary), *_compiler_rows(summary), *_doubts(summary), *remarks.items()]
 
 
 def with_prefix(value: float, unit: str) -> str:
@@ -133,6 +133,16 @@ def _compiler_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
         share = cost / figures.uncapped_cycles
         power += f". The cap of {figures.cap_watts:g} W costs {cost:,} cycles ({share:+.1%})"
     yield "Power", power
+
+
+def _doubts(summary: PlainSummary) -> Iterator[tuple[str, str]]:
+    for loop in summary.unconverged:
+        times = f", in {loop.times:,} of its runs" if loop.times > 1 else ""
+        outcome = f"until= was not met after all {loop.passes:,} passes{times}"
+        yield "Loop", f"did not converge: {outcome} ({loop.file}:{loop.line})"
+    for fallback in summary.fallbacks:
+        place = f"{fallback.file}:{fallback.line}"
+        yield "Host", f"{fallback.what} to the host, where work is not timed ({place})"
 
 
 def _closing_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:

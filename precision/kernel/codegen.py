@@ -62,7 +62,8 @@ class LoopNest:
     """Emits a function that returns ALL_FINITE, or the flat local index where it stopped.
 
     With `check`, it stops before storing the first non-finite output, so that the inputs there
-    are still whole and the cause can be found.
+    are still whole and the cause can be found. It stores nothing before the flat index `start`,
+    so that one function can go on where another has stopped.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class LoopNest:
             return _Memory(words.next(POINTER), (words.next(), words.next()), node_dtype, ring)
 
         self.key = emitter.splat(words.next())
+        self.start = words.next()
         self.uniform = {
             node: emitter.splat(words.next(DOUBLE)).to(element_type(node.format.carrier))
             for node in graph.parameters
@@ -136,14 +138,14 @@ class LoopNest:
         }
         targets = self.outputs if last else [self.rings[node] for node in stage.results]
         target_starts = [target.row(emitter, row, HERE) for target in targets]
-        first = stage.reach.low[2] // _ALIGNMENT * _ALIGNMENT
+        first = self._first_column(row) if last else LONG(stage.reach.low[2] & -_ALIGNMENT)
         stop = self.builder.add(self.shape[2], LONG(stage.reach.high[2]))
         indices = {
             node: self._lookup(self.indices, _INT32, node.slot, row, LONG(0))
             for node in stage.nodes
             if node.op is Op.INDEX and node.slot != 2
         }
-        with emitter.loop(LONG(first), stop, emitter.lanes) as x:
+        with emitter.loop(first, stop, emitter.lanes) as x:
             if self.prober is not None:
                 left = self.builder.sub(stop, x)
                 is_whole = self.builder.icmp_signed(">", left, LONG(emitter.lanes))
@@ -151,8 +153,19 @@ class LoopNest:
             results = self._emit_point(stage, self.uniform | indices, starts, row, x)
             if last and self.check:
                 self._emit_check(results, row, x)
+                del results[len(targets) :]
             for result, target, start in zip(results, targets, target_starts, strict=True):
                 emitter.store(result, emitter.advance(start, x, target.dtype))
+
+    def _first_column(self, row: Row) -> ir.Value:
+        builder = self.builder
+        column = builder.sub(self.start, self._flat_index(row, LONG(0)))
+        return builder.select(builder.icmp_signed(">", column, LONG(0)), column, LONG(0))
+
+    def _flat_index(self, row: Row, column: ir.Value) -> ir.Value:
+        builder = self.builder
+        rows = builder.add(builder.mul(row[0], self.shape[1]), row[1])
+        return builder.add(builder.mul(rows, self.shape[2]), column)
 
     def _emit_point(
         self,
@@ -198,8 +211,7 @@ class LoopNest:
         with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
             column = builder.add(x, builder.zext(builder.cttz(mask, BIT(0)), LONG))
             with builder.if_then(builder.icmp_signed("<", column, self.shape[2])):
-                rows = builder.add(builder.mul(row[0], self.shape[1]), row[1])
-                builder.ret(builder.add(builder.mul(rows, self.shape[2]), column))
+                builder.ret(self._flat_index(row, column))
 
     def _compute(self, node: Node, operands: list[Vector], position: Vector | None) -> Vector:
         bits = None

@@ -111,9 +111,8 @@ class _Rewriter:
         slot *= _WORDS_OF_A_NUMBER if node.op is Op.PARAMETER else 1
         if node.op is Op.SHIFT:
             return self._value(self.builder.shift(operands[0], node.offset))
-        return self._value(
-            self.builder.add(node.operation, operands, slot=slot, constant=node.constant)
-        )
+        attributes = {"slot": slot, "constant": node.constant, "literal": node.literal}
+        return self._value(self.builder.add(node.operation, operands, **attributes))
 
     def _constant(self, number: float) -> Pair:
         high, low = map(float, pairs.split(number))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from precision import counter_random, exact
 from precision.formats import BOOL, F16, F32, F64, Arithmetic, FloatFormat, IntegerFormat
 from precision.kernel.evaluate_dot import dot
-from precision.kernel.graph import HERE, Graph, Node, Op, Operation, Triple, moved
+from precision.kernel.graph import HERE, NO_CULPRIT, Graph, Node, Op, Operation, Triple, moved
 
 Values = NDArray[Any]
 
@@ -50,6 +50,7 @@ _BY_NUMPY: dict[Op, Callable[..., Any]] = {
     Op.OR: np.logical_or,
     Op.NOT: np.logical_not,
     Op.WHERE: np.where,
+    Op.FAULT: lambda value, culprit: np.where(culprit == NO_CULPRIT, value, np.nan),
 }
 
 
@@ -138,8 +139,11 @@ class Evaluation:
         shape = self._points.positions(HERE).shape
         return [np.broadcast_to(self._values[node, HERE], shape) for node in self._graph.outputs]
 
-    def origin_of_non_finite(self) -> Node:
-        """At a single point: the node where an output's infinity or NaN arose."""
+    def origin_of_non_finite(self, culprits: Sequence[Node] = ()) -> tuple[Node, bool]:
+        """At a single point: the node where an output's infinity or NaN arose.
+
+        The second result is true if a FAULT made the NaN; the node is then one of `culprits`.
+        """
         suspects, origin = [(node, HERE) for node in self._graph.outputs], None
         while found := [each for each in suspects if not np.isfinite(self._values[each]).all()]:
             origin, offset = found[0]
@@ -147,7 +151,9 @@ class Evaluation:
             if origin.op is Op.WHERE:
                 suspects = [suspects[1 if self._values[suspects[0]].all() else 2]]
         assert origin is not None
-        return origin
+        if origin.op is Op.FAULT:
+            return culprits[self._values[suspects[1]].item()], True
+        return origin, False
 
     def _evaluate(self, node: Node, offset: Triple) -> Values | float:
         match node.op:

@@ -6,7 +6,7 @@ Inside the graph every grid has three axes, (z, y, x); arrays with fewer gain le
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from precision.simd.tallies import Measure
 
 Triple = tuple[int, int, int]
 HERE: Triple = (0, 0, 0)
+NO_CULPRIT = 2**31 - 1
 
 
 class Op(Enum):
@@ -62,6 +63,8 @@ class Op(Enum):
     COS = auto()
     TANH = auto()
     POWER = auto()
+
+    FAULT = auto()  # Its first operand, or NaN unless its second is NO_CULPRIT. See `judging`.
 
 
 TRANSCENDENTAL = frozenset({Op.EXP, Op.LOG, Op.SIN, Op.COS, Op.TANH, Op.POWER})
@@ -143,6 +146,8 @@ class ArrayType:
     format: Format
     ndim: int
     spans: tuple[bool, ...]
+    # The magnitude of a fixed boundary that is not finite in the format.
+    beyond: float | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -154,6 +159,7 @@ class Signature:
     arithmetic: Arithmetic
     periodic: tuple[bool, ...] = (True, True, True)  # Where `index` wraps beyond the edges.
     surroundings: Surroundings = NO_SURROUNDINGS
+    minds_its_range: bool = False  # True of the library's kernels that handle infinities by design.
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +167,8 @@ class Graph:
     """The nodes that the outputs depend on, in the order written.
 
     Outputs that are probes are not stored, nor are the last ones if it has `tallies` to add them
-    to. After a pass, `written` is the graph that was traced, and what each of its nodes became.
+    to, or if they are `alarms`, which are only tested for NaN. After a pass, `written` is the graph
+    that was traced, and what each of its nodes became.
     """
 
     name: str
@@ -170,10 +177,16 @@ class Graph:
     outputs: tuple[Node, ...]
     tallies: tuple[Measure, ...] = ()
     written: tuple[Graph, Mapping[Node, Node]] | None = None
+    alarms: int = 0
+
+    @property
+    def as_written(self) -> tuple[Graph, Mapping[Node, Node]]:
+        """`written`, also for a graph that no pass has changed."""
+        return self.written or (self, {node: node for node in self.nodes})
 
     @property
     def stored(self) -> tuple[Node, ...]:
-        outputs = self.outputs[: len(self.outputs) - len(self.tallies)]
+        outputs = self.outputs[: len(self.outputs) - len(self.tallies) - self.alarms]
         return tuple(node for node in outputs if node.op is not Op.PROBE)
 
     @cached_property

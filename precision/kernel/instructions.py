@@ -1,12 +1,13 @@
 """Each operation of the graph, in IR. `evaluate.perform` is its reference."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 
 from precision.counter_random import CHANCE_BITS
 from precision.formats import BOOL, F32, F64, Arithmetic, FloatFormat, Format, IntegerFormat
 from precision.kernel.evaluate import random_digits
-from precision.kernel.graph import Op, Operation
+from precision.kernel.graph import NO_CULPRIT, Op, Operation
 from precision.simd import matrix_steps, random
 from precision.simd.arithmetic import Unit
 from precision.simd.vector import DOUBLE, FLOAT, INT, Vector, element_type
@@ -93,4 +94,5 @@ _EXACT: dict[Op, Callable[..., Vector]] = {
     Op.OR: operator.or_,
     Op.NOT: operator.invert,
     Op.WHERE: Vector.select,
+    Op.FAULT: lambda value, culprit: culprit.equals(NO_CULPRIT).select(value, math.nan),
 }

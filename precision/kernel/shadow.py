@@ -33,15 +33,10 @@ def shadow_format(format: Format) -> Format:
     return F64 if isinstance(format, FloatFormat) else format
 
 
-def written_form(graph: Graph) -> tuple[Graph, Mapping[Node, Node]]:
-    """The graph as it was traced, and what each of its nodes became."""
-    return graph.written or (graph, {node: node for node in graph.nodes})
-
-
 @lru_cache(maxsize=256)
 def shadowed(graph: Graph, carries: tuple[tuple[int, int], ...], has_one_point: bool) -> Shadowed:
     """Each of `carries` is an input and the output that becomes it in the next pass of a loop."""
-    written, _ = written_form(graph)
+    written, _ = graph.as_written
     follower = _Follower(graph, {slot: written.outputs[n].source for slot, n in carries})
     probes: dict[Node, Node] = {}
     with follower.builder.active():
@@ -58,7 +53,7 @@ def shadowed(graph: Graph, carries: tuple[tuple[int, int], ...], has_one_point: 
 def in_f64(graph: Graph) -> Graph:
     """The kernel on its inputs' shadows alone."""
     follower = _Follower(graph, {}, shadows_only=True)
-    written, _ = written_form(graph)
+    written, _ = graph.as_written
     with follower.builder.active():
         for node in written.nodes:
             follower.follow(node)
@@ -67,7 +62,7 @@ def in_f64(graph: Graph) -> Graph:
 
 def updates(graph: Graph, slot: int, output: int) -> bool:
     """Whether the line that gives an output reads that input."""
-    written, _ = written_form(graph)
+    written, _ = graph.as_written
     readers = (node for node in written.nodes if node.source == written.outputs[output].source)
     operands = (_origin(each) for node in readers for each in node.operands)
     return any(each.op is Op.INPUT and each.slot == slot for each in operands)
@@ -104,7 +99,7 @@ class _Follower:
     def __init__(
         self, graph: Graph, carried: Mapping[int, SourceLine], shadows_only: bool = False
     ) -> None:
-        (self._written, became), self._carried = written_form(graph), carried
+        (self._written, became), self._carried = graph.as_written, carried
         self._planes = 1 if shadows_only else PLANES
         arrays = []
         for array in graph.signature.arrays:

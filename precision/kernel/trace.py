@@ -1,22 +1,28 @@
-"""The `kernel` decorator: it runs a function on stand-ins, once for each signature."""
+"""The `kernel` decorator: it runs a function on stand-ins, and keeps the graph that results."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from precision.formats import BOOL
+from precision.formats import BOOL, F32X2, Arithmetic
 from precision.kernel import transcendentals
 from precision.kernel.builder import GraphBuilder, Parameter, active_builder, is_tracing
 from precision.kernel.graph import Graph, Node, Op, Operation, Signature
 from precision.kernel.value import Value, operand_of
 from waferio.errors import WaferbenchError
+
+_MOST_TRACES = 256  # That one kernel remembers.
+_plain_fields = attrgetter(
+    *(x.name for x in fields(Node) if x.name not in ("operands", "guard", "constant", "literal"))
+)
 
 
 class KernelArray(ABC):
@@ -54,6 +60,11 @@ class Call:
     def trace(self, signature: Signature) -> Traced:
         return self.kernel.trace(self.pattern, signature)
 
+    def package(self, arrays: Iterable[Any]) -> Any:
+        """The arguments as they were grouped, with these for the arrays and None for numbers."""
+        remaining = iter(arrays)
+        return _rebuild(self.pattern, lambda x: next(remaining) if x.kind is KernelArray else None)
+
     def sort(self, argument: object) -> Hashable:
         if isinstance(argument, np.generic):
             argument = argument.item()
@@ -78,7 +89,7 @@ class Traced:
     graph: Graph
     results: Hashable
 
-    def package(self, outputs: list[Any]) -> Any:
+    def package(self, outputs: Iterable[Any]) -> Any:
         """The outputs, grouped as the function returned them."""
         remaining = iter(outputs)
         return _rebuild(self.results, lambda slot: next(remaining))
@@ -92,7 +103,7 @@ class Kernel:
         self.function = function
         self.name: str = getattr(function, "__name__", "kernel")
         self._parameters = inspect.signature(function)
-        self._traces: dict[tuple[Hashable, Signature], Traced] = {}
+        self._traces: dict[Hashable, Traced] = {}
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if is_tracing():
@@ -115,19 +126,26 @@ class Kernel:
         return call
 
     def trace(self, pattern: Hashable, signature: Signature) -> Traced:
-        if (pattern, signature) not in self._traces:
-            builder = GraphBuilder(self.name, signature)
-            outputs: list[Node] = []
-            with builder.active():
-                arguments, keywords = _rebuild(pattern, _StandIns(builder).make)
-                results = _collect(self.function(*arguments, **dict(keywords)), outputs)
-            if not outputs:
-                raise WaferbenchError(
-                    f"In kernel {self.name}, nothing is returned. Return the new values."
-                )
-            graph = transcendentals.expand(builder.finish(outputs))
-            self._traces[pattern, signature] = Traced(graph, results)
-        return self._traces[pattern, signature]
+        """The function runs at every call, so that it sees the present value of all that it reads.
+
+        Calls that come to the same operations share one graph, and so its compiled code.
+        """
+        builder = GraphBuilder(self.name, signature)
+        outputs: list[Node] = []
+        with builder.active():
+            arguments, keywords = _rebuild(pattern, _StandIns(builder).make)
+            results = _collect(self.function(*arguments, **dict(keywords)), outputs)
+        if not outputs:
+            raise WaferbenchError(
+                f"In kernel {self.name}, nothing is returned. Return the new values."
+            )
+        graph = builder.finish(outputs)
+        key = results, _structure(graph)
+        traced = self._traces.pop(key, None) or Traced(transcendentals.expand(graph), results)
+        self._traces[key] = traced
+        if len(self._traces) > _MOST_TRACES:
+            del self._traces[next(iter(self._traces))]
+        return traced
 
     def _inline(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         builder = active_builder()
@@ -139,11 +157,36 @@ class Kernel:
             builder.scope = outer
 
 
+class LibraryKernel(Kernel):
+    """A kernel that depends on its arguments alone, and so is traced once for each signature."""
+
+    def __init__(self, function: Callable[..., Any], *, minds_its_range: bool = False) -> None:
+        super().__init__(function)
+        self._minds_its_range = minds_its_range
+        self._known: dict[tuple[Hashable, Signature], Traced] = {}
+
+    def trace(self, pattern: Hashable, signature: Signature) -> Traced:
+        if (traced := self._known.get((pattern, signature))) is None:
+            own = replace(signature, minds_its_range=self._minds_its_range)
+            traced = self._known[pattern, signature] = super().trace(pattern, own)
+        return traced
+
+
+class OperatorKernel(LibraryKernel):
+    """An operator on arrays. It keeps both words of f32x2 operands, on any device."""
+
+    def trace(self, pattern: Hashable, signature: Signature) -> Traced:
+        device = signature.arithmetic
+        if any(x.format == F32X2 for x in signature.arrays) and not device.format.contains(F32X2):
+            signature = replace(signature, arithmetic=Arithmetic(F32X2, flush=device.flush))
+        return super().trace(pattern, signature)
+
+
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Make a kernel of a function of one grid point, in which indices are offsets.
 
-    Numbers that are passed in may change from call to call. Booleans, strings, globals and the
-    variables of a closure are fixed when the kernel is traced.
+    Numbers that are passed in change without recompiling. Globals, attributes and the variables of
+    a closure are read at each call, and are compiled in as constants.
     """
     return Kernel(function)
 
@@ -161,6 +204,20 @@ class _StandIns:
             return Value(self._builder, node, array.ndim)
         self._numbers += 1
         return Value(self._builder, Parameter(self._numbers - 1, slot.kind is int), 0)
+
+
+def _structure(graph: Graph) -> Hashable:
+    """A key that is equal for two graphs only if either can stand for the other."""
+    nodes = tuple(
+        (
+            _plain_fields(node),
+            repr((node.constant, node.literal)),  # As numbers, the two zeros would be equal.
+            tuple(operand.number for operand in node.operands),
+            tuple((mask.number, holds) for mask, holds in node.guard),
+        )
+        for node in graph.nodes
+    )
+    return graph.signature, nodes, tuple(node.number for node in graph.outputs)
 
 
 def _rebuild(pattern: Hashable, fill: Callable[[_Slot], Any]) -> Any:

@@ -35,7 +35,9 @@ def expand(graph: Graph) -> Graph:
                 rewritten[node] = applied(builder, node.operation, operands)
             else:
                 attributes = {"slot": node.slot, "constant": node.constant, "offset": node.offset}
-                rewritten[node] = builder.add(node.operation, operands, **attributes)
+                rewritten[node] = builder.add(
+                    node.operation, operands, literal=node.literal, **attributes
+                )
     expanded = builder.finish([rewritten[node] for node in graph.outputs])
     return replace(expanded, written=(graph, rewritten))
 

@@ -5,6 +5,7 @@ Each step becomes a stage of the compiled kernel, so its values stay in the cach
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from precision.formats import BOOL, INT32, FloatFormat
@@ -22,16 +23,28 @@ class Wall:
     values: tuple[float, ...]
 
 
-def unrolled(graph: Graph, slots: Sequence[int], walls: Sequence[Wall], steps: int) -> Graph:
-    """Output n is the next step's input `slots[n]`. The graph must draw no random numbers."""
+@dataclass(frozen=True)
+class Unrolling:
+    """So many `steps` of a graph, whose output n is the next step's input `slots[n]`."""
+
+    slots: tuple[int, ...]
+    walls: tuple[Wall, ...]
+    steps: int
+
+
+@lru_cache(maxsize=64)
+def unrolled(graph: Graph, unrolling: Unrolling | None) -> Graph:
+    """The graph must draw no random numbers, and have no alarms."""
+    if unrolling is None:
+        return graph
     copier = _Copier(graph)
     outputs = copier.step({})
-    for _ in range(steps - 1):
-        for wall in walls:
+    for _ in range(unrolling.steps - 1):
+        for wall in unrolling.walls:
             outputs = copier.within(wall, outputs)
-        outputs = copier.step(dict(zip(slots, map(copier.kept, outputs), strict=True)))
+        outputs = copier.step(dict(zip(unrolling.slots, map(copier.kept, outputs), strict=True)))
     # A step may leave a carried condition or integer unread.
-    return replace(graph, nodes=needed_for(outputs, copier.nodes), outputs=tuple(outputs))
+    return Graph(graph.name, graph.signature, needed_for(outputs, copier.nodes), tuple(outputs))
 
 
 def keeps_non_finite(graph: Graph, slots: Sequence[int]) -> bool:

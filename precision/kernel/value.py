@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
+from precision.formats import IntegerFormat
 from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder
 from precision.kernel.graph import Node, Op, triple
 from waferio.errors import NoSuchMethodError
@@ -84,16 +85,27 @@ class Value:
     def __pow__(self, exponent: Number) -> Value:
         if isinstance(exponent, Value):
             return operate(Op.POWER, self, exponent)
+        exponent = cast(float, operand_of(exponent))
         if exponent == 0.5:
             return operate(Op.SQRT, self)
         if not (0 < abs(exponent) <= _MAX_UNROLLED_POWER and exponent == int(exponent)):
             return operate(Op.POWER, self, exponent)
+        if (isinstance(exponent, float) or exponent < 0) and self._is_integer:
+            return self._as_float() ** exponent
         if exponent < 0:
             return 1 / self**-exponent
         if exponent == 1:
             return self
         root = self ** (exponent // 2)
         return root * root * self if exponent % 2 else root * root
+
+    @property
+    def _is_integer(self) -> bool:
+        return isinstance(self.operand, Node) and isinstance(self.operand.format, IntegerFormat)
+
+    def _as_float(self) -> Value:
+        node = self.builder.convert(self.operand, self.builder.arithmetic.format)
+        return Value(self.builder, node, self.ndim)
 
     def __rpow__(self, base: Number) -> Value:
         return operate(Op.POWER, base, self)

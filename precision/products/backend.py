@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from precision.formats import F32, Rounding
 from precision.kernel.functions import arithmetic
-from precision.kernel.trace import Kernel, kernel
+from precision.kernel.trace import Kernel, LibraryKernel
 
 Matrix = Any  # It has two axes and a `shape`, and kernels can be called on it.
 
@@ -51,4 +51,4 @@ def word_kernel(function: Callable[..., Any]) -> Kernel:
         with arithmetic(F32.name, Rounding.NEAREST_EVEN):
             return function(*arguments)
 
-    return kernel(in_f32)
+    return LibraryKernel(in_f32, minds_its_range=True)

@@ -142,7 +142,7 @@ def test_the_cycle_engine_agrees():
 @pytest.mark.parametrize("form", ["classic", "scaled", "compensated"])
 def test_shallow_water(form):
     flags = f"--machine host --format f32 --nx 37 --ny 23 --case vortices --steps 11 --form {form}"
-    with mock.patch.object(unrolling, "_unrolled", wraps=unrolling._unrolled) as unrolled:
+    with mock.patch.object(unrolling, "unrolled", wraps=unrolling.unrolled) as unrolled:
         several = final_state(flags)
     assert unrolled.called
     with mock.patch.object(unrolling, "_STEPS", ()):
