@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from emu.boundaries import Edge
 from emu.program import Variable
 from emu.ranks.decomposition import Decomposition
-from emu.ranks.world import World
+from emu.ranks.world import World, in_messages
 from emu.split import Split
 from precision import exact
 from precision.kernel.block import Block
@@ -106,17 +106,17 @@ def _messages(
     incoming: dict[int, list[NDArray[Any]]],
     meanwhile: list[Action],
 ) -> list[Action]:
-    """One message each way per peer, whatever the number of fields and layers."""
+    """One message each way per peer and GiB, whatever the number of fields and layers."""
     packing, unpacking, sends, receives = [], [], [], []
     for peer, layers in outgoing.items():
         message, slots = _message_for([layer for layer, _ in layers])
         pairs = zip(layers, slots, strict=True)
         packing += [_copy(layer, slot, negated) for (layer, negated), slot in pairs]
-        sends.append((message, peer))
+        sends += [(part, peer) for part in in_messages(message)]
     for peer, targets in incoming.items():
         message, slots = _message_for(targets)
         unpacking += [_copy(slot, target) for slot, target in zip(slots, targets, strict=True)]
-        receives.append((message, peer))
+        receives += [(part, peer) for part in in_messages(message)]
     requests: list[Any] = []
 
     def start() -> None:

@@ -14,12 +14,15 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from waferio.errors import WaferbenchError
 
 T = TypeVar("T")
 
 LEAVING = "exit"
+
+_MESSAGE_BYTES = 1 << 30  # Before MPI 4, as in Open MPI 5, a message counts to 2^31 - 1 at most.
 
 
 class RankError(WaferbenchError):
@@ -38,14 +41,26 @@ class Answer:
     order: tuple[int, ...] = ()
 
 
+def in_messages(array: NDArray[Any]) -> list[NDArray[np.uint8]]:
+    """Views of a contiguous array's bytes, each small enough to be one message."""
+    flat = np.frombuffer(array.data, np.uint8)
+    return [flat[start : start + _MESSAGE_BYTES] for start in range(0, flat.size, _MESSAGE_BYTES)]
+
+
+def _private_communicator(mpi: Any) -> Any:
+    """Keeps our messages apart from a user's own, and carries pickles of any size."""
+    from mpi4py.util import pkl5  # Importing it starts MPI.
+
+    return pkl5.Intracomm(mpi.COMM_WORLD.Dup())
+
+
 class World:
     def __init__(self, mpi: Any | None) -> None:
         self.mpi = mpi
         self.rank: int = mpi.COMM_WORLD.rank if mpi else 0
         self.size: int = mpi.COMM_WORLD.size if mpi else 1
-        # Private communicators keep these messages apart from a user's own.
-        self.comm: Any = mpi.COMM_WORLD.Dup() if mpi else None
-        self._control: Any = mpi.COMM_WORLD.Dup() if mpi else None
+        self.comm: Any = _private_communicator(mpi) if mpi else None
+        self._control: Any = _private_communicator(mpi) if mpi else None
         self.disbanded = False
 
     def agree(
@@ -94,6 +109,15 @@ class World:
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""
         return (self.comm.gather(value) or []) if self.mpi else [value]
+
+    def send(self, array: NDArray[Any], peer: int) -> None:
+        """Send a contiguous array to a rank that calls `receive` with one of the same size."""
+        for message in in_messages(array):
+            self.comm.Send(message, peer)
+
+    def receive(self, array: NDArray[Any], peer: int) -> None:
+        for message in in_messages(array):
+            self.comm.Recv(message, peer)
 
     def roll_call(self, answer: Answer, patience: float = float("inf")) -> list[Answer] | None:
         """All answers, or just this one if they are the same. None if `patience` runs out."""
