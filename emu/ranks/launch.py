@@ -4,6 +4,7 @@ import atexit
 import os
 from typing import Any
 
+from emu.ranks.slurm_steps import forget_inherited_step
 from waferio.errors import WaferbenchError
 
 # SLURM_NTASKS is not here: it describes the allocation, and is set for serial commands too.
@@ -13,6 +14,7 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
 def start_mpi() -> Any | None:
     """The `mpi4py.MPI` module, or None for a serial run."""
+    forget_inherited_step()
     if int(os.environ.get("MPI_LOCALNRANKS", "1")) > (_usable_cores() or 1):
         # MPICH's ranks spin while they wait, which starves the others on a crowded node.
         os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
@@ -24,11 +26,12 @@ def start_mpi() -> Any | None:
     if not MPI.Is_initialized():  # Some libraries import mpi4py without starting it.
         MPI.Init()
         atexit.register(lambda: None if MPI.Is_finalized() else MPI.Finalize())
-    size = MPI.COMM_WORLD.size
+    size, vendor = MPI.COMM_WORLD.size, MPI.get_vendor()[0]
+    interface = "pmix" if vendor == "Open MPI" else "pmi2"
     _check_launcher(
         size,
         f"MPI sees {size}, so the launcher does not match the MPI library",
-        "Use the mpirun beside this Python, or srun --mpi=pmi2.",
+        f"Use the mpirun of {vendor}, or srun --mpi={interface}. For one rank, start one task.",
     )
     return MPI if size > 1 else None
 

@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from emu.ranks.launch import start_mpi
+from emu.ranks.utf8 import use_utf8
 from emu.ranks.world import LEAVING, Answer, RankError, World
 from waferio.errors import StoppedError, WaferbenchError
 
@@ -32,6 +33,7 @@ def world() -> World:
 @cache
 def report_failures_briefly() -> None:
     """Make an uncaught WaferbenchError one message and an exit status, except at a prompt."""
+    use_utf8()
     if not (hasattr(sys, "ps1") or sys.flags.interactive):
         sys.excepthook = _excepthook
 
@@ -70,6 +72,8 @@ def _fail(error: BaseException) -> int:
         error = WaferbenchError(
             f"The host ran out of memory ({error}). Use more nodes, a smaller grid or --estimate."
         )
+    elif isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() == "ascii":
+        error = WaferbenchError(f"This locale has only ASCII ({error}). Set PYTHONUTF8=1.")
     elif isinstance(error, KeyboardInterrupt):
         error = _InterruptedError("Interrupted.")
     ranks = world() if world.cache_info().currsize else World(None)
