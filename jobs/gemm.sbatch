@@ -5,4 +5,4 @@
 #SBATCH --ntasks=8
 #SBATCH --time=01:00:00
 
-srun --mpi=pmi2 python -m apps.gemm --out "runs/gemm-$SLURM_JOB_ID" "$@"
+python -m jobs.launch -m apps.gemm --out "runs/gemm-$SLURM_JOB_ID" "$@"

@@ -1,7 +1,6 @@
 """Running points on this machine, each as a command of its own."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from jobs.launchers import local_launcher
 from jobs.orders import LOG_FILE, Outcome
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
@@ -25,7 +25,7 @@ class Workers:
         if min(ranks, 1 if at_once is None else at_once) < 1:
             raise WaferbenchError("--at-once and --ranks count from 1. Raise them.")
         self._at_once = at_once or max(1, len(os.sched_getaffinity(0)) // ranks)
-        self._launcher = [_mpirun(), "-n", str(ranks)] if ranks > 1 else []
+        self._launcher = local_launcher(ranks) if ranks > 1 else []
         self._running: set[subprocess.Popen[bytes]] = set()
         self._is_stopping = False
 
@@ -60,10 +60,3 @@ class Workers:
             )
             outcome.write(folder)
         return outcome
-
-
-def _mpirun() -> str:
-    found = shutil.which("mpirun", path=Path(sys.executable).parent) or shutil.which("mpirun")
-    if found is None:
-        raise WaferbenchError("Several ranks need mpirun. Load your site's MPI, or use one rank.")
-    return found

@@ -5,4 +5,4 @@
 #SBATCH --ntasks=8
 #SBATCH --time=01:00:00
 
-srun --mpi=pmi2 python -m apps.qubo --out "runs/qubo-$SLURM_JOB_ID" "$@"
+python -m jobs.launch -m apps.qubo --out "runs/qubo-$SLURM_JOB_ID" "$@"

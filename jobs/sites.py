@@ -50,7 +50,7 @@ class Site(BaseModel):
     modules: list[str] = []
     setup: list[str] = []  # Lines of shell, which are run as they are.
     python: str = sys.executable
-    launcher: str = "srun --mpi=pmi2"
+    launcher: str | None = None  # By default, the job finds one that suits its MPI library.
     warning_seconds: int = Field(120, ge=1, le=65535)
     array_size: int = Field(1000, ge=1)
 
@@ -69,8 +69,12 @@ class Site(BaseModel):
         """Before the warning. Otherwise a job would requeue itself without having done anything."""
         return self.seconds >= self.warning_seconds + _LEAST_WORKING_SECONDS
 
-    def launching(self, tasks: int) -> list[str]:
-        return [word.replace("{tasks}", str(tasks)) for word in shlex.split(self.launcher)]
+    def python_on(self, tasks: int) -> list[str]:
+        """The command that starts Python on a job's tasks. Python's arguments follow it."""
+        if self.launcher is None:
+            return [self.python, "-m", "jobs.launch"]
+        words = shlex.split(self.launcher)
+        return [*(word.replace("{tasks}", str(tasks)) for word in words), self.python]
 
     @field_validator("time", mode="before")
     @classmethod

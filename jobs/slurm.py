@@ -52,7 +52,7 @@ def slurm(
     if submit:
         print(f"Submitted job {_submit(script, Path())}")
     elif out is None:
-        sys.stdout.buffer.write(script.encode())
+        sys.stdout.buffer.write(script.encode(errors="surrogateescape"))
 
 
 def queue_points(
@@ -73,7 +73,7 @@ def queue_points(
             *_directives(site, name, ranks),
             f"--array=0-{size - 1}{f'%{at_once}' if at_once else ''}",
         ],
-        command=[*site.launching(ranks), site.python, "-m", "jobs.point"],
+        command=[*site.python_on(ranks), "-m", "jobs.point"],
         directory=folder.absolute(),
         requeues=site.leaves_time_to_work,
         points=[each.name for each in points],
@@ -93,7 +93,7 @@ def queue_points(
 
 
 def _run_script(site: Site, target: Target, arguments: Sequence[str]) -> str:
-    command = [*site.launching(site.tasks), site.python, *target.arguments, *arguments]
+    command = [*site.python_on(site.tasks), *target.arguments, *arguments]
     requeues, ending = target.takes_options and site.leaves_time_to_work, ""
     if target.takes_options:
         target.check(arguments)
@@ -148,7 +148,13 @@ def _submit(script: str, logs: Path, *options: str) -> str:
     command = ["sbatch", "--parsable", *options]
     try:
         done = subprocess.run(
-            command, input=script, capture_output=True, text=True, cwd=logs, timeout=_SUBMIT_SECONDS
+            command,
+            input=script,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            cwd=logs,
+            timeout=_SUBMIT_SECONDS,
         )
     except subprocess.TimeoutExpired:
         raise WaferbenchError("sbatch does not answer. Look at squeue, and try again.") from None

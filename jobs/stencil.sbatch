@@ -4,13 +4,18 @@
 #SBATCH --job-name=stencil
 #SBATCH --ntasks=8
 #SBATCH --time=01:00:00
-#SBATCH --signal=USR1@120
+#SBATCH --signal=B:USR1@120
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun --mpi=pmi2 python -m apps.stencil --out "runs/stencil-$SLURM_JOB_ID" --resumable "$@"
-status=$?
-
 # On the signal, two minutes before the time limit, the run saves itself and exits with 75.
-[ "$status" -eq 75 ] && exec scontrol requeue "$SLURM_JOB_ID"
+trap 'woken=1; kill -USR1 "$run"' USR1
+python -m jobs.launch -m apps.stencil --out "runs/stencil-$SLURM_JOB_ID" --resumable "$@" &
+run=$!
+while woken=; wait "$run"; status=$?; [ "$woken" ]; do :; done
+
+# The last task of an array has the array's own id, by which Slurm would requeue every task.
+job=$SLURM_JOB_ID
+[ "$job" = "$SLURM_ARRAY_JOB_ID" ] && job+=_$SLURM_ARRAY_TASK_ID
+[ "$status" -eq 75 ] && exec scontrol requeue "$job"
 exit "$status"
