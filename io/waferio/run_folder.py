@@ -9,6 +9,7 @@ from pathlib import Path
 
 from waferio.errors import WaferbenchError
 from waferio.files import draft_of, explaining, split_name
+from waferio.studies import STUDY_FILE
 
 RUN_FILE = "run.toml"
 MACHINE_FILE = "machine.toml"
@@ -20,6 +21,7 @@ CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
 SCHEDULE_FILE = "schedule.txt"
 REPORT_FILE = "report.html"
+COMPARISON_FILES = "report-with-*.html"
 PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
 _VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, *PROFILE_FILES)
@@ -27,11 +29,14 @@ _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
 _LOOP_FILES = "saved-loop-*.h5"
 # A folder's other files are the user's, and so is a machine file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
+# NFS shows other nodes the locks of files alone, and only of those that are open for writing. The
+# file stays: were it removed, two runs could each lock a file of that name.
+_LOCK_FILE = ".waferbench.lock"
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
 
 
 def check_vacant(folder: Path, with_machine: bool) -> None:
-    names = (*_RUN_FILES, MACHINE_FILE) if with_machine else _RUN_FILES
+    names = [*_RUN_FILES, STUDY_FILE, *([MACHINE_FILE] if with_machine else [])]
     with explaining("write", folder):
         present = [name for name in names if (folder / name).exists()]
     if present:
@@ -79,7 +84,7 @@ def claim(folder: Path) -> int:
     """Create the folder, and keep other runs out until the returned descriptor is closed."""
     with explaining("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(folder / _LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o666)
     deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
     while time.monotonic() < deadline:
         try:
@@ -97,6 +102,8 @@ def claim(folder: Path) -> int:
 def clear(folder: Path, keep_progress: bool) -> None:
     """Remove an earlier run's files; with `keep_progress`, only those that close a run."""
     with explaining("write", folder):
+        for page in folder.glob(COMPARISON_FILES):
+            page.unlink()
         for name in _RUN_FILES:
             draft_of(folder / name).unlink(missing_ok=True)
             if name in _RESULT_FILES or not keep_progress:

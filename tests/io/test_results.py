@@ -77,7 +77,7 @@ def test_a_failed_run_leaves_no_result():
     with pytest.raises(emu.NonFiniteError), Results(device) as results:
         results.add("first", device.zeros(4))
         results.add("second", 1 / device.zeros(4))
-    assert [each.name for each in Path("run").iterdir()] == ["run.toml"]
+    assert {path.name for path in Path("run").iterdir()} == {"run.toml", ".waferbench.lock"}
 
 
 def test_force_does_not_delete_an_input():
