@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from numba import njit
 from numba.core import event
 
-from waferio.errors import WaferbenchError
+from precision.numba_cache import cached_njit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,15 +32,9 @@ def entry_point(function: F) -> F:
     folder = Path(function.__code__.co_filename).parent
     digest = zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
     function.__qualname__ += f"_{digest:x}"
-    try:
-        compiled = njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba has no other word for it.
-        raise WaferbenchError(
-            "The engines' machine code cannot be kept, beside the package or in your home folder. "
-            "Set NUMBA_CACHE_DIR to a folder that you can write to."
-        ) from None
+    compiled = cached_njit(function, **_OPTIONS)
     event.register("numba:compile", _Notice(compiled))
-    return cast(F, compiled)
+    return compiled
 
 
 class _Notice(event.Listener):

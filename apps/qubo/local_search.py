@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from apps.qubo.ising import Spins
+from precision.numba_cache import cached_njit
 
 Values = NDArray[np.float64]
 
@@ -23,12 +23,12 @@ class Graph(NamedTuple):
     fields: Values
 
 
-@njit(cache=True)
+@cached_njit
 def energy(graph: Graph, spins: Spins) -> float:
     return _energy(graph, spins, _forces(graph, spins))
 
 
-@njit(cache=True)
+@cached_njit
 def polish(graph: Graph, spins: Spins, moves: int, seed: int) -> tuple[float, float]:
     """Descend, and then take the best flip that is not tabu. The best spins met are kept.
 
@@ -61,7 +61,7 @@ def polish(graph: Graph, spins: Spins, moves: int, seed: int) -> tuple[float, fl
     return before, best
 
 
-@njit(cache=True)
+@cached_njit
 def cross(graph: Graph, spins: Spins, other: Spins) -> bool:
     """Take from `other` each connected set of differing spins that lowers the energy, if any does.
 
@@ -88,7 +88,7 @@ def cross(graph: Graph, spins: Spins, other: Spins) -> bool:
     return has_changed
 
 
-@njit(cache=True)
+@cached_njit
 def _cheapest(spins: Spins, forces: Values, free_at: Any, move: int, record: float) -> int:
     """The first spin of least cost that is free, or whose cost is below the `record`."""
     least, chosen = np.inf, -1
@@ -104,7 +104,7 @@ def _cheapest(spins: Spins, forces: Values, free_at: Any, move: int, record: flo
     return chosen
 
 
-@njit(cache=True)
+@cached_njit
 def _energy(graph: Graph, spins: Spins, forces: Values) -> float:
     total = 0.0
     for spin in range(len(spins)):
@@ -112,7 +112,7 @@ def _energy(graph: Graph, spins: Spins, forces: Values) -> float:
     return -0.5 * total
 
 
-@njit(cache=True)
+@cached_njit
 def _forces(graph: Graph, spins: Spins) -> Any:
     forces = graph.fields.copy()
     for spin in range(len(spins)):
@@ -123,7 +123,7 @@ def _forces(graph: Graph, spins: Spins) -> Any:
     return forces
 
 
-@njit(cache=True)
+@cached_njit
 def _flip(graph: Graph, spins: Spins, forces: Values, spin: int) -> None:
     spins[spin] = -spins[spin]
     for entry in range(graph.starts[spin], graph.starts[spin + 1]):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import emu
-from emu.jit import entry_point
 
 
 def undecorated(t):
@@ -49,10 +48,3 @@ def test_numpys_methods_point_to_the_devices():
     with pytest.raises(emu.WaferbenchError, match=r"device\.sum"):
         t.sum()
     assert not hasattr(t, "sum") and np.mean(t) == 2
-
-
-def test_a_cache_that_cannot_be_kept_is_explained(monkeypatch):
-    monkeypatch.setattr("numba.core.config.CACHE_DIR", "")
-    homeless = eval("lambda: 0")  # It has no file for Numba to keep its code beside.
-    with pytest.raises(emu.WaferbenchError, match="NUMBA_CACHE_DIR"):
-        entry_point(homeless)
