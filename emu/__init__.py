@@ -5,6 +5,7 @@ from emu.chains import Chain, Partition
 from emu.complex import Complex
 from emu.device import Device
 from emu.options import TRANSIENT, Options
+from emu.preflight import require_fit
 from emu.recording.sparse import Sparse
 from emu.report.summary import Summary
 from emu.report.text import with_prefix
@@ -68,6 +69,7 @@ __all__ = [
     "log",
     "maximum",
     "minimum",
+    "require_fit",
     "sin",
     "sqrt",
     "tanh",

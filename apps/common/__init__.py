@@ -1,6 +1,15 @@
 """What the applications share: options, inputs, results and their errors."""
 
-from apps.common.inputs import Source, on_root, open_input, parts_of, require_kept, uniform
+from apps.common.inputs import (
+    Source,
+    check_inputs,
+    on_root,
+    open_input,
+    parts_of,
+    require_fit_to_scan,
+    require_kept,
+    uniform,
+)
 from apps.common.options import (
     ArrayOptions,
     FormatName,
@@ -23,12 +32,14 @@ __all__ = [
     "Results",
     "ShapeText",
     "Source",
+    "check_inputs",
     "discard",
     "extents",
     "on_root",
     "open_input",
     "options_for",
     "parts_of",
+    "require_fit_to_scan",
     "require_kept",
     "require_kind",
     "save_arrays",

@@ -1,6 +1,7 @@
 """Where an application's arrays come from: a user's files, or a shape and the seed."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 Source = Callable[[Box], NDArray[Any]]
 
 _DIGITS = 53
+_QUICKLY_SCANNED_POINTS = 1 << 26
 
 
 def on_root(work: Callable[[], T]) -> T:
@@ -32,17 +34,34 @@ def require_kept(spec: Path, options: emu.Options) -> None:
 
 
 def open_input(spec: Path, options: ArrayOptions) -> ArrayFile:
-    """Rank 0 opens it and, except for an estimate, checks every value. All ranks get the same."""
+    """Rank 0 opens it, and all ranks get the same. `check_inputs` looks at its values."""
+    require_kept(spec, options)
+    return on_root(lambda: open_array(spec, options.fill))
 
-    def checked() -> ArrayFile:
-        require_kept(spec, options)
-        file = open_array(spec, options.fill)
-        if options.fill is None and not options.estimate:
-            # Now, before --force clears the folder, and so that the place named is the first.
-            file.largest()
-        return file
 
-    return on_root(checked)
+def require_fit_to_scan(
+    device: emu.Device | emu.Options, points: int, record: Callable[[emu.Device], object]
+) -> None:
+    """Refuse a program that does not fit, before a long look at its input's `points`."""
+    if points > _QUICKLY_SCANNED_POINTS:
+        emu.require_fit(device, record)
+
+
+def check_inputs(
+    device: emu.Device,
+    files: Sequence[ArrayFile],
+    options: ArrayOptions,
+    record: Callable[[emu.Device], object],
+) -> None:
+    """Except for an estimate, check every value of the files that the program `record` reads.
+
+    That is done before --force clears the folder, and so that the place named is the first.
+    """
+    if options.estimate:
+        return
+    require_fit_to_scan(device, sum(math.prod(file.shape) for file in files), record)
+    for file in files if options.fill is None else ():
+        on_root(file.largest)
 
 
 def parts_of(file: ArrayFile) -> tuple[Source, ...]:

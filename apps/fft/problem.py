@@ -38,7 +38,8 @@ class Problem:
         options, format = self.options, float_format(device.format)
         norm, shift, scale = options.norm, 0, 1.0
         if format.exponent_bits < F32.exponent_bits:
-            largest = on_root(self.file.largest) if self.file and not options.estimate else 1.0
+            file = None if device.options.estimate else self.file
+            largest = on_root(file.largest) if file else 1.0
             shift = math.frexp(format.largest)[1] // 2 - math.frexp(largest)[1]
             power = _FORWARD_POWERS[norm] if options.inverse else 1 - _FORWARD_POWERS[norm]
             scale = math.ldexp(math.prod(self.lengths) ** power, -shift)

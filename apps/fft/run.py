@@ -3,7 +3,7 @@
 from typing import Any
 
 import emu
-from apps.common import Results, discard, options_for, spell
+from apps.common import Results, check_inputs, discard, options_for, spell
 from apps.fft.options import Options
 from apps.fft.problem import Problem, pose
 
@@ -12,12 +12,15 @@ _LOCAL_OPERATIONS = ("fourier", "kernel")
 
 def record(device: emu.Device, **options: Any) -> None:
     """Record the application's program on `device`, given its options, such as `shape=(8, 8)`."""
-    device.write(pose(options_for(device, Options, options)).record(device)[0], discard)
+    problem = pose(options_for(device, Options, options))
+    _check_input(device, problem)
+    device.write(problem.record(device)[0], discard)
 
 
 def run(options: Options) -> emu.Summary:
     problem = pose(options)
     device = emu.Device.from_options(options, app="fft")
+    _check_input(device, problem)
     with Results(device) as results:
         transformed, scale = problem.record(device)
         results.add("result", transformed, scale=scale)
@@ -28,6 +31,16 @@ def run(options: Options) -> emu.Summary:
     why_not = options.why_no_reference(is_f64=device.format == "f64")
     result["error"], remarks["Answer"] = results.verdict(lambda x: problem.record(x)[0], why_not)
     return results.finish(result, remarks)
+
+
+def _check_input(device: emu.Device, problem: Problem) -> None:
+    if problem.file:
+        check_inputs(
+            device,
+            [problem.file],
+            problem.options,
+            lambda trial: trial.write(problem.record(trial)[0], discard),
+        )
 
 
 def _transpose_share(report: emu.Summary) -> float | None:

@@ -13,7 +13,7 @@ from apps.common import Parts, Source, extents, open_input, parts_of, uniform
 from apps.gemm.options import Options
 from precision.formats import IntegerFormat, any_format
 from precision.products.methods import OZAKI
-from waferio.array_files import Box
+from waferio.array_files import ArrayFile, Box
 from waferio.labels import NO_LABELS, Labels
 
 DEFAULT_SHAPE = "512x512x512"
@@ -26,6 +26,7 @@ class Factor(NamedTuple):
     sources: tuple[Source, ...]  # Of its real part, and of any imaginary one.
     shape: tuple[int, ...]
     labels: Labels = NO_LABELS
+    file: ArrayFile | None = None
 
     def read(self, device: emu.Device, format: str | None, shared_axis: int) -> Parts:
         read = partial(device.read, shape=self.shape, format=format, block_axis=shared_axis)
@@ -65,6 +66,13 @@ class Problem:
         choices = self.options.model_dump(include=names)
         factors = self._read(device, self.factors_format(device))
         product: Parts = device.matmul(*factors, algorithm=self.algorithm, **choices)
+        return product
+
+    def record_at_least(self, device: emu.Device) -> Parts:
+        """A program that needs no more memory than `record`'s, whatever the factors' values."""
+        if self.options.method not in OZAKI:
+            return self.record(device)
+        product: Parts = device.matmul(*self._read(device, device.format))
         return product
 
     def reference(self, host: emu.Device, is_exact: bool) -> Parts:
@@ -111,4 +119,4 @@ def _from_files(options: Options) -> list[Factor]:
     if not (options.a and options.b) or options.shape:
         raise emu.WaferbenchError("Give both --a and --b, or else --shape alone.")
     files = [open_input(each, options) for each in (options.a, options.b)]
-    return [Factor(str(each.spec), parts_of(each), each.shape, each.labels) for each in files]
+    return [Factor(str(file.spec), parts_of(file), file.shape, file.labels, file) for file in files]

@@ -8,7 +8,7 @@ from typing import Any
 
 import emu
 import precision
-from apps.common import Results, discard, options_for, spell
+from apps.common import Results, check_inputs, discard, options_for, spell
 from apps.gemm.options import Options
 from apps.gemm.problem import Problem, pose
 from precision.formats import F32X2
@@ -17,7 +17,9 @@ from precision.products.methods import OZAKI
 
 def record(device: emu.Device, **options: Any) -> None:
     """Record the application's program on `device`, given its options, such as `shape=(8, 8)`."""
-    device.write(pose(options_for(device, Options, options)).record(device), discard)
+    problem = pose(options_for(device, Options, options))
+    _check_inputs(device, problem)
+    device.write(problem.record(device), discard)
 
 
 def run(options: Options) -> emu.Summary:
@@ -25,6 +27,7 @@ def run(options: Options) -> emu.Summary:
     device = emu.Device.from_options(options, app="gemm")
     with Results(device) as results, warnings.catch_warnings():
         warnings.simplefilter("ignore", precision.AccuracyWarning)  # It is given below, in brief.
+        _check_inputs(device, problem)
         product = problem.record(device)
         results.add("result", product, problem.labels)
     factors = problem.factors_format(device)
@@ -39,6 +42,16 @@ def run(options: Options) -> emu.Summary:
     why_not = options.why_no_reference(is_f64=not is_exact and factors == sums == "f64")
     result["error"], remarks["Answer"] = results.verdict(reference, why_not, against)
     return results.finish(result, remarks)
+
+
+def _check_inputs(device: emu.Device, problem: Problem) -> None:
+    files = [factor.file for factor in (problem.left, problem.right) if factor.file]
+    check_inputs(
+        device,
+        files,
+        problem.options,
+        lambda trial: trial.write(problem.record_at_least(trial), discard),
+    )
 
 
 def _description(

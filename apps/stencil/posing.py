@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import emu
-from apps.common import extents, spell
+from apps.common import check_inputs, discard, extents, spell
 from apps.stencil import arguments
 from apps.stencil.definition import STEP, Stencil
 from apps.stencil.kernel_files import blaming, load_stencil
@@ -42,11 +42,27 @@ def pose(options: Options) -> Problem:
         )
     for name, limit in stencil.stable_up_to.items():
         value = inputs[name] if name in inputs else float(constants[name])
-        if not (options.estimate and isinstance(value, ArrayFile)):
+        if not isinstance(
+            value, ArrayFile
+        ):  # `check_files` does, once the problem is known to fit.
             arguments.require_stable(name, value, limit, stencil)
     boundaries = arguments.boundaries(stencil, options, arrays, len(shape))
     problem = Problem(stencil, shape, options.steps, options.seed, arrays, boundaries, constants)
     return replace(problem, fields=_fields(problem, options))
+
+
+def check_files(device: emu.Device, problem: Problem, options: Options) -> None:
+    """Refuse values that are missing, or that make the stencil unstable."""
+
+    def record(trial: emu.Device) -> None:
+        for field in problem.record(trial).values():
+            trial.write(field, discard)
+
+    files = {name: given for name, given in problem.arrays.items() if isinstance(given, ArrayFile)}
+    check_inputs(device, list(files.values()), options, record)
+    for name, limit in problem.stencil.stable_up_to.items():
+        if name in files and not options.estimate:
+            arguments.require_stable(name, files[name], limit, problem.stencil)
 
 
 def _grid(options: Options, files: list[ArrayFile]) -> Shape:

@@ -8,7 +8,7 @@ from typing import Any
 import emu
 from apps.common import Error, Results, discard, options_for, spell
 from apps.stencil.options import Options
-from apps.stencil.posing import pose
+from apps.stencil.posing import check_files, pose
 from apps.stencil.problem import Problem
 from waferio.array_files import ArrayFile
 
@@ -22,7 +22,10 @@ def record(device: emu.Device, **options: Any) -> dict[str, emu.Array]:
     The keywords are the application's own options, such as `kernel="wave25"`, `shape=(z, y, x)`,
     `steps=1000` and `boundary="fixed"`. The fields are sent to the host, but no file is written.
     """
-    fields = pose(options_for(device, Options, options)).record(device)
+    settings = options_for(device, Options, options)
+    problem = pose(settings)
+    check_files(device, problem, settings)
+    fields = problem.record(device)
     for each in fields.values():
         device.write(each, discard)
     return fields
@@ -31,6 +34,7 @@ def record(device: emu.Device, **options: Any) -> dict[str, emu.Array]:
 def run(options: Options) -> emu.Summary:
     problem = pose(options)
     device = emu.Device.from_options(options.anchored(Path.cwd()), app="stencil")
+    check_files(device, problem, options)
     try:
         with Results(device) as results, device.progress(problem.steps):
             for name, array in problem.record(device).items():

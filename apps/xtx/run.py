@@ -1,23 +1,25 @@
 """The run from start to summary."""
 
+import math
 import warnings
 from functools import partial
 
 import emu
-from apps.common import Results, extents, require_kept
+from apps.common import Results, extents, on_root, require_fit_to_scan, require_kept
 from apps.xtx.data import Data
 from apps.xtx.findings import Findings
 from apps.xtx.job import Job
 from apps.xtx.options import Options
 from apps.xtx.passes import Passes
 from apps.xtx.regression import ConditionWarning
+from waferio.stores import is_binary
 
 DEFAULT_SHAPE = "8192x64"
 
 
 def run(options: Options) -> emu.Summary:
-    data = _data(options)
     device = emu.Device.from_options(options, app="xtx")
+    data = _data(device, options)
     passes = Passes.fitted(device, data, options, partial(Job, options=options))
     with Results(device) as results, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConditionWarning)  # It is given below, in brief.
@@ -31,9 +33,21 @@ def run(options: Options) -> emu.Summary:
     )
 
 
-def _data(options: Options) -> Data:
+def _data(device: emu.Device, options: Options) -> Data:
     if options.file is None:
         rows, columns = extents(options.shape or DEFAULT_SHAPE)
         return Data.random((rows, columns), options.seed)
     require_kept(options.file, options)
+    if not options.estimate and on_root(partial(is_binary, options.file)):
+        unread = Data.of(
+            options.file, options.model_copy(update={"estimate": True, "drop_missing": False})
+        )
+        job, width = partial(Job, options=options), unread.shape[1]
+        # Whatever the machine, the host gathers the covariance in f64.
+        require_fit_to_scan(emu.Device("host"), width**2, lambda host: host.zeros((width, width)))
+        require_fit_to_scan(
+            device,
+            math.prod(unread.shape),
+            lambda trial: job(Passes.fitted(trial, unread, options, job)),
+        )
     return Data.of(options.file, options)

@@ -5,16 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from waferio.errors import WaferbenchError
-from waferio.files import explaining, require_file
+from waferio.files import explaining, require_file, split_name
 from waferio.stores.hdf5 import hdf5_store, netcdf_store
 from waferio.stores.npy import npy_store
 from waferio.stores.store import BinaryStore, Store
 
-__all__ = ["BinaryStore", "Store", "binary_store"]
+__all__ = ["BinaryStore", "Store", "binary_store", "is_binary"]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _USER_BLOCK = 512  # MATLAB puts a header of this size before the HDF5.
 _BINARY_SUFFIXES = (".npy", ".h5", ".hdf5", ".nc", ".nc4")
+
+
+def is_binary(spec: Path) -> bool:
+    """Whether FILE or FILE:NAME states its shape, so that no value need be read to learn it."""
+    return binary_store(*split_name(spec), max_coordinates=0) is not None
 
 
 def binary_store(path: Path, name: str, max_coordinates: int) -> BinaryStore | None:
