@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.measure import best_of, run_app, verdict
 
-FLAGS = "--engine cycle --no-reference"
+FLAGS = "--form classic --engine cycle --no-reference"
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ def main() -> None:
         + verdict(rates["ours"] / 10, at_least=1)
     )
     print(
-        f"  shallow water, {STEPS} steps of the default job: {rates['swe']:.0f} million "
+        f"  shallow water, {STEPS} steps of the talk's case: {rates['swe']:.0f} million "
         "core-cycles a second; of 20 million: " + verdict(rates["swe"] / 20, at_least=1)
     )
 
@@ -49,7 +49,8 @@ def _seconds_per_hop() -> float:
 
 
 def _seconds_per_cycle() -> float:
-    summary = run_app("swe", f"--engine cycle --steps {STEPS} --no-reference").summary
+    flags = f"--form classic --engine cycle --steps {STEPS} --no-reference"
+    summary = run_app("swe", flags).summary
     return summary["compute_seconds"] / (summary["cycles"] * np.prod(summary["cores"]))
 
 

@@ -11,7 +11,7 @@ SIZE = 4096
 
 
 def main() -> None:
-    flags = "--steps 4 --no-reference"
+    flags = "--form classic --steps 4 --no-reference"
     for ranks in (1, 4, 8):
         tiny = run_app("swe", f"{flags} --nx 16 --ny 16", ranks)
         large = run_app("swe", f"{flags} --nx {SIZE} --ny {SIZE}", ranks)
@@ -21,7 +21,7 @@ def main() -> None:
             f"13 arrays {verdict(growth / share, at_most=1.5)}"
         )
     nx, ny = _largest_grid()
-    estimate = run_app("swe", f"--estimate --nx {nx} --ny {ny}")
+    estimate = run_app("swe", f"--form classic --estimate --nx {nx} --ny {ny}")
     print(
         f"  --estimate of {nx} x {ny} on {estimate.summary['cores']} cores: "
         f"{estimate.wall_seconds:.1f} s, {estimate.peak_bytes / 1e6:.0f} MB"
@@ -31,7 +31,7 @@ def main() -> None:
 def _largest_grid() -> list[str]:
     """As the refusal of a far larger one names it."""
     try:
-        run(parse(["--estimate", "--nx", "100000", "--ny", "100000"]))
+        run(parse(["--form=classic", "--estimate", "--nx", "100000", "--ny", "100000"]))
     except emu.DoesNotFitError as refusal:
         return re.findall(r"n[xy] = (\d+)", str(refusal))
     raise AssertionError("100000 x 100000 points should not fit.")

@@ -4,7 +4,7 @@ from functools import partial
 
 from benchmarks.measure import best_of, run_app, verdict
 
-FLAGS = "--nx 2048 --ny 2048 --steps 200 --no-reference"
+FLAGS = "--form classic --nx 2048 --ny 2048 --steps 200 --no-reference"
 
 
 def main() -> None:

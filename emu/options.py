@@ -101,6 +101,14 @@ class Options(BaseModel):
 
         return parse_options(cls, argv, defaults)
 
+    def completed(self, *, is_f64: bool) -> Self:
+        """A subclass fills in here the defaults that depend on the arithmetic.
+
+        A device calls it once the format is settled, and `run.toml` records what it returns.
+        `is_f64` says that neither the format nor any rule of the policy is narrower.
+        """
+        return self
+
     @property
     def core_counts(self) -> tuple[int, int] | None:
         if self.cores is None:

@@ -13,8 +13,10 @@ from typing import Any
 import tomli_w
 
 from emu.activity import StuckError
+from emu.host.fingerprints import digest
 from emu.host.keeping import LoopKeeper
 from emu.machines.catalogue import is_machine_file, load_machine
+from emu.machines.schema import Machine
 from emu.measurement import Measurement
 from emu.options import RUN_FILE_VERSION, TRANSIENT, Options
 from emu.probes import SIDES
@@ -36,6 +38,12 @@ _NOTICE = (
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
+def machine_digest(machine: Machine) -> str:
+    """The digest of a machine's family, formats and parameters' values, without any prose."""
+    values = {name: parameter.value for name, parameter in machine.parameters}
+    return digest((machine.family, getattr(machine, "formats", ()), values))
+
+
 class RunRecord:
     """The folder is touched only once the program is known to fit, and only by rank 0."""
 
@@ -43,6 +51,7 @@ class RunRecord:
         self.folder: Path | None = None
         self._runner, self._app, self._resuming = runner, app, resuming
         self._lock: int | None = None
+        self._keeper: LoopKeeper | None = None
         if runner.options.resumable:
             stop_signals.listen(_NOTICE * (runner.world.rank == 0 and not runner.options.estimate))
         runner.world.on_root("check folder", self._check)
@@ -56,8 +65,14 @@ class RunRecord:
             self.folder = self._runner.world.on_root("open folder", self._open)
             options = self._runner.options
             if options.resumable and options.engine == "fast" and not options.profile:
-                LoopKeeper.current = LoopKeeper(self._runner.world, self.folder)
+                self._keeper = LoopKeeper(self._runner.world, self.folder, options.force)
+                LoopKeeper.current = self._keeper
         return self.folder
+
+    @property
+    def notes(self) -> list[str]:
+        """What the summary must say about the saved loops that the run went on from."""
+        return self._keeper.notes if self._keeper else []
 
     def close(
         self, summary: Summary, measurement: Measurement | None, maps: Sequence[ErrorMap]
@@ -110,7 +125,11 @@ class RunRecord:
                 raise WaferbenchError("--resumable needs a folder to come back to. Give --out DIR.")
             return
         if self._resuming:
-            self._check_same_machine(options.out / run_folder.RUN_FILE)
+            if not self._has_same_machine(options.out / run_folder.RUN_FILE):
+                raise WaferbenchError(
+                    f"The run in {options.out} was on another machine, and cannot change it. Leave "
+                    "out --machine and --set, or start a new run."
+                )
             return
         if not (options.force or (options.resumable and run_folder.is_unfinished(options.out))):
             run_folder.check_vacant(options.out, with_machine=self._copies_machine(options.out))
@@ -121,20 +140,16 @@ class RunRecord:
                     f"--force would delete {value}, which --{name} reads. Choose another --out."
                 )
 
-    def _check_same_machine(self, run_file: Path) -> None:
+    def _has_same_machine(self, run_file: Path) -> bool:
         if not run_file.exists():
-            return
+            return True
         content = read_toml(run_file, RUN_FILE_VERSION)
         name = content["machine"]
         overrides = Options.model_validate({"set": content.get("set", ())}).overrides
         earlier = load_machine(
             str(run_file.parent / name) if is_machine_file(name) else name, overrides
         )
-        if earlier.parameters != self._runner.machine.parameters:
-            raise WaferbenchError(
-                f"The run in {run_file.parent} was on another machine, and cannot change it. Leave "
-                "out --machine and --set, or start a new run."
-            )
+        return machine_digest(earlier) == machine_digest(self._runner.machine)
 
     def _copies_machine(self, folder: Path) -> bool:
         name, copy = self._runner.options.machine, folder / run_folder.MACHINE_FILE
@@ -160,6 +175,8 @@ class RunRecord:
             return False
         earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
         changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
+        if not (changed or self._has_same_machine(folder / run_folder.RUN_FILE)):
+            changed = ["machine"]
         if changed and not options.force:
             raise WaferbenchError(
                 f"{folder} holds an unfinished run with another {changed[0]}. Give the same "

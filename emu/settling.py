@@ -1,5 +1,6 @@
 """Settling a device's arithmetic, and refusing the options that do not go together."""
 
+from emu.experiment import current_experiment
 from emu.runner import Runner
 from precision.formats import F32, F32X2, F64, Arithmetic, Rounding, float_format, rounding_mode
 from precision.pairs import require_nearest_even
@@ -33,5 +34,12 @@ def settle(runner: Runner, policy: Policy) -> Arithmetic:
         require_nearest_even(format.name, arithmetic)
     chips = family.system.chips if family else 1
     settled = {"format": format.name, "rounding": rounding.value, "chips": chips}
-    runner.options = options.model_copy(update=settled)
+    is_f64 = {format, *policy.formats} == {F64} and not _is_a_trial_of_formats()
+    runner.options = options.model_copy(update=settled).completed(is_f64=is_f64)
     return arithmetic
+
+
+def _is_a_trial_of_formats() -> bool:
+    """A command that compares formats needs the same program in all its trials, f64's too."""
+    experiment = current_experiment()
+    return experiment is not None and (bool(experiment.policy) or "format" in experiment.options)

@@ -128,6 +128,12 @@ class Policy:
     def has_rules(self) -> bool:
         return bool(self._rules)
 
+    @property
+    def formats(self) -> set[FloatFormat]:
+        """Every format that it names, for arithmetic or for storage."""
+        settings = [self.default, *(rule.setting for rule in self._rules.values())]
+        return {format for one in settings for format in (one.format, one.storage) if format}
+
     def setting(self, scope: Scope) -> Setting:
         if scope not in self._rules:
             return Setting()

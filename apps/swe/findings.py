@@ -97,9 +97,11 @@ class Findings:
         worst = self.error = max(each.relative for each in errors.values())
         if lost:
             what = " and ".join(dict.fromkeys(_NAMES[name] for name in lost))
-            verdict = f"{options.format} loses the {what} signal. {_NEXT_STEP[options.form]}"
+            verdict = (
+                f"{options.format} loses the {what} signal. {_NEXT_STEP[options.settled_form]}"
+            )
         elif worst >= _SPOILT:
-            verdict = f"Errors reach {worst:.0%} of the signal. {_NEXT_STEP[options.form]}"
+            verdict = f"Errors reach {worst:.0%} of the signal. {_NEXT_STEP[options.settled_form]}"
         else:
             verdict = f"Every field is right to {worst:.1e} of its signal."
         self.result["verdict"] = verdict

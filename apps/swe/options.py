@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 import emu
 from apps.common.options import ReferenceOptions
@@ -17,7 +17,10 @@ MAX_STOPS = 100_000
 TALK_CORES = "128x128"
 
 # The options that decide the values, and so cannot change when a run is resumed.
-_PHYSICS = {"nx", "ny", "dx", "dy", "dt", "form", "case", "format", "rounding", "seed"}
+_PHYSICS = {
+    *("nx", "ny", "dx", "dy", "dt", "form", "case"),
+    *("format", "rounding", "seed", "flip", "upset"),
+}
 
 
 class Options(ReferenceOptions):
@@ -36,8 +39,10 @@ class Options(ReferenceOptions):
     dy: float | None = Field(None, ge=1e-9, le=1e12, description="The same along y.")
     steps: int = Field(4000, ge=0, le=2**31 - 2, description="Time steps, counted from the start.")
     dt: float = Field(90.0, gt=0, description="The time step, in seconds.")
-    form: Literal["classic", "scaled", "compensated"] = Field(
-        "classic", description="As published; rescaled for narrow formats; or that, with residuals."
+    form: Literal["classic", "scaled", "compensated"] | None = Field(
+        None,
+        description="As published; rescaled for narrow formats; or that, with residuals. "
+        "By default classic in f64, and scaled in anything narrower.",
     )
     case: Literal["benchmark", "vortices"] | None = Field(
         None, description="benchmark (the default), or vortices, whose amplitude suits any grid."
@@ -55,12 +60,28 @@ class Options(ReferenceOptions):
         json_schema_extra=emu.TRANSIENT,
     )
 
+    _afresh: "Options | None" = PrivateAttr(None)
+
+    @property
+    def afresh(self) -> "Options | None":
+        """The new run that --resumable --force asks for, if the folder's cannot go on."""
+        return self._afresh
+
+    @property
+    def settled_form(self) -> str:
+        """The form, once a device has completed the options."""
+        assert self.form is not None
+        return self.form
+
+    def completed(self, *, is_f64: bool) -> Self:
+        return self.model_copy(update={"form": self.form or ("classic" if is_f64 else "scaled")})
+
     def physics(self) -> dict[str, Any]:
         return self.model_dump(mode="json", include=_PHYSICS)
 
     def require_same_physics(self, earlier: Mapping[str, Any]) -> None:
         for name, value in self.physics().items():
-            if value != earlier[name]:
+            if value != earlier.get(name, value):
                 raise emu.WaferbenchError(
                     f"The run in {self.out} has {name} = {earlier[name]}, so it cannot go on with "
                     f"{value}. Leave out --{name}, or start a new run."
@@ -73,6 +94,10 @@ def parse(argv: list[str] | None = None) -> Options:
         options = _resumed(options, argv)
     elif options.resumable and options.out is not None:
         options = _gone_on(options, options.out, argv)
+    return _with_defaults(options)
+
+
+def _with_defaults(options: Options) -> Options:
     if options.init is not None and options.case is not None:
         raise emu.WaferbenchError("--case and --init both give the initial state. Leave out one.")
     for name in ("output_every", "checkpoint_every"):
@@ -96,11 +121,13 @@ def _gone_on(given: Options, folder: Path, argv: list[str] | None) -> Options:
     if not emu.Device("host").on_root(partial(is_unfinished, folder)):
         return afresh
     try:
-        return _resumed(given.model_copy(update={"force": False}), argv)
+        options = _resumed(given.model_copy(update={"force": False}), argv)
     except emu.WaferbenchError:
         if not given.force:
             raise
         return afresh
+    options._afresh = _with_defaults(afresh) if given.force else None
+    return options
 
 
 def _resumed(given: Options, argv: list[str] | None) -> Options:

@@ -6,28 +6,35 @@ from contextlib import closing, nullcontext
 
 import emu
 from apps.swe import checkpoints
+from apps.swe.checkpoints import REFERENCE, RUN
 from apps.swe.findings import Findings
 from apps.swe.model import Model
 from apps.swe.options import Options
 from apps.swe.output import Output
 from apps.swe.pauses import Pauses
-from apps.swe.scheme import Level
-from apps.swe.starts import Start, make_start
+from apps.swe.resuming import ChangedError, begin
+from apps.swe.starts import Start
 from waferio import stop_signals
-
-_RUN, _REFERENCE = "run", "reference"
 
 
 def run(options: Options) -> emu.Summary:
-    start, saved = _starting_point(options)
+    try:
+        start, identity, saved, caveat = begin(options)
+    except ChangedError:
+        if options.afresh is None:
+            raise
+        return run(options.afresh)
     start.basin.require_stable(options.dt)
     options = options.model_copy(update={"nx": start.basin.nx, "ny": start.basin.ny})
     device = emu.Device.from_options(options, app="swe", resuming=bool(options.resume))
-    options = options.model_copy(update={"format": device.format})
+    settled = device.options.model_dump(include={"format", "rounding", "form"})
+    options = options.model_copy(update=settled)
 
     findings = Findings()
     findings.add_problem(options, start.basin)
-    with closing(Output(device, start.basin, options)) as output:
+    if caveat:
+        findings.remarks["Resumed"] = caveat
+    with closing(Output(device, start.basin, options, identity)) as output:
         try:
             reference = _Integration(device, start, saved, options, output).complete()
         except emu.NonFiniteError as error:
@@ -61,14 +68,14 @@ class _Integration:
         if self._pauses.next_after(0) < options.steps:
             device.place_for(lambda trial: _record_all(trial, start, options))
         with device.replaying() if saved else nullcontext():
-            self._model = self._models[_RUN] = Model(device, start, options.form, options.dt)
+            self._model = self._models[RUN] = Model(device, start, options.settled_form, options.dt)
             output.record(self._model)
             _advance(self._model, saved.step if saved else 0, options, output)
         if _why_no_reference(options, saved) is None:
             host = emu.Device("host")
             with host.replaying() if saved else nullcontext():
-                self._models[_REFERENCE] = Model(host, start, "classic", options.dt)
-                self._models[_REFERENCE].advance_to(self._model.step)
+                self._models[REFERENCE] = Model(host, start, "classic", options.dt)
+                self._models[REFERENCE].advance_to(self._model.step)
         if saved is not None:
             for name, model in self._models.items():
                 saved.restore(name, model)
@@ -77,7 +84,7 @@ class _Integration:
 
     def complete(self) -> Model | None:
         """Run to the last step, and return the reference if there is one."""
-        options, model, reference = self._options, self._model, self._models.get(_REFERENCE)
+        options, model, reference = self._options, self._model, self._models.get(REFERENCE)
         pauses, device = self._pauses, model.device
         with (
             stop_signals.deferring_termination() if pauses.are_regular else nullcontext(),
@@ -93,7 +100,7 @@ class _Integration:
             ):
                 reference.advance_to(options.steps)
         if not options.estimate:
-            checkpoints.save(self._models, options)
+            checkpoints.save(self._models, self._output)
         return reference
 
     def _pause(self) -> None:
@@ -103,7 +110,7 @@ class _Integration:
             model.device.run()
         must_stop = self._pauses.must_stop(step)
         if must_stop or (every and step % every == 0):
-            checkpoints.save(self._models, self._options)
+            checkpoints.save(self._models, self._output)
         if must_stop:
             folder = shlex.quote(str(self._model.device.folder))
             raise emu.StoppedError(f"Step {step:,} is saved. Go on with --resume {folder}")
@@ -120,20 +127,10 @@ def _advance(model: Model, target: int, options: Options, output: Output) -> Non
 
 
 def _record_all(device: emu.Device, start: Start, options: Options) -> None:
-    model = Model(device, start, options.form, options.dt)
-    output = Output(device, start.basin, options)
+    model = Model(device, start, options.settled_form, options.dt)
+    output = Output(device, start.basin, options, {})
     output.record(model)
     _advance(model, options.steps, options, output)
-
-
-def _starting_point(options: Options) -> tuple[Start, checkpoints.Saved | None]:
-    on_root, folder = emu.Device("host").on_root, options.out
-    saved = None
-    if options.resume and folder is not None:
-        saved = on_root(lambda: checkpoints.find(folder, options))
-    if saved is not None:
-        return Start(saved.basin, Level(None, None, None)), saved
-    return make_start(options, on_root), None
 
 
 def _multiples(every: int, after: int, last: int) -> Iterator[int]:
@@ -141,7 +138,7 @@ def _multiples(every: int, after: int, last: int) -> Iterator[int]:
 
 
 def _why_no_reference(options: Options, saved: checkpoints.Saved | None) -> str | None:
-    if saved is not None and _REFERENCE not in saved.models:
+    if saved is not None and REFERENCE not in saved.models:
         options = options.model_copy(update={"reference": False})
     return options.why_no_reference(is_f64=(options.form, options.format) == ("classic", "f64"))
 

@@ -4,6 +4,7 @@ Sines and exponentials are tabulated over whole axes, so that a point's bits do 
 which slab it is in.
 """
 
+import hashlib
 import math
 import re
 from collections.abc import Callable
@@ -40,6 +41,7 @@ class Start:
 
     basin: Basin
     fields: Level
+    digest: str | None = None  # Of a file's grid and values. The options say all about a case.
 
 
 def make_start(options: Options, on_root: Callable[[Callable[[], Start]], Start]) -> Start:
@@ -135,7 +137,11 @@ def _from_file(path: Path, options: Options) -> Start:
     dx = options.dx or p.x.spacing or options.dy or p.y.spacing or SPACING
     dy, origin = options.dy or p.y.spacing or dx, (p.y.origin, p.x.origin)
     basin = Basin(p.x.extent, p.y.extent, dx, dy, lowest, highest, speed, *origin)
-    return Start(basin, Level(u.read, v.read, p.read))
+    digest = hashlib.sha256(np.array([*basin.shape, dy, dx, *origin], "<f8").tobytes())
+    for field in (u, v, p):
+        for slab in field.slabs():
+            digest.update(slab.astype("<f8").tobytes())
+    return Start(basin, Level(u.read, v.read, p.read), digest.hexdigest())
 
 
 def _extremes(field: gridded.Field) -> tuple[float, float]:

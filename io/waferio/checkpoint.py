@@ -14,7 +14,7 @@ from waferio.errors import WaferbenchError
 from waferio.files import check_version, explaining
 from waferio.hdf5_files import filling_hdf5, hdf5_image, open_hdf5
 
-VERSION = 1
+VERSION = 2  # The descriptions of version 1 lack the digests of the program and its inputs.
 
 
 @contextmanager
@@ -46,13 +46,15 @@ def writing(
         on_root(stack.close)
 
 
-def read_description(path: Path) -> dict[str, Any]:
+def read_description(path: Path, key: str) -> dict[str, Any]:
+    """The description, with the file's `version`. Only one of the wanted kind has this `key`."""
     with open_hdf5(path) as file:
-        if "description" not in file.attrs:
-            raise WaferbenchError(f"{path} is not a checkpoint. Remove it to start from step 0.")
-        check_version(path, int(file.attrs["version"]), VERSION)
-        description: dict[str, Any] = json.loads(file.attrs["description"])
-    return description
+        version = int(file.attrs.get("version", VERSION))
+        check_version(path, version, VERSION)
+        description = json.loads(file.attrs.get("description", "{}"))
+    if key not in description:
+        raise WaferbenchError(f"{path} is not a checkpoint. Remove it to start from step 0.")
+    return {**description, "version": version}
 
 
 def read_slab(path: Path, name: str, box: tuple[slice, ...]) -> NDArray[Any]:

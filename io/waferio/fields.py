@@ -4,6 +4,7 @@ The file is classic netCDF, whose header counts a record only once it is synced.
 no finished record, which is not true of netCDF-4.
 """
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +64,9 @@ class FieldsFile:
         self._path, self._header_bytes = path, len(header)
         field_bytes = 8 * contents.shape[0] * contents.shape[1]
         self._record_bytes = field_bytes * len(contents.fields) + 8 * (len(contents.series) + 2)
-        self.steps: list[int] = self._file["step"][:].tolist()
+        records = _records(self._file)
+        self.steps = records.steps
+        self._hash = hashlib.sha256(_bytes(records.series))
 
     def begin(self) -> None:
         with explaining("write", self._path):
@@ -78,11 +81,18 @@ class FieldsFile:
             for name, value in {**series, "step": step, "time": seconds}.items():
                 self._file[name][len(self.steps)] = value
             self._file.sync()
+            self._hash.update(
+                _bytes(_series(self._file, slice(len(self.steps), len(self.steps) + 1)))
+            )
         self.steps.append(step)
 
     def read(self, name: str, record: int, rows: slice | None = None) -> NDArray[np.float64]:
         with explaining("read", self._path):
             return np.asarray(self._file[name][record if rows is None else (record, rows)])
+
+    def digest(self) -> str:
+        """The digest that `Records` gives of the records so far."""
+        return self._hash.hexdigest()
 
     def close(self) -> None:
         """A record that was begun but not ended is left out."""
@@ -96,14 +106,59 @@ class FieldsFile:
                     file.write(len(self.steps).to_bytes(count_bytes, "big"))
 
 
-def recorded_steps(path: Path) -> list[int]:
+@dataclass(frozen=True)
+class Records:
+    """All of a file but its fields' values. `series` has a row of numbers for each record."""
+
+    attributes: Attributes
+    names: list[str]
+    shape: tuple[int, ...]
+    steps: list[int]
+    times: list[float]
+    series: NDArray[np.float64]
+
+    def digest(self, count: int) -> str:
+        """The digest of the steps, times and other series of the first `count` records."""
+        return hashlib.sha256(_bytes(self.series[:count])).hexdigest()
+
+
+def read_records(path: Path) -> Records | None:
+    """None if there is no such file."""
     with explaining("read", path):
         if not path.exists():
-            return []
+            return None
     with open_netcdf(path) as file:
-        check_version(path, getattr(file, _VERSION_KEY, None), VERSION)
+        if _VERSION_KEY not in file.ncattrs():
+            raise WaferbenchError(f"{path} was not written by a run. Put the run's own file back.")
+        check_version(path, file.getncattr(_VERSION_KEY), VERSION)
         require_whole(path, file)
-        return [int(step) for step in file["step"][:]]
+        return _records(file)
+
+
+def holds(path: Path, record: int, rows: slice, fields: Mapping[str, NDArray[Any]]) -> bool:
+    """Whether some rows of a record have exactly these values."""
+    with open_netcdf(path) as file:
+        return all(np.array_equal(file[name][record, rows], fields[name]) for name in fields)
+
+
+def _records(file: Any) -> Records:
+    return Records(
+        attributes={name: file.getncattr(name) for name in file.ncattrs()},
+        names=list(file.variables),
+        shape=tuple(len(file.dimensions[axis]) for axis in "yx"),
+        steps=file["step"][:].tolist(),
+        times=file["time"][:].tolist(),
+        series=_series(file, slice(None)),
+    )
+
+
+def _series(file: Any, records: slice) -> NDArray[np.float64]:
+    variables = [x for x in file.variables.values() if x.dimensions == ("time",)]
+    return np.column_stack([np.asarray(variable[records]) for variable in variables])
+
+
+def _bytes(series: NDArray[np.float64]) -> bytes:
+    return series.astype("<f8").tobytes()
 
 
 def _header(contents: Contents) -> bytes:

@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 def read_outputs(folder: Path, most: int | None = None) -> Iterator[Output]:
     """For a picture: at `most` so many points along an axis, and the middle level of three axes."""
-    if (folder / FIELDS_FILE).exists() and fields.recorded_steps(folder / FIELDS_FILE):
+    if (records := fields.read_records(folder / FIELDS_FILE)) and records.steps:
         yield from _fields(folder / FIELDS_FILE, most)
     if (folder / RESULT_FILE).exists():
         yield from _results(folder / RESULT_FILE, most)

@@ -119,7 +119,7 @@ def test_checkpoints_resuming_and_estimates_change_nothing():
 
 def test_an_overflow_names_the_line_and_the_core():
     with pytest.raises(emu.NonFiniteError, match=r"(?s)step 1 at core \(0, 0\).*scheme.py.*scaled"):
-        swe("--nx 8 --ny 8 --cores 2x2 --format f16 --engine cycle")
+        swe("--nx 8 --ny 8 --cores 2x2 --format f16 --form classic --engine cycle")
 
 
 @pytest.mark.slow
@@ -129,7 +129,8 @@ def test_work_hides_as_much_of_the_long_route_as_it_lasts(cores, side):
     """The EPCC talk's rule, on its core of one operation a cycle."""
     ideal = "vector_start_cycles=0 descriptor_load_cycles=0 divide_cycles=1 rate_f32_add=1"
     flags = f"--nx {cores * side} --ny {side} --cores {cores}x1 --overlap on --steps 4 --estimate"
-    flags += " --case vortices --engine cycle " + " ".join(f"--set {x}" for x in ideal.split())
+    flags += " --case vortices --form classic --engine cycle "
+    flags += " ".join(f"--set {x}" for x in ideal.split())
     long, folded = (swe(f"{flags} --wrap {wrap}").cycles / 4 for wrap in ("long", "folded"))
     # The interior's 65 operations a point, and its first stage's on a rim round that.
     least, most = 65 * (side - 2) ** 2, 41 * (side - 2) ** 2 + 24 * side**2 + 12 * side

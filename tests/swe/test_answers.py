@@ -1,10 +1,17 @@
 """The application's fields, against NCAR's program and a NumPy transcription."""
 
+import json
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import precision
+from emu.experiment import Experiment
 from support import assert_same_bits, numpy_swe, outside_data
-from support.swe import final_state, random_state, swe, write_state
+from support.processes import launch
+from support.swe import final_state, last_record, random_state, swe, write_state
 
 FORMS = ["classic", "scaled", "compensated"]
 NCAR_RUNS = [(48, 32, 200), (64, 64, 4000)]
@@ -72,7 +79,8 @@ def test_errors_in_lower_formats(format, form):
 
 def test_classic_f32_equals_numpy_bit_for_bit():
     expected = numpy_swe.classic(numpy_swe.initial_state(48, 32), 200, np.float32)
-    assert_same_bits(final_state("--nx 48 --ny 32 --steps 200 --cores 5x3"), expected)
+    flags = "--nx 48 --ny 32 --steps 200 --cores 5x3 --form classic"
+    assert_same_bits(final_state(flags), expected)
 
 
 def test_scaled_f16_equals_numpy_bit_for_bit():
@@ -85,7 +93,8 @@ def test_a_rolled_start_gives_a_rolled_result():
     state = random_state(7, 5)
     write_state("plain.nc", state)
     write_state("rolled.nc", np.roll(state, (2, 3), (1, 2)))
-    plain, rolled = (final_state(f"--init {name}.nc --steps 20") for name in ("plain", "rolled"))
+    flags = "--steps 20 --form classic"
+    plain, rolled = (final_state(f"--init {name}.nc {flags}") for name in ("plain", "rolled"))
     assert_same_bits(plain, numpy_swe.classic(state, 20, np.float32))
     assert_same_bits(rolled, np.roll(plain, (2, 3), (1, 2)))
 
@@ -108,8 +117,46 @@ def test_the_vortices_keep_their_amplitude_on_any_grid_and_their_invariants():
     assert abs(results[0]["energy"]["drift"]) < 1e-2
 
 
-def test_the_default_job_loses_the_pressure_signal_and_says_so():
-    summary = swe("")
+@pytest.mark.parametrize(
+    ("flags", "policy", "form"),
+    [
+        ("", "", "scaled"),
+        ("--machine grayskull", "", "scaled"),
+        ("--machine host --format f32x2", "", "scaled"),
+        ("--machine host", "", "classic"),
+        ("--machine host --format e11m52", "", "classic"),
+        ("--machine host --format e11m40", "", "scaled"),
+        ("--machine host", 'rounding = "up"', "classic"),
+        ("--machine host", 'format = "f32"', "scaled"),
+        ("--machine host", 'format = "f32"\nstorage = "f64"', "scaled"),
+        ("--machine host", '[functions]\n_changes = "f32"', "scaled"),
+        ("--machine host --form compensated", "", "compensated"),
+    ],
+)
+def test_the_default_form_is_classic_only_in_f64_and_is_recorded(flags, policy, form):
+    Path("policy.toml").write_text(policy)
+    flags += " --policy policy.toml" if policy else ""
+    summary = swe(f"--nx 8 --ny 8 --steps 2 --estimate --out run {flags}")
+    assert summary.result["form"] == tomllib.loads(Path("run/run.toml").read_text())["form"] == form
+
+
+def test_all_trials_of_a_search_have_one_form():
+    with Experiment({"machine": "host"}, precision.Policy("f64")).running():
+        assert swe("--nx 8 --ny 8 --steps 2 --estimate").result["form"] == "scaled"
+
+
+@pytest.mark.slow
+def test_the_main_job_is_right_to_a_hundredth_of_each_signal():
+    summary = json.loads(launch("-m", "apps.swe", "--json", "--out", "run", ranks=8).stdout)
+    assert (summary["machine"], summary["format"], summary["ranks"]) == ("wse2", "f32", 8)
+    assert summary["error"] < 0.01 and summary["result"]["lost"] == []
+    expected = numpy_swe.classic(numpy_swe.initial_state(256, 256), 4000)
+    for found, field in zip(last_record("run"), expected, strict=True):
+        assert abs(found - field).max() < 0.01 * abs(field - field.mean()).max()
+
+
+def test_the_talks_case_loses_the_pressure_signal_and_says_so():
+    summary = swe("--form classic")
     pressure = summary.result["errors"]["p"]
     assert (summary.machine, summary.format, summary.cores) == ("wse2", "f32", (128, 128))
     assert (pressure["error"], pressure["signal"]) == pytest.approx((0.19, 0.03), rel=0.05)

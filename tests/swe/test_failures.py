@@ -33,7 +33,8 @@ def test_json_is_all_that_is_printed():
 
 
 def test_the_classic_form_in_f16_names_the_line_and_the_way_out():
-    message = one_message(launch(*APP, *SMALL, "--format", "f16", ranks=3, status=3))
+    flags = ["--format", "f16", "--form", "classic"]
+    message = one_message(launch(*APP, *SMALL, *flags, ranks=3, status=3))
     assert "scheme.py:" in message and "0.5 * (p + p[" in message and "--form scaled" in message
 
 

@@ -146,8 +146,9 @@ def test_loops_that_stop_by_themselves_and_runs_in_pieces():
 
 
 def test_an_overflow_names_the_line_and_the_core():
+    flags = "--format f16 --form classic --engine cycle"
     with pytest.raises(emu.NonFiniteError, match=r"(?s)step 1 at core \(0, 0\).*scheme.py.*scaled"):
-        swe("--machine wormhole --nx 8 --ny 8 --cores 2x2 --format f16 --engine cycle")
+        swe(f"--machine wormhole --nx 8 --ny 8 --cores 2x2 {flags}")
 
 
 @pytest.mark.parametrize("engine", ["fast", "cycle"])
