@@ -11,6 +11,8 @@ from emu.plan.placement import Placement
 from emu.probes import Probes
 from emu.runner import Runner
 
+ALL_PASSES = "Loops with until= are assumed to take all their passes."
+
 
 class Meter:
     def __init__(self, runner: Runner) -> None:
@@ -37,8 +39,10 @@ class Meter:
         runner, options, notes = self._runner, self._runner.options, list(reading.assumptions)
         notes += runner.family.assumptions if runner.family else ()
         loops = (each for each in program.walk(runner.history) if isinstance(each, program.Repeat))
-        if options.estimate and any(each.stop for each in loops):
-            notes.append("Loops with until= are assumed to take all their passes.")
+        if not runner.computes_values and any(loop.stop for loop in loops):
+            notes.append(ALL_PASSES)
+        if not (runner.computes_values or options.estimate):
+            notes.append("No values were computed: the script's gathers were given zeros.")
         if runner.family is not None and options.rounding != "nearest-even":
             notes.append(f"Rounding is set to {options.rounding}, at no cost in cycles.")
         if runner.family is None and runner.uses_cycles:

@@ -1,22 +1,30 @@
 """A point's folder: a run folder, with the order that says what to run and then its outcome."""
 
 import hashlib
+import itertools
+import re
+import shutil
+import time
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from emu.experiment import Gathers
 from emu.report.stored import read_summary
-from jobs.targets import Target
+from jobs.freshness import Inputs, changed_since, named_files
+from jobs.targets import Target, flags_in
 from waferio.files import explaining, split_name
 from waferio.json_files import read_json, write_json
+from waferio.overlay import Aspect
 from waferio.studies import Point, Status
+from waferio.study_folder import ORDER_FILE, POINTS_FOLDER
 
 VERSION = 1
-ANSWER_FILE, LOG_FILE = "answer.npz", "log.txt"
+ANSWER_FILE, LOG_FILE, SCRIPT_FILES = "answer.npz", "log.txt", "script-files"
 
-_ORDER_FILE, _OUTCOME_FILE = "order.json", "outcome.json"
-_HASHED_BYTES = 1 << 24  # A larger input is known by its size and its time.
+_OUTCOME_FILE = "outcome.json"
+_HASHED_BYTES = 1 << 24  # In a folder's name, a larger file counts by its size and its time.
 
 
 class Order(BaseModel):
@@ -25,28 +33,83 @@ class Order(BaseModel):
     arguments: list[str]
     directory: Path  # Where it runs.
     keeps_answer: bool = False  # All that a script sends to the host.
+    blank: Gathers | None = None  # As in `Experiment`.
 
     @classmethod
     def read(cls, folder: Path) -> "Order":
-        return read_json(folder / _ORDER_FILE, cls, VERSION)
+        return read_json(folder / ORDER_FILE, cls, VERSION)
 
     def folder_in(self, study: Path) -> Path:
-        """It is named after what decides the result, so a change to any of that runs again."""
-        values = [str(self.target.script or ""), *(x.split("=", 1)[-1] for x in self.arguments)]
-        files = (split_name(self.directory / Path(x).expanduser())[0] for x in values if x)
-        parts = [self.target.name, *self.arguments, self.keeps_answer, *map(_fingerprint, files)]
-        return study / "points" / hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+        """The name tells orders apart. Whether a result is still good, its outcome's inputs say."""
+        parts = [self.target.name, *self.arguments, self.keeps_answer]
+        parts += map(_fingerprint, self._plain_values())
+        if self.blank is not None:
+            parts.append(self.blank)
+        return study / POINTS_FOLDER / hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
-    def place(self, folder: Path) -> None:
+    def named_files(self) -> list[Path]:
+        return list(named_files([str(self.target.script or ""), *self.arguments], self.directory))
+
+    def place(self, folder: Path) -> str | None:
+        """Make the point ready to run, unless it is finished and nothing has changed since.
+
+        An outdated run is moved aside, and the name of what has changed is returned.
+        """
+        outcome, change = Outcome.read(folder), None
+        if outcome.is_final and outcome.inputs is None:
+            change = self._adopt(folder, outcome)
+        elif outcome.inputs is not None:
+            change = outcome.inputs.first_change(self.directory)
+        if outcome.is_final and change is None:
+            return None
         with explaining("write", folder):
+            if change is not None:
+                names = (folder.with_suffix(f".outdated-{n}") for n in itertools.count(1))
+                folder.rename(next(name for name in names if not name.exists()))
+            elif outcome.status != "not run" and (folder / SCRIPT_FILES).exists():
+                shutil.rmtree(folder / SCRIPT_FILES)  # Those of a run that failed.
             folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / _ORDER_FILE, self)
+        write_json(folder / ORDER_FILE, self)
+        return change
+
+    def _plain_values(self) -> list[Path]:
+        values = [str(self.target.script or ""), *(x.split("=", 1)[-1] for x in self.arguments)]
+        return [split_name(self.directory / Path(x).expanduser())[0] for x in values if x]
+
+    def _adopt(self, folder: Path, outcome: "Outcome") -> str | None:
+        """Give inputs to an outcome that was stored without, or else name what has changed.
+
+        The files that its run may have read must be older than it, or hashed in the folder's name.
+        """
+        suspects = self.named_files()
+        for code in [path for path in suspects if path.suffix == ".py"]:
+            suspects += [path for path in code.parent.iterdir() if path.is_file()]
+        suspects = [path for path in suspects if path.suffix != ".toml"]
+        ended = (folder / _OUTCOME_FILE).stat().st_mtime_ns
+        for path in sorted(set(suspects) - set(self._plain_values())):
+            if changed_since(path, ended):
+                return path.name
+        for argument in self.arguments:
+            looks_like_file = re.search(r"=.*[=,].*\.[A-Za-z]", argument)
+            if looks_like_file and not any(named_files([argument], self.directory)):
+                return argument
+        is_swe = self.target.arguments[-1] == "apps.swe"
+        is_f64 = outcome.status == "done" and read_summary(folder).format == "f64"
+        if is_swe and not is_f64 and "--form" not in flags_in(self.arguments):
+            return "the default of --form"  # It was classic in every format.
+        looks: dict[tuple[Path, Aspect], int] = {(x, "content"): time.time_ns() for x in suspects}
+        outcome.inputs = Inputs.of(looks, self.directory)
+        outcome.inputs.is_adopted = True
+        outcome.write(folder)
+        return None
 
 
 class Outcome(BaseModel):
     version: int = VERSION
     status: Status
     message: str = ""
+    inputs: Inputs | None = None
+    gathers: Gathers | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Outcome":

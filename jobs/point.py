@@ -1,15 +1,17 @@
 """`python -m jobs.point FOLDER`: run the point that a folder orders, and record its outcome."""
 
 import os
-import runpy
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from emu.experiment import Experiment
+from emu.experiment import BlankRunEnds, Experiment
 from emu.ranks.process import world
-from jobs.orders import ANSWER_FILE, Order, Outcome
+from jobs.freshness import Inputs
+from jobs.orders import ANSWER_FILE, SCRIPT_FILES, Order, Outcome
 from waferio.errors import (
     DeadlockError,
     DoesNotFitError,
@@ -18,7 +20,11 @@ from waferio.errors import (
     WaferbenchError,
 )
 from waferio.files import explaining, replacing
+from waferio.overlay import Aspect
 from waferio.studies import Status
+from waferio.trial_files import diverted_writes
+
+_Looks = dict[tuple[Path, Aspect], int]
 
 _STATUSES: dict[type[Exception], Status] = {
     DoesNotFitError: "does not fit",
@@ -35,37 +41,39 @@ def run_point(folder: Path) -> None:
     order, is_root = Order.read(folder), world().rank == 0
     if world().on_root("look", lambda: Outcome.read(folder).is_final):
         return
+    experiment = Experiment({}, None, order.keeps_answer, order.blank)
+    looks: _Looks = {(path, "content"): time.time_ns() for path in order.named_files()}
+    failure = None
     try:
-        _run(order, folder)
-        outcome = Outcome(status="done")
+        _run(order, folder, experiment, looks)
+        outcome = Outcome(status="done", gathers=experiment.gathers)
     except Exception as error:
         status = next(x for kind, x in _STATUSES.items() if isinstance(error, kind))
         message = f"{type(error).__name__}: {error}" if status == "failed" else str(error)
         outcome = Outcome(status=status, message=message)
-        if status in ("not run", "failed"):
-            if is_root:
-                outcome.write(folder)
-            raise
+        failure = error if status in ("not run", "failed") else None
+    if outcome.status == "done":  # After anything else, not every rank may come here.
+        for others in world().gather(looks):
+            looks = others | looks
     if is_root and not Outcome.read(folder).is_final:  # It may have been submitted twice.
+        outside = {look: x for look, x in looks.items() if not look[0].is_relative_to(folder)}
+        if outcome.status not in ("refused", "failed"):
+            outcome.inputs = Inputs.of(outside, order.directory)
         outcome.write(folder)
+    if failure is not None:
+        raise failure
 
 
-def _run(order: Order, folder: Path) -> None:
+def _run(order: Order, folder: Path, experiment: Experiment, looks: _Looks) -> None:
+    """The files that the run looks at are added to `looks`, however it ends."""
     with explaining("read", order.directory):
         os.chdir(order.directory)
-    target, experiment = order.target, Experiment({}, None, order.keeps_answer)
     sys.argv[1:] = [*order.arguments, f"--out={folder}", "--force", "--resumable"]
-    with experiment.running():
-        try:
-            if target.script is None:
-                runpy.run_module(f"apps.{target.name}", run_name="__main__", alter_sys=True)
-            else:
-                sys.path.insert(0, str(target.script.parent))
-                runpy.run_path(str(target.script), run_name="__main__")
-        except SystemExit as stop:
-            if stop.code:
-                raise
-        if target.script is not None or not experiment.has_finished:
+    with diverted_writes(folder / SCRIPT_FILES, [folder]) as overlay, experiment.running():
+        overlay.inputs = looks
+        with suppress(BlankRunEnds):
+            order.target.run()
+        if order.target.script is not None or not experiment.has_finished:
             experiment.finish()
     if order.keeps_answer and world().rank == 0:
         with replacing(folder / ANSWER_FILE) as draft, draft.open("wb") as file:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from waferio.errors import WaferbenchError, unknown_name
 from waferio.files import explaining
+from waferio.trial_files import diverted_writes
 
 _HELP_SECONDS = 120
 
@@ -44,6 +46,19 @@ class Target:
         """Those of Python."""
         return [str(self.script)] if self.script else ["-m", f"apps.{self.name}"]
 
+    def run(self) -> None:
+        """In this process, with the flags in `sys.argv`."""
+        sys.dont_write_bytecode = True  # Python knows an edited module by its size and time alone.
+        try:
+            if self.script is None:
+                runpy.run_module(f"apps.{self.name}", run_name="__main__", alter_sys=True)
+            else:
+                sys.path.insert(0, str(self.script.parent))
+                runpy.run_path(str(self.script), run_name="__main__")
+        except SystemExit as stop:
+            if stop.code:
+                raise
+
     @cached_property
     def takes_options(self) -> bool:
         """Any other script would run in full if it were asked for its --help."""
@@ -60,7 +75,7 @@ class Target:
             )
         try:
             done = subprocess.run(
-                [sys.executable, *self.arguments, "--help"],
+                [sys.executable, "-m", "jobs.targets", str(self.script or self.name), "--help"],
                 capture_output=True,
                 text=True,
                 timeout=_HELP_SECONDS,
@@ -85,3 +100,8 @@ class Target:
 
 def flags_in(arguments: Iterable[str]) -> list[str]:
     return [each.split("=")[0] for each in arguments if each.startswith("--")]
+
+
+if __name__ == "__main__":  # For --help: a script may write files before it reads its flags.
+    with diverted_writes():
+        Target.named(sys.argv.pop(1)).run()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from emu.experiment import Gathers
 from emu.options import RUN_FILE_VERSION
 from emu.report.stored import read_summary
 from jobs.local import Workers
@@ -29,17 +30,25 @@ class Trials:
         is_own = target.script is None and "--no-reference" in target.flags
         self._arguments = [*arguments, *["--no-reference"] * is_own]
 
-    def run(self, flags: Sequence[str]) -> Path:
+    def run(self, flags: Sequence[str], blank: Gathers | None = None) -> Path:
+        """With `blank`, the flags' --estimate is hidden from the script."""
+        has_values = "--estimate" not in flags and blank is None
+        shown = [flag for flag in flags if blank is None or flag != "--estimate"]
         order = Order(
             target=self._target,
-            arguments=[*self._arguments, *flags],
+            arguments=[*self._arguments, *shown],
             directory=Path.cwd(),
-            keeps_answer=self._target.script is not None and "--estimate" not in flags,
+            keeps_answer=self._target.script is not None and has_values,
+            blank=blank,
         )
         folder = order.folder_in(self._folder)
         order.place(folder)
         self._workers.run(folder)
         return folder
+
+    @property
+    def is_script(self) -> bool:
+        return self._target.script is not None
 
     def on_host(self, flags: Sequence[str], what: str) -> Path:
         folder = self.run([*flags, "--machine=host"])
@@ -47,18 +56,22 @@ class Trials:
             raise WaferbenchError(f"{what} on the host did not run. {outcome.message}")
         return folder
 
-    def on_fewest_chips(self, flags: Sequence[str], most: int) -> Path:
+    def on_fewest_chips(
+        self, flags: Sequence[str], most: int, blank: Gathers | None = None
+    ) -> Path:
         """The first try is the run itself, and the search beyond one chip is by estimates."""
-        first = self.run([*flags, "--chips=1"])
+        first = self.run([*flags, "--chips=1"], blank)
         if Outcome.read(first).status != "does not fit" or most == 1:
             return first
 
-        def estimate(chips: int) -> Outcome:
-            plain = [each for each in flags if each != "--estimate"]
-            return Outcome.read(self.run([*plain, "--estimate", f"--chips={chips}"]))
+        def fits(chips: int) -> bool:
+            plain = [*(flag for flag in flags if flag != "--estimate"), f"--chips={chips}"]
+            status = Outcome.read(self.run([*plain, "--estimate"], blank)).status
+            if status in ("refused", "failed") and self.is_script and "--estimate" not in flags:
+                status = Outcome.read(self.run(plain)).status  # The script needs its values.
+            return status not in ("does not fit", "refused", "failed")
 
-        chips = fewest(lambda n: estimate(n).status == "done", most)
-        return self.run([*flags, f"--chips={chips or most}"])
+        return self.run([*flags, f"--chips={fewest(fits, most) or most}"], blank)
 
     def stand_in(self, given: str | None, most_flops: float) -> list[str]:
         """The flags, if any are needed, that make the problem small enough for values."""

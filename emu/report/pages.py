@@ -1,6 +1,8 @@
 """`report.html`: one run, or a comparison of several, as a page that needs no other file."""
 
+import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +19,12 @@ from emu.report.summary import PlainSummary
 from emu.report.text import findings, with_prefix
 from precision.profiling.reports import events
 from waferio.errors import WaferbenchError
-from waferio.files import replacing
+from waferio.files import explaining, replacing
 from waferio.pictures import as_data_url
 from waferio.run_folder import REPORT_FILE
 from waferio.studies import STUDY_FILE, Point, Study
 
+_COMPARED = "runs compared"
 _DPI = 125
 _MOST_LINES = 12
 _MOST_ROWS = 2000
@@ -29,7 +32,12 @@ _CHOSEN = ("version", "wrap", "overlap", "block")  # Of the keys of `run.toml`: 
 
 
 def write_report(folders: Sequence[Path]) -> Path:
-    studies = [each for each in folders if (each / STUDY_FILE).exists()]
+    """Write the page into the first folder, and return its path.
+
+    A comparison of runs is kept under a name of its own. It is that folder's `report.html` too,
+    unless the first run's own page is.
+    """
+    studies = [folder for folder in folders if (folder / STUDY_FILE).exists()]
     if not folders or (studies and len(folders) > 1):
         raise WaferbenchError("Name run folders, or else the folder of one sweep.")
     with rc_context(STYLE):
@@ -37,9 +45,26 @@ def write_report(folders: Sequence[Path]) -> Path:
             page = _study_page(Study.read(studies[0]) if studies else _study_of(folders))
         else:
             page = _run_page(StoredRun.read(folders[0]))
-    with replacing(path := folders[0] / REPORT_FILE) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-    return path
+    paths = [folders[0] / REPORT_FILE]
+    if len(folders) > 1:
+        kept = folders[0] / _comparison_name(folders)
+        paths = [kept] if _is_own_page(paths[0]) else [*paths, kept]
+    for path in paths:
+        with replacing(path) as draft:
+            draft.write_text(page, encoding="utf-8", errors="replace")
+    return paths[0]
+
+
+def _comparison_name(folders: Sequence[Path]) -> str:
+    """Runs of one name may lie in different folders, so a digest of all their places follows."""
+    places = [os.path.relpath(folder, folders[0]) for folder in folders[1:]]
+    digest = hashlib.sha256(repr(places).encode()).hexdigest()[:6]
+    return f"report-with-{folders[1].resolve().name[:40]}-{digest}.html"
+
+
+def _is_own_page(path: Path) -> bool:
+    with explaining("read", path):
+        return path.exists() and f" {_COMPARED}</title>".encode() not in path.read_bytes()
 
 
 def _run_page(run: StoredRun) -> str:
@@ -124,7 +149,7 @@ def _study_of(folders: Sequence[Path]) -> Study:
         shown = {key: _plain(own[key]) for key in differing if own.get(key) not in (None, [])}
         named = {"run": folder.resolve().name, **shown}
         points.append(Point.of(vars(summary), options=named, folder=str(folder)))
-    return Study(title=f"{len(folders)} runs compared", points=points)
+    return Study(title=f"{len(folders)} {_COMPARED}", points=points)
 
 
 def _plain(value: Any) -> Any:

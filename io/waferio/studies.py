@@ -61,7 +61,10 @@ class Baseline(BaseModel):
 
 
 class Study(BaseModel):
-    """A sweep's `dimensions` span its points, in order. Only a comparison has a `tolerance`."""
+    """A sweep's `dimensions` span its points, in order. Only a comparison has a `tolerance`.
+
+    A sweep's `source` is its file, as seen from the study's folder, or a ready sweep's name.
+    """
 
     version: int = VERSION
     title: str
@@ -71,6 +74,7 @@ class Study(BaseModel):
     notes: list[str] = []
     tolerance: float | None = None
     baseline: Baseline | None = None
+    source: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "Study":

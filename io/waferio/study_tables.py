@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from waferio.files import replacing
+from waferio.files import explaining, replacing
 from waferio.json_files import write_json
+from waferio.run_folder import REPORT_FILE
 from waferio.studies import STUDY_FILE, VERSION, Study
 
 CSV_FILE, NETCDF_FILE = "table.csv", "table.nc"
@@ -32,6 +33,11 @@ Column = Sequence[Any]
 
 
 def write_study(folder: Path, study: Study) -> None:
+    """The page of an earlier state of the study goes."""
+    earlier = Study.read(folder) if (folder / STUDY_FILE).exists() else None
+    if earlier is None or (earlier.title, earlier.points) != (study.title, study.points):
+        with explaining("write", folder):
+            (folder / REPORT_FILE).unlink(missing_ok=True)
     write_json(folder / STUDY_FILE, study)
     findings = _findings(study)
     names = {x: f"option.{x}" if x in (*findings, _CASES) else x for x in study.option_names}

@@ -5,8 +5,10 @@ An audit hook stops what would get past them. Compiled code that opens files its
 `_WRAPPERS` lists it.
 """
 
+import atexit  # noqa: F401  It is built in, so it would not be wrapped on import.
 import functools
 import os
+import re
 import shutil
 import site
 import sys
@@ -15,7 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -33,12 +35,17 @@ LIBRARIES = tuple(
     )
 )
 
+OWN_PACKAGES = ("apps", "emu", "jobs", "precision", "waferio")
+
 _Function = Callable[..., Any]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CHANGES = ("os.remove", "os.rename", "os.rmdir", "os.truncate")  # Audit events.
 _COMMANDS = {"subprocess.Popen": 1, "os.system": 0, "os.exec": 1, "os.posix_spawn": 1}
 
+_QUERIES = re.compile(r"(git (rev-parse|describe)|date|hostname|lscpu|nproc|uname)( [\w +%=:-]*)?")
+
 _overlay: Overlay | None = None
+_exit_handlers = ExitStack()  # The script's, which run when its trial ends.
 
 
 class _Thread(threading.local):
@@ -64,7 +71,8 @@ def diverted_writes(into: Path | None = None, exempt: Iterable[Path] = ()) -> It
     with _scratch_folder(into) as folder:
         overlay = _overlay = Overlay(folder, [*exempt, *_caches()])
         try:
-            yield overlay
+            with _exit_handlers:
+                yield overlay
         finally:
             _overlay = None
             os.chdir(overlay.home)
@@ -217,6 +225,21 @@ def _refuse(what: str) -> None:
     )
 
 
+def _at_exit(original: _Function) -> _Function:
+    def register(function: _Function, /, *args: Any, **keywords: Any) -> Any:
+        frame = sys._getframe(1)
+        is_ours = frame.f_globals.get("__name__", "").partition(".")[0] in OWN_PACKAGES
+        if _overlay is None or is_ours or _is_in_library(Path(frame.f_code.co_filename)):
+            return original(function, *args, **keywords)
+        return _exit_handlers.callback(function, *args, **keywords)
+
+    return register
+
+
+def _is_in_library(path: Path) -> bool:
+    return any(map(path.is_relative_to, LIBRARIES))
+
+
 def _netcdf_dataset(original: Any) -> Any:
     """The class is compiled, so its constructor cannot be replaced."""
     opening = _opener("filename", "mode", at=1)(original.__init__)
@@ -236,8 +259,8 @@ def _mpi_file(original: Any) -> Any:
     def delete(filename: Any, *_: Any) -> None:
         Path(filename).unlink()
 
-    methods = {"Open": open_file, "Delete": delete}
-    return type("File", (original,), {name: staticmethod(x) for name, x in methods.items()})
+    methods = {"Open": staticmethod(open_file), "Delete": staticmethod(delete)}
+    return type("File", (original,), methods)
 
 
 def _sqlite_connect(original: _Function) -> _Function:
@@ -255,6 +278,7 @@ def _sqlite_connect(original: _Function) -> _Function:
 _REMOVE = _by(lambda overlay, path, dir_fd=None: overlay.remove_file(_path(path, dir_fd)))
 _LINK = _by(lambda *_, **__: _refuse("makes a link"))
 _WRAPPERS: dict[str, dict[str, _Function]] = {
+    "atexit": {"register": _at_exit},
     "builtins": {"open": _opener("file", "mode")},
     "os": {
         "open": _opener("path", "flags"),
@@ -335,6 +359,8 @@ def _audit(event: str, details: tuple[Any, ...]) -> None:
         _undiverted(_allow_temporary, _overlay, details[0])
     elif event in _CHANGES or (event == "open" and details[2] & _WRITING):
         _undiverted(_check_change, _overlay, details[0])
+    elif event == "open" and not isinstance(details[0], int):  # A module or a script is read.
+        _overlay.inputs.setdefault((_path(details[0]).absolute(), "content"), time.time_ns())
     elif event in _COMMANDS:
         _undiverted(_check_command, _overlay, details[_COMMANDS[event]])
 
@@ -359,7 +385,8 @@ def _check_command(overlay: Overlay, command: Any) -> None:
     frame: Any = sys._getframe(3)
     while frame.f_globals.get("__name__") in ("subprocess", "os"):
         frame = frame.f_back
-    is_library = any(map(Path(frame.f_code.co_filename).is_relative_to, LIBRARIES))
+    text = " ".join(map(os.fsdecode, words)).removeprefix("/bin/sh -c ")
+    is_query = _QUERIES.fullmatch(text) or _is_in_library(Path(frame.f_code.co_filename))
     named = (_path(word).absolute() for word in words[1:])
-    if not is_library or any(os.path.isfile(x) and not overlay.is_exempt(x) for x in named):  # noqa: PTH113
-        _refuse(f"runs the command `{' '.join(map(os.fsdecode, words))}`")
+    if not is_query or any(os.path.isfile(x) and not overlay.is_exempt(x) for x in named):  # noqa: PTH113
+        _refuse(f"runs the command `{text}`")

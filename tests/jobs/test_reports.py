@@ -127,6 +127,20 @@ def test_several_runs_are_compared_by_what_differs():
     assert "scaled" not in page.text and page.tags.count("img") == 2
 
 
+def test_no_page_replaces_another_or_outlives_its_run():
+    a, b, c = folders = [Path(name) for name in "abc"]
+    for folder in folders:
+        application("fft", f"--shape 4 --machine host --out {folder}")
+    assert pages.write_report([a, b]) == a / "report.html"
+    with_b = (a / "report.html").read_text()
+    own = pages.write_report([a]).read_text()
+    with_c = pages.write_report([a, c]).read_text()
+    assert (a / "report.html").read_text() == own
+    assert sorted(x.read_text() for x in a.glob("*.html")) == sorted({own, with_b, with_c})
+    application("fft", "--shape 8 --machine host --out a --force")
+    assert not list(a.glob("*.html"))
+
+
 def test_a_study_with_a_baseline():
     figures = {"status": "done", "folder": "", "machine": EVIL, "validation": "Unchecked."}
     points = [

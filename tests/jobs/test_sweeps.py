@@ -1,17 +1,21 @@
 import csv
 import json
+import os
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 
 import emu
+from jobs.freshness import named_files
 from jobs.sweep import sweep
 from jobs.sweep_files import as_flags, read_sweep, ready_sweeps
 from jobs.trials import fewest
-from support.applications import application
+from support.applications import application, saved
 from support.processes import launch
 from waferio.studies import Point, Study
 from waferio.study_tables import write_study
@@ -69,6 +73,99 @@ def test_a_scripts_failure_is_recorded_and_an_edit_runs_it_again():
     assert rows("runs/s")[0]["status"] == "done"
     sweep("s.toml", array=True)
     assert {each["status"] for each in rows("runs/s")} == {"not run"}
+
+
+READER = """
+import glob, os, emu, h5py, numpy as np
+from helpers import factor
+device = emu.Device.from_args()
+with h5py.File("data.h5") as file:
+    scale = factor + file["x"][()] + len(glob.glob("parts/*")) + os.path.exists("extra")
+np.save("result.npy", [device.options.seed])
+device.finish({"total": device.sum(device.full((4, 4), float(scale)))})
+"""
+
+
+def rewrite(name, old, new):
+    """An edit that keeps the file's size and time."""
+    status = Path(name).stat()
+    Path(name).write_bytes(Path(name).read_bytes().replace(old, new))
+    os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.slow
+def test_a_sweep_notices_all_that_a_script_reads_and_keeps_what_it_writes(monkeypatch):
+    Path("parts").mkdir()
+    Path("mine.py").write_text(READER)
+    Path("helpers.py").write_text("factor = 1")
+    Path("result.npy").write_text("the real run's")
+    with h5py.File("data.h5", "w") as file:
+        file["x"] = 0.25
+    Path("s.toml").write_text('run = "mine.py"\n[options]\nmachine = "host"\n[vary]\nseed = [3, 4]')
+    changes = {
+        1.25: lambda: None,
+        2.25: lambda: rewrite("helpers.py", b"1", b"2"),
+        2.5: lambda: rewrite("data.h5", np.float64(0.25).tobytes(), np.float64(0.5).tobytes()),
+        3.5: Path("parts/new").touch,
+        4.5: Path("extra").touch,
+    }
+    for scale, change in changes.items():
+        change()
+        sweep("s.toml")
+        assert [float(row["result.total"]) for row in rows("runs/s")] == [16 * scale] * 2
+    kept = [np.load(f"runs/s/{row['folder']}/script-files/result.npy") for row in rows("runs/s")]
+    assert kept == [3, 4] and Path("result.npy").read_text() == "the real run's"
+
+    Path("unrelated.txt").touch()
+    sweep("s.toml", array=True)
+    assert {row["status"] for row in rows("runs/s")} == {"done"}
+    monkeypatch.setattr("jobs.freshness.own_digest", lambda: "another version")
+    sweep("s.toml", array=True)
+    assert {row["status"] for row in rows("runs/s")} == {"not run"}
+
+
+@pytest.mark.slow
+def test_a_sweep_on_two_ranks_notices_the_files_of_a_config_file():
+    np.save("in.npy", np.ones((4, 4)))
+    Path("k.py").write_text("import emu\n@emu.kernel\ndef step(t):\n    return t * 2")
+    Path("c.toml").write_text('kernel = "k.py:step"\ninput = ["t=in.npy"]\nmachine = "host"')
+    Path("mine.py").write_text(
+        "import runpy, sys  # from_args\nsys.argv.append('--config=c.toml')\n"
+        "runpy.run_module('apps.stencil', run_name='__main__')"
+    )
+    Path("s.toml").write_text('run = "mine.py"\nranks = 2\n[vary]\nsteps = [1]')
+    changes = {
+        2: lambda: None,
+        3: lambda: rewrite("k.py", b"2", b"3"),
+        -3: lambda: np.save("in.npy", -np.ones((4, 4))),
+    }
+    for value, change in changes.items():
+        change()
+        sweep("s.toml")
+        assert (saved(f"runs/s/{rows('runs/s')[0]['folder']}") == value).all()
+
+
+@pytest.mark.parametrize("flag", ["t=a,b.npy", "t=a,b.npy:x", "a,b.npy:f", "=,k=c.npy"])
+def test_files_are_found_in_any_spelling(flag):
+    for name in ("a,b.npy", "c.npy"):
+        Path(name).touch()
+    found = {path.name for path in named_files([f"--input={flag}"], Path.cwd())}
+    assert found == {"c.npy" if "c.npy" in flag else "a,b.npy"}
+
+
+@pytest.mark.parametrize("name", ["table.csv", "report.html", "run.toml", "study.json"])
+def test_a_sweep_refuses_an_occupied_folder_unless_forced(name):
+    Path("s.toml").write_text(FFT + "seed = [1]")
+    Path("mine").mkdir()
+    Path("mine/notes.txt").touch()
+    other = Study(title="s", points=[Point(options={}, status="done", folder="x")], source="o.toml")
+    Path("mine", name).write_text(text := other.model_dump_json())
+    with pytest.raises(emu.WaferbenchError, match=f"already holds {name}.*--force"):
+        sweep("s.toml", out=Path("mine"), array=True)
+    assert Path("mine", name).read_text() == text
+    sweep("s.toml", out=Path("mine"), array=True, force=True)
+    assert rows("mine")[0]["seed"] == "1" and Path("mine/notes.txt").exists()
+    assert not Path("mine/report.html").exists()
 
 
 @pytest.mark.parametrize(

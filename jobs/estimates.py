@@ -1,0 +1,68 @@
+"""A comparison's estimates at full size, each held to a real run at the stand-in's size."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from emu.experiment import Gathers
+from emu.meter import ALL_PASSES
+from emu.report.stored import read_summary
+from emu.report.summary import PlainSummary
+from emu.report.text import with_prefix
+from jobs.orders import Outcome
+from jobs.trials import Trials
+
+_AGREEMENT = 0.02  # A real run may be placed for its first part, and an estimate for the whole.
+
+
+class Estimate(NamedTuple):
+    """Without a `folder` no estimate can be trusted, and the `remark` says why."""
+
+    folder: Path | None
+    remark: str = ""
+
+
+def estimate_like(
+    real_run: Path, trials: Trials, flags: list[str], smaller: list[str], most_chips: int
+) -> Estimate:
+    """Estimate at full size, in a manner that repeats `real_run` when given the `smaller` flags.
+
+    A script may skip its gathers under --estimate. It then gets a blank run, which makes them.
+    """
+    real, flags = read_summary(real_run), [*flags, "--estimate"]
+    manners = [None, Outcome.read(real_run).gathers] if trials.is_script else [None]
+    checks: list[tuple[Gathers | None, PlainSummary]] = []
+    for blank in manners:
+        folder = trials.on_fewest_chips([*flags, *smaller], most_chips, blank)
+        if (outcome := Outcome.read(folder)).status == "done":
+            checks.append((blank, read_summary(folder)))
+            if _agree(checks[-1][1], real, 1e-9):  # What is slight here may be large at full size.
+                break
+    for blank, check in reversed(checks):
+        is_bound = ALL_PASSES in check.assumptions and _transfers(check) >= _transfers(real)
+        has_transfers = math.isclose(_transfers(check), _transfers(real), rel_tol=_AGREEMENT)
+        if has_transfers or is_bound or not trials.is_script:
+            unbounded = blank and replace(blank, most=None)
+            folder = trials.on_fewest_chips(flags, most_chips, unbounded)
+            return Estimate(folder, "" if _agree(check, real) else _difference(check, real))
+    cause = _difference(checks[-1][1], real) if checks else outcome.message
+    return Estimate(None, f"The script needs its values, so leave out --stand-in. {cause}")
+
+
+def _transfers(summary: PlainSummary) -> float:
+    return summary.transfer_seconds or 0.0
+
+
+def _agree(check: PlainSummary, real: PlainSummary, tolerance: float = _AGREEMENT) -> bool:
+    pairs = (_transfers(check), _transfers(real)), (check.seconds or 0.0, real.seconds or 0.0)
+    return all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs)
+
+
+def _difference(check: PlainSummary, real: PlainSummary) -> str:
+    estimated, taken = (
+        f"{with_prefix(run.seconds or 0, 's')} and {with_prefix(_transfers(run), 's')} of transfers"
+        for run in (check, real)
+    )
+    cause = f" {ALL_PASSES}" if ALL_PASSES in check.assumptions else ""
+    return f"On the stand-in, the estimate is {estimated}, but the real run takes {taken}.{cause}"
