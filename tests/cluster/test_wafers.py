@@ -200,7 +200,7 @@ def test_perfect_links_make_one_large_wafer(engine):
 
 def test_what_is_too_large_for_one_wafer_fits_on_two():
     small = "--set fabric_columns=37 --set fabric_rows=22"  # It leaves 30x20 cores.
-    flags = f"--nx 1600 --ny 560 --steps 100 --estimate {small}"
+    flags = f"--form classic --nx 1600 --ny 560 --steps 100 --estimate {small}"
     with pytest.raises(emu.DoesNotFitError):
         swe(flags)
     summary = swe(f"{flags} --chips 2")

@@ -84,7 +84,7 @@ def test_the_timeline_accounts_for_a_cores_cycles():
     own = threads("run")[1, 1]
     instructions = [each for each in own if not each["name"].startswith(("kernel", "loop"))]
     assert sum(each["dur"] for each in instructions) == summary.cycles
-    assert [each["name"] for each in own].count("kernel classic_step") == 2
+    assert [each["name"] for each in own].count("kernel scaled_step") == 2
     assert all("scheme.py:" in x["args"]["source"] for x in own if x["name"] == "divide")
     with h5py.File("run/run.h5") as file:
         assert file["links/words"][:].sum() == summary.link_words
@@ -102,7 +102,7 @@ def test_a_cut_link_leaves_the_timeline_up_to_the_deadlock():
     with pytest.raises(emu.DeadlockError):
         swe("--nx 8 --ny 8 --cores 4x4 --engine cycle --cut 1,1,east --trace --out run")
     names = {event["name"] for events in threads("run").values() for event in events}
-    assert {"kernel classic_step (unfinished)", "receive (unfinished)"} <= names
+    assert {"kernel scaled_step (unfinished)", "receive (unfinished)"} <= names
 
 
 def test_the_manuals_flip_changes_the_result(monkeypatch):
