@@ -14,8 +14,10 @@ from typing import Any
 from emu.experiment import Experiment
 from emu.ranks.process import world
 from precision.policy import Policy
-from precision.profiling.arrays.runs import Manner, Outcome, as_main, script_source
-from precision.profiling.findings import Line
+from precision.profiling import verdicts
+from precision.profiling.arrays.runs import Outcome, as_main, script_source
+from precision.profiling.arrays.session import Manner
+from precision.profiling.findings import Escape, Line
 from precision.profiling.subjects import (
     ArraySubject,
     ErrorMeasure,
@@ -23,6 +25,7 @@ from precision.profiling.subjects import (
     relative_error,
 )
 from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError, unknown_name
+from waferio.trial_files import diverted_writes
 
 _ON_HOST = {
     "machine": "host",
@@ -58,11 +61,12 @@ class DeviceProgram:
             return self._run(options, policy)
 
     def _run(self, options: dict[str, Any], policy: Policy | None) -> Experiment:
-        """Its run folder is a passing one."""
+        """Run the program in a passing run folder, and away from the user's files."""
         source = script_source(self.path)
         code = compile(source, str(self.path.absolute()), "exec", dont_inherit=True)
         with contextlib.ExitStack() as stack:
             folder = world().broadcast(stack.enter_context(tempfile.TemporaryDirectory()))
+            stack.enter_context(diverted_writes(exempt=[Path(folder)]))
             names = stack.enter_context(as_main(self.path, self.arguments))
             stack.enter_context(contextlib.redirect_stdout(sys.stdout))  # It may replace these.
             stack.enter_context(contextlib.redirect_stderr(sys.stderr))
@@ -78,11 +82,13 @@ class DeviceSubject:
     """Errors are taken on the host, where it is quicker, except in the trials that are timed."""
 
     cost_unit = "cycles"
+    escapes: Sequence[Escape] = ()  # A device runs only what is recorded.
 
     def __init__(
         self, program: DeviceProgram, measure: ErrorMeasure | None, key: str | None
     ) -> None:
         self._program, self._measure, self._key = program, measure or relative_error, key
+        self._is_checked = False
 
     @cached_property
     def formats(self) -> Sequence[str]:
@@ -94,6 +100,8 @@ class DeviceSubject:
         return self._program.quietly(_ON_HOST | {"profile": True}, Policy("f64")).profile.lines
 
     def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
+        if self._key:
+            self._require_response(self._key)
         options = ({} if is_timed else _ON_HOST) | _seeded(seed)
         try:
             experiment = self._program.quietly(options, policy)
@@ -110,6 +118,17 @@ class DeviceSubject:
         else:
             error = self._measure(result, self._reference)
         return Trial(error, result, summary.cycles or 0)
+
+    def _require_response(self, key: str) -> None:
+        """Refuse a number of the summary that stays the same while rounding changes the arrays."""
+        if self._is_checked:
+            return
+        self._is_checked = True
+        with contextlib.suppress(NonFiniteError):
+            wide, coarse = (self._program.quietly(_ON_HOST, Policy(x)) for x in ("f64", "e11m3"))
+            is_same = _looked_up(vars(wide.summary), key) == _looked_up(vars(coarse.summary), key)
+            if is_same and relative_error(coarse.sent(), wide.sent()):
+                raise verdicts.unresponsive([key], self.lines()[0].place)
 
     @cached_property
     def _reference(self) -> Any:

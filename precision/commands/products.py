@@ -86,5 +86,5 @@ def _plain(point: Point) -> dict[str, object]:
 def _row(point: Point) -> tuple[object, ...]:
     count = point.count or ("default" if point.method.startswith("ozaki") else "")
     errors = (point.mean_error, point.largest_error)
-    shown = (f"{each:.1e}" if math.isfinite(each) else "overflows" for each in errors)
+    shown = (f"{each:.1e}" if math.isfinite(each) else "out of range" for each in errors)
     return point.method, point.unit, count, point.products, *shown

@@ -12,7 +12,9 @@ from pathlib import Path
 from emu.ranks.process import world
 from precision.commands.array_programs import ArrayProgram
 from precision.commands.device_programs import DeviceProgram, DeviceSubject
-from precision.profiling.arrays.runs import Manner, Outcome, script_source
+from precision.profiling.arrays.imports import following_imports
+from precision.profiling.arrays.runs import Outcome, script_source
+from precision.profiling.arrays.session import Manner, is_users_file
 from precision.profiling.subjects import (
     ErrorMeasure,
     Subject,
@@ -64,7 +66,8 @@ class Program:
 def _function_named(spec: str) -> ErrorMeasure:
     file, _, name = spec.rpartition(":")
     script_source(Path(file))
-    functions = {key: x for key, x in runpy.run_path(file).items() if callable(x)}
+    with following_imports(is_users_file):  # The script is to import its modules afresh.
+        functions = {key: x for key, x in runpy.run_path(file).items() if callable(x)}
     if name not in functions:
         raise unknown_name(f"function of {file}", name, functions)
     measure: ErrorMeasure = functions[name]

@@ -5,7 +5,7 @@ import json as json_format
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,10 +18,10 @@ from precision.commands.outputs import picture_file
 from precision.commands.programs import Program
 from precision.policy import Kind, Policy
 from precision.profiling import tuning
-from precision.profiling.arrays.runs import Manner
+from precision.profiling.arrays.session import Manner
 from precision.profiling.functions import policy_from
 from precision.profiling.reports import json_number
-from precision.profiling.subjects import Subject
+from precision.profiling.subjects import ArraySubject, Subject
 from waferio import run_folder
 from waferio.errors import WaferbenchError
 from waferio.files import require_vacant
@@ -37,7 +37,7 @@ class Judging:
     """How a run's error is taken."""
 
     result: tuple[str, ...] = ()
-    """The script's global arrays that count. By default all, or else what it prints."""
+    """The script's global arrays that count. By default all, and what it saves and prints."""
     error: str | None = None
     """FILE.py:FUNCTION of (result, reference); or, with a device, a key of the summary, such as
     result.errors.p.relative. By default, the largest error over the largest magnitude."""
@@ -123,19 +123,22 @@ class Commands:
             json: Print JSON.
         """
         with picture_file(out, force) if out else contextlib.nullcontext() as picture:
-            errors = tuning.sweep(self._subject(script, judging), sorted(bits), by)
+            subject = self._subject(script, judging)
+            errors = tuning.sweep(subject, sorted(bits), by)
             if picture:
                 from precision.profiling.page import draw_sweep  # Matplotlib.
 
                 draw_sweep(errors, Path(script).name, *picture)
         if json:
-            _print_json({"errors": {name: _json_numbers(row) for name, row in errors.items()}})
+            rows = {name: _json_numbers(row) for name, row in errors.items()}
+            _print_json({"errors": rows}, subject)
             return
         shown = [
             (name, *(f"{x:.1e}" if x < math.inf else "fails" for x in row.values()))
             for name, row in errors.items()
         ]
         print_table(("bits", *map(str, errors[tuning.EVERYTHING])), shown)
+        _print_escapes(subject)
 
     def search(
         self,
@@ -162,10 +165,12 @@ class Commands:
             json: Print JSON.
         """
         require_vacant(out, force)
-        found = tuning.search(self._subject(script, judging), tolerance, formats, by, margin)
+        subject = self._subject(script, judging)
+        found = tuning.search(subject, tolerance, formats, by, margin)
+        require_vacant(out, force)  # A search takes long enough for the file to have appeared.
         found.policy.save(out)
         if json:
-            _print_json(vars(found) | {"policy": str(out)})
+            _print_json(vars(found) | {"policy": str(out)}, subject)
             return
         print_table((by, "format"), list(found.formats.items()))
         print(f"A fresh run has an error of {found.error:.2g}, after {found.trials} runs in all.")
@@ -174,6 +179,7 @@ class Commands:
                 f"It takes {found.cost:,.0f} {found.cost_unit}, conversions included: "
                 f"a gain of {found.gain:.2f}x on the widest format."
             )
+        _print_escapes(subject)
         print(f"The policy is in {out}")
 
     def digits(
@@ -197,16 +203,18 @@ class Commands:
         """
         subject = self._subject(script, Judging(result, None, floats))
         digits = tuning.significant_digits(subject, format, samples)
+        constants = subject.constants() if isinstance(subject, ArraySubject) else ()
         found = {
-            name: {"least": np.min(x), "median": np.median(x)}
+            name: {"least": float(np.min(x)), "median": float(np.median(x))}
             for name, x in digits.items()
-            if np.size(x)
+            if np.size(x) and name not in constants
         }
         if json:
-            _print_json({"digits": found})
+            _print_json({"digits": found}, subject)
             return
         rows = [(name, *(f"{each:.1f}" for each in row.values())) for name, row in found.items()]
         print_table(("result", "least digits", "median"), rows)
+        _print_escapes(subject)
 
     def _subject(self, script: str, judging: Judging) -> Subject:
         program = Program.named(script, self._arguments)
@@ -217,5 +225,12 @@ def _json_numbers(row: dict[int, float]) -> dict[int, float | None]:
     return {key: json_number(number) for key, number in row.items()}
 
 
-def _print_json(content: dict[str, Any]) -> None:
-    print(json_format.dumps({"schema": SCHEMA, **content}, indent=2))
+def _print_json(content: dict[str, Any], subject: Subject) -> None:
+    escapes = list(map(asdict, subject.escapes))
+    print(json_format.dumps({"schema": SCHEMA, **content, "escapes": escapes}, indent=2))
+
+
+def _print_escapes(subject: Subject) -> None:
+    for escape in subject.escapes:
+        why = "as its region says" if escape.is_declared else "which does not change the result"
+        print(f"{escape}, {why}.")

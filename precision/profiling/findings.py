@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,10 @@ from precision.simd.tallies import LEAST_EXPONENT, Measure
 MAP_SIDE = 128
 MOST_MAPS = 6
 EVENTS = ("overflows", "underflows", "cancellations", "absorptions", "flips")
+
+# The floats of a "call" are given back or written to its arguments. Those of an "opaque" one stay
+# in an object of the library's. "elsewhere" is another thread or process.
+EscapeKind = Literal["call", "opaque", "floats", "elsewhere"]
 
 _DIGITS = 6  # Of a mean, so that the order in which ranks add up does not show.
 
@@ -68,16 +72,19 @@ class Line:
 
 @dataclass(frozen=True)
 class Escape:
-    """Calls of compiled code, which computed in f64."""
+    """Work that was not followed. It `is_declared` if it is in a region that is given f64."""
 
     file: str
     line: int
     function: str
     calls: int
+    kind: EscapeKind = "call"
+    is_declared: bool = False
 
     def __str__(self) -> str:
         times = "" if self.calls == 1 else f", {self.calls:,} times"
-        return f"{short_path(self.file)}:{self.line}: {self.function} ran in full precision{times}"
+        how = "in another thread or process" if self.kind == "elsewhere" else "in full precision"
+        return f"{short_path(self.file)}:{self.line}: {self.function} ran {how}{times}"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import numpy as np
 from precision.arrays import checked_seed
 from precision.policy import Policy
 from precision.profiling import tuning
-from precision.profiling.arrays.runs import Manner, run_function
+from precision.profiling.arrays.runs import run_function
+from precision.profiling.arrays.session import Manner
 from precision.profiling.arrays.tracked import leaves
 from precision.profiling.findings import Profile
 from precision.profiling.subjects import ArraySubject, ErrorMeasure
@@ -31,18 +32,19 @@ def profile(
     policy: Policy | str | Path | None = None,
     mode: str = "shadow",
     seed: int = 0,
+    floats: bool = False,
 ) -> Profile:
     """Call `function` on copies of `arrays`, with each of NumPy's operations rounded to `format`.
 
     That is f16 by default, or else what `policy` says, which may be a file. In the mode "op" there
-    are no shadows, and so no errors by line, and it is quicker.
+    are no shadows, and so no errors by line, and it is quicker. With `floats`, arithmetic on
+    Python's floats is followed too.
     """
     if mode not in MODES:
         raise unknown_name("mode", str(mode), MODES)
     chosen = policy_from(policy, format, rounding, storage)
-    manner = Manner(
-        chosen, checked_seed(seed), mode == "shadow", _has_only_floats(function, arrays)
-    )
+    follows_floats = _has_only_floats(function, arrays) or floats
+    manner = Manner(chosen, checked_seed(seed), mode == "shadow", follows_floats)
     return run_function(function, arrays, manner).profile
 
 
@@ -52,13 +54,14 @@ def sweep(
     bits: Sequence[int] = DEFAULT_BITS,
     by: str = "function",
     error: ErrorMeasure | None = None,
+    floats: bool = False,
 ) -> dict[str, dict[int, float]]:
     """The error with so many significand bits: in "everything", and in each scope alone.
 
     `by` is function, region or line. `error(result, reference)` is by default the largest error
     over the largest magnitude.
     """
-    return tuning.sweep(_subject(function, arrays, error), list(bits), by)
+    return tuning.sweep(_subject(function, arrays, floats, error), list(bits), by)
 
 
 def search(
@@ -70,16 +73,18 @@ def search(
     error: ErrorMeasure | None = None,
     cost: Callable[[Profile], float] | None = None,
     margin: float = 2.0,
+    floats: bool = False,
 ) -> Search:
     """The narrowest of `formats` for each scope that keeps the error under `tolerance / margin`."""
-    return tuning.search(_subject(function, arrays, error, cost), tolerance, formats, by, margin)
+    subject = _subject(function, arrays, floats, error, cost)
+    return tuning.search(subject, tolerance, formats, by, margin)
 
 
 def significant_digits(
-    function: Function, *arrays: Any, format: str = "f32", samples: int = 10
+    function: Function, *arrays: Any, format: str = "f32", samples: int = 10, floats: bool = False
 ) -> Any:
     """The decimal digits of each number in the result that stochastic rounding leaves alone."""
-    return tuning.significant_digits(_subject(function, arrays), format, samples)
+    return tuning.significant_digits(_subject(function, arrays, floats), format, samples)
 
 
 def policy_from(
@@ -98,10 +103,11 @@ def policy_from(
     return Policy(**content | {key: value for key, value in given.items() if value})
 
 
-def _subject(function: Function, arrays: Sequence[Any], *measures: Any) -> ArraySubject:
-    return ArraySubject(
-        partial(run_function, function, arrays), _has_only_floats(function, arrays), *measures
-    )
+def _subject(
+    function: Function, arrays: Sequence[Any], floats: bool, *measures: Any
+) -> ArraySubject:
+    follows_floats = _has_only_floats(function, arrays) or floats
+    return ArraySubject(partial(run_function, function, arrays), follows_floats, *measures)
 
 
 def _has_only_floats(function: Function, arguments: Sequence[Any]) -> bool:

@@ -35,7 +35,7 @@ class Account(NamedTuple):
     times: list[float]  # As shares of the run.
 
     def merged(self, other: "Account") -> "Account":
-        """With that of another rank."""
+        """With the account of another rank, which has run the same sites."""
         totals, largest = self.totals + other.totals, Measure.LARGEST_LOCAL
         totals[:, largest] = np.maximum(self.totals[:, largest], other.totals[:, largest])
         return self._replace(
@@ -43,6 +43,26 @@ class Account(NamedTuple):
             exponents=self.exponents + other.exponents,
             progress=self.progress + other.progress,
         )
+
+    def numbered_sites(self) -> list[tuple[Site, int]]:
+        """Each site, and how many equal ones come before it: a line may add twice."""
+        return [(site, self.sites[:number].count(site)) for number, site in enumerate(self.sites)]
+
+    def aligned(self, sites: list[tuple[Site, int]], times: list[float]) -> "Account":
+        """The same account over more `numbered_sites`, and at other times."""
+        numbers = {site: number for number, site in enumerate(sites)}
+        rows = [numbers[site] for site in self.numbered_sites()]
+
+        def spread(table: NDArray[Any]) -> NDArray[Any]:
+            whole = np.zeros((len(sites), *table.shape[1:]), table.dtype)
+            whole[rows] = table
+            return whole
+
+        progress = self.progress[
+            :, np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
+        ]
+        tables = map(spread, (self.totals, self.exponents, progress))
+        return Account([site for site, _ in sites], *tables, times)  # type: ignore[arg-type, call-arg]
 
 
 class Ledger:

@@ -30,8 +30,18 @@ def events(line: Line) -> str:
 
 
 def totals(profile: Profile) -> str:
+    """With escapes, the counts are of a part of the work, and so no share is given."""
+    if profile.escapes:
+        places = len({(escape.file, escape.line) for escape in profile.escapes})
+        return (
+            f"{sum(profile.operations):,} operations were followed, {profile.operations.inside:,} "
+            f"of them narrower than f64. Work on {places:,} line{'s' * (places > 1)} was not "
+            "followed, and is neither rounded nor counted"
+        )
+
     def share(split: Split, what: str) -> str:
-        return f"{sum(split):,} {what} ({split.inside / max(1, sum(split)):.0%} narrower than f64)"
+        percent = 100 * split.inside // max(1, sum(split))
+        return f"{sum(split):,} {what} ({percent}% narrower than f64)"
 
     return f"{share(profile.operations, 'operations')}, {share(profile.bytes, 'bytes of operands')}"
 

@@ -3,20 +3,25 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from precision.policy import Policy
-from precision.profiling.arrays.runs import Manner, Outcome
-from precision.profiling.arrays.session import TooLongError
-from precision.profiling.findings import Line, Profile
+from precision.profiling import verdicts
+from precision.profiling.arrays.probes import Probe, ProbeEnd
+from precision.profiling.arrays.results import members
+from precision.profiling.arrays.runs import Outcome
+from precision.profiling.arrays.session import Manner, TooLongError
+from precision.profiling.findings import Escape, Line, Profile
 from waferio.errors import WaferbenchError
 
 ErrorMeasure = Callable[[Any, Any], float]  # Of a result and the reference.
 
 MOST_GROWTH = 20  # A trial with this many times the reference's operations does not converge.
+
+_DEEPEST = 8  # Containers and objects within each other.
 
 
 @dataclass(frozen=True)
@@ -35,23 +40,38 @@ class Subject(Protocol):
     def formats(self) -> Sequence[str]:
         """Those that a search tries by default."""
 
+    @property
+    def escapes(self) -> Sequence[Escape]:
+        """The work that is not followed, and that a verdict leaves in f64."""
+
     def lines(self) -> list[Line]:
         """Those that compute, when it runs in f64."""
 
     def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
-        """Its cost need be right only if it `is_timed`."""
+        """A verdict rests on a trial that `is_timed`. Only then need its cost be right."""
 
 
-def relative_error(result: Any, reference: Any) -> float:
-    """Of the worst array: its largest error, over the reference's largest magnitude."""
-    if isinstance(reference, Mapping):
-        pairs = [(result.get(key), each) for key, each in reference.items()]
-        return max((relative_error(*pair) for pair in pairs), default=0.0)
-    if isinstance(reference, tuple | list) and any(
-        np.ndim(each) or each is None for each in reference
-    ):
+def relative_error(result: Any, reference: Any, depth: int = _DEEPEST) -> float:
+    """The error of the worst array: its largest, over the reference's largest magnitude."""
+    is_numbers = isinstance(reference, tuple | list) and all(map(np.isscalar, reference))
+    if hasattr(reference, "__array__") or is_numbers:
+        return _array_error(result, reference)
+    if (wanted := members(reference) if depth else None) is None:
+        return _array_error(result, reference)
+    found = members(result) or {}
+    if isinstance(reference, tuple | list) and len(found) != len(wanted):
+        return math.inf
+    errors = (relative_error(found.get(key), x, depth - 1) for key, x in wanted.items())
+    return max(errors, default=0.0)
+
+
+def _array_error(result: Any, reference: Any) -> float:
+    if isinstance(reference, tuple | list):
         is_alike = isinstance(result, tuple | list) and len(result) == len(reference)
-        return max(map(relative_error, result, reference), default=0.0) if is_alike else math.inf
+        if not is_alike:
+            return math.inf
+        pairs = [x for x in zip(result, reference, strict=True) if not isinstance(x[1], str)]
+        result, reference = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     if np.asarray(reference).dtype.kind not in "fciub":
         return 0.0
     if result is None or np.shape(result) != np.shape(reference):
@@ -70,7 +90,10 @@ def bytes_moved(profile: Profile) -> float:
 
 
 class ArraySubject:
-    """NumPy code. Its reference is itself in f64."""
+    """NumPy code, whose reference is itself in f64. It refuses trials that would mislead.
+
+    If the result `is_guessed`, the true one may be any output, or lie in an object of a library's.
+    """
 
     formats: Sequence[str] = ("bf16", "f16", "f32", "f64")
     cost_unit = "bytes moved"
@@ -81,25 +104,30 @@ class ArraySubject:
         follows_floats: bool,
         error: ErrorMeasure | None = None,
         cost: Callable[[Profile], float] | None = None,
+        is_guessed: bool = False,
     ) -> None:
         self._run, self._error, self._cost = run, error or relative_error, cost or bytes_moved
-        self._manner = Manner(Policy(), has_shadows=False, follows_floats=follows_floats)
+        self._manner = trial_manner(follows_floats)
+        self._is_guessed = is_guessed
+        self._varying: set[str] = set()  # Outputs that differ from run to run.
+        self._cleared: set[Escape] = set()  # Those that cannot change the result.
         self.cost_unit = "by the given cost" if cost else self.cost_unit
+
+    @property
+    def escapes(self) -> Sequence[Escape]:
+        return self._reference.profile.escapes
 
     def lines(self) -> list[Line]:
         return self._reference.profile.lines
 
     def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
         reference = self._reference
-        most = MOST_GROWTH * reference.launches + 1000
-        try:
-            outcome = self._run(replace(self._manner, policy=policy, seed=seed, most_launches=most))
-        except WaferbenchError:
-            raise
-        except (TooLongError, Exception):  # It ran in f64, so the format is the cause.
+        outcome = self._attempt(replace(self._manner, policy=policy, seed=seed))
+        if outcome is None:
             return Trial(math.inf)
-        if outcome.failure is not None:
-            return Trial(math.inf)
+        # A narrow format may take other branches. Set-up that overflows counts in a verdict's run.
+        escapes = [x for x in outcome.profile.escapes if is_timed or x.kind != "floats"]
+        self._require_followed(escapes, policy)
         error = float(self._error(outcome.profile.result, reference.profile.result))
         return Trial(
             math.inf if math.isnan(error) else error,
@@ -107,18 +135,99 @@ class ArraySubject:
             self._cost(outcome.profile),
         )
 
+    def constants(self) -> list[str]:
+        """The names in a script's result whose values no arithmetic changes, such as timings."""
+        wide, noisy = self._reference.profile.result, self._noisy
+        return [
+            x for x in wide if noisy and not relative_error(noisy.profile.result.get(x), wide[x])
+        ]
+
+    @cached_property
+    def _noisy(self) -> Outcome | None:
+        """A run with noise in every operation, or None if the program survives none."""
+        probes = (replace(self._manner, probe=Probe(noise=noise)) for noise in verdicts.NOISES)
+        return next(filter(None, map(self._attempt, probes)), None)
+
+    @cached_property
+    def _wide(self) -> Outcome:
+        outcome = self._run(self._manner)
+        if outcome.failure is not None:
+            raise outcome.failure
+        return outcome
+
     @cached_property
     def _reference(self) -> Outcome:
-        first, second = self._run(self._manner), self._run(self._manner)
-        if first.failure is not None:
-            raise first.failure
-        if relative_error(second.profile.result, first.profile.result):
+        """The run in f64, once it is known that errors against it mean something."""
+        wide = self._wide
+        again = self._run(self._manner)
+        self._varying = {
+            k for k, x in wide.outputs.items() if relative_error(again.outputs.get(k), x)
+        }
+        if self._differs(again, wide):
             raise WaferbenchError(
                 "Two runs in f64 gave different results, so no error can be measured. Seed the "
-                "random numbers, and leave timings out of the result."
+                "random numbers, or leave what varies out of the result (--result, --error)."
             )
-        if not first.profile.lines:
+        self._require_followed(wide.profile.escapes, Policy())
+        if not wide.profile.lines:
+            if wide.profile.escapes:
+                raise verdicts.refusal(wide.profile.escapes)
             raise WaferbenchError(
                 "No arithmetic on NumPy's floats was seen, so there is nothing to try."
             )
-        return first
+        if self._noisy and not self._differs(self._noisy, wide):
+            names = wide.profile.result if isinstance(wide.profile.result, Mapping) else ()
+            raise verdicts.unresponsive(list(map(str, names)), wide.profile.lines[0].place)
+        return wide
+
+    def _require_followed(self, escapes: Sequence[Escape], policy: Policy) -> None:
+        new = [x for x in escapes if not (x.is_declared or replace(x, calls=0) in self._cleared)]
+        if not new:
+            return
+        if self._is_guessed and (hiding := [x for x in new if x.kind in ("opaque", "elsewhere")]):
+            raise verdicts.refusal(hiding)
+        manner = replace(self._manner, policy=policy)
+        plain = self._attempt(manner) if policy else self._wide
+
+        def changes(with_outputs: bool, probe: Probe) -> bool:
+            probed = self._attempt(replace(manner, probe=probe))
+            if probed is None or plain is None or self._differs(probed, plain):
+                return True
+            steady = {name: x for name, x in plain.outputs.items() if name not in self._varying}
+            return with_outputs and bool(relative_error(probed.outputs, steady))
+
+        # A little arithmetic on Python's floats, such as a clock's, may reach what is printed.
+        minor = [x for x in new if x.kind == "floats" and x.calls <= self._wide.launches]
+        major = [escape for escape in new if escape not in minor]
+        verdicts.require_no_influence(major, partial(changes, self._is_guessed))
+        verdicts.require_no_influence(minor, partial(changes, False))
+        self._cleared |= {replace(escape, calls=0) for escape in new}
+
+    def _differs(self, outcome: Outcome, other: Outcome) -> bool:
+        """Whether the measure of the error can tell two runs apart."""
+        reference = self._wide.profile.result
+        if self._error is relative_error:
+            return bool(relative_error(outcome.profile.result, other.profile.result))
+        baseline = self._error(other.profile.result, reference)
+        try:
+            error = self._error(outcome.profile.result, reference)
+        except (LookupError, TypeError, ValueError):  # A probe has left a part of it out.
+            return True
+        return not np.array_equal(error, baseline, equal_nan=True)
+
+    def _attempt(self, manner: Manner) -> Outcome | None:
+        """None if the run fails, or does not end."""
+        most = MOST_GROWTH * self._wide.steps + 1000
+        try:
+            with np.errstate(all="ignore"):
+                outcome = self._run(replace(manner, most_launches=most))
+        except WaferbenchError:
+            raise
+        except (TooLongError, ProbeEnd, Exception):  # It ran in f64, so the manner is the cause.
+            return None
+        return None if outcome.failure else outcome
+
+
+def trial_manner(follows_floats: bool) -> Manner:
+    """The manner of a trial in f64."""
+    return Manner(Policy(), has_shadows=False, follows_floats=follows_floats, is_trial=True)

@@ -10,7 +10,8 @@ import numpy as np
 
 from precision.formats import F64, float_format
 from precision.policy import KINDS, Policy, Scope
-from precision.profiling.findings import Line
+from precision.profiling.arrays.results import members
+from precision.profiling.findings import Escape, Line
 from precision.profiling.subjects import Subject, Trial
 from waferio.errors import WaferbenchError, unknown_name
 
@@ -31,6 +32,7 @@ class Search:
     gain: float
     cost_unit: str
     trials: int
+    escapes: Sequence[Escape] = ()  # These stay in f64, as declared, or cannot change the result.
 
 
 def sweep(subject: Subject, bits: Sequence[int], by: str) -> dict[str, dict[int, float]]:
@@ -96,7 +98,8 @@ def search(
     found, widest = trials[-1], trials[0]
     by_scope = {str(scope): chosen.get(scope, base) for scope in scopes}
     gain = widest.cost / found.cost if found.cost else 1.0
-    return Search(policy, by_scope, found.error, found.cost, gain, subject.cost_unit, len(trials))
+    figures = found.error, found.cost, gain, subject.cost_unit, len(trials)
+    return Search(policy, by_scope, *figures, subject.escapes)
 
 
 def significant_digits(subject: Subject, format: str, samples: int) -> Any:
@@ -116,6 +119,9 @@ def _digits(samples: list[Any], most: float) -> Any:
     first = samples[0]
     if isinstance(first, Mapping):
         return {key: _digits([each.get(key) for each in samples], most) for key in first}
+    if not (isinstance(first, tuple | list) or hasattr(first, "__array__")) and members(first):
+        named = [members(sample) or {} for sample in samples]
+        return _digits([{k.lstrip("."): x for k, x in found.items()} for found in named], most)
     if isinstance(first, tuple) or (isinstance(first, list) and any(map(np.ndim, first))):
         return tuple(_digits(list(each), most) for each in zip(*samples, strict=True))
     if (

@@ -102,7 +102,7 @@ def assert_blames_the_offset(lines):
 def test_shallow_water_in_f32_is_blamed_where_the_offset_swallows_the_signal():
     state = numpy_swe.initial_state(48, 32)
     assert_blames_the_offset(precision.profile(numpy_swe.classic, state, 20, format="f32").lines)
-    profile = swe("--nx 48 --ny 32 --steps 20 --cores 4x4 --profile").profile
+    profile = swe("--nx 48 --ny 32 --steps 20 --cores 4x4 --form classic --profile").profile
     assert_blames_the_offset(profile.lines)
     assert profile.operations == (65 * 48 * 32 * 20, 0)
 
@@ -182,7 +182,7 @@ def test_every_application_takes_profile(name, flags):
 
 def test_an_overflow_still_stops_the_run_and_leaves_its_profile(capsys):
     with pytest.raises(emu.NonFiniteError):
-        swe("--nx 12 --ny 10 --machine host --format f16 --profile --out run")
+        swe("--nx 12 --ny 10 --machine host --form classic --format f16 --profile --out run")
     assert json.loads(Path("run/profile.json").read_text())["lines"][0]["overflows"]
     assert "The profile so far is in" in capsys.readouterr().err
 

@@ -379,7 +379,8 @@ def test_random_methods_and_compiled_objects_escape():
         return factors.solve(np.random.default_rng(0).normal(a)) + np.pad(b, 1, "mean")[1, 1]
 
     escapes = precision.profile(function, *inputs()).escapes
-    assert [each.function.rpartition(".")[2] for each in escapes] == ["normal", "solve", "pad"]
+    names = [escape.function.rpartition(".")[2] for escape in escapes]
+    assert names == ["splu", "normal", "solve", "pad"]
 
 
 def test_an_object_is_copied_with_its_method():

@@ -173,7 +173,8 @@ def test_the_command_profiles_a_script_that_was_not_written_for_it():
 
 @pytest.mark.slow
 def test_the_commands_sweep_search_and_count_digits_of_a_script():
-    Path("mine.py").write_text(SCRIPT)
+    declared = "import precision\nwith precision.region('solve', 'f64'):\n    x = solve"
+    Path("mine.py").write_text(SCRIPT.replace("x = solve", declared))
 
     def output(*flags):
         return json.loads(command(flags[0], "mine.py", *flags[1:], "--json", "--", "50").stdout)

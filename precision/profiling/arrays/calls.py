@@ -1,12 +1,14 @@
 """Calls from profiled code into NumPy and into other libraries."""
 
 import inspect
-from collections.abc import Callable, Hashable
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from precision.formats import F64
+from precision.profiling.arrays.callees import Callee
 from precision.profiling.arrays.compositions import (
     COMMON_MOVES,
     COMPOSED,
@@ -15,8 +17,9 @@ from precision.profiling.arrays.compositions import (
     OF_TWO_ARRAYS,
     TRANSPARENT,
 )
-from precision.profiling.arrays.library_calls import Callee, LibraryCalls
+from precision.profiling.arrays.library_calls import LibraryCalls
 from precision.profiling.arrays.operators import Operators
+from precision.profiling.arrays.python_floats import PythonFloats
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.tracked import (
     Followed,
@@ -27,6 +30,7 @@ from precision.profiling.arrays.tracked import (
 )
 
 _EXACT_REDUCTIONS = (np.maximum, np.minimum, np.fmax, np.fmin)
+_COMPOSED_IDS = frozenset(map(id, (*COMPOSED, *TRANSPARENT)))  # Not every callable has a hash.
 
 
 class Calls:
@@ -35,7 +39,8 @@ class Calls:
     def __init__(self, session: Session) -> None:
         self.session, self.operators = session, Operators(session)
         self.get, self.set = self.operators.get, self.operators.set
-        self._library = LibraryCalls(session, self.operators)
+        self.floats = PythonFloats(session)
+        self._library = LibraryCalls(session, self.operators, self.floats)
 
     def ufunc(
         self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
@@ -53,6 +58,8 @@ class Calls:
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         if _only_moves_one_array(function, arguments, keywords):
             return self._moved(function, *arguments, **keywords)
+        if isinstance(function, np.ufunc):
+            arguments = tuple(map(self._as_array, arguments))
         given = arguments, keywords = mapped(self.adopted, (arguments, keywords))
         if _is_of_ufunc(function) and any(isinstance(each, Followed) for each in arguments):
             return function(*arguments, **keywords)
@@ -62,10 +69,11 @@ class Calls:
         callee = Callee.of(function)
         return self._library.call(function, callee, given, _only_moves(callee, *given))
 
-    def passed_to_operator(self, function: Any, foreign: object, left: Any, right: Any) -> Any:
+    def passed_to_operator(self, function: Any, foreign: object, *operands: Any) -> Any:
+        """A sparse matrix, say, does its own arithmetic."""
         kind = type(foreign)
         callee = Callee(kind.__module__.split("."), f"{kind.__name__}.__{function.__name__}__")
-        return self._library.call(function, callee, ((left, right), {}), moves=False)
+        return self._library.call(function, callee, (operands, {}), function is operator.setitem)
 
     def adopted(self, value: Any) -> Any:
         """An array from elsewhere, such as a global one, is followed from its first use."""
@@ -104,6 +112,8 @@ class Calls:
     def _composed(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if not (_is_composed(function) and has_floats(arguments, Followed)):
             return NotImplemented
+        if any(map(self.session.is_foreign, arguments)):
+            return NotImplemented
         if function is not np.polyval:
             count = 2 if function in OF_TWO_ARRAYS else 1
             arguments = (*map(self._as_array, arguments[:count]), *arguments[count:])
@@ -128,7 +138,7 @@ class Calls:
 
 
 def _is_composed(function: Any) -> bool:
-    return isinstance(function, Hashable) and (function in COMPOSED or function in TRANSPARENT)
+    return id(function) in _COMPOSED_IDS
 
 
 def _is_of_ufunc(function: Any) -> bool:

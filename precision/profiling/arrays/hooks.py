@@ -1,30 +1,45 @@
 """What the hooks in instrumented code do."""
 
+import functools
 import inspect
+import itertools
 import math
 import operator
+import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from precision.policy import short_path
 from precision.profiling.arrays import instrument
+from precision.profiling.arrays.callees import Callee, module_of
 from precision.profiling.arrays.calls import Calls
-from precision.profiling.arrays.library_calls import module_of
+from precision.profiling.arrays.python_floats import PLAIN_FLOATS, Seconds
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.shortcut import Shortcut
-from precision.profiling.arrays.tracked import Followed
+from precision.profiling.arrays.tracked import Followed, Scalar, Tracked, leaves
 
 MOST_EXTRA_PASSES = 1000
 
-_PLAIN = (int, float, complex, str, list, tuple, np.generic, Followed)
-_LEFT_ALONE = {*sys.stdlib_module_names, "precision"} - {"math", "cmath", "ctypes", "statistics"}
+_LEFT_ALONE = {*sys.stdlib_module_names, "precision"} - {"math", "cmath", "statistics"}
 _WHOLE = {math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite}
+_CLOCKS = {
+    *(("time", name) for name in ("time", "perf_counter", "monotonic", "process_time")),
+    *(("timeit", "timeit"), ("mpi4py", "Wtime")),
+}
+_ARITHMETIC = {getattr(operator, name): name for name in instrument.OPERATORS.values()}
+_ARITHMETIC[pow] = "pow"
+_APPLYING = (map, itertools.starmap, functools.reduce)  # These call their first argument.
+_CONCURRENT = ("threading", "multiprocessing", "concurrent", "subprocess", "posix")
+_STARTS_WORK = re.compile(
+    r"start|submit|(i|star)?map.*|apply.*|run|(check_)?call|check_output|Popen|system"
+)
+_FLOAT_FIELD = re.compile(r"%%|%(\(\w+\))?[-+ #0]*\d*(?:\.\d+)?[efg]", re.I)
 
 
 class Hooked(Calls):
@@ -51,30 +66,87 @@ class Hooked(Calls):
             return function
         if self._is_users(function):
             return self._instrumented(function)
-        if function is sum:
-            return lambda terms, /, *start, **named: sum(map(self.adopted, terms), *start, **named)
-        if function is float or function is int:
-            return partial(self._converted, function)
+        if (replacement := self._for_builtin(function)) is not None:
+            return replacement
         module = module_of(function)
-        if module == "math" and function not in _WHOLE and hasattr(np, function.__name__):
+        package, name = module.partition(".")[0], str(getattr(function, "__name__", ""))
+        if module == "math" and function not in _WHOLE and hasattr(np, name):
             return partial(self._of_math, function)
-        if module.partition(".")[0] in _LEFT_ALONE and type(function).__name__ != "fortran":
-            inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+        if (package, name) in _CLOCKS:
+            return partial(self.floats.clock_reading, function)
+        if (package, name) == ("mpi4py", "Finalize"):  # The ranks have yet to merge their profiles.
+            return lambda: None
+        if package == "numba" and inspect.isfunction(function):
+            return _for_compiler(function)
+        if package in _CONCURRENT and _STARTS_WORK.fullmatch(name):
+            self.session.escaped(str(Callee.of(function)), "elsewhere")
+        is_compiled = type(function).__name__ in ("fortran", "_FuncPtr", "CFunctionType")
+        if package in _LEFT_ALONE and not is_compiled:
+            inner = getattr(function, "__wrapped__", None)
             if inner is not None and self._is_users(inner):
                 self._instrumented(inner)
             return function
         return partial(self.call, function)
 
     def operate(self, name: str, left: Any, right: Any) -> Any:
-        """A sparse matrix, say, does its own arithmetic on an array."""
-        if (result := self._shortcut.operate(sys._getframe(2), name, left, right)) is not None:
-            return result
-        left, right = self.adopted(left), self.adopted(right)
-        for array, other in ((left, right), (right, left)):
-            is_foreign = isinstance(array, Followed) and not isinstance(other, _PLAIN)
-            if is_foreign and not self._is_users(type(other)):
-                return self.passed_to_operator(getattr(operator, name), other, left, right)
-        return getattr(operator, name)(left, right)
+        result = self._shortcut.operate(sys._getframe(2), name, left, right)
+        return self.operated(name, left, right) if result is None else result
+
+    def operated(self, name: str, left: Any, right: Any) -> Any:
+        """The result of the function that has this name in `operator`."""
+        function = getattr(operator, name)
+        if isinstance(left, str):
+            is_full = name == "mod" and self.session.is_trial
+            has_followed = is_full and any(type(leaf) is Scalar for leaf in leaves(right))
+            return function(_with_all_digits(left) if has_followed else left, right)
+        if not (type(left) is Seconds or type(right) is Seconds):
+            left, right = self.adopted(left), self.adopted(right)
+        for operand, method in ((left, name), (right, f"r{name.removeprefix('i')}")):
+            if self.session.is_foreign(operand) and not self._defines(operand, method):
+                return self.passed_to_operator(function, operand, left, right)
+        result = function(left, right)
+        is_plain = type(result) in PLAIN_FLOATS and not self._defines(left, name)
+        return self.floats.computed(name, (left, right), result) if is_plain else result
+
+    def target(self, owner: Any) -> Any:
+        """What to assign items to, so that the shadows of the memory behind it keep up."""
+        if not self.session.is_foreign(owner) or self._defines(owner, "setitem"):
+            return self.adopted(owner)
+        if type(owner).__setitem__ is np.ndarray.__setitem__:
+            return np.asarray(owner).view(Tracked)
+        return _ForeignTarget(self, owner)
+
+    def _for_builtin(self, function: Any) -> Any:
+        """What is called in place of one of Python's own functions, or None."""
+        if type(function) is partial:
+            return partial(self.callee(function.func), *function.args, **function.keywords)
+        if not isinstance(function, BuiltinFunctionType | type):
+            return None
+        if function is sum:
+            return self._sum
+        if function is float or function is int:
+            return partial(self._converted, function)
+        if function in _APPLYING:
+            return lambda applied, *others: function(self.callee(applied), *others)
+        if function is itertools.accumulate:
+            return lambda terms, func=None, **named: function(
+                terms, self.callee(func or operator.add), **named
+            )
+        if function in _ARITHMETIC:
+            return lambda *operands, **named: (
+                self.operated(_ARITHMETIC[function], *operands)
+                if len(operands) == 2 and not named
+                else function(*operands, **named)
+            )
+        return None
+
+    def _sum(self, terms: Iterable[Any], /, start: Any = 0) -> Any:
+        return functools.reduce(partial(self.operated, "add"), terms, start)
+
+    def _defines(self, value: Any, method: str) -> bool:
+        """Whether the user has written this special method of a value's."""
+        code = getattr(getattr(type(value), f"__{method}__", None), "__code__", None)
+        return code is not None and self.session.is_users(code.co_filename)
 
     def goes_on(self) -> Callable[[Any], bool]:
         """A loop that waits for more accuracy than the format has would never end."""
@@ -112,6 +184,8 @@ class Hooked(Calls):
         if inspect.isfunction(getattr(function, "__func__", function)):
             return self.session.is_users(function.__code__.co_filename)
         kind = _class_of(function)
+        if kind is not function and self.session.is_foreign(function):
+            return self._defines(function, "call")
         file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
         return kind.__module__ == "__main__" or (
             file.endswith(".py") and self.session.is_users(file)
@@ -159,16 +233,12 @@ class Hooked(Calls):
             for key, x in function.__globals__.items()
             if key != "__builtins__"
         }
-        twin = FunctionType(
-            function.__code__, names, None, function.__defaults__, function.__closure__
-        )
-        twin.__kwdefaults__ = function.__kwdefaults__
         note = (
             f"{function.__name__} has no source, so arrays from objects and closures may be missed."
         )
         if not function.__name__.startswith("__"):
             self.session.notes[note] = None
-        return twin
+        return _twin(function, function.__code__, names)
 
 
 class _Watched:
@@ -186,6 +256,76 @@ class _Watched:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return _callee(self._target)(*arguments, **keywords)
+
+
+class _ForeignTarget:
+    """An object of a library's, to which an item is being assigned."""
+
+    def __init__(self, handler: Hooked, owner: Any) -> None:
+        self._handler, self._owner = handler, owner
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._handler.passed_to_operator(operator.setitem, self._owner, self._owner, key, value)
+
+
+class _Updated:
+    """The owner of the item or attribute that an augmented assignment reads and writes."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __getitem__(self, key: Any) -> "_OldValue":
+        return _OldValue(object.__getattribute__(self, "owner")[key])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _target(object.__getattribute__(self, "owner"))[key] = _stored(value)
+
+    def __getattribute__(self, name: str) -> "_OldValue":
+        return _OldValue(getattr(object.__getattribute__(self, "owner"), name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "owner"), name, _stored(value))
+
+
+class _OldValue:
+    """A value whose in-place operators go through the hook."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def update(self, name: str, other: Any) -> Any:
+        return _operate(name, self._value, other)
+
+
+for _name in instrument.OPERATORS.values():
+    setattr(_OldValue, f"__i{_name}__", functools.partialmethod(_OldValue.update, f"i{_name}"))
+
+
+def _with_all_digits(template: str) -> str:
+    """A template for `%`, with every float at full length."""
+    return _FLOAT_FIELD.sub(lambda x: "%%" if x[0] == "%%" else f"%{x[1] or ''}.16e", template)
+
+
+def _for_compiler(decorator: Any) -> Any:
+    """Numba compiles bytecode, so its decorators get the user's functions without the hooks."""
+
+    def unhooked(value: Any) -> Any:
+        if isinstance(value, type):
+            for method in _written_methods(value):
+                method.__code__ = instrument.plain_code(method.__code__)
+        if not inspect.isfunction(value):
+            return value
+        twin = _twin(value, instrument.plain_code(value.__code__), value.__globals__)
+        twin.__annotations__ = value.__annotations__
+        return twin
+
+    return lambda *arguments, **keywords: decorator(*map(unhooked, arguments), **keywords)
+
+
+def _twin(function: FunctionType, code: CodeType, names: dict[str, Any]) -> FunctionType:
+    twin = FunctionType(code, names, None, function.__defaults__, function.__closure__)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 def _class_of(value: Any) -> type:
@@ -207,7 +347,20 @@ def _operand(value: Any) -> Any:
 def _operate(name: str, left: Any, right: Any) -> Any:
     if isinstance(Followed.handler, Hooked):
         return Followed.handler.operate(name, left, right)
+    Followed.missed_operations += isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
     return getattr(operator, name)(left, right)
+
+
+def _target(owner: Any) -> Any:
+    return Followed.handler.target(owner) if isinstance(Followed.handler, Hooked) else owner
+
+
+def _updated(owner: Any) -> Any:
+    return _operand(owner) if type(owner) in (np.ndarray, Tracked) else _Updated(owner)
+
+
+def _decorator(decorator: Any) -> Any:
+    return _for_compiler(decorator) if module_of(decorator).startswith("numba") else decorator
 
 
 def _callee(function: Any) -> Any:
@@ -233,4 +386,7 @@ HOOKS = {
     instrument.CALLEE: _callee,
     instrument.STORED: _stored,
     instrument.GOES_ON: _goes_on,
+    instrument.TARGET: _target,
+    instrument.UPDATED: _updated,
+    instrument.DECORATOR: _decorator,
 }

@@ -11,11 +11,12 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-OPERAND, OPERATE, CALLEE, STORED, GOES_ON = (
-    f"__waferbench_{name}__" for name in ("operand", "operate", "callee", "stored", "goes_on")
+_NAMES = ("operand", "operate", "callee", "stored", "goes_on", "target", "updated", "decorator")
+OPERAND, OPERATE, CALLEE, STORED, GOES_ON, TARGET, UPDATED, DECORATOR = (
+    f"__waferbench_{name}__" for name in _NAMES
 )
 
-_OPERATORS: dict[type, str] = {
+OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"},
     **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul"},
 }
@@ -29,12 +30,19 @@ def module_code(source: str, file: str) -> CodeType:
 
 def function_code(code: CodeType, module_globals: dict[str, Any]) -> CodeType | None:
     """The same function with hooks, or None if its source is gone or has changed."""
-    if {OPERAND, OPERATE, CALLEE} & {*code.co_names}:
+    if {OPERAND, OPERATE, CALLEE, TARGET, UPDATED, DECORATOR} & {*code.co_names}:
         return code
     source = "".join(linecache.getlines(code.co_filename, module_globals))
     found = _functions(source, code.co_filename).get(_key(code), [])
     alike = [hooked for original, hooked in found if original == code or len(found) == 1]
     return alike[0] if alike else None
+
+
+def plain_code(code: CodeType) -> CodeType:
+    """The same function without hooks, for a compiler that reads its bytecode."""
+    source = "".join(linecache.getlines(code.co_filename))
+    found = _functions(source, code.co_filename).get(_key(code), [])
+    return next((original for original, hooked in found if hooked == code), code)
 
 
 @lru_cache(maxsize=64)
@@ -77,11 +85,9 @@ def _operand(node: ast.expr) -> ast.expr:
 class _Hooks(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        if type(node.op) not in _OPERATORS:
+        if type(node.op) not in OPERATORS:
             return node
-        return _hooked(
-            OPERATE, node, ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right
-        )
+        return _hooked(OPERATE, node, ast.Constant(OPERATORS[type(node.op)]), node.left, node.right)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
@@ -91,8 +97,17 @@ class _Hooks(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        node.value = _operand(node.value)
+        hook = TARGET if isinstance(node.ctx, ast.Store) else OPERAND
+        if not isinstance(node.value, ast.Constant):
+            node.value = _hooked(hook, node.value, node.value)
         return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
+        self.generic_visit(node)
+        node.decorator_list = [_hooked(DECORATOR, x, x) for x in node.decorator_list]
+        return node
+
+    visit_ClassDef = visit_FunctionDef  # noqa: N815
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
@@ -105,22 +120,24 @@ class _Hooks(ast.NodeTransformer):
             node.value = _hooked(STORED, node.value, node.value)
         return node
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
-        """`x += y` first has `x` followed, unless naming `x` twice might do something twice."""
-        self.generic_visit(node)
-        node.value, owner = _operand(node.value), node.target
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        """`x += y` becomes an assignment, unless naming `x` twice might do something twice."""
+        target, owner = node.target, node.target
         while isinstance(owner, ast.Attribute):
             owner = owner.value  # type: ignore[assignment]
-        if not isinstance(owner, ast.Name):
-            return [node]
-        loaded = deepcopy(node.target)
-        loaded.ctx = ast.Load()
-        steps = [
-            ast.Assign([deepcopy(node.target)], _hooked(x, loaded, loaded))
-            for x in (OPERAND, STORED)
-        ]
-        before, after = (ast.copy_location(each, node) for each in steps)
-        return [before, node, after]
+        if type(node.op) not in OPERATORS:
+            self.generic_visit(node)
+            return node
+        node.value = self.visit(node.value)
+        if isinstance(owner, ast.Name):
+            loaded, name = deepcopy(target), ast.Constant(f"i{OPERATORS[type(node.op)]}")
+            loaded.ctx = ast.Load()
+            updated = _hooked(STORED, target, _hooked(OPERATE, target, name, loaded, node.value))
+            return ast.copy_location(ast.Assign([target], updated), node)
+        assert not isinstance(target, ast.Name)
+        self.generic_visit(target)
+        target.value, node.value = _hooked(UPDATED, target, target.value), _operand(node.value)
+        return node
 
     def visit_While(self, node: ast.While) -> ast.stmt:
         self.generic_visit(node)

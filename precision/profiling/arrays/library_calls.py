@@ -1,20 +1,30 @@
 """Calls that a library computes itself: on plain arrays, and where it is safe, on their shadows."""
 
-import builtins
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from precision.profiling.arrays.compositions import MUTATIONS
+from precision.profiling.arrays.callees import Callee
+from precision.profiling.arrays.escapes import (
+    FLOATS,
+    FinishedCall,
+    escape_kind,
+    has_callback,
+    owner_of,
+)
+from precision.profiling.arrays.foreign import arrays_inside
 from precision.profiling.arrays.operators import Operators
+from precision.profiling.arrays.probes import ESCAPE_NOISE, disturbed, miscounted
+from precision.profiling.arrays.python_floats import PLAIN_FLOATS, PythonFloats, Seconds
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.tracked import (
     Followed,
+    Given,
     Tracked,
+    Values,
     has_floats,
     holds_floats,
     leaves,
@@ -22,69 +32,42 @@ from precision.profiling.arrays.tracked import (
     plain,
 )
 
-Given = tuple[tuple[Any, ...], dict[str, Any]]  # Arguments and keywords.
-
-_REPEATABLE = ("numpy", "scipy", "math", "builtins")
-_WITH_EFFECTS = {"random", "stats", "io", "testing"}
-_KNOWN = ("numpy", "builtins", "math", "matplotlib")
 _UNSET = ("empty", "empty_like", "ndarray")
 
 
-class Callee(NamedTuple):
-    """A library's function, by the parts of its module's name, and its own."""
-
-    module: list[str]
-    name: str
-
-    @classmethod
-    def of(cls, function: Any) -> "Callee":
-        name = getattr(function, "__name__", type(function).__name__)
-        if type(function).__name__ == "fortran":
-            return cls(["compiled"], str(name).split()[-1])
-        return cls(module_of(function).split("."), name)
-
-    @property
-    def package(self) -> str:
-        return self.module[0]
-
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether it may be called a second time, on the shadows."""
-        return self.package in _REPEATABLE and _WITH_EFFECTS.isdisjoint(self.module)
-
-    @property
-    def mutates(self) -> bool:
-        return self.name in MUTATIONS or self.name.endswith(".at")
-
-    def may_compute(self, result: Any) -> bool:
-        """A known package has not, if it neither gives floats nor writes any."""
-        gives_floats = has_floats(result, (np.ndarray, np.inexact, float))
-        return gives_floats or self.mutates or self.package not in _KNOWN
-
-    def __str__(self) -> str:
-        public = ".".join(each for each in self.module if not each.startswith("_"))
-        return f"{public}.{self.name}"
-
-
 class LibraryCalls:
-    def __init__(self, session: Session, operators: Operators) -> None:
-        self._session, self._operators = session, operators
+    def __init__(self, session: Session, operators: Operators, floats: PythonFloats) -> None:
+        self._session, self._operators, self._floats = session, operators, floats
 
     def call(self, function: Any, callee: Callee, given: Given, moves: bool) -> Any:
-        """Unless it only `moves` values, it is listed as an escape, and its results are rounded."""
-        session, has_callback = self._session, _has_callback(*given)
-        is_followed = any(isinstance(each, Followed) for each in leaves(given))
-        repeats = is_followed and callee.is_repeatable and not has_callback
+        """Unless it only `moves` values, it may be an escape, and its results are rounded."""
+        session, missed = self._session, Followed.missed_operations
+        is_followed = any(isinstance(leaf, Followed) for leaf in leaves(given))
+        repeats = is_followed and callee.is_repeatable and not has_callback(given)
         session.has_drawn |= "random" in callee.module
-        value, shadow = self._value_and_shadow(function, callee, given, repeats)
+        if session.is_trial and callee.saves_arrays:
+            self._keep_saved([owner_of(function), *leaves(given)])
+        is_probed = not moves and session.is_probed()
+        may_write_unseen = not (repeats or callee.is_input_or_output or callee.saves_arrays)
+        is_watched = is_probed or (may_write_unseen and (session.has_shadows or not moves))
+        with self._noting_writes([owner_of(function), given] if is_watched else []) as written:
+            value, shadow = self._value_and_shadow(function, callee, given, repeats)
 
-        takes_floats = has_callback or has_floats(given, Followed)
-        if not moves and takes_floats and callee.may_compute(value):
-            session.escaped(str(callee))
+        if isinstance(value, float) and _are_timings(given):
+            return Seconds(value)
+        has_called_back = Followed.missed_operations > missed
+        call = FinishedCall(function, callee, given, value, bool(written), has_called_back)
+        if kind := None if moves else escape_kind(session, call):
+            session.escaped(str(callee), kind)
             session.partings += shadow is value
+            if is_probed:
+                value = shadow = self._disturbed(value, written)
 
-        follows_floats = is_followed or session.follows_floats
+        follows_floats = is_followed or session.follows_floats or kind is not None
         if not (follows_floats or isinstance(value, np.ndarray | tuple | list)):
+            is_computed = callee.is_repeatable and not (moves or callee.does_no_arithmetic)
+            if is_computed and type(value) in PLAIN_FLOATS:
+                return self._floats.computed(callee.name, given[0], value)
             return value  # A constant.
         if callee.name in _UNSET and isinstance(value, np.ndarray) and holds_floats(value):
             value[...] = shadow[...] = 0
@@ -98,14 +81,29 @@ class LibraryCalls:
     def _value_and_shadow(
         self, function: Any, callee: Callee, given: Given, repeats: bool
     ) -> tuple[Any, Any]:
-        """They are one object, unless the call is repeated."""
+        """The two are one object, unless the call is repeated."""
         arguments, keywords = given
         shadows = self._shadow_arguments(given) if self._session.has_shadows and repeats else None
-        with _suspended(), self._noting_writes(() if repeats else given):
+        with _suspended():
             value = function(*plain(arguments), **plain(keywords))
             if shadows is not None and (callee.mutates or _has_numbers(value)):
                 return value, self._on_shadows(function, shadows, value)
         return value, value
+
+    def _disturbed(self, value: Any, written: list[Values]) -> Any:
+        rng = self._session.rng
+        for array in written:
+            array[...] = disturbed(array, ESCAPE_NOISE, rng)
+        has_any = has_floats(value, FLOATS)
+        return disturbed(value, ESCAPE_NOISE, rng) if has_any else miscounted(value)
+
+    def _keep_saved(self, values: list[Any]) -> None:
+        floats = [np.array(plain(value)) for value in values if has_floats(value, FLOATS)]
+        if floats and not any(array.ndim for array in floats):
+            floats = [np.array(floats)]
+        name = f"saved on line {self._session.frame().f_lineno}"
+        for number, array in enumerate(floats, 1):
+            self._session.saved[f"{name} ({number})" if len(floats) > 1 else name] = array
 
     def _shadow_arguments(self, given: Any) -> Any:
         """An array that has no shadow is copied, or a call that writes to it would do so twice."""
@@ -137,17 +135,23 @@ class LibraryCalls:
         return self._operators.in_storage(value, self._session.places()[-1])
 
     @contextmanager
-    def _noting_writes(self, given: Any) -> Iterator[None]:
-        """Where a library overwrites values, their shadows start again."""
-        watched = leaves(given) if self._session.has_shadows else []
-        arrays = [plain(each) for each in watched if type(each) is Tracked]
-        before = [each.copy() for each in arrays]
-        yield
+    def _noting_writes(self, watched: list[Any]) -> Iterator[list[Values]]:
+        """Where a library overwrites values, their shadows start again. Lists those arrays."""
+        session, arrays, written = self._session, list[Values](), list[Values]()
+        for leaf in leaves(watched):
+            if type(leaf) is Tracked:
+                arrays.append(plain(leaf))
+            elif session.is_foreign(leaf):
+                arrays += arrays_inside(leaf)
+        before = [array.copy() for array in arrays]
+        yield written
         for array, old in zip(arrays, before, strict=True):
             if (changed := (array != old) & ((array == array) | (old == old))).any():
-                np.copyto(self._session.planes.shadow(array), array, where=changed)
-                self._session.planes.written(array, None, None)
-                self._session.partings += 1
+                written.append(array)
+                if session.has_shadows:
+                    np.copyto(session.planes.shadow(array), array, where=changed)
+                    session.planes.written(array, None, None)
+                    session.partings += 1
 
 
 @contextmanager
@@ -157,22 +161,6 @@ def _suspended() -> Iterator[None]:
         yield
     finally:
         Followed.handler = handler
-
-
-def module_of(function: Any) -> str:
-    """For a method, that of its class."""
-    owner = getattr(function, "__objclass__", getattr(function, "__self__", None))
-    if owner is not None and not inspect.ismodule(owner):
-        kind = owner if isinstance(owner, type) else type(owner)
-        # A C class that names no module, such as SciPy's SuperLU, passes for a built-in one.
-        is_stray = kind.__name__[0].isupper() and not hasattr(builtins, kind.__name__)
-        return kind.__name__ if kind.__module__ == "builtins" and is_stray else kind.__module__
-    is_plain = (
-        inspect.isroutine(function)
-        or isinstance(function, type)
-        or type(function).__module__ == "numpy"
-    )
-    return str((is_plain and getattr(function, "__module__", None)) or type(function).__module__)
 
 
 def _zipped(function: Callable[[Any, Any], Any], value: Any, shadow: Any, with_floats: bool) -> Any:
@@ -193,12 +181,10 @@ def _has_numbers(value: Any) -> bool:
     )
 
 
+def _are_timings(given: Given) -> bool:
+    numbers = [leaf for leaf in leaves(given) if isinstance(leaf, FLOATS)]
+    return bool(numbers) and all(type(number) is Seconds for number in numbers)
+
+
 def _has_constants(given: Given) -> bool:
     return any(type(each) in (float, complex, np.float64) for each in leaves(given))
-
-
-def _has_callback(arguments: Any, keywords: Any) -> bool:
-    return any(
-        inspect.isfunction(each) or inspect.ismethod(each)
-        for each in (*arguments, *keywords.values())
-    )

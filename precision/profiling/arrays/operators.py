@@ -11,6 +11,7 @@ from precision.formats import F64, FloatFormat
 from precision.profiling.arrays import accumulations, elementwise
 from precision.profiling.arrays.elementwise import Stack, Values
 from precision.profiling.arrays.planes import part_of
+from precision.profiling.arrays.probes import disturbed
 from precision.profiling.arrays.rules import RULES
 from precision.profiling.arrays.session import Place, Session
 from precision.profiling.arrays.tracked import (
@@ -196,6 +197,9 @@ class Operators:
     ) -> Any:
         value, *others = stack
         value = value.astype(kind, copy=False)
+        noise = self._session.probe.noise
+        if noise and (format != F64 or not self._session.policy.has_rules):
+            value = disturbed(value, noise, self._session.rng)
         shadow = others[0] if others else value
         result = self.paired(value, shadow) if value.ndim else self.paired(value[()], shadow[()])
         if isinstance(result, Followed) and kind.kind != "b":

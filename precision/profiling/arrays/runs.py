@@ -1,12 +1,11 @@
 """Running a function or a script under a policy."""
 
-import math
 import sys
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,45 +13,34 @@ from typing import Any
 import numpy as np
 
 from precision.environment import keeping_subnormals
-from precision.policy import Policy
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
-from precision.profiling.arrays.session import Session
-from precision.profiling.arrays.tracked import Followed, holds_floats, leaves, mapped, plain
+from precision.profiling.arrays.imports import following_imports
+from precision.profiling.arrays.probes import ProbeEnd
+from precision.profiling.arrays.results import float_globals
+from precision.profiling.arrays.session import Manner, Session
+from precision.profiling.arrays.tracked import Tracked, holds_floats, leaves, mapped, plain
 from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile
+from precision.profiling.ledger import Account
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
-
-
-@dataclass(frozen=True)
-class Manner:
-    """A run is cut off after `most_launches` operations on arrays."""
-
-    policy: Policy
-    seed: int = 0
-    has_shadows: bool = True
-    follows_floats: bool = False
-    most_launches: float = math.inf
-
-    def handler(self) -> Hooked:
-        return Hooked(
-            Session(
-                self.policy, self.seed, self.has_shadows, self.follows_floats, self.most_launches
-            )
-        )
 
 
 @dataclass
 class Outcome:
     profile: Profile
-    launches: int
+    launches: int  # Operations on arrays.
     failure: Exception | None = None  # What stopped a script.
+    steps: int = 0  # The launches and the escapes.
+    account: Account | None = None
+    # A script's outputs besides its result: the arrays that it saves, and the numbers it prints.
+    outputs: dict[str, Any] = field(default_factory=dict)
 
 
 @keeping_subnormals()
 def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner: Manner) -> Outcome:
     """It gets copies. If it returns None, they are its result."""
-    handler, (own, *fresh) = manner.handler(), _copies(function, arguments)
+    handler, (own, *fresh) = Hooked(Session(manner)), _copies(function, arguments)
     session, operators = handler.session, handler.operators
     package = sys.modules.get(str(getattr(function, "__module__", "")).partition(".")[0])
     folder = None if _is_library(package) else getattr(package, "__file__", None)
@@ -69,7 +57,8 @@ def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner:
         finally:
             handler.restore()
     result = _or_arguments(result, given)
-    profile = _profile(handler, _named(result))
+    outcome = _outcome(handler, _named(result))
+    profile = outcome.profile
     profile.result = mapped(_snapshot, plain(result))
     if manner.has_shadows and session.has_drawn and not session.partings:
         shadows = mapped(_snapshot, operators.shadows(result))
@@ -77,19 +66,25 @@ def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner:
     else:
         again, *kept = _copies(function, arguments)
         profile.make_reference = lambda: _or_arguments(again(*kept), kept)
-    return Outcome(profile, session.launches)
+    return outcome
 
 
 @keeping_subnormals()
 def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
-    """The result is its global arrays and followed numbers, by name."""
-    handler = manner.handler()
+    """The result is its global arrays and followed numbers, by name, also those in containers."""
+    handler = Hooked(session := Session(manner))
     failure: Exception | None = None
     code = instrument.module_code(script_source(path), str(path.absolute()))
-    with as_main(path, arguments) as names, handler.session.running(handler, None):
+    with (
+        as_main(path, arguments) as names,
+        following_imports(session.is_users),
+        session.running(handler, None),
+    ):
         try:
             names.update(HOOKS)
             exec(code, names)
+        except ProbeEnd:
+            pass
         except SystemExit as stop:
             if stop.code:
                 failure = RuntimeError(f"The script exited with status {stop.code}.")
@@ -99,10 +94,10 @@ def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
             failure = error
         finally:
             handler.restore()
-    floats = {name: x for name, x in names.items() if _is_float(x)}
-    profile = _profile(handler, floats)
-    profile.result = plain(floats)
-    return Outcome(profile, handler.session.launches, failure)
+    floats = float_globals(names, session.is_foreign)
+    outcome = _outcome(handler, floats)
+    outcome.profile.result, outcome.failure = plain(floats), failure
+    return outcome
 
 
 def script_source(path: Path) -> str:
@@ -129,18 +124,19 @@ def as_main(path: Path, arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
         sys.modules["__main__"], sys.argv, sys.path[:] = before
 
 
-def _profile(handler: Hooked, results: dict[str, Any]) -> Profile:
-    session = handler.session
-    profile = Profile.of(session.ledger.account(), session.has_shadows)
+def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:
+    session, account = handler.session, handler.session.ledger.account()
+    profile = Profile.of(account, session.has_shadows)
     profile.escapes, profile.notes = session.escapes, [*session.notes, *session.policy.unused()]
     if session.has_shadows:
         profile.maps = _error_maps(handler, results)
-    return profile
+    return Outcome(profile, session.launches, None, session.steps, account, session.saved)
 
 
 def _error_maps(handler: Hooked, results: dict[str, Any]) -> list[ErrorMap]:
     """Of the largest arrays."""
-    arrays = {k: x for k, x in results.items() if isinstance(x, np.ndarray) and _is_float(x)}
+    arrays = {k: x for k, x in results.items() if type(x) in (np.ndarray, Tracked)}
+    arrays = {k: x for k, x in arrays.items() if holds_floats(x)}
     names = sorted((k for k in arrays if arrays[k].size > 1), key=lambda k: -arrays[k].size)
     maps = [ErrorMap.blank(name, arrays[name].shape) for name in names[:MOST_MAPS]]
     for each in maps:
@@ -153,10 +149,6 @@ def _named(result: Any, name: str = "result") -> dict[str, Any]:
         items = result.items() if isinstance(result, dict) else enumerate(result[:MOST_MAPS])
         return {k: x for key, each in items for k, x in _named(each, f"{name}[{key!r}]").items()}
     return {name: result}
-
-
-def _is_float(value: Any) -> bool:
-    return (isinstance(value, Followed) or type(value) is np.ndarray) and holds_floats(value)
 
 
 def _is_library(package: ModuleType | None) -> bool:

@@ -1,22 +1,27 @@
 """One profiled run of NumPy code: where each operation is, what applies there, and the books."""
 
+import math
 import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from precision.counter_random import launch_key
 from precision.formats import F32X2, F64, Arithmetic, FloatFormat, Rounding
 from precision.policy import Policy, Setting
+from precision.profiling.arrays.foreign import is_foreign
 from precision.profiling.arrays.planes import Planes
+from precision.profiling.arrays.probes import NO_PROBE, Probe, ProbeEnd
 from precision.profiling.arrays.tracked import Followed
-from precision.profiling.findings import Escape
+from precision.profiling.findings import Escape, EscapeKind
 from precision.profiling.ledger import Ledger, Site
 from precision.regions import Choice, choices, function_name, open_regions
 from waferio.errors import WaferbenchError
@@ -47,23 +52,44 @@ class Place(NamedTuple):
         return self.code.co_filename, self.number
 
 
-class Session:
-    """Without `has_shadows`, operations are only rounded and counted.
+@dataclass(frozen=True)
+class Manner:
+    """How a program is run. It is cut off after `most_launches` operations on arrays.
 
-    With `follows_floats`, so is arithmetic on Python's floats, which are otherwise constants.
+    Without `has_shadows`, operations are only rounded and counted. With `follows_floats`, so is
+    arithmetic on Python's floats. A run that `is_trial` is one of many, whose results are compared.
     """
 
-    def __init__(
-        self, policy: Policy, seed: int, has_shadows: bool, follows_floats: bool, most: float
-    ) -> None:
-        self.policy, self.has_shadows, self.follows_floats = policy, has_shadows, follows_floats
+    policy: Policy
+    seed: int = 0
+    has_shadows: bool = True
+    follows_floats: bool = False
+    most_launches: float = math.inf
+    is_trial: bool = False
+    probe: Probe = NO_PROBE
+
+
+def is_users_file(file: str) -> bool:
+    return not (file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file)
+
+
+class Session:
+    def __init__(self, manner: Manner) -> None:
+        policy, has_shadows = manner.policy, manner.has_shadows
+        self.policy, self.has_shadows = policy, has_shadows
+        self.follows_floats, self.is_trial = manner.follows_floats, manner.is_trial
+        self.probe, self.rng = manner.probe, np.random.default_rng(0)  # For the probe's noise.
+        self.saved: dict[str, Any] = {}  # What each line of a trial last gave to `np.save`.
         self.plane_count = 3 if has_shadows else 1  # Values, shadows and own values.
         self.ledger, self.planes = Ledger(), Planes()
         self.notes: dict[str, None] = {}
         self.partings = 0  # How often the program has gone another way than its shadow would.
         self.launches = 0
         self.has_drawn = False  # Random numbers, which a second run might not repeat.
-        self._seed, self._most, self._escapes = seed, most, Counter[tuple[str, int, str]]()
+        self._seed, self._most = manner.seed, manner.most_launches
+        self._escapes = Counter[Escape]()
+        self._escaped_calls = 0
+        self._foreign: dict[type, bool] = {}
         self._default = policy.default.within(Setting(F64, Rounding.NEAREST_EVEN))
         self._rows: dict[object, tuple[NDArray[Any], int]] = {}
         self._users: dict[str, bool] = {}
@@ -73,7 +99,7 @@ class Session:
 
     @property
     def escapes(self) -> list[Escape]:
-        return [Escape(*key, calls) for key, calls in self._escapes.items()]
+        return [replace(escape, calls=calls) for escape, calls in self._escapes.items()]
 
     @contextmanager
     def running(self, handler: Any, folder: str | None) -> Iterator[None]:
@@ -81,17 +107,28 @@ class Session:
         if Followed.handler is not None:
             raise WaferbenchError("A profile is being taken already. Take one at a time.")
         self._folders, self._entry = (folder,) if folder else (), sys._getframe(2)
-        Followed.handler = handler
+        Followed.handler, Followed.prints_in_full = handler, self.is_trial
         try:
             yield
         finally:
             Followed.handler = self._entry = None
+            Followed.prints_in_full = False
 
     def is_users(self, file: str) -> bool:
         if file not in self._users:
-            is_library = file.startswith(_LIBRARIES) or "site-packages" in file
-            self._users[file] = file.startswith(self._folders) or not is_library
+            self._users[file] = file.startswith(self._folders) or is_users_file(file)
         return self._users[file]
+
+    def is_foreign(self, value: object) -> bool:
+        """Whether a value is an object of a library's, such as a data frame."""
+        kind = type(value)
+        if kind not in self._foreign:
+            self._foreign[kind] = is_foreign(kind, self.is_users)
+        return self._foreign[kind]
+
+    def frame(self) -> FrameType:
+        """The innermost frame of the user's code."""
+        return next(self._frames())
 
     def places(self) -> list[Place]:
         """Of the operation that is being done: one, or more under regions with masks."""
@@ -132,9 +169,28 @@ class Session:
         is_needed = arithmetic.rounding is Rounding.STOCHASTIC
         return launch_key(self._seed, self.launches) if is_needed else 0
 
-    def escaped(self, function: str) -> None:
-        frame = next(self._frames())
-        self._escapes[frame.f_code.co_filename, frame.f_lineno, function] += 1
+    @property
+    def steps(self) -> int:
+        """Operations on arrays, and escapes. A loop that never ends takes endlessly many."""
+        return self.launches + self._escaped_calls
+
+    def escaped(self, function: str, kind: EscapeKind, calls: int = 1) -> None:
+        frame = self.frame()
+        is_declared = any(region.setting.format == F64 for region in open_regions())
+        place = frame.f_code.co_filename, frame.f_lineno
+        self._escapes[Escape(*place, function, 0, kind, is_declared)] += calls
+        self._escaped_calls += calls
+        if self._escaped_calls > self._most:
+            raise TooLongError
+        if kind in ("opaque", "elsewhere") and self.is_probed():
+            raise ProbeEnd
+
+    def is_probed(self) -> bool:
+        """Whether what escapes on the current line is to be disturbed."""
+        if not self.probe.lines:
+            return False
+        frame = self.frame()
+        return (frame.f_code.co_filename, frame.f_lineno) in self.probe.lines
 
     def _frames(self) -> Iterator[FrameType]:
         """The user's, from the innermost, and then the profiler's own caller."""

@@ -45,6 +45,8 @@ class Shortcut:
         session, kinds = self._session, (type(left) is Tracked, type(right) is Tracked)
         if name not in _RULES or not any(kinds) or session.policy.has_rules or open_regions():
             return None
+        if session.probe.noise:
+            return None
         key = frame.f_code.co_filename, frame.f_lineno, frame.f_lasti, name, kinds
         plan = self._plans.get(key) or self._plans.setdefault(key, self._plan(name, kinds))
         shape, format = (left if kinds[0] else right).shape, plan.place.arithmetic.format

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from operator import is_
 from typing import Any, ClassVar, Protocol
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from precision.formats import FloatFormat
 
 Values = NDArray[Any]
+Given = tuple[tuple[Any, ...], dict[str, Any]]  # A call's arguments and keywords.
 
 # The methods of an array that are written in C, and would pass the profiler by.
 _METHODS = (
@@ -45,6 +47,8 @@ class Handler(Protocol):
 
 class Followed:
     handler: ClassVar[Handler | None] = None
+    missed_operations: ClassVar[int] = 0  # On arrays, in the user's code, without a handler.
+    prints_in_full: ClassVar[bool] = False  # Whatever format the program asks for.
     held: FloatFormat | None = None  # The format that it was made in, if that is known.
     is_fresh = False  # Whether it is a result that has been given no name yet.
 
@@ -63,10 +67,12 @@ class Followed:
         )
 
     def __repr__(self) -> str:
-        return repr(plain(self))
+        with _print_options():
+            return repr(plain(self))
 
     def __str__(self) -> str:
-        return str(plain(self))
+        with _print_options():
+            return str(plain(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return plain(self).__reduce_ex__(protocol)
@@ -117,6 +123,12 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
         scalar.shadow, scalar.kind = float(shadow), type_of(value)
         return scalar
 
+    def __format__(self, spec: str) -> str:
+        return format(float(self), "" if Followed.prints_in_full else spec)
+
+    def __round__(self, digits: Any = None) -> Any:
+        return round(float(self)) if digits is None else np.round(self, digits)
+
     def item(self) -> Scalar:  # type: ignore[override]
         return self
 
@@ -124,6 +136,10 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
         return self
 
     __copy__ = copy = __deepcopy__  # type: ignore[assignment]
+
+
+def _print_options() -> AbstractContextManager[Any]:
+    return np.printoptions(precision=17) if Followed.prints_in_full else nullcontext()
 
 
 def mapped(function: Callable[[Any], Any], value: Any) -> Any:
