@@ -54,10 +54,25 @@ def matmul(
     """
     name = method_name(method)
     chosen = checked_method(name, partial(host_unit, name, unit), slices, moduli, bits)
-    result, _, warning = multiply(number_array(a), number_array(b), chosen, checked_seed(seed))
+    a, b = number_array(a), number_array(b)
+    result, _, warning = multiply(a, b, chosen, checked_seed(seed))
+    if name in SPLITTINGS:
+        _require_in_range(name, a, b, result)
     if warning:
         warnings.warn(warning, AccuracyWarning, stacklevel=2)
     return result
+
+
+def _require_in_range(method: str, a: Values, b: Values, result: Values) -> None:
+    """Splitting gives NaN for an entry that it cannot hold, which finite lines never do else."""
+    are_finite = np.logical_and.outer(np.isfinite(a).all(-1), np.isfinite(b).all(0))
+    if count := np.count_nonzero(np.isnan(result) & are_finite):
+        rule = SPLITTINGS[method]
+        raise WaferbenchError(
+            f"{method} would lose {count:,} of the product's entries. They rest on entries of a "
+            f"factor that are under 2^-{rule.top - rule.least} of the largest in their row or "
+            "column. Use ozaki2, which holds any range."
+        )
 
 
 def host_unit(method: str, given: MatrixUnit | str | None, needed: str | None) -> MatrixUnit:
@@ -93,7 +108,8 @@ def multiply(a: Values, b: Values, method: Method, seed: int = 0) -> tuple[Value
             _log.log(
                 logging.WARNING if scheme.products > _MANY_PRODUCTS else logging.INFO,
                 "The exponents span more than 20 moduli hold, so they are cut into %d bands, which "
-                "take %d products. If tiny entries need no accuracy of their own, give moduli=20.",
+                "take %d products. Fewer could spoil any entry, the largest too. If the columns of "
+                "A and the rows of B are in different units, scale them to like sizes first.",
                 scheme.slices,
                 scheme.products,
             )
@@ -101,7 +117,7 @@ def multiply(a: Values, b: Values, method: Method, seed: int = 0) -> tuple[Value
         parts, products = [wide.rounded_product(each, F64.name) for each in totals], scheme.products
     elif method.name in SPLITTINGS:
         rule = SPLITTINGS[method.name]
-        parts, products = splitting.multiply(backend, rule, left, right), len(rule.pairs)
+        parts, products = splitting.multiply(backend, rule, left, right, F64.name), len(rule.pairs)
     else:
         parts = by_parts(backend.product, left, right)
     for target, part in zip(

@@ -123,9 +123,7 @@ def test_splitting_reaches_its_known_error(method, scale, published):
     assert published / 3 < error < published * 1.1
 
 
-def test_f16x3_fails_on_small_inputs_and_splitting_keeps_infinities():
-    a = np.random.default_rng(0).random((8, 8)) * 2.0**-24
-    assert abs(precision.matmul(a, a, "f16x3") / (a @ a) - 1).max() > 1e-5
+def test_splitting_keeps_infinities_and_complex_parts():
     assert_same_bits(precision.matmul([[np.inf, 1], [1, 1]], [-2, 3], "bf16x6"), [-np.inf, 1])
     assert precision.matmul([1 + 2j, 3], [2j, 1 - 1j], "bf16x3") == -1 - 1j
 
@@ -152,7 +150,7 @@ def test_the_command_draws_every_method_on_a_users_files():
     command = "-m", "precision", "products", "--a", "$a$.csv", "--b", "b.npy", "--out", "e.svg"
     points = json.loads(launch(*command, "--json").stdout)["points"]
     errors = {(x["method"], x["unit"], x["count"]): x["mean_error"] for x in points}
-    assert errors["f16x3", "f16", None] is None
+    assert errors["native", "f16", None] is None and errors["f16x3", "f16", None] < 1e-6
     assert (
         errors["ozaki2", "int8", None]
         < 1e-16
