@@ -240,10 +240,14 @@ def _is_in_library(path: Path) -> bool:
     return any(map(path.is_relative_to, LIBRARIES))
 
 
-def _netcdf_dataset(original: Any) -> Any:
-    """The class is compiled, so its constructor cannot be replaced."""
-    opening = _opener("filename", "mode", at=1)(original.__init__)
-    return type("Dataset", (original,), {"__init__": opening, "__slots__": ()})
+def _compiled_class(constructor: str, path_name: str) -> _Function:
+    """The wrapper for a class whose constructor cannot be replaced, and takes a path and a mode."""
+
+    def wrap(original: Any) -> type:
+        opening = _opener(path_name, "mode", at=1)(getattr(original, constructor))
+        return type(original.__name__, (original,), {constructor: opening, "__slots__": ()})
+
+    return wrap
 
 
 def _mpi_file(original: Any) -> Any:
@@ -297,7 +301,15 @@ _WRAPPERS: dict[str, dict[str, _Function]] = {
     },
     "sqlite3": {"connect": _sqlite_connect},
     "h5py": {"File.__init__": _opener("name", "mode", at=1)},
-    "netCDF4": {"Dataset": _netcdf_dataset},
+    "netCDF4": {"Dataset": _compiled_class("__init__", "filename")},
+    "tables.file": {"File.__init__": _opener("filename", "mode", at=1)},
+    "pyarrow": {"OSFile": _compiled_class("__new__", "path")},
+    "pyarrow.feather": {"write_feather": _opener("dest", mode="w", at=1)},
+    "pyarrow.parquet.core": {
+        "ParquetWriter.__init__": _opener("where", mode="w", at=1),
+        "ParquetFile.__init__": _opener("source", at=1),
+        "read_table": _opener("source"),
+    },
     "mpi4py.MPI": {"File": _mpi_file},
     "scipy.io._fast_matrix_market._fmm_core": {
         "open_read_file": _opener(""),

@@ -1,3 +1,4 @@
+import atexit
 import os
 import sqlite3
 from pathlib import Path
@@ -35,6 +36,15 @@ SCRIPTS = {
     "seen = Path('a.txt').read_bytes()[:4]",
     "matrix market": "from scipy import io; io.mmwrite('x.mtx', np.eye(2))\n"
     "seen = io.mmread('x.mtx').tolist()",
+    "pytables": "import pandas, pytest; pytest.importorskip('tables')\n"
+    "pandas.Series([4]).to_hdf('x.h5', key='v'); seen = pandas.read_hdf('x.h5', 'v').item()",
+    "parquet": "import pandas, pytest; parquet = pytest.importorskip('pyarrow.parquet')\n"
+    "pandas.DataFrame({'v': [4]}).to_parquet('a.txt')\n"
+    "parquet.write_table(parquet.read_table('a.txt'), 'x.npy')\n"
+    "seen = pandas.read_parquet('x.npy').v.item()",
+    "feather": "import pandas, pytest; pytest.importorskip('pyarrow')\n"
+    "pandas.DataFrame({'v': [4]}).to_feather('a.txt')\n"
+    "seen = pandas.read_feather('a.txt').v.item()",
     "sqlite": "with sqlite3.connect('x.db') as db: db.execute('insert into t values (2)')\n"
     "seen = db.execute('select * from t').fetchall(); db.close()",
     "folders": "os.makedirs('sub/c/d'); Path('sub/c/d/e').touch(); os.remove('sub/b.txt')\n"
@@ -114,6 +124,12 @@ def test_what_cannot_be_diverted_is_stopped(script, tmp_path):
     with pytest.raises(WaferbenchError, match="cannot keep away"), diverted_writes():
         seen_by(script)
     assert contents(tmp_path) == before
+
+
+def test_exit_handlers_run_within_the_trial(tmp_path):
+    with diverted_writes(into=tmp_path / "kept"):
+        atexit.register(Path("a.txt").write_text, "late")
+    assert (Path("a.txt").read_text(), (tmp_path / "kept/a.txt").read_text()) == ("a.txt", "late")
 
 
 def test_files_are_kept_on_request_and_inputs_are_not_copied(tmp_path):
