@@ -31,12 +31,8 @@ def local_launcher(ranks: int) -> list[str]:
         # Each mpirun would bind its ranks to the same first cores, and refuse more than there are.
         return [mpirun, "--bind-to", "none", "--oversubscribe", "-n", str(ranks)]
     # In an allocation, MPICH's would start a Slurm step, which waits for the other steps to end.
-    return [
-        mpirun,
-        *(["-hosts", "localhost"] if "SLURM_JOB_ID" in os.environ else []),
-        "-n",
-        str(ranks),
-    ]
+    here = ["-launcher", "fork", "-hosts", "localhost"] if "SLURM_JOB_ID" in os.environ else []
+    return [mpirun, *here, "-n", str(ranks)]
 
 
 def job_launcher(tasks: int) -> list[str]:
