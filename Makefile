@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run setup test test-slow lint bench clean
+.PHONY: run setup open-mpi test test-slow lint bench clean
 
 # Every rank would compile the sources again where Python may not keep its bytecode.
 BYTECODE := $(BIN)/python -m compileall -q apps emu io jobs precision
@@ -16,6 +16,9 @@ run: .venv/.run
 	$(BIN)/mpirun -n 8 $(BIN)/python -m apps.swe
 
 setup: .venv/.dev
+
+# For the slow tests. It has a folder of its own, where it cannot take mpich's place.
+open-mpi: .venv/.open-mpi
 
 test: .venv/.dev
 	@$(BYTECODE) && $(ENGINES)
@@ -43,6 +46,10 @@ clean:
 	$(INSTALL) -e '.[mpich]'
 	$(BYTECODE)
 	$(BIN)/python -c "import emu; d = emu.Device(); d.zeros((2, 2)); d.report()"
+	touch $@
+
+.venv/.open-mpi: .venv/.run
+	$(INSTALL) --ignore-installed --no-warn-script-location --prefix .venv/openmpi openmpi
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.run

@@ -1,7 +1,13 @@
+import os
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
+
+_OPEN_MPI = Path(sys.prefix, "openmpi")
 
 # Seeded and quick. For a longer search: pytest --hypothesis-profile thorough
 settings.register_profile(
@@ -18,6 +24,22 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--require-slurm", action="store_true", help="Fail, where Slurm is missing.")
+    parser.addoption("--require-open-mpi", action="store_true", help="The same, for Open MPI.")
+
+
+@pytest.fixture
+def open_mpi(request):
+    """The environment variables under which Python and mpirun are Open MPI's."""
+    library = _OPEN_MPI / "lib" / "libmpi.so.40"
+    if not library.exists():
+        stop = pytest.fail if request.config.getoption("--require-open-mpi") else pytest.skip
+        stop("Open MPI is not installed; make open-mpi installs it")
+    return {
+        "MPI4PY_LIBMPI": str(library),
+        "PATH": f"{_OPEN_MPI / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
 
 
 @pytest.fixture(autouse=True)

@@ -82,7 +82,7 @@ def test_the_reference_draws_the_same_random_numbers():
         ("--input a.npy --input row.npy", "NAME=row.npy"),
         ("--input a.npy --input t=a.npy", "has one already"),
         ("--input a.npy --shape 4x4", "a.npy is 4x5, --shape is 4x4"),
-        ("--input row.npy --input alpha=a.npy --kernel heat5", "unstable with alpha = 0.9"),
+        ("--input a.npy --input alpha=a.npy --kernel heat5", "unstable with alpha = 0.9"),
         ("--input row.npy --shape 4x5", "must cover the grid"),
         ("--input alpha=0.1 --parameter alpha=0.1", "both give alpha"),
         ("--parameter alhpa=0.1", "Did you mean 'alpha'"),

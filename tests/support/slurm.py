@@ -1,12 +1,14 @@
 """A real one-node Slurm, on loopback in a network namespace of its own."""
 
+import copy
 import os
+import pty
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "unshare", "nsenter", "ip")
@@ -16,6 +18,7 @@ ClusterName=local
 SlurmctldHost={host}(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
+FirstJobId={first_job}
 AuthInfo=socket={folder}/munge.sock,cred_expire=10
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool
@@ -55,6 +58,35 @@ class Cluster:
     def start(self, *command, **options):
         return subprocess.Popen([*self._prefix, *command], env=self._environment, **options)
 
+    def with_variables(self, variables):
+        """The same cluster, for a user with these environment variables."""
+        other = copy.copy(self)
+        other._environment = self._environment | variables
+        return other
+
+    def type_in_shell(self, srun_options, line):
+        """What an interactive shell from srun shows, when a line is typed at its terminal."""
+        ours, theirs = pty.openpty()
+        command = [
+            "timeout",
+            "--foreground",
+            "120",
+            "srun",
+            *srun_options,
+            "--pty",
+            "bash",
+            "--norc",
+        ]
+        with self.start(*command, stdin=theirs, stdout=theirs, stderr=theirs):
+            os.close(theirs)
+            os.write(ours, f"{line}; exit\n".encode())
+            shown = b""
+            with suppress(OSError):  # The end of a terminal's output.
+                while piece := os.read(ours, 4096):
+                    shown += piece
+        os.close(ours)
+        return shown.decode()
+
     def run(self, *command, status=0):
         done = subprocess.run(
             [*self._prefix, *map(str, command)],
@@ -78,7 +110,10 @@ def cluster(folder):
         return process
 
     host = socket.gethostname().split(".")[0]
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
+    # MPICH names its shared memory after the job, and a killed job leaves that behind.
+    first_job = 1 + int.from_bytes(os.urandom(3))
+    settings = CONFIGURATION.format(host=host, folder=folder, first_job=first_job)
+    (folder / "slurm.conf").write_text(settings)
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o400)
     with ExitStack() as stack:
