@@ -61,6 +61,7 @@ UNFOLLOWED = {
     "a sparse product": "import scipy.sparse as s; m = s.diags(x).tocsr()\ny = (m @ m).toarray()",
     "a masked array": "m = np.ma.masked_invalid(x)\nm *= m",
     "a matrix": "pass\ny = np.asarray(np.matrix(np.diag(x)).I)",
+    "boxed floats": "boxed = np.array([0.1, 0.2], object)\ny = (boxed * boxed).astype(float)",
     "a subclass": "f = x.view(type('F', (np.ndarray,), {}))\ny = np.asarray(f * f)",
     "an installed function": "import theirs\ny = theirs.table(20) * x",
     "an installed update": "import theirs\ntheirs.relax(x)",
@@ -128,6 +129,9 @@ ORDINARY = {
 PLOTTING = {
     "plotting": "import matplotlib.figure as m\naxes = m.Figure().subplots(); axes.hist(x)\n"
     "axes.plot(abs(np.fft.rfft(x))); y = x * x; axes.figure.savefig('x.png')",
+    "netCDF": "import netCDF4; t = 0.0\nwith netCDF4.Dataset('x.nc', 'w') as file:\n"
+    " file.createDimension('t', 20); times = file.createVariable('t', 'f8', ('t',))\n"
+    " for k in range(20): x = x * 0.99; t += 0.1; times[k] = t",
     "a table": "import pandas as pd\ny = pd.DataFrame({'x': x})['x'].to_numpy() * 2\n"
     "pd.DataFrame({'y': y}).to_csv('y.csv')",
 }
@@ -161,6 +165,7 @@ def test_the_ways_out_lead_to_verdicts(run):
         "print(f'{VALUE:.0f}')",
         "print('%d%% %.0f' % (5, VALUE))",
         "np.save('out.npy', VALUE)",
+        "import h5py\nwith h5py.File('out.h5', 'w') as file: file['a'] = VALUE",
     ],
 )
 def test_a_result_is_judged_wherever_it_is_kept(run, keeping):

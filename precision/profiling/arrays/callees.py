@@ -15,7 +15,7 @@ _WITH_POINTERS = ("ctypes", "_cffi_backend")
 _COMPILED = ("compiled", "numba", *_WITH_POINTERS)
 _INPUT_AND_OUTPUT = """
     matplotlib mpl_toolkits seaborn plotly PIL imageio h5py netCDF4 zarr yaml tqdm rich click typer
-    tyro tabulate loguru
+    tyro tabulate loguru waferio
 """.split()  # noqa: SIM905
 # These functions of NumPy make, read or pick numbers, each with one rounding at most.
 _SOURCES = """
@@ -91,7 +91,9 @@ class Callee(NamedTuple):
 
     @property
     def saves_arrays(self) -> bool:
-        return self.package == "numpy" and self.name.startswith(("save", "tofile"))
+        if self.package in ("numpy", "scipy"):
+            return self.name.startswith("save")
+        return self.package in ("h5py", "netCDF4", "zarr", "waferio")
 
     def __str__(self) -> str:
         public = ".".join(part for part in self.module if not part.startswith("_"))

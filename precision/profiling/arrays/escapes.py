@@ -38,6 +38,9 @@ def escape_kind(session: Session, call: FinishedCall) -> EscapeKind | None:
     if callee.name == "mean" and callee.package == "numpy" and _are_counts(call.given):
         return None
 
+    if any(map(_has_boxed_floats, results)):
+        return "opaque"
+
     def hide_floats(values: list[Any]) -> bool:
         return any(session.is_foreign(value) and hides_floats(value) for value in values)
 
@@ -83,6 +86,12 @@ def has_callback(given: Given) -> bool:
 def _has_no_terms(given: Given) -> bool:
     arrays = [leaf for leaf in leaves(given) if isinstance(leaf, np.ndarray)]
     return bool(arrays) and not any(array.size for array in arrays) and not has_callback(given)
+
+
+def _has_boxed_floats(value: Any) -> bool:
+    """Whether a value is an array of objects that begins with a float."""
+    is_boxed = isinstance(value, np.ndarray) and value.dtype == object and value.size > 0
+    return is_boxed and isinstance(np.asarray(value).flat[0], float)
 
 
 def _are_counts(given: Given) -> bool:

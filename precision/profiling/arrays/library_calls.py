@@ -46,7 +46,7 @@ class LibraryCalls:
         repeats = is_followed and callee.is_repeatable and not has_callback(given)
         session.has_drawn |= "random" in callee.module
         if session.is_trial and callee.saves_arrays:
-            self._keep_saved([owner_of(function), *leaves(given)])
+            self._keep_saved(leaves(given))
         is_probed = not moves and session.is_probed()
         may_write_unseen = not (repeats or callee.is_input_or_output or callee.saves_arrays)
         is_watched = is_probed or (may_write_unseen and (session.has_shadows or not moves))
@@ -98,7 +98,7 @@ class LibraryCalls:
         return disturbed(value, ESCAPE_NOISE, rng) if has_any else miscounted(value)
 
     def _keep_saved(self, values: list[Any]) -> None:
-        floats = [np.array(plain(value)) for value in values if has_floats(value, FLOATS)]
+        floats = [np.array(plain(value)) for value in values if has_floats(value, Followed)]
         if floats and not any(array.ndim for array in floats):
             floats = [np.array(floats)]
         name = f"saved on line {self._session.frame().f_lineno}"

@@ -79,7 +79,7 @@ class Session:
         self.policy, self.has_shadows = policy, has_shadows
         self.follows_floats, self.is_trial = manner.follows_floats, manner.is_trial
         self.probe, self.rng = manner.probe, np.random.default_rng(0)  # For the probe's noise.
-        self.saved: dict[str, Any] = {}  # What each line of a trial last gave to `np.save`.
+        self.saved: dict[str, Any] = {}  # What each line of a trial last wrote to a file.
         self.plane_count = 3 if has_shadows else 1  # Values, shadows and own values.
         self.ledger, self.planes = Ledger(), Planes()
         self.notes: dict[str, None] = {}
