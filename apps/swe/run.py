@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, nullcontext
 
 import emu
+from apps.common import on_root, require_fit_to_scan
 from apps.swe import checkpoints
 from apps.swe.checkpoints import REFERENCE, RUN
 from apps.swe.findings import Findings
@@ -13,11 +14,13 @@ from apps.swe.options import Options
 from apps.swe.output import Output
 from apps.swe.pauses import Pauses
 from apps.swe.resuming import ChangedError, begin
-from apps.swe.starts import Start
-from waferio import stop_signals
+from apps.swe.scheme import Level
+from apps.swe.starts import Start, make_start
+from waferio import gridded, stop_signals
 
 
 def run(options: Options) -> emu.Summary:
+    _require_init_fits(options)
     try:
         start, identity, saved, caveat = begin(options)
     except ChangedError:
@@ -131,6 +134,22 @@ def _record_all(device: emu.Device, start: Start, options: Options) -> None:
     output = Output(device, start.basin, options, {})
     output.record(model)
     _advance(model, options.steps, options, output)
+
+
+def _require_init_fits(options: Options) -> None:
+    """Before the file's values are scanned. Any start on the same grid needs the same memory."""
+    path = options.init
+    if path is None or options.resume:
+        return
+    ny, nx = on_root(lambda: gridded.find_fields(path, Level._fields)[0].shape)
+    like = options.model_copy(update={"init": None, "nx": nx, "ny": ny})
+
+    def record(trial: emu.Device) -> None:
+        assert isinstance(trial.options, Options)
+        model = Model(trial, make_start(like, on_root), trial.options.settled_form, options.dt)
+        model.advance_to(min(options.steps, 3))
+
+    require_fit_to_scan(like, nx * ny * len(Level._fields), record)
 
 
 def _multiples(every: int, after: int, last: int) -> Iterator[int]:

@@ -6,12 +6,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from precision.numba_cache import cached_njit
+
 Doubles = NDArray[np.float64]
 
 _MOST_PARTS = 2200  # Parts that do not overlap each have a bit of f64's range to themselves.
 
 
-@njit(cache=True)
+@cached_njit
 def add_terms(
     sums: Doubles, rows: Doubles, columns: Doubles, first: int, last: int, to_odd: bool
 ) -> None:

@@ -8,10 +8,13 @@ import os
 from pathlib import Path
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 
 import emu
+from apps.swe import options as swe_options
+from apps.swe.run import run as swe_run
 from precision.numba_cache import cached_njit
 from support.processes import launch
 from waferio import run_folder
@@ -48,6 +51,16 @@ def test_what_does_not_fit_is_refused_unread(unread, app, inputs, where, refusal
     with pytest.raises(refusal):
         importlib.import_module(f"apps.{app}.run").run(options)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("flags", [[], ["--estimate"], ["--machine", "host"]])
+def test_an_initial_state_that_does_not_fit_is_refused_unread(flags):
+    with netCDF4.Dataset("huge.nc", "w") as file:
+        dimensions = [file.createDimension(name, 10**6) for name in "yx"]
+        for name in "uvp":
+            file.createVariable(name, "f4", dimensions, chunksizes=(100, 100))
+    with pytest.raises((emu.DoesNotFitError, MemoryError)):
+        swe_run(swe_options.Options.from_args(["--init", "huge.nc", *flags]))
 
 
 def test_a_covariance_beyond_the_hosts_memory_is_refused_unread():
