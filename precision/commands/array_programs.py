@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import re
+import math
 import sys
 import traceback
 from collections.abc import Collection, Sequence
@@ -11,10 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from emu.ranks.process import world
 from emu.ranks.world import RankError
 from precision.policy import Policy
 from precision.profiling import verdicts
+from precision.profiling.arrays.outputs import numbers_in
 from precision.profiling.arrays.probes import Probe
 from precision.profiling.arrays.runs import Outcome, run_script
 from precision.profiling.arrays.session import Manner, TooLongError, is_users_file
@@ -24,6 +27,7 @@ from precision.profiling.subjects import (
     ArraySubject,
     ErrorMeasure,
     Subject,
+    following_scalar_work,
     relative_error,
     trial_manner,
 )
@@ -32,8 +36,6 @@ from waferio.trial_files import diverted_writes
 
 PRINTED = "printed"
 
-_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan\b|inf\b)", re.I)
-_TIME_OF_DAY = re.compile(r"\d+:\d\d:\d\d\.\d+")
 _FINE_FORMAT = "e11m46"  # A number that this changes by the share below is only f64's rounding.
 _RESIDUE = 0.5
 _MOST_NAMED = 8
@@ -61,7 +63,7 @@ class _Printout(io.StringIO):
 class _Judged:
     """Which numbers are a script's result."""
 
-    names: Sequence[str]  # Of globals, and of saved arrays.
+    names: Sequence[str]  # Of globals, and of what is saved, written or plotted.
     printing_lines: Collection[object] | None = ()  # None stands for all.
     left_out: Collection[str] = ()
 
@@ -96,66 +98,90 @@ class ArrayProgram:
     def subject(
         self, results: Sequence[str], measure: ErrorMeasure | None, follows_floats: bool
     ) -> Subject:
+        subject = following_scalar_work(partial(self._subject, results, measure), follows_floats)
+        floats = " Python's floats are followed, as with --floats." * subject.follows_floats
+        print(f"The result is {_described(subject.reference)}.{floats}", file=sys.stderr)
+        return subject
+
+    def _subject(
+        self, results: Sequence[str], measure: ErrorMeasure | None, follows_floats: bool
+    ) -> ArraySubject:
         wide = trial_manner(follows_floats)
         first, printout = self._quietly(wide)
         if not (first.profile.lines or follows_floats):
-            return self.subject(results, measure, follows_floats=True)
+            return self._subject(results, measure, follows_floats=True)
         if first.failure is not None:
             sys.exit(script_failure("The script fails in f64", first.failure))
         if results:
             judged = _Judged([x for name in results for x in _parts_of(name, first)])
         else:
             judged = self._guessed(first, printout, wide, measure is None)
-        found = _result(judged, first, printout)
-        if not found:
+        if not _result(judged, first, printout):
             if first.profile.escapes:
                 raise verdicts.refusal(first.profile.escapes)
             raise WaferbenchError(
                 "The script leaves no result in a global array, and prints no number, so it has no "
                 "error. Print one."
             )
-        print(f"The result is {_described(found)}.", file=sys.stderr)
         run = partial(self._judged_by, judged)
         return ArraySubject(run, follows_floats, measure, is_guessed=not (results or measure))
 
     def _guessed(
         self, first: Outcome, printout: _Printout, wide: Manner, is_by_default: bool
     ) -> _Judged:
-        """The globals, the saved arrays, and what is printed outside any log of the progress."""
+        """The globals, the saved arrays, and what is put out besides any log of the progress.
+
+        Without such globals, logs count too, and plots and tables do if nothing is saved either.
+        """
         limited = replace(wide, most_launches=MOST_GROWTH * first.steps + 1000)
-        names = [*self._telling_globals(first, limited), *first.outputs]
-        if len(names) == len(first.outputs):
-            judged = _Judged(names, None)
-        else:
-            lines = {line for line, _ in printout.pieces}
-            judged = _Judged(names, {x for x in lines if _is_printed_once(x, printout)})
+        telling = self._telling_globals(first, limited)
+        names = [*telling, *first.saved]
+        shown = [x for x, values in first.shown.items() if not names or values.size == 1]
+        lines = {line for line, _ in printout.pieces}
+        once = {line for line in lines if _is_printed_once(line, printout)} if telling else None
+        if not is_by_default:
+            return _Judged(names, once)
+        judged = _Judged([*names, *shown], once)
         reference = _result(judged, first, printout)
-        printed = [name for name in reference if name.startswith(f"{PRINTED} ")]
-        if not (is_by_default and printed):
+        doubtful = {name: x for name, x in reference.items() if name not in names}
+        left_out = self._meaningless(judged, doubtful, shown, limited) if doubtful else set()
+        if left_out == reference.keys():  # It will be refused. The inputs must not hide that.
             return judged
+        # Globals that no function changes may still be the state of a loop outside any function.
+        return _Judged(list(dict.fromkeys([*first.profile.result, *judged.names])), once, left_out)
+
+    def _meaningless(
+        self, judged: _Judged, reference: dict[str, Any], shown: Sequence[str], limited: Manner
+    ) -> set[str]:
+        """The settings, timings, residuals and histories among the numbers of `reference`."""
 
         def changes(manner: Manner) -> dict[str, float]:
-            """The relative change of each printed number, if they all come again."""
+            """The relative change of each number, if they all come again."""
             with contextlib.suppress(TooLongError):
                 result = self._judged_by(judged, manner).profile.result
-                if result.keys() == reference.keys():
-                    return {x: relative_error(result[x], reference[x]) for x in printed}
+                if result.keys() - judged.names == reference.keys() - judged.names:
+                    return {x: relative_error(result[x], reference[x]) for x in reference}
             return {}
 
         # Clocks and settings do not respond to rounding, and a residual is nothing but rounding.
         probes = (replace(limited, probe=Probe(noise=noise)) for noise in verdicts.NOISES)
         noisy = next(filter(None, map(changes, probes)), {})
         left_out = {name for name, change in noisy.items() if not change}
-        if judged.printing_lines is not None:
-            left_out |= {name for name, change in changes(limited).items() if change}
+        if extras := set(reference if judged.printing_lines is not None else shown) - left_out:
+            unsteady = {name for name, change in changes(limited).items() if change}
             fine = changes(replace(limited, policy=Policy(_FINE_FORMAT)))
-            left_out |= {x for x, change in fine.items() if change > _RESIDUE or not reference[x]}
-        return judged if left_out == reference.keys() else replace(judged, left_out=left_out)
+            residues = {x for x in fine if fine[x] > _RESIDUE or not np.any(reference[x])}
+            left_out |= extras & (unsteady | residues)
+        if histories := {name for name in shown if reference[name].size > 1} - left_out:
+            narrow = changes(replace(limited, policy=Policy("e11m23")))
+            left_out |= {x for x in histories if narrow.get(x) == math.inf}  # Of another length.
+        return left_out
 
     def _judged_by(self, judged: _Judged, manner: Manner) -> Outcome:
         outcome, printout = self._quietly(manner)
         outcome.profile.result = _result(judged, outcome, printout)
-        outcome.outputs = outcome.outputs | _numbers(printout.text(None))
+        written = {name: x for name, x in outcome.shown.items() if name.startswith("written")}
+        outcome.outputs |= outcome.saved | written | _numbers(printout.text(None))
         return outcome
 
     def _quietly(self, manner: Manner) -> tuple[Outcome, _Printout]:
@@ -179,15 +205,14 @@ class ArrayProgram:
 
 
 def _result(judged: _Judged, outcome: Outcome, printout: _Printout) -> dict[str, Any]:
-    kept = outcome.profile.result | outcome.outputs
+    kept = outcome.profile.result | outcome.saved | outcome.shown
     found = {name: kept.get(name) for name in judged.names}
     found |= _numbers(printout.text(judged.printing_lines))
     return {name: value for name, value in found.items() if name not in judged.left_out}
 
 
 def _numbers(text: str) -> dict[str, float]:
-    numbers = _NUMBER.findall(_TIME_OF_DAY.sub("", text))
-    return {f"{PRINTED} {count}": float(number) for count, number in enumerate(numbers, 1)}
+    return {f"{PRINTED} {count}": number for count, number in enumerate(numbers_in(text), 1)}
 
 
 def _is_printed_once(line: object, printout: _Printout) -> bool:

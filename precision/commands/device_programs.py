@@ -81,6 +81,7 @@ class DeviceProgram:
 class DeviceSubject:
     """Errors are taken on the host, where it is quicker, except in the trials that are timed."""
 
+    follows_floats = False
     cost_unit = "cycles"
     escapes: Sequence[Escape] = ()  # A device runs only what is recorded.
 

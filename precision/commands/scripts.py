@@ -226,8 +226,8 @@ def _json_numbers(row: dict[int, float]) -> dict[int, float | None]:
 
 
 def _print_json(content: dict[str, Any], subject: Subject) -> None:
-    escapes = list(map(asdict, subject.escapes))
-    print(json_format.dumps({"schema": SCHEMA, **content, "escapes": escapes}, indent=2))
+    followed = {"escapes": list(map(asdict, subject.escapes)), "floats": subject.follows_floats}
+    print(json_format.dumps({"schema": SCHEMA, **content, **followed}, indent=2))
 
 
 def _print_escapes(subject: Subject) -> None:

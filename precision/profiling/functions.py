@@ -14,7 +14,7 @@ from precision.profiling.arrays.runs import run_function
 from precision.profiling.arrays.session import Manner
 from precision.profiling.arrays.tracked import leaves
 from precision.profiling.findings import Profile
-from precision.profiling.subjects import ArraySubject, ErrorMeasure
+from precision.profiling.subjects import ArraySubject, ErrorMeasure, following_scalar_work
 from precision.profiling.tuning import DEFAULT_BITS, Search
 from waferio.errors import WaferbenchError, unknown_name
 
@@ -107,7 +107,10 @@ def _subject(
     function: Function, arrays: Sequence[Any], floats: bool, *measures: Any
 ) -> ArraySubject:
     follows_floats = _has_only_floats(function, arrays) or floats
-    return ArraySubject(partial(run_function, function, arrays), follows_floats, *measures)
+    run = partial(run_function, function, arrays)
+    return following_scalar_work(
+        lambda chosen: ArraySubject(run, chosen, *measures), follows_floats
+    )
 
 
 def _has_only_floats(function: Function, arguments: Sequence[Any]) -> bool:

@@ -21,6 +21,9 @@ ErrorMeasure = Callable[[Any, Any], float]  # Of a result and the reference.
 
 MOST_GROWTH = 20  # A trial with this many times the reference's operations does not converge.
 
+_SCALARS_PER_LAUNCH = 4  # A line with no more operations on Python's floats does little work.
+_MAIN_SHARE = 0.75  # The busiest lines do this share of the operations.
+_LEAST_WORK = 100  # Fewer operations have no main part.
 _DEEPEST = 8  # Containers and objects within each other.
 
 
@@ -35,6 +38,10 @@ class Trial:
 
 class Subject(Protocol):
     cost_unit: str
+
+    @property
+    def follows_floats(self) -> bool:
+        """Whether arithmetic on Python's floats is rounded too."""
 
     @property
     def formats(self) -> Sequence[str]:
@@ -117,6 +124,15 @@ class ArraySubject:
     def escapes(self) -> Sequence[Escape]:
         return self._reference.profile.escapes
 
+    @property
+    def follows_floats(self) -> bool:
+        return self._manner.follows_floats
+
+    @property
+    def reference(self) -> Any:
+        """The result in f64."""
+        return self._reference.profile.result
+
     def lines(self) -> list[Line]:
         return self._reference.profile.lines
 
@@ -168,17 +184,42 @@ class ArraySubject:
                 "Two runs in f64 gave different results, so no error can be measured. Seed the "
                 "random numbers, or leave what varies out of the result (--result, --error)."
             )
-        self._require_followed(wide.profile.escapes, Policy())
+        try:
+            self._require_followed(wide.profile.escapes, Policy())
+        except verdicts.ScalarWorkError as refusal:
+            if self._responds():
+                raise
+            raise verdicts.NoVerdictError(str(refusal)) from None  # It may be only a clock.
         if not wide.profile.lines:
             if wide.profile.escapes:
                 raise verdicts.refusal(wide.profile.escapes)
             raise WaferbenchError(
                 "No arithmetic on NumPy's floats was seen, so there is nothing to try."
             )
-        if self._noisy and not self._differs(self._noisy, wide):
-            names = wide.profile.result if isinstance(wide.profile.result, Mapping) else ()
-            raise verdicts.unresponsive(list(map(str, names)), wide.profile.lines[0].place)
+        names = (
+            list(map(str, wide.profile.result)) if isinstance(wide.profile.result, Mapping) else []
+        )
+        if not self._responds():
+            raise verdicts.unresponsive(names, wide.profile.lines[0].place)
+        if self._is_guessed:
+            self._require_main_work_judged(names)
         return wide
+
+    def _responds(self) -> bool:
+        return self._noisy is None or self._differs(self._noisy, self._wide)
+
+    def _require_main_work_judged(self, names: Sequence[str]) -> None:
+        """Refuse a guessed result on which none of the busiest lines has any effect."""
+        lines = sorted(self._wide.profile.lines, key=lambda line: -line.operations)
+        counts = np.cumsum([line.operations for line in lines])
+        if counts[-1] < _LEAST_WORK:
+            return
+        busiest = [x.place for x in lines[: np.searchsorted(counts, _MAIN_SHARE * counts[-1]) + 1]]
+        policy = Policy("f64", lines=dict.fromkeys(busiest, "e11m40"))
+        probe = Probe(noise=verdicts.NOISES[0])
+        probed = self._attempt(replace(self._manner, policy=policy, probe=probe))
+        if probed and not self._differs(probed, self._wide):
+            raise verdicts.beside_the_work(names, busiest[0])
 
     def _require_followed(self, escapes: Sequence[Escape], policy: Policy) -> None:
         new = [x for x in escapes if not (x.is_declared or replace(x, calls=0) in self._cleared)]
@@ -196,11 +237,18 @@ class ArraySubject:
             steady = {name: x for name, x in plain.outputs.items() if name not in self._varying}
             return with_outputs and bool(relative_error(probed.outputs, steady))
 
-        # A little arithmetic on Python's floats, such as a clock's, may reach what is printed.
-        minor = [x for x in new if x.kind == "floats" and x.calls <= self._wide.launches]
+        most = _SCALARS_PER_LAUNCH * self._wide.launches
+        minor = [x for x in new if x.kind == "floats" and x.calls <= most]
         major = [escape for escape in new if escape not in minor]
         verdicts.require_no_influence(major, partial(changes, self._is_guessed))
-        verdicts.require_no_influence(minor, partial(changes, False))
+        formulas = plain.formula_lines if plain else ()
+        clocks = [x for x in minor if (x.file, x.line) not in formulas]  # These may be printed.
+        try:
+            others = [escape for escape in minor if escape not in clocks]
+            verdicts.require_no_influence(others, partial(changes, self._is_guessed))
+            verdicts.require_no_influence(clocks, partial(changes, False))
+        except verdicts.NoVerdictError as refusal:
+            raise verdicts.ScalarWorkError(str(refusal)) from None
         self._cleared |= {replace(escape, calls=0) for escape in new}
 
     def _differs(self, outcome: Outcome, other: Outcome) -> bool:
@@ -226,6 +274,20 @@ class ArraySubject:
         except (TooLongError, ProbeEnd, Exception):  # It ran in f64, so the manner is the cause.
             return None
         return None if outcome.failure else outcome
+
+
+def following_scalar_work(
+    subject_for: Callable[[bool], ArraySubject], follows_floats: bool
+) -> ArraySubject:
+    """A subject that follows Python's floats, if a clock's or a forcing's reach its result."""
+    subject = subject_for(follows_floats)
+    try:
+        subject.lines()
+    except verdicts.ScalarWorkError:
+        if follows_floats:
+            raise
+        return subject_for(True)
+    return subject
 
 
 def trial_manner(follows_floats: bool) -> Manner:

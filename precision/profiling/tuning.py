@@ -33,6 +33,7 @@ class Search:
     cost_unit: str
     trials: int
     escapes: Sequence[Escape] = ()  # These stay in f64, as declared, or cannot change the result.
+    floats: bool = False  # Whether Python's floats were followed, as a profile of the policy must.
 
 
 def sweep(subject: Subject, bits: Sequence[int], by: str) -> dict[str, dict[int, float]]:
@@ -99,7 +100,7 @@ def search(
     by_scope = {str(scope): chosen.get(scope, base) for scope in scopes}
     gain = widest.cost / found.cost if found.cost else 1.0
     figures = found.error, found.cost, gain, subject.cost_unit, len(trials)
-    return Search(policy, by_scope, *figures, subject.escapes)
+    return Search(policy, by_scope, *figures, subject.escapes, subject.follows_floats)
 
 
 def significant_digits(subject: Subject, format: str, samples: int) -> Any:

@@ -19,6 +19,10 @@ class NoVerdictError(WaferbenchError):
     """The profiler cannot tell what a narrow format would make of the result."""
 
 
+class ScalarWorkError(NoVerdictError):
+    """Only a little arithmetic on Python's floats is in the way, which is quick to follow."""
+
+
 def require_no_influence(escapes: Sequence[Escape], changes: Callable[[Probe], bool]) -> None:
     """Refuse, if disturbing what any of these escapes computed `changes` the result."""
 
@@ -47,9 +51,19 @@ def refusal(causes: Sequence[Escape]) -> NoVerdictError:
 
 
 def unresponsive(names: Sequence[str], place: str) -> NoVerdictError:
-    what = f" ({', '.join(names[:_MOST_NAMED])})" if names else ""
     return NoVerdictError(
-        f"No verdict: the judged result{what} does not respond to rounding. It stays the same "
+        f"No verdict: {_result(names)} does not respond to rounding. It stays the same "
         f"whatever the arithmetic at {place} and elsewhere gives. Return, print or keep in a "
         "global what that computes, and have --result or --error look at it."
     )
+
+
+def beside_the_work(names: Sequence[str], place: str) -> NoVerdictError:
+    return NoVerdictError(
+        f"No verdict: most of the arithmetic, as at {place}, does not reach {_result(names)}. "
+        "Save what that computes or keep it in a global, or name the result with --result."
+    )
+
+
+def _result(names: Sequence[str]) -> str:
+    return "the judged result" + (f" ({', '.join(names[:_MOST_NAMED])})" if names else "")

@@ -71,15 +71,15 @@ UNFOLLOWED = {
     "a built-in sum": "pass\ny = x * sum(1 / k for k in range(1, 50))",
     "a printed sum": "pass\nprint(sum(1 / k for k in range(1, 500)))",
     "a recurrence": "t = 1.0\nfor _ in range(50): t = math.cos(t)\ny = x * t",
-    "a forcing": "pass\nfor k in range(50): x = x + np.sin(3 * (k * 0.1))",
+    "an unused sum": "t = 0.0\nfor _ in range(50): t += 0.01",
     "a C function": "import ctypes; libc = ctypes.CDLL(None)\n"
     "libc.memset(ctypes.c_void_p(x.ctypes.data), 0, 8)",
-    "a cancellation": "b = 1e4\nroot = math.sqrt(b * b - 4) - b\ny = x * root",
-    "a clock that decides": "t = 0.0\nwhile t < 1: t += 0.02; x = x * 0.99",
     "a thread": "from concurrent.futures import ThreadPoolExecutor as Pool\n"
     "with Pool(1) as pool: y = pool.submit(np.sqrt, x).result()",
 }
 SLOW_IMPORTS = {
+    "a plotted transform": "import matplotlib.figure as m; axes = m.Figure().subplots()\n"
+    "def main(u): print(u.sum()); axes.plot(np.fft.fft(u).real)\nmain(x)",
     "pandas": "import pandas as pd; s = pd.Series(x)\ny = s.rolling(3).mean()",
     "xarray": "import xarray as xr; a = xr.DataArray(x)\ny = np.exp(a).values",
     "numba": "import numba; f = numba.njit(lambda u: u * u)\ny = f(x)",
@@ -118,6 +118,12 @@ ORDINARY = {
     "other timings": "import datetime, timeit; now = datetime.datetime.now; start = now()\n"
     "print(timeit.timeit(lambda: 1, number=9), np.median([time.time(), time.time()]))\n"
     "y = x * x; print((now() - start).total_seconds(), now())",
+    "timings in a function": "from datetime import datetime\ndef main(u):\n"
+    " day, tick = datetime.now(), time.perf_counter_ns(); print((u * u).sum(), np.median(u))\n"
+    " print((datetime.now() - day).total_seconds(), (time.perf_counter_ns() - tick) / 1e9)\n"
+    "main(x)",
+    "a logged residual": "def main(u):\n y = u * 0.1; print(y.sum()); log = open('log', 'w')\n"
+    " log.write(f'{abs(y / 0.1 - u).max()}'); log.close()\nmain(x)",
     "counts and lists": "y = x * np.mean(x > 0.5) * np.sqrt([2.0]); d = {'n': 0}; d['n'] += 1",
     "an exact result": "def double(u): return 2 * u\nx = np.arange(4.0); y = double(x)",
     "a residual": "y = x * 3; print(abs(y / 3 - x).max(), round(y[0], 2), np.round(y, 3))",
@@ -127,6 +133,8 @@ ORDINARY = {
     "a declared solve": "with precision.region('wide', 'f64'): y = np.linalg.solve(np.diag(x), x)",
 }
 PLOTTING = {
+    "a histogram": "import matplotlib.figure as m\naxes = m.Figure().subplots(); y = x * x\n"
+    "counts, edges, _ = axes.hist(y); limits = axes.set_xlim(0, y.max())",
     "plotting": "import matplotlib.figure as m\naxes = m.Figure().subplots(); axes.hist(x)\n"
     "axes.plot(abs(np.fft.rfft(x))); y = x * x; axes.figure.savefig('x.png')",
     "netCDF": "import netCDF4; t = 0.0\nwith netCDF4.Dataset('x.nc', 'w') as file:\n"
@@ -171,6 +179,78 @@ def test_the_ways_out_lead_to_verdicts(run):
 def test_a_result_is_judged_wherever_it_is_kept(run, keeping):
     source = keeping.replace("VALUE", "((x + 1e7) - 1e7).max()")
     assert "f64" in run("search", source, formats=("f32", "f64"))["formats"].values()
+
+
+@pytest.mark.parametrize(
+    "keeping",
+    [
+        "with open('out', 'w') as file: file.write(f'{y.max():.0f}')",
+        "with open('out', 'w') as file: [print(v, file=file) for v in y]",
+        "with open('out', 'w') as file: csv.writer(file).writerows(zip(x, y))",
+        "with open('out', 'w') as file: json.dump({'y': y.tolist()}, file)",
+        "with open('out', 'wb') as file: pickle.dump(y, file)",
+        "y.tofile('out')",
+        "logging.info('largest %.0f', y.max())",
+        pytest.param("import pandas; pandas.Series(y).to_csv('out')", marks=pytest.mark.slow),
+        pytest.param(
+            "import matplotlib.figure as m; m.Figure().subplots().plot(y)", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_a_result_that_is_only_written_or_plotted_is_judged(run, keeping):
+    source = "import csv, json, logging, pickle\ndef main():\n y = (x + 1e7) - 1e7\n"
+    found = run("search", f"{source} print(x.sum())\n {keeping}\nmain()", formats=("f32", "f64"))
+    assert found["formats"]["mine.py:4"] == "f64"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "b = 1e4\nroot = math.sqrt(b * b - 4) - b\ny = x * root",
+        "b = 1e4\nprint(math.sqrt(b * b - 4) - b)",
+        "t = 1e7\nwhile t < 1e7 + 0.3: t += 0.02; x = x * 0.99",
+        "pass\nfor k in range(15): x = x + np.sin(1e7 + k * 0.1)",
+    ],
+)
+def test_a_little_work_on_pythons_floats_is_followed_if_it_matters(run, source):
+    found = run("search", source, formats=("f32", "f64"))
+    assert found["floats"] and found["formats"]["mine.py:3"] == "f64" and not found["escapes"]
+
+
+def test_a_function_with_a_clock_and_a_forcing_gets_its_verdict():
+    def forced(u):
+        t = 0.0
+        while t < 0.95:
+            u, t = u + 0.1 * np.cos(t), t + 0.1
+        return u
+
+    found = precision.search(forced, np.ones(3), tolerance=1e-4, formats=["f16", "f32"])
+    assert found.floats and "f32" in found.formats.values() and 0 < found.error < 1e-4
+
+
+def test_a_printed_clock_alone_is_no_result(run):
+    source = (
+        "def main(u):\n t = 0.0\n for _ in range(20): u = u * 0.9; t += 0.1\n print(t)\nmain(x)"
+    )
+    with pytest.raises(NoVerdictError):
+        run("search", source)
+
+
+def test_a_guessed_result_that_most_of_the_work_misses_is_refused(run):
+    source = "for k in range(9):\n print(((x + 1e7) - 1e7).max())"
+    with pytest.raises(NoVerdictError, match=r"most of the arithmetic, as at mine\.py:3"):
+        run("search", source)
+    assert run("search", source, judging=Judging(result=("x",)))["error"] < 1e-2
+
+
+def test_the_state_of_a_loop_is_judged_beside_what_a_function_makes_of_it(run):
+    source = "def mass(u): return u.sum()\nfor _ in range(3): y = (x + 1e7) - 1e7; print(mass(x))"
+    assert run("search", source, formats=("f32", "f64"))["formats"]["mine.py:3"] == "f64"
+
+
+def test_a_text_that_the_script_executes_is_followed(run):
+    lines = run("profile", "exec('y = np.full(3, 300.0) ** 2')")["lines"]
+    assert lines[0]["overflows"] == 3
 
 
 def test_a_result_that_does_not_respond_to_rounding_is_refused(run):

@@ -21,13 +21,17 @@ _INPUT_AND_OUTPUT = """
 _SOURCES = """
     zeros ones empty ndarray eye identity tri indices arange linspace logspace geomspace fftfreq
     rfftfreq load loadtxt genfromtxt fromfile frombuffer fromiter fromstring memmap view max min
-    amax amin round around choice permutation permuted finfo
+    amax amin nanmax nanmin median nanmedian round around choice permutation permuted finfo
 """.split()  # noqa: SIM905
 # These functions of pandas, xarray, sparse matrices and masked arrays only wrap or unwrap values.
 _WRAPPERS = """
     DataFrame Series DataArray Dataset MaskedArray array copy head tail sel isel squeeze transpose
     dropna set_index reset_index rename concat close filled compressed item diags diags_array eye
     eye_array identity
+""".split()  # noqa: SIM905
+_PLOTS = """
+    plot semilogx semilogy loglog scatter errorbar bar hist imshow matshow contour contourf pcolor
+    pcolormesh quiver streamplot plot_surface plot_wireframe set_data set_ydata set_array
 """.split()  # noqa: SIM905
 _WRAPPER_PREFIXES = ("read_", "open_", "load", "to", "masked_", "csr_", "csc_", "coo_", "lil_")
 
@@ -92,8 +96,23 @@ class Callee(NamedTuple):
     @property
     def saves_arrays(self) -> bool:
         if self.package in ("numpy", "scipy"):
-            return self.name.startswith("save")
+            return self.name.startswith("save") or self.name == "tofile"
         return self.package in ("h5py", "netCDF4", "zarr", "waferio")
+
+    @property
+    def saves_its_object(self) -> bool:
+        is_writer = self.name in ("to_csv", "to_hdf", "to_parquet", "to_netcdf", "to_zarr")
+        return is_writer and self.package in ("pandas", "xarray")
+
+    @property
+    def plots_values(self) -> bool:
+        return self.package in ("matplotlib", "mpl_toolkits") and self.name in _PLOTS
+
+    @property
+    def only_draws(self) -> bool:
+        """Whether the floats that a plotting function returns are only its limits or its bins."""
+        is_setting = self.name.startswith("set_") or self.name in ("xlim", "ylim", "axis")
+        return self.plots_values or (self.package == "matplotlib" and is_setting)
 
     def __str__(self) -> str:
         public = ".".join(part for part in self.module if not part.startswith("_"))

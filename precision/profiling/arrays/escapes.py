@@ -31,7 +31,7 @@ def escape_kind(session: Session, call: FinishedCall) -> EscapeKind | None:
     if call.has_called_back and not gives_floats:
         return "opaque"
     if callee.is_input_or_output:
-        return "call" if gives_floats and takes_followed else None
+        return "call" if gives_floats and takes_followed and not callee.only_draws else None
     if callee.does_no_arithmetic or _has_no_terms(call.given):
         return None
 

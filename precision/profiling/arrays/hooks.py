@@ -19,6 +19,7 @@ from precision.policy import short_path
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.callees import Callee, module_of
 from precision.profiling.arrays.calls import Calls
+from precision.profiling.arrays.outputs import followed_arrays
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS, Seconds
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.shortcut import Shortcut
@@ -30,8 +31,14 @@ _LEFT_ALONE = {*sys.stdlib_module_names, "precision"} - {"math", "cmath", "stati
 _WHOLE = {math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite}
 _CLOCKS = {
     *(("time", name) for name in ("time", "perf_counter", "monotonic", "process_time")),
-    *(("timeit", "timeit"), ("mpi4py", "Wtime")),
+    *(("time", name) for name in ("time_ns", "perf_counter_ns", "monotonic_ns")),
+    *(("timeit", "timeit"), ("mpi4py", "Wtime"), ("datetime", "now")),
 }
+_TEXT_WRITERS = {
+    *(("_io", "write"), ("_io", "writelines"), ("pathlib", "write_text"), ("builtins", "print")),
+    *(("_csv", "writerow"), ("_csv", "writerows"), ("logging", "info"), ("logging", "warning")),
+}
+_SERIALISERS = {("json", "dump"), ("_pickle", "dump")}
 _ARITHMETIC = {getattr(operator, name): name for name in instrument.OPERATORS.values()}
 _ARITHMETIC[pow] = "pow"
 _APPLYING = (map, itertools.starmap, functools.reduce)  # These call their first argument.
@@ -74,6 +81,10 @@ class Hooked(Calls):
             return partial(self._of_math, function)
         if (package, name) in _CLOCKS:
             return partial(self.floats.clock_reading, function)
+        if self.session.is_trial and (package, name) in _TEXT_WRITERS:
+            return partial(self._writing_text, function)
+        if self.session.is_trial and (package, name) in _SERIALISERS:
+            return partial(self._serialising, function)
         if (package, name) == ("mpi4py", "Finalize"):  # The ranks have yet to merge their profiles.
             return lambda: None
         if package == "numba" and inspect.isfunction(function):
@@ -124,6 +135,8 @@ class Hooked(Calls):
             return None
         if function is sum:
             return self._sum
+        if function is exec:
+            return _exec_with_hooks
         if function is float or function is int:
             return partial(self._converted, function)
         if function in _APPLYING:
@@ -139,6 +152,20 @@ class Hooked(Calls):
                 else function(*operands, **named)
             )
         return None
+
+    def _writing_text(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        file = keywords.get("file") if function is print else function
+        if file not in (None, sys.stdout):
+            rows: Iterable[Any] = [arguments]
+            if function.__name__ in ("writelines", "writerows"):  # These may be given iterators.
+                arguments = (rows := list(*arguments),)
+            for row in rows:
+                self.session.outputs.write(self.session.frame().f_lineno, row)
+        return function(*arguments, **keywords)
+
+    def _serialising(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        self.session.outputs.save(self.session.frame().f_lineno, followed_arrays(arguments))
+        return function(*arguments, **keywords)
 
     def _sum(self, terms: Iterable[Any], /, start: Any = 0) -> Any:
         return functools.reduce(partial(self.operated, "add"), terms, start)
@@ -299,6 +326,16 @@ class _OldValue:
 
 for _name in instrument.OPERATORS.values():
     setattr(_OldValue, f"__i{_name}__", functools.partialmethod(_OldValue.update, f"i{_name}"))
+
+
+def _exec_with_hooks(source: Any, /, *namespaces: Any, **keywords: Any) -> None:
+    """`exec`. A text that runs among the script's own names is followed like the script."""
+    if not namespaces:
+        caller = sys._getframe(1)
+        namespaces = caller.f_globals, caller.f_locals
+        if isinstance(source, str):
+            source = instrument.module_code(source, "<string>")
+    exec(source, *namespaces, **keywords)
 
 
 def _with_all_digits(template: str) -> str:

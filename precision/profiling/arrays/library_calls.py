@@ -17,6 +17,7 @@ from precision.profiling.arrays.escapes import (
 )
 from precision.profiling.arrays.foreign import arrays_inside
 from precision.profiling.arrays.operators import Operators
+from precision.profiling.arrays.outputs import followed_arrays
 from precision.profiling.arrays.probes import ESCAPE_NOISE, disturbed, miscounted
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS, PythonFloats, Seconds
 from precision.profiling.arrays.session import Session
@@ -45,8 +46,8 @@ class LibraryCalls:
         is_followed = any(isinstance(leaf, Followed) for leaf in leaves(given))
         repeats = is_followed and callee.is_repeatable and not has_callback(given)
         session.has_drawn |= "random" in callee.module
-        if session.is_trial and callee.saves_arrays:
-            self._keep_saved(leaves(given))
+        if session.is_trial:
+            self._note_output(function, callee, given)
         is_probed = not moves and session.is_probed()
         may_write_unseen = not (repeats or callee.is_input_or_output or callee.saves_arrays)
         is_watched = is_probed or (may_write_unseen and (session.has_shadows or not moves))
@@ -97,13 +98,15 @@ class LibraryCalls:
         has_any = has_floats(value, FLOATS)
         return disturbed(value, ESCAPE_NOISE, rng) if has_any else miscounted(value)
 
-    def _keep_saved(self, values: list[Any]) -> None:
-        floats = [np.array(plain(value)) for value in values if has_floats(value, Followed)]
-        if floats and not any(array.ndim for array in floats):
-            floats = [np.array(floats)]
-        name = f"saved on line {self._session.frame().f_lineno}"
-        for number, array in enumerate(floats, 1):
-            self._session.saved[f"{name} ({number})" if len(floats) > 1 else name] = array
+    def _note_output(self, function: Any, callee: Callee, given: Given) -> None:
+        session = self._session
+        if callee.saves_arrays:
+            session.outputs.save(session.frame().f_lineno, followed_arrays(given))
+        elif callee.saves_its_object:
+            arrays = [array.copy() for array in arrays_inside(owner_of(function))]
+            session.outputs.save(session.frame().f_lineno, arrays)
+        elif callee.plots_values:
+            session.outputs.plot(session.frame().f_lineno, given[0])
 
     def _shadow_arguments(self, given: Any) -> Any:
         """An array that has no shadow is copied, or a call that writes to it would do so twice."""

@@ -6,6 +6,7 @@ operation is work, and so an escape, if its floats keep changing or a narrow for
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class PythonFloats:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._settings = defaultdict[object, set[object]](set)
+        self._steps = defaultdict[object, set[object]](set)
         self._unlisted = Counter[object]()
         self._readings = 0
 
@@ -44,15 +46,33 @@ class PythonFloats:
             settings.add(tuple(x for x in operands if type(x) in PLAIN_FLOATS))
         self._unlisted[site] += 1
         overflows = session.places()[-1].arithmetic.format.largest < abs(result) < np.inf
-        if len(settings) > _MOST_SETTINGS or overflows or _cancels(name, operands, result):
+        is_ruined = overflows or _cancels(name, operands, result)
+        if len(settings) > _MOST_SETTINGS or is_ruined:
+            if is_ruined or not self._is_clock(site, name, operands):
+                session.formula_lines.add((frame.f_code.co_filename, frame.f_lineno))
             session.escaped(NAME, "floats", self._unlisted.pop(site))
         return disturbed(result, ESCAPE_NOISE, session.rng) if session.is_probed() else result
 
-    def clock_reading(self, clock: Any, /, *arguments: Any, **keywords: Any) -> Seconds:
+    def clock_reading(self, clock: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """A trial's clock ticks once a reading, so that the timings which it prints repeat."""
-        seconds = clock(*arguments, **keywords)
+        reading = clock(*arguments, **keywords)
+        if not self._session.is_trial:
+            return Seconds(reading) if isinstance(reading, float) else reading
         self._readings += 1
-        return Seconds(self._readings * _TICK_SECONDS if self._session.is_trial else seconds)
+        seconds = self._readings * _TICK_SECONDS
+        if isinstance(reading, datetime):
+            midnight = reading.replace(hour=0, minute=0, second=0, microsecond=0)
+            return midnight + timedelta(seconds=seconds)
+        return round(seconds * 1e9) if isinstance(reading, int) else Seconds(seconds)
+
+    def _is_clock(self, site: object, name: str, operands: Sequence[Any]) -> bool:
+        """Whether an operation has always added the same step, as `t += dt` does."""
+        if name not in _SUMS:
+            return False
+        steps = self._steps[site]
+        if len(steps) < 2:
+            steps.add(operands[1])
+        return len(steps) == 1
 
 
 def _cancels(name: str, operands: Sequence[Any], result: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 import tokenize
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -16,7 +16,8 @@ from precision.environment import keeping_subnormals
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
 from precision.profiling.arrays.imports import following_imports
-from precision.profiling.arrays.probes import ProbeEnd
+from precision.profiling.arrays.probes import ProbeEnd, SourceLine
+from precision.profiling.arrays.python_floats import PLAIN_FLOATS
 from precision.profiling.arrays.results import float_globals
 from precision.profiling.arrays.session import Manner, Session
 from precision.profiling.arrays.tracked import Tracked, holds_floats, leaves, mapped, plain
@@ -33,7 +34,10 @@ class Outcome:
     failure: Exception | None = None  # What stopped a script.
     steps: int = 0  # The launches and the escapes.
     account: Account | None = None
-    # A script's outputs besides its result: the arrays that it saves, and the numbers it prints.
+    formula_lines: Collection[SourceLine] = ()  # Where Python's floats are no mere clock.
+    saved: dict[str, Any] = field(default_factory=dict)  # Arrays.
+    shown: dict[str, Any] = field(default_factory=dict)  # Plotted, or written as text.
+    # All else that a script puts out or leaves behind, which no escape may reach unnoticed.
     outputs: dict[str, Any] = field(default_factory=dict)
 
 
@@ -97,6 +101,7 @@ def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
     floats = float_globals(names, session.is_foreign)
     outcome = _outcome(handler, floats)
     outcome.profile.result, outcome.failure = plain(floats), failure
+    outcome.outputs = {name: x for name, x in names.items() if type(x) in PLAIN_FLOATS}
     return outcome
 
 
@@ -130,7 +135,8 @@ def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:
     profile.escapes, profile.notes = session.escapes, [*session.notes, *session.policy.unused()]
     if session.has_shadows:
         profile.maps = _error_maps(handler, results)
-    return Outcome(profile, session.launches, None, session.steps, account, session.saved)
+    noted = session.formula_lines, session.outputs.saved, session.outputs.shown()
+    return Outcome(profile, session.launches, None, session.steps, account, *noted)
 
 
 def _error_maps(handler: Hooked, results: dict[str, Any]) -> list[ErrorMap]:

@@ -18,8 +18,9 @@ from precision.counter_random import launch_key
 from precision.formats import F32X2, F64, Arithmetic, FloatFormat, Rounding
 from precision.policy import Policy, Setting
 from precision.profiling.arrays.foreign import is_foreign
+from precision.profiling.arrays.outputs import Outputs
 from precision.profiling.arrays.planes import Planes
-from precision.profiling.arrays.probes import NO_PROBE, Probe, ProbeEnd
+from precision.profiling.arrays.probes import NO_PROBE, Probe, ProbeEnd, SourceLine
 from precision.profiling.arrays.tracked import Followed
 from precision.profiling.findings import Escape, EscapeKind
 from precision.profiling.ledger import Ledger, Site
@@ -79,7 +80,8 @@ class Session:
         self.policy, self.has_shadows = policy, has_shadows
         self.follows_floats, self.is_trial = manner.follows_floats, manner.is_trial
         self.probe, self.rng = manner.probe, np.random.default_rng(0)  # For the probe's noise.
-        self.saved: dict[str, Any] = {}  # What each line of a trial last wrote to a file.
+        self.outputs = Outputs()
+        self.formula_lines: set[SourceLine] = set()  # Their Python floats are no mere clock.
         self.plane_count = 3 if has_shadows else 1  # Values, shadows and own values.
         self.ledger, self.planes = Ledger(), Planes()
         self.notes: dict[str, None] = {}

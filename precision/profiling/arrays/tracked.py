@@ -19,7 +19,8 @@ Given = tuple[tuple[Any, ...], dict[str, Any]]  # A call's arguments and keyword
 _METHODS = (
     *("copy", "astype", "flatten", "ravel", "reshape", "take", "repeat", "compress", "choose"),
     *("sort", "partition", "put", "tolist", "item", "argmin", "argmax", "argsort", "nonzero"),
-    *("dot", "mean", "var", "std", "round", "trace", "__copy__", "__deepcopy__", "__bool__"),
+    *("dot", "mean", "var", "std", "round", "trace", "tofile"),
+    *("__copy__", "__deepcopy__", "__bool__"),
 )
 _NUMBERS = (int, float, complex, np.number, np.bool_, np.ndarray)
 _BINARY = {
