@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from emu.boundaries import BoundarySpec, parse_boundaries
 from emu.complex import as_pair
-from emu.numpy_calls import numpy_function
+from emu.numpy_calls import numpy_function, numpy_ufunc
 from emu.program import Variable
 from emu.recording import indexing, products
 from precision.formats import F32X2, storage_format
@@ -33,8 +33,6 @@ class Array(KernelArray):
 
     Each operator is a kernel of one operation; a longer formula is faster as one `emu.kernel`.
     """
-
-    __array_ufunc__ = None  # So that a NumPy scalar on the left defers to the operators here.
 
     def __init__(self, recorder: Recorder, variable: Variable) -> None:
         self._recorder, self._variable = recorder, variable
@@ -106,6 +104,9 @@ class Array(KernelArray):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         return numpy_function(function, arguments, keywords)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return numpy_ufunc(self, ufunc, method, inputs, keywords)
 
     def __bool__(self) -> bool:
         return bool(self.item())

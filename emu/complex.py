@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.boundaries import BoundarySpec, boundary_parts
-from emu.numpy_calls import numpy_function
+from emu.numpy_calls import numpy_function, numpy_ufunc
 from precision.kernel.functions import maximum, sqrt, where
-from precision.kernel.trace import OperatorKernel
+from precision.kernel.trace import KernelArray, OperatorKernel
 
 
 class Complex(NamedTuple):
@@ -54,6 +55,9 @@ class Complex(NamedTuple):
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         return numpy_function(function, arguments, keywords)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return numpy_ufunc(self, ufunc, method, inputs, keywords)
+
     def __getitem__(self, key: Any) -> Complex:
         return Complex(self.real[key], self.imag[key])
 
@@ -73,7 +77,18 @@ class Complex(NamedTuple):
             return Complex(self.real - other.real, self.imag - other.imag)
         return Complex(self.real - other, self.imag)
 
+    @property
+    def _has_own_boundaries(self) -> bool:
+        """Whether its parts are arrays whose boundaries differ, as 1 and 0 do for the number 1.
+
+        An operator on one part of each would then not know which boundary its result has.
+        """
+        is_array = isinstance(self.real, KernelArray) and isinstance(self.imag, KernelArray)
+        return is_array and self.real._variable.boundaries != self.imag._variable.boundaries
+
     def __mul__(self, other: Any) -> Complex:
+        if self._has_own_boundaries:
+            return Complex(*_product(self, as_pair(other)))
         if isinstance(other, Complex | complex):
             real = self.real * other.real - self.imag * other.imag
             return Complex(real, self.real * other.imag + self.imag * other.real)
@@ -82,6 +97,8 @@ class Complex(NamedTuple):
     def __truediv__(self, other: Any) -> Complex:
         if isinstance(other, Complex | complex):
             return Complex(*_quotient(self, as_pair(other)))
+        if self._has_own_boundaries:
+            return Complex(*_ratio(self, other))
         return Complex(self.real / other, self.imag / other)
 
     def __matmul__(self, other: Any) -> Complex:
@@ -101,10 +118,6 @@ class Complex(NamedTuple):
         return Complex(*_quotient(as_pair(other), self))
 
 
-# So that a NumPy scalar on the left defers to the operators here.
-Complex.__array_ufunc__ = None  # type: ignore[attr-defined]
-
-
 def imaginary_parts(grouped: Any) -> set[int]:
     """Among arrays' numbers, grouped as a kernel's arguments are: those of imaginary parts."""
     if isinstance(grouped, Complex):
@@ -122,6 +135,9 @@ def _scaled(z: Complex) -> tuple[Complex, Any]:
     """Parts of at most 1, whose squares stay in range, and what they were divided by."""
     largest = maximum(abs(z.real), abs(z.imag))
     return z / where(largest > 0, largest, 1.0), largest
+
+
+_product, _ratio = OperatorKernel(operator.mul), OperatorKernel(operator.truediv)
 
 
 @OperatorKernel

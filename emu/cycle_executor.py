@@ -13,6 +13,7 @@ from emu.emulation import Emulation
 from emu.family import CycleRun
 from emu.host.auditing import Auditor, needs_audit
 from emu.host.executor import Executor
+from emu.host.faults import has_infinite_halos
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.schedule import Schedule, Storage, Task, calls_in
@@ -75,17 +76,19 @@ class CycleExecutor(Executor):
             if variable in wanted and not isinstance(statement, Load):
                 place = (variable, schedule.places[variable])
                 kept.setdefault(schedule.parts[statement][-1], []).append(place)
+        is_audited = not self._is_tampered_with and needs_audit(batch, self._check)
+        # The cores would stop at an infinite boundary, though a kernel may discard it.
+        is_left_to_audit = is_audited and any(map(has_infinite_halos, walk(batch)))
         job = replace(
             emulation.job(self.world, self._placement, self.probes),
             seed=self._seed,
-            checks=self._check,
+            checks=self._check and not is_left_to_audit,
             launches=self.launches,
             tasks=tasks,
             kept=kept,
         )
         run = emulation.family.cycle_run(job)
         inputs = list(dict.fromkeys(v for each in batch for v in each.reads if v not in made))
-        is_audited = not self._is_tampered_with and needs_audit(batch, self._check)
         auditor = Auditor(self, inputs) if is_audited else None
         for variable in inputs:
             self._to_cores(run, variable, schedule.places[variable])

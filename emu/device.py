@@ -19,6 +19,7 @@ from emu.boundaries import BoundarySpec, boundary_parts, parse_boundaries
 from emu.complex import Complex, is_complex
 from emu.experiment import Experiment, current_experiment
 from emu.host.fingerprints import digest
+from emu.host.slabs import to_format
 from emu.machines.catalogue import is_machine_file, load_machine
 from emu.measurement import Measurement
 from emu.meter import Meter
@@ -41,6 +42,7 @@ from precision.formats import (
     F32X2,
     BlockFormat,
     HeldBlock,
+    IntegerFormat,
     any_format,
     storage_format,
 )
@@ -236,6 +238,11 @@ class Device(Operations):
         boundary: BoundarySpec = "periodic",
     ) -> Array:
         arguments = value, format or self.format
+        if is_complex(value):
+            raise WaferbenchError(f"full got {value}. Join two real arrays with emu.Complex.")
+        stored = storage_format(arguments[1])
+        if isinstance(stored, IntegerFormat) and not isinstance(value, Array):
+            to_format(np.asarray(float(value)), stored, check=True)  # It refuses what will not fit.
         filled: Array = self.generate(builtin_kernels.full, shape, *arguments, boundary=boundary)
         return filled
 

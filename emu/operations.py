@@ -105,20 +105,24 @@ class Operations:
             method, accumulate, algorithm, group, unit, slices, moduli, bits, normwise, transposed
         )
         if isinstance(a, sparse.Sparse):
-            return sparse.multiply(self._recorder, a, b, choices)
+            with self._recorder.operating_on(b):
+                return sparse.multiply(self._recorder, a, b, choices)
         return products.multiply(self._recorder, a, b, choices)
 
     def fft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.fftn`."""
-        return Spectral(self._recorder, array, axes, norm, inverse=False).complex()
+        with self._recorder.operating_on(array):
+            return Spectral(self._recorder, array, axes, norm, inverse=False).complex()
 
     def ifft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.ifftn`."""
-        return Spectral(self._recorder, array, axes, norm, inverse=True).complex()
+        with self._recorder.operating_on(array):
+            return Spectral(self._recorder, array, axes, norm, inverse=True).complex()
 
     def rfft(self, array: Array, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.rfftn`."""
-        return Spectral(self._recorder, array, axes, norm, inverse=False).of_real()
+        with self._recorder.operating_on(array):
+            return Spectral(self._recorder, array, axes, norm, inverse=False).of_real()
 
     def irfft(
         self,
@@ -129,7 +133,8 @@ class Operations:
         length: int | None = None,
     ) -> Array:
         """As `numpy.fft.irfftn`. `length` is that of the last axis; by default it is even."""
-        return Spectral(self._recorder, array, axes, norm, inverse=True).to_real(length)
+        with self._recorder.operating_on(array):
+            return Spectral(self._recorder, array, axes, norm, inverse=True).to_real(length)
 
     def _reduce(
         self,

@@ -42,9 +42,7 @@ def pose(options: Options) -> Problem:
         )
     for name, limit in stencil.stable_up_to.items():
         value = inputs[name] if name in inputs else float(constants[name])
-        if not isinstance(
-            value, ArrayFile
-        ):  # `check_files` does, once the problem is known to fit.
+        if not isinstance(value, ArrayFile):  # A file waits for `check_files`.
             arguments.require_stable(name, value, limit, stencil)
     boundaries = arguments.boundaries(stencil, options, arrays, len(shape))
     problem = Problem(stencil, shape, options.steps, options.seed, arrays, boundaries, constants)

@@ -249,11 +249,13 @@ class Executor:
 
     def _operate(self, statement: Work, blocks: list[Block]) -> None:
         key = launch_key(self._seed, self.launches)
-        is_finite = _OPERATIONS[type(statement)](self._share, statement, blocks, key)
-        if self._check and isinstance(statement, Accumulation):
-            has_overflowed = faults.has_overflowed(self._share, statement, blocks, bool(is_finite))
-            if has_overflowed and self._fault is None:
-                self._fault = faults.overflow(statement, self._step), (self.launches,)
+        twin = faults.rounded_to_nearest(statement) if self._check else None
+        for work in filter(None, (twin, statement)):
+            is_finite = _OPERATIONS[type(work)](self._share, work, blocks, key)
+            if self._check and isinstance(work, Accumulation):
+                has_overflowed = faults.has_overflowed(self._share, work, blocks, bool(is_finite))
+                if has_overflowed and self._fault is None:
+                    self._fault = faults.overflow(work, self._step), (self.launches,)
         self._count_launch()
 
     def _blocks(self, statement: Work) -> list[Block]:

@@ -2,6 +2,8 @@
 
 import linecache
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from emu.callers import is_ours
 from emu.host import reductions
 from emu.host.share import Share
 from emu.program import Accumulation, AnyProduct, Apply, Fourier, Reduce, Statement, Work
-from precision.formats import FloatFormat, Format
+from precision.formats import FloatFormat, Format, Rounding
 from precision.kernel.block import Block
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op, Operation
@@ -43,8 +45,27 @@ _CAUSES = {
 def may_overflow_unseen(statement: Statement) -> bool:
     """Whether a fault in it could leave all its results finite."""
     if isinstance(statement, Apply):
-        return screened(statement.graph) is not statement.graph
-    return _sums_integers(statement) or _stops_at_largest(statement)
+        return screened(statement.graph) is not statement.graph or has_infinite_halos(statement)
+    return _sums_integers(statement) or rounded_to_nearest(statement) is not None
+
+
+def has_infinite_halos(statement: Statement) -> bool:
+    arrays = statement.graph.signature.arrays if isinstance(statement, Apply) else ()
+    return any(array.beyond is not None for array in arrays)
+
+
+@lru_cache(maxsize=64)
+def rounded_to_nearest(statement: Statement) -> Accumulation | None:
+    """For a sum whose overflows stop at the largest number: a twin in which they are infinite."""
+    if isinstance(statement, Fourier):
+        own = statement.arithmetic
+        if stops_at_largest(Operation(Op.ADD, own.format, own)):
+            return replace(statement, arithmetic=replace(own, rounding=Rounding.NEAREST_EVEN))
+    elif isinstance(statement, Reduce | AnyProduct) and stops_at_largest(statement.operation):
+        assert statement.operation.arithmetic is not None
+        nearest = replace(statement.operation.arithmetic, rounding=Rounding.NEAREST_EVEN)
+        return replace(statement, operation=replace(statement.operation, arithmetic=nearest))
+    return None
 
 
 def has_overflowed(
@@ -54,21 +75,12 @@ def has_overflowed(
     if isinstance(statement, Reduce) and _sums_integers(statement):
         return reductions.wraps(share, statement, blocks[0])
     results = [block.values for block in blocks[len(statement.reads) :]]
-    if _stops_at_largest(statement):
-        return not all((abs(x) < statement.writes[0].format.largest).all() for x in results)
     return not (is_known_finite or all(np.isfinite(values).all() for values in results))
 
 
 def _sums_integers(statement: Statement) -> bool:
     is_sum = isinstance(statement, Reduce) and statement.operation.op is Op.ADD
     return is_sum and not isinstance(statement.writes[0].format, FloatFormat)
-
-
-def _stops_at_largest(statement: Statement) -> bool:
-    if isinstance(statement, Fourier):
-        arithmetic = statement.arithmetic
-        return stops_at_largest(Operation(Op.ADD, arithmetic.format, arithmetic))
-    return isinstance(statement, Reduce | AnyProduct) and stops_at_largest(statement.operation)
 
 
 def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
@@ -98,6 +110,13 @@ def node_fault(statement: Apply, node: Node, place: str, is_hidden: bool = False
     cause = _CAUSES.get(node.op, "a result is not finite in")
     source = statement.caller if statement.caller and is_ours(node.source.file) else node.source
     text = linecache.getline(*source).strip()
+    if node.scope[-1] == "splitting_out_of_range" and node.op is Op.CONSTANT:
+        return NonFiniteError(
+            f"A product would lose entries{place}: a row of its left factor or a column of its "
+            f"right one spans more than the splitting holds, {source}"
+            + (f"\n    {text}" if text else "")
+            + '\nUse method="ozaki2", which holds any range.'
+        )
     return NonFiniteError(
         f"{heading}{place}: {cause} {node.format.name} (largest "
         f"{node.format.largest:.6g}) in {node.scope[-1]}, {source}"

@@ -56,7 +56,10 @@ def application(
     are_imaginary = [n in results for n in range(count)]
     filling = [n for n, variable in enumerate(inputs) if variable.grid == grid]
     # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
-    if not boundaries and [n in imaginary for n in filling] == are_imaginary:
+    is_state = (
+        [n in imaginary for n in filling] == are_imaginary if results else len(filling) == count
+    )
+    if not boundaries and is_state:
         state = [inputs[n].boundaries for n in filling]
     else:
         parts = [] if boundaries else [inputs[n] for n in sorted(imaginary)]

@@ -51,6 +51,12 @@ class Choices:
 
 
 def multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
+    is_plain = method_name(choices.method) == "native" and not choices.accumulate
+    with recorder.operating_on(*((a, b) if is_plain else ())):
+        return _multiply(recorder, a, b, choices)
+
+
+def _multiply(recorder: Recorder, a: Any, b: object, choices: Choices) -> Any:
     left, right = recorder.parts(a), recorder.parts(b)
     if choices.transposed and left[0].shape[:1] != right[0].shape[:1]:
         raise WaferbenchError(

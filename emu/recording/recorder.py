@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -28,7 +29,7 @@ from precision.formats import F32, F32X2, Arithmetic, FloatFormat, Format, Round
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Op, Operation, Triple
 from precision.kernel.linear import on_matrix_engine
-from precision.kernel.trace import Call, Kernel
+from precision.kernel.trace import Call, Kernel, operator_arithmetic
 from precision.matrix_engine import Engine
 from precision.policy import NO_POLICY, Policy
 from precision.products import wide
@@ -78,6 +79,16 @@ class Recorder:
         """In that format, and rounded as the device rounds."""
         rule = replace(self.arithmetic, format=format) if isinstance(format, FloatFormat) else None
         return Operation(op, format, rule)
+
+    @contextmanager
+    def operating_on(self, *arrays: object) -> Iterator[None]:
+        """Record a product or a transform in the arithmetic that an operator would take."""
+        device, formats = self.arithmetic, [x.format for array in arrays for x in self.parts(array)]
+        self.arithmetic = operator_arithmetic(device, formats)
+        try:
+            yield
+        finally:
+            self.arithmetic = device
 
     def assumptions(self) -> list[str]:
         """What a run's summary should say about how it was recorded."""

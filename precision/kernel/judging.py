@@ -77,6 +77,7 @@ class _Judge:
         self.culprits = tuple(sorted(suspects, key=negligible_change))
         self._indices = {node: index for index, node in enumerate(self.culprits)}
         self._truths: dict[Node, _Truth] = {}  # For the nodes that a fault can reach.
+        self._guards: dict[Node, Value] = {}  # Where each choice has discarded a NaN, by that NaN.
 
     def follow(self, node: Node) -> None:
         builder = self.builder
@@ -146,7 +147,7 @@ class _Judge:
         if node.op in _GIVEN:
             return self._given(node)
         if node.op is Op.WHERE:
-            return _choice(self._raw(node.operands[0]), *operands)
+            return self._choice(node, *operands)
         if node.op in COMPARISONS:
             return _comparison(node.op, *operands)
         if node.op in _LOGIC:
@@ -165,6 +166,18 @@ class _Judge:
         if arithmetic is not None and arithmetic.saturate:
             return minimum(maximum(result, -largest), largest)
         return result
+
+    def _choice(self, node: Node, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        """An unknown condition is a guard if it discards a NaN, as in `where(r > 0, r, 0)`.
+
+        So is one that leads to such a guard, as in `where(r > 1, 1, where(r > 0, r, 0))`.
+        """
+        taken, branches = self._raw(node.operands[0]), node.operands[1:]
+        kept, discarded = where(taken, chosen, otherwise), where(taken, otherwise, chosen)
+        inner = where(taken, *(self._guards.get(branch, False) for branch in branches))
+        guards = self._guards[node] = inner | ((condition != condition) & (discarded != discarded))
+        unknown = where(guards | (discarded == kept), kept, math.nan)
+        return where(condition == 1.0, chosen, where(condition == 0.0, otherwise, unknown))
 
     def _in_f64(self, node: Node, operands: list[Value]) -> Value:
         operation = Operation(node.op, F64, Arithmetic(F64))
@@ -231,13 +244,6 @@ def _comparison(op: Op, a: Value, b: Value) -> Value:
     """Unknown for a NaN, and for two values that are both beyond f64."""
     are_beyond = (a == b) & (abs(a) == F64.largest)
     return where((a == a) & (b == b) & ~are_beyond, operate(op, a, b), math.nan)
-
-
-def _choice(taken: Value, condition: Value, chosen: Value, otherwise: Value) -> Value:
-    """An unknown condition is a guard if it discards a NaN, as in `where(r > 0, r, 0)`."""
-    kept, discarded = where(taken, chosen, otherwise), where(taken, otherwise, chosen)
-    unknown = where((discarded != discarded) | (discarded == kept), kept, math.nan)
-    return where(condition == 1.0, chosen, where(condition == 0.0, otherwise, unknown))
 
 
 _LOGIC: dict[Op, Callable[..., Value]] = {

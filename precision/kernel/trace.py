@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from precision.formats import BOOL, F32X2, Arithmetic
+from precision.formats import BOOL, F32X2, Arithmetic, Format
 from precision.kernel import transcendentals
 from precision.kernel.builder import GraphBuilder, Parameter, active_builder, is_tracing
 from precision.kernel.graph import Graph, Node, Op, Operation, Signature
@@ -176,10 +176,16 @@ class OperatorKernel(LibraryKernel):
     """An operator on arrays. It keeps both words of f32x2 operands, on any device."""
 
     def trace(self, pattern: Hashable, signature: Signature) -> Traced:
-        device = signature.arithmetic
-        if any(x.format == F32X2 for x in signature.arrays) and not device.format.contains(F32X2):
-            signature = replace(signature, arithmetic=Arithmetic(F32X2, flush=device.flush))
+        own = operator_arithmetic(signature.arithmetic, [x.format for x in signature.arrays])
+        if own is not signature.arithmetic:
+            signature = replace(signature, arithmetic=own)
         return super().trace(pattern, signature)
+
+
+def operator_arithmetic(device: Arithmetic, operands: Sequence[Format]) -> Arithmetic:
+    """The device's arithmetic, unless that would drop the low word of an operand in f32x2."""
+    is_lost = F32X2 in operands and not device.format.contains(F32X2)
+    return Arithmetic(F32X2, flush=device.flush) if is_lost else device
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -143,7 +143,7 @@ def _pieces(
 def splitting_out_of_range(
     parts: Sequence[Value], rows: _Lines, columns: _Lines, loss: Value, format: str
 ) -> list[Value]:
-    """Undo the scaling. A device that stops at the NaN gives this kernel's name as the cause."""
+    """Undo the scaling. An entry that may be lost is NaN, which a device explains as it stops."""
     size = abs(parts[0]) if len(parts) == 1 else abs(parts[0]) + abs(parts[1])
     is_doubtful = (rows.has_tiny + columns.has_tiny > 0.0) & (size < loss * 2.0**_TRUSTED_BITS)
     shift = -(rows.shift + columns.shift)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -109,6 +110,7 @@ HARMLESS = {
     "discarded norm": (lambda x: where(x < 9, x / (x * x), 5), [[300.0, 2.0]], [5, 0.5]),
     "guarded": (lambda x: (x != 0) & (x / x > 0), [[0.0, 2.0]], [False, True]),
     "limiter": (limited, [[0.0, 3.0]], [0, 1]),
+    "two limits": (lambda x: where(x / x > 2, 2, where(x / x > 0, x / x, 0)), [[0.0, 3.0]], [0, 1]),
     "own test": (lambda x: where(x / x == x / x, x / x, 4), [[0.0, 3.0]], [4, 1]),
     "capped": (lambda x: emu.minimum(exp(x), 10), [[800.0]], [10]),
     "large cap": (lambda x: emu.minimum(x, 1e300), [[8.0]], [8]),
@@ -138,11 +140,14 @@ def test_an_overflow_that_the_kernel_deals_with_goes_by():
     assert run(saturated, [300.0]).tolist() == [65504]
 
 
-def test_a_boundary_beyond_the_format():
+@pytest.mark.parametrize("machine, engine", ENGINES[:3])
+def test_a_boundary_beyond_the_format(machine, engine):
+    run_there = partial(run, machine=machine, engine=engine)
     with pytest.raises(emu.NonFiniteError, match=r"point \[1\]: a boundary is not finite in f16"):
-        run(lambda a: a / a[1], [1.0, 5e4], boundary=1e5)
+        run_there(lambda a: a / a[1], [1.0, 5e4], boundary=1e5)
     for far in (1e30, math.inf):
-        assert run(lambda a: emu.minimum(a[1] + 1, a), [5.0, 2.0], boundary=far).tolist() == [3, 2]
+        nearest = run_there(lambda a: emu.minimum(a[1] + 1, a), [5.0, 2.0], boundary=far)
+        assert nearest.tolist() == [3, 2]
 
 
 @pytest.mark.parametrize("format", ["f16", "f64"])
@@ -153,7 +158,10 @@ def test_an_overflow_that_is_rounded_to_the_largest_number(format, rounding, sig
         run(lambda a: a * 4 / 8, [sign * large], format=format, rounding=rounding)
     device = emu.Device("host", format=format, rounding=rounding)
     with pytest.raises(emu.NonFiniteError, match="a sum overflows"):
-        device.sum(device.full(4, sign * large)).item()
+        device.sum(device.array([large, large, -large, 1]) * sign).item()
+    device = emu.Device("host", format=format, rounding=rounding)
+    with pytest.raises(emu.NonFiniteError, match="a product overflows"):
+        (device.array([[large, large, -large]] * 2) @ device.full((3, 2), sign)).gather()
 
 
 @pytest.mark.parametrize("machine, engine", ENGINES)

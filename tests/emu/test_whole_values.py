@@ -58,6 +58,9 @@ def test_a_complex_boundary(machine, boundary):
         device.array([1 + 5j, 3 + 1j]).with_boundary(boundary),
         emu.kernel(lambda z, weight: z * weight)(z, weight),
         device.ifft(device.fft(z)),
+        z * 1j * -1j,
+        weight * z / weight,
+        emu.Complex(*emu.kernel(lambda z: (z.real, z.imag))(z)),
     ):
         assert right(array).gather().tolist() == wanted
 
@@ -103,6 +106,27 @@ def test_operators_keep_both_words_of_f32x2(options):
     assert is_greater.gather().all() and least.item() == 1
 
 
+def test_products_and_transforms_keep_both_words_of_f32x2():
+    device, values = emu.Device(), np.full((2, 2), 1 + 2.0**-40)
+    x = device.array(values, format="f32x2")
+    square, spectrum = x @ x, device.fft(x)
+    np.testing.assert_allclose(square.gather(), values @ values, rtol=2.0**-45)
+    assert spectrum.gather()[0, 0] == values.sum()
+
+
+def test_a_numpy_scalar_on_the_left_stays_on_the_device():
+    device = emu.Device("host")
+    x, two = device.array([1.0, 4.0]), np.float64(2)
+    results = [two - x, two / x, two < x, two * emu.Complex(x, x), np.complex128(1j) * x]
+    wanted = [[1, -2], [2, 0.5], [False, True], [2 + 2j, 8 + 8j], [1j, 4j]]
+    assert [y.gather().tolist() for y in results] == wanted and not device.report().fallbacks
+
+
+def test_full_refuses_what_its_format_cannot_hold():
+    with pytest.raises(emu.WaferbenchError, match="70000.0, which is not an int16"):
+        emu.Device("host").full(2, 70000, format="int16")
+
+
 def test_argmin_compares_in_the_format_of_its_array():
     device = emu.Device(format="f16")
     assert device.argmin(device.array([1.0002, 1.0001, 1e9], format="f32")).item() == 1
@@ -136,6 +160,7 @@ def test_a_loop_that_does_not_converge_says_so(machine, engine):
         lambda a: np.repeat(a, 2),
         lambda a: np.fft.fft(emu.Complex(a, a)),
         lambda a: np.gradient(a),
+        lambda a: np.sqrt(a),
     ],
 )
 def test_numpy_refuses_to_work_on_a_device_array(work):

@@ -46,8 +46,15 @@ def test_an_entry_that_rests_on_terms_out_of_range_is_refused(method):
 
 def test_a_wafer_stops_at_an_entry_that_it_would_lose():
     a = np.array([[1, 1e-20], [1, 1]])
-    with pytest.raises(emu.NonFiniteError, match="splitting_out_of_range"):
+    with pytest.raises(
+        emu.NonFiniteError, match=r"(?s)spans more than the splitting holds.*ozaki2"
+    ):
         on_wafer(a, np.eye(2), "f16x3")
+
+
+def test_a_product_that_overflows_is_not_blamed_on_the_splitting():
+    with pytest.raises(emu.NonFiniteError, match="overflows"):
+        on_wafer(np.full((2, 2), 1e30), np.full((2, 2), 1e30), "f16x3")
 
 
 def test_a_change_of_units_is_not_advised_to_take_fewer_moduli(caplog):
