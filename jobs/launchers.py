@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from waferio.errors import WaferbenchError
 
@@ -16,6 +17,14 @@ _ASK_VENDOR = (
 )
 _ASK_SIZE = "from mpi4py import MPI; print(f'<{MPI.COMM_WORLD.size} ranks>')"
 _TRIAL_SECONDS = 120
+_CAUSE_LENGTH = 300
+
+
+class _Reply(NamedTuple):
+    """What a command prints, or else why it failed."""
+
+    output: str = ""
+    failure: str = ""
 
 
 def local_launcher(ranks: int) -> list[str]:
@@ -42,9 +51,10 @@ def job_launcher(tasks: int) -> list[str]:
     """
     vendor, tried = _vendor(), []
     for launcher in _job_launchers(vendor, tasks):
-        if _output([*launcher, sys.executable, "-c", _ASK_SIZE]).count(f"<{tasks} ranks>") == tasks:
+        trial = _ask([*launcher, sys.executable, "-c", _ASK_SIZE])
+        if trial.output.count(f"<{tasks} ranks>") == tasks:
             return launcher
-        tried.append(" ".join(launcher))
+        tried.append(f"{' '.join(launcher)} ({trial.failure or 'the ranks form no one world'})")
     raise WaferbenchError(
         f"No launcher starts {tasks} ranks of {vendor} here. These failed: {'; '.join(tried)}. "
         "Give your site's as `launcher` in site.toml, and get a script from python -m jobs slurm."
@@ -63,37 +73,47 @@ def _job_launchers(vendor: str, tasks: int) -> Iterator[list[str]]:
 
 def _vendor() -> str:
     """Another process is asked, since this one could not start MPI after loading it unstarted."""
-    vendor = _output([sys.executable, "-c", _ASK_VENDOR]).strip()
-    if not vendor:
+    vendor, failure = _ask([sys.executable, "-c", _ASK_VENDOR])
+    if failure:
         raise WaferbenchError(
-            "Several ranks need an MPI library, and none was found. Load your site's MPI, install "
-            "mpich, or use one rank."
+            f"Several ranks need an MPI library, and none was found ({failure}). Load your site's "
+            "MPI, install mpich, or use one rank."
         )
-    return vendor
+    return vendor.strip()
 
 
 def _mpirun(vendor: str) -> str | None:
     """The first mpirun, beside this Python or on PATH, that is of the library's family."""
     for folder in (str(Path(sys.executable).parent), *os.get_exec_path()):
         if mpirun := shutil.which("mpirun", path=folder):
-            version = _output([mpirun, "--version"])
+            version = _ask([mpirun, "--version"]).output
             if (_OPEN_MPI in version or "OpenRTE" in version) == (vendor == _OPEN_MPI):
                 return mpirun
     return None
 
 
-def _output(command: list[str]) -> str:
-    """What the command prints, or nothing if it fails or hangs."""
+def _ask(command: list[str]) -> _Reply:
     try:
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
         )
-    except OSError:
-        return ""
+    except OSError as error:
+        return _Reply(failure=str(error))
     with process:
         try:
-            printed, _ = process.communicate(timeout=_TRIAL_SECONDS)
+            output, errors = process.communicate(timeout=_TRIAL_SECONDS)
         except subprocess.TimeoutExpired:
             process.terminate()  # A launcher that was killed would leave its ranks behind.
-            return ""
-    return printed.decode(errors="replace") if process.returncode == 0 else ""
+            return _Reply(failure=f"no answer in {_TRIAL_SECONDS} s")
+    if process.returncode == 0:
+        return _Reply(output)
+    # Python's cause follows the indented lines of its traceback. Open MPI rules off its own.
+    lines = (
+        line for line in errors.splitlines() if not line.startswith(("  ", "---", "Traceback"))
+    )
+    cause = " ".join(" ".join(dict.fromkeys(lines)).split())[:_CAUSE_LENGTH]
+    return _Reply(failure=cause or f"exit status {process.returncode}")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import emu
+from jobs.launchers import job_launcher
 from jobs.sites import read_site
 from jobs.targets import application_names
 from support import ROOT
@@ -72,6 +73,39 @@ def test_a_bad_site_file(text, message):
 )
 def test_times_are_read_as_slurm_reads_them(time, seconds):
     assert site(f"time = {time}").seconds == seconds
+
+
+def fake_programs(monkeypatch, **bodies):
+    Path("bin").mkdir()
+    for name, body in bodies.items():
+        Path("bin", name).write_text(f"#!/bin/bash\n{body}\n")
+        Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize("name", ["swe", "sedov", "stencil"])
+@pytest.mark.parametrize(
+    ("run", "said", "status"),
+    [
+        ("kill -USR1 $PPID; exec sleep 20", "requeue 7_1\n", 0),  # A warning during start-up.
+        ("exit 75", "requeue 7_1\n", 0),
+        ("exit 2", "", 2),
+    ],
+)
+def test_a_shipped_script_requeues_itself_when_warned(monkeypatch, name, run, said, status):
+    python = f'[ "$1" = -c ] && exec {sys.executable} "$@"\nsleep 0.1; {run}'
+    fake_programs(monkeypatch, python=python, scontrol='echo "$@"')
+    job = {"SLURM_JOB_ID": "7", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "1"}
+    command = ["bash", ROOT / f"jobs/{name}.sbatch"]
+    done = subprocess.run(command, env=os.environ | job, capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.returncode) == (said, status)
+
+
+def test_launchers_that_fail_say_why(monkeypatch):
+    fake_programs(monkeypatch, srun="echo 'no such plugin' >&2; exit 1")
+    monkeypatch.setattr("jobs.launchers._mpirun", lambda vendor: None)
+    with pytest.raises(emu.WaferbenchError, match=r"pmix \(no such plugin\)"):
+        job_launcher(2)
 
 
 def test_the_shipped_files():
