@@ -125,7 +125,8 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
 def report(folders: Annotated[tuple[Path, ...], tyro.conf.Positional]) -> None:
     """Write report.html into the first folder: of one run, or comparing runs or a sweep's points.
 
-    A comparison of runs is also kept as report-with-NAME.html, and never replaces a run's own page.
+    A comparison of runs is also kept as report-with-NAME.html, and the first run's own page, if
+    there was one, as report-own.html.
 
     Args:
         folders: Run folders, or the folder of a sweep or a comparison.

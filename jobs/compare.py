@@ -186,9 +186,11 @@ def _tried(
         if estimated is None:
             place = point.model_dump(include={"options", "folder"})
             return Point(status="refused", message=remark, **place), ""
-        point = point_in(estimated, options=candidate.options)
+        real, point = point, point_in(estimated, options=candidate.options)
         if point.status != "done":
             return point, ""
+        point.unconverged = real.unconverged  # Only values show that.
+        point.fallbacks = list(dict.fromkeys([*real.fallbacks, *point.fallbacks]))
     return point.model_copy(
         update={"error": error, "message": fault if error is None else ""}
     ), remark

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from emu.experiment import Gathers
 from emu.meter import ALL_PASSES
 from emu.report.stored import read_summary
 from emu.report.summary import PlainSummary
@@ -26,27 +25,28 @@ class Estimate(NamedTuple):
 def estimate_like(
     real_run: Path, trials: Trials, flags: list[str], smaller: list[str], most_chips: int
 ) -> Estimate:
-    """Estimate at full size, in a manner that repeats `real_run` when given the `smaller` flags.
+    """Estimate at full size, if that repeats `real_run` when given the `smaller` flags.
 
-    A script may skip its gathers under --estimate. It then gets a blank run, which makes them.
+    A script gets a blank run. Under --estimate it may skip gathers, and the stand-in need not
+    show that: it may be too short to reach them.
     """
     real, flags = read_summary(real_run), [*flags, "--estimate"]
-    manners = [None, Outcome.read(real_run).gathers] if trials.is_script else [None]
-    checks: list[tuple[Gathers | None, PlainSummary]] = []
-    for blank in manners:
-        folder = trials.on_fewest_chips([*flags, *smaller], most_chips, blank)
-        if (outcome := Outcome.read(folder)).status == "done":
-            checks.append((blank, read_summary(folder)))
-            if _agree(checks[-1][1], real, 1e-9):  # What is slight here may be large at full size.
-                break
-    for blank, check in reversed(checks):
-        is_bound = ALL_PASSES in check.assumptions and _transfers(check) >= _transfers(real)
-        has_transfers = math.isclose(_transfers(check), _transfers(real), rel_tol=_AGREEMENT)
-        if has_transfers or is_bound or not trials.is_script:
-            unbounded = blank and replace(blank, most=None)
-            folder = trials.on_fewest_chips(flags, most_chips, unbounded)
-            return Estimate(folder, "" if _agree(check, real) else _difference(check, real))
-    cause = _difference(checks[-1][1], real) if checks else outcome.message
+    blank = Outcome.read(real_run).gathers if trials.is_script else None
+    folder = trials.on_fewest_chips([*flags, *smaller], most_chips, blank)
+    if (outcome := Outcome.read(folder)).status != "done":
+        return _refusal(outcome.message)
+    check = read_summary(folder)
+    is_bound = ALL_PASSES in check.assumptions and _transfers(check) >= _transfers(real)
+    has_transfers = math.isclose(_transfers(check), _transfers(real), rel_tol=_AGREEMENT)
+    if trials.is_script and not (has_transfers or is_bound):
+        return _refusal(_difference(check, real))
+    folder = trials.on_fewest_chips(flags, most_chips, blank and replace(blank, most=None))
+    if trials.is_script and (outcome := Outcome.read(folder)).status == "failed":
+        return _refusal(outcome.message)
+    return Estimate(folder, "" if _agree(check, real) else _difference(check, real))
+
+
+def _refusal(cause: str) -> Estimate:
     return Estimate(None, f"The script needs its values, so leave out --stand-in. {cause}")
 
 
@@ -54,9 +54,9 @@ def _transfers(summary: PlainSummary) -> float:
     return summary.transfer_seconds or 0.0
 
 
-def _agree(check: PlainSummary, real: PlainSummary, tolerance: float = _AGREEMENT) -> bool:
+def _agree(check: PlainSummary, real: PlainSummary) -> bool:
     pairs = (_transfers(check), _transfers(real)), (check.seconds or 0.0, real.seconds or 0.0)
-    return all(math.isclose(*pair, rel_tol=tolerance) for pair in pairs)
+    return all(math.isclose(*pair, rel_tol=_AGREEMENT) for pair in pairs)
 
 
 def _difference(check: PlainSummary, real: PlainSummary) -> str:

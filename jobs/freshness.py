@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -11,14 +11,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from jobs.watching import Looks
 from waferio.files import split_name
 from waferio.overlay import Aspect
 from waferio.trial_files import LIBRARIES, OWN_PACKAGES
 
-_SYSTEM = tuple(map(Path, ("/sys", "/etc", "/lib", "/usr/lib", "/usr/share")))
+_SYSTEM = tuple(
+    map(Path, ("/sys", "/etc", "/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/share"))
+)
 _CHANGED = "changed during the run"
 
-_Kind = Aspect | Literal["package"]
+_Kind = Aspect | Literal["package", "build"]
 
 
 class Inputs(BaseModel):
@@ -29,20 +32,21 @@ class Inputs(BaseModel):
 
     waferbench: str
     files: dict[_Kind, dict[str, str | None]]
+    variables: dict[str, str] = {}  # Of the environment. Digests, for a value may be a secret.
     is_adopted: bool = False  # The run kept no such record: this one was taken afterwards.
 
     @classmethod
-    def of(cls, looks: Mapping[tuple[Path, Aspect], int], directory: Path) -> "Inputs":
-        """`looks` has the time in ns at which the run first looked at each file."""
+    def of(cls, looks: Looks, directory: Path) -> "Inputs":
         found: dict[_Kind, dict[str, str | None]] = {}
-        for (seen, aspect), time in sorted(looks.items()):
+        for (seen, aspect), time in sorted(looks.files.items()):
             if (subject := _subject(seen, aspect, directory)) is not None:
                 path, kind = subject
                 name = path.relative_to(directory) if path.is_relative_to(directory) else path
                 has_changed = kind == "content" and changed_since(path, time, "st_ctime_ns")
                 digest = _CHANGED if has_changed else _digest(path, kind)
                 found.setdefault(kind, {})[str(name)] = digest
-        return cls(waferbench=own_digest(), files=found)
+        variables = {name: _of_text(value) for name, value in looks.variables.items()}
+        return cls(waferbench=own_digest(), files=found, variables=variables)
 
     def first_change(self, directory: Path) -> str | None:
         """The name of something that differs by now."""
@@ -50,6 +54,9 @@ class Inputs(BaseModel):
             for name, digest in digests.items():
                 if _digest(directory / name, kind) != digest:
                     return name
+        for name, digest in self.variables.items():
+            if _of_text(os.environ.get(name)) != digest:
+                return f"${name}"
         return None if self.waferbench == own_digest() else "waferbench"
 
 
@@ -84,6 +91,8 @@ def _subject(path: Path, aspect: Aspect, directory: Path) -> tuple[Path, _Kind] 
         return None
     for library in LIBRARIES[::-1]:
         if path.is_relative_to(library):
+            if library != LIBRARIES[0] and ".so" in path.suffixes:
+                return path, "build"
             is_installed = library != LIBRARIES[0] and path.suffix == ".py"
             return (
                 (library / path.relative_to(library).parts[0], "package") if is_installed else None
@@ -106,6 +115,8 @@ def _digest(path: Path, kind: _Kind) -> str | None:
         status = path.stat()
         if not path.is_file():
             return "no plain file"
+        if kind == "build":  # Installed libraries are too large to hash for every point.
+            return f"{status.st_size} {status.st_mtime_ns}"
         if kind == "size":
             return str(status.st_size)
         return _content_digest(path, status.st_ino, status.st_size, status.st_ctime_ns)

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import re
 import shutil
 import time
 from pathlib import Path
@@ -10,13 +9,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from emu.experiment import Gathers
 from emu.report.stored import read_summary
+from jobs.blank_runs import Gathers
 from jobs.freshness import Inputs, changed_since, named_files
-from jobs.targets import Target, flags_in
+from jobs.released_points import changed_option, likely_inputs
+from jobs.targets import Target
+from jobs.watching import Looks
 from waferio.files import explaining, split_name
 from waferio.json_files import read_json, write_json
-from waferio.overlay import Aspect
 from waferio.studies import Point, Status
 from waferio.study_folder import ORDER_FILE, POINTS_FOLDER
 
@@ -33,7 +33,7 @@ class Order(BaseModel):
     arguments: list[str]
     directory: Path  # Where it runs.
     keeps_answer: bool = False  # All that a script sends to the host.
-    blank: Gathers | None = None  # As in `Experiment`.
+    blank: Gathers | None = None  # Makes it a blank run, with these limits.
 
     @classmethod
     def read(cls, folder: Path) -> "Order":
@@ -81,23 +81,15 @@ class Order(BaseModel):
 
         The files that its run may have read must be older than it, or hashed in the folder's name.
         """
-        suspects = self.named_files()
-        for code in [path for path in suspects if path.suffix == ".py"]:
-            suspects += [path for path in code.parent.iterdir() if path.is_file()]
-        suspects = [path for path in suspects if path.suffix != ".toml"]
+        suspects = likely_inputs(self.named_files())
         ended = (folder / _OUTCOME_FILE).stat().st_mtime_ns
         for path in sorted(set(suspects) - set(self._plain_values())):
             if changed_since(path, ended):
                 return path.name
-        for argument in self.arguments:
-            looks_like_file = re.search(r"=.*[=,].*\.[A-Za-z]", argument)
-            if looks_like_file and not any(named_files([argument], self.directory)):
-                return argument
-        is_swe = self.target.arguments[-1] == "apps.swe"
-        is_f64 = outcome.status == "done" and read_summary(folder).format == "f64"
-        if is_swe and not is_f64 and "--form" not in flags_in(self.arguments):
-            return "the default of --form"  # It was classic in every format.
-        looks: dict[tuple[Path, Aspect], int] = {(x, "content"): time.time_ns() for x in suspects}
+        format_name = read_summary(folder).format if outcome.status == "done" else None
+        if option := changed_option(self.target, self.arguments, self.directory, format_name):
+            return option
+        looks = Looks({(path, "content"): time.time_ns() for path in suspects})
         outcome.inputs = Inputs.of(looks, self.directory)
         outcome.inputs.is_adopted = True
         outcome.write(folder)

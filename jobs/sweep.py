@@ -13,19 +13,23 @@ from emu.command_line import split_arguments
 from emu.report.study_text import describe_study
 from jobs import slurm
 from jobs.local import Workers
-from jobs.orders import Outcome, point_in
+from jobs.orders import Order, Outcome, point_in
 from jobs.sites import read_site
 from jobs.sweep_files import Sweep, read_sweep, ready_sweeps
 from waferio import study_folder
 from waferio.errors import WaferbenchError
 from waferio.run_folder import claim
-from waferio.studies import STUDY_FILE, Study
-from waferio.study_tables import CSV_FILE, NETCDF_FILE, write_study
+from waferio.studies import CSV_FILE, NETCDF_FILE, STUDY_FILE, Study
+from waferio.study_tables import write_study
 
 _ADOPTED = (
     "An earlier waferbench ran {:,} of the points, and kept no list of what they read. Only their "
     "options, the files that those name, and the files beside their Python code can be checked. "
     "--force runs them again."
+)
+_ESTIMATED = (
+    "What the script skips under --estimate, such as a gather, is in no figure. "
+    "`python -m jobs compare --stand-in` charges it."
 )
 
 
@@ -119,6 +123,9 @@ def _collected(folder: Path) -> Study:
     outcomes = (Outcome.read(folder / point.folder) for point in study.points)
     adopted = sum(x.is_final and (x.inputs is None or x.inputs.is_adopted) for x in outcomes)
     study.notes = [_ADOPTED.format(adopted)] if adopted else []
+    orders = (Order.read(folder / x.folder) for x in study.points if x.status == "done")
+    if any(order.target.script and "--estimate" in order.arguments for order in orders):
+        study.notes.append(_ESTIMATED)
     write_study(folder, study)
     return study
 

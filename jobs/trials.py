@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from emu.experiment import Gathers
 from emu.options import RUN_FILE_VERSION
 from emu.report.stored import read_summary
+from jobs.blank_runs import Gathers
 from jobs.local import Workers
 from jobs.orders import Order, Outcome
 from jobs.targets import Target

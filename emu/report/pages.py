@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,10 +22,9 @@ from precision.profiling.reports import events
 from waferio.errors import WaferbenchError
 from waferio.files import explaining, replacing
 from waferio.pictures import as_data_url
-from waferio.run_folder import REPORT_FILE
+from waferio.run_folder import COMPARISON_FILES, OWN_REPORT_FILE, REPORT_FILE, SUMMARY_FILE
 from waferio.studies import STUDY_FILE, Point, Study
 
-_COMPARED = "runs compared"
 _DPI = 125
 _MOST_LINES = 12
 _MOST_ROWS = 2000
@@ -34,10 +34,10 @@ _CHOSEN = ("version", "wrap", "overlap", "block")  # Of the keys of `run.toml`: 
 def write_report(folders: Sequence[Path]) -> Path:
     """Write the page into the first folder, and return its path.
 
-    A comparison of runs is kept under a name of its own. It is that folder's `report.html` too,
-    unless the first run's own page is.
+    A comparison of runs is also kept under a name of its own, and so is the first run's own page,
+    if the comparison takes its place.
     """
-    studies = [folder for folder in folders if (folder / STUDY_FILE).exists()]
+    studies = list(filter(_holds_study, folders))
     if not folders or (studies and len(folders) > 1):
         raise WaferbenchError("Name run folders, or else the folder of one sweep.")
     with rc_context(STYLE):
@@ -47,8 +47,8 @@ def write_report(folders: Sequence[Path]) -> Path:
             page = _run_page(StoredRun.read(folders[0]))
     paths = [folders[0] / REPORT_FILE]
     if len(folders) > 1:
-        kept = folders[0] / _comparison_name(folders)
-        paths = [kept] if _is_own_page(paths[0]) else [*paths, kept]
+        _keep_own_page(folders[0])
+        paths.append(folders[0] / _comparison_name(folders))
     for path in paths:
         with replacing(path) as draft:
             draft.write_text(page, encoding="utf-8", errors="replace")
@@ -62,9 +62,27 @@ def _comparison_name(folders: Sequence[Path]) -> str:
     return f"report-with-{folders[1].resolve().name[:40]}-{digest}.html"
 
 
-def _is_own_page(path: Path) -> bool:
-    with explaining("read", path):
-        return path.exists() and f" {_COMPARED}</title>".encode() not in path.read_bytes()
+def _holds_study(folder: Path) -> bool:
+    """Release 0.1.0 could leave a study and a run in one folder. The later counts."""
+    study, run = folder / STUDY_FILE, folder / SUMMARY_FILE
+    return study.exists() and not (run.exists() and run.stat().st_mtime > study.stat().st_mtime)
+
+
+def _keep_own_page(folder: Path) -> None:
+    """`report.html` is the run's own page unless it is a copy of a comparison."""
+    page = folder / REPORT_FILE
+    with explaining("write", folder):
+        comparisons = (path.read_bytes() for path in folder.glob(COMPARISON_FILES))
+        if page.exists() and page.read_bytes() not in comparisons:
+            page.replace(folder / OWN_REPORT_FILE)
+
+
+def _identity(folder: Path) -> str:
+    summary = folder / SUMMARY_FILE
+    with explaining("read", summary):
+        ended = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(summary.stat().st_mtime))
+        digest = hashlib.sha256(summary.read_bytes()).hexdigest()[:12]
+    return f"{folder.resolve().name} as it ended at {ended} (SHA-256 of {SUMMARY_FILE}: {digest})"
 
 
 def _run_page(run: StoredRun) -> str:
@@ -149,7 +167,8 @@ def _study_of(folders: Sequence[Path]) -> Study:
         shown = {key: _plain(own[key]) for key in differing if own.get(key) not in (None, [])}
         named = {"run": folder.resolve().name, **shown}
         points.append(Point.of(vars(summary), options=named, folder=str(folder)))
-    return Study(title=f"{len(folders)} {_COMPARED}", points=points)
+    note = f"This page shows {'; '.join(map(_identity, folders))}. Write it again after a new run."
+    return Study(title=f"{len(folders)} runs compared", points=points, notes=[note])
 
 
 def _plain(value: Any) -> Any:

@@ -83,7 +83,10 @@ def rows(study: Study) -> Figure | None:
     figure, places = panels(len(measures), 1.0 + (0.1 + 0.14 * lines) * len(points), len(measures))
     for axes, (title, unit, of, mark) in zip(places, measures, strict=True):
         colours = [
-            BLUE if study.is_eligible(x) or study.tolerance is None else GREY for x in points
+            BLUE
+            if study.is_eligible(x) or (study.tolerance is None and not x.unconverged)
+            else GREY
+            for x in points
         ]
         axes.scatter([of(x) or float("nan") for x in points], range(len(points)), c=colours)
         if mark:

@@ -20,11 +20,22 @@ def label_of(point: Point, without: Collection[str] = ()) -> str:
     return ", ".join(x if isinstance(x, str) else f"{key} {x}" for key, x in named)
 
 
+def _caveats(point: Point) -> list[str]:
+    lines = {"did not converge": point.unconverged, "untimed work on the host": point.fallbacks}
+    return [f"{what} at {', '.join(places)}" for what, places in lines.items() if places]
+
+
+def _winner(point: Point) -> str:
+    return "; ".join([label_of(point), *_caveats(point)])
+
+
 def verdicts(study: Study) -> list[tuple[str, str, str]]:
     """Each has a question, the figure that answers it, and whose figure that is."""
     eligible = list(filter(study.is_eligible, study.points))
     counts = Counter(each.status for each in study.points)
     tally = ", ".join(f"{n:,} {status}" for status, n in counts.items())
+    if unconverged := sum(bool(point.unconverged) for point in study.points):
+        tally += f"; {unconverged:,} did not converge"
     if study.tolerance is None:
         found = [("Points", f"{len(study.points):,}", tally)]
     else:
@@ -33,13 +44,13 @@ def verdicts(study: Study) -> list[tuple[str, str, str]]:
     if eligible:
         fastest = min(eligible, key=study.time_of)
         thriftiest = min(eligible, key=lambda each: each.joules or 0.0)
-        found.append(("Fastest", with_prefix(study.time_of(fastest), "s"), label_of(fastest)))
+        found.append(("Fastest", with_prefix(study.time_of(fastest), "s"), _winner(fastest)))
         found.append(
-            ("Least energy", with_prefix(thriftiest.joules or 0, "J"), label_of(thriftiest))
+            ("Least energy", with_prefix(thriftiest.joules or 0, "J"), _winner(thriftiest))
         )
     if judged := [each for each in study.points if each.error is not None]:
         best = min(judged, key=lambda each: each.error or 0.0)
-        found.append(("Least error", f"{best.error:.1e}", label_of(best)))
+        found.append(("Least error", f"{best.error:.1e}", _winner(best)))
     return found
 
 
@@ -84,6 +95,7 @@ def table_of(study: Study) -> tuple[list[str], list[list[str]]]:
         shown += [("by energy", _ranks(study, lambda x: x.joules or 0.0))]
     findings = [_finding(study, *each) for each in zip(study.points, study.pareto(), strict=True)]
     kept = [(name, x) for name, x in (*columns.items(), *shown, ("finding", findings)) if any(x)]
+    kept = kept or [("status", [point.status for point in study.points])]
     return [name for name, _ in kept], [
         list(row) for row in zip(*(x for _, x in kept), strict=True)
     ]
@@ -115,6 +127,7 @@ def _ranks(study: Study, cost: Callable[[Point], float]) -> list[str]:
 def _finding(study: Study, point: Point, is_on_front: bool) -> str:
     if point.status != "done":
         return f"{point.status}: {point.message}" if point.message else point.status
+    standing = "Pareto front" * is_on_front
     if study.tolerance is not None and not study.is_eligible(point):
-        return point.message or "beyond the tolerance"
-    return "Pareto front" * is_on_front
+        standing = point.message or "beyond the tolerance"
+    return "; ".join(filter(None, [standing, *_caveats(point)]))

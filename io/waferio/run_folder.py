@@ -9,7 +9,7 @@ from pathlib import Path
 
 from waferio.errors import WaferbenchError
 from waferio.files import draft_of, explaining, split_name
-from waferio.studies import STUDY_FILE
+from waferio.studies import CSV_FILE, NETCDF_FILE, STUDY_FILE
 
 RUN_FILE = "run.toml"
 MACHINE_FILE = "machine.toml"
@@ -21,10 +21,11 @@ CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
 SCHEDULE_FILE = "schedule.txt"
 REPORT_FILE = "report.html"
+OWN_REPORT_FILE = "report-own.html"
 COMPARISON_FILES = "report-with-*.html"
 PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
-_VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, *PROFILE_FILES)
+_VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, OWN_REPORT_FILE, *PROFILE_FILES)
 _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
 _LOOP_FILES = "saved-loop-*.h5"
 # A folder's other files are the user's, and so is a machine file that the run did not write.
@@ -100,8 +101,14 @@ def claim(folder: Path) -> int:
 
 
 def clear(folder: Path, keep_progress: bool) -> None:
-    """Remove an earlier run's files; with `keep_progress`, only those that close a run."""
+    """Remove an earlier run's files; with `keep_progress`, only those that close a run.
+
+    A study would hide the new run, so its tables go too. The runs of its points stay.
+    """
     with explaining("write", folder):
+        if (folder / STUDY_FILE).exists() and not keep_progress:
+            for name in (CSV_FILE, NETCDF_FILE, STUDY_FILE):
+                (folder / name).unlink(missing_ok=True)
         for page in folder.glob(COMPARISON_FILES):
             page.unlink()
         for name in _RUN_FILES:

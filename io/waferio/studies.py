@@ -12,6 +12,7 @@ from waferio.json_files import read_json
 
 VERSION = 1
 STUDY_FILE = "study.json"
+CSV_FILE, NETCDF_FILE = "table.csv", "table.nc"
 
 Value = bool | int | float | str
 Status = Literal["done", "does not fit", "non-finite", "deadlock", "refused", "failed", "not run"]
@@ -39,12 +40,20 @@ class Point(BaseModel):
     bytes_per_core: int | None = None
     capacity_per_core: int | None = None
     link_words: int | None = None
+    unconverged: list[str] = []  # FILE:LINE of each loop that never met its `until=`.
+    fallbacks: list[str] = []  # FILE:LINE of each place where NumPy worked on the host, untimed.
     result: dict[str, float] = {}  # Its numbers, by their dotted keys.
 
     @classmethod
     def of(cls, summary: Mapping[str, Any], **place: Any) -> "Point":
         numbers = dict(_numbers(summary["result"], ""))
-        return cls.model_validate({**summary, "result": numbers, "status": "done", **place})
+        lines = {
+            key: list(dict.fromkeys(f"{Path(x.file).name}:{x.line}" for x in summary[key]))
+            for key in ("unconverged", "fallbacks")
+        }
+        return cls.model_validate(
+            {**summary, **lines, "result": numbers, "status": "done", **place}
+        )
 
     @property
     def core_count(self) -> int | None:
@@ -90,9 +99,10 @@ class Study(BaseModel):
         return (point.seconds or 0.0) + (transfers or 0.0)
 
     def is_eligible(self, point: Point) -> bool:
-        """Whether it has a time and is within any tolerance."""
-        error = math.inf if point.error is None else point.error
-        return bool(point.seconds) and (self.tolerance is None or error <= self.tolerance)
+        """Whether a point is ranked: it has a time, and meets the tolerance, or else converged."""
+        if self.tolerance is None:
+            return bool(point.seconds) and not point.unconverged
+        return bool(point.seconds) and point.error is not None and point.error <= self.tolerance
 
     def pareto(self) -> list[bool]:
         """By point: whether no other is as good in time, energy and error, and better in one."""

@@ -6,8 +6,7 @@ from pathlib import Path
 from waferio import run_folder
 from waferio.errors import WaferbenchError
 from waferio.files import explaining
-from waferio.studies import STUDY_FILE
-from waferio.study_tables import CSV_FILE, NETCDF_FILE
+from waferio.studies import CSV_FILE, NETCDF_FILE, STUDY_FILE
 
 POINTS_FOLDER, ORDER_FILE = "points", "order.json"
 

@@ -11,9 +11,7 @@ import numpy as np
 from waferio.files import explaining, replacing
 from waferio.json_files import write_json
 from waferio.run_folder import REPORT_FILE
-from waferio.studies import STUDY_FILE, VERSION, Study
-
-CSV_FILE, NETCDF_FILE = "table.csv", "table.nc"
+from waferio.studies import CSV_FILE, NETCDF_FILE, STUDY_FILE, VERSION, Study
 
 _UNITS = {
     "cycles": "1",
@@ -61,8 +59,13 @@ def write_study(folder: Path, study: Study) -> None:
 def _findings(study: Study) -> dict[str, Column]:
     points = study.points
     results = dict.fromkeys(key for each in points for key in each.result)
+    caveats = {
+        name: [" ".join(getattr(point, name)) for point in points]
+        for name in ("unconverged", "fallbacks")
+    }
     return {
         "status": [each.status for each in points],
+        **{name: lines for name, lines in caveats.items() if any(lines)},
         **{name: [getattr(each, name) for each in points] for name in _UNITS},
         "chips_used": [each.chips for each in points],
         "cores_used": [each.core_count for each in points],

@@ -33,6 +33,10 @@ def compared(body, *arguments):
         "if not options.estimate:\n    assert u.gather().min() > 0",
         "for _ in range(options.rounds):\n    u = smooth(u)\n"
         "    if not device.options.estimate:\n        u.gather(), device.sum(u).item()",
+        "u.gather()\nif options.rounds > 2 and not options.estimate:\n    u.gather()",
+        "for k in range(options.rounds):\n    u = smooth(u)\n"
+        "    if k == 2 and not options.estimate:\n        u.gather()\n"
+        "device.write([u], lambda rows, slab: None)",
         "device.finish({'total': device.sum(u)})",
     ],
 )
@@ -50,6 +54,13 @@ def test_a_script_that_steers_by_its_values_gets_no_time_from_a_stand_in():
     (point,) = compared(body, *SIZES)["points"]
     assert (point["status"], point["seconds"]) == ("refused", None)
     assert "leave out --stand-in" in point["message"]
+
+
+@pytest.mark.slow
+def test_a_script_that_needs_values_only_at_full_size_gets_no_time():
+    body = "if options.rounds > 2 and not options.estimate:\n    assert u.gather().min() > 0\n"
+    (point,) = compared(body + "device.write([u], lambda rows, slab: None)", *SIZES)["points"]
+    assert point["status"] == "refused" and "leave out --stand-in" in point["message"]
 
 
 @pytest.mark.slow

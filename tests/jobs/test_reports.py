@@ -1,4 +1,6 @@
+import hashlib
 import json
+import os
 import re
 import shutil
 from html.parser import HTMLParser
@@ -15,6 +17,7 @@ from support.applications import application, saved
 from support.swe import swe
 from waferio.json_files import write_json
 from waferio.studies import Baseline, Point, Study
+from waferio.study_tables import write_study
 
 EVIL = "<script>alert(1)<b> $x^$ \"'"
 
@@ -135,10 +138,24 @@ def test_no_page_replaces_another_or_outlives_its_run():
     with_b = (a / "report.html").read_text()
     own = pages.write_report([a]).read_text()
     with_c = pages.write_report([a, c]).read_text()
-    assert (a / "report.html").read_text() == own
-    assert sorted(x.read_text() for x in a.glob("*.html")) == sorted({own, with_b, with_c})
+    assert (a / "report.html").read_text() == with_c and "2 runs compared" in with_c
+    assert pages.write_report([a, b]).read_text() == with_b
+    assert (a / "report-own.html").read_text() == own
+    assert hashlib.sha256((b / "summary.json").read_bytes()).hexdigest()[:12] in with_b
+    assert {page.read_text() for page in a.glob("report-*.html")} == {own, with_b, with_c}
     application("fft", "--shape 8 --machine host --out a --force")
     assert not list(a.glob("*.html"))
+
+
+def test_a_run_that_replaces_a_study_is_what_the_report_shows():
+    Path("a").mkdir()
+    write_study(Path("a"), Study(title="old", points=[Point(options={}, status="done", folder="")]))
+    stored = Path("a/study.json").read_text()
+    application("fft", "--shape 4 --machine host --out a --force")
+    assert not [*Path("a").glob("table.*"), *Path("a").glob("study.json")]
+    Path("a/study.json").write_text(stored)  # As release 0.1.0 left it.
+    os.utime("a/study.json", (0, 0))
+    assert "fft on host" in pages.write_report([Path("a")]).read_text()
 
 
 def test_a_study_with_a_baseline():

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -11,12 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emu
+from emu.report.pages import write_report
 from jobs.freshness import named_files
 from jobs.sweep import sweep
 from jobs.sweep_files import as_flags, read_sweep, ready_sweeps
 from jobs.trials import fewest
 from support.applications import application, saved
 from support.processes import launch
+from waferio.hdf5_links import linked_files
 from waferio.studies import Point, Study
 from waferio.study_tables import write_study
 
@@ -122,6 +126,85 @@ def test_a_sweep_notices_all_that_a_script_reads_and_keeps_what_it_writes(monkey
     monkeypatch.setattr("jobs.freshness.own_digest", lambda: "another version")
     sweep("s.toml", array=True)
     assert {row["status"] for row in rows("runs/s")} == {"not run"}
+
+
+INDIRECT = """
+import ctypes, os, emu, h5py
+device = emu.Device.from_args()
+total = h5py.File("top.h5")["t"][()] + float(os.getenv("AMPLITUDE", 0)) + ctypes.CDLL("./k.so").k()
+device.finish({"total": device.full((1,), float(total)).item()})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_sweep_notices_links_libraries_and_variables(monkeypatch):
+    def store(value):
+        with h5py.File("data.h5", "w") as file:
+            file["x"] = value
+
+    def build(name, code, *more):
+        command = ["cc", "-shared", "-fPIC", "-o", name, "-xc", "-", "-xnone", *more]
+        subprocess.run(command, input=code, text=True, check=True)
+
+    store(1)
+    with h5py.File("top.h5", "w") as file:
+        file["t"] = h5py.ExternalLink("data.h5", "x")
+    build("inner.so", "int inner() { return 0; }")
+    build("k.so", "int inner(); int k() { return inner(); }", "./inner.so")
+    Path("mine.py").write_text(INDIRECT)
+    Path("s.toml").write_text('run = "mine.py"\n[options]\nmachine = "host"')
+    changes = {
+        1: lambda: None,
+        2: lambda: store(2),
+        12: lambda: build("inner.so", "int inner() { return 10; }"),
+        4333: lambda: monkeypatch.setenv("AMPLITUDE", "4321.0"),
+    }
+    for total, change in changes.items():
+        change()
+        sweep("s.toml")
+        assert float(rows("runs/s")[0]["result.total"]) == total
+    assert "4321.0" not in Path("runs/s", rows("runs/s")[0]["folder"], "outcome.json").read_text()
+    monkeypatch.setenv("UNREAD", "1")
+    sweep("s.toml", array=True)
+    assert rows("runs/s")[0]["status"] == "done"
+
+
+def test_hdf5_files_are_followed_to_all_that_they_draw_on():
+    Path("sub").mkdir()
+    layout = h5py.VirtualLayout((2,), "f8")
+    layout[:] = h5py.VirtualSource("part.h5", "x", (2,))
+    with h5py.File("top.h5", "w") as top, h5py.File("sub/next.h5", "w") as following:
+        top["group/link"] = h5py.ExternalLink("sub/next.h5", "/")
+        following["back"] = h5py.ExternalLink("../top.h5", "/")
+        following.create_virtual_dataset("virtual", layout)
+        following.create_dataset("raw", (2,), "f8", external=[("x.raw", 0, 16)])
+    wanted = {Path(name).absolute() for name in ("sub/next.h5", "sub/part.h5", "x.raw")}
+    assert wanted <= linked_files(Path("top.h5"))
+
+
+NEWTON = """
+import numpy as np, emu
+device = emu.Device.from_args()
+x = device.array(np.linspace(1, 2, 16))
+residual = emu.kernel(lambda y, x: abs(y * y - x))
+is_close = lambda y: device.max(residual(y, x)) < 1e-6
+np.mean(device.repeat(8, lambda step, y: (y + x / y) / 2, x, until=is_close))
+"""
+
+
+@pytest.mark.slow
+def test_a_point_that_did_not_converge_wins_nothing(capsys):
+    Path("mine.py").write_text(NEWTON)
+    Path("s.toml").write_text('run = "mine.py"\n[vary]\nformat = ["f16", "f32"]')
+    sweep("s.toml")
+    found = [(row["unconverged"], row["fallbacks"], row["pareto"]) for row in rows("runs/s")]
+    assert found == [("mine.py:7", "mine.py:7", "0"), ("", "mine.py:7", "1")]
+    printed = capsys.readouterr().out
+    (fastest,) = (line for line in printed.splitlines() if line.startswith("Fastest"))
+    assert fastest.endswith("(f32; untimed work on the host at mine.py:7)")
+    for text in (printed, write_report([Path("runs/s")]).read_text()):
+        assert "did not converge at mine.py:7" in text
 
 
 @pytest.mark.slow
