@@ -24,6 +24,7 @@ from types import ModuleType
 from typing import Any
 
 from waferio.errors import WaferbenchError
+from waferio.hdf5_links import linked_files
 from waferio.overlay import BOOKS, Access, Aspect, Overlay
 
 LIBRARIES = tuple(
@@ -184,17 +185,34 @@ def _by(divert: _Function) -> Callable[[_Function], _Function]:
     return lambda original: _in_trials(original, divert)
 
 
+class _Entry:
+    """An `os.DirEntry` whose path lies in the folder that the script named."""
+
+    def __init__(self, entry: os.DirEntry[str], folder: Any) -> None:
+        folder = "" if isinstance(folder, int) else os.fspath(folder)
+        self._entry = entry
+        self.name = os.fsencode(entry.name) if isinstance(folder, bytes) else entry.name
+        self.path = os.path.join(folder, self.name)  # noqa: PTH118
+
+    def __fspath__(self) -> Any:
+        return self.path
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
+
+
 class _Listing:
     """What `os.scandir` returns."""
 
     def __init__(self, overlay: Overlay, path: Any = ".") -> None:
+        path = "." if path is None else path
         _note_input(overlay, _path(path), "names")
-        self._entries = iter(overlay.entries(_path(path)))
+        self._entries = iter([_Entry(entry, path) for entry in overlay.entries(_path(path))])
 
     def __iter__(self) -> "_Listing":
         return self
 
-    def __next__(self) -> os.DirEntry[str]:
+    def __next__(self) -> _Entry:
         return next(self._entries)
 
     def close(self, *_: object) -> None:
@@ -267,6 +285,57 @@ def _mpi_file(original: Any) -> Any:
     return type("File", (original,), methods)
 
 
+def _hdf5_file(original: _Function) -> _Function:
+    """HDF5 opens the files that one links to by itself, and as writable as that one."""
+    opening = _opener("name", "mode", at=1)(original)
+
+    def check(overlay: Overlay, name: Any) -> None:
+        for target in linked_files(overlay.locate(_path(name))):
+            if target.exists():
+                _check_link(overlay, target)
+
+    @functools.wraps(original)
+    def construct(file: Any, name: Any, mode: str = "r", *args: Any, **keywords: Any) -> None:
+        is_update = mode in ("a", "r+") and isinstance(name, str | bytes | os.PathLike)
+        if _overlay is not None and is_update and not _thread.is_diverting:
+            _undiverted(check, _overlay, name)
+        opening(file, name, mode, *args, **keywords)
+
+    return construct
+
+
+def _check_link(overlay: Overlay, target: Path) -> None:
+    if not (overlay.holds(target.resolve()) or overlay.is_exempt(target.resolve())):
+        _refuse(f"opens an HDF5 file for writing that draws on {target}")
+
+
+def _hdf5_link(argument: str) -> _Function:
+    """The wrapper for a class whose first argument names the file that another will draw on."""
+
+    def wrap(original: _Function) -> _Function:
+        def divert(overlay: Overlay, link: Any, *args: Any, **keywords: Any) -> None:
+            target = args[0] if args else keywords[argument]
+            name = target.file.filename if hasattr(target, "file") else target  # Of a dataset.
+            is_made_by_script = not _is_in_library(Path(sys._getframe(3).f_code.co_filename))
+            if is_made_by_script and name != ".":
+                _check_link(overlay, _path(name))
+            original(link, *args, **keywords)
+
+        return _in_trials(original, divert)
+
+    return wrap
+
+
+def _external_storage(original: _Function) -> _Function:
+    """The wrapper for h5py's check of a dataset's (file, offset, size)."""
+
+    def divert(overlay: Overlay, entry: Any) -> Any:
+        name, *extent = original(entry)
+        return os.fsencode(overlay.locate(_path(name), "update")), *extent
+
+    return _in_trials(original, divert)
+
+
 def _sqlite_connect(original: _Function) -> _Function:
     on_file = _opener("database", mode="a")(original)
 
@@ -300,7 +369,12 @@ _WRAPPERS: dict[str, dict[str, _Function]] = {
         "get_preparation_data": _by(lambda *_: _refuse("starts new Python processes"))
     },
     "sqlite3": {"connect": _sqlite_connect},
-    "h5py": {"File.__init__": _opener("name", "mode", at=1)},
+    "h5py": {
+        "File.__init__": _hdf5_file,
+        "ExternalLink.__init__": _hdf5_link("filename"),
+        "VirtualSource.__init__": _hdf5_link("path_or_dataset"),
+        "_hl.filters._external_entry": _external_storage,
+    },
     "netCDF4": {"Dataset": _compiled_class("__init__", "filename")},
     "tables.file": {"File.__init__": _opener("filename", "mode", at=1)},
     "pyarrow": {"OSFile": _compiled_class("__new__", "path")},

@@ -26,6 +26,12 @@ SCRIPTS = {
     "hdf5": "with h5py.File('x.h5', 'a') as f: f['new'] = 1\n"
     "with h5py.File(name='x.h5', mode='r+') as f: del f['old']\n"
     "with h5py.File('x.h5') as f: seen = list(f)",
+    "external dataset": "with h5py.File('x.h5', 'w') as f:\n"
+    "    f.create_dataset('x', data=[7.0], external=[('a.txt', 0, 8)])\n"
+    "with h5py.File('x.h5') as f: seen = f['x'][0], np.fromfile('a.txt')[0]",
+    "scandir": "Path('sub/new').touch()\n"
+    "seen = [sorted((x.name, x.path, os.fspath(x), x.is_file()) for x in os.scandir(folder))\n"
+    "    for folder in ('sub', b'sub', Path('link'))]",
     "netcdf": "with netCDF4.Dataset('x.nc', 'a') as f: f.new = 1\n"
     "with netCDF4.Dataset('x.nc') as f: seen = f.ncattrs()",
     "xarray": "import xarray; xarray.Dataset({'v': ('x', [4])}).to_netcdf('x.nc')\n"
@@ -80,6 +86,8 @@ def _users_files(tmp_path):
     np.save("x.npy", [1.0, 2.0])
     with h5py.File("x.h5", "w") as file:
         file["old"] = file["other"] = 0
+    with h5py.File("index.h5", "w") as file:
+        file["l"] = h5py.ExternalLink("x.h5", "/")
     with netCDF4.Dataset("x.nc", "w") as file:
         file.old = 0
     database = sqlite3.connect("x.db")
@@ -116,6 +124,9 @@ def test_a_trial_sees_what_a_real_run_does_and_changes_nothing(name, tmp_path):
         "import subprocess; subprocess.run(['rm', 'a.txt'])",
         "import io; io.FileIO('a.txt', 'w')",
         "os.link('a.txt', 'b.txt')",
+        "f = h5py.File('n.h5', 'w'); f['l'] = h5py.ExternalLink('x.h5', '/'); f['l/new'] = 1",
+        "h5py.VirtualSource('x.h5', 'old', ())",
+        "h5py.File('index.h5', 'r+')['l/new'] = 1",
         "import multiprocessing as m; m.get_context('spawn').Process(target=print).start()",
     ],
 )
