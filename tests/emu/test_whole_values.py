@@ -123,7 +123,7 @@ def test_a_numpy_scalar_on_the_left_stays_on_the_device():
 
 
 def test_full_refuses_what_its_format_cannot_hold():
-    with pytest.raises(emu.WaferbenchError, match="70000.0, which is not an int16"):
+    with pytest.raises(emu.WaferbenchError, match=r"70000\.0, which is not an int16"):
         emu.Device("host").full(2, 70000, format="int16")
 
 
