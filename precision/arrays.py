@@ -27,6 +27,7 @@ from precision.simd.blocks import round_block, round_to_integer
 from precision.simd.jit import Function, Words, host_target
 from precision.simd.vector import DOUBLE, FLOAT, LONG, POINTER, Emitter, Vector
 from waferio.errors import WaferbenchError
+from waferio.readers.packing import unpacked_object
 
 _LANES = 8
 _FLOAT64 = np.dtype(np.float64)
@@ -78,8 +79,12 @@ def checked_seed(seed: object) -> int:
 
 def number_array(values: ArrayLike, kinds: str = "fiubc") -> NDArray[Any]:
     """`values` as a NumPy array of numbers or booleans."""
+    values = unpacked_object(values)
     if np.ma.is_masked(values):
-        raise WaferbenchError("Some of these values are masked. Say what they are, with filled().")
+        raise WaferbenchError(
+            "Some of these values are masked, or marked as missing. Say what they are, with "
+            "filled() or fillna()."
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:

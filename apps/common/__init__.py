@@ -1,10 +1,12 @@
 """What the applications share: options, inputs, results and their errors."""
 
+from apps.common.alignment import as_right_factor, on_grid_of
 from apps.common.inputs import (
     Source,
+    add_inputs,
     check_inputs,
     on_root,
-    open_input,
+    open_inputs,
     parts_of,
     require_fit_to_scan,
     require_kept,
@@ -16,6 +18,7 @@ from apps.common.options import (
     MethodName,
     ReferenceOptions,
     ShapeText,
+    TableOptions,
     extents,
     spell,
 )
@@ -32,11 +35,15 @@ __all__ = [
     "Results",
     "ShapeText",
     "Source",
+    "TableOptions",
+    "add_inputs",
+    "as_right_factor",
     "check_inputs",
     "discard",
     "extents",
+    "on_grid_of",
     "on_root",
-    "open_input",
+    "open_inputs",
     "options_for",
     "parts_of",
     "require_fit_to_scan",

@@ -12,6 +12,8 @@ import emu
 from apps.common.options import ArrayOptions
 from precision.counter_random import fractions, random_bits, seed_key
 from waferio.array_files import ArrayFile, Box, open_array
+from waferio.readers.selection import NoSuchColumnError
+from waferio.readers.store import Store
 from waferio.run_folder import is_run_file
 
 T = TypeVar("T")
@@ -33,10 +35,36 @@ def require_kept(spec: Path, options: emu.Options) -> None:
         )
 
 
-def open_input(spec: Path, options: ArrayOptions) -> ArrayFile:
-    """Rank 0 opens it, and all ranks get the same. `check_inputs` looks at its values."""
-    require_kept(spec, options)
-    return on_root(lambda: open_array(spec, options.fill))
+def open_inputs(specs: Sequence[Path], options: ArrayOptions) -> list[ArrayFile]:
+    """Rank 0 opens them, and all ranks get the same. `check_inputs` looks at their values.
+
+    A choice of columns is for each file that has those columns, and one file must.
+    """
+
+    def open_all() -> list[ArrayFile]:
+        files, refusals = [], []
+        for spec in specs:
+            try:
+                files.append(open_array(spec, options.fill, **options.selection))
+            except NoSuchColumnError as refusal:
+                refusals.append(refusal)
+                if len(refusals) == len(specs):
+                    raise refusals[0] from None
+                files.append(open_array(spec, options.fill, header=options.header))
+        return files
+
+    for spec in specs:
+        require_kept(spec, options)
+    return on_root(open_all)
+
+
+def add_inputs(stores: Sequence[Store], result: dict[str, Any], remarks: dict[str, str]) -> None:
+    """Have a run's summary say what it read from each file, and what it left out."""
+    result["read"] = [
+        {"input": x.origin, "format": x.format, "shape": x.shape, "notes": x.notes} for x in stores
+    ]
+    if stores:
+        remarks["Read"] = "\n".join(map(str, stores))
 
 
 def require_fit_to_scan(

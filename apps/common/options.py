@@ -10,6 +10,7 @@ import emu
 from precision.formats import float_format
 from precision.products.methods import method_name
 from waferio.array_files import MAX_AXES, MAX_EXTENT
+from waferio.readers.selection import Header
 
 
 def spell(shape: Iterable[object]) -> str:
@@ -36,6 +37,17 @@ def _spell_format(name: str | None) -> str | None:
     return name and float_format(name).name
 
 
+def _spell_header(answer: Any) -> Any:
+    return {"true": "yes", "false": "no"}.get(text := str(answer).lower(), answer and text)
+
+
+def _spell_columns(columns: Any) -> str | None:
+    """A file of options may give a list."""
+    listed = columns if isinstance(columns, tuple | list) else [columns]
+    return None if columns is None else ",".join(map(str, listed))
+
+
+ColumnList = Annotated[str | None, BeforeValidator(_spell_columns)]
 ShapeText = Annotated[str | None, BeforeValidator(_spell_shape)]
 FormatName = Annotated[str | None, AfterValidator(_spell_format)]
 MethodName = Annotated[str, AfterValidator(method_name)]
@@ -53,7 +65,25 @@ class ReferenceOptions(emu.Options):
         return None if self.reference else "Not checked: the run was made with --no-reference."
 
 
-class ArrayOptions(ReferenceOptions):
+class TableOptions(emu.Options):
+    """What a user may say about the tables among the input files."""
+
+    header: Annotated[Header, BeforeValidator(_spell_header)] = Field(
+        None, description="Whether a text table's first row names its columns."
+    )
+    columns: ColumnList = Field(
+        None, description="Read only these: names, numbers from 0 or ranges, such as u,v,4:7."
+    )
+    skip_columns: ColumnList = Field(None, description="Leave out these columns.")
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """As keywords for the readers of files."""
+        columns, skipped = self.columns or (), self.skip_columns or ()
+        return {"header": self.header, "columns": columns, "skip_columns": skipped}
+
+
+class ArrayOptions(ReferenceOptions, TableOptions):
     fill: float | None = Field(
         None, description="A value for the points of a file that are missing or not finite."
     )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from apps.common import Source, extents, on_root, open_input, parts_of, uniform
+from apps.common import Source, extents, on_root, open_inputs, parts_of, uniform
 from apps.fft.options import Options
 from precision.formats import F32, float_format
 from waferio.array_files import ArrayFile, Box
@@ -64,7 +64,7 @@ def pose(options: Options) -> Problem:
     to_real = options.real and options.inverse
     if options.length is not None and not (to_real and options.input):
         raise emu.WaferbenchError("--length goes with --real --inverse --input. Leave it out.")
-    file = open_input(options.input, options) if options.input else None
+    file = open_inputs([options.input], options)[0] if options.input else None
     if file and file.is_complex and options.real and not options.inverse:
         raise emu.WaferbenchError(f"{file.spec} is complex. Leave out --real, or add --inverse.")
     shape = list(file.shape if file else extents(options.shape or DEFAULT_SHAPE))

@@ -3,7 +3,7 @@
 from typing import Any
 
 import emu
-from apps.common import Results, check_inputs, discard, options_for, spell
+from apps.common import Results, add_inputs, check_inputs, discard, options_for, spell
 from apps.fft.options import Options
 from apps.fft.problem import Problem, pose
 
@@ -25,6 +25,7 @@ def run(options: Options) -> emu.Summary:
         transformed, scale = problem.record(device)
         results.add("result", transformed, scale=scale)
     result, remarks = _description(problem, scale)
+    add_inputs([problem.file.store] if problem.file else [], result, remarks)
     result["transpose_share"] = share = _transpose_share(device.report())
     if share is not None:
         remarks["Transpose"] = f"{share:.0%} of the time goes into transposes, with their packing"

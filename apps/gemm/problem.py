@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from apps.common import Parts, Source, extents, open_input, parts_of, uniform
+from apps.common import Parts, Source, as_right_factor, extents, open_inputs, parts_of, uniform
 from apps.gemm.options import Options
 from precision.formats import IntegerFormat, any_format
 from precision.products.methods import OZAKI
@@ -118,5 +118,6 @@ def _whole(source: Source, count: int, box: Box) -> NDArray[Any]:
 def _from_files(options: Options) -> list[Factor]:
     if not (options.a and options.b) or options.shape:
         raise emu.WaferbenchError("Give both --a and --b, or else --shape alone.")
-    files = [open_input(each, options) for each in (options.a, options.b)]
+    left, right = open_inputs([options.a, options.b], options)
+    files = left, as_right_factor(left, right) if len(left.shape + right.shape) <= 4 else right
     return [Factor(str(file.spec), parts_of(file), file.shape, file.labels, file) for file in files]

@@ -8,7 +8,7 @@ from typing import Any
 
 import emu
 import precision
-from apps.common import Results, check_inputs, discard, options_for, spell
+from apps.common import Results, add_inputs, check_inputs, discard, options_for, spell
 from apps.gemm.options import Options
 from apps.gemm.problem import Problem, pose
 from precision.formats import F32X2
@@ -34,6 +34,7 @@ def run(options: Options) -> emu.Summary:
     sums = (product.real if isinstance(product, emu.Complex) else product).format
     mean = None if options.estimate or isinstance(product, emu.Complex) else results.mean("result")
     result, remarks = _description(problem, factors, sums, mean)
+    add_inputs([x.file.store for x in (problem.left, problem.right) if x.file], result, remarks)
     _add_method(device, result, remarks)
     _add_rate(device.report(), problem, result, remarks)
     is_exact = options.method in OZAKI or sums == "f32x2"

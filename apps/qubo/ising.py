@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, get_args
 
@@ -13,7 +13,8 @@ from scipy import sparse
 import emu
 from precision.arrays import real_array
 from waferio.errors import unknown_name
-from waferio.quadratic import Kind, Terms, from_whole
+from waferio.quadratic import Kind, Terms
+from waferio.quadratic.matrices import terms_of_matrix
 
 Spins = NDArray[np.int8]  # Of -1 and +1. A bit is 1 where its spin is +1.
 
@@ -59,12 +60,13 @@ class Ising:
             counted = terms.weights * np.where(terms.rows == terms.columns, first, first * second)
         else:
             counted = terms.weights[first != second]
+        counted = np.append(counted, terms.offset)
         return float(counted.sum()) + 0.0 if self.is_whole else math.fsum(counted)
 
     @cached_property
     def is_whole(self) -> bool:
         """Whether the weights are whole numbers, so small that no value or energy is rounded."""
-        weights = self.terms.weights
+        weights = np.append(self.terms.weights, self.terms.offset)
         return bool((weights == np.floor(weights)).all() and np.abs(weights).sum() < 2.0**48)
 
 
@@ -79,10 +81,9 @@ def terms_of(matrix: Any, kind: Kind, maximize: bool) -> Terms:
     given = matrix if sparse.issparse(matrix) else real_array(matrix)
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
         raise emu.WaferbenchError(f"The matrix has shape {given.shape}. Give a square one.")
-    size = given.shape[0]
     entries = sparse.coo_array(given.astype(np.promote_types(given.dtype, float)))
-    triplets = entries.row.astype(np.int64), entries.col.astype(np.int64), real_array(entries.data)
-    return Terms(kind, size, *from_whole("The matrix", triplets, size, kind), bool(maximize))
+    entries.data = real_array(entries.data)
+    return replace(terms_of_matrix("The matrix", entries, kind), maximize=bool(maximize))
 
 
 def _merged(terms: Terms) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:

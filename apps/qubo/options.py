@@ -6,12 +6,14 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 import emu
-from apps.common import FormatName
+from apps.common import FormatName, TableOptions
 from waferio.quadratic import MAX_VARIABLES, InputFormat, Kind
 
 Variant = Literal["discrete", "ballistic", "heated", "heated-ballistic"]
 
 MAX_AGENTS = 1 << 16
+
+_ABOUT_A_FILE = ("input_format", "problem", "kind", "header", "columns", "skip_columns")
 
 
 class Settings(emu.Options):
@@ -42,11 +44,11 @@ class Settings(emu.Options):
     couplings: FormatName = Field(None, description="The couplings' format. By default --format.")
 
 
-class Options(Settings):
+class Options(Settings, TableOptions):
     """Solve a QUBO, Ising or max-cut problem by simulated bifurcation on an emulated machine."""
 
     positional: ClassVar[str | None] = "file"
-    alternatives = (("file", "input_format", "problem", "kind"), ("size",), ("largest",))
+    alternatives = (("file", *_ABOUT_A_FILE), ("size",), ("largest",))
 
     file: Path | None = Field(None, description="The problem. It may be given without --file.")
     input_format: InputFormat | None = Field(None, description="By default, from the content.")
@@ -75,6 +77,7 @@ class Options(Settings):
             raise emu.WaferbenchError("Give one of FILE, --size and --largest.")
         if self.largest and self.storage == "sparse":
             raise emu.WaferbenchError("--largest is of a dense problem. Leave out --storage.")
-        if not self.file and (self.input_format or self.problem or self.kind):
-            raise emu.WaferbenchError("--input-format, --problem and --kind need a FILE. Give one.")
+        given = [f"--{name.replace('_', '-')}" for name in _ABOUT_A_FILE if getattr(self, name)]
+        if given and not self.file:
+            raise emu.WaferbenchError(f"Options such as {given[0]} need a FILE. Give one.")
         return self

@@ -24,7 +24,7 @@ def pose(options: Options) -> Terms | None:
     if options.file is not None:
         path, how = options.file, (options.input_format, options.problem, options.kind)
         require_kept(path, options)
-        terms = on_root(lambda: read_terms(path, *how))
+        terms = on_root(lambda: read_terms(path, *how, **options.selection))
     elif is_large and options.estimate and options.storage != "sparse":
         return None
     else:

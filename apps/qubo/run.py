@@ -15,7 +15,7 @@ from apps.qubo.tuning import Shape
 from waferio.labels import NO_LABELS, Dimension, Labels
 from waferio.quadratic import Terms
 
-_NAMES = {"qubo": "QUBO", "ising": "Ising problem", "maxcut": "max-cut"}
+_NAMES = {"qubo": "a QUBO", "ising": "an Ising problem", "maxcut": "a max-cut"}
 _ENDS = {
     "rounds": "All rounds were done",
     "target": "The target was reached",
@@ -65,12 +65,28 @@ def _problem(
         "kind": kind,
         "sense": "maximize" if maximize else "minimize",
         "variables": size,
+        "offset": terms.offset if terms else 0.0,
+        "labels": _labels(terms) if terms else None,
         "notes": list(terms.notes if terms else ()),
+        "read": [],
     }
-    origin = f"{options.file}, read as {terms.format}" if terms and options.file else "complete"
-    text = f"{result['sense']} a {_NAMES[kind]} of {size:,} variables ({origin})"
+    text = f"{result['sense']} {_NAMES[kind]} of {size:,} variables ({options.file or 'complete'})"
     text += "; no larger one fits, to within 0.1%" * options.largest
-    return result, {"Problem": "\n".join([text, *(terms.notes if terms else ())])}
+    if not (terms and options.file):
+        return result, {"Problem": text}
+    origin, format, notes = str(options.file), terms.format, terms.notes
+    result["read"] = [{"input": origin, "format": format, "shape": (size, size), "notes": notes}]
+    offset = f" and an offset of {terms.offset:.15g}" if terms.offset else ""
+    read = f"{origin}: {size:,} variables, {len(terms.weights):,} terms{offset}, as {format}."
+    return result, {"Read": "\n".join([read, *notes]), "Problem": text}
+
+
+def _labels(terms: Terms) -> list[Any] | None:
+    """The variables' labels: integers if all are, and otherwise text."""
+    if terms.labels is None:
+        return None
+    are_integers = all(isinstance(label, int) and abs(label) < 2**63 for label in terms.labels)
+    return list(terms.labels if are_integers else map(str, terms.labels))
 
 
 def _add_method(
@@ -124,7 +140,10 @@ def _add_answer(
 
 
 def _save(device: emu.Device, solution: Solution, terms: Terms) -> None:
-    variables = Dimension("variable", None if terms.labels is None else np.array(terms.labels))
+    variables = Dimension("variable")
+    if labels := _labels(terms):
+        dtype = object if isinstance(labels[0], str) else np.int64
+        variables = Dimension("variable", np.array(labels, dtype))
     arrays = {
         "value": (np.float64(solution.value), NO_LABELS),
         "bits": (solution.bits, Labels((variables,))),

@@ -3,12 +3,11 @@
 from typing import Any
 
 import dimod
-import numpy as np
 
 import emu
 from apps.qubo.options import Settings
 from apps.qubo.solver import solve_terms
-from waferio.quadratic import Kind, Terms
+from waferio.quadratic.models import terms_of_model
 
 _SETTINGS = [name for name in Settings.model_fields if name not in emu.Options.model_fields]
 
@@ -39,19 +38,11 @@ class BifurcationSampler(dimod.Sampler):  # type: ignore[misc]
             return dimod.SampleSet.from_samples_bqm([], bqm)
         if num_reads is not None:
             settings["agents"] = num_reads
-        if settings.get("target") is not None:
-            settings["target"] -= float(bqm.offset)
-        labels = list(bqm.variables)
-        linear, (rows, columns, biases), _ = bqm.to_numpy_vectors(labels)
-        own = np.arange(len(labels))
-        places = (np.concatenate([own, each]).astype(np.int64) for each in (rows, columns))
-        weights = np.concatenate([linear, biases]).astype(np.float64)
-        kind: Kind = "ising" if bqm.vartype is dimod.SPIN else "qubo"
-        terms = Terms(kind, len(labels), next(places), next(places), weights)
+        terms, labels = terms_of_model(bqm), list(bqm.variables)
         device = emu.Device(**(self._options if seed is None else {**self._options, "seed": seed}))
         solution = solve_terms(device, terms, settings)
         assert solution is not None
-        samples = 2 * solution.samples - 1 if kind == "ising" else solution.samples
+        samples = 2 * solution.samples - 1 if terms.kind == "ising" else solution.samples
         report = device.report()
         info = {name: getattr(report, name) for name in ("machine", "cycles", "seconds", "joules")}
         info["stopped_by"] = solution.stopped_by

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import emu
-from apps.common import on_root, open_input
+from apps.common import on_grid_of, on_root, open_inputs
 from apps.stencil.definition import STEP, Constant, Stencil
 from apps.stencil.options import UNNAMED, Options, as_number
 from waferio.array_files import ArrayFile
@@ -18,10 +18,19 @@ Boundary = tuple[str | float, ...]  # One for each axis.
 _TRUTHS = {"true": True, "false": False}
 
 
-def open_inputs(options: Options) -> dict[str, Given]:
+def given_inputs(options: Options) -> dict[str, Given]:
+    specs = {name: Path(text) for name, text in options.inputs.items() if as_number(text) is None}
+    files = dict(zip(specs, open_inputs(list(specs.values()), options), strict=True))
+    return {name: files.get(name) or as_number(text) or 0 for name, text in options.inputs.items()}
+
+
+def aligned(stencil: Stencil, inputs: dict[str, Given]) -> dict[str, Given]:
+    """Labelled files take the order of the first argument that has the most labelled axes."""
+    files = [file for name in stencil.arguments if isinstance(file := inputs.get(name), ArrayFile)]
+    grid = max(files, key=lambda file: len(file.labels.dimensions), default=None)
     return {
-        name: open_input(Path(text), options) if (number := as_number(text)) is None else number
-        for name, text in options.inputs.items()
+        name: on_grid_of(grid, given) if grid and isinstance(given, ArrayFile) else given
+        for name, given in inputs.items()
     }
 
 

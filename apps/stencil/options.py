@@ -53,7 +53,7 @@ class Options(ArrayOptions):
     @property
     def inputs(self) -> dict[str, str]:
         # A file may have = in its name.
-        is_file = [os.path.isfile(split_name(Path(x))[0]) for x in self.input]  # noqa: PTH113
+        is_file = [os.path.exists(split_name(Path(x))[0]) for x in self.input]  # noqa: PTH110
         pairs = zip(self.input, is_file, strict=True)
         return _by_name("--input", ((UNNAMED, x) if whole else _split(x) for x, whole in pairs))
 

@@ -20,12 +20,13 @@ _DEFAULT_SHAPES = {1: (4096,), 2: (256, 256), 3: (32, 64, 64)}
 
 
 def pose(options: Options) -> Problem:
-    inputs = arguments.open_inputs(options)
-    files = [each for each in inputs.values() if isinstance(each, ArrayFile)]
-    grid = _grid(options, files)
-    stencil = _stencil(options, len(grid))
-    shape = grid or _DEFAULT_SHAPES[stencil.ndim or 0]
-    inputs = arguments.named_inputs(stencil, inputs)
+    inputs = arguments.given_inputs(options)
+    stated = extents(options.shape) if options.shape else ()
+    ndims = [len(given.shape) for given in inputs.values() if isinstance(given, ArrayFile)]
+    stencil = _stencil(options, len(stated) or max(ndims, default=0))
+    inputs = arguments.aligned(stencil, arguments.named_inputs(stencil, inputs))
+    files = [given for given in inputs.values() if isinstance(given, ArrayFile)]
+    shape = _grid(stated, files) or _DEFAULT_SHAPES[stencil.ndim or 0]
     if both := inputs.keys() & options.parameters.keys():
         raise emu.WaferbenchError(f"--input and --parameter both give {min(both)}. Leave out one.")
     constants = {k: x for k, x in arguments.constants(stencil, options).items() if k not in inputs}
@@ -63,10 +64,9 @@ def check_files(device: emu.Device, problem: Problem, options: Options) -> None:
             arguments.require_stable(name, files[name], limit, problem.stencil)
 
 
-def _grid(options: Options, files: list[ArrayFile]) -> Shape:
+def _grid(stated: Shape, files: list[ArrayFile]) -> Shape:
     """Empty if nothing gives it."""
     shapes = {str(each.spec): each.shape for each in files}
-    stated = extents(options.shape) if options.shape else ()
     try:
         grid = np.broadcast_shapes(stated, *shapes.values()) if files else stated
     except ValueError:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import emu
-from apps.common import Error, Results, discard, options_for, spell
+from apps.common import Error, Results, add_inputs, discard, options_for, spell
 from apps.stencil.options import Options
 from apps.stencil.posing import check_files, pose
 from apps.stencil.problem import Problem
@@ -42,6 +42,8 @@ def run(options: Options) -> emu.Summary:
     except emu.NonFiniteError as error:
         raise emu.NonFiniteError(f"{error}\n{_REMEDY}") from None
     result, remarks = _description(problem)
+    files = [given for given in problem.arrays.values() if isinstance(given, ArrayFile)]
+    add_inputs([file.store for file in files], result, remarks)
     seconds = device.report().seconds
     if seconds and problem.steps:
         rate = result["updates_per_second"] = math.prod(problem.shape) * problem.steps / seconds

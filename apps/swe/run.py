@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, nullcontext
 
 import emu
-from apps.common import on_root, require_fit_to_scan
+from apps.common import add_inputs, on_root, require_fit_to_scan
 from apps.swe import checkpoints
 from apps.swe.checkpoints import REFERENCE, RUN
 from apps.swe.findings import Findings
@@ -35,6 +35,7 @@ def run(options: Options) -> emu.Summary:
 
     findings = Findings()
     findings.add_problem(options, start.basin)
+    add_inputs(start.inputs, findings.result, findings.remarks)
     if caveat:
         findings.remarks["Resumed"] = caveat
     with closing(Output(device, start.basin, options, identity)) as output:

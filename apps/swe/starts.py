@@ -20,6 +20,7 @@ from apps.swe.basin import REST_PRESSURE, SPACING, Basin
 from apps.swe.options import Options
 from apps.swe.scheme import Level
 from waferio import gridded
+from waferio.readers.store import Store
 
 Box = tuple[slice, ...]
 Values = NDArray[np.float64]
@@ -42,6 +43,7 @@ class Start:
     basin: Basin
     fields: Level
     digest: str | None = None  # Of a file's grid and values. The options say all about a case.
+    inputs: tuple[Store, ...] = ()
 
 
 def make_start(options: Options, on_root: Callable[[Callable[[], Start]], Start]) -> Start:
@@ -141,23 +143,27 @@ def _from_file(path: Path, options: Options) -> Start:
     for field in (u, v, p):
         for slab in field.slabs():
             digest.update(slab.astype("<f8").tobytes())
-    return Start(basin, Level(u.read, v.read, p.read), digest.hexdigest())
+    return Start(
+        basin, Level(u.read, v.read, p.read), digest.hexdigest(), (u.store, v.store, p.store)
+    )
 
 
 def _extremes(field: gridded.Field) -> tuple[float, float]:
     ends = np.array([(slab.min(), slab.max()) for slab in field.slabs()])
     if abs(ends).max() > _LARGEST_VALUE:
         raise emu.WaferbenchError(
-            f"{field.path}: {field.name} reaches {abs(ends).max():g}, which looks like a fill "
+            f"{field.spec} reaches {abs(ends).max():g}, which looks like a fill "
             "value. Fill in every point."
         )
     return float(ends.min()), float(ends.max())
 
 
 def _require_units(field: gridded.Field, spellings: tuple[str, ...], wanted: str) -> None:
-    spelling = field.units.lower().replace(" per ", "/").replace("²", "2").replace("⁻¹", "-1")
+    spelling = (
+        field.labels.units.lower().replace(" per ", "/").replace("²", "2").replace("⁻¹", "-1")
+    )
     spelling = re.sub(r"[\s*^.{}]|(?<=meter)s|(?<=metre)s", "", spelling.replace("⁻", "-"))
     if spelling not in spellings:
         raise emu.WaferbenchError(
-            f"{field.path}: {field.name} is in {field.units!r}. Convert it to {wanted}."
+            f"{field.spec} is in {field.labels.units!r}. Convert it to {wanted}."
         )

@@ -1,7 +1,7 @@
 """Where the samples come from: a file, an array, or a shape and the seed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,7 @@ from precision.arrays import real_array
 from waferio.array_files import Box
 from waferio.errors import unknown_name
 from waferio.labels import Dimension
+from waferio.readers.store import Store
 from waferio.samples import open_samples
 
 _NAMES_OFFERED = 100
@@ -31,15 +32,17 @@ class Data:
     notes: tuple[str, ...] = ()
     dropped: int = 0
     rows: Dimension = field(default_factory=lambda: Dimension("row"))
+    store: Store | None = None
 
     @classmethod
     def of(cls, samples: Any, settings: Settings) -> Self:
         """From the name of a file, or from an array that every rank holds."""
         if isinstance(samples, str | PathLike):
             return cls._of_file(Path(samples), settings)
-        if settings.drop_missing or settings.fill is not None:
+        if settings.drop_missing or settings.fill is not None or any(settings.selection.values()):
             raise emu.WaferbenchError(
-                "drop_missing= and fill= are for files. Mend the array first."
+                "drop_missing=, fill=, header= and the choice of columns are for files. Mend the "
+                "array first."
             )
         values = real_array(samples)
         values = values[:, None] if values.ndim == 1 else values
@@ -57,11 +60,13 @@ class Data:
     @classmethod
     def _of_file(cls, spec: Path, settings: Settings) -> Self:
         how: dict[str, Any] = {"drop_missing": settings.drop_missing, "fill": settings.fill}
-        file = on_root(lambda: open_samples(spec, check=not settings.estimate, **how))
+        file = on_root(
+            lambda: open_samples(spec, check=not settings.estimate, **how, **settings.selection)
+        )
         rows = file.labels.dimension(0)
         source: Any = file.read
         own = file.names, file.notes, file.dropped, rows if rows.name else Dimension("row")
-        return cls(file.origin, file.shape, source, *own)
+        return cls(file.origin, file.shape, source, *own, replace(file.store, shape=file.shape))
 
     def columns(self, name: str = "column") -> Dimension:
         return Dimension(name, np.array(self.names, object) if self.names else None)

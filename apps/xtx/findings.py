@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 import emu
+from apps.common import add_inputs
 from apps.xtx import comparison
 from apps.xtx.job import Job
 from apps.xtx.options import Options
@@ -54,7 +55,8 @@ class Findings:
             "panels": panels,
         }
         size = f"a {data.shape[0]:,} x {data.shape[1]:,} table of samples ({data.origin})"
-        self.remarks["Problem"] = "\n".join([size, *notes])
+        self.remarks["Problem"] = "\n".join([size, *notes[len(data.notes) :]])
+        add_inputs([data.store] if data.store else [], self.result, self.remarks)
         self.remarks["Method"] = f"{formats}, in chunks of {passes.rows:,}"
         if panels > 1:
             self.remarks["Method"] += (

@@ -12,7 +12,8 @@ from apps.xtx.job import Job
 from apps.xtx.options import Options
 from apps.xtx.passes import Passes
 from apps.xtx.regression import ConditionWarning
-from waferio.stores import is_binary
+from waferio.files import split_name
+from waferio.readers.formats import identify
 
 DEFAULT_SHAPE = "8192x64"
 
@@ -38,7 +39,10 @@ def _data(device: emu.Device, options: Options) -> Data:
         rows, columns = extents(options.shape or DEFAULT_SHAPE)
         return Data.random((rows, columns), options.seed)
     require_kept(options.file, options)
-    if not options.estimate and on_root(partial(is_binary, options.file)):
+    if (
+        not options.estimate
+        and on_root(partial(identify, split_name(options.file)[0])).name != "text"
+    ):
         unread = Data.of(
             options.file, options.model_copy(update={"estimate": True, "drop_missing": False})
         )

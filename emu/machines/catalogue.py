@@ -76,6 +76,10 @@ def _completed(path: Path, content: dict[str, Any]) -> dict[str, Any]:
             f"{path}: based_on names a built-in machine, and [parameters] holds what differs."
         )
     base = load_machine(name).model_dump(mode="json")
+    for key, given in own.items():
+        stated = given if isinstance(given, dict) else {"value": given}
+        unit = {"unit": base["parameters"][key]["unit"]} if key in base["parameters"] else {}
+        own[key] = unit | {"status": "assumed", "source": f"set in {path.name}"} | stated
     return base | content | {"parameters": base["parameters"] | own}
 
 

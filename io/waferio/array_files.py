@@ -2,77 +2,75 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.csv_arrays import csv_store
 from waferio.errors import WaferbenchError
-from waferio.files import split_name
 from waferio.labels import Labels
-from waferio.stores import Store, binary_store
+from waferio.readers.opening import open_store
+from waferio.readers.selection import Header, Selection
+from waferio.readers.store import Box, Pick, Store, view
+
+__all__ = ["MAX_AXES", "MAX_EXTENT", "ArrayFile", "Box", "open_array"]
 
 MAX_AXES = 3
 MAX_EXTENT = 2**31 - 1
-MAX_POINTS = 2**40
-MAX_COORDINATES = 1 << 22  # Every rank holds them, so longer ones are left behind.
 
 _SLAB_POINTS = 1 << 20
-
-Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """It holds no open file, so one rank can make it and send it to the others."""
+    """An array that holds no open file, so one rank can make it and send it to the others."""
 
     spec: Path
-    _store: Store
-    _axes: tuple[int, ...]  # Of the stored array. Its others have length 1.
-    _fill: float | None
+    store: Store
+    fill: float | None
+
+    remedy: ClassVar[str] = "Fill in every point, or give a value for such points with --fill."
 
     @property
     def name(self) -> str:
-        """Of the variable or dataset. Empty if the format has no names."""
-        return self._store.name.rpartition("/")[2]
+        """The name of the variable or dataset. Empty if the format has no names."""
+        return self.store.name
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._store.shape[axis] for axis in self._axes)
+        return self.store.shape
 
     @property
     def is_complex(self) -> bool:
-        return self._store.dtype.kind == "c"
+        return self.store.dtype.kind == "c"
 
     @property
     def labels(self) -> Labels:
-        labels = self._store.labels
-        return replace(labels, dimensions=tuple(map(labels.dimension, self._axes)))
+        return self.store.labels
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on what was left out, or rearranged."""
+        return self.store.notes
 
     def read(self, box: Box = ()) -> NDArray[Any]:
         """As float64 or complex128; a source for `device.read`. Further axes are read whole."""
-        parts = dict(itertools.zip_longest(self._axes, box, fillvalue=slice(None)))
-        stored = self._store.read(tuple(parts.get(a, 0) for a in range(len(self._store.shape))))
+        parts = (*box, *[slice(None)] * (len(self.shape) - len(box)))
         with np.errstate(over="ignore", invalid="ignore"):
-            wide = stored.astype(np.complex128 if self.is_complex else np.float64)
-        values: NDArray[Any] = np.ma.filled(wide, np.nan)
-        missing = ~np.isfinite(values)
-        if missing.any():
-            if self._fill is None:
+            values = self.store.read(parts).astype(complex if self.is_complex else float, "C")
+        if (missing := ~np.isfinite(values)).any():
+            if self.fill is None:
                 first = np.unravel_index(missing.argmax(), missing.shape)
-                within = zip(self.shape, parts.values(), first, strict=True)
+                within = zip(self.shape, parts, first, strict=True)
                 place = [range(extent)[part][n] for extent, part, n in within]
                 raise WaferbenchError(
-                    f"{self.spec} is missing or not finite at index {place}. Fill in every point, "
-                    "or give a value for such points with --fill."
+                    f"{self.spec}, {self.store.describe_gap(place)}. {self.remedy}"
                 )
-            values[missing] = self._fill
+            values[missing] = self.fill
         return values
 
     def slabs(self) -> Iterator[NDArray[Any]]:
@@ -83,31 +81,41 @@ class ArrayFile:
         """The greatest magnitude."""
         return max(float(np.abs(slab).max()) for slab in self.slabs())
 
+    def arranged(
+        self, picks: Mapping[int, Pick], axes: Sequence[int | None], note: str
+    ) -> ArrayFile:
+        """The same values in another order, as `view` gives them."""
+        store = replace(view(self.store, picks, axes), notes=(*self.notes, note))
+        return replace(self, store=store)
 
-def open_array(spec: str | Path, fill: float | None = None) -> ArrayFile:
-    """`spec` is FILE or FILE:NAME. `fill` replaces values that are missing or not finite."""
-    spec = Path(spec)
-    path, name = split_name(spec)
-    store = binary_store(path, name, MAX_COORDINATES) or csv_store(path, name, fill is not None)
-    shape = store.shape
-    if store.dtype.kind not in "biufc":
-        raise WaferbenchError(f"{spec} holds {store.dtype}, not numbers. Store floats in it.")
-    if not shape or 0 in shape:
-        raise WaferbenchError(f"{spec} has shape {shape}. Give an array with values along an axis.")
-    if max(shape) > MAX_EXTENT or math.prod(shape) > MAX_POINTS:
+
+def open_array(
+    spec: str | Path,
+    fill: float | None = None,
+    *,
+    header: Header = None,
+    columns: Sequence[str | int] = (),
+    skip_columns: Sequence[str | int] = (),
+) -> ArrayFile:
+    """`spec` is FILE, FILE:NAME or FILE:NAME[INDEX]. `fill` replaces values that are not finite."""
+    store = open_store(Path(spec), Selection.of(header, columns, skip_columns), as_table=False)
+    shape, axes = store.shape, list(range(len(store.shape)))
+    if not shape or 0 in shape or max(shape) > MAX_EXTENT:
         raise WaferbenchError(
-            f"{spec} declares shape {shape}; the limits are 2^31 - 1 points along an axis and "
-            "2^40 in all. Check the file, or save a part of it."
+            f"{spec} has shape {shape}. Give an array with 1 to 2^31 - 1 points along each axis."
         )
-    axes = list(range(len(shape)))
+    if len(axes) > MAX_AXES or store.is_table:
+        axes = [axis for axis in axes if shape[axis] > 1] or axes[:1]
     if len(axes) > MAX_AXES:
-        axes = [axis for axis in axes if shape[axis] > 1] or axes[-1:]
-    if len(axes) > MAX_AXES:
+        example = spec if store.name in str(spec).partition(":")[2] else f"{spec}:{store.name}"
         raise WaferbenchError(
-            f"{spec} has shape {shape}, but at most {MAX_AXES} axes may be longer than 1. Save one "
-            "record of it."
+            f"{spec} has shape {shape}, but at most {MAX_AXES} axes may be longer than 1. Choose "
+            f"a record, as in '{example}[0]'."
         )
-    return ArrayFile(spec, store, tuple(axes), fill)
+    file = ArrayFile(Path(spec), view(store, {}, axes), fill)
+    if store.format == "text" and not store.is_complete and fill is None:
+        file.largest()  # This refuses the first gap.
+    return file
 
 
 def _boxes(shape: tuple[int, ...]) -> Iterator[Box]:

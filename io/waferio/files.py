@@ -1,15 +1,20 @@
-"""Writing files so that a crash never spoils the last good one, and saying why a write failed."""
+"""Opening and writing files, so that a failure is one message and spoils no good file."""
 
+import bz2
 import errno
+import gzip
+import lzma
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from waferio.errors import WaferbenchError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+COMPRESSIONS = {".gz": (b"\x1f\x8b", gzip), ".bz2": (b"BZh", bz2), ".xz": (b"\xfd7zX", lzma)}
 
 
 @contextmanager
@@ -29,6 +34,48 @@ def explaining(verb: str, path: Path) -> Iterator[None]:
         else:
             advice = "Choose a folder that you can write to with --out."
         raise WaferbenchError(f"Cannot {verb} {path}: {reason}. {advice}") from None
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Turn whatever a format's library raises for a damaged file into one message."""
+    try:
+        with explaining("read", path):
+            yield
+    except (WaferbenchError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).partition("\n")[0][:150].rstrip(".") or type(error).__name__
+        raise WaferbenchError(
+            f"{path} is cut short or damaged ({reason}). Save it again."
+        ) from None
+
+
+def changed(origin: object) -> WaferbenchError:
+    return WaferbenchError(f"{origin} changed while it was read. Run again once it is whole.")
+
+
+def state_of(path: Path) -> object:
+    """What keys a cache of a file's content."""
+    with explaining("read", path):
+        status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def compression_of(path: Path) -> Any:
+    """The module that unpacks a file, or None."""
+    require_file(path)
+    with explaining("read", path), path.open("rb") as file:
+        head = file.read(4)
+    return next((module for magic, module in COMPRESSIONS.values() if head.startswith(magic)), None)
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[BinaryIO]:
+    compression = compression_of(path)
+    guard = parsing(path) if compression else explaining("read", path)
+    with guard, compression.open(path) if compression else path.open("rb") as file:
+        yield file
 
 
 @contextmanager
@@ -62,10 +109,10 @@ def draft_of(path: Path) -> Path:
 
 
 def split_name(spec: Path) -> tuple[Path, str]:
-    """FILE:NAME as its two parts. A colon may also be part of a file's own name."""
+    """FILE:NAME[INDEX] as the file and the rest. A file's own name may have : and [ too."""
     text = os.path.expanduser(spec)  # noqa: PTH111
-    splits = [(text[:n], text[n + 1 :]) for n, letter in enumerate(text) if letter == ":"]
-    found = (each for each in [(text, ""), *splits] if os.path.isfile(each[0]))  # noqa: PTH113
+    splits = [(text[:n], text[n:].removeprefix(":")) for n, x in enumerate(text) if x in ":["]
+    found = (split for split in [(text, ""), *splits[::-1]] if os.path.exists(split[0]))  # noqa: PTH110
     file, name = next(found, (text, ""))
     return Path(file), name
 

@@ -1,27 +1,21 @@
-"""Two-dimensional fields in a user's netCDF file, read a slab at a time."""
+"""Two-dimensional fields in a user's file, as (y, x) with both coordinates rising."""
 
-from __future__ import annotations
-
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from waferio.array_files import ArrayFile
 from waferio.errors import WaferbenchError
-from waferio.netcdf_files import open_netcdf, require_whole
+from waferio.labels import axis_role, metres_in
+from waferio.readers.formats import identify
+from waferio.readers.opening import list_variables
+from waferio.readers.packing import as_text
+from waferio.readers.store import view
+from waferio.readers.variables import Variables, store_of
 
-_SLAB_POINTS = 1 << 18
-_AXIS_NAMES = {
-    "x": r"n?x[a-z]?|lon|longitude|easting|west_east.*|x_.*|.*_x|projection_x_coordinate",
-    "y": r"n?y[a-z]?|lat|latitude|northing|south_north.*|y_.*|.*_y|projection_y_coordinate",
-    "t": r"t|.*times?|time.*|step|record",
-}
-_METRES = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3}
-_EVEN_WITHIN = 1e-3  # Coordinates are often stored in f32.
+_EVEN_WITHIN = 1e-3  # Of a step, beyond the rounding of the coordinates' own type.
 
 
 @dataclass(frozen=True)
@@ -34,131 +28,91 @@ class Axis:
     origin: float = 0.0
     doubt: str | None = None
 
-    def stored(self, part: slice) -> slice:
-        return slice(self.extent - part.stop, self.extent - part.start) if self.descending else part
-
 
 @dataclass(frozen=True)
-class Field:
-    """The last record of a variable, as (y, x) with both coordinates rising."""
+class Field(ArrayFile):
+    """The last record of a variable."""
 
-    path: Path
-    name: str
-    units: str
     y: Axis
     x: Axis
-    roles: tuple[str, ...]  # Of each dimension: "y", "x", or "" for one read at its last index.
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.y.extent, self.x.extent
-
-    def read(self, box: tuple[slice, ...]) -> NDArray[np.float64]:
-        with open_netcdf(self.path) as file:
-            return self._read(file, box)
-
-    def slabs(self) -> Iterator[NDArray[np.float64]]:
-        rows = max(1, _SLAB_POINTS // self.x.extent)
-        with open_netcdf(self.path) as file:
-            for start in range(0, self.y.extent, rows):
-                box = slice(start, min(start + rows, self.y.extent)), slice(0, self.x.extent)
-                yield self._read(file, box)
-
-    def _read(self, file: Any, box: tuple[slice, ...]) -> NDArray[np.float64]:
-        parts = {"y": self.y.stored(box[0]), "x": self.x.stored(box[1]), "": -1}
-        stored = file[self.name][tuple(parts[role] for role in self.roles)]
-        values = np.ma.filled(stored.astype(np.float64), np.nan)
-        if self.roles.index("x") < self.roles.index("y"):
-            values = values.T
-        values = values[:: -1 if self.y.descending else 1, :: -1 if self.x.descending else 1]
-        if not np.isfinite(values).all():
-            row, column = np.argwhere(~np.isfinite(values))[0] + [box[0].start, box[1].start]
-            raise WaferbenchError(
-                f"{self.path}: {self.name} is missing or not finite at y index {row}, x index "
-                f"{column}. Fill in every point."
-            )
-        return np.asarray(values)
+    remedy = "Fill in every point."
 
 
 def find_fields(path: Path, names: Sequence[str]) -> list[Field]:
     """The variables of these names, in any letter case. They must have one shape."""
-    with open_netcdf(path) as file:
-        require_whole(path, file)
-        fields = [_describe(path, file, _variable(path, file, name)) for name in names]
+    format = identify(path)
+    variables = list_variables(path, format)
+    fields = [_field(path, variables, _key(path, variables, name), format.name) for name in names]
     if len({field.shape for field in fields}) > 1:
         shapes = ", ".join(f"{field.name} is {field.shape}" for field in fields)
         raise WaferbenchError(f"{path}: {shapes}. Give all the same (y, x) shape.")
     return fields
 
 
-def _variable(path: Path, file: Any, name: str) -> Any:
-    matches = [each for each in file.variables if each.lower() == name]
+def _key(path: Path, variables: Variables, name: str) -> str:
+    matches = [key for key in variables if key.rpartition("/")[2].lower() == name]
     if name in matches or len(matches) == 1:
-        return file[name if name in matches else matches[0]]
-    present = ", ".join(file.variables) or "none"
-    if file.groups:
-        present += f" outside its groups ({', '.join(file.groups)}), which are not read"
+        return name if name in matches else matches[0]
+    present = ", ".join(list(variables)[:50]) or "none"
     raise WaferbenchError(f"{path} has no variable {name!r}; it has {present}. Add or rename one.")
 
 
-def _describe(path: Path, file: Any, variable: Any) -> Field:
-    where, dimensions = f"{path}: {variable.name}", variable.dimensions
-    if np.dtype(variable.dtype).kind not in "fiu" or 0 in variable.shape:
-        raise WaferbenchError(f"{where} holds no numbers. Store the field in it.")
-    roles = [_role(file, name) for name in dimensions]
-    for role in "xy":
-        # Dimensions whose names say nothing are taken to end in (y, x).
-        unknown = [n for n, each in enumerate(roles) if not each]
+def _field(path: Path, variables: Variables, key: str, format: str) -> Field:
+    store, spec = store_of(path, variables, key), Path(f"{path}:{key}")
+    dimensions = variables[key].dimensions or [""] * len(store.shape)
+    if store.dtype.kind not in "fiu" or 0 in store.shape:
+        raise WaferbenchError(f"{spec} holds no numbers. Store the field in it.")
+    unlimited = variables[key].attributes.get("unlimited", ())
+    roles = [_role(variables, name) or ("t" if name in unlimited else "") for name in dimensions]
+    for role in "xy":  # Dimensions whose names say nothing are taken to end in (y, x).
+        unknown = [n for n, known in enumerate(roles) if not known]
         if role not in roles and unknown:
             roles[unknown[-1]] = role
-    extra = [n for n, role in enumerate(roles) if not role and variable.shape[n] > 1]
-    if roles.count("x") != 1 or roles.count("y") != 1 or extra:
+    has_extra = any(not role and n > 1 for role, n in zip(roles, store.shape, strict=True))
+    if roles.count("x") != 1 or roles.count("y") != 1 or has_extra:
         raise WaferbenchError(
-            f"{where} has dimensions ({', '.join(dimensions)}). It needs (y, x) or (time, y, x), "
+            f"{spec} has dimensions ({', '.join(dimensions)}). It needs (y, x) or (time, y, x), "
             "and any other must be of length 1."
         )
-    y, x = (_axis(path, file, dimensions[roles.index(role)]) for role in "yx")
-    kept = tuple(role if role in ("x", "y") else "" for role in roles)
-    return Field(path, variable.name, str(getattr(variable, "units", "")), y, x, kept)
+    kept = [roles.index(role) for role in "yx"]
+    axes = {n: _axis(path, variables, dimensions[n], store.shape[n]) for n in kept}
+    picks = {n: range(extent)[-1:] for n, extent in enumerate(store.shape)}
+    picks |= {n: range(axis.extent)[:: -1 if axis.descending else 1] for n, axis in axes.items()}
+    earlier = ("Left out all but the last record.",) if store.shape[0] > 1 and 0 not in kept else ()
+    store = replace(store, origin=str(spec), format=format, notes=earlier)
+    return Field(spec, view(store, picks, kept), None, *axes.values())
 
 
-def _coordinate(file: Any, dimension: str) -> Any | None:
+def _coordinate(variables: Variables, dimension: str) -> str | None:
     """The variable of the dimension's name, or else one along it that is named for an axis."""
     along = [
-        each
-        for each in file.variables.values()
-        if each.dimensions == (dimension,) and np.dtype(each.dtype).kind in "fiu"
+        k for k, x in variables.items() if x.dimensions == (dimension,) and x.dtype.kind in "fiu"
     ]
-    named = [each for each in along if each.name == dimension]
-    return next(iter(named + [each for each in along if _role_of(each.name)]), None)
+    return dimension if dimension in along else next(filter(axis_role, along), None)
 
 
-def _role(file: Any, dimension: str) -> str:
-    coordinate = _coordinate(file, dimension)
-    clues = [str(getattr(coordinate, key, "")) for key in ("axis", "standard_name", "name")]
-    unnamed = "t" if file.dimensions[dimension].isunlimited() else ""
-    return next(filter(None, map(_role_of, [*clues, dimension])), unnamed)
+def _role(variables: Variables, dimension: str) -> str:
+    key = _coordinate(variables, dimension) or ""
+    attributes = variables[key].attributes if key else {}
+    clues = [as_text(attributes.get(name, "")) for name in ("axis", "standard_name")]
+    return next(filter(None, map(axis_role, [*clues, key, dimension])), "")
 
 
-def _role_of(name: str) -> str:
-    return next(
-        (role for role, each in _AXIS_NAMES.items() if re.fullmatch(each, name.lower())), ""
-    )
-
-
-def _axis(path: Path, file: Any, dimension: str) -> Axis:
-    extent, coordinate = len(file.dimensions[dimension]), _coordinate(file, dimension)
-    if coordinate is None or extent < 2:
+def _axis(path: Path, variables: Variables, dimension: str, extent: int) -> Axis:
+    if (key := _coordinate(variables, dimension)) is None or extent < 2:
         return Axis(extent)
-    values = np.ma.filled(coordinate[:].astype(np.float64), np.nan)
+    coordinate = store_of(path, variables, key)
+    stored = coordinate.read((slice(0, extent),))
+    values, units = stored.astype(np.float64), coordinate.labels.units.strip()
     step = float(values[-1] - values[0]) / (extent - 1)
-    if not (abs(np.diff(values) - step) < _EVEN_WITHIN * abs(step)).all():
-        raise WaferbenchError(f"{path}: {coordinate.name} is not evenly spaced. Regrid the fields.")
-    units = str(getattr(coordinate, "units", "")).strip()
-    symbol = re.sub(r"(?:(k)ilo|(c)enti|(m)illi)?met(?:re|er)s?", r"\1\2\3m", units.lower())
-    if metres := _METRES.get(symbol):
+    rounding = np.spacing(abs(stored).max()) if variables[key].dtype.kind == "f" else 0.0
+    allowed = min(_EVEN_WITHIN * abs(step) + 2 * rounding, abs(step) / 2)
+    if not (abs(np.diff(values) - step) < allowed).all():
+        raise WaferbenchError(f"{path}: {key} is not evenly spaced. Regrid the fields.")
+    if metres := metres_in(units):
         return Axis(extent, step < 0, abs(step) * metres, float(values.min()) * metres)
     if not units and abs(step) == 1:  # They only count the points.
         return Axis(extent, step < 0)
     problem = f"is in {units!r}, which is not a length" if units else "has no units"
-    return Axis(extent, step < 0, doubt=f"{path}: {coordinate.name} {problem}")
+    return Axis(extent, step < 0, doubt=f"{path}: {key} {problem}")

@@ -8,6 +8,8 @@ from typing import Any
 
 from waferio.files import check_version, explaining, replacing, reserve
 
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
+
 _METADATA_BYTES = 1 << 16
 
 
@@ -16,7 +18,13 @@ def open_hdf5(path: Path, version: int | None = None) -> Iterator[Any]:
     """For reading. With a `version`, the file must state that one or an older."""
     import h5py
 
-    with explaining("read", path), h5py.File(path, "r", locking=False) as file:
+    def opened() -> Any:
+        try:
+            return h5py.File(path, "r", locking=False)
+        except OSError:  # A file that the script holds open must be opened with its kind of lock.
+            return h5py.File(path, "r")
+
+    with explaining("read", path), opened() as file:
         if version is not None:
             check_version(path, int(file.attrs.get("version", 0)), version)
         yield file

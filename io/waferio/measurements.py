@@ -1,13 +1,17 @@
 """A table of times that were measured on real machines."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from waferio.csv_cells import Row, decimal_mark, read_rows, to_number
 from waferio.errors import WaferbenchError
+from waferio.readers.cells import Row, decimal_mark, split_rows, to_number
+from waferio.readers.formats import identify
+from waferio.readers.text_blocks import COMMENT, cut
 
 COLUMNS = ("machine", "benchmark", "parameters", "value", "unit")
 MAX_ROWS = 10_000
+MAX_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,16 @@ class Measurement:
 
 
 def read_measurements(path: Path) -> list[Measurement]:
-    rows, delimiter = read_rows(path, heading="benchmark")
+    if (format := identify(path)).name != "text":
+        raise WaferbenchError(f"{path} is {format.name}. Give the measurements as CSV.")
+    text = ""
+    for block, more in cut(path, MAX_BYTES):
+        text += COMMENT.sub("", more)
+        if block.stop > MAX_BYTES:
+            raise WaferbenchError(f"{path} is over {MAX_BYTES >> 20} MiB. Give fewer rows.")
+    beside = re.search(r'(?i)([,;\t|])[ "]*benchmark|benchmark[ "]*([,;\t|])[ "]*\w+[ "]*\2', text)
+    delimiter = (beside[1] or beside[2]) if beside else ","
+    rows = split_rows(path, text, delimiter)
     headings = [[cell.lower() for cell in row.cells] for row in rows]
     start = next((n for n, cells in enumerate(headings) if set(COLUMNS) <= set(cells)), None)
     if start is None:

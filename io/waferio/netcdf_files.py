@@ -17,13 +17,13 @@ _WIDTHS = {"NETCDF3_CLASSIC": (4, 4), "NETCDF3_64BIT_OFFSET": (4, 8), "NETCDF3_6
 
 
 @contextmanager
-def open_netcdf(path: Path, auto_complex: bool = False) -> Iterator[Any]:
+def open_netcdf(path: Path) -> Iterator[Any]:
     """For reading."""
     import netCDF4
 
     with explaining("read", path):
         name = path.absolute()  # Which cannot be taken for a URL.
-        with netCDF4.Dataset(name, auto_complex=auto_complex) as file:
+        with netCDF4.Dataset(name) as file:
             yield file
 
 

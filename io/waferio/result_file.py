@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from waferio.files import explaining
-from waferio.hdf5_files import filling_hdf5, hdf5_image
+from waferio.hdf5_files import BARE_DIMENSION, filling_hdf5, hdf5_image
 from waferio.labels import NO_LABELS, Dimension, Labels
-from waferio.stores.hdf5 import BARE_DIMENSION
 
 VERSION = 1
 

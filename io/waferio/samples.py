@@ -3,195 +3,182 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from waferio.binary_tables import MAX_COLUMNS, BinaryTable, binary_table, changed
-from waferio.csv_tables import CsvTable, csv_table
 from waferio.errors import WaferbenchError
-from waferio.files import split_name
+from waferio.files import changed
 from waferio.labels import Labels
-from waferio.stores import binary_store
+from waferio.readers.opening import open_store
+from waferio.readers.selection import LISTED, Header, Selection, left_out
+from waferio.readers.store import MAX_COLUMNS, Store, overlaps, view
 
-MAX_COORDINATES = 1 << 18  # Every rank holds them, so longer ones are left behind.
+BLOCK_POINTS = 1 << 20
+_MAX_BAND_BYTES = 64 << 20
+_MAX_BLOCK_CHUNKS = 2048  # HDF5 takes some kilobytes for each chunk in a read.
+_MAX_POINTS_PER_BYTE = 2000  # Deflate reaches 1032.
+_FEW_POINTS = 1 << 27
 
 
-class _LastBlock(dict[int, NDArray[Any]]):
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return type(self), ()
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Samples:
-    """It is small and holds no open file, so one rank can make it and send it to the others."""
+    """A table that holds no open file, so one rank can make it and send it to the others."""
 
     origin: str
-    shape: tuple[int, int]
-    names: tuple[str, ...]
-    labels: Labels
-    dropped: int
-    notes: tuple[str, ...]
-    _table: BinaryTable | CsvTable = field(repr=False)
-    _starts: Sequence[int] = field(repr=False)  # The rows kept before each block.
-    _gaps: bytes | None = field(repr=False)  # Whether a block lacks values. None if unchecked.
-    _policy: _Policy = field(repr=False)
-    _last: _LastBlock = field(default_factory=_LastBlock, repr=False, compare=False)
+    store: Store = field(repr=False)
+    _drops: bool
+    _fill: float | None
+    _block_rows: int
+    _starts: NDArray[np.int64] = field(repr=False)  # The rows kept before each block, and in all.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self._starts[-1]), self.store.shape[1]
+
+    @property
+    def dropped(self) -> int:
+        return self.store.shape[0] - self.shape[0]
+
+    @property
+    def labels(self) -> Labels:
+        return self.store.labels
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels.column_names
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.store.notes
 
     def read(self, box: tuple[slice, slice]) -> NDArray[Any]:
         """A new C-ordered array of float32 or float64. Rows and columns count those kept."""
-        (start, stop, _), (left, right, _) = map(slice.indices, box, self.shape)
-        table, columns = self._table, slice(left, right)
-        dtype = self._policy.dtype(table.dtype)
-        if start >= stop or left >= right:
-            return np.empty((max(stop - start, 0), max(right - left, 0)), dtype)
-        first, last = (bisect_right(self._starts, row) - 1 for row in (start, stop - 1))
-        is_whole = self._gaps is not None and not any(self._gaps[first : last + 1])
-        if is_whole and isinstance(table, BinaryTable) and table.reads_well(stop - start):
-            shift = first * table.block_rows - self._starts[first]
-            stored = table.read(slice(start + shift, stop + shift), columns, has_gaps=False)
-            return np.ascontiguousarray(stored, dtype)
-        values = np.empty((stop - start, right - left), dtype)
-        for number in range(first, last + 1):
-            row = max(start, self._starts[number])
-            part = slice(row - self._starts[number], stop - self._starts[number])
-            count = min(stop, self._end(number)) - row
-            if count:
-                values[row - start :][:count] = self._block(number)[part, columns]
-        return values
+        rows, columns = (
+            slice(*part.indices(n)[:2]) for part, n in zip(box, self.shape, strict=True)
+        )
+        is_direct = self.store.is_complete and not self.store.chunks
+        if is_direct or rows.start >= rows.stop:
+            return np.ascontiguousarray(self.store.read((rows, columns)), self._dtype)
+        parts = overlaps(self._starts, rows)
+        return np.concatenate([_mended(self, number)[part, columns] for number, part in parts])
 
-    def _end(self, number: int) -> int:
-        return self._starts[number + 1] if number + 1 < len(self._starts) else self.shape[0]
+    @property
+    def _dtype(self) -> type:
+        """The narrowest that holds the values and the fill."""
+        with np.errstate(over="ignore"):
+            fits = self._fill is None or float(np.float32(self._fill)) == self._fill
+        return np.float32 if fits and np.can_cast(self.store.dtype, np.float32) else np.float64
 
-    def _block(self, number: int) -> NDArray[Any]:
-        if number not in self._last:
-            self._last.clear()
-            has_gaps = self._gaps is None or bool(self._gaps[number])
-            values = self._table.block(number, has_gaps)
-            if has_gaps:
-                values = self._policy.mend(values, self._policy.gaps(self._table, number, values))
-            if len(values) != self._end(number) - self._starts[number]:
-                raise changed(self.origin)
-            self._last[number] = values
-        return self._last[number]
+    def _block(self, number: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """A block's values, and which of them are missing."""
+        start = number * self._block_rows
+        rows = slice(start, min(start + self._block_rows, self.store.shape[0]))
+        stored = self.store.read((rows, slice(None)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            values: NDArray[Any] = np.ascontiguousarray(stored, self._dtype)
+        is_complete = self.store.is_complete or np.isfinite(values).all()
+        gaps = np.zeros((len(values), 1), bool) if is_complete else ~np.isfinite(values)
+        if not self._drops and self._fill is None and gaps.any():
+            row, column = divmod(int(gaps.argmax()), self.shape[1])
+            raise WaferbenchError(
+                f"{self.origin}, {self.store.describe_gap([start + row, column])}. Leave out such "
+                "rows with --drop-missing, or give a value for such cells with --fill."
+            )
+        return values, gaps
+
+
+@lru_cache(maxsize=1)
+def _mended(samples: Samples, number: int) -> NDArray[Any]:
+    values, gaps = samples._block(number)
+    if gaps.any() and samples._fill is not None:
+        values[gaps] = samples._fill
+    elif gaps.any():
+        values = values[~gaps.any(axis=1)]
+    if len(values) != samples._starts[number + 1] - samples._starts[number]:
+        raise changed(samples.origin)
+    return values
 
 
 def open_samples(
-    spec: str | Path, *, drop_missing: bool = False, fill: float | None = None, check: bool = True
+    spec: str | Path,
+    *,
+    drop_missing: bool = False,
+    fill: float | None = None,
+    check: bool = True,
+    header: Header = None,
+    columns: Sequence[str | int] = (),
+    skip_columns: Sequence[str | int] = (),
 ) -> Samples:
-    """`spec` is FILE or FILE:NAME.
-
-    Without `check`, a binary file's missing values are met only when they are read.
-    """
+    """Without `check`, a binary file's missing values are met only when they are read."""
     if fill is not None and drop_missing:
         raise WaferbenchError("--drop-missing and --fill exclude each other. Give one of them.")
     if fill is not None and not math.isfinite(fill):
         raise WaferbenchError(f"--fill is {fill}. Give a finite number.")
-    policy = _Policy(str(spec), drop_missing, fill)
-    path, name = split_name(Path(spec))
-    store = binary_store(path, name, MAX_COORDINATES)
-    table = binary_table(str(spec), store) if store else csv_table(path, name, MAX_COLUMNS)
-    if check or drop_missing or isinstance(table, CsvTable):
-        return _checked(table, policy)
-    shape = table.store.shape[0], table.width
-    starts = range(0, shape[0], table.block_rows)
-    return Samples(
-        str(spec), shape, table.names, table.labels, 0, table.notes, table, starts, None, policy
-    )
+    store = open_store(Path(spec), Selection.of(header, columns, skip_columns), as_table=True)
+    _require_table(spec, store)
+    store = view(store, {}, (0, 1 if store.shape[1:] else None))
+    rows = _block_rows(store)
+    starts = np.append(np.arange(0, store.shape[0], rows), store.shape[0])
+    samples = Samples(str(spec), store, drop_missing, fill, rows, starts)
+    is_due = (check or drop_missing or store.format == "text") and not store.is_complete
+    return _checked(samples) if is_due else samples
 
 
-def _checked(table: BinaryTable | CsvTable, policy: _Policy) -> Samples:
-    """Only counts are kept of the rows that are dropped: a block's are found when it is read."""
-    labels, notes = table.labels, table.notes
-    rows = labels.dimension(0)
-    starts, gaps, kept_rows = [0], bytearray(), []
-    total = missing = 0
-    for number in range(table.block_count):
-        lacking, kept = _survey(table, number, policy)
-        starts.append(starts[-1] + int(np.count_nonzero(kept)))
-        gaps.append(bool(lacking))
-        total, missing = total + len(kept), missing + lacking
-        if rows.coordinates is not None:
-            kept_rows.append(kept)
-    shape = starts.pop(), table.width
-    if not shape[0]:
+def _require_table(spec: object, store: Store) -> None:
+    shape, points = store.shape, math.prod(store.shape)
+    if store.dtype.kind == "c":
+        raise WaferbenchError(f"{spec} is complex. Save its real and imaginary parts as columns.")
+    if len(shape) not in (1, 2) or not points or math.prod(shape[1:]) > MAX_COLUMNS:
         raise WaferbenchError(
-            f"{policy.origin} lacks a value in each of its {total:,} rows, so --drop-missing "
-            "leaves nothing. Remove the columns that are mostly empty, or use --fill."
+            f"{spec} has shape {shape}. Give a matrix with a row to a sample: one or two axes, "
+            f"none empty, and up to {MAX_COLUMNS:,} columns. FILE:NAME[0] takes a part."
         )
-    if dropped := total - shape[0]:
-        notes += (f"Dropped {dropped:,} of {total:,} rows for missing values.",)
-        if rows.coordinates is not None:
-            rows = replace(rows, coordinates=rows.coordinates[np.concatenate(kept_rows)])
-            labels = replace(labels, dimensions=(rows, labels.dimension(1)))
+    if points > max(_FEW_POINTS, _MAX_POINTS_PER_BYTE * store.disk_bytes):
+        raise WaferbenchError(
+            f"{spec} declares shape {shape}, but has only {store.disk_bytes:,} bytes. Check that "
+            "its values were written."
+        )
+
+
+def _block_rows(store: Store) -> int:
+    """Whole bands of chunks, so that each is inflated once, or equal parts of a large band."""
+    (height, width), rows = store.shape, max(1, BLOCK_POINTS // store.shape[1])
+    if not store.chunks:
+        return rows
+    band, row_bytes = min(store.chunks[0], height), width * max(store.dtype.itemsize, 4)
+    if band * row_bytes > _MAX_BAND_BYTES:
+        return math.ceil(band / math.ceil(band * row_bytes / _MAX_BAND_BYTES))
+    return band * max(1, min(rows // band, _MAX_BLOCK_CHUNKS // math.ceil(width / store.chunks[1])))
+
+
+def _checked(samples: Samples) -> Samples:
+    """Only counts are kept of the rows that are dropped: a block's are found when it is read."""
+    store, counts, missing, places, kept = samples.store, [], 0, list[str](), []
+    has_coordinates = store.labels.dimension(0).coordinates is not None
+    for number, start in enumerate(samples._starts[:-1].tolist()):
+        values, gaps = samples._block(number)
+        missing += int(np.count_nonzero(gaps))
+        is_dropped = gaps.any(axis=1) if samples._drops else np.zeros(len(values), bool)
+        counts.append(len(values) - int(np.count_nonzero(is_dropped)))
+        places += [str(start + row) for row in np.flatnonzero(is_dropped)[: LISTED - len(places)]]
+        kept += [start + np.flatnonzero(~is_dropped)] if has_coordinates else []
+    dropped, notes, labels = store.shape[0] - sum(counts), store.notes, store.labels
+    if not sum(counts):
+        raise WaferbenchError(
+            f"{samples.origin} lacks a value in each of its {dropped:,} rows, so --drop-missing "
+            "leaves nothing. Leave out the empty columns with --skip-columns, or use --fill."
+        )
+    if dropped:
+        reason = f"missing values, in {dropped:,} of {store.shape[0]:,} rows, counted from 0"
+        notes += left_out("row", places, reason, dropped)
+        labels = labels.picked({0: np.concatenate(kept)} if kept else {}, (0, 1))
     elif missing:
-        notes += (f"Filled {missing:,} missing value{'s' * (missing > 1)} with {policy.fill:g}.",)
-    return Samples(
-        policy.origin,
-        shape,
-        table.names,
-        labels,
-        dropped,
-        notes,
-        table,
-        starts,
-        bytes(gaps),
-        policy,
-    )
-
-
-def _survey(
-    table: BinaryTable | CsvTable, number: int, policy: _Policy
-) -> tuple[int, NDArray[np.bool_]]:
-    """How many of a block's values are missing, and which of its rows are kept."""
-    values = table.block(number, has_gaps=True)
-    gaps = policy.gaps(table, number, values)
-    kept = np.ones(len(values), bool)
-    if gaps is None:
-        return 0, kept
-    if policy.drop:
-        kept[gaps.any(axis=1)] = False
-    return int(np.count_nonzero(gaps)), kept
-
-
-@dataclass(frozen=True)
-class _Policy:
-    """What becomes of missing values."""
-
-    origin: str
-    drop: bool
-    fill: float | None
-
-    def dtype(self, stored: np.dtype[Any]) -> np.dtype[Any]:
-        """The narrowest that holds the values and the fill."""
-        with np.errstate(over="ignore"):
-            fits = self.fill is None or float(np.float32(self.fill)) == self.fill
-        return stored if fits else np.dtype(np.float64)
-
-    def gaps(
-        self, table: BinaryTable | CsvTable, number: int, values: NDArray[Any]
-    ) -> NDArray[np.bool_] | None:
-        finite: NDArray[np.bool_] = np.isfinite(values)
-        if finite.all():
-            return None
-        if not self.drop and self.fill is None:
-            place = table.place(number, *divmod(int(finite.argmin()), table.width))
-            raise WaferbenchError(
-                f"{self.origin}, {place}: the value is missing or not finite. Leave out such rows "
-                "with --drop-missing, or give a value for such cells with --fill."
-            )
-        return ~finite
-
-    def mend(self, values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> NDArray[Any]:
-        if gaps is None:
-            return values
-        if self.drop:
-            return values.compress(~gaps.any(axis=1), axis=0)
-        values = values.astype(self.dtype(values.dtype), copy=False)
-        values[gaps] = self.fill
-        return values
+        notes += (f"Filled {missing:,} missing value{'s' * (missing > 1)} with {samples._fill:g}.",)
+    store = replace(store, labels=labels, notes=notes, is_complete=not missing)
+    return replace(samples, store=store, _starts=np.cumsum([0, *counts]))

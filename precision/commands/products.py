@@ -2,6 +2,7 @@
 
 import json as json_format
 import math
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from precision.products import comparison
 from precision.products.comparison import Point, Values
 from waferio.array_files import open_array
 from waferio.errors import WaferbenchError
+from waferio.readers.selection import Header
 from waferio.tables import print_table
 
 SCHEMA = 1
@@ -23,6 +25,7 @@ def products(
     size: int | None = None,
     seed: int = 0,
     fill: float | None = None,
+    header: Header = None,
     out: Path = Path("products.png"),
     force: bool = False,
     json: bool = False,
@@ -36,6 +39,7 @@ def products(
         size: Its rows and columns. By default 256.
         seed: Seeds it.
         fill: A value for the points of a file that are missing or not finite.
+        header: Whether a text table's first row names its columns.
         out: The picture: .png, .svg or .pdf.
         force: Overwrite the picture.
         json: Print the points as JSON, and not as a table.
@@ -47,7 +51,7 @@ def products(
             1.0 if phi is None else phi, 256 if size is None else size, seed
         )
     elif a and b and phi is None and size is None:
-        title, factors = f"{a.name} times {b.name}", _from_files(a, b, fill)
+        title, factors = f"{a.name} times {b.name}", _from_files(a, b, fill, header)
     else:
         raise WaferbenchError("Give both --a and --b, or else --phi and --size alone.")
     with picture_file(out, force) as picture:
@@ -71,8 +75,9 @@ def _of_the_family(phi: float, size: int, seed: int) -> tuple[str, tuple[Values,
     return f"phi = {phi:g}, n = {size}", comparison.phi_matrices(size, phi, seed)
 
 
-def _from_files(a: Path, b: Path, fill: float | None) -> tuple[Values, Values]:
-    left, right = open_array(a, fill), open_array(b, fill)
+def _from_files(a: Path, b: Path, fill: float | None, header: Header) -> tuple[Values, Values]:
+    left, right = (open_array(spec, fill, header=header) for spec in (a, b))
+    print(left.store, right.store, sep="\n", file=sys.stderr)
     comparison.require_size(left.shape, right.shape)
     return left.read(), right.read()
 

@@ -59,7 +59,9 @@ def test_a_box_is_read(name, values):
 @pytest.mark.parametrize("name", SAVERS)
 def test_missing_values_need_a_fill(name):
     SAVERS[name](name, np.where(VALUES == 2, np.inf, VALUES))
-    with pytest.raises(WaferbenchError, match=r"index \[1, 2, 2\].*--fill"):
+    with pytest.raises(
+        WaferbenchError, match=r"index (\[1, 2, 2\]|1, y index 2, x index 2).*--fill"
+    ):
         opened(name).read((slice(1, 2), slice(1, 3), slice(1, 4)))
     assert opened(name, 7).read(())[1, 2, 2] == 7
 

@@ -1,12 +1,16 @@
 """Tables as people save them."""
 
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from waferio import csv_cells
 from waferio.array_files import open_array
 from waferio.errors import WaferbenchError
+from waferio.samples import open_samples
 
 TABLE = [[1.5, -2.0], [1200.25, 4.0]]
 
@@ -61,9 +65,9 @@ def test_gaps_are_filled_on_request():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n3,\n", "line 3, column 2.*--fill"),
-        ("1,x,3\n4,5,6\n", "line 1, column 2: 'x'"),
-        ("x\n#DIV/0!\n1\n", "line 2, column 1"),
+        ("a,b\n1,2\n3,\n", "line 3, column 'b'.*--fill"),
+        ("1,x,3\n4,5,6\n", "line 1: '1,x,3' may be a header or data"),
+        ("x\n#DIV/0!\n1\n", "line 2, column 'x'"),
         ("about 1.5\n2.5\n3.5\n", "line 1: the row has 2"),
         ("1,2\n3,4,5\n6,7,8\n", "line 1: the row has 2"),
         ("1.234;2.345\n3.456;4\n", "thousands separator"),
@@ -83,7 +87,114 @@ def test_doubts_are_refused(text, message):
         opened(text)
 
 
-def test_the_size_is_limited(monkeypatch):
-    monkeypatch.setattr(csv_cells, "MAX_BYTES", 4)
-    with pytest.raises(WaferbenchError, match="the limit for CSV"):
-        opened("1,2,3\n")
+def table(text, **options):
+    Path("a.csv").write_text(text)
+    samples = open_samples("a.csv", **options)
+    return samples.read((slice(None), slice(None))).tolist(), samples.names, " ".join(samples.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "left_out"),
+    [
+        ("tube,a,b\n#1,1.5,-2\nB,1200.25,4\n", "ab", "column 'tube'"),
+        ("#1,1.5,-2\n#2,1200.25,4\n", "", "column 0"),
+        ("a,b\n1.5,-2\n#1,2\n1200.25,4\n", "ab", "line 3: comments"),
+        ("1.5 -2;\n1200.25 4;\n", "", ""),
+        ("a,b\n1.5,-2 # checked, twice\n1200.25,4\n", "ab", ""),
+        ("# a,b\n1.5,-2\n1200.25,4\n", "ab", ""),
+        ("a,65+\n1.5,-2\n1200.25,4\n", ("a", "65+"), ""),
+        (
+            "LOG,x,7,y,z\nTIMESTAMP,a,b\nTS,C,%\n,Avg,\n1:00,1.5,-2\n2:00,1200.25,4\n",
+            "ab",
+            "1, 3, 4",
+        ),
+    ],
+)
+def test_rows_and_names_that_a_plain_reader_loses(text, names, left_out):
+    values, found, notes = table(text)
+    assert (values, found) == (TABLE, tuple(names)) and left_out in notes
+
+
+def test_a_row_of_units_may_hold_a_number():
+    assert table("t,v,n\ns,m/s,1\n1,2,3\n")[:2] == ([[1, 2, 3]], ("t", "v", "n"))
+
+
+@pytest.mark.parametrize("width", [3, 15])
+def test_a_first_row_that_happens_to_rise_is_data(width):
+    values = np.random.default_rng(0).integers(0, 99, (60, width))
+    values[0] = 5 * np.arange(1, width + 1)
+    assert table("\n".join(",".join(map(str, row)) for row in values))[0] == values.tolist()
+
+
+@pytest.mark.parametrize("text", ["0\n1.5\n2.5\n", "0,1\n1.5,2.5\n", "1,2,3\n.5,.1,.2\n"])
+def test_the_user_settles_a_doubtful_header(text):
+    rows = [list(map(float, line.split(","))) for line in text.split()]
+    with pytest.raises(WaferbenchError, match="--header yes or --header no"):
+        table(text)
+    assert (table(text, header="no")[0], table(text, header="yes")[0]) == (rows, rows[1:])
+
+
+@pytest.mark.parametrize("odd", ["1041|B 77", "12%|15%", "$3.50|$4", "|"])
+def test_the_user_leaves_out_a_column_that_is_no_numbers(odd):
+    text = "odd,a,b\n{},1.5,-2\n{},1200.25,4\n".format(*odd.split("|"))
+    with pytest.raises(WaferbenchError, match="--skip-columns"):
+        table(text, drop_missing=True)
+    for choice in ({"skip_columns": "ODD"}, {"columns": "a,b"}, {"columns": "1:"}):
+        values, names, notes = table(text, **choice)
+        assert (values, names) == (TABLE, ("a", "b")) and "column 'odd'" in notes
+
+
+def test_a_column_that_is_left_out_by_default_may_be_asked_for():
+    assert table("date,x\n20240115,1\n", columns=["x", "date"])[0] == [[1, 20240115]]
+
+
+@given(st.integers(0, 40), st.integers(1, 40), st.integers(1, 9), st.sampled_from(["", ".gz"]))
+def test_any_rows_of_a_table_of_many_blocks(start, count, step, suffix):
+    values, rows = np.arange(160.0).reshape(80, 2), slice(start, start + count, step)
+    np.savetxt(f"a.csv{suffix}", values, delimiter=",")
+    with mock.patch("waferio.readers.text_blocks.BLOCK_BYTES", 200):
+        assert open_array(f"a.csv{suffix}").read((rows,)).tolist() == values[rows].tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("a,room,b\n1.5,Hall 1 #x,-2\n1200.25,Hall 2 #y,4\n", "column 'room'"),
+        ("1.5\t#ff0000\t-2\n1200.25\t#aa00ff\t4\n", "column 1"),
+        ("1.5 -2 ! first\n1200.25 4\n", "line 1: just the comment"),
+        ("a;b\n1,5;-2\n1200,25;4,0 # last; checked\n", "line 3: just the comment"),
+        ("a,b\n1.5,-2\n,\n1200.25,4\n", "line 3: no values"),
+        (",,a,b\n1,1,1.5,-2\n1,2,1200.25,4\n", "columns 0 (from 0), 1 (from 0): an index"),
+        ("[2024-01-15],1.5,-2\n[2024-01-16],1200.25,4\n", "column 0"),
+    ],
+)
+def test_no_number_is_lost_and_the_rest_is_named(text, said):
+    values, _, notes = table(text)
+    assert values == TABLE
+    assert said in notes
+
+
+def test_a_blank_line_in_a_single_column_is_named():
+    assert table("a\n1\n\n3\n") == ([[1], [3]], ("a",), "Left out line 3: no values.")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 % first\n3 4\n5 6\n", "line 1: the row has 4 cells"),
+        ("a b\n***** *****\n1.5 2.5\n3.5 4.5\n", r"line 2, column 'a': '\*+' is not a number"),
+        ("1+2i,3\n2-1i,5\n", r"'1\+2i' is not a number"),
+        ("1 2 3; 4 5 6; 7 8 9\n", "'3;' is not a number"),
+        ("2019,2020,2021\n1.5,2.5,3\n4,5,6.5\n", "header or data"),
+    ],
+)
+def test_odd_numbers_are_not_taken_for_titles_labels_or_data(text, message):
+    with pytest.raises(WaferbenchError, match=message):
+        opened(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("T [K]", [1, 4]), ("theta[1]", [2, 5]), ("theta[1][1:]", [5])]
+)
+def test_brackets_may_belong_to_a_name(name, values):
+    assert opened("T [K],theta[1]\n1,2\n4,5\n", f":{name}").read().tolist() == values

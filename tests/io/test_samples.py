@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from waferio import csv_blocks
 from waferio.array_files import open_array
-from waferio.csv_blocks import Body, Parser, cut
 from waferio.errors import WaferbenchError
+from waferio.readers import text_blocks
+from waferio.readers.text_blocks import COMMENT, Parser, cut
 from waferio.samples import open_samples
 
 VALUES = np.random.default_rng(0).standard_normal((90, 5))
@@ -24,8 +24,9 @@ TABLE = [[1.5, -2.0], [1200.25, 4.0]]
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr("waferio.binary_tables.BLOCK_POINTS", 40)
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr("waferio.samples.BLOCK_POINTS", 40)
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr("waferio.readers.text.HEAD_BYTES", 256)
 
 
 def save_netcdf(path, values, format="NETCDF4", attributes=(), **options):
@@ -94,13 +95,16 @@ def test_missing_values_are_refused_dropped_or_filled(name):
     values = VALUES.copy()
     values[20:45, 3], values[89, :2] = np.nan, -np.inf
     SAVERS[name](name, values)
-    place = "line 21, column 4" if name == "a.csv" else "row 20, column 3"
+    places = {".csv": "line 21, column 3", ".nc": "time index 20, site index 3"}
+    place = places.get(Path(name).suffix, r"index \[20, 3\]")
     with pytest.raises(WaferbenchError, match=f"{place}.*--drop-missing.*--fill"):
         opened(name)
     with pytest.raises(WaferbenchError, match=place):
         whole(opened(name, check=False))
     table = opened(name, drop_missing=True, check=False)
-    assert (table.dropped, table.notes) == (26, ("Dropped 26 of 90 rows for missing values.",))
+    rows = ", ".join(map(str, range(20, 40)))
+    note = f"Left out rows {rows} and 6 more: missing values, in 26 of 90 rows, counted from 0."
+    assert (table.dropped, table.notes) == (26, (note,))
     assert_holds(table, values[np.isfinite(values).all(axis=1)])
     table = opened(name, fill=7)
     assert table.notes == ("Filled 27 missing values with 7.",)
@@ -149,7 +153,7 @@ def test_a_few_columns_of_a_large_matrix(order):
 
 
 def test_a_band_of_chunks_that_is_too_large_is_read_in_parts(monkeypatch):
-    monkeypatch.setattr("waferio.binary_tables._MAX_BAND_BYTES", 1000)
+    monkeypatch.setattr("waferio.samples._MAX_BAND_BYTES", 1000)
     save_hdf5("a.h5", VALUES, chunks=(90, 1), compression=1)
     assert_holds(opened("a.h5"), VALUES)
 
@@ -246,18 +250,27 @@ def test_absurd_sizes_are_refused(shape):
         ("a\tb\n", "1,5\t-2\n\n1200,25\t4\n", ""),
         ("# a comment\n" * 50 + "a b\n", "  1.5e0   -2\n# 1 2\n1.20025D3 4\n", ""),
         ("Run 7, again\n\na,b\n", '"1,5",-2\n"1200,25",4\n', ""),
-        ("Results,,\nsite,a,b\n,m,s\n", "mean,1.5,-2\nOslo 2,1200.25,4\n", "'site': labels"),
-        ("a,b,text\r\n", '1.5,-2,"x,\r\n1,2,""y"""\r\n1200.25,4,z\r\n', "'text': labels"),
-        ("a,b,size\n", '1.5,-2,12"\n1200.25,4,large\n', "'size': labels"),
-        ("day;a;b\n", "15.01.2024;1,5;-2\n16.01.2024;1200,25;4\n", "'day': dates"),
-        (",a,b\n", "0,1.5,-2\n1,1200.25,4\n", "1: an index with no heading"),
+        (
+            "Results,,\nsite,a,b\n,m,s\n",
+            "mean,1.5,-2\nOslo 2,1200.25,4\n",
+            "'site': text, such as 'mean'",
+        ),
+        ("a,b,text\r\n", '1.5,-2,"x,\r\n1,2,""y"""\r\n1200.25,4,z\r\n', "'text': text"),
+        ("a,b,size\n", '1.5,-2,12"\n1200.25,4,large\n', "'size': text"),
+        (
+            "day;a;b\n",
+            "15.01.2024;1,5;-2\n16.01.2024;1200,25;4\n",
+            "'day': text, such as '15.01.2024'",
+        ),
+        (",a,b\n", "0,1.5,-2\n1,1200.25,4\n", "0 (from 0): an index with no heading"),
     ],
 )
 @pytest.mark.parametrize("repeats", [1, 100])
 def test_spellings_of_one_table(head, rows, note, repeats):
     table = from_text(head + rows * repeats)
     assert (whole(table).tolist(), table.names) == (TABLE * repeats, ("a", "b"))
-    assert table.notes == ((f"Left out column {note}.",) if note else ())
+    on_columns = [line for line in table.notes if line.startswith("Left out column")]
+    assert len(on_columns) == bool(note) and note in "".join(on_columns)
 
 
 @pytest.mark.parametrize(
@@ -282,7 +295,8 @@ def test_small_tables(text, name, values):
     ],
 )
 def test_numbers_may_name_the_columns(names, values, monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("waferio.readers.text.HEAD_BYTES", 1 << 16)
     names = tuple(map(str, names))
     table = from_text(
         "\n".join(",".join(f"{x}".removesuffix(".0") for x in row) for row in (names, *values))
@@ -296,7 +310,7 @@ def test_a_counter_with_a_heading_is_data_and_is_noted():
     table = from_text("id,x\n1,0.5\n2,0.25\n3,1\n")
     assert (table.shape, table.notes) == (
         (3, 2),
-        ("Column 'id' counts the rows, but is read as data.",),
+        ("Column 'id' counts the rows, but is read as data. --skip-columns leaves it out.",),
     )
 
 
@@ -314,16 +328,20 @@ def test_a_decimal_mark_may_show_late(early, late, values):
 
 def test_a_column_may_start_late():
     table = from_text("a,remark\n" + "1,\n" * 200 + "2,wet\n")
-    assert (table.shape, table.notes) == ((201, 1), ("Left out column 'remark': labels.",))
+    assert (table.shape, table.notes) == (
+        (201, 1),
+        ("Left out column 'remark': text, such as 'wet'.",),
+    )
     assert whole(from_text("1,\n" * 200 + "2,3\n", drop_missing=True)).tolist() == [[2, 3]]
 
 
 def test_an_empty_column_is_noted():
-    assert from_text("1,,2,\n3,,4,\n").notes == ("Left out column 2: no values.",)
+    assert from_text("1,,2,\n3,,4,\n").notes == ("Left out column 1 (from 0): no values.",)
 
 
 def test_wide_rows(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("waferio.readers.text.HEAD_BYTES", 1 << 16)
     values = np.random.default_rng(1).standard_normal((3, 10_000))
     np.savetxt("a.csv", values, delimiter=",")
     assert (whole(opened("a.csv")) == values).all()
@@ -333,7 +351,7 @@ def test_wide_rows(monkeypatch):
     ("late", "message"),
     [
         (b"x,1,\n", "line 202, column 'b'.*--drop-missing"),
-        (b"x,1,abc\n", "line 202, column 3: 'abc'"),
+        (b"x,1,abc\n", "line 202, column 'b': 'abc'"),
         (b"x,1,2,3\n", "line 202: the row has 4"),
         (b"x,1", "line 202: the row has 2"),
         (b"Total,1,2\n", "line 202.*total"),
@@ -345,7 +363,7 @@ def test_wide_rows(monkeypatch):
     ids=range(9),
 )
 def test_late_faults_are_refused_with_their_line(late, message, monkeypatch):
-    monkeypatch.setattr(csv_blocks, "MAX_LINE_BYTES", 4096)
+    monkeypatch.setattr(text_blocks, "MAX_LINE_BYTES", 4096)
     with pytest.raises(WaferbenchError, match=message):
         from_text(b"site,a,b\r\n" + b"x,1.5,2\r\n" * 200 + late)
 
@@ -370,9 +388,11 @@ def test_both_parsers_give_the_same_values(rows, spelling):
     )
     path = Path("a.csv")
     path.write_text(f"\n{delimiter * 2}\n".join(lines))
-    parser = Parser(Body(path, delimiter, 3, 0), (0, 2), mark)
-    for block in cut(path):
-        np.testing.assert_array_equal(parser.quickly(block), parser.carefully(block), strict=True)
+    parser = Parser(path, delimiter, COMMENT, 3, columns=(0, 2), mark=mark)
+    for block in cut(path, 256):
+        np.testing.assert_array_equal(
+            parser.by_pyarrow(*block), parser.cell_by_cell(*block), strict=True
+        )
 
 
 STREAM = """
@@ -389,7 +409,9 @@ for name in sys.argv[1:]:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
-@pytest.mark.parametrize(("name", "least"), [("a.npy", 33_000), ("a.nc", 33_000), ("a.csv", 5000)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("a.npy", 33_000), ("a.nc", 33_000), ("a.csv", 33_000)]
+)
 def test_memory_stays_flat_as_rows_grow(name, least):
     names = [f"few_{name}", f"many_{name}"]
     for each, rows in zip(names, (least, 5 * least), strict=True):

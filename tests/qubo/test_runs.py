@@ -24,6 +24,22 @@ def test_the_talks_example():
     assert application("qubo", "--config run/run.toml --maximize").result["value"] == 2
 
 
+def test_an_offset_counts_in_the_value_and_the_target():
+    Path("spins").write_text("# vartype=SPIN\n# offset=10.5\n# three spins\n0 1 2\n1 2 -1\n")
+    summary = application("qubo", "spins --machine host --target 7.5")
+    assert (summary.result["value"], summary.result["stopped_by"]) == (7.5, "target")
+    (read,) = summary.result["read"]
+    assert (read["format"], *read["notes"]) == ("coo", "Left out line 3: titles or comments.")
+    assert "3 variables, 2 terms and an offset of 10.5, as coo" in str(summary)
+
+
+def test_names_reach_the_result():
+    Path("m.lp").write_text("Maximize\n obj: 2 up - down + 7\nBinary\n up down\nEnd\n")
+    result = application("qubo", "m.lp --machine host --rounds 1 --out run").result
+    assert (result["value"], result["labels"], result["bits"]) == (9, ["up", "down"], "10")
+    assert saved("run", "variable").tolist() == [b"up", b"down"]
+
+
 @pytest.mark.parametrize(
     "flags",
     [

@@ -61,7 +61,7 @@ def test_packed_values_are_unpacked():
     ("change", "message"),
     [
         (lambda data: data.rename(p="h"), "has no variable 'p'"),
-        (lambda data: data.where(data.x != 4e5), "missing or not finite at y index 0, x index 2"),
+        (lambda data: data.where(data.x != 4e5), "y index 0, x index 2: the value is missing"),
         (lambda data: data.assign(p=data.p - 50000), "must be positive"),
         (lambda data: data.assign(p=data.p.assign_attrs(units="hPa")), "is in 'hPa'"),
         (lambda data: data.assign_coords(x=data.x.values), "x has no units. Give the spacing"),

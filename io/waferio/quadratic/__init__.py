@@ -2,16 +2,6 @@
 
 from waferio.quadratic.portfolio import read_portfolio
 from waferio.quadratic.reading import read_terms
-from waferio.quadratic.terms import MAX_TERMS, MAX_VARIABLES, InputFormat, Kind, Terms
-from waferio.quadratic.triangles import from_whole
+from waferio.quadratic.terms import MAX_VARIABLES, InputFormat, Kind, Terms
 
-__all__ = [
-    "MAX_TERMS",
-    "MAX_VARIABLES",
-    "InputFormat",
-    "Kind",
-    "Terms",
-    "from_whole",
-    "read_portfolio",
-    "read_terms",
-]
+__all__ = ["MAX_VARIABLES", "InputFormat", "Kind", "Terms", "read_portfolio", "read_terms"]

@@ -1,109 +1,161 @@
-"""The lines of a text file that hold something, with their numbers, a block at a time."""
+"""A problem's text: its comments and titles, lines that declare counts, and lines of numbers."""
 
+import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
-from operator import itemgetter
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
-from waferio.csv_cells import FAILED_FORMULA
+import numpy as np
+from numpy.typing import NDArray
+
 from waferio.errors import WaferbenchError
-from waferio.files import explaining, require_file
+from waferio.quadratic.terms import MAX_TERMS, MAX_VARIABLES, Kind, Terms
+from waferio.readers.cells import FAILED_FORMULA, Row, decimal_mark, to_number
+from waferio.readers.selection import left_out
+from waferio.readers.text_blocks import BLOCK_BYTES, cut
 
-Line = tuple[int, str]
+VARIABLES = range(1, MAX_VARIABLES + 1)
+TERMS = range(MAX_TERMS + 1)
 
-BANNER = re.compile(r'"?%+ ?MatrixMarket\b', re.IGNORECASE)
-VARTYPE = re.compile(r'"?#.*?vartype\s*[:=]\s*(?:vartype\.)?(\w*)', re.IGNORECASE)
-PROGRAM = re.compile(r'"?p[\s,;"]+qubo\b', re.IGNORECASE)
-
-_BLOCK = 1 << 20  # Characters; no line may be much longer.
+_BATCH = 1 << 14
 _MARGINS = " \t,;\x1a"  # Ctrl-Z ends old DOS files.
-_COMMENT = re.compile(r'"?(?:[#%]|//|c\b|sep=)', re.IGNORECASE)
 _REMARK = re.compile(rf"[\s,;](?!{FAILED_FORMULA.pattern})#.*")
 _SPACED = re.compile(r";|[^\s,]\s+[^\s,]")
 _NUMERIC = re.compile(r"[-+]?\.?\d|[-+]?(?:nan|inf)$", re.IGNORECASE)
 
 
 class Lines:
-    """A cursor. With `any_c`, every line that starts with a c is a comment."""
+    """A cursor, `at` one of the `texts`: the lines that are neither blank nor comments.
 
-    def __init__(self, path: Path, file: TextIO, any_c: bool) -> None:
-        self.path = path
-        self.last = 0  # The number of the last line taken.
-        self.titles: list[Line] = []
-        self._any_c = any_c
-        self._ahead: list[Line] = []
-        self._rest = filter(itemgetter(1), enumerate(chain.from_iterable(self._blocks(file)), 1))
+    A comment starts with #, % or //, or as `comment` does. `blocks` limits how much is read.
+    """
 
-    def peek(self) -> Line | None:
-        self._ahead = self._ahead or list(islice(self._rest, 1))
-        return self._ahead[0] if self._ahead else None
+    def __init__(self, path: Path, comment: str = r"c\b", blocks: int | None = None) -> None:
+        self.path, self.at, self.comments = path, 0, dict[int, str]()
+        self._titles, self._declarations = set[int](), set[int]()  # The numbers of their lines.
+        starts = rf'(?!{FAILED_FORMULA.pattern})"?(?i:[#%]|//|sep=|{comment})'
+        is_comment, texts = re.compile(starts).match, list[str]()
+        for block, content in islice(cut(path, BLOCK_BYTES), blocks):
+            texts += [x.strip(_MARGINS).strip() for x in content.removesuffix("\n").split("\n")]
+            may_have_comments = any(letter in content for letter in "#%/=cCnN")
+            for index in range(block.above, len(texts)) if may_have_comments else ():
+                if is_comment(text := texts[index]):
+                    self.comments[index + 1], texts[index] = text, ""
+                elif "#" in text:
+                    texts[index] = _REMARK.sub("", text).rstrip(_MARGINS)
+        self.numbers = np.flatnonzero(list(map(bool, texts))) + 1
+        self.texts = list(filter(None, texts))
 
-    def take(self, count: int) -> list[Line]:
-        """Fewer at the end of the file."""
-        taken = list(islice(chain(self._ahead, self._rest), count))
-        if taken:
-            self._ahead, self.last = [], taken[-1][0]
-        return taken
+    @property
+    def text(self) -> str:
+        """The line at the cursor, which is empty at the end of the file."""
+        return self.texts[self.at] if self.at < len(self.texts) else ""
 
-    def skip_titles(self, until: re.Pattern[str] | None = None) -> Line | None:
-        """Stop at numbers, or else take and return a line that matches `until`."""
-        while line := self.peek():
-            if until and until.match(line[1]):
-                return self.take(1)[0]
-            if not is_title(line[1]):
-                break
-            self.titles += self.take(1)
-        return None
-
-    def notes(self) -> tuple[str, ...]:
-        if not self.titles:
-            return ()
-        (number, text), more = self.titles[0], len(self.titles) - 1
-        others = f", and {more} more above the numbers" if more else ""
-        return (f"Passed over line {number}, {quoted(text)}{others}.",)
-
-    def error(self, number: int, message: str) -> WaferbenchError:
+    def error(self, message: str, at: int | None = None) -> WaferbenchError:
+        place = min(self.at if at is None else at, len(self.texts) - 1)
+        number = self.numbers[place] if self.texts else 1
         return WaferbenchError(f"{self.path}, line {number}: {message}")
 
-    def missing(self, what: str) -> WaferbenchError:
-        """For when `what` should come next."""
-        line = self.peek()
-        found = f"found {quoted(line[1])}" if line else "the file ends"
-        return self.error(
-            line[0] if line else max(self.last, 1),
-            f"expected {what}, but {found}. Check that the file is whole and in this format.",
-        )
+    def unexpected(self, what: str, at: int | None = None) -> WaferbenchError:
+        text = self.text if at is None else self.texts[at]
+        found = f"found {text[:40]!r}" if text else "the file ends"
+        return self.error(f"expected {what}, but {found}. Correct the file, or get it whole.", at)
 
-    def _blocks(self, file: TextIO) -> Iterator[list[str]]:
-        count = 0
-        while block := file.read(_BLOCK):
-            rest = file.readline(_BLOCK)
-            block = (block + rest).removesuffix("\n").replace("\N{MINUS SIGN}", "-")
-            texts = [text.strip(_MARGINS).strip() for text in block.split("\n")]
-            count += len(texts)
-            if len(rest) == _BLOCK:
-                raise self.error(count, "the line is over 1 MiB long. Put one term on each line.")
-            has_comments = any(letter in block for letter in "#%/cC=")
-            yield list(map(self._uncommented, texts)) if has_comments else texts
+    def skip(self) -> None:
+        self._titles.add(self.numbers[self.at])
+        self.at += 1
 
-    def _uncommented(self, text: str) -> str:
-        if _COMMENT.match(text) or (self._any_c and text.startswith(("c", "C"))):
-            is_kept = BANNER.match(text) or VARTYPE.match(text) or FAILED_FORMULA.match(text)
-            return text if is_kept else ""
-        return _REMARK.sub("", text).rstrip(_MARGINS) if "#" in text else text
+    def skip_titles(self) -> None:
+        while is_title(self.text):
+            self.skip()
 
+    def program(self, start: str, form: str, limits: Mapping[str, range]) -> list[int]:
+        """The counts on the line, below any titles, whose first words match `start`."""
+        while not (found := re.match(f"(?i){start} (.*)", " ".join(split_words(self.text)))):
+            if not is_title(self.text):
+                raise self.unexpected(f"`{form} {' '.join(limits).upper()}`")
+            self.skip()
+        return self.counts(limits, found[1].split())
 
-@contextmanager
-def open_lines(path: Path, any_c: bool = False) -> Iterator[Lines]:
-    require_file(path)
-    with explaining("read", path), path.open(encoding="utf-8-sig") as file:
-        try:
-            yield Lines(path, file, any_c)
-        except UnicodeDecodeError:
-            raise WaferbenchError(f"{path} is not UTF-8 text. Unpack it, or save it so.") from None
+    def declared(self, name: str, pattern: str) -> str | None:
+        """The group of `pattern` in the one comment that has it, which is then not left out."""
+        matches = {n: re.match(pattern, text, re.IGNORECASE) for n, text in self.comments.items()}
+        found = [(number, match[1]) for number, match in matches.items() if match]
+        if len(found) > 1:
+            raise WaferbenchError(f"{self.path}, line {found[1][0]}: a second {name}. Keep one.")
+        self._declarations.update(number for number, _ in found)
+        return found[0][1] if found else None
+
+    def counts(self, limits: Mapping[str, range], cells: list[str] | None = None) -> list[int]:
+        """The line at the cursor, or these `cells` of it, as one count for each name."""
+        if len(cells := cells or split_cells(self.text)) != len(limits):
+            raise self.unexpected(f"a line that counts the {' and the '.join(limits)}")
+        counts = []
+        for cell, (name, allowed) in zip(cells, limits.items(), strict=True):
+            count = to_number(cell, ".")
+            if count is None or not count.is_integer() or int(count) not in allowed:
+                raise self.error(
+                    f"the count of {name} is {cell[:40]!r}, and must be a whole number from "
+                    f"{allowed[0]} to {allowed[-1]:,}. Correct it, or give a smaller problem."
+                )
+            counts.append(int(count))
+        self.at += 1
+        return counts
+
+    def table(self, layout: str, count: int | None = None) -> NDArray[np.float64]:
+        """The next `count` lines, or all that are left, which have numbers such as `layout`."""
+        left = range(self.at, len(self.texts))[:count]
+        parts = [self._parse(left[n : n + _BATCH], layout) for n in range(0, len(left), _BATCH)]
+        self.at += len(left)
+        if len(left) < (count or 0):
+            raise self.error(
+                f"the file ends after {len(left)} of the {count} lines `{layout}` that it calls "
+                "for. Get the whole file, or correct that count."
+            )
+        return np.concatenate([np.empty((0, len(layout.split()))), *parts])
+
+    def require(self, values: NDArray[Any], is_good: NDArray[np.bool_], complaint: str) -> None:
+        """`values` are one or more columns of the last table."""
+        if not is_good.all():
+            place = np.argwhere(~is_good)[0]
+            at = self.at - len(values) + place[0]
+            raise self.error(f"{values[tuple(place)]:.16g} {complaint}. Correct it.", at)
+
+    def terms(self, kind: Kind, indices: range, layout: str, count: int | None = None) -> Terms:
+        """A table whose first two columns are `indices`. With no third, the weights are 1."""
+        table = self.table(layout, count)
+        pairs = table[:, :2]
+        is_good = (pairs >= indices.start) & (pairs < indices.stop) & (pairs == np.floor(pairs))
+        self.require(pairs, is_good, f"is not a whole number from {indices[0]} to {indices[-1]}")
+        rows, columns = (column.astype(np.int64) - indices.start for column in pairs.T)
+        weights = table[:, 2].copy() if table.shape[1] > 2 else np.ones(len(table))
+        return Terms(kind, len(indices), rows, columns, weights, maximize=kind == "maxcut")
+
+    def finish(self) -> tuple[str, ...]:
+        """Refuse what is left over, and give notes on the lines that were left out."""
+        if self.text:
+            raise self.unexpected("no more lines than the file's counts call for")
+        numbers = sorted(self._titles.union(self.comments) - self._declarations)
+        return left_out("line", list(map(str, numbers)), "titles or comments")
+
+    def _parse(self, batch: range, layout: str) -> NDArray[np.float64]:
+        texts, width = self.texts[batch.start : batch.stop], len(layout.split())
+        delimiter = next((letter for letter in ";," if letter in texts[0]), None)
+        if delimiter != ";" or "." not in "".join(texts):  # There, a point may group thousands.
+            with suppress(ValueError):
+                values = np.loadtxt(texts, delimiter=delimiter, comments=None, ndmin=2)
+                if values.shape == (len(texts), width) and np.isfinite(values).all():
+                    return values
+        rows = [Row(self.numbers[at], split_cells(self.texts[at])) for at in batch]
+        mark = decimal_mark(self.path, rows, delimiter or " ")
+        numbers = [[to_number(cell, mark) for cell in row.cells] for row in rows]
+        for at, row in zip(batch, numbers, strict=True):
+            if len(row) != width or any(x is None or not math.isfinite(x) for x in row):
+                raise self.unexpected(f"`{layout}` in finite numbers such as 1{mark}5", at)
+        return np.array(numbers)
 
 
 def split_cells(text: str) -> list[str]:
@@ -117,12 +169,8 @@ def split_words(text: str) -> list[str]:
 
 
 def is_title(text: str) -> bool:
-    """A damaged line of numbers is none, so that it is refused and not passed over."""
+    """A damaged line of numbers is no title, so that it is refused and not passed over."""
     numeric = [bool(_NUMERIC.match(word)) for word in split_words(text)]
     if len(numeric) > 3:
         return not (numeric[0] and sum(numeric) > 2)
-    return not any(numeric[:1]) and sum(numeric) < 2
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:40]}...")
+    return bool(text) and not any(numeric[:1]) and sum(numeric) < 2

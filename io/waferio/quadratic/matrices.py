@@ -1,114 +1,101 @@
-"""The formats that hold a square matrix: Matrix Market, and dense arrays."""
+"""The formats that hold a square matrix: Matrix Market, and every file of arrays."""
 
+import io
 import math
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy.io
+from scipy import sparse
 
-from waferio.array_files import open_array
+from waferio.array_files import ArrayFile, open_array
 from waferio.errors import WaferbenchError
-from waferio.quadratic.columns import (
-    TERMS,
-    VARIABLES,
-    Triplets,
-    read_columns,
-    read_header,
-    require_end,
-)
-from waferio.quadratic.lines import BANNER, Lines, quoted, split_words
+from waferio.files import parsing
+from waferio.quadratic.lines import TERMS, VARIABLES, Lines, split_words
+from waferio.quadratic.term_lists import noting_mirrors
 from waferio.quadratic.terms import MAX_TERMS, Kind, Terms
-from waferio.quadratic.triangles import from_triangle, from_whole, mirror_notes
+from waferio.readers.selection import Selection
 
 MAX_DENSE_SIZE = 1 << 15
 
-_ARRAY_SIZES = range(1, math.isqrt(MAX_TERMS) + 1)
-_BANNER_WORDS = (
-    ("matrix",),
-    ("coordinate", "array"),
-    ("real", "double", "integer", "pattern"),
-    ("general", "symmetric"),
-)
 _NOTES: dict[Kind, str] = {
     "qubo": "Read as the Q of x'Qx. If it is a graph's adjacency matrix, give --kind maxcut.",
     "maxcut": "Read as a graph for max-cut, as it has no weights. For x'Qx, give --kind qubo.",
 }
 
 
+def terms_of_matrix(origin: object, matrix: Any, kind: Kind) -> Terms:
+    """Each entry of a real, square matrix is a term; but a graph's may give each edge twice."""
+    entries = sparse.coo_array(matrix)
+    rows, columns = entries.row.astype(np.int64), entries.col.astype(np.int64)
+    weights = entries.data.astype(np.float64)
+    terms = Terms(kind, entries.shape[0], rows, columns, weights, maximize=kind == "maxcut")
+    return terms.with_edges_once(origin) if kind == "maxcut" else terms
+
+
 def read_mtx(lines: Lines, kind: Kind | None) -> Terms:
-    _, storage, field, symmetry = _banner(lines)
-    is_dense, is_symmetric = storage == "array", symmetry == "symmetric"
-    limits = dict.fromkeys(["rows", "columns"], _ARRAY_SIZES if is_dense else VARIABLES)
-    size, width, *count = read_header(lines, limits if is_dense else limits | {"entries": TERMS})
-    header = lines.last
+    """SciPy reads only the banner: mmread takes `1D-3` and `1,5` for 1, and can crash on junk."""
+    banner = " ".join(split_words(lines.declared("banner", r'"?%+ ?MatrixMarket\b(.*)') or ""))
+    is_dense = "array" in banner.lower()
+    head = f"%%MatrixMarket {banner.lower()}\n1 1{'' if is_dense else ' 0'}\n"
+    with parsing(lines.path):
+        *_, field, symmetry = scipy.io.mminfo(io.BytesIO(head.encode()))
+    if field == "complex" or symmetry not in ("general", "symmetric"):
+        raise WaferbenchError(f"{lines.path} is {field} {symmetry}. Save it as real general.")
+    lines.skip_titles()
+    limits = {"rows": VARIABLES, "columns": VARIABLES} | ({} if is_dense else {"entries": TERMS})
+    size, width, *count = lines.counts(limits)
     if size != width:
-        raise lines.error(header, f"the matrix is {size} x {width}. Give a square one.")
-    if is_dense:
-        triplets = _by_columns(lines, size, is_symmetric)
-    else:
-        layout = "i j" if field == "pattern" else "i j w"
-        triplets = read_columns(lines, layout, count[0], header).triplets(range(1, size + 1))
-    require_end(lines, header)
+        raise lines.error(f"the matrix is {size} x {width}. Give a square one.", lines.at - 1)
     taken: Kind = kind or ("maxcut" if field == "pattern" else "qubo")
-    notes: tuple[str, ...] = () if kind else (_NOTES[taken],)
-    if is_symmetric:
-        notes += mirror_notes(triplets, size)
-        triplets = from_triangle(triplets, taken)
+    if not is_dense:
+        layout = "i j" if field == "pattern" else "i j w"
+        terms = lines.terms(taken, range(1, size + 1), layout, count[0])
+        matrix = sparse.coo_array((terms.weights, (terms.rows, terms.columns)), (size, size))
+    elif symmetry == "general":
+        matrix = sparse.coo_array(lines.table("w", size * size).reshape(size, size)).T
     else:
-        triplets = from_whole(lines.path, triplets, size, taken)
-    return Terms(taken, size, *triplets, maximize=taken == "maxcut", notes=notes)
+        values = lines.table("w", size * (size + 1) // 2)[:, 0]
+        matrix = sparse.coo_array((values, np.triu_indices(size)[::-1]))
+        matrix.eliminate_zeros()
+    if symmetry == "general":
+        terms = terms_of_matrix(lines.path, matrix, taken)
+    else:
+        terms = replace(terms_of_matrix("", matrix, "qubo"), kind=taken, maximize=taken == "maxcut")
+        terms = noting_mirrors(terms).with_both_triangles()
+    return terms if kind else terms.noting(_NOTES[taken])
 
 
-def read_matrix(spec: Path, kind: Kind | None) -> Terms:
-    array = open_array(spec, fill=math.nan)  # Its own refusal would advise --fill.
+def read_matrix(spec: Path, kind: Kind | None, selection: Selection) -> Terms:
+    array = open_array(spec, math.nan, **asdict(selection))  # Its own refusal would advise --fill.
     size = array.shape[0]
     if array.shape not in [(size, size), (1,)] or array.is_complex:
         raise WaferbenchError(
             f"{spec} holds {'a complex' if array.is_complex else 'an'} array of shape "
-            f"{array.shape}. Give a real, square matrix, or name the format with --input-format."
+            f"{array.shape}. Give a real, square matrix, leave columns out with --skip-columns, "
+            "or name the format with --input-format."
         )
-    parts, start, count = [], 0, 0
-    too_large = WaferbenchError(
-        f"{spec} is {size} x {size}; a dense matrix may have {MAX_DENSE_SIZE:,} rows, and "
-        f"{MAX_TERMS:,} entries that are not 0. Give a smaller problem, or a sparse format."
-    )
-    if size > MAX_DENSE_SIZE:
-        raise too_large
-    for slab in map(np.ravel, array.slabs()):
-        places = np.flatnonzero(slab)
-        if (count := count + len(places)) > MAX_TERMS:
-            raise too_large
-        if not (is_finite := np.isfinite(slab)).all():
-            row, column = divmod(start + int(is_finite.argmin()), size)
+    held = array.store.load() if array.store.load else None
+    matrix = sparse.coo_array(held if sparse.issparse(held) else _made_sparse(array))
+    if not (is_finite := np.isfinite(matrix.data)).all():
+        row, column = matrix.row[is_finite.argmin()] + 1, matrix.col[is_finite.argmin()] + 1
+        raise WaferbenchError(
+            f"{spec}, row {row}, column {column} of the matrix: the value is missing or not "
+            "finite. Write 0 where there is no term."
+        )
+    terms = terms_of_matrix(spec, matrix, kind or "qubo")
+    return replace(terms, notes=array.notes + terms.notes).noting(_NOTES["qubo"], when=not kind)
+
+
+def _made_sparse(array: ArrayFile) -> Any:
+    size, parts, count = array.shape[0], [], 0
+    for slab in array.slabs():
+        parts.append(sparse.coo_array(slab.reshape(len(slab), -1)))
+        if (count := count + parts[-1].nnz) > MAX_TERMS or size > MAX_DENSE_SIZE:
             raise WaferbenchError(
-                f"{spec}, row {row + 1}, column {column + 1} of the matrix: the value is missing "
-                "or not finite. Write 0 where there is no term."
+                f"{array.spec} is {size} x {size}; a dense matrix may have {MAX_DENSE_SIZE:,} "
+                f"rows, and {MAX_TERMS:,} terms. Give a smaller problem, or a sparse format."
             )
-        parts.append((*np.divmod(start + places, size), slab[places]))
-        start += len(slab)
-    rows, columns, weights = map(np.concatenate, zip(*parts, strict=True))
-    triplets = from_whole(spec, (rows, columns, weights), size, kind or "qubo")
-    notes = () if kind else (_NOTES["qubo"],)
-    return Terms(kind or "qubo", size, *triplets, maximize=kind == "maxcut", notes=notes)
-
-
-def _banner(lines: Lines) -> list[str]:
-    form = "`%%MatrixMarket matrix coordinate real general` or the like"
-    if not (line := lines.skip_titles(until=BANNER)):
-        raise lines.missing(form)
-    words = split_words(BANNER.sub("", line[1]).lower())
-    if len(words) != len(_BANNER_WORDS) or words[1:3] == ["array", "pattern"]:
-        raise lines.error(line[0], f"{quoted(line[1])} is not {form}. Correct it.")
-    for word, allowed in zip(words, _BANNER_WORDS, strict=True):
-        if word not in allowed:
-            raise lines.error(
-                line[0], f"{quoted(word)} is not supported. Save it as {' or '.join(allowed)}."
-            )
-    return words
-
-
-def _by_columns(lines: Lines, size: int, is_symmetric: bool) -> Triplets:
-    count = size * (size + 1) // 2 if is_symmetric else size * size
-    weights = read_columns(lines, "w", count, lines.last).values[:, 0]
-    columns, rows = np.triu_indices(size) if is_symmetric else np.divmod(np.arange(count), size)
-    kept = weights != 0
-    return rows[kept], columns[kept], weights[kept]
+    return sparse.vstack(parts)
