@@ -65,8 +65,8 @@ class Samples:
         is_direct = self.store.is_complete and not self.store.chunks
         if is_direct or rows.start >= rows.stop:
             return np.ascontiguousarray(self.store.read((rows, columns)), self._dtype)
-        parts = overlaps(self._starts, rows)
-        return np.concatenate([_mended(self, number)[part, columns] for number, part in parts])
+        parts = [_mended(self, n)[part, columns] for n, part in overlaps(self._starts, rows)]
+        return np.ascontiguousarray(np.concatenate(parts))
 
     @property
     def _dtype(self) -> type:
@@ -81,7 +81,7 @@ class Samples:
         rows = slice(start, min(start + self._block_rows, self.store.shape[0]))
         stored = self.store.read((rows, slice(None)))
         with np.errstate(over="ignore", invalid="ignore"):
-            values: NDArray[Any] = np.ascontiguousarray(stored, self._dtype)
+            values: NDArray[Any] = stored.astype(self._dtype, copy=False)
         is_complete = self.store.is_complete or np.isfinite(values).all()
         gaps = np.zeros((len(values), 1), bool) if is_complete else ~np.isfinite(values)
         if not self._drops and self._fill is None and gaps.any():

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
 from scipy import sparse
 
 from waferio.array_files import ArrayFile, open_array
@@ -37,6 +36,8 @@ def terms_of_matrix(origin: object, matrix: Any, kind: Kind) -> Terms:
 
 def read_mtx(lines: Lines, kind: Kind | None) -> Terms:
     """SciPy reads only the banner: mmread takes `1D-3` and `1,5` for 1, and can crash on junk."""
+    import scipy.io
+
     banner = " ".join(split_words(lines.declared("banner", r'"?%+ ?MatrixMarket\b(.*)') or ""))
     is_dense = "array" in banner.lower()
     head = f"%%MatrixMarket {banner.lower()}\n1 1{'' if is_dense else ' 0'}\n"
