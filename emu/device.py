@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -26,13 +25,13 @@ from emu.meter import Meter
 from emu.nesting import leaves, map_leaves
 from emu.operations import Operations
 from emu.options import Options
-from emu.program import Load, Repeat, Sink, Source, Statement, walk
+from emu.program import Load, Sink, Source
 from emu.ranks.process import at_successful_exit, report_failures_briefly
 from emu.recording import host_work
 from emu.recording.recorder import Recorder, checked_shape
 from emu.recording.sparse import Sparse
 from emu.report.progress import progress_bar
-from emu.report.summary import MachineFigures, Summary, UnconvergedLoop
+from emu.report.summary import MachineFigures, Summary
 from emu.run_record import RunRecord, machine_digest
 from emu.runner import Runner
 from emu.settling import settle
@@ -483,21 +482,10 @@ class Device(Operations):
             profile=runner.profile(),
             methods=list(dict.fromkeys(runner.methods)),
             fallbacks=list(dict.fromkeys(runner.fallbacks)),
-            unconverged=_unconverged_loops(runner.history),
+            unconverged=self._meter.unconverged_loops(),
             result=result,
             remarks=remarks,
         )
-
-
-def _unconverged_loops(statements: Sequence[Statement]) -> list[UnconvergedLoop]:
-    """One for each line and count, however often that line was recorded."""
-    times = Counter(
-        (*loop.caller, loop.count)
-        for loop in walk(statements)
-        if isinstance(loop, Repeat) and loop.caller
-        for _ in loop.unconverged
-    )
-    return [UnconvergedLoop(*loop, count) for loop, count in times.items()]
 
 
 def _shortest(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """Taking a device's figures, from whichever engine has them."""
 
+from collections import Counter
 from dataclasses import replace
 
 from emu import program
@@ -9,6 +10,7 @@ from emu.emulation import Emulation
 from emu.measurement import Measurement, Reading
 from emu.plan.placement import Placement
 from emu.probes import Probes
+from emu.report.summary import UnconvergedLoop
 from emu.runner import Runner
 
 ALL_PASSES = "Loops with until= are assumed to take all their passes."
@@ -72,6 +74,16 @@ class Meter:
             outcome = "was not flipped: too few came" if link in missed else "was flipped"
             notes.append(f"Bit {bit} of wavelet {word} on the link {link} {outcome}.")
         return notes
+
+    def unconverged_loops(self) -> list[UnconvergedLoop]:
+        """One for each line and count, however often that line was recorded."""
+        times = Counter(
+            (*loop.caller, loop.count)
+            for loop in program.walk(self._runner.history)
+            if isinstance(loop, program.Repeat) and loop.caller
+            for _ in loop.unconverged
+        )
+        return [UnconvergedLoop(*loop, count) for loop, count in times.items()]
 
     def _measure(self) -> Measurement:
         runner = self._runner
