@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import emu
-from apps.common import ArrayOptions, Results, open_input, uniform
+from apps.common import ArrayOptions, Results, open_inputs, uniform
 from waferio.array_files import open_array
 from waferio.labels import Dimension, Labels
 from waferio.result_file import Layout, ResultWriter
@@ -84,7 +84,7 @@ def test_force_does_not_delete_an_input():
     with h5py.File("result.h5", "w") as file:
         file["result"] = VALUES
     with pytest.raises(emu.WaferbenchError, match="would delete"):
-        open_input(Path("result.h5:/result"), ArrayOptions(out=Path(), force=True))
+        open_inputs([Path("result.h5:/result")], ArrayOptions(out=Path(), force=True))
 
 
 def test_uniform_values_depend_on_place_seed_and_stream_alone():
