@@ -82,13 +82,17 @@ class Fitter:
         block = min(wishes.block or 0, self.grid[0]) * self._streams
         variants = self._variants(wishes, ladder[-1])
         ladders = [[Placement(*cores, *each, block) for cores in ladder] for each in variants]
-        rivals = self._rivals(self._scores(ladders, descends=wishes.cores is None))
+        scores = self._scores(ladders, descends=wishes.cores is None)
+        rivals = self._rivals(scores)
         if not rivals:
             return self._when_none_fits(ladders[0], wishes, time)
         if routed := list(filter(self._has_routes, rivals)):
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if wishes.wrap is None:
             return self.choose(replace(wishes, wrap="long"), time)  # It needs fewest colours.
+        for slower in sorted(scores, key=scores.__getitem__):
+            if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
+                return slower
         self.family.route(self.schedule.routines, rivals[0])  # It says why.
         raise AssertionError("A placement without routes has been routed.")
 

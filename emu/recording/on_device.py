@@ -29,9 +29,11 @@ _EXACT_IN_F64 = 1 << F64.precision
 class DeviceBackend:
     """Every unit of a device so far adds up in f32: a term at a time, or as a matrix engine."""
 
-    def __init__(self, multiplier: Multiplier, unit: MatrixUnit) -> None:
+    def __init__(
+        self, multiplier: Multiplier, unit: MatrixUnit, reduction: str = "two-phase"
+    ) -> None:
         self._multiplier, self._recorder = multiplier, multiplier.recorder
-        self._unit = unit
+        self._unit, self._tree = unit, Tree(reduction)
         self.holds = F32.name if unit.has_integers else unit.operands
 
     def largest(self, matrix: Array, axis: int) -> Array:
@@ -93,7 +95,7 @@ class DeviceBackend:
                 yield (self._product(left[:, part], right[part], F32.name, engine),)
 
     def _reduced(self, op: Op, matrix: Array, axis: int) -> Array:
-        recorder, tree = self._recorder, Tree("two-phase")
+        recorder, tree = self._recorder, self._tree
         terms = recorder.operand(matrix)
         return recorder.handle(reductions.reduce(recorder, op, terms, axis, True, tree, True))
 

@@ -142,7 +142,8 @@ def _by_splitting(
     if format not in (None, F32):
         raise WaferbenchError(f"{method.name} adds up in f32. Leave out accumulate.")
     left, right = (list(map(recorder.handle, side)) for side in sides)
-    parts = splitting.multiply(DeviceBackend(multiplier, method.unit), rule, left, right)
+    backend = DeviceBackend(multiplier, method.unit, "chain")  # It needs fewest colours.
+    parts = splitting.multiply(backend, rule, left, right)
     recorder.runner.methods.append(
         MethodFigures(method.name, rule.format, len(rule.pairs) * len(left) * len(right))
     )

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import emu
@@ -101,6 +102,20 @@ def test_dead_arrays_give_their_memory_back():
 def test_what_the_machine_lacks_is_refused(options, message):
     with pytest.raises(emu.WaferbenchError, match=message):
         report(**options)
+
+
+def test_a_slower_placement_is_taken_if_the_fastest_lack_colours():
+    values = np.arange(64 * 64.0).reshape(64, 64) % 7
+
+    def summed(**options):
+        device = emu.Device("wse2", **options)
+        assert float(device.sum(device.array(values), algorithm="tree")) == values.sum()
+        return device.report()
+
+    fastest = summed()
+    with pytest.raises(emu.WaferbenchError, match="colours"):
+        summed(cores=fastest.cores, set={"colours": 8})
+    assert summed(set={"colours": 8}).cycles > fastest.cycles
 
 
 def test_the_host_has_no_machine_figures():
