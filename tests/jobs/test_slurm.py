@@ -114,7 +114,7 @@ def restarts(slurm, task):
 
 
 def requeue_the_last_task(slurm, array):
-    """Of an array of two tasks that run HELD. Its sibling must go on undisturbed."""
+    """Requeue the second task of an array that runs HELD, and check that the first goes on."""
     wait_until(lambda: starts(0) and starts(1))
     assert slurm.run("scontrol", "show", "job", f"{array}_1").startswith(f"JobId={array} ")
     slurm.run("scancel", "--batch", "--signal=USR1", f"{array}_1")

@@ -13,7 +13,7 @@ MARKED = [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, SIZE - 1]
 
 
 def marked():
-    """Its other pages are never written, and take no memory."""
+    """A message of zeros with a few marked bytes. Pages without a mark take no memory."""
     message = np.zeros(SIZE, np.uint8)
     message[MARKED] = range(1, len(MARKED) + 1)
     return message

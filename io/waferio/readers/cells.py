@@ -70,7 +70,7 @@ def best_delimiter(text: str) -> str:
 
 
 def _delimiter_of(line: str) -> str | None:
-    """Of the delimiters that leave a number, the one that leaves the fewest cells of text."""
+    """The delimiter that splits the line into at least one number and the fewest text cells."""
     misfits = {}
     for delimiter in "\t;|, ":
         text = line if delimiter == ";" else line.rstrip("; ")

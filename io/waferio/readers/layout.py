@@ -78,7 +78,10 @@ def _may_be_data(row: Row, width: int, numeric: set[int]) -> bool:
 
 
 def _heading(above: Sequence[Row], width: int, numeric: set[int]) -> Row | None:
-    """Of the rows that could be the header, the first of the last paragraph: units may follow."""
+    """The header among the rows above the data, if there is one.
+
+    Where several adjacent rows could be it, it is the first: the others may give units.
+    """
     heading, next_line = None, 0
     for row in above:
         padded = [""] * (width - len(row.cells)) + row.cells
