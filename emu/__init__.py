@@ -1,12 +1,12 @@
 """Write a kernel once, and run it on an emulated accelerator. These names are the public API."""
 
-from emu.array import Array
-from emu.chains import Chain, Partition
-from emu.complex import Complex
-from emu.device import Device
+from emu.api.array import Array
+from emu.api.chains import Chain, Partition
+from emu.api.complex import Complex
+from emu.api.device import Device
+from emu.api.preflight import require_fit
+from emu.api.recording.sparse import Sparse
 from emu.options import TRANSIENT, Options
-from emu.preflight import require_fit
-from emu.recording.sparse import Sparse
 from emu.report.summary import Summary
 from emu.report.text import with_prefix
 from precision.kernel.functions import (

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import tyro
 
-from emu.family import family_class
 from emu.machines.catalogue import load_machine, machine_names, machine_path
 from emu.machines.schema import HostMachine, Machine
-from emu.ranks.process import report_failures_briefly, world
+from emu.mpi.process import report_failures_briefly, world
 from emu.report.peaks import Peak
 from emu.report.text import with_prefix
+from emu.targets.common.family import family_class
 from waferio.errors import WaferbenchError
 from waferio.tables import print_table
 
@@ -95,7 +95,7 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
         json: Print JSON.
     """
     from apps import validation  # A row runs an application's own program.
-    from emu.tensix.benchmarks.catalogue import PROBES
+    from emu.targets.tensix.benchmarks.catalogue import PROBES
 
     comparisons = validation.compare(file, PROBES)
     if world().rank:

@@ -14,9 +14,10 @@ import tyro
 from pydantic.fields import FieldInfo
 
 from emu.machines.catalogue import is_machine_file
-from emu.options import RUN_FILE_VERSION, Options
-from emu.ranks.process import world
+from emu.mpi.process import world
+from emu.options import Options
 from waferio.errors import WaferbenchError, unknown_name
+from waferio.run_folder import RUN_FILE_VERSION
 from waferio.toml_files import as_number, read_toml, validate
 
 Kind = TypeVar("Kind", bound=Options)

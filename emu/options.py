@@ -6,10 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from emu.probes import Probes, parse_cut, parse_flip, parse_upset
+from emu.targets.common.probes import Probes, parse_cut, parse_flip, parse_upset
 from precision.formats import float_format, rounding_mode
-
-RUN_FILE_VERSION = 1
 
 # These say what to do with a run and not what it is, so `run.toml` leaves them out.
 TRANSIENT: dict[str, Any] = {"transient": True}

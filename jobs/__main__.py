@@ -6,7 +6,7 @@ import sys
 import tyro
 
 from emu.command_line import split_arguments
-from emu.ranks.process import report_failures_briefly
+from emu.mpi.process import report_failures_briefly
 from jobs.compare import compare
 from jobs.slurm import slurm
 from jobs.sweep import sweep

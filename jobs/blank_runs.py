@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from emu.callers import users_frames
-from emu.experiment import Experiment
+from emu.ir.callers import users_frames
+from emu.runtime.experiment import Experiment
 
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 

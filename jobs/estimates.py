@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from emu.meter import ALL_PASSES
 from emu.report.stored import read_summary
 from emu.report.summary import PlainSummary
 from emu.report.text import with_prefix
+from emu.runtime.meter import ALL_PASSES
 from jobs.orders import Outcome
 from jobs.trials import Trials
 

@@ -3,8 +3,8 @@
 import os
 import sys
 
-from emu.ranks.process import report_failures_briefly
-from emu.ranks.slurm_steps import forget_inherited_step
+from emu.mpi.process import report_failures_briefly
+from emu.mpi.slurm_steps import forget_inherited_step
 from jobs.launchers import job_launcher
 from waferio.errors import WaferbenchError
 

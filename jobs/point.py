@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from emu.experiment import Experiment
-from emu.ranks.process import world
+from emu.mpi.process import world
+from emu.runtime.experiment import Experiment
 from jobs.blank_runs import BlankRunEnds, GatherLog
 from jobs.freshness import Inputs
 from jobs.orders import ANSWER_FILE, SCRIPT_FILES, Order, Outcome

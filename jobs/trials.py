@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from emu.options import RUN_FILE_VERSION
 from emu.report.stored import read_summary
 from jobs.blank_runs import Gathers
 from jobs.local import Workers
 from jobs.orders import Order, Outcome
 from jobs.targets import Target
 from waferio.errors import WaferbenchError
-from waferio.run_folder import RUN_FILE
+from waferio.run_folder import RUN_FILE, RUN_FILE_VERSION
 from waferio.toml_files import read_toml
 
 _EXTENTS = ("nx", "ny", "shape", "size")

@@ -3,7 +3,7 @@
 import tyro
 
 from emu.command_line import split_arguments
-from emu.ranks.process import report_failures_briefly
+from emu.mpi.process import report_failures_briefly
 from precision.commands import products, scripts
 
 if __name__ == "__main__":

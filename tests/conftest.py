@@ -50,4 +50,4 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _without_exit_handlers(monkeypatch):
     """A run that a test left unfinished would be finished, or fail again, when pytest exits."""
-    monkeypatch.setattr("emu.device.at_successful_exit", lambda finish: None)
+    monkeypatch.setattr("emu.api.device.at_successful_exit", lambda finish: None)

@@ -16,7 +16,7 @@ import emu
 from waferio.array_files import Box
 from waferio.checkpoint import read_slab
 from waferio.labels import NO_LABELS, Labels
-from waferio.result_file import Layout, ResultWriter
+from waferio.result_file import DatasetSpec, ResultWriter
 from waferio.run_folder import RESULT_FILE
 
 Parts = emu.Array | emu.Complex
@@ -53,7 +53,7 @@ class Results:
 
     def __init__(self, device: emu.Device) -> None:
         self._device = device
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, DatasetSpec] = {}
         self._means: dict[str, Any] = defaultdict(float)
         self._errors: list[float] = []
         self._maps: list[emu.ErrorMap] = []
@@ -77,7 +77,7 @@ class Results:
 
     def add(self, name: str, array: Parts, labels: Labels = NO_LABELS, scale: float = 1.0) -> None:
         """The file gets `scale * array`, in f64. Add all arrays before the device runs."""
-        self._layouts[name] = Layout(array.shape, isinstance(array, emu.Complex), labels)
+        self._layouts[name] = DatasetSpec(array.shape, isinstance(array, emu.Complex), labels)
 
         def take(box: Box, values: NDArray[Any]) -> None:
             self._writer[name][box] = scaled = values * np.float64(scale)
@@ -87,7 +87,7 @@ class Results:
 
     def declare(self, name: str, shape: tuple[int, ...], labels: Labels = NO_LABELS) -> None:
         """An array that rank 0 will `put`. Declare all before any values come."""
-        self._layouts[name] = Layout(shape, False, labels)
+        self._layouts[name] = DatasetSpec(shape, False, labels)
 
     def put(self, name: str, box: Box, values: NDArray[Any]) -> None:
         self._writer[name][box] = values

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import emu
 from apps.qubo.ising import Ising
 from apps.qubo.options import Settings
-from apps.qubo.tuning import Dynamics, Layout, Shape, rounded_for_exact_sums
+from apps.qubo.tuning import Dynamics, Formats, Shape, rounded_for_exact_sums
 from emu import Value
 from precision.formats import F32, float_format
 
@@ -87,7 +87,7 @@ class Bifurcation:
         self, device: emu.Device, shape: Shape, ising: Ising | None, settings: Settings
     ) -> None:
         self._device, self._size, self._agents = device, shape.size, settings.agents
-        self.layout = layout = Layout.choose(device, shape, settings)
+        self.layout = layout = Formats.choose(device, shape, settings)
         self.dynamics = Dynamics.choose(ising, settings)
         formats = float_format(device.format), layout.sums, F32
         forces = max(formats, key=lambda each: each.precision).name

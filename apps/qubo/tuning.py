@@ -46,7 +46,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Formats:
     """How a machine holds a problem."""
 
     storage: str

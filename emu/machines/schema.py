@@ -275,7 +275,7 @@ class _EmulatedMachine(_Machine):
 
 
 class WaferMachine(_EmulatedMachine):
-    implementation = "emu.wafer.family:WaferFamily"
+    implementation = "emu.targets.wafer.family:WaferFamily"
 
     family: Literal["wafer"]
     formats: Formats
@@ -283,7 +283,7 @@ class WaferMachine(_EmulatedMachine):
 
 
 class TensixMachine(_EmulatedMachine):
-    implementation = "emu.tensix.family:TensixFamily"
+    implementation = "emu.targets.tensix.family:TensixFamily"
 
     family: Literal["tensix"]
     formats: Formats
@@ -291,7 +291,7 @@ class TensixMachine(_EmulatedMachine):
 
 
 class LpuMachine(_EmulatedMachine):
-    implementation = "emu.lpu.family:LpuFamily"
+    implementation = "emu.targets.lpu.family:LpuFamily"
 
     family: Literal["lpu"]
     formats: Formats

@@ -10,23 +10,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from emu.ir.split import Split
 from emu.plan.bookkeeping import IS_LONGER, cell, integer, last_of, start_of, step_round
 from emu.plan.channels import Channel, Ring
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, MovingRoutine
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import MovingRoutine, TileLayout
 from emu.plan.steps import (
     AnyStep,
     Buffer,
     Coordinate,
     Immediate,
-    Loop,
     Step,
     View,
     Wait,
     along,
     move,
 )
-from emu.split import Split
 from precision.kernel.graph import HERE, Op, Operation
 
 
@@ -35,13 +35,13 @@ class AllToAllRoutine(MovingRoutine):
     """The arguments are arrays of one shape and format, which travel together, and the results."""
 
     axis: int
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     @property
     def results(self) -> Sequence[int]:
         return range(len(self.arguments) // 2, len(self.arguments))
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> int:
+    def variant(self, placement: Placement, axis: int, tile: int) -> int:
         """The result's extent on this core."""
         return placement.role(self.arguments[-1].grid, axis, tile).extent if axis else 0
 
@@ -52,12 +52,12 @@ class AllToAllRoutine(MovingRoutine):
         is_short = axis == self.axis and self._members(placement) is not None
         return not is_short and super().is_even_along(placement, axis)
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers, count = self.buffers(placement), len(self.results)
-        axis, share = self.axis, site.roles[self.axis].duty
+        axis, share = self.axis, core.roles[self.axis].variant
         assert isinstance(share, int)
-        result = along(along(site.tile, 0, self.grid[axis]), axis, share)
-        leaving = [each.view(HERE, site.tile) for each in buffers[:count]]
+        result = along(along(core.tile, 0, self.grid[axis]), axis, share)
+        leaving = [each.view(HERE, core.tile) for each in buffers[:count]]
         arriving = [each.view(HERE, result).swapped(axis) for each in buffers[count:]]
         if placement.cores[axis] == 1:
             return list(map(move, arriving, leaving))

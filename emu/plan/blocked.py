@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from emu.plan.bookkeeping import cell, flag, integer, step_round
 from emu.plan.channels import BACKWARD, Channel, Multicast
-from emu.plan.placement import Placement, Role, Site
-from emu.plan.steps import AnyStep, Buffer, Immediate, Loop, View, Wait, along, move
+from emu.plan.loops import Loop
+from emu.plan.placement import AxisRole, CoreRole, Placement
+from emu.plan.steps import AnyStep, Buffer, Immediate, View, Wait, along, move
 from precision.kernel.graph import HERE, Op, Triple
 
 _SUMS_SHARE = 1 / 2  # Of the room. Two panels of each factor take most of the rest.
@@ -47,21 +48,21 @@ def blocking(placement: Placement, grid: Triple, depth: int, bits: Triple, unit:
 
 def by_blocks(
     plan: Blocking,
-    site: Site,
+    core: CoreRole,
     windows: Sequence[View],
     result: Buffer,
     multiply: Callable[[list[View], View, View], list[AnyStep]],
 ) -> list[AnyStep]:
     """`windows` are the core's panels of each factor. Each is fetched while the last is used."""
-    rows, columns = _Blocks(1, site.tile[1], plan.down), _Blocks(2, site.tile[2], plan.across)
-    left = _Feed(2, site.roles[2], windows[0], rows, plan.width)
-    right = _Feed(1, site.roles[1], windows[1], columns, plan.width)
+    rows, columns = _Blocks(1, core.tile[1], plan.down), _Blocks(2, core.tile[2], plan.across)
+    left = _Feed(2, core.roles[2], windows[0], rows, plan.width)
+    right = _Feed(1, core.roles[1], windows[1], columns, plan.width)
     sums = Buffer("sums", result.format, (1, rows.size, columns.size), is_near=True).whole()
     corner, below, is_new = cell("corner"), cell("block below"), flag("is a new row")
     fetching = [*left.loading(), *right.loading(), *left.sending(), *right.sending()]
     multiplying = multiply([sums], left.current, right.current)
     closing = [Wait(), *left.advancing(), *right.advancing()]
-    block = (
+    block: tuple[AnyStep, ...] = (
         *left.opening(),
         *right.opening(),
         move(sums, Immediate(result.format)),
@@ -99,7 +100,9 @@ class _Blocks:
 class _Feed:
     """One factor's way to the engines. `window` is the core's share of the shared `axis`."""
 
-    def __init__(self, axis: int, role: Role, window: View, blocks: _Blocks, width: int) -> None:
+    def __init__(
+        self, axis: int, role: AxisRole, window: View, blocks: _Blocks, width: int
+    ) -> None:
         self._axis, self._role, self._count = axis, role, window.shape[axis] // width
         self._blocks, other, format = blocks, 3 - axis, window.buffer.format
         shape = along(along(window.shape, axis, width), other, blocks.size)

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from emu.ir.split import Split
 from emu.plan.steps import UNIT, AnyStep, Buffer, Coordinate, Immediate, Step, View
-from emu.split import Split
 from precision.formats import BOOL, INT32
 from precision.kernel.graph import Op, Operation
 

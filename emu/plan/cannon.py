@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
-from emu.plan.placement import Placement, Site
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
 from emu.plan.products import SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.steps import AnyStep, Buffer, Coordinate, Loop, Wait, move
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Wait, move
 from precision.formats import BOOL
 from precision.kernel.graph import Op
 
@@ -26,14 +27,14 @@ class CannonRoutine(MatrixProduct):
     def rings(self, placement: Placement) -> Sequence[int]:
         return (1, 2)
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         count = placement.rows
         width = panel_width(self.operation, self.depth, count)
-        steps, total = self._total(placement, site)
+        steps, total = self._total(placement, core)
         here, there = cell("here", 2), cell("there", 2)
         held, arriving = [], []
         for side in range(2):
-            filling, panel = self._panels(placement, site, side, width, 1, 1)
+            filling, panel = self._panels(placement, core, side, width, 1, 1)
             steps += filling
             held.append(panel.indexed(here.layers(2, side, 1), panel.size))
             arriving.append(panel.indexed(there.layers(2, side, 1), panel.size))
@@ -51,7 +52,7 @@ class CannonRoutine(MatrixProduct):
         if count == 1:
             return steps + multiply
         left, moves = cell("moves left", 2), Buffer("moves", BOOL, (1, 1, 2)).whole()
-        is_far = [role.duty[1] for role in site.roles[1:]]  # type: ignore[index]
+        is_far = [role.variant[1] for role in core.roles[1:]]  # type: ignore[index]
         for side, far in enumerate(is_far):
             own, line = left.layers(2, side, 1), Coordinate(1 + side)
             steps.append(

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from emu.ir.trees import Tree
 from emu.plan.channels import Chain, Channel, Multicast, Pairs
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine, TileLayout
 from emu.plan.steps import AnyStep, Place, Step, View, along, move
-from emu.trees import Tree
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation
 
@@ -29,7 +29,7 @@ class ReduceRoutine(Routine):
 
     operation: Operation
     axis: int
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
     tree: Tree
     everywhere: bool
     roots: tuple[Tree | None, ...]
@@ -37,7 +37,7 @@ class ReduceRoutine(Routine):
     waits_for = "collective_wait"
     involves_empty_cores = True
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> _Duty | bool:
+    def variant(self, placement: Placement, axis: int, tile: int) -> _Duty | bool:
         if (held_by := self.roots[axis]) and tile != held_by.root(placement.cores[axis]):
             return False
         duties = _duties(self.tree, self._count(placement))
@@ -58,29 +58,29 @@ class ReduceRoutine(Routine):
         reach = max(self.tree.root(count), count - 1 - self.tree.root(count))
         return self.tree.depth(count), reach * (1 + self.everywhere)
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        if not all(role.duty for role in site.roles):
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        if not all(role.variant for role in core.roles):
             return []
-        axis, role, count = self.axis, site.roles[self.axis], self._count(placement)
-        total = self.buffers(placement)[-1].view(HERE, along(site.tile, axis, 1))
+        axis, role, count = self.axis, core.roles[self.axis], self._count(placement)
+        total = self.buffers(placement)[-1].view(HERE, along(core.tile, axis, 1))
         sharing = Channel(axis, Multicast(self.tree.root(count)))
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
         if self._is_chain and count > 1:  # The same links, in terms that suit a sample too.
             sharing, *channels = (Channel(axis, Chain(count - 1, x)) for x in (True, False))
-        if not all(site.tile):
+        if not all(core.tile):
             return [move(total, sharing)]
-        steps, so_far = self._within_tile(placement, site, total)
+        steps, so_far = self._within_tile(placement, core, total)
 
-        assert isinstance(role.duty, _Duty)
-        onward = None if role.duty.sends is None else channels[role.duty.sends]
-        for number, stage in enumerate(role.duty.receives, 1):
-            streams_on = onward if stage == role.duty.sends else None
+        assert isinstance(role.variant, _Duty)
+        onward = None if role.variant.sends is None else channels[role.variant.sends]
+        for number, stage in enumerate(role.variant.receives, 1):
+            streams_on = onward if stage == role.variant.sends else None
             place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
             steps.append(
                 Step(self.operation, streams_on or total, (channels[stage], so_far), place)
             )
             so_far = total
-        if onward and role.duty.sends not in role.duty.receives:
+        if onward and role.variant.sends not in role.variant.receives:
             steps.append(move(onward, so_far))
         if count == 1 and so_far != total:
             steps.append(move(total, so_far))
@@ -89,10 +89,10 @@ class ReduceRoutine(Routine):
         return steps
 
     def _within_tile(
-        self, placement: Placement, site: Site, total: View
+        self, placement: Placement, core: CoreRole, total: View
     ) -> tuple[list[AnyStep], View]:
         """The steps that fold the core's own tile, and where the result is."""
-        source, axis, extent = self.buffers(placement)[0], self.axis, site.tile[self.axis]
+        source, axis, extent = self.buffers(placement)[0], self.axis, core.tile[self.axis]
         first = source.view(HERE, total.shape)
         if extent == 1:
             return [], first
@@ -121,12 +121,12 @@ class BroadcastRoutine(Routine):
 
     axis: int
     index: int
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     waits_for = "collective_wait"
     involves_empty_cores = True
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> bool:
+    def variant(self, placement: Placement, axis: int, tile: int) -> bool:
         split = placement.split(axis, self.grid[axis])
         return axis == self.axis and tile % split.parts == split.owner(self.index)
 
@@ -136,12 +136,12 @@ class BroadcastRoutine(Routine):
     def relays(self, placement: Placement) -> tuple[int, int]:
         return 0, placement.split(self.axis, self.grid[self.axis]).parts - 1
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         source, target = self.buffers(placement)
         split = placement.split(self.axis, self.grid[self.axis])
-        owner, layer = split.owner(self.index), along(site.tile, self.axis, 1)
+        owner, layer = split.owner(self.index), along(core.tile, self.axis, 1)
         channel, copy = Channel(self.axis, Multicast(owner)), target.view(HERE, layer)
-        if not site.roles[self.axis].duty:
+        if not core.roles[self.axis].variant:
             return [move(copy, channel)]
         held = source.view(along(HERE, self.axis, self.index - split.start(owner)), layer)
         return [move(channel, held), move(copy, held)] if split.parts > 1 else [move(copy, held)]

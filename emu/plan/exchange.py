@@ -8,9 +8,9 @@ of one format share a message.
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from emu.boundaries import Boundary, Edge
+from emu.ir.boundaries import Boundary, Edge
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
-from emu.plan.placement import Role, Site
+from emu.plan.placement import AxisRole, CoreRole
 from emu.plan.steps import AnyStep, Buffer, Immediate, Step, View, Wait, move
 from precision import exact
 from precision.kernel.graph import Op, Operation, Triple, triple
@@ -64,27 +64,29 @@ def exchanged_halo(halo: Halo, boundaries: Sequence[Boundary]) -> Halo:
 
 
 def exchange_phases(
-    fields: Sequence[Field], site: Site, along: Collection[int] = (0, 1, 2)
+    fields: Sequence[Field], core: CoreRole, along: Collection[int] = (0, 1, 2)
 ) -> list[Phase]:
     """The phases that fill the ghost points. Those along z are local, and come first."""
     formats = dict.fromkeys(each.buffer.format for each in fields)
     groups = [[each for each in fields if each.buffer.format == format] for format in formats]
     diagonals = any(each.halo.diagonals for each in fields)
     return [
-        _phase(group, site, axes, number, f"{group[0].buffer.format.name} {number}")
+        _phase(group, core, axes, number, f"{group[0].buffer.format.name} {number}")
         for axes in (((0,), (1,), (2,)) if diagonals else ((0,), (1, 2)))
         if axes[0] in along
         for group in groups
-        for number in range(max(_rounds(group, site, axis) for axis in axes))
+        for number in range(max(_rounds(group, core, axis) for axis in axes))
     ]
 
 
-def _rounds(fields: list[Field], site: Site, axis: int) -> int:
+def _rounds(fields: list[Field], core: CoreRole, axis: int) -> int:
     widest = max(max(each.halo.before[axis], each.halo.after[axis]) for each in fields)
-    return -(-widest // site.roles[axis].shortest)
+    return -(-widest // core.roles[axis].shortest)
 
 
-def _phase(fields: list[Field], site: Site, axes: tuple[int, ...], number: int, tag: str) -> Phase:
+def _phase(
+    fields: list[Field], core: CoreRole, axes: tuple[int, ...], number: int, tag: str
+) -> Phase:
     sends: list[AnyStep] = []
     receives: list[AnyStep] = []
     fills: list[AnyStep] = []
@@ -92,7 +94,7 @@ def _phase(fields: list[Field], site: Site, axes: tuple[int, ...], number: int, 
     for axis in axes:
         for direction in (FORWARD, BACKWARD):
             channel, name = Channel(axis, direction), f"{'zyx'[axis]} {direction.step:+} {tag}"
-            flow = _Flow(site, axis, direction, number)
+            flow = _Flow(core, axis, direction, number)
             outgoing, incoming = flow.sort(fields, fills)
             if outgoing:
                 message, slots = _message(f"send {name}", outgoing)
@@ -122,14 +124,14 @@ def _message(name: str, strips: list[View]) -> tuple[View, list[tuple[View, View
 class _Flow:
     """One round in one direction. Going forward fills the ghosts before a tile."""
 
-    site: Site
+    core: CoreRole
     axis: int
     direction: Ring
     number: int
 
     @property
-    def role(self) -> Role:
-        return self.site.roles[self.axis]
+    def role(self) -> AxisRole:
+        return self.core.roles[self.axis]
 
     def sort(self, fields: list[Field], fills: list[AnyStep]) -> tuple[list[View], list[View]]:
         """The strips to send and to receive. What this core fills itself is added to `fills`."""
@@ -163,7 +165,7 @@ class _Flow:
         """Layers counted from the side on which this flow enters the tile."""
         if self.direction == BACKWARD:
             start, stop = self.role.extent - stop, self.role.extent - start
-        return of.strip(self.site.tile, self.axis, start, stop)
+        return of.strip(self.core.tile, self.axis, start, stop)
 
     def _boundary_fill(self, of: Field, ghosts: View, near: int, far: int) -> Step:
         boundary, format = of.boundaries[self.axis], of.buffer.format

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine, TileLayout
 from emu.plan.steps import AnyStep, Buffer, Immediate, Place, Step, View, move
 from emu.plan.words import in_words
 from precision import exact
@@ -167,14 +167,14 @@ class FourierRoutine(Routine):
 
     power: float
     arithmetic: Arithmetic
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     @property
     def results(self) -> Sequence[int]:
         return range(len(self.arguments) // 5 * 3, len(self.arguments))
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        buffers, tile = self.buffers(placement), site.tile
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        buffers, tile = self.buffers(placement), core.tile
         plan = Transform(tile[0], self.power, self.arithmetic)
         parts, first_result = 2 * plan.words, 3 * plan.words
         sources, targets = buffers[:parts], buffers[first_result:]

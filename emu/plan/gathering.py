@@ -3,18 +3,18 @@
 Each core drops its part among zeros. A chain adds these up, and its last core multicasts the sum.
 """
 
+from emu.ir.split import Split
 from emu.plan.bookkeeping import cell, integer, start_of
 from emu.plan.channels import Chain, Channel
-from emu.plan.placement import Role
+from emu.plan.placement import AxisRole
 from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Place, Step, View, along, move
-from emu.split import Split
 from precision.formats import Arithmetic, FloatFormat
 from precision.kernel.graph import HERE, Op, Operation
 
 
 def added_along(
     axis: int,
-    role: Role,
+    role: AxisRole,
     count: int,
     view: View,
     adding: Operation | None = None,
@@ -64,7 +64,7 @@ class Panels:
             integer(Op.SUBTRACT, self._low, self._low, self._width),
         ]
 
-    def gathering(self, role: Role) -> list[AnyStep]:
+    def gathering(self, role: AxisRole) -> list[AnyStep]:
         return [
             *self.advancing(),
             move(self.panel, Immediate(self.panel.buffer.format, -0.0)),

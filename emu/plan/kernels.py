@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from emu.boundaries import Boundary, Edge
+from emu.ir.boundaries import Boundary, Edge
 from emu.plan.compute import BoxComputation
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine, TileLayout
 from emu.plan.steps import AnyStep, Buffer, move
 from emu.plan.streaming import streamed
 from precision.kernel.graph import HERE, Graph, Triple, triple
@@ -24,7 +24,7 @@ class KernelRoutine(Routine):
     """`inputs` and `outputs` index `arguments`; an output may take an input's place."""
 
     graph: Graph
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     boundaries: tuple[tuple[Boundary, ...], ...]
@@ -79,7 +79,7 @@ class KernelRoutine(Routine):
             if widths[axis]
         }
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers = self.buffers(placement)
         fields = []
         for argument, halo in self.halos.items():
@@ -88,10 +88,10 @@ class KernelRoutine(Routine):
             fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
         if placement.block and any(each.crosses_cores for each in fields):
             inputs, outputs = ([buffers[n] for n in each] for each in (self.inputs, self.outputs))
-            return streamed(self.graph, inputs, outputs, fields, site, placement.block)
-        phases = exchange_phases(fields, site)
+            return streamed(self.graph, inputs, outputs, fields, core, placement.block)
+        phases = exchange_phases(fields, core)
         waiting = [phase for phase in phases if phase.waits]
-        early, late = _work(self, buffers, site.tile, placement.overlap and bool(waiting))
+        early, late = _work(self, buffers, core.tile, placement.overlap and bool(waiting))
         steps: list[AnyStep] = []
         done = 0
         for phase in phases:

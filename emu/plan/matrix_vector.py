@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from emu.plan.collectives import ReduceRoutine
-from emu.plan.placement import Placement, Site
+from emu.plan.placement import CoreRole, Placement
 from emu.plan.steps import AnyStep, Immediate, Place, Step, View, along, move
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation, Triple
@@ -23,16 +23,18 @@ class MatrixVectorRoutine(ReduceRoutine):
         matrix = self.arguments[0].grid
         return along(matrix, 0, matrix[self.axis])
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        return super().steps(placement, Site((replace(site.roles[0], extent=1), *site.roles[1:])))
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        return super().steps(
+            placement, CoreRole((replace(core.roles[0], extent=1), *core.roles[1:]))
+        )
 
     def _within_tile(
-        self, placement: Placement, site: Site, total: View
+        self, placement: Placement, core: CoreRole, total: View
     ) -> tuple[list[AnyStep], View]:
         matrix, vector, _ = self.buffers(placement)
-        axis, depth = self.axis, site.tile[self.axis]
+        axis, depth = self.axis, core.tile[self.axis]
         spans = tuple(each == axis for each in range(3))
-        views = [matrix.view(HERE, site.tile), vector.view(HERE, site.tile, spans)]
+        views = [matrix.view(HERE, core.tile), vector.view(HERE, core.tile, spans)]
         views.append(total.repeated(axis, depth))
         if axis == 2:  # The core's vectors run along the result.
             views = [each.transposed() for each in views]

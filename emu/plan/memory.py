@@ -1,13 +1,14 @@
 """The memory map: addresses for things that live for a time, reused once they are dead."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.plan.schedule import Call, Schedule, Storage
 from emu.plan.steps import Buffer
+from emu.plan.tasks import Call, Plan, Storage
 
 K = TypeVar("K", bound=Hashable)
 
@@ -18,6 +19,27 @@ class Lifetime(NamedTuple):
     first: int
     last: int
     bytes: int
+
+
+class LiveRanges(Generic[K]):
+    """The lifetimes of buffers, found by following a core's code from its start to its end."""
+
+    def __init__(self) -> None:
+        self.lifetimes: dict[K, Lifetime] = {}
+        self.now = 0  # The follower adds one for each instruction.
+
+    def use(self, buffer: K, size: int) -> None:
+        first = self.lifetimes[buffer].first if buffer in self.lifetimes else self.now
+        self.lifetimes[buffer] = Lifetime(first, self.now, size)
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        """A buffer that is used within lives all through it, as the code may run again."""
+        start = self.now + 1
+        yield
+        for buffer, life in self.lifetimes.items():
+            if life.last >= start:
+                self.lifetimes[buffer] = Lifetime(min(life.first, start), self.now, life.bytes)
 
 
 @dataclass(frozen=True)
@@ -45,17 +67,17 @@ def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
 
 
 def map_memory(
-    schedule: Schedule,
+    plan: Plan,
     placement: Placement,
     buffer_bytes: Callable[[Buffer], int],
     scratch_bytes: Mapping[Routine, int],
 ) -> MemoryMap[Storage | Call]:
     """The address, the same on every core, of each storage and of each call's scratch."""
-    layouts = {storage.layout for storage in schedule.storages}
+    layouts = {storage.layout for storage in plan.storages}
     sizes = {x: buffer_bytes(x.buffer(0, placement)) for x in layouts}
     lifetimes: dict[Storage | Call, Lifetime] = {
-        each: Lifetime(each.first, each.last, sizes[each.layout]) for each in schedule.storages
+        each: Lifetime(each.first, each.last, sizes[each.layout]) for each in plan.storages
     }
-    for call in schedule.calls:
+    for call in plan.calls:
         lifetimes[call] = Lifetime(call.number, call.number, scratch_bytes[call.routine])
     return allocate(lifetimes)

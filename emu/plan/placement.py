@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
-from emu.split import Split
+from emu.ir.split import Split
 from precision.kernel.graph import Triple, triple
 
 Wrap = Literal["long", "folded"]
@@ -63,24 +63,24 @@ class Placement:
         """The tile at each physical position."""
         return sorted(range(self.cores[axis]), key=self.positions(axis).__getitem__)
 
-    def role(self, grid: Triple, axis: int, part: int) -> Role:
+    def role(self, grid: Triple, axis: int, part: int) -> AxisRole:
         split = self.split(axis, grid[axis])
         part %= split.parts
-        return Role(split.size(part), split.smallest, part == 0, part == split.parts - 1)
+        return AxisRole(split.size(part), split.smallest, part == 0, part == split.parts - 1)
 
 
 @dataclass(frozen=True)
-class Role:
+class AxisRole:
     """A core's part along one axis. `shortest` is the least extent of any core along it.
 
-    `duty` is whatever else a routine needs to know, such as the core's place in a tree.
+    `variant` is whatever else a routine needs to know, such as the core's place in a tree.
     """
 
     extent: int
     shortest: int
     first: bool
     last: bool
-    duty: Hashable = None
+    variant: Hashable = None
 
     @property
     def alone(self) -> bool:
@@ -88,10 +88,10 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Site:
-    """All that a core's program depends on. Cores with equal sites share one program."""
+class CoreRole:
+    """All that a core's program depends on. Cores with equal cores share one program."""
 
-    roles: tuple[Role, ...]
+    roles: tuple[AxisRole, ...]
 
     @property
     def tile(self) -> Triple:

@@ -11,13 +11,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from emu.ir.split import Split
 from emu.plan.bookkeeping import cell, integer
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import AnyStep, Buffer, Immediate, Loop, Place, Step, View, along, move
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import MovingRoutine, TileLayout
+from emu.plan.steps import AnyStep, Buffer, Immediate, Place, Step, View, along, move
 from emu.plan.windows import Cut
 from emu.plan.words import word_steps
-from emu.split import Split
 from precision.formats import Rounding
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple
@@ -40,7 +41,7 @@ def idle_factor(operation: Operation) -> float:
 @dataclass(frozen=True)
 class MatrixProduct(MovingRoutine):
     operation: Operation
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     @property
     def words(self) -> int:
@@ -59,7 +60,7 @@ class MatrixProduct(MovingRoutine):
         """z counts an element's multiply-adds, those of padding too."""
         return along(self.arguments[-1].grid, 0, 2 * self.depth)
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> tuple[int, bool]:
+    def variant(self, placement: Placement, axis: int, tile: int) -> tuple[int, bool]:
         """The extent of the core's share of the shared axis, and its half of the line."""
         extent = placement.role((1, self.depth, self.depth), axis, tile).extent
         return extent, tile > placement.cores[axis] // 2
@@ -68,18 +69,18 @@ class MatrixProduct(MovingRoutine):
         count, fill = placement.cores[SHARED_AXES[side]], (idle_factor(self.operation), 0.0)[side]
         return Cut(Split(self.depth, count), Split(count * width, count), width, fill=fill)
 
-    def _held(self, site: Site, axis: int) -> Triple:
+    def _held(self, core: CoreRole, axis: int) -> Triple:
         """The shape of the core's tile of the factor that has the shared axis there."""
-        duty = site.roles[axis].duty
-        assert isinstance(duty, tuple)
-        return along((1, *site.tile[1:]), axis, duty[0])
+        variant = core.roles[axis].variant
+        assert isinstance(variant, tuple)
+        return along((1, *core.tile[1:]), axis, variant[0])
 
     def _panels(
-        self, placement: Placement, site: Site, side: int, width: int, count: int, spare: int
+        self, placement: Placement, core: CoreRole, side: int, width: int, count: int, spare: int
     ) -> tuple[list[AnyStep], View]:
         """Steps that fill `count` panels of a matrix, and the first of those and the spare ones."""
         axis = SHARED_AXES[side]
-        words, whole = self.words, self._held(site, axis)
+        words, whole = self.words, self._held(core, axis)
         shape, cut = along(whole, axis, width), self._cut(placement, side, count * width)
         buffers = self.buffers(placement)[side * words :][:words]
         layers = words * (count + spare)
@@ -92,9 +93,9 @@ class MatrixProduct(MovingRoutine):
             steps += [*cutting, move(filled, replace(window, shape=filled.shape, strides=strides))]
         return steps, panels.view(HERE, along(shape, 0, words))
 
-    def _total(self, placement: Placement, site: Site) -> tuple[list[AnyStep], list[View]]:
+    def _total(self, placement: Placement, core: CoreRole) -> tuple[list[AnyStep], list[View]]:
         buffers = self.buffers(placement)
-        totals = [buffers[each].view(HERE, (1, *site.tile[1:])) for each in self.results]
+        totals = [buffers[each].view(HERE, (1, *core.tile[1:])) for each in self.results]
         clearing = [move(total, Immediate(total.buffer.format)) for total in totals]
         return [*clearing, integer(None, cell("done"), 0)], totals
 

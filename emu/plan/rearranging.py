@@ -3,62 +3,63 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from emu.ir.operations import IndexMap
 from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.channels import FORWARD, Channel
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Loop, View, Wait, along, move
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import MovingRoutine, TileLayout
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, View, Wait, along, move
 from emu.plan.windows import Cut, distances
-from emu.program import Picking
 from precision.kernel.graph import HERE, Op, Triple, triple
 
 
 class _Reshaping(MovingRoutine):
     """Its result has other tiles than its source."""
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> int:
+    def variant(self, placement: Placement, axis: int, tile: int) -> int:
         return placement.role(self.arguments[1].grid, axis, tile).extent
 
-    def _views(self, placement: Placement, site: Site) -> tuple[View, View]:
+    def _views(self, placement: Placement, core: CoreRole) -> tuple[View, View]:
         source, target = self.buffers(placement)
-        result = triple(role.duty for role in site.roles)  # type: ignore[misc]
-        return source.view(HERE, site.tile), target.view(HERE, result)
+        result = triple(role.variant for role in core.roles)  # type: ignore[misc]
+        return source.view(HERE, core.tile), target.view(HERE, result)
 
 
 @dataclass(frozen=True)
-class RecutRoutine(_Reshaping):
+class SliceRoutine(_Reshaping):
     axis: int
-    picking: Picking
-    arguments: tuple[Layout, ...]
+    index_map: IndexMap
+    arguments: tuple[TileLayout, ...]
 
     def rings(self, placement: Placement) -> Sequence[int]:
         return (self.axis,) if any(distances(self._cut(placement))) else ()
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        axis, picking, steps = self.axis, self.picking, list[AnyStep]()
-        source, target = self._views(placement, site)
-        if picking.unfolds and self.grid[axis] == 1:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        axis, index_map, steps = self.axis, self.index_map, list[AnyStep]()
+        source, target = self._views(placement, core)
+        if index_map.unfolds and self.grid[axis] == 1:
             source = source.swapped(axis)
-        elif picking.unfolds:
+        elif index_map.unfolds:
             shape = along((1, *source.shape[1:]), axis, source.shape[0] * source.shape[axis])
             line = Buffer("line", source.buffer.format, shape).whole()
             steps.append(move(_folded(line, axis, source.shape), source))
             source = line
         fetching, window = self._cut(placement).steps(axis, source, "window")
-        if picking.folds:
+        if index_map.folds:
             return [*steps, *fetching, move(target, _folded(window, axis, target.shape))]
-        window = window.reversed(axis) if picking.step < 0 else window
-        picked = window.every(axis, abs(picking.step), target.shape[axis])
+        window = window.reversed(axis) if index_map.step < 0 else window
+        picked = window.every(axis, abs(index_map.step), target.shape[axis])
         return [*steps, *fetching, move(target, picked)]
 
     def _cut(self, placement: Placement) -> Cut:
         source, target = (each.grid for each in self.arguments)
         held, wanted = (placement.split(self.axis, grid[self.axis]) for grid in (source, target))
-        start, step = self.picking.start, self.picking.step
-        if self.picking.folds:
+        start, step = self.index_map.start, self.index_map.step
+        if self.index_map.folds:
             return Cut(held, wanted, target[0] * wanted.largest, pitch=target[0])
         span = step * (wanted.largest - 1)
-        unit = source[0] if self.picking.unfolds else 1
+        unit = source[0] if self.index_map.unfolds else 1
         return Cut(held, wanted, abs(span) + 1, unit, start + min(0, span), step)
 
 
@@ -72,15 +73,15 @@ def _folded(line: View, axis: int, shape: Triple) -> View:
 class TransposeRoutine(_Reshaping):
     """Tiles go round their rows. The diagonal turns each down its column, just far enough."""
 
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     needs_square = True
 
     def rings(self, placement: Placement) -> Sequence[int]:
         return (1, 2)
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        source, target = self._views(placement, site)
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        source, target = self._views(placement, core)
         if placement.rows == 1:
             return [move(target, source.transposed())]
         shape = placement.largest_tile(self.grid)

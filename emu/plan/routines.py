@@ -10,16 +10,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from emu.plan.placement import Placement, Role, Site
+from emu.ir.sparsity import Table
+from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.steps import UNIT, AnyStep, Branch, Buffer, Immediate, Step
-from emu.sparsity import Table
 from precision.formats import INT32, Format
 from precision.kernel.graph import Op, Operation, Triple, triple
 from precision.kernel.reach import Halo
 
 
 @dataclass(frozen=True)
-class Layout:
+class TileLayout:
     """An array in a core's memory. Every core makes room for the largest tile and its ghosts.
 
     Where halos are streamed, only the ghosts along z stay with the array.
@@ -48,7 +48,7 @@ def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:
 
 
 class Routine(ABC):
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
     waits_for = "idle"  # The cause that the summary gives for time spent waiting in it.
     needs_square = False  # As many rows of cores as columns.
     can_stream = False  # Whether it heeds the placement's `block`.
@@ -69,12 +69,14 @@ class Routine(ABC):
         return (len(self.arguments) - 1,)
 
     @abstractmethod
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]: ...
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]: ...
 
-    def role(self, placement: Placement, axis: int, tile: int) -> Role:
-        return replace(placement.role(self.grid, axis, tile), duty=self.duty(placement, axis, tile))
+    def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
+        return replace(
+            placement.role(self.grid, axis, tile), variant=self.variant(placement, axis, tile)
+        )
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> Hashable:
+    def variant(self, placement: Placement, axis: int, tile: int) -> Hashable:
         return None
 
     def full_axes(self) -> Sequence[int]:
@@ -121,8 +123,8 @@ class MovingRoutine(Routine):
 class LoopRoutine(Routine):
     """The end of a pass: count it, and jump back."""
 
-    arguments: tuple[Layout, ...] = (Layout(UNIT, INT32, Halo()),)
+    arguments: tuple[TileLayout, ...] = (TileLayout(UNIT, INT32, Halo()),)
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         counter = self.arguments[0].buffer(0, placement).whole()
         return [Step(Operation(Op.ADD, INT32), counter, (counter, Immediate(INT32, 1))), Branch()]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from emu.plan.bookkeeping import cell, integer, slid
 from emu.plan.channels import BACKWARD, FORWARD, Channel
 from emu.plan.compute import BoxComputation
-from emu.plan.placement import Placement, Site
-from emu.plan.routines import Layout, Routine
-from emu.plan.steps import AnyStep, Buffer, Loop, along, move
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine, TileLayout
+from emu.plan.steps import AnyStep, Buffer, along, move
 from precision.kernel.graph import HERE, Graph, Op, Triple
 
 
@@ -19,7 +20,7 @@ class ScanRoutine(Routine):
     graph: Graph
     axis: int
     reverse: bool
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     waits_for = "collective_wait"
 
@@ -44,10 +45,10 @@ class ScanRoutine(Routine):
     def turns(self, placement: Placement) -> int:
         return placement.split(self.axis, self.grid[self.axis]).parts
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers, count = self.buffers(placement), len(self.graph.outputs)
         initial, inputs, outputs = buffers[:count], buffers[count:-count], buffers[-count:]
-        role, layer = site.roles[self.axis], along(site.tile, self.axis, 1)
+        role, layer = core.roles[self.axis], along(core.tile, self.axis, 1)
         carried = [Buffer(f"carried {each.name}", each.format, layer) for each in outputs]
         body = BoxComputation(self.graph, [*carried, *inputs], carried, (HERE, layer)).steps()
         body += [

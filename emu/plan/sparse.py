@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from emu.ir.sparsity import MOST_SLOTS, Sparsity
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.gathering import Panels
-from emu.plan.placement import Placement, Role, Site
-from emu.plan.routines import Layout, MovingRoutine
-from emu.plan.steps import AnyStep, Buffer, Immediate, Loop, Place, Step, View, along, move
-from emu.sparsity import MOST_SLOTS, Sparsity
+from emu.plan.loops import Loop
+from emu.plan.placement import AxisRole, CoreRole, Placement
+from emu.plan.routines import MovingRoutine, TileLayout
+from emu.plan.steps import AnyStep, Buffer, Immediate, Place, Step, View, along, move
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple
 
@@ -24,7 +25,7 @@ class SparseProductRoutine(MovingRoutine):
 
     operation: Operation
     sparsity: Sparsity
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     @property
     def name(self) -> str:
@@ -35,7 +36,7 @@ class SparseProductRoutine(MovingRoutine):
         """z counts the slots of a table."""
         return along(self.arguments[-1].grid, 0, MOST_SLOTS)
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> Role:
+    def variant(self, placement: Placement, axis: int, tile: int) -> AxisRole:
         """The core's part of the right factor."""
         return placement.role(self.arguments[2].grid, axis, tile)
 
@@ -43,10 +44,10 @@ class SparseProductRoutine(MovingRoutine):
         links = (placement.rows - 1) * self.sparsity.packing(placement.rows).panels
         return links, 2 * links
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
-        packing, (_, height, width) = self.sparsity.packing(placement.rows), site.tile
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        packing, (_, height, width) = self.sparsity.packing(placement.rows), core.tile
         places, values, _, result = self.buffers(placement)
-        opening, gathering, panel = self._panel(placement, site)
+        opening, gathering, panel = self._panel(placement, core)
         sums = Buffer("sums", result.format, (1, 1 + height, width)).whole()
         slot, place = cell("slot"), cell("place", 2)
         total, terms = (
@@ -68,11 +69,13 @@ class SparseProductRoutine(MovingRoutine):
             move(result.view(HERE, (1, height, width)), sums.layers(1, 1, height)),
         ]
 
-    def _panel(self, placement: Placement, site: Site) -> tuple[list[AnyStep], list[AnyStep], View]:
+    def _panel(
+        self, placement: Placement, core: CoreRole
+    ) -> tuple[list[AnyStep], list[AnyStep], View]:
         """The steps before the first panel, those that fetch the next, and where that then is."""
-        role, held = site.roles[1].duty, placement.split(1, self.sparsity.shape[1])
-        assert isinstance(role, Role)
-        tile = self.buffers(placement)[2].view(HERE, (1, role.extent, site.tile[2]))
+        role, held = core.roles[1].variant, placement.split(1, self.sparsity.shape[1])
+        assert isinstance(role, AxisRole)
+        tile = self.buffers(placement)[2].view(HERE, (1, role.extent, core.tile[2]))
         if role.alone:
             return [], [], tile
         panels = Panels("panel", 1, held, self.sparsity.packing(placement.rows).width, tile)

@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from emu.ir.split import Split
 from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.gathering import Panels, added_along
-from emu.plan.placement import Placement, Role, Site
-from emu.plan.routines import Layout, MovingRoutine
+from emu.plan.loops import Loop
+from emu.plan.placement import AxisRole, CoreRole, Placement
+from emu.plan.routines import MovingRoutine, TileLayout
 from emu.plan.steps import (
     AnyStep,
     Buffer,
     Coordinate,
     Immediate,
-    Loop,
     Place,
     Step,
     View,
     along,
     move,
 )
-from emu.split import Split
 from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Op, Operation, Triple
 
@@ -43,7 +43,7 @@ class StationaryRoutine(MovingRoutine):
     """
 
     operation: Operation
-    arguments: tuple[Layout, ...]
+    arguments: tuple[TileLayout, ...]
 
     needs_square = True
 
@@ -52,7 +52,7 @@ class StationaryRoutine(MovingRoutine):
         """z counts the multiply-adds of a row of a tile, over all batches."""
         return along(self.arguments[0].grid, 0, _MOST_TERMS)
 
-    def duty(self, placement: Placement, axis: int, tile: int) -> Role:
+    def variant(self, placement: Placement, axis: int, tile: int) -> AxisRole:
         """The core's part of the thin matrix."""
         return placement.role(self.arguments[1].grid, axis, tile)
 
@@ -60,13 +60,13 @@ class StationaryRoutine(MovingRoutine):
         links = 3 * (placement.rows - 1) * self._batches(placement).parts
         return links, 2 * links
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         left, right, result = self.buffers(placement)
-        (_, down, across), (_, height, depth), count = site.roles, site.tile, placement.rows
-        assert isinstance(down.duty, Role) and isinstance(across.duty, Role)
-        cut, own = self._batches(placement), across.duty.extent
+        (_, down, across), (_, height, depth), count = core.roles, core.tile, placement.rows
+        assert isinstance(down.variant, AxisRole) and isinstance(across.variant, AxisRole)
+        cut, own = self._batches(placement), across.variant.extent
         columns, batch = placement.split(2, cut.extent), cut.largest
-        thin = right.view(HERE, (1, down.duty.extent, own)).transposed()
+        thin = right.view(HERE, (1, down.variant.extent, own)).transposed()
         total = result.view(HERE, (1, height, own)).transposed()
         arriving = Panels("batch", 2, columns, batch, thin)
         sums = Panels("sums", 2, columns, batch, total)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from emu.plan.channels import Channel
+from emu.plan.loops import Loop, with_counts
 from precision.formats import Format
 from precision.kernel.graph import HERE, Operation, SourceLine, Triple, triple
 
@@ -175,22 +177,21 @@ class Branch:
     """The jump back to the start of a loop."""
 
 
-@dataclass(frozen=True)
-class Loop:
-    """Every core has a loop that sends or receives. Such loops nest only in a spilled placement."""
-
-    count: int
-    body: tuple[AnyStep, ...]
-
-    @property
-    def exchanges(self) -> bool:
-        steps = (each for each in self.body if isinstance(each, Step))
-        ends = (end for each in steps for end in (each.target, *each.operands))
-        inner = (each.exchanges for each in self.body if isinstance(each, Loop))
-        return any(isinstance(each, Channel) for each in ends) or any(inner)
+AnyStep = Step | Wait | Branch | Loop[Step | Wait | Branch]
 
 
-AnyStep = Step | Wait | Branch | Loop
+def counted_steps(steps: Iterable[AnyStep]) -> Iterator[tuple[Step, int]]:
+    """Each vector operation, with how often it runs."""
+    return ((step, times) for step, times in with_counts(steps) if isinstance(step, Step))
+
+
+def exchanges(loop: AnyStep) -> bool:
+    """Whether a loop sends or receives. If so, every core has that loop.
+
+    Such loops nest only in a placement that spills.
+    """
+    ends = (end for step, _ in counted_steps([loop]) for end in (step.target, *step.operands))
+    return any(isinstance(end, Channel) for end in ends)
 
 
 def move(

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from emu.plan.blocked import Blocking, blocking, by_blocks
 from emu.plan.bookkeeping import cell, integer
 from emu.plan.channels import BACKWARD, Channel, Multicast
-from emu.plan.placement import Placement, Role, Site
+from emu.plan.loops import Loop
+from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.products import ENGINE_TILE, SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.steps import UNIT, AnyStep, Buffer, Immediate, Loop, View, Wait, move
+from emu.plan.steps import UNIT, AnyStep, Buffer, Immediate, View, Wait, move
 from emu.plan.windows import distances
 from precision.kernel.graph import HERE, Op, triple
 
@@ -34,19 +35,19 @@ class SummaRoutine(MatrixProduct):
     def reach(self, placement: Placement) -> int:
         return max(placement.cores) - 1
 
-    def steps(self, placement: Placement, site: Site) -> list[AnyStep]:
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         if plan := self._blocking(placement):
-            return self._by_blocks(plan, placement, site)
+            return self._by_blocks(plan, placement, core)
         width = self._width(placement)
-        steps, total = self._total(placement, site)
+        steps, total = self._total(placement, core)
         if placement.cores == UNIT and self.words == 1:
-            buffers, shapes = self.buffers(placement), (self._held(site, x) for x in SHARED_AXES)
+            buffers, shapes = self.buffers(placement), (self._held(core, x) for x in SHARED_AXES)
             return steps + self._multiply(total, *map(Buffer.view, buffers, (HERE, HERE), shapes))
         queues = []
         for side, axis in enumerate(SHARED_AXES):
             count = self._queued(placement, side)
-            filling, panel = self._panels(placement, site, side, width, count, _Queue.SPARE)
-            queues.append(_Queue(axis, site.roles[axis], panel, count))
+            filling, panel = self._panels(placement, core, side, width, count, _Queue.SPARE)
+            queues.append(_Queue(axis, core.roles[axis], panel, count))
             steps += filling + queues[-1].opening()
         sending = [step for each in queues for step in each.sending()]
         closing = [Wait(), *(step for each in queues for step in each.advancing())]
@@ -64,15 +65,15 @@ class SummaRoutine(MatrixProduct):
         unit = ENGINE_TILE if self.operation.engine else 1
         return blocking(placement, self.arguments[-1].grid, self.depth, bits, unit)
 
-    def _by_blocks(self, plan: Blocking, placement: Placement, site: Site) -> list[AnyStep]:
+    def _by_blocks(self, plan: Blocking, placement: Placement, core: CoreRole) -> list[AnyStep]:
         steps, windows, buffers = [integer(None, cell("done"), 0)], [], self.buffers(placement)
         for side, axis in enumerate(SHARED_AXES):
             cut = self._cut(placement, side, plan.width * self._queued(placement, side))
-            held = buffers[side].view(HERE, self._held(site, axis))
+            held = buffers[side].view(HERE, self._held(core, axis))
             cutting, window = cut.steps(axis, held, f"side {side}")
             steps += cutting
             windows.append(window)
-        return steps + by_blocks(plan, site, windows, buffers[-1], self._multiply)
+        return steps + by_blocks(plan, core, windows, buffers[-1], self._multiply)
 
     def _width(self, placement: Placement) -> int:
         if plan := self._blocking(placement):
@@ -93,7 +94,7 @@ class _Queue:
 
     SPARE = 4
 
-    def __init__(self, axis: int, role: Role, panel: View, count: int) -> None:
+    def __init__(self, axis: int, role: AxisRole, panel: View, count: int) -> None:
         self.axis, self.role, self.panel, self.count = axis, role, panel, count
         self.order, self.old = (
             cell(f"{name} {axis}", count + self.SPARE) for name in ("order", "old")

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
+from emu.ir.operations import Load, Repeat, walk
+from emu.plan.loops import Loop, with_counts
 from emu.plan.routines import Routine
-from emu.plan.schedule import Call, Loop, Task, Transfer
-from emu.program import Load, Repeat, walk
+from emu.plan.tasks import Call, LoopTask, Task, Transfer
 from precision.formats import Format
 
 _LONGEST_PERIOD = 64
@@ -26,13 +27,7 @@ class HostCopy:
     arrays: tuple[tuple[Format, int], ...]
 
 
-@dataclass(frozen=True)
-class Cycle:
-    count: int
-    body: tuple[Event, ...]
-
-
-Event = int | HostCopy | Cycle  # An int is a routine's place in `Schedule.routines`.
+Event = int | HostCopy | Loop[int | HostCopy]  # An int is an index into `Plan.routines`.
 Stretch = tuple[Event, ...]
 
 
@@ -53,14 +48,14 @@ def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event,
                 found += passes(task)
         return _fold(found)
 
-    def passes(task: Loop) -> list[Event]:
+    def passes(task: LoopTask) -> list[Event]:
         loop = task.statement
         # A loop that has not run, as in an estimate, is taken to use all its passes.
         counts = trips.setdefault(loop, iter(loop.trips) if loop.trips else repeat(loop.count))
         count = next(counts)
         if any(isinstance(each, Repeat) and each.trips for each in walk(loop.body)):
-            return [Cycle(1, events(task.body)) for _ in range(count)]
-        return [Cycle(count, events(task.body))] if count else []
+            return [Loop(1, events(task.body)) for _ in range(count)]
+        return [Loop(count, events(task.body))] if count else []
 
     return events(tasks)
 
@@ -68,21 +63,9 @@ def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event,
 def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:
     """How often each routine and each copy happens."""
     counts: Counter[int | HostCopy] = Counter()
-    for event in events:
-        if isinstance(event, Cycle):
-            counts.update({each: n * event.count for each, n in tally(event.body).items()})
-        else:
-            counts[event] += 1
+    for event, times in with_counts(events):
+        counts[event] += times
     return counts
-
-
-def in_order(events: Sequence[Event]) -> Iterator[int | HostCopy]:
-    for event in events:
-        if isinstance(event, Cycle):
-            for _ in range(event.count):
-                yield from in_order(event.body)
-        else:
-            yield event
 
 
 def stretches(events: Sequence[Event]) -> Counter[Stretch]:
@@ -97,7 +80,7 @@ def _cut(events: Sequence[Event]) -> tuple[Stretch, Counter[Stretch], Stretch | 
     first: Stretch | None = None
     between, present = Counter[Stretch](), list[Event]()
     for event in events:
-        count, body = (event.count, event.body) if isinstance(event, Cycle) else (1, ())
+        count, body = (event.count, event.body) if isinstance(event, Loop) else (1, ())
         head, inner, tail = _cut(body) if body else ((), Counter[Stretch](), ())
         if tail is None or isinstance(event, int):
             present.append(event)
@@ -113,12 +96,12 @@ def _cut(events: Sequence[Event]) -> tuple[Stretch, Counter[Stretch], Stretch | 
 
 
 def _fold(events: list[Event]) -> tuple[Event, ...]:
-    """Join neighbouring cycles of one body, and find the cycles that Python loops unrolled."""
+    """Join neighbouring loops of one body, and find the loops that Python loops unrolled."""
     joined: list[Event] = []
     for event in events:
         last = joined[-1] if joined else None
-        if isinstance(event, Cycle) and isinstance(last, Cycle) and last.body == event.body:
-            joined[-1] = Cycle(last.count + event.count, event.body)
+        if isinstance(event, Loop) and isinstance(last, Loop) and last.body == event.body:
+            joined[-1] = Loop(last.count + event.count, event.body)
         else:
             joined.append(event)
 
@@ -129,7 +112,7 @@ def _fold(events: list[Event]) -> tuple[Event, ...]:
     while start < len(codes):
         period, count = _repetition(codes, start)
         body = tuple(joined[start : start + period])
-        folded += [Cycle(count, _fold(list(body)))] if count > 1 else body
+        folded += [Loop(count, _fold(list(body)))] if count > 1 else body
         start += period * count
     return tuple(folded)
 

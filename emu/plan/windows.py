@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from emu.ir.split import Split
 from emu.plan.bookkeeping import cell, integer, last_of, start_of, step_round
 from emu.plan.channels import BACKWARD, FORWARD, Channel
-from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Loop, View, Wait, along, move
-from emu.split import Split
+from emu.plan.loops import Loop
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, View, Wait, along, move
 from precision.kernel.graph import HERE, Op
 
 

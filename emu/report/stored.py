@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from emu.options import RUN_FILE_VERSION
 from emu.report.summary import SCHEMA, PlainSummary
 from precision.profiling import reports
 from precision.profiling.findings import ErrorMap, Line
@@ -16,6 +15,7 @@ from waferio.counters import Counters, read_counters
 from waferio.errors import WaferbenchError
 from waferio.hdf5_files import open_hdf5
 from waferio.json_files import read_json
+from waferio.run_folder import RUN_FILE_VERSION
 from waferio.toml_files import read_toml
 
 

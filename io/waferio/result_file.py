@@ -22,7 +22,7 @@ _COMPLEX_TYPE = "_complex128"
 
 
 @dataclass(frozen=True)
-class Layout:
+class DatasetSpec:
     shape: tuple[int, ...]
     is_complex: bool = False
     labels: Labels = NO_LABELS
@@ -47,7 +47,7 @@ class Dataset:
 class ResultWriter:
     """Writes under a temporary name. `commit` makes that the result; `discard` drops it."""
 
-    def __init__(self, path: Path, layouts: Mapping[str, Layout]) -> None:
+    def __init__(self, path: Path, layouts: Mapping[str, DatasetSpec]) -> None:
         image = hdf5_image(VERSION, partial(_lay_out, layouts))
         size = sum(math.prod(each.shape) * each.dtype.itemsize for each in layouts.values())
         self._path, self._stack = path, ExitStack()
@@ -63,7 +63,7 @@ class ResultWriter:
         self._stack.__exit__(type(cause), cause, cause.__traceback__)
 
 
-def _lay_out(layouts: Mapping[str, Layout], file: Any) -> None:
+def _lay_out(layouts: Mapping[str, DatasetSpec], file: Any) -> None:
     if any(each.is_complex for each in layouts.values()):
         file[_COMPLEX_TYPE] = np.dtype(np.complex128)  # netCDF reads only types that have names.
     for name, layout in layouts.items():

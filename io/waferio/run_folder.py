@@ -11,6 +11,7 @@ from waferio.errors import WaferbenchError
 from waferio.files import draft_of, explaining, split_name
 from waferio.studies import CSV_FILE, NETCDF_FILE, STUDY_FILE
 
+RUN_FILE_VERSION = 1
 RUN_FILE = "run.toml"
 MACHINE_FILE = "machine.toml"
 SUMMARY_FILE = "summary.json"

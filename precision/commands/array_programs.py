@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from emu.ranks.process import world
-from emu.ranks.world import RankError
+from emu.mpi.process import world
+from emu.mpi.world import RankError
 from precision.policy import Policy
 from precision.profiling import verdicts
 from precision.profiling.arrays.outputs import numbers_in

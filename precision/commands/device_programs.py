@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from emu.experiment import Experiment
-from emu.ranks.process import world
+from emu.mpi.process import world
+from emu.runtime.experiment import Experiment
 from precision.policy import Policy
 from precision.profiling import verdicts
 from precision.profiling.arrays.runs import Outcome, as_main, script_source

@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from emu.ranks.process import world
+from emu.mpi.process import world
 from precision.commands.array_programs import ArrayProgram
 from precision.commands.device_programs import DeviceProgram, DeviceSubject
 from precision.profiling.arrays.imports import following_imports

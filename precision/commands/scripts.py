@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import tyro
 
-from emu.ranks.process import world
+from emu.mpi.process import world
 from precision.commands.array_programs import script_failure
 from precision.commands.outputs import picture_file
 from precision.commands.programs import Program

@@ -11,7 +11,7 @@ import emu
 from apps.common import ArrayOptions, Results, open_inputs, uniform
 from waferio.array_files import open_array
 from waferio.labels import Dimension, Labels
-from waferio.result_file import Layout, ResultWriter
+from waferio.result_file import DatasetSpec, ResultWriter
 
 VALUES = uniform((5, 4, 3), seed=1)((slice(None),) * 3)
 
@@ -24,9 +24,9 @@ def test_xarray_reads_coordinates_and_units():
     x = Dimension("x", np.array([0.0, 5.0, 10.0]), "km")
     names = Dimension("column", np.array(["a", "ß"], object))
     layouts = {
-        "result": Layout((5, 4, 3), labels=Labels((Dimension("z"), Dimension(), x), "K")),
-        "waves": Layout((3, 3), True, Labels((x, x))),
-        "z": Layout((2,), labels=Labels((names,))),
+        "result": DatasetSpec((5, 4, 3), labels=Labels((Dimension("z"), Dimension(), x), "K")),
+        "waves": DatasetSpec((3, 3), True, Labels((x, x))),
+        "z": DatasetSpec((2,), labels=Labels((names,))),
     }
     writer = ResultWriter(Path("result.h5"), layouts)
     for rows in (slice(0, 2), slice(2, 3)):

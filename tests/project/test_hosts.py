@@ -70,7 +70,7 @@ def test_a_covariance_beyond_the_hosts_memory_is_refused_unread():
 
 
 def test_only_a_stencil_needs_room_for_two_arrays(monkeypatch):
-    monkeypatch.setattr("emu.preflight._node_memory", lambda: 12 * 1000**2)
+    monkeypatch.setattr("emu.api.preflight._node_memory", lambda: 12 * 1000**2)
     host, shape = emu.Device("host"), (1000, 1000)
     doubled, shifted = emu.kernel(lambda a: a + a), emu.kernel(lambda a: a + a[1, 0])
     emu.require_fit(host, lambda trial: doubled(trial.zeros(shape)))

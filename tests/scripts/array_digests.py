@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 import emu
-from emu.host import fingerprints
+from emu.ir import fingerprints
 
 fingerprints._PANEL_POINTS = 50
 device, digests = emu.Device("host", format="f32"), []

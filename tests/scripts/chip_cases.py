@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import emu
-from emu.nesting import leaves
+from emu.api.nesting import leaves
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.random_operations import KINDS, case

@@ -3,7 +3,7 @@
 import numpy as np
 
 import emu
-from emu.host import unrolling
+from emu.passes import time_tiling as unrolling
 
 grow = emu.kernel(lambda t: 16 * t + 0 * t[1])
 start = np.zeros(100)

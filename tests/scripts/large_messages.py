@@ -5,8 +5,8 @@ import sys
 import numpy as np
 
 import emu
-from emu.ranks.halos import _messages
-from emu.ranks.process import world
+from emu.mpi.process import world
+from emu.targets.host.halos import _messages
 
 SIZE = 2**31 + 4096
 MARKED = [0, 2**30 - 1, 2**30, 2**31 - 1, 2**31, SIZE - 1]

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import emu
-from emu.host import fourier, products
-from emu.nesting import leaves
+from emu.api.nesting import leaves
+from emu.targets.host import fourier, products
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.random_operations import KINDS, case

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import strategies as st
 
 import emu
-from emu.plan.schedule import Schedule
-from emu.program import Load
-from emu.wafer.interpreter import Interpreter
+from emu.ir.operations import Load
+from emu.plan.tasks import Plan
 from support import assert_same_bits
+from support.interpreter import Interpreter
 
 machines = st.fixed_dictionaries(
     {
@@ -51,8 +51,8 @@ def interpret(device, results):
     for array in (*results, *arrays):
         device.write(array, lambda rows, slab: stored.append(slab))
     report = device.report()
-    schedule = Schedule(runner.history)
-    interpreter = Interpreter(runner.family, schedule, runner.placement, device.options.seed)
+    plan = Plan(runner.history)
+    interpreter = Interpreter(runner.family, plan, runner.placement, device.options.seed)
     for actual, expected in zip(interpreter.run(stored[len(results) :]), stored, strict=True):
         assert_same_bits(actual, expected)
     assert interpreter.network.link_words == report.link_words

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from emu.trees import ALGORITHMS
+from emu.ir.trees import ALGORITHMS
 
 
 @dataclass(frozen=True)

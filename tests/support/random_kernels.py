@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import emu
-from emu.program import Apply
+from emu.ir.operations import Apply
 from precision import exact
 from precision.counter_random import launch_key
 from precision.kernel.evaluate import Evaluation, Points

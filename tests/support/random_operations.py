@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import emu
-from emu.nesting import leaves
+from emu.api.nesting import leaves
 
 
 @dataclass

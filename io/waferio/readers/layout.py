@@ -31,7 +31,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`names` is empty, or has one for each cell of the `body`'s rows."""
 
     names: list[str]
@@ -40,7 +40,7 @@ class Layout:
     passed_over: list[int]  # The lines above the body that are not its header.
 
 
-def find_layout(path: Path, rows: list[Row], header: Header, are_samples: bool) -> Layout:
+def find_layout(path: Path, rows: list[Row], header: Header, are_samples: bool) -> TableLayout:
     """From a table's first rows. Only the columns of samples may be named by numbers, unasked."""
     sample = [row.cells for row in rows[-_SAMPLE_ROWS:] if any(map(is_number, row.cells))]
     if not sample:
@@ -59,7 +59,9 @@ def find_layout(path: Path, rows: list[Row], header: Header, are_samples: bool) 
         start += 1
     # R leaves out the heading above the rows' names.
     names = [""] * (width - len(heading.cells)) + heading.cells[:width] if heading else []
-    return Layout(names, rows[start:], width, [x.line for x in rows[:start] if x is not heading])
+    return TableLayout(
+        names, rows[start:], width, [x.line for x in rows[:start] if x is not heading]
+    )
 
 
 def _may_be_data(row: Row, width: int, numeric: set[int]) -> bool:
@@ -167,7 +169,7 @@ def why_not_data(name: str, cells: Sequence[str], is_index: bool) -> str | None:
     return None if name else "no values"
 
 
-def refuse_split_decimals(path: Path, layout: Layout) -> None:
+def refuse_split_decimals(path: Path, layout: TableLayout) -> None:
     """One column with decimal commas looks like two of whole numbers between commas."""
     body, pattern = layout.body, r"[-+]?\d+;\d+([eE][-+]?\d+)?"
     if layout.names or not all(re.fullmatch(pattern, ";".join(row.cells)) for row in body):

@@ -27,7 +27,7 @@ from waferio.readers.cells import (
     split_rows,
     usual_mark,
 )
-from waferio.readers.layout import Layout, find_layout, refuse_split_decimals, why_not_data
+from waferio.readers.layout import TableLayout, find_layout, refuse_split_decimals, why_not_data
 from waferio.readers.selection import LISTED, Header, Selection, column_name, left_out
 from waferio.readers.store import MAX_COLUMNS, Box, Store, overlaps
 from waferio.readers.text_blocks import COMMENT, COMMENT_AMONG_LABELS, Block, Parser, cut, text_of
@@ -70,7 +70,7 @@ def text_store(path: Path, name: str, selection: Selection, are_samples: bool) -
     )
 
 
-def _judge(path: Path, header: Header, are_samples: bool) -> tuple[Parser, Layout, str]:
+def _judge(path: Path, header: Header, are_samples: bool) -> tuple[Parser, TableLayout, str]:
     head = ""
     for block, text in cut(path, HEAD_BYTES):
         head += text
@@ -108,7 +108,7 @@ def _names_in_a_comment(parser: Parser, head: str) -> tuple[str, ...]:
     return tuple(rows[0].cells) if is_header else ()
 
 
-def _reasons(parser: Parser, layout: Layout) -> dict[int, str]:
+def _reasons(parser: Parser, layout: TableLayout) -> dict[int, str]:
     """Why each column that is no data is none. One that starts empty is judged further down."""
     columns = [[row.cells[n] for row in layout.body] for n in range(layout.width)]
     empty = [n for n, cells in enumerate(columns) if all(x.lower() in MISSING for x in cells)]
@@ -171,7 +171,7 @@ def _passed_over(parser: Parser, block: Block, text: str) -> Iterator[tuple[str,
             yield "no values", number
 
 
-def _notes(parser: Parser, layout: Layout, reasons: dict[int, str]) -> Iterator[str]:
+def _notes(parser: Parser, layout: TableLayout, reasons: dict[int, str]) -> Iterator[str]:
     if layout.names and not any(map(is_text, layout.names)):
         yield f"Line {parser.above} names the columns by numbers. If it is data, give --header no."
     yield from left_out("line", list(map(str, layout.passed_over)), "titles or units")

@@ -1,0 +1,1 @@
+"""The public classes, and the recording of their calls as a program."""

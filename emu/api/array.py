@@ -1,0 +1,232 @@
+"""A user's handle on an array that lives on a device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.api.complex import as_pair
+from emu.api.numpy_calls import numpy_function, numpy_ufunc
+from emu.api.recording import indexing, products
+from emu.ir.boundaries import BoundarySpec, parse_boundaries
+from emu.ir.variable import Variable
+from precision.formats import F32X2, storage_format
+from precision.kernel.functions import cast
+from precision.kernel.trace import Call, KernelArray, LibraryKernel, OperatorKernel
+from precision.pairs import PAIR_DTYPE
+from waferio.errors import NoSuchMethodError, WaferbenchError
+
+if TYPE_CHECKING:
+    from emu.api.recording.recorder import Recorder
+
+Operand = Any  # An Array or a number.
+_REDUCTIONS = ("sum", "min", "max", "argmin")
+
+
+class Array(KernelArray):
+    """An immutable array on a device. Its values are computed when they are first asked for.
+
+    Each operator is a kernel of one operation; a longer formula is faster as one `emu.kernel`.
+    """
+
+    def __init__(self, recorder: Recorder, variable: Variable) -> None:
+        self._recorder, self._variable = recorder, variable
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._variable.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def format(self) -> str:
+        return self._variable.format.name
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type in which the values reach the host."""
+        return self._variable.format.carrier
+
+    @property
+    def saved_dtype(self) -> np.dtype[Any]:
+        """That of `device.save`. For f32x2 it has the fields high and low, to lose no bit."""
+        return PAIR_DTYPE if self._variable.format == F32X2 else self.dtype
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return indexing.transpose(self._recorder, self, None)
+
+    def gather(self) -> NDArray[Any]:
+        """The whole array, on every rank. Formats narrower than f32 come as float32."""
+        return self._recorder.gather(self)
+
+    def item(self) -> Any:
+        """The value of a device scalar, as a Python number."""
+        if self._variable.size != 1:
+            raise WaferbenchError(
+                f"An array of shape {self.shape} is not one number. Reduce it first, with "
+                "device.max or the like, or use gather()."
+            )
+        return self.gather().item()
+
+    def astype(self, format: str) -> Array:
+        recorder = self._recorder
+        if recorder.words.holds_f64(self._variable):
+            return recorder.handle(
+                recorder.converted(recorder.operand(self), storage_format(format))
+            )
+        converted: Array = CAST(self, format)
+        return converted
+
+    def with_boundary(self, boundary: BoundarySpec) -> Array:
+        """A copy with another boundary."""
+        boundaries = parse_boundaries(boundary, self.ndim)
+        copy: Array = self._recorder.apply(_copy.bind(self), boundaries=boundaries)
+        return copy
+
+    def _launch(self, call: Call) -> Any:
+        return self._recorder.apply(call)
+
+    def __repr__(self) -> str:
+        return f"emu.Array(shape={self.shape}, format={self.format!r})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        values = np.asarray(self.gather(), dtype)
+        self._recorder.note_fallback(f"NumPy took an array of shape {self.shape}")
+        return values
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        return numpy_function(function, arguments, keywords)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        return numpy_ufunc(self, ufunc, method, inputs, keywords)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __getitem__(self, key: Any) -> Array:
+        """Slices, integers, `...` and None, as in NumPy. The result is a copy."""
+        return indexing.index(self._recorder, self, key)
+
+    def __iter__(self) -> NoReturn:
+        raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
+
+    if not TYPE_CHECKING:  # Or the checker would take any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            way_out = f"device.{name}(array)" if name in _REDUCTIONS else "gather() for NumPy's"
+            raise NoSuchMethodError(f"A device array has no {name!r}. Use {way_out}.")
+
+    def _multiply(self, left: Operand, right: Operand) -> Any:
+        return products.multiply(self._recorder, left, right, products.Choices())
+
+    def __matmul__(self, other: Operand) -> Any:
+        return self._multiply(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Any:
+        return self._multiply(other, self)
+
+    def __add__(self, other: Operand) -> Array:
+        return _apply(operator.add, self, other)
+
+    def __radd__(self, other: Operand) -> Array:
+        return _apply(operator.add, other, self)
+
+    def __sub__(self, other: Operand) -> Array:
+        return _apply(operator.sub, self, other)
+
+    def __rsub__(self, other: Operand) -> Array:
+        return _apply(operator.sub, other, self)
+
+    def __mul__(self, other: Operand) -> Array:
+        return _apply(operator.mul, self, other)
+
+    def __rmul__(self, other: Operand) -> Array:
+        return _apply(operator.mul, other, self)
+
+    def __truediv__(self, other: Operand) -> Array:
+        return _apply(operator.truediv, self, other)
+
+    def __rtruediv__(self, other: Operand) -> Array:
+        return _apply(operator.truediv, other, self)
+
+    def __pow__(self, exponent: Operand) -> Array:
+        if isinstance(exponent, Array):
+            return _apply(operator.pow, self, exponent)
+        return _apply(_power(exponent), self)
+
+    def __rpow__(self, base: Operand) -> Array:
+        return _apply(operator.pow, base, self)
+
+    def __floordiv__(self, other: Operand) -> Array:
+        return _apply(operator.floordiv, self, other)
+
+    def __mod__(self, other: Operand) -> Array:
+        return _apply(operator.mod, self, other)
+
+    def __neg__(self) -> Array:
+        return _apply(operator.neg, self)
+
+    def __abs__(self) -> Array:
+        return _apply(operator.abs, self)
+
+    def __lt__(self, other: Operand) -> Array:
+        return _apply(operator.lt, self, other)
+
+    def __le__(self, other: Operand) -> Array:
+        return _apply(operator.le, self, other)
+
+    def __gt__(self, other: Operand) -> Array:
+        return _apply(operator.gt, self, other)
+
+    def __ge__(self, other: Operand) -> Array:
+        return _apply(operator.ge, self, other)
+
+    def __eq__(self, other: Operand) -> Array:  # type: ignore[override]
+        return _apply(operator.eq, self, other)
+
+    def __ne__(self, other: Operand) -> Array:  # type: ignore[override]
+        return _apply(operator.ne, self, other)
+
+    def __and__(self, other: Operand) -> Array:
+        return _apply(operator.and_, self, other)
+
+    def __or__(self, other: Operand) -> Array:
+        return _apply(operator.or_, self, other)
+
+    def __invert__(self) -> Array:
+        return _apply(operator.invert, self)
+
+    __rand__, __ror__ = __and__, __or__
+    __hash__ = object.__hash__
+
+
+CAST = LibraryKernel(cast)
+_copy = LibraryKernel(operator.pos)
+_kernel_of = cache(OperatorKernel)
+
+
+@lru_cache(maxsize=None, typed=True)  # A float exponent gives floats, also for a base of integers.
+def _power(exponent: float) -> Callable[[Any], Any]:
+    return lambda base: base**exponent
+
+
+def _apply(function: Callable[..., Any], *operands: Operand) -> Array:
+    result: Array = _kernel_of(function)(*map(as_pair, operands))
+    return result

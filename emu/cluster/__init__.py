@@ -1,1 +1,0 @@
-"""Chips joined by links, for every family: topologies, routes and framing."""

@@ -1,0 +1,50 @@
+"""Finding the user's own line behind a call into the library."""
+
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import NamedTuple
+
+from precision.kernel.graph import SourceLine
+from precision.regions import function_name, open_regions
+
+_FOLDERS = tuple(f"{Path(__file__).parents[2] / name}/" for name in ("emu", "precision"))
+
+
+class Caller(NamedTuple):
+    file: str
+    line: int
+    function: str
+    regions: tuple[str, ...]
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_FOLDERS) or file.endswith("/contextlib.py")
+
+
+def users_frames() -> Iterator[FrameType]:
+    """From the innermost. The outermost of all counts as the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_back is None or not is_ours(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def calling_line() -> SourceLine:
+    frame = next(users_frames())
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def script_line() -> SourceLine:
+    """As `calling_line`, but beyond any installed package that made the call for the user."""
+    installed = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+    lines = [SourceLine(frame.f_code.co_filename, frame.f_lineno) for frame in users_frames()]
+    return next((line for line in lines if not line.file.startswith(installed)), lines[0])
+
+
+def caller() -> Caller:
+    regions = tuple(each.name for each in open_regions() if each.name)
+    return Caller(*calling_line(), function_name(next(users_frames()).f_code), regions)

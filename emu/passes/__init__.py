@@ -1,0 +1,1 @@
+"""Rewrites from program to program. `emu/compile.py` lists them in order."""

@@ -1,0 +1,42 @@
+"""The few distinct programs of a routine, and which of them each core runs."""
+
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine
+from emu.plan.steps import AnyStep
+
+K = TypeVar("K", bound=Hashable)
+Kinds = NDArray[np.int16]
+
+
+def distinct(line: Iterable[K]) -> tuple[list[K], Kinds]:
+    """The things that differ, and the number of each of the line's among them."""
+    numbers: dict[K, int] = {}
+    kinds = np.array([numbers.setdefault(each, len(numbers)) for each in line], np.int16)
+    return list(numbers), kinds
+
+
+def core_roles(routine: Routine, placement: Placement) -> tuple[list[CoreRole], Kinds, Kinds]:
+    """Row kind by column kind, with the kind of each physical row and of each column."""
+    (rows, row_kinds), (columns, column_kinds) = (
+        distinct(routine.role(placement, axis, tile) for tile in range(placement.cores[axis]))
+        for axis in (1, 2)
+    )
+    level, (down, across) = routine.role(placement, 0, 0), map(placement.tiles, (1, 2))
+    cores = [CoreRole((level, row, column)) for row in rows for column in columns]
+    return cores, row_kinds[down], column_kinds[across]
+
+
+def assignment_of(row_kinds: Kinds, column_kinds: Kinds) -> Kinds:
+    """Each core's core, by row and column."""
+    return row_kinds[:, None] * (int(column_kinds.max()) + 1) + column_kinds
+
+
+def steps_at(routine: Routine, placement: Placement, core: CoreRole) -> list[AnyStep]:
+    has_work = all(core.tile) or routine.involves_empty_cores
+    return routine.steps(placement, core) if has_work else []

@@ -1,0 +1,353 @@
+"""Does a program fit, where does it run fastest, and what is the largest that would fit?"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import product
+from operator import truediv
+
+from emu.plan.cost_model import CostModel, MemoryNeeds
+from emu.plan.kernels import KernelRoutine
+from emu.plan.memory import MemoryMap, map_memory
+from emu.plan.placement import Placement, Wrap
+from emu.plan.routines import Routine
+from emu.plan.tasks import Call, Plan, Storage
+from emu.plan.timeline import tally, timeline
+from waferio.errors import DoesNotFitError, WaferbenchError
+
+# Placements that look this close to the best are settled by the timer, if they are small.
+_RIVAL_MARGIN = 1.1
+_MAX_RIVAL_CORES = 128 * 128
+_MAX_RIVAL_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
+_MAX_RIVAL_POINTS_ON_SQUARES = 1 << 16  # Tiles that go both ways at once, it times word by word.
+_SETBACKS = 3  # A search along an axis stops after this many worse tiles in a row.
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """The parts of the placement that the user has fixed."""
+
+    cores: tuple[int, int] | None = None
+    wrap: Wrap | None = None
+    overlap: bool | None = None
+    block: int | None = None
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What the fullest core holds."""
+
+    data: MemoryMap[Storage | Call]
+    code_bytes: int
+    reserved_bytes: int
+
+    @property
+    def bytes(self) -> int:
+        return self.data.bytes + self.code_bytes + self.reserved_bytes
+
+
+class Fitter:
+    def __init__(self, family: CostModel, plan: Plan) -> None:
+        self.family, self.plan = family, plan
+        grids = sorted({storage.grid for storage in plan.storages}) or [(1, 1, 1)]
+        self.grid = max(grids, key=math.prod)
+        self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
+        self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
+        self._square = next((each for each in plan.routines if each.needs_square), None)
+        self._keeps_tiles = all(each.keeps_tiles for each in plan.routines)
+        self._streams = any(each.can_stream for each in plan.routines)
+
+    def footprint(self, placement: Placement) -> Footprint:
+        routines = self.plan.routines
+        return self._footprint(placement, {r: self.family.needs(r, placement) for r in routines})
+
+    def check(self, placement: Placement, cores_are_fixed: bool) -> None:
+        self._check_cores(placement.columns, placement.rows)
+        if not self._fits(placement) and not self._fits_by_spilling(placement):
+            raise self._refusal(placement, cores_are_fixed)
+
+    def housed(self, placement: Placement) -> Placement:
+        """It spills if the program, as it now is, is too large for the cores' own memory."""
+        if placement.spills or not self.family.spill_bytes(placement) or self._fits(placement):
+            return placement
+        free = self.family.capacity_bytes - self.family.reserved_bytes
+        return replace(placement, room=max(1, free - self.footprint(placement).code_bytes))
+
+    def choose(self, constraints: Constraints, time: Callable[[Placement], int]) -> Placement:
+        """The fastest placement that fits."""
+        if constraints.cores is not None:
+            self._check_cores(*constraints.cores)
+        ladder = [constraints.cores] if constraints.cores else list(dict.fromkeys(self._ladder()))
+        block = min(constraints.block or 0, self.grid[0]) * self._streams
+        variants = self._variants(constraints, ladder[-1])
+        ladders = [[Placement(*cores, *each, block) for cores in ladder] for each in variants]
+        scores = self._scores(ladders, descends=constraints.cores is None)
+        rivals = self._rivals(scores)
+        if not rivals:
+            return self._when_none_fits(ladders[0], constraints, time)
+        if routed := list(filter(self._has_routes, rivals)):
+            return routed[0] if len(routed) == 1 else min(routed, key=time)
+        if constraints.wrap is None:
+            return self.choose(replace(constraints, wrap="long"), time)  # It needs fewest colours.
+        for slower in sorted(scores, key=scores.__getitem__):
+            if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
+                return slower
+        self.family.route(self.plan.routines, rivals[0])  # It says why.
+        raise AssertionError("A placement without routes has been routed.")
+
+    def _scores(self, ladders: list[list[Placement]], descends: bool) -> dict[Placement, float]:
+        """The rough cycles of each placement that is looked at; infinite if it does not fit."""
+        counts = tally(timeline(self.plan.tasks, self.plan.routines))
+        scores: dict[Placement, float] = {}
+
+        def score(placement: Placement) -> float:
+            if placement not in scores:
+                sketches = {r: self.family.rough_cost(r, placement) for r in self.plan.routines}
+                needs = {routine: rough_cost.needs for routine, rough_cost in sketches.items()}
+                fits = self._footprint(placement, needs).bytes <= self.family.capacity_bytes
+                cycles = sum(counts[n] * each.cycles for n, each in enumerate(sketches.values()))
+                scores[placement] = cycles if fits else math.inf
+            return scores[placement]
+
+        for start in (min(each, key=score) for each in ladders):
+            if descends and score(start) < math.inf:
+                self._descend(start, score)
+        return scores
+
+    def _when_none_fits(
+        self, ladder: list[Placement], constraints: Constraints, time: Callable[[Placement], int]
+    ) -> Placement:
+        """Spill to DRAM, or take the levels in blocks, or refuse."""
+        cores_are_fixed = constraints.cores is not None
+        if self.family.spill_bytes(ladder[-1]):
+            # The most cores: DRAM is shared, so fewer would have more each, but no more in all.
+            self.check(ladder[-1], cores_are_fixed)
+            return ladder[-1]
+        if self._streams and constraints.block is None:
+            ladder = [replace(each, block=1) for each in ladder]
+            if levels := self._longest_block(ladder[-1]):
+                return self.choose(replace(constraints, block=levels), time)
+        roomiest = min(ladder, key=lambda each: self.footprint(each).bytes)
+        raise self._refusal(roomiest, cores_are_fixed)
+
+    def _fits_by_spilling(self, placement: Placement) -> bool:
+        """Code stays in a core's own memory, and leaves half of that for buffers."""
+        family, code_bytes = self.family, self.footprint(placement).code_bytes
+        if 2 * code_bytes > family.capacity_bytes - family.reserved_bytes:
+            return False
+        data_bytes = self.footprint(self.housed(placement)).data.bytes
+        return 0 < data_bytes <= family.spill_bytes(placement)
+
+    def _variants(
+        self, constraints: Constraints, cores: tuple[int, int]
+    ) -> Iterator[tuple[Wrap, bool]]:
+        """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
+        routines = self.plan.routines
+        halos = [each for each in routines if isinstance(each, KernelRoutine) and each.halos]
+        wrapping = [each for each in routines if each.wraps(Placement(*cores))]
+        kinds: list[Wrap] = ["folded"] if wrapping else []
+        if all(each in halos for each in wrapping):
+            kinds.append("long")
+        overlaps = [False, True] if halos else [False]
+        return product(
+            [constraints.wrap] if constraints.wrap else kinds,
+            overlaps if constraints.overlap is None else [constraints.overlap],
+        )
+
+    def _longest_block(self, placement: Placement) -> int:
+        """The most levels whose halos fit, evened out over the blocks that it then takes."""
+        depth = self.grid[0]
+        most = _last_true(lambda n: n <= depth and self._fits(replace(placement, block=n)), 0)
+        return most and math.ceil(depth / math.ceil(depth / most))
+
+    def _descend(self, best: Placement, score: Callable[[Placement], float]) -> None:
+        """Try larger tiles along each axis in turn, for as long as that helps."""
+        while True:
+            previous = best
+            for along_y, extent in enumerate(self.extents):
+                setbacks = 0
+                for cores in _fewer_cores(extent, best.rows if along_y else best.columns):
+                    if setbacks >= _SETBACKS and cores > 1:  # An axis that is not cut has no halo.
+                        continue
+                    rows = cores if along_y or self._square else best.rows
+                    columns = cores if self._square or not along_y else best.columns
+                    candidate = replace(best, columns=columns, rows=rows)
+                    if score(candidate) < score(best):
+                        best, setbacks = candidate, 0
+                    else:
+                        setbacks += 1
+            if best == previous:
+                return
+
+    def _rivals(self, scores: dict[Placement, float]) -> list[Placement]:
+        rivals: list[Placement] = []
+        most = _MAX_RIVAL_CORES if self._keeps_tiles else _MAX_RIVAL_CORES_ON_RINGS
+        if self._square and math.prod(self.grid) > _MAX_RIVAL_POINTS_ON_SQUARES:
+            most = 0
+        for placement in sorted(scores, key=scores.__getitem__):
+            if scores[placement] == math.inf:
+                break
+            if rivals and (
+                len(rivals) == self.family.most_candidates
+                or scores[placement] > _RIVAL_MARGIN * scores[rivals[0]]
+                or math.prod(rivals[0].cores) > most
+            ):
+                break
+            if all(scores[placement] != scores[each] for each in rivals) and self._fits(placement):
+                rivals.append(placement)
+        return rivals
+
+    def _limit(self, axis: int) -> tuple[int, str]:
+        """The most cores along an axis, and whose points set that."""
+        limits = [(self.extents[2 - axis], "any array has")]
+        for each in self.plan.routines:
+            if axis in each.full_axes() and each.grid[axis] > 1:
+                limits.append((each.grid[axis], f"the array of {each.name} has"))
+        return min(limits)
+
+    def _ladder(self) -> Iterator[tuple[int, int]]:
+        """From the cores that the smallest array fills, doubling, up to all that can be used."""
+        most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
+        if math.prod(most) > self.family.most_cores:
+            yield from self._shapes(most, self.family.most_cores)
+            return
+        for doublings in range(math.ceil(math.log2(max(1, *map(truediv, most, self._least)))) + 1):
+            yield self._evened(list(map(min, most, (n << doublings for n in self._least))))
+
+    def _shapes(self, most: tuple[int, int], count: int) -> list[tuple[int, int]]:
+        """One core, and the largest grids that take at most `count`. The last has the most."""
+        widths = {min(most[0], count // rows) for rows in range(1, min(most[1], count) + 1)}
+        shapes = [self._evened([n, min(most[1], count // n)]) for n in sorted(widths)]
+        return sorted([(1, 1), *shapes], key=lambda each: (math.prod(each), min(each)))
+
+    def _evened(self, allowed: list[int]) -> tuple[int, int]:
+        """The fewest cores that give tiles as small as the `allowed` ones do."""
+        columns, rows = (
+            math.ceil(extent / math.ceil(extent / (min(allowed) if self._square else cores)))
+            for extent, cores in zip(self.extents, allowed, strict=True)
+        )
+        return (max(columns, rows),) * 2 if self._square else (columns, rows)
+
+    def _footprint(self, placement: Placement, needs: dict[Routine, MemoryNeeds]) -> Footprint:
+        scratch = {routine: need.scratch_bytes for routine, need in needs.items()}
+        data = map_memory(self.plan, placement, self.family.buffer_bytes, scratch)
+        code = sum(need.code_bytes for need in needs.values())
+        return Footprint(data, code, self.family.reserved_bytes)
+
+    def _fits(self, placement: Placement) -> bool:
+        return self.footprint(placement).bytes <= self.family.capacity_bytes
+
+    def _has_routes(self, placement: Placement) -> bool:
+        try:
+            self.family.route(self.plan.routines, placement)
+        except DoesNotFitError:
+            return False
+        return True
+
+    def _check_cores(self, columns: int, rows: int) -> None:
+        require_cores(self.family, columns, rows)
+        if self._square and columns != rows:
+            raise DoesNotFitError(
+                f"{self._square.name.capitalize()} needs a square of cores, not {columns}x{rows}. "
+                "Give --cores as many rows as columns, or multiply by summa."
+            )
+        (across, x_limiter), (down, y_limiter) = self._limit(2), self._limit(1)
+        if columns > across or rows > down:
+            raise DoesNotFitError(
+                f"{columns}x{rows} cores are more than "
+                f"{x_limiter if columns > across else y_limiter} points: the last axis goes across "
+                f"the cores and the one before it down. Use at most {across}x{down}, or leave out "
+                "--cores."
+            )
+
+    def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
+        family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
+        footprint, share = self.footprint(self.housed(placement)), family.spill_bytes(placement)
+        if 0 < share < footprint.data.bytes:
+            return DoesNotFitError(
+                f"On {placement.columns}x{placement.rows} cores, the fullest needs "
+                f"{footprint.data.bytes:,} bytes; its share of {family.name}'s DRAM is {share:,}. "
+                "Use more --chips, smaller arrays, or a narrower format."
+            )
+        tile = f"{width}x{height}" + (f"x{depth}" if depth > 1 else "")
+        need = (
+            f"A {tile} tile needs {footprint.bytes:,} bytes; a {family.name} core "
+            f"has {family.capacity_bytes:,}."
+        )
+        remedy = "more cores (--cores), " if cores_are_fixed else ""
+        if family.most_cores == family.system.chips:
+            remedy += "more --chips, "
+        if self._least != self.extents or not self._keeps_tiles:
+            return DoesNotFitError(
+                f"On {placement.columns}x{placement.rows} cores, the fullest needs "
+                f"{footprint.bytes:,} bytes; a {family.name} core has "
+                f"{family.capacity_bytes:,}. Use {remedy}smaller arrays, or a narrower format."
+            )
+        if not cores_are_fixed and family.most_cores == family.columns * family.rows:
+            columns, rows = (
+                cores if extent > 1 else 1
+                for cores, extent in zip((family.columns, family.rows), self.extents, strict=True)
+            )
+            placement = replace(placement, columns=columns, rows=rows)
+        largest = self._largest(placement)
+        if largest is None:
+            return DoesNotFitError(
+                f"{need} Not even one point a core would fit. Use fewer levels or arrays, or a "
+                "narrower format."
+            )
+        size = f"nx = {largest[0]}" + (f", ny = {largest[1]}" if self.extents[1] > 1 else "")
+        return DoesNotFitError(
+            f"{need} The largest grid that fits {placement.columns}x{placement.rows} cores is "
+            f"{size}. Use {remedy}a smaller grid, or a narrower format."
+        )
+
+    def _largest(self, placement: Placement) -> tuple[int, int] | None:
+        """The largest square tile that fits, then grown along x and along y."""
+
+        def extents(width: int, height: int) -> tuple[int, int]:
+            return width * placement.columns, height * placement.rows
+
+        def fits(width: int, height: int) -> bool:
+            x, y = map(Fraction, extents(width, height), self.extents)
+            return self._fits(replace(placement, stretch=(y, x)))
+
+        side = _last_true(lambda n: fits(n, n), 0)
+        if side == 0:
+            return None
+        width = _last_true(lambda n: fits(n, side), side) if self.extents[0] > 1 else 1
+        height = _last_true(lambda n: fits(width, n), side) if self.extents[1] > 1 else 1
+        return extents(width, height)
+
+
+def require_cores(family: CostModel, columns: int, rows: int) -> None:
+    if columns * rows > family.most_cores == family.system.chips:
+        raise DoesNotFitError(
+            f"{columns}x{rows} cores were asked for; {family.name} has {family.most_cores}, one "
+            "on each chip. Ask for fewer, or for more --chips."
+        )
+    if columns > family.columns or rows > family.rows:
+        system = family.system
+        chips = f" on {system.across}x{system.down} chips" * (system.chips > 1)
+        raise DoesNotFitError(
+            f"{columns}x{rows} cores were asked for; {family.name} offers "
+            f"{family.columns}x{family.rows}{chips}. Keep within that, or change --chips."
+        )
+
+
+def _fewer_cores(extent: int, cores: int) -> Iterator[int]:
+    """Core counts for ever larger tiles, each about a quarter larger than the last."""
+    while cores > 1:
+        tile = math.ceil(math.ceil(extent / cores) * 1.25)
+        cores = min(cores - 1, math.ceil(extent / tile))
+        yield cores
+
+
+def _last_true(holds: Callable[[int], bool], known: int) -> int:
+    """The largest n for which `holds`, given that it does at `known` and fails in the end."""
+    stride = 1
+    while holds(known + stride):
+        known, stride = known + stride, stride * 2
+    while stride := stride // 2:
+        known += stride * holds(known + stride)
+    return known

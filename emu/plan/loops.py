@@ -1,0 +1,40 @@
+"""The counted loop of the plan: of a core's steps, of a routine's sections, or of a run's calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Loop(Generic[T]):
+    """`body` runs `count` times."""
+
+    count: int
+    body: tuple[T | Loop[T], ...]
+
+
+def with_counts(items: Iterable[object], times: int = 1) -> Iterator[tuple[Any, int]]:
+    """Every item that is no loop, with how often it runs."""
+    for item in items:
+        if isinstance(item, Loop):
+            yield from with_counts(item.body, times * item.count)
+        else:
+            yield item, times
+
+
+def unrolled(items: Iterable[object]) -> Iterator[Any]:
+    """The items in the order in which they run."""
+    for item in items:
+        if isinstance(item, Loop):
+            for _ in range(item.count):
+                yield from unrolled(item.body)
+        else:
+            yield item
+
+
+# A routine's sections, by their numbers, within its loops of messages.
+SectionOrder = tuple[int | Loop[int], ...]

@@ -1,0 +1,257 @@
+"""A program as calls of routines on storages. This does not depend on the placement.
+
+A variable lives from its definition to its last use. An output takes over the storage of an input
+that dies, and a loop's state stays in one set of storages.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TypeGuard
+
+from emu.ir.operations import Apply, Fourier, Load, Repeat, Scan, Statement, Store, Work, last_uses
+from emu.ir.sparsity import Table
+from emu.ir.variable import Variable
+from emu.plan.exchange import exchanged_halo
+from emu.plan.kernels import KernelRoutine
+from emu.plan.routines import LoopRoutine, Routine, TileLayout
+from emu.plan.selection import routine_for
+from precision.formats import Format
+from precision.kernel.builder import GraphBuilder
+from precision.kernel.graph import Graph, Triple
+from precision.kernel.reach import Halo, reaches
+
+
+@dataclass(eq=False)
+class Storage:
+    """Room for an array on every core, from the `first` task to the `last`."""
+
+    grid: Triple
+    format: Format
+    first: int
+    last: int
+    table: Table | None = None
+    ghosts: Halo = field(default_factory=Halo)
+
+    @property
+    def layout(self) -> TileLayout:
+        return TileLayout(self.grid, self.format, self.ghosts, self.table)
+
+
+@dataclass(eq=False)
+class Call:
+    """`counted` is false for what the plan adds: copies, and the ends of loops."""
+
+    number: int
+    statement: Work | None
+    inputs: list[Storage]
+    outputs: list[Storage]
+    counted: bool = True
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        """The scalar arguments of a kernel."""
+        return self.statement.numbers if isinstance(self.statement, Apply) else ()
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        """By axis: whether a kernel's `emu.index` wraps round the edges."""
+        graph = self.statement.graph if isinstance(self.statement, Apply) else None
+        return graph.signature.periodic if graph else (False,) * 3
+
+    @cached_property
+    def arguments(self) -> list[Storage]:
+        """A kernel's steps depend on which storages are the same, so it gets each once."""
+        every = self.inputs + self.outputs
+        is_plain = self.statement is None or _is_kernel(self.statement)
+        return list(dict.fromkeys(every)) if is_plain else every
+
+    @cached_property
+    def routine(self) -> Routine:
+        """Ask for it only when the plan is whole, as later kernels may widen the ghosts."""
+        statement, layouts = self.statement, tuple(each.layout for each in self.arguments)
+        if statement is None:
+            return LoopRoutine()
+        if not _is_kernel(statement):
+            return routine_for(statement, layouts)
+        return KernelRoutine(
+            statement.graph,
+            layouts,
+            tuple(map(self.arguments.index, self.inputs)),
+            tuple(map(self.arguments.index, self.outputs)),
+            tuple(variable.boundaries for variable in statement.reads),
+        )
+
+
+@dataclass(eq=False)
+class Transfer:
+    statement: Load | Store
+    storages: list[Storage]
+
+
+@dataclass(eq=False)
+class LoopTask:
+    statement: Repeat
+    body: list[Task]
+    step: Storage
+    stop: Storage | None
+
+
+Task = Call | Transfer | LoopTask
+
+
+class Plan:
+    def __init__(self, program: Sequence[Statement]) -> None:
+        self.storages: list[Storage] = []
+        self._homes: dict[Variable, Storage] = {}
+        self._now = 0
+        self.places: dict[Variable, Storage] = {}  # Where each result is put.
+        self.parts: dict[Statement, list[Task]] = {}
+        self.tasks = self._block(program, last_uses(program, ()), {})
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        return list(calls_in(self.tasks))
+
+    @cached_property
+    def routines(self) -> list[Routine]:
+        return list(dict.fromkeys(call.routine for call in self.calls))
+
+    def _block(
+        self,
+        statements: Sequence[Statement],
+        deaths: list[list[Variable]],
+        preferred: dict[Variable, Storage],
+    ) -> list[Task]:
+        for statement, dying in zip(statements, deaths, strict=True):
+            if isinstance(statement, Repeat):
+                self.parts[statement] = self._loop(statement, dying)
+                continue
+            self._now += 1
+            inputs = [self._use(variable) for variable in statement.reads]
+            spent = [self._homes.pop(each) for each in dying if each in statement.reads]
+            outputs = self._place(statement, spent if _works_in_place(statement) else [], preferred)
+            self.places.update(zip(statement.writes, outputs, strict=True))
+            self._forget(dying)
+            if isinstance(statement, Load | Store):
+                self.parts[statement] = [Transfer(statement, inputs + outputs)]
+            else:
+                self.parts[statement] = [self._call(statement, inputs, outputs)]
+        return [task for statement in statements for task in self.parts[statement]]
+
+    def _place(
+        self, statement: Statement, spent: list[Storage], preferred: dict[Variable, Storage]
+    ) -> list[Storage]:
+        """Give each output the loop storage that it is bound for, or a spent input's, or new."""
+        occupied = set(self._homes.values())
+        if not _works_in_place(statement):
+            occupied.update(each for each in preferred.values() if each.last == self._now)
+        for variable in statement.writes:
+            if variable in preferred and preferred[variable] not in occupied:
+                self._homes[variable] = preferred[variable]
+                occupied.add(preferred[variable])
+        for variable in statement.writes:
+            if variable not in self._homes:
+                form = (variable.grid, variable.format)
+                free = [s for s in spent if s not in occupied and (s.grid, s.format) == form]
+                self._homes[variable] = free[0] if free else self._new(variable)
+                occupied.add(self._homes[variable])
+        return [self._use(variable) for variable in statement.writes]
+
+    def _loop(self, loop: Repeat, dying: list[Variable]) -> list[Task]:
+        self._now += 1
+        opening, homes = self._enter(loop, dying)
+        self._homes.update(zip(loop.carried, homes, strict=True))
+        counter = self._homes[loop.step] = self._new(loop.step)
+
+        body = self._block(loop.body, loop.deaths, dict(zip(loop.returned, homes, strict=True)))
+        stop = self._homes[loop.stop] if loop.stop else None
+        if stop in homes and loop.stop not in loop.returned:
+            assert loop.stop is not None and stop is not None
+            flag, stop = stop, self._new(loop.stop)
+            body += self._copies([loop.stop], [flag], [stop])
+        ends = [self._use(variable) for variable in loop.returned]
+        body += self._copies(loop.returned, ends, homes)
+        if loop.stop in loop.returned:
+            stop = homes[loop.returned.index(loop.stop)]
+        self._now += 1
+        body.append(Call(self._now, None, [counter], [counter], counted=False))
+
+        for storage in (*homes, counter, *map(self._use, loop.captured), *filter(None, [stop])):
+            storage.last = self._now
+        self._forget(each for each in (*loop.carried, *loop.kept) if each not in loop.captured)
+        self._homes.update(zip(loop.writes, homes, strict=True))
+        self.places.update(zip(loop.writes, homes, strict=True))
+        self._forget(dying)
+        return [*opening, LoopTask(loop, body, counter, stop)]
+
+    def _enter(self, loop: Repeat, dying: list[Variable]) -> tuple[list[Task], list[Storage]]:
+        """The copies that set up a loop's state, and the storages in which it stays."""
+        spent = [each for each in loop.initial if each in dying and each not in loop.captured]
+        starts = [self._use(variable) for variable in loop.initial]
+        homes: list[Storage] = []
+        for variable, start in zip(loop.initial, starts, strict=True):
+            homes.append(start if variable in spent and start not in homes else self._new(variable))
+        self._forget(spent)
+        return self._copies(loop.initial, starts, homes), homes
+
+    def _copies(
+        self, variables: Sequence[Variable], sources: list[Storage], targets: list[Storage]
+    ) -> list[Task]:
+        """Make all the moves as if at once: one call for the arrays of each grid."""
+        moves = [m for m in zip(variables, sources, targets, strict=True) if m[1] is not m[2]]
+        tasks: list[Task] = []
+        for grid in dict.fromkeys(variable.grid for variable, _, _ in moves):
+            reads, inputs, outputs = zip(*(m for m in moves if m[0].grid == grid), strict=True)
+            self._now += 1
+            for storage in (*inputs, *outputs):
+                storage.last = self._now
+            copy = Apply(copy_graph(tuple(each.format for each in reads)), reads, (), reads)
+            tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
+        return tasks
+
+    def _call(self, statement: Work, inputs: list[Storage], outputs: list[Storage]) -> Call:
+        if isinstance(statement, Apply):
+            halos = reaches(statement.graph)[1]
+            for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):
+                if halo:
+                    storage.ghosts |= exchanged_halo(halo, variable.boundaries)
+        return Call(self._now, statement, inputs, outputs)
+
+    def _use(self, variable: Variable) -> Storage:
+        storage = self._homes[variable]
+        storage.last = self._now
+        return storage
+
+    def _forget(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            self._homes.pop(variable, None)
+
+    def _new(self, variable: Variable) -> Storage:
+        storage = Storage(variable.grid, variable.format, self._now, self._now, variable.table)
+        self.storages.append(storage)
+        return storage
+
+
+def _is_kernel(statement: Statement) -> TypeGuard[Apply]:
+    return isinstance(statement, Apply) and not isinstance(statement, Scan)
+
+
+def _works_in_place(statement: Statement) -> bool:
+    return _is_kernel(statement) or isinstance(statement, Fourier)
+
+
+def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
+    for task in tasks:
+        if isinstance(task, LoopTask):
+            yield from calls_in(task.body)
+        elif isinstance(task, Call):
+            yield task
+
+
+@lru_cache(maxsize=64)
+def copy_graph(formats: tuple[Format, ...]) -> Graph:
+    builder = GraphBuilder.on_points("copy", formats)
+    return builder.finish(builder.inputs())

@@ -1,0 +1,54 @@
+"""Checking a run of the cycle engine, by doing it again in the fast engine, which has its bits.
+
+The cores see an infinity or a NaN that is stored. They cannot see one that a kernel hides, nor a
+wrapped integer, unless they compute more than the machine would.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from emu.ir.operations import Load, Repeat, Statement, Store, walk
+from emu.ir.variable import Variable
+from emu.targets.host.executor import Executor
+from emu.targets.host.faults import may_overflow_unseen
+from emu.targets.host.keeping import Progress
+
+
+def needs_audit(statements: Sequence[Statement], check: bool) -> bool:
+    """Whether they may hide a fault, or have a loop whose convergence must be reported."""
+    return any(
+        statement.stop is not None
+        if isinstance(statement, Repeat)
+        else check and may_overflow_unseen(statement)
+        for statement in walk(statements)
+    )
+
+
+class Auditor(Executor):
+    """Repeats statements with no effect on the host: loads are given their values again."""
+
+    keeps_loops = False
+
+    def __init__(self, audited: Executor, inputs: Sequence[Variable]) -> None:
+        """Made before the `audited` executor runs the statements, which read these `inputs`."""
+        share = audited._share
+        super().__init__(share.world, share.ranks, share.placement, audited._seed, audited._check)
+        self.launches, self._audited = audited.launches, audited
+        self._loaded: deque[NDArray[Any]] = deque()
+        for variable in inputs:
+            self.memory.allocate(variable).values[...] = audited.memory.blocks[variable].values
+
+    def witness(self, load: Load) -> None:
+        """Keep what the audited executor has just loaded."""
+        self._loaded.extend(self._audited.memory.blocks[x].values.copy() for x in load.writes)
+
+    def _transfer(self, statement: Load | Store) -> None:
+        self._agree("transfer")
+        for variable in statement.writes:
+            self.memory.allocate(variable).values[...] = self._loaded.popleft()
+
+    def _count_passes(self, loop: Repeat, progress: Progress) -> None:
+        """The cycle engine has counted them."""

@@ -1,0 +1,213 @@
+"""What a run leaves in its folder: the options that repeat it, its summary and its counters."""
+
+import json
+import os
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from emu.ir.fingerprints import digest
+from emu.machines.catalogue import is_machine_file, load_machine
+from emu.machines.schema import Machine
+from emu.options import TRANSIENT, Options
+from emu.report.summary import Summary
+from emu.runtime.session import Runner
+from emu.targets.common.activity import StuckError
+from emu.targets.common.measurement import Measurement
+from emu.targets.common.probes import SIDES
+from emu.targets.host.keeping import LoopKeeper
+from precision.profiling.findings import ErrorMap
+from waferio import run_folder, stop_signals
+from waferio.counters import write_counters
+from waferio.errors import NonFiniteError, WaferbenchError
+from waferio.files import replacing
+from waferio.run_folder import RUN_FILE_VERSION
+from waferio.toml_files import read_toml, write_toml
+from waferio.trace import write_trace
+
+_DEFAULT_PARENT = Path("runs")
+_NOTICE = (
+    "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
+    "the fast engine, once long loops have taken half of its time.\n"
+)
+_PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
+
+
+def machine_digest(machine: Machine) -> str:
+    """The digest of a machine's family, formats and parameters' values, without any prose."""
+    values = {name: parameter.value for name, parameter in machine.parameters}
+    return digest((machine.family, getattr(machine, "formats", ()), values))
+
+
+class RunRecord:
+    """The folder is touched only once the program is known to fit, and only by rank 0."""
+
+    def __init__(self, runner: Runner, app: str, resuming: bool) -> None:
+        self.folder: Path | None = None
+        self._runner, self._app, self._resuming = runner, app, resuming
+        self._lock: int | None = None
+        self._keeper: LoopKeeper | None = None
+        if runner.options.resumable:
+            stop_signals.listen(_NOTICE * (runner.world.rank == 0 and not runner.options.estimate))
+        runner.world.on_root("check folder", self._check)
+        if runner.world.rank == 0:
+            # `close` may run in an exit handler. First imported there, h5py would miss its own
+            # handler, and crash the interpreter.
+            import_module("h5py")
+
+    def open(self) -> Path:
+        if self.folder is None:
+            self.folder = self._runner.world.on_root("open folder", self._open)
+            options = self._runner.options
+            if options.resumable and options.engine == "fast" and not options.profile:
+                self._keeper = LoopKeeper(self._runner.world, self.folder, options.force)
+                LoopKeeper.current = self._keeper
+        return self.folder
+
+    @property
+    def notes(self) -> list[str]:
+        """What the summary must say about the saved loops that the run went on from."""
+        return self._keeper.notes if self._keeper else []
+
+    def close(
+        self, summary: Summary, measurement: Measurement | None, maps: Sequence[ErrorMap]
+    ) -> None:
+        folder, activity = self.open(), measurement.activity if measurement else None
+        LoopKeeper.current = None
+
+        def write() -> None:
+            groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
+            groups |= {key: dict(x) for key, x in measurement.plan().items()} if measurement else {}
+            groups["errors"] = {str(n): each.errors for n, each in enumerate(maps)}
+            attributes: dict[str, dict[str, Any]] = {
+                f"errors/{n}": {"name": x.name, "shape": x.shape} for n, x in enumerate(maps)
+            }
+            attributes["links"] = {"sides": " ".join(SIDES)}
+            write_counters(
+                folder / run_folder.COUNTERS_FILE, groups, attributes, self._provenance()
+            )
+            if activity and self._runner.options.trace:
+                write_trace(folder / run_folder.TRACE_FILE, activity.spans)
+            if activity and activity.listing and self._runner.options.trace:
+                with replacing(folder / run_folder.SCHEDULE_FILE) as draft:
+                    draft.write_text("\n".join(activity.listing) + "\n", encoding="utf-8")
+            if summary.profile is not None:
+                summary.profile.save(folder)
+            with replacing(folder / run_folder.SUMMARY_FILE) as draft:
+                draft.write_text(summary.to_json() + "\n", encoding="utf-8")
+            run_folder.remove_loops(folder)
+            if self._lock is not None:
+                os.close(self._lock)
+                self._lock = None
+
+        self._runner.world.on_root("close folder", write)
+
+    def keep_evidence(self, error: BaseException) -> None:
+        """After a deadlock or a non-finite value, which all ranks meet together."""
+        if isinstance(error, NonFiniteError) and error.profile is not None:
+            folder = self.open()
+            self._runner.world.on_root("profile", lambda: error.profile.save(folder))
+            if self._runner.world.rank == 0:
+                print(f"{error.profile}\nThe profile so far is in {folder}", file=sys.stderr)
+        if isinstance(error, StuckError) and self._runner.options.trace:
+            path, spans = self.open() / run_folder.TRACE_FILE, error.spans
+            self._runner.world.on_root("timeline", lambda: write_trace(path, spans))
+
+    def _check(self) -> None:
+        options = self._runner.options
+        if options.out is None:
+            if options.resumable:
+                raise WaferbenchError("--resumable needs a folder to come back to. Give --out DIR.")
+            return
+        if self._resuming:
+            if not self._has_same_machine(options.out / run_folder.RUN_FILE):
+                raise WaferbenchError(
+                    f"The run in {options.out} was on another machine, and cannot change it. Leave "
+                    "out --machine and --set, or start a new run."
+                )
+            return
+        if not (options.force or (options.resumable and run_folder.is_unfinished(options.out))):
+            run_folder.check_vacant(options.out, with_machine=self._copies_machine(options.out))
+        for name, value in options:
+            is_input = isinstance(value, Path) and name not in ("config", "out")
+            if is_input and run_folder.is_run_file(value, options.out):
+                raise WaferbenchError(
+                    f"--force would delete {value}, which --{name} reads. Choose another --out."
+                )
+
+    def _has_same_machine(self, run_file: Path) -> bool:
+        if not run_file.exists():
+            return True
+        content = read_toml(run_file, RUN_FILE_VERSION)
+        name = content["machine"]
+        overrides = Options.model_validate({"set": content.get("set", ())}).overrides
+        earlier = load_machine(
+            str(run_file.parent / name) if is_machine_file(name) else name, overrides
+        )
+        return machine_digest(earlier) == machine_digest(self._runner.machine)
+
+    def _copies_machine(self, folder: Path) -> bool:
+        name, copy = self._runner.options.machine, folder / run_folder.MACHINE_FILE
+        return is_machine_file(name) and Path(name).resolve() != copy.resolve()
+
+    def _open(self) -> Path:
+        options = self._runner.options
+        folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self._app)
+        self._lock = run_folder.claim(folder)
+        self._check()  # Another run may have come in the meantime.
+        if not self._goes_on(folder):
+            run_folder.remove_loops(folder)
+        run_folder.clear(folder, keep_progress=self._resuming)
+        if self._copies_machine(folder):
+            description = self._runner.machine.model_dump(mode="json")
+            write_toml(folder / run_folder.MACHINE_FILE, description)
+        write_toml(folder / run_folder.RUN_FILE, self._run_file())
+        return folder.absolute()  # The script may change its directory.
+
+    def _goes_on(self, folder: Path) -> bool:
+        options = self._runner.options
+        if not (options.resumable and run_folder.is_unfinished(folder)):
+            return False
+        earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
+        changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
+        if not (changed or self._has_same_machine(folder / run_folder.RUN_FILE)):
+            changed = ["machine"]
+        if changed and not options.force:
+            raise WaferbenchError(
+                f"{folder} holds an unfinished run with another {changed[0]}. Give the same "
+                "options to go on with it, choose another --out, or overwrite it with --force."
+            )
+        return not changed
+
+    def _run_file(self) -> dict[str, Any]:
+        options, placement = self._runner.options, self._runner.placement
+        fields = type(options).model_fields
+        transient = {name for name, info in fields.items() if info.json_schema_extra == TRANSIENT}
+        content = options.model_dump(
+            mode="json", by_alias=True, exclude_none=True, exclude=transient
+        )
+        for name, value in options:
+            if isinstance(value, Path) and name in content:
+                content[name] = str(value.absolute())
+        if is_machine_file(options.machine):
+            content["machine"] = run_folder.MACHINE_FILE
+        if placement is not None:
+            content["cores"] = f"{placement.columns}x{placement.rows}"
+            content["wrap"] = placement.wrap
+            content["overlap"] = "on" if placement.overlap else "off"
+            content["block"] = placement.block
+        return {"version": RUN_FILE_VERSION, "app": self._app, **content}
+
+    def _provenance(self) -> dict[str, str]:
+        versions = {name: version(name) for name in _PACKAGES}
+        return {
+            "versions": json.dumps({"python": platform.python_version(), **versions}),
+            "options": tomli_w.dumps(self._run_file()),
+            "machine": tomli_w.dumps(self._runner.machine.model_dump(mode="json")),
+        }

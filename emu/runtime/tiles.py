@@ -1,0 +1,62 @@
+"""Where the points of a rank's block lie on the emulated cores."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.ir.sparsity import Table
+from emu.ir.variable import Variable
+from emu.mpi.world import World
+from emu.plan.placement import Placement
+from emu.plan.steps import Buffer
+from precision.kernel.compiled import Region
+
+
+class TilePoints(NamedTuple):
+    """A row for each column of points along z.
+
+    `cores` counts row by row over the machine, and `elements` into a core's buffer.
+    """
+
+    cores: NDArray[Any]
+    elements: NDArray[Any]
+    in_block: tuple[slice, NDArray[Any], NDArray[Any]]
+
+
+def tile_points(
+    variable: Variable, buffer: Buffer, region: Region, placement: Placement, every_copy: bool
+) -> TilePoints:
+    """Of an axis that is not cut, `every_copy` gives all the cores, or else one that holds it."""
+    lines = []
+    for axis in (1, 2):
+        index = region.origin[axis] + np.arange(region.shape[axis])
+        edges, count = placement.split(axis, variable.grid[axis]).edges(), placement.cores[axis]
+        tiles = np.searchsorted(edges, index, side="right") - 1
+        within = index - edges[tiles] - buffer.start[axis]
+        if variable.grid[axis] == 1:
+            tree = variable.roots[axis]
+            holders = np.arange(count) if every_copy else [tree.root(count) if tree else 0]
+            tiles = np.tile(holders, len(index))
+            index, within = (np.repeat(each, len(holders)) for each in (index, within))
+        lines.append(
+            (np.array(placement.positions(axis))[tiles], within, index - region.origin[axis])
+        )
+    (rows, down, y), (columns, across, x) = lines
+    levels = (np.arange(variable.grid[0]) - buffer.start[0]) * buffer.shape[1] * buffer.shape[2]
+    return TilePoints(
+        np.add.outer(rows * placement.cores[2], columns).reshape(-1),
+        np.add.outer(down * buffer.shape[2], across).reshape(-1, 1) + levels,
+        (slice(None), np.repeat(y, len(x)), np.tile(x, len(y))),
+    )
+
+
+def table_points(
+    table: Table, placement: Placement, world: World
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The cores, elements and values of this rank's share of a table."""
+    across, mine = placement.cores[2], slice(world.rank, None, world.size)
+    rows = np.array(placement.positions(1))[mine]
+    values = np.repeat(table.by_tile(placement.rows)[mine], across, axis=0)
+    cores = np.add.outer(rows * across, np.arange(across)).reshape(-1)
+    return cores, np.broadcast_to(np.arange(values.shape[1]), values.shape), values

@@ -1,0 +1,1 @@
+"""What the families of machines share: their interface, counters and measurements."""

@@ -1,0 +1,50 @@
+"""What an engine saw a machine do."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from waferio.errors import DeadlockError
+
+IDLE = "idle"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`waits` holds the cycles that cores did not work, summed over the cores, by cause."""
+
+    cycles: int
+    waits: Counter[str]
+
+
+class Span(NamedTuple):
+    """A stretch of cycles on one of a core's threads: a name, or a number with 0 for the core."""
+
+    core: tuple[int, int]  # x and y.
+    thread: int | str
+    name: str
+    start: int
+    end: int
+    source: str
+
+
+class StuckError(DeadlockError):
+    """On rank 0 it carries the timeline so far, for no report will follow."""
+
+    spans: Sequence[Span] = ()
+
+
+@dataclass(frozen=True)
+class Activity:
+    """`waits` is summed over the cores, by cause. Counters are by side, row and column."""
+
+    cycles: int
+    link_words: int
+    waits: Mapping[str, int]
+    per_core: dict[str, NDArray[Any]]
+    per_link: dict[str, NDArray[Any]] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
+    listing: Sequence[str] = ()  # The lines of a static schedule.

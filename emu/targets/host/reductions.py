@@ -1,0 +1,77 @@
+"""The values of reductions, in the plan's order whatever the ranks."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.ir.operations import Reduce
+from emu.ir.split import Split
+from emu.ir.trees import Tree
+from emu.mpi.decomposition import Decomposition
+from emu.mpi.world import World
+from emu.targets.host.share import Share
+from precision.kernel.block import Block
+from precision.kernel.fold import Order, fold_block
+
+
+def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -> None:
+    """The open results pass from rank to rank along the axis, and the total back to them all."""
+    axis, grid, (source, target) = statement.axis, statement.reads[0].grid, blocks
+    world, ranks, tiles = share.world, share.ranks, share.tiles(axis, grid[axis])
+    if not all(target.shape):
+        return
+    parts, mine, region = ranks.split(grid, axis).parts, ranks.part(grid, axis), ranks.region(grid)
+    order, steps = _steps(statement.tree, tiles, region.origin[axis], region.shape[axis])
+    state = np.zeros((order.slots, *target.shape), target.dtype)
+    if mine > 0:
+        world.receive(state, ranks.peer(axis, mine - 1))
+    fold_block(statement.operation, source, region, axis, steps, state, key)
+    if mine < parts - 1:
+        world.send(state, ranks.peer(axis, mine + 1))
+    _spread(world, ranks, state[order.total], axis, parts, parts - 1)
+    target.values[...] = state[order.total]
+
+
+def wraps(share: Share, statement: Reduce, source: Block) -> bool:
+    """Whether a sum of integers is beyond its format. The last rank along the axis is told."""
+    axis, grid, ranks = statement.axis, statement.reads[0].grid, share.ranks
+    if not all(ranks.region(statement.writes[0].grid).shape):
+        return False
+    parts, mine = ranks.split(grid, axis).parts, ranks.part(grid, axis)
+    totals = source.values.sum(axis, np.int64)
+    if mine > 0:
+        totals += share.world.comm.recv(source=ranks.peer(axis, mine - 1))
+    if mine < parts - 1:
+        share.world.comm.send(totals, ranks.peer(axis, mine + 1))
+        return False
+    largest = statement.writes[0].format.largest
+    return bool(((totals > largest) | (totals < -largest - 1)).any())
+
+
+@lru_cache(maxsize=16)
+def order_of(tree: Tree, tiles: Split) -> Order:
+    return Order(tiles.edges(), [pair for stage in tree.stages(tiles.parts) for pair in stage])
+
+
+@lru_cache(maxsize=16)
+def _steps(tree: Tree, tiles: Split, start: int, count: int) -> tuple[Order, NDArray[np.int64]]:
+    order = order_of(tree, tiles)
+    return order, order.steps(start, start + count)
+
+
+def _spread(
+    world: World,
+    ranks: Decomposition,
+    layer: NDArray[np.generic],
+    axis: int,
+    parts: int,
+    owner: int,
+) -> None:
+    if parts > 1 and ranks.coordinates[axis] != owner:
+        world.receive(layer, ranks.peer(axis, owner))
+        return
+    for part in range(parts):
+        if part != owner:
+            world.send(layer, ranks.peer(axis, part))

@@ -1,0 +1,65 @@
+"""The values of a scan: the compiled kernel on each layer, and the ranks in turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from emu.ir.operations import Scan
+from emu.plan.steps import along
+from emu.targets.host.share import Share
+from precision.kernel.block import Block
+from precision.kernel.compiled import CompiledKernel, Fault, Region
+from precision.kernel.graph import Op
+
+
+def scan(
+    share: Share, statement: Scan, kernel: CompiledKernel, blocks: Sequence[Block], key: int
+) -> Fault | None:
+    axis, grid, count = statement.axis, statement.writes[0].grid, len(statement.writes)
+    ranks, comm, region = share.ranks, share.world.comm, share.ranks.region(grid)
+    if not all(region.shape):
+        return None
+    way = -1 if statement.reverse else 1
+    split, mine = ranks.split(grid, axis), ranks.part(grid, axis)
+    before, after = (
+        ranks.peer(axis, part) if 0 <= part < split.parts and split.size(part) else None
+        for part in (mine - way, mine + way)
+    )
+    initial = [each.values for each in blocks[:count]]
+    layers = [Block(along(each.shape, axis, 1), each.dtype) for each in blocks]
+    for layer, values in zip(layers, comm.recv(source=before) if before is not None else initial):  # noqa: B905
+        layer.values[...] = values
+    fault = _sweep(statement, kernel, region, blocks, layers, key)
+    if after is not None:
+        comm.send([each.values for each in layers[:count]], after)
+    return fault
+
+
+def _sweep(
+    statement: Scan,
+    kernel: CompiledKernel,
+    region: Region,
+    blocks: Sequence[Block],
+    layers: Sequence[Block],
+    key: int,
+) -> Fault | None:
+    """`layers` has one for each of `blocks`. The first of them hold what is carried."""
+    axis, count, graph = statement.axis, len(statement.writes), statement.graph
+    wholes, ones = ([np.moveaxis(b.values, axis, 0) for b in each] for each in (blocks, layers))
+    inputs = list(zip(ones[count:-count], wholes[count:-count], strict=True))
+    outputs = list(zip(ones[:count], ones[-count:], wholes[-count:], strict=True))
+    needs_place = graph.draws or any(node.op is Op.INDEX for node in graph.nodes)
+    launch = None
+    for at in range(region.shape[axis])[:: -1 if statement.reverse else 1]:
+        index = region.origin[axis] + at
+        if launch is None or needs_place:
+            here = Region(along(region.origin, axis, index), layers[-1].shape, region.whole)
+            launch = kernel.bind(here, layers[:-count], layers[-count:])
+        for layer, whole in inputs:
+            layer[0] = whole[at % len(whole)]
+        if fault := launch(statement.numbers, key):
+            return replace(fault, point=along(fault.point, axis, index))
+        for carried, new, whole in outputs:
+            whole[at] = carried[0] = new[0]
+    return None

@@ -1,0 +1,84 @@
+"""What the VXM and the SXM do to vectors of one type, for hand-written schedules."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.targets.lpu.by_hand.operands import Type
+from emu.targets.lpu.chip import SUPERLANE
+from waferio.errors import WaferbenchError, unknown_name
+
+Values = NDArray[Any]
+Function = Callable[..., Sequence[Values]]
+
+_BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_EXACT: dict[str, tuple[int, Callable[..., Any]]] = {
+    **{name + end: (2, x) for name, x in _BINARY.items() for end in ("", "sat")},
+    "min": (2, np.minimum),
+    "max": (2, np.maximum),
+    "mask": (2, lambda x, keep: np.where(keep != 0, x, 0)),
+    "negate": (1, np.negative),
+    "abs": (1, np.abs),
+    "relu": (1, lambda x: np.maximum(x, 0)),
+    "convert": (1, np.positive),
+}
+_OF_FLOATS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "tanh": (1, np.tanh),
+    "exp": (1, np.exp),
+    "log": (1, np.log),
+    "rsqrt": (1, lambda x: 1 / np.sqrt(x)),
+}
+
+
+def pointwise(name: str, operands: int, source: Type, target: Type) -> Function:
+    """Integers wrap round, but for `convert` and the `sat` forms. Floats round to nearest even."""
+    known = _EXACT | (_OF_FLOATS if source.kind == "f" else {})
+    if name not in known:
+        raise unknown_name(f"operation on {source.name}", name, known)
+    count, function = known[name]
+    if count != operands:
+        raise WaferbenchError(f"{name} takes {count} streams, not {operands}. Give it {count}.")
+    saturates = name.endswith("sat") or name == "convert" or source.kind == "f"
+    wide = np.float64 if saturates else np.int64
+
+    def apply(*codes: Values) -> list[Values]:
+        with np.errstate(all="ignore"):
+            result = function(*(each.view(source).astype(wide) for each in codes))
+            if saturates and target.kind != "f":
+                limits = np.iinfo(target)
+                result = np.clip(np.rint(np.nan_to_num(result)), limits.min, limits.max)
+            return [result.astype(target).view(f"u{target.itemsize}")]
+
+    return apply
+
+
+def index_map(sources: Values) -> Function:
+    """Each lane takes that of its source, or zero for a negative one."""
+    return lambda codes: [np.where(sources >= 0, codes[:, sources], 0).astype(codes.dtype)]
+
+
+def shifted_lanes(lanes: int, by: int) -> Values:
+    sources = np.arange(lanes) - by
+    return np.where((sources >= 0) & (sources < lanes), sources, -1)
+
+
+def distributed_lanes(lanes: int, within: Values) -> Values:
+    firsts = np.arange(0, lanes, SUPERLANE)[:, None]
+    return np.where(within >= 0, firsts + within, -1).ravel()
+
+
+def rotations(lanes: int, side: int) -> Function:
+    """The first lanes of each superlane are a square, which is rolled in every way."""
+    square = np.arange(side**2).reshape(side, side)
+    rolled = (np.roll(square, by, (0, 1)).ravel() for by in np.ndindex(side, side))
+    maps = (np.pad(each, (0, SUPERLANE - side**2), constant_values=-1) for each in rolled)
+    functions = [index_map(distributed_lanes(lanes, each)) for each in maps]
+    return lambda codes: [each(codes)[0] for each in functions]
+
+
+def transposed(*codes: Values) -> list[Values]:
+    """Within each superlane, streams and lanes change places."""
+    squares = np.reshape(codes, (SUPERLANE, -1, SUPERLANE))
+    return list(squares.transpose(2, 1, 0).reshape(SUPERLANE, 1, -1))

@@ -1,0 +1,175 @@
+"""The Groq family, as the rest of the emulator sees it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from emu.machines.schema import EmulatedMachine, LpuMachine, LpuParameters
+from emu.plan.core_roles import steps_at
+from emu.plan.cost_model import MemoryNeeds, RoughCost
+from emu.plan.loops import Loop
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.routines import Routine
+from emu.plan.steps import Buffer
+from emu.plan.timeline import Event, HostCopy, tally
+from emu.report.peaks import Peak
+from emu.report.summary import CompilerFigures
+from emu.targets.common.activity import Timing
+from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
+from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
+from emu.targets.lpu.chip import BANKS, Chip
+from emu.targets.lpu.code import Run
+from emu.targets.lpu.compiler.matrix import with_packed_factors
+from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine
+from emu.targets.lpu.listing import listing
+from emu.targets.lpu.memory import buffer_bytes
+from emu.targets.lpu.nodes import Nodes
+from emu.targets.lpu.peaks import peaks
+from emu.targets.lpu.ranking import rough_cycles
+from emu.targets.lpu.report import compiler_figures, padded
+from emu.targets.rounds.lowering import needs_of
+from emu.targets.rounds.program import CoreProgram, core_program, element_bytes
+from emu.targets.rounds.run import PlannedRun
+from precision.formats import F16, F32, Format
+from precision.matrix_engine import WideEngine
+from precision.products.units import MatrixUnit
+
+
+class LpuFamily(Family):
+    """A chip counts as one core."""
+
+    parameters: LpuParameters
+    flushes = False
+    default_format = F32
+    reserved_bytes = 0
+    faults = ("upset",)
+    most_candidates = 2  # Timing a placement means compiling for it.
+
+    def __init__(self, machine: LpuMachine, chips: int | None = None) -> None:
+        super().__init__(machine, chips)
+        given = machine.parameters
+        self.chip, self.system = Chip(given), Nodes(machine.name, given, chips)
+        self.columns = self.rows = self.system.chips
+        self.capacity_bytes = self.chip.memory_bytes
+        self.matrix_engine = WideEngine(self.chip.terms)
+        self.units = [MatrixUnit(F16.name, self.chip.terms)]
+        assumed = [key for key, each in given if each.status == "assumed" and key != "effort"]
+        self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
+        self._compiler = Compiler(self.chip, self.system, given.power_cap_watts.value)
+
+    @classmethod
+    def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
+        assert isinstance(machine, LpuMachine)
+        return peaks(machine.parameters)
+
+    @property
+    def most_cores(self) -> int:
+        return self.system.chips
+
+    def element_bytes(self, format: Format) -> float:
+        return element_bytes(format)
+
+    def buffer_bytes(self, buffer: Buffer) -> int:
+        return buffer_bytes(self.chip, buffer)
+
+    def lower(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
+        return self._compiler.compile(routine, placement)
+
+    def listing(self, lowered: ScheduledRoutine) -> Iterator[str]:
+        yield f"chip 0, {lowered.length} cycles:"
+        yield from listing(lowered.run_of(0), "  ")
+
+    def cost(
+        self, core_programs: Mapping[Routine, ScheduledRoutine], placement: Placement
+    ) -> tuple[list[CoreWork], Timer]:
+        compiled = list(core_programs.values())
+        return [each.work for each in compiled], lambda events: _timing(compiled, events)
+
+    def compiler_figures(
+        self, compiled: Compiled, events: Sequence[Event], memory_bytes: int
+    ) -> CompilerFigures | None:
+        runs = [scheduled.run_of(0) for scheduled in compiled.core_programs.values()]
+        uncapped = None
+        if self.parameters.power_cap_watts.value:
+            free = [self._uncapped.compile(x, compiled.placement) for x in compiled.core_programs]
+            uncapped = _timing(free, events).cycles
+        code, sizes = _whole(events, runs.__getitem__), _host_bytes(self.chip, events)
+        return compiler_figures(self.chip, code, sizes, memory_bytes, uncapped)
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        words = np.zeros((self.system.chips,) * 2, np.int64)
+        for routine, times in calls.items():
+            for link, load in self._compiler.compile(routine, placement).loads.items():
+                words[link] += times * load
+        return {"between_chips": words}
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        chip = self.chip
+        flops: dict[str, float] = {
+            "MXM, f16": 4 * chip.lanes * chip.terms,
+            "VXM multiply-add": 2 * chip.lanes * chip.parameters.vxm_alus.value,
+        }
+        return flops, chip.lanes * chip.slices * BANKS
+
+    def cycle_run(self, job: CycleJob) -> CycleRun:
+        from emu.targets.lpu.cycle.clock import ScheduleClock
+        from emu.targets.lpu.cycle.values import ChipValues
+
+        cores = partial(ChipValues, self.chip, job)
+        return PlannedRun(job, cores, ScheduleClock(self.chip, self.system, job))
+
+    def layout(self, bench: LayoutContext) -> Any:
+        from emu.targets.lpu.by_hand.layout import LpuLayout
+
+        return LpuLayout(self, bench)
+
+    def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
+        given = self.parameters
+        copy = padded(self.chip, size_bytes) / given.host_bytes_per_second.value
+        return given.host_latency_seconds.value + copy
+
+    @cached_property
+    def _uncapped(self) -> Compiler:
+        return Compiler(self.chip, self.system, 0)
+
+    def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
+        program = core_program(with_packed_factors(self.chip, steps_at(routine, placement, core)))
+        cycles = rough_cycles(self.chip, self.system, program, routine, placement)
+        return RoughCost(self._needs_of([program]), cycles)
+
+    def _needs(self, routine: Routine, placement: Placement) -> MemoryNeeds:
+        return self._needs_of(self._compiler.lower(routine, placement).programs)
+
+    def _needs_of(self, programs: Sequence[CoreProgram]) -> MemoryNeeds:
+        return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)
+
+
+def _timing(compiled: Sequence[ScheduledRoutine], events: Sequence[Event]) -> Timing:
+    """Time is the length of the schedule."""
+    cycles, waits = 0, Counter[str]()
+    for number, times in tally(events).items():
+        if isinstance(number, int):
+            cycles += times * compiled[number].length
+            waits.update({cause: times * n for cause, n in compiled[number].waits.items()})
+    return Timing(cycles, waits)
+
+
+def _host_bytes(chip: Chip, events: Sequence[Event]) -> tuple[int, int]:
+    """From the host, and to it."""
+    sizes = Counter[bool]()
+    for event, times in tally(events).items():
+        if isinstance(event, HostCopy):
+            for format, size in event.arrays:
+                sizes[event.inward] += times * padded(chip, round(size * element_bytes(format)))
+    return sizes[True], sizes[False]
+
+
+def _whole(events: Sequence[Event], run_of: Callable[[int], Run]) -> Run:
+    return Run.of(
+        (_whole(x.body, run_of), x.count) if isinstance(x, Loop) else (run_of(x), 1)
+        for x in events
+        if not isinstance(x, HostCopy)
+    )

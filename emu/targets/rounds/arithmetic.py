@@ -1,0 +1,134 @@
+"""The values of a step, on all the workers that have come to it together."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.plan.steps import Coordinate, Immediate, Step, View
+from emu.targets.common.elements import LANES, element_function
+from emu.targets.rounds.post import Codes, Integers, Workers
+from precision import exact
+from precision.counter_random import seed_key
+from precision.encoding import encode
+from precision.formats import INT32, FloatFormat, Format
+from precision.kernel.evaluate import Points
+from precision.kernel.graph import HERE, Op, Triple
+
+# Told of a step with non-finite results: its workers, and whether each had only finite operands.
+Watcher = Callable[[Step, Integers, NDArray[np.bool_]], None]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What one call of a routine is given. `origins` is by axis and worker."""
+
+    numbers: Sequence[float]
+    seed: int
+    launch: int
+    grid: Triple
+    origins: Integers
+    periodic: Sequence[bool]
+    watcher: Watcher | None
+
+
+def needs_points(step: Step) -> bool:
+    return step.operation is not None and (step.operation.draws or step.operation.op is Op.INDEX)
+
+
+class Calculator:
+    """Values have one more axis in front, for the workers."""
+
+    def __init__(self, workers: Workers, numbers: Integers, frame: Frame) -> None:
+        self._workers, self._numbers, self._frame = workers, numbers, frame
+
+    def constant(self, operand: object) -> Codes:
+        if isinstance(operand, Coordinate):
+            tiles = self._workers.tiles[operand.axis, self._numbers]
+            return np.asarray(tiles, np.uint32).reshape(-1, 1, 1, 1)
+        assert isinstance(operand, Immediate)
+        value = operand.value if operand.slot is None else self._frame.numbers[operand.slot]
+        return _code(float(value).hex(), operand.format)
+
+    def points(self, step: Step, slide: Integers | int, start: Triple, shape: Triple) -> Integers:
+        """By axis: where in the grid a box of the step's elements lies."""
+        assert isinstance(step.target, View)
+        place, whole = step.place, step.target.shape
+        if place is None or place.corner is None:
+            return np.zeros((3, 1, *shape), np.int64)
+        firsts = self._frame.origins[:, self._numbers] + np.reshape(place.corner, (3, 1))
+        if place.slide is not None:
+            firsts[place.slide[0]] += slide
+        own = np.indices(shape).reshape(3, -1) + np.reshape(start, (3, 1))
+        within = np.unravel_index(np.ravel_multi_index(tuple(own), whole), place.counted or whole)
+        return np.asarray(firsts.reshape(3, -1, 1, 1, 1) + np.reshape(within, (3, 1, *shape)))
+
+    def perform(
+        self, step: Step, operands: list[Codes], shape: tuple[int, ...], points: Integers | None
+    ) -> Codes:
+        """The operands and the `points` broadcast to the shape of the result."""
+        operation, frame = step.operation, self._frame
+        where = None if points is None else Points(list(points), frame.grid)
+        if operation is None:
+            result = operands[0]
+        elif operation.op is Op.INDEX and step.place and where:
+            axis = step.place.axis
+            result = where.index(axis, HERE, frame.periodic[axis]).astype(np.uint32)
+        else:
+            result = self._computed(step, operands, shape, where.positions(HERE) if where else None)
+        result = np.broadcast_to(result, shape)
+        self.watch(step, result, operands)
+        return result
+
+    def watch(self, step: Step, result: Codes, operands: list[Codes]) -> None:
+        if self._frame.watcher is None:
+            return
+        is_bad = _is_non_finite(result, _format_of(step.target))
+        if is_bad.any():
+            is_new = is_bad.copy()
+            for operand, codes in zip(step.operands, operands, strict=False):
+                if isinstance(operand, View):
+                    is_new &= ~_is_non_finite(codes, operand.buffer.format)
+            chosen, fresh = (np.asarray(x.any(axis=(1, 2, 3))) for x in (is_bad, is_new))
+            self._frame.watcher(step, self._numbers[chosen], fresh[chosen])
+
+    def _computed(
+        self, step: Step, operands: list[Codes], shape: tuple[int, ...], positions: Integers | None
+    ) -> Codes:
+        count, frame = math.prod(shape), self._frame
+        rows = np.zeros((1 + max(3, len(operands)), count + LANES), np.uint32)
+        for row, operand in zip(rows, operands, strict=False):
+            row[:count].reshape(shape)[...] = operand
+        keys = np.zeros(0 if positions is None else count + LANES, np.int64)
+        if positions is not None:
+            keys[:count].reshape(shape)[...] = positions
+        first = rows.ctypes.data
+        addresses = range(first, first + rows.nbytes, rows.strides[0])
+        randomness = frame.launch, step.place.node if step.place else 0, seed_key(frame.seed)
+        words = np.array([count, *map(int, randomness), *addresses, keys.ctypes.data], np.uint64)
+        formats = tuple(map(_format_of, step.operands))
+        element_function(step.operation, formats).call(words.ctypes.data)
+        return np.asarray(rows[-1, :count].reshape(shape))
+
+
+def _format_of(operand: object) -> Format:
+    if isinstance(operand, View):
+        return operand.buffer.format
+    return operand.format if isinstance(operand, Immediate) else INT32
+
+
+@lru_cache(maxsize=1024)
+def _code(spelling: str, format: Format) -> Codes:
+    """By its spelling, as the two zeros are equal numbers."""
+    value = np.array(exact.literal(float.fromhex(spelling), format), format.carrier)
+    return np.asarray(encode(value, format), np.uint32)
+
+
+def _is_non_finite(codes: Codes, format: Format) -> NDArray[np.bool_]:
+    if not isinstance(format, FloatFormat):
+        return np.zeros((), np.bool_)
+    magnitudes = codes & np.uint32((1 << format.bits - 1) - 1)
+    return np.asarray(magnitudes > _code(float(format.largest).hex(), format))

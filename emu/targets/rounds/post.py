@@ -1,0 +1,105 @@
+"""A rank's share of the workers, and the messages that wait for them."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.ir.split import Split
+from emu.mpi.world import World
+from emu.plan.channels import Channel
+from emu.plan.placement import Placement
+
+Integers = NDArray[Any]
+Codes = NDArray[np.uint32]
+
+
+class Workers:
+    """Ranks take the cores chip by chip. A rank's own are numbered from 0."""
+
+    def __init__(self, world: World, placement: Placement, chips: Sequence[int]) -> None:
+        self.world, self._placement = world, placement
+        order = np.argsort(chips, kind="stable")
+        places, edges = np.argsort(order), Split(len(chips), world.size).edges()
+        self._owners = np.searchsorted(edges, places, side="right") - 1
+        self._numbers = places - edges[self._owners]
+        self.cores = order[edges[world.rank] : edges[world.rank + 1]]  # Counted row by row.
+        self.rows, self.columns = np.divmod(self.cores, placement.columns)
+        down, across = (np.array(placement.tiles(axis)) for axis in (1, 2))
+        self.tiles = np.stack([0 * self.rows, down[self.rows], across[self.columns]])
+        self._inboxes: dict[tuple[Channel, int], deque[Codes]] = defaultdict(deque)
+        self._outboxes: list[list[tuple[Channel, int, Codes]]] = [[] for _ in range(world.size)]
+        self._receivers: dict[Channel, list[list[tuple[int, int]]]] = {}
+
+    def write(
+        self,
+        cores: Integers,
+        cells: Integers,
+        codes: Codes,
+        put: Callable[[Integers, Integers, Codes], None],
+    ) -> None:
+        """Each rank brings any cores' values. `cells` and `codes` have a row for each core."""
+        parcels = [(self._numbers[cores[x]], cells[x], codes[x]) for x in self._by_owner(cores)]
+        for parcel in self.world.exchange(parcels):
+            put(*parcel)
+
+    def read(
+        self, cores: Integers, cells: Integers, get: Callable[[Integers, Integers], Codes]
+    ) -> Codes:
+        shares, codes = self._by_owner(cores), np.zeros(cells.shape, np.uint32)
+        requests = self.world.exchange([(self._numbers[cores[x]], cells[x]) for x in shares])
+        answers = [get(*each) for each in requests]
+        for share, answer in zip(shares, self.world.exchange(answers), strict=True):
+            codes[share] = answer
+        return codes
+
+    def send(self, channel: Channel, senders: Integers, messages: Codes) -> None:
+        receivers = self._receivers_on(channel)
+        for sender, message in zip(senders.tolist(), messages, strict=True):
+            for owner, number in receivers[sender]:
+                if owner == self.world.rank:
+                    self._inboxes[channel, number].append(message)
+                else:
+                    self._outboxes[owner].append((channel, number, message))
+
+    def have(self, channel: Channel, numbers: Integers) -> NDArray[np.bool_]:
+        return np.array([bool(self._inboxes[channel, each]) for each in numbers.tolist()], np.bool_)
+
+    def take(self, channel: Channel, numbers: Integers) -> Codes:
+        return np.stack([self._inboxes[channel, each].popleft() for each in numbers.tolist()])
+
+    def meet(self, has_moved: bool, is_done: bool) -> tuple[bool, bool]:
+        """Pass messages between the ranks. Returns whether any has moved, and all are done."""
+        parcels = self.world.exchange([(each, has_moved, is_done) for each in self._outboxes])
+        self._outboxes = [[] for _ in parcels]
+        mail, moved, done = zip(*parcels, strict=True)
+        for channel, number, message in (each for parcel in mail for each in parcel):
+            self._inboxes[channel, number].append(message)
+        return any(moved), all(done)
+
+    def _by_owner(self, cores: Integers) -> list[Integers]:
+        return [np.flatnonzero(self._owners[cores] == rank) for rank in range(self.world.size)]
+
+    def _receivers_on(self, channel: Channel) -> list[list[tuple[int, int]]]:
+        """For each of the rank's workers: theirs, by rank and number."""
+        if channel not in self._receivers:
+            homes = list(zip(self._owners.tolist(), self._numbers.tolist(), strict=True))
+            receivers = receivers_on(channel, self._placement)
+            self._receivers[channel] = [
+                [homes[each] for each in receivers[core]] for core in self.cores.tolist()
+            ]
+        return self._receivers[channel]
+
+
+@lru_cache(maxsize=256)
+def receivers_on(channel: Channel, placement: Placement) -> list[list[int]]:
+    """Those of each core. Cores are counted row by row."""
+    positions, stride = placement.positions(channel.axis), placement.columns ** (2 - channel.axis)
+    steps: list[list[int]] = [[] for _ in positions]
+    for source, targets, _ in channel.pattern.links(len(positions)):
+        steps[positions[source]] = [stride * (positions[x] - positions[source]) for x in targets]
+    cores = range(placement.columns * placement.rows)
+    return [[core + step for step in steps[core // stride % len(steps)]] for core in cores]

@@ -1,0 +1,84 @@
+"""What users hold: buffers, their pages, and semaphores. These name memory, and hold no values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from emu.targets.common.by_hand import mistake
+from emu.targets.rounds.program import element_bytes
+from emu.targets.tensix.by_hand.places import Place, chosen
+from emu.targets.tensix.costs import TILE_SIDE, TILE_VALUES
+from precision.formats import FloatFormat
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    _format: FloatFormat = field(repr=False)
+
+    @cached_property
+    def _page_bytes(self) -> int:
+        return round(TILE_VALUES * element_bytes(self._format))
+
+
+@dataclass(frozen=True, eq=False)
+class DramBuffer(Buffer):
+    """A matrix in DRAM. `buffer[i, j]` is the page with the tile in row i and column j of tiles."""
+
+    shape: tuple[int, int]
+
+    @property
+    def tiles(self) -> tuple[int, int]:
+        """Their rows and columns."""
+        return -(-self.shape[0] // TILE_SIDE), -(-self.shape[1] // TILE_SIDE)
+
+    def __getitem__(self, key: tuple[int | slice, int | slice]) -> Pages:
+        if not (isinstance(key, tuple) and len(key) == 2):
+            raise mistake(f"'{self.name}' takes a row and a column of tiles, not {key!r}.")
+        height, width = self.tiles
+        rows = chosen(key[0], height, f"rows of tiles of '{self.name}'")
+        columns = chosen(key[1], width, f"columns of tiles of '{self.name}'")
+        return Pages(self, [row * width + column for row in rows for column in columns])
+
+
+@dataclass(frozen=True, eq=False)
+class CircularBuffer(Buffer):
+    """A queue of tiles in SRAM. `buffer[i]` is its i-th page from the start of its memory."""
+
+    pages: int
+    _cores: frozenset[Place] = field(repr=False)
+
+    def __getitem__(self, key: int | slice) -> Pages:
+        return Pages(self, chosen(key, self.pages, f"pages of '{self.name}'"))
+
+    def __iter__(self) -> Iterator[Pages]:
+        return iter(self[:])
+
+
+@dataclass(frozen=True, eq=False)
+class Semaphore:
+    """A counter on every core."""
+
+    name: str
+
+
+class Pages:
+    """Like a pointer with a length. A number or a slice picks some of them."""
+
+    def __init__(self, buffer: Buffer, numbers: Sequence[int]) -> None:
+        self._buffer, self._numbers = buffer, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, key: int | slice) -> Pages:
+        picked = chosen(key, len(self), f"pages that were taken of '{self._buffer.name}'")
+        return Pages(self._buffer, self._numbers[picked.start : picked.stop : picked.step])
+
+    def __iter__(self) -> Iterator[Pages]:
+        return (self[each] for each in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"pages {list(self._numbers)} of '{self._buffer.name}'"

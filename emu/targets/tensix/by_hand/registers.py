@@ -1,0 +1,103 @@
+"""The destination register, and the pace of the three units that work on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from emu.ir.callers import calling_line
+from emu.targets.common.by_hand import mistake
+from emu.targets.rounds.program import element_bytes
+from emu.targets.tensix.by_hand.pages import Values
+from emu.targets.tensix.by_hand.places import whole
+from emu.targets.tensix.costs import TILE_SIDE, TILE_VALUES
+from precision.formats import FloatFormat
+from precision.kernel.graph import SourceLine
+from precision.kernel.trace import Call, KernelArray
+
+_HALF_BYTES = 16384  # The engines fill one half while the packers empty the other.
+NOT_OPENED = (
+    "acquire_registers() gives registers only to a `with` statement. Write "
+    "`with core.acquire_registers() as registers:`, and indent their uses below that."
+)
+
+
+class Register(KernelArray):
+    """One tile of the destination register."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._values: Values = np.zeros((TILE_SIDE, TILE_SIDE), np.float32)
+
+    def __repr__(self) -> str:
+        return f"register {self._number}"
+
+    def _launch(self, call: Call) -> NoReturn:
+        raise mistake(f"Registers go through core.apply({call.kernel.name}, ..., into=register).")
+
+
+class Registers:
+    """The tiles that a compute kernel has acquired. They start at zero."""
+
+    def __init__(self, format: FloatFormat) -> None:
+        self._format = format
+        count = round(_HALF_BYTES / TILE_VALUES / element_bytes(format))
+        self._tiles = [Register(number) for number in range(count)]
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    def __getitem__(self, number: int) -> Register:
+        what = f"There are {len(self)} registers in {self._format.name}, and the index"
+        return self._tiles[whole(number, what, 0, len(self) - 1)]
+
+    def __iter__(self) -> Iterator[Register]:
+        return iter(self._tiles)
+
+
+class Acquisition:
+    """What `acquire_registers` returns. Its line is among the `unopened` until its `with`."""
+
+    def __init__(
+        self, holding: AbstractContextManager[Registers], unopened: dict[Acquisition, SourceLine]
+    ) -> None:
+        self._holding, self._unopened = holding, unopened
+        unopened[self] = calling_line()
+
+    def __enter__(self) -> Registers:
+        if self._unopened.pop(self, None) is None:
+            raise mistake("An acquisition opens only once. Call acquire_registers() again.")
+        return self._holding.__enter__()
+
+    def __exit__(self, *failure: Any) -> None:
+        self._holding.__exit__(*failure)
+
+    def _refuse(self, *others: object) -> NoReturn:
+        raise mistake(NOT_OPENED)
+
+    __getitem__ = __iter__ = __len__ = _refuse
+
+    def __repr__(self) -> str:
+        return "the result of acquire_registers()"
+
+
+class Pace:
+    """Unpackers, engines and packers overlap, so an acquisition lasts as long as the busiest."""
+
+    def __init__(self) -> None:
+        self.unpacking = self.engines = self.packing = 0
+
+    @property
+    def cycles(self) -> int:
+        return max(self.unpacking, self.engines, self.packing)
+
+    def add(self, unpacking: int = 0, engines: int = 0, packing: int = 0) -> int:
+        """Returns how much longer that makes it."""
+        before = self.cycles
+        self.unpacking += unpacking
+        self.engines += engines
+        self.packing += packing
+        return self.cycles - before

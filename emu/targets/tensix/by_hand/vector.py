@@ -1,0 +1,60 @@
+"""An `emu.kernel` on whole tiles, as the vector engine runs it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from emu.machines.schema import TensixParameters
+from emu.targets.common.by_hand import mistake
+from emu.targets.common.costs import Cost, total
+from emu.targets.tensix.by_hand.pages import Values
+from emu.targets.tensix.costs import TILE_SIDE, tile_cost
+from precision.formats import F32, Arithmetic, FloatFormat
+from precision.kernel.block import Block
+from precision.kernel.compiled import Region, compile_kernel
+from precision.kernel.graph import HERE, ArrayType, Graph, Op, Signature
+from precision.kernel.trace import Call
+
+_SHAPE = (1, TILE_SIDE, TILE_SIDE)
+
+
+def traced(call: Call, held: FloatFormat, arithmetic: Arithmetic) -> Graph:
+    """Loading widens the registers' format, `held`, at no cost."""
+    format = arithmetic.format if arithmetic.format.contains(held) else held
+    tile = ArrayType(format, 2, (True, True, True))
+    return call.trace(Signature((tile,) * len(call.arrays), 2, arithmetic)).graph
+
+
+class TileKernel:
+    def __init__(self, graph: Graph) -> None:
+        if any(node.op is Op.SHIFT for node in graph.nodes):
+            raise mistake(
+                f"Kernel {graph.name} looks at neighbours, and the vector engine works element "
+                "by element. Give it shifted tiles as arguments of their own."
+            )
+        self._inputs = [Block(_SHAPE, F32.carrier) for _ in graph.signature.arrays]
+        self._outputs = [Block(_SHAPE, node.format.carrier) for node in graph.outputs]
+        region = Region(HERE, _SHAPE, _SHAPE)
+        self._launch = compile_kernel(graph, False).bind(region, self._inputs, self._outputs)
+
+    def __call__(self, tiles: Sequence[Values], numbers: Sequence[float], key: int) -> list[Values]:
+        for block, tile in zip(self._inputs, tiles, strict=True):
+            block.values[0] = tile
+        self._launch(numbers, key)
+        return [block.values[0].astype(np.float32) for block in self._outputs]
+
+
+@lru_cache(maxsize=256)
+def tile_kernel(graph: Graph) -> TileKernel:
+    return TileKernel(graph)
+
+
+def graph_cost(given: TensixParameters, graph: Graph) -> Cost:
+    """Each operation loads its operands from the registers, and stores its result there."""
+    cost = total(
+        tile_cost(given, node.operation, [x.format for x in (node, *node.operands) if x.varying])
+        for node in graph.nodes
+        if node.varying and node.op is not Op.INPUT
+    )
+    return cost._replace(issue=0, bytes=0.0)

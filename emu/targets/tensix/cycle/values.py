@@ -1,0 +1,80 @@
+"""A program's values, on a rank's share of the workers."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from emu.machines.system import System
+from emu.plan.loops import unrolled
+from emu.plan.memory import allocate, map_memory
+from emu.plan.routines import Routine
+from emu.plan.steps import Buffer
+from emu.plan.tasks import Call, Storage
+from emu.targets.common.compiled import CycleJob
+from emu.targets.rounds.arithmetic import Frame
+from emu.targets.rounds.calls import Team, run_section
+from emu.targets.rounds.lowering import Lowered
+from emu.targets.rounds.post import Codes, Integers, Workers
+from emu.targets.rounds.program import CoreProgram
+from emu.targets.tensix.chip import Chip
+from emu.targets.tensix.cycle.arithmetic import Batch
+from emu.targets.tensix.grid import tiles_of
+
+
+class WorkerValues:
+    """Each element has a cell, whatever its format. Cells are reused as the plan reuses bytes."""
+
+    def __init__(self, chip: Chip, system: System, job: CycleJob) -> None:
+        tiles = tiles_of(chip, system, job.placement.columns, job.placement.rows)
+        self.workers = Workers(job.world, job.placement, [tile.chip for tile in tiles])
+        self._lowered: Mapping[Routine, Lowered] = job.compiled.core_programs
+        self._scratch = cache(lambda program: allocate(program.scratch))
+        cells = {
+            routine: max(self._scratch(program).bytes for program in each.programs)
+            for routine, each in self._lowered.items()
+        }
+        memory = map_memory(job.compiled.plan, job.placement, lambda buffer: buffer.size, cells)
+        self._addresses = memory.addresses
+        self._cells = np.zeros((len(self.workers.cores), memory.bytes), np.uint32)
+
+    def put(self, storage: Storage, numbers: Integers, elements: Integers, codes: Codes) -> None:
+        self._cells[numbers[:, None], self._addresses[storage] + elements] = codes
+
+    def get(self, storage: Storage, numbers: Integers, elements: Integers) -> Codes:
+        return np.asarray(self._cells[numbers[:, None], self._addresses[storage] + elements])
+
+    def call(self, call: Call, frame: Frame) -> None:
+        workers, lowered = self.workers, self._lowered[call.routine]
+        kinds = lowered.assignment[workers.rows, workers.columns]
+        groups = [(lowered.programs[x], np.flatnonzero(kinds == x)) for x in np.unique(kinds)]
+        for section in unrolled(lowered.order):
+            run_section(workers, [self._team(call, frame, section, *each) for each in groups])
+
+    def was_upset(self) -> bool:
+        return False
+
+    def _team(
+        self, call: Call, frame: Frame, section: int, program: CoreProgram, members: Integers
+    ) -> Team:
+        workers, rounds = self.workers, program.sections[section]
+
+        def address_of(buffer: Buffer) -> int:
+            if buffer.argument is None:
+                return self._addresses[call] + int(self._scratch(program).addresses[buffer])
+            return self._addresses[call.arguments[buffer.argument]]
+
+        def opening(number: int, numbers: Integers) -> None:
+            batch = Batch(workers, numbers, frame, self._cells, address_of)
+            batch.run(rounds[number].opening)
+            for channel, view in rounds[number].sends:
+                workers.send(channel, numbers, batch.read(view))
+            batch.run(rounds[number].meanwhile)
+
+        def closing(number: int, numbers: Integers) -> None:
+            batch = Batch(workers, numbers, frame, self._cells, address_of)
+            for channel, view in rounds[number].receives:
+                codes = workers.take(channel, numbers)
+                batch.write(view, codes.reshape(len(numbers), *view.shape))
+
+        return Team(workers, rounds, members, opening, closing)

@@ -1,0 +1,58 @@
+"""The most that a machine can compute and move, from its parameters alone."""
+
+from collections.abc import Sequence
+
+from emu.machines.schema import FIDELITIES, TensixParameters
+from emu.report.peaks import Peak
+from emu.targets.tensix.benchmarks.rates import achieved
+from emu.targets.tensix.chip import Chip
+
+_NETWORKS, _AXES = 2, 2
+
+
+def peaks(given: TensixParameters, emulated: bool = False) -> list[Peak]:
+    """Of all the machine's chips together, but for the rates of one link and one worker.
+
+    If `emulated`, some also say what the networks achieve.
+    """
+    chip, chips, clock = Chip(given), given.chips.value, given.clock_hz.value
+    cycles = chips * chip.workers[0] * chip.workers[1] * clock  # Of all workers, in a second.
+    matrix, vector = given.matrix_flops_per_cycle.value, 2 * given.vector_lanes.value
+    link, links = given.flit_bytes.value * clock, given.flit_bytes.value * cycles
+    sram = given.unpack_bytes_per_cycle.value + given.pack_bytes_per_cycle.value
+    banks = chips * len(chip.banks)
+    ports = chips * len(chip.ethernet) * (given.most_chips.value > 1)
+    computing = [
+        *(
+            (f"matrix engine, {name}", cycles * matrix / phases, f"{phases} of 4 phases")
+            for phases, name in enumerate(FIDELITIES[1:], 1)
+        ),
+        ("vector engine", cycles * vector / given.vector_cycles.value, "a multiply-add a lane"),
+    ]
+    moving = [
+        ("one link", link, "a flit a cycle"),
+        ("one worker's routers", 2 * _AXES * _NETWORKS * link, "four links in, and four out"),
+        ("one worker's SRAM and networks", 2 * _NETWORKS * link, "in and out, on both"),
+        ("all SRAM and networks", 2 * _NETWORKS * links, "a byte counts leaving and arriving"),
+        ("local", sram * cycles, "the unpackers and packers"),
+        ("neighbours", _AXES * _NETWORKS * links, "the workers' links; they can fill half"),
+        ("multicast", _NETWORKS * links, "each worker receives on both networks"),
+        *(
+            (f"gather, {hops} hops", _AXES * _NETWORKS * links / hops, "those links, over the hops")
+            for hops in (3, 10)
+        ),
+        ("DRAM", banks * given.bank_bytes_per_second.value, "all banks"),
+        ("Ethernet", 2 * ports * given.link_bytes_per_second.value, "every tile, both ways"),
+    ]
+    holding = [
+        ("SRAM capacity", given.sram_bytes.value * round(cycles / clock), "the workers'"),
+        ("DRAM capacity", banks * given.bank_bytes.value, "all banks"),
+    ]
+    groups: dict[str, Sequence[tuple[str, float, str]]]
+    groups = {"Flop/s": computing, "B/s": moving, "B": holding}
+    reached = achieved(given) if emulated else {}
+    return [
+        Peak(name, value, unit, basis, reached.get(name))
+        for unit, own in groups.items()
+        for name, value, basis in own
+    ]

@@ -1,0 +1,34 @@
+"""The links of the fabric that lead from one wafer to another, as both engines see them."""
+
+import math
+from typing import NamedTuple
+
+from emu.machines.borders import Border, crossings
+from emu.machines.schema import WaferParameters
+from emu.machines.system import System
+
+_WORD_BYTES = 4
+
+
+class BorderLink(NamedTuple):
+    """It adds `cycles` to a hop, and carries a wavelet every `word_cycles`."""
+
+    cycles: int
+    word_cycles: float
+
+    @property
+    def words(self) -> int:
+        """The room that it adds for each colour: enough to run at its full rate."""
+        return math.ceil(self.cycles / self.word_cycles)
+
+
+Borders = dict[Border, BorderLink]
+
+
+def border_links(system: System, parameters: WaferParameters, columns: int, rows: int) -> Borders:
+    """None is faster than the fabric that feeds it."""
+    clock, fastest = parameters.clock_hz.value, parameters.cycles_per_wavelet.value
+    return {
+        border: BorderLink(round(seconds * clock), max(fastest, _WORD_BYTES * clock / rate))
+        for border, (seconds, rate) in crossings(system, columns, rows).items()
+    }

@@ -1,0 +1,306 @@
+"""Instructions as the engine's records."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Unpack, cast
+
+import numpy as np
+
+from emu.machines.schema import WaferParameters
+from emu.plan.steps import Branch, Buffer, Coordinate, Immediate, View, Wait
+from emu.targets.common.costs import Cost
+from emu.targets.common.elements import element_function
+from emu.targets.wafer.costs import cost, duration
+from emu.targets.wafer.cycle.fields import Fields, OperandFields
+from emu.targets.wafer.cycle.records import (
+    CHUNK,
+    FRACTION,
+    INSTRUCTION,
+    NONE,
+    OPERAND,
+    Code,
+    Records,
+    Source,
+    Wavelet,
+)
+from emu.targets.wafer.instructions import (
+    WAVELET_BYTES,
+    AnyInstruction,
+    Conditional,
+    Control,
+    Counted,
+    FabricEnd,
+    Instruction,
+    Operand,
+    Reroute,
+    Signal,
+    element_bytes,
+)
+from precision import exact
+from precision.encoding import encode
+from precision.formats import INT32, FloatFormat, Format
+from precision.kernel.graph import Op
+from precision.simd.encoding import largest_code
+
+_WORD_CODES = 2**32
+
+_BLANK = {"incoming": NONE, "outgoing": NONE, "b": NONE, "slide": NONE, "chunk": CHUNK}
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a piece of code refers to. `name` says in messages which task or kernel it is."""
+
+    name: str
+    address: Callable[[Buffer], tuple[int, int]]  # A word of the frame, and bytes beyond that.
+    argument: Callable[[Immediate], int] = lambda scalar: 0  # Its word of the frame.
+    is_result: Callable[[Buffer], bool] = lambda buffer: False  # If so, it must stay finite.
+    is_free: bool = False
+    checks_sends: bool = False  # If so, what it computes onto the fabric must be finite too.
+
+
+class Origin(NamedTuple):
+    instruction: AnyInstruction | None
+    scope: Scope
+
+
+@dataclass
+class Assembler:
+    """`channels` numbers those that the code uses. `depth` is how many loop counters it needs."""
+
+    parameters: WaferParameters
+    watches: bool
+    channels: dict[Hashable, int] = field(default_factory=dict)
+    origins: list[Origin] = field(default_factory=list)
+    depth: int = 0
+    level: int = 0
+    _rows: list[Fields] = field(default_factory=list)
+    _operands: list[OperandFields] = field(default_factory=list)
+
+    @property
+    def here(self) -> int:
+        return len(self._rows)
+
+    def tables(self) -> tuple[Records, Records]:
+        return _table(self._rows, INSTRUCTION), _table(self._operands, OPERAND)
+
+    def channel(self, channel: Hashable) -> int:
+        return self.channels.setdefault(channel, len(self.channels))
+
+    def row(
+        self,
+        code: Code,
+        scope: Scope,
+        origin: AnyInstruction | None = None,
+        **fields: Unpack[Fields],
+    ) -> Fields:
+        """Add a record, which costs what its `origin` does."""
+        spent = Cost(0) if origin is None or scope.is_free else cost(origin, self.parameters)
+        self._rows.append(cast(Fields, {**_BLANK, **spent._asdict(), "code": code, **fields}))
+        self.origins.append(Origin(origin, scope))
+        return self._rows[-1]
+
+    def cell(self, view: View, scope: Scope) -> int:
+        """The operand of a jump or a note."""
+        self._operands.append(self._operand(view, view.buffer.format, scope))
+        return len(self._operands) - 1
+
+    @contextmanager
+    def loop(self, count: int, scope: Scope) -> Iterator[None]:
+        counter, self.level = self.level, self.level + 1
+        self.depth = max(self.depth, self.level)
+        self.row(Code.COUNT, scope, a=count, b=counter)
+        start = self.here
+        yield
+        self.row(Code.AGAIN, scope, Branch(), a=start, b=counter)
+        self.level = counter
+
+    def add(self, code: Iterable[AnyInstruction], scope: Scope) -> None:
+        for each in code:
+            match each:
+                case Instruction():
+                    self._vector(each, scope)
+                case Counted(count, body) if count:
+                    with self.loop(count, scope):
+                        self.add(body, scope)
+                case Conditional():
+                    self._conditional(each, scope)
+                case Wait() | Branch():
+                    self.row(Code.WAIT if isinstance(each, Wait) else Code.DELAY, scope, each)
+                case Signal(change, task):
+                    self.row(Code.SIGNAL, scope, each, a=change, b=task)
+                case Reroute(colour, position):
+                    self.row(Code.DELAY, scope, each)
+                    self.row(Code.REROUTE, scope, a=colour, b=position)
+                case Control(end, advance):
+                    kind = Wavelet.ADVANCE if advance else Wavelet.CONTROL
+                    self.control(each, scope, kind, outgoing=end)
+
+    def control(
+        self,
+        origin: Control | None,
+        scope: Scope,
+        kind: Wavelet,
+        incoming: FabricEnd | None = None,
+        outgoing: FabricEnd | None = None,
+    ) -> None:
+        """Send or take one control wavelet."""
+        self._operands += [{"source": Source.FABRIC}, {"source": Source.CONSTANT}]
+        fields = self._ends(incoming, outgoing)
+        fields |= {"operands": len(self._operands) - 2, "arity": 1, "shape": (1, 1, 1), "size": 1}
+        fields |= {"wavelet": kind, "per_wavelet": 1, "pace": self._least_pace(outgoing)}
+        self.row(Code.STREAM, scope, origin, **fields)
+
+    def _conditional(self, choice: Conditional, scope: Scope) -> None:
+        start = self.here
+        test = self.row(
+            Code.JUMP_IF, scope, choice, b=0, operands=self.cell(choice.condition, scope)
+        )
+        self.add(choice.body, scope)
+        leaving = self.row(Code.JUMP, scope, a=start)
+        test["a"] = self.here
+        self.add(choice.otherwise, scope)
+        if not choice.loops:
+            leaving["a"] = self.here
+
+    def _vector(self, instruction: Instruction, scope: Scope) -> None:
+        operation, place, target = instruction.operation, instruction.place, instruction.target
+        fields: Fields = {"operands": len(self._operands), "arity": len(instruction.operands)}
+        self._operands += [
+            self._operand(each, instruction.carried, scope)
+            for each in (target, *instruction.operands)
+        ]
+        if operation and operation.op is Op.INDEX and place:
+            self._operands.append({"source": Source.INDEX, "value": place.axis})
+            fields["arity"] = 1
+        elif operation:
+            formats = tuple(_format(each, instruction.carried) for each in instruction.operands)
+            fields |= {"function": element_function(operation, formats).address}
+            fields |= {"draws": operation.draws, "node": place.node if place else 0}
+        if place and place.corner:
+            fields |= {"corner": place.corner, "has_corner": True}
+        if place and place.slide:
+            fields |= {"slide_axis": place.slide[0], "slide": self.cell(place.slide[1], scope)}
+        if self.watches and isinstance(_format(target, instruction.carried), FloatFormat):
+            checked = _is_checked(instruction, scope)
+            fields |= {"watched": True, "checked": checked}
+        fields |= {"size": instruction.size, "shape": instruction.shape}
+        fields["counted"] = (place and place.counted) or instruction.shape
+        fields["chunk"] = _independent_elements(instruction)
+        if instruction.wavelets:
+            fields |= self._stream(instruction)
+        self.row(Code.STREAM if instruction.wavelets else Code.VECTOR, scope, instruction, **fields)
+
+    def _stream(self, instruction: Instruction) -> Fields:
+        is_paced = instruction.operation is not None or not instruction.background
+        cycles = is_paced * duration(instruction, self.parameters)
+        fields = self._ends(instruction.incoming, instruction.outgoing) | {
+            "background": instruction.background,
+            "per_wavelet": WAVELET_BYTES // element_bytes(instruction.carried),
+            "pace": max(
+                self._least_pace(instruction.outgoing), (cycles << FRACTION) // instruction.wavelets
+            ),
+            "relay": instruction.relays * self.parameters.relay_cycles.value,
+        }
+        if instruction.background and instruction.operation is not None:
+            fields["background_arithmetic"] = cycles
+        then = instruction.then
+        return fields | {"a": then.change, "b": then.task} if then else fields
+
+    def _least_pace(self, outgoing: FabricEnd | None) -> int:
+        link = word_time(self.parameters)
+        return link if outgoing else min(link, 1 << FRACTION)
+
+    def _ends(self, incoming: FabricEnd | None, outgoing: FabricEnd | None) -> Fields:
+        fields: Fields = {}
+        if incoming:
+            fields |= {"incoming": self.channel(incoming.channel), "input_queue": incoming.queue}
+        if outgoing:
+            fields |= {"outgoing": self.channel(outgoing.channel), "output_queue": outgoing.queue}
+        return fields
+
+    def _operand(self, operand: Operand, carried: Format, scope: Scope) -> OperandFields:
+        format = _format(operand, carried)
+        fields: OperandFields = {
+            "wide": element_bytes(format) == 4,
+            "mask": _WORD_CODES - 1,
+            "largest": _WORD_CODES,
+        }
+        if isinstance(format, FloatFormat):
+            fields |= {"mask": 2 ** (format.bits - 1) - 1, "largest": largest_code(format)}
+        match operand:
+            case View():
+                return fields | _descriptor(operand, scope)
+            case Immediate(slot=None):
+                return fields | {"source": Source.CONSTANT, "value": code_of(operand.value, format)}
+            case Immediate():
+                return fields | {"source": Source.ARGUMENT, "value": scope.argument(operand)}
+            case Coordinate(axis):
+                return fields | {"source": Source.COORDINATE, "value": axis}
+        return fields | {"source": Source.FABRIC}
+
+
+def word_time(parameters: WaferParameters) -> int:
+    return round(parameters.cycles_per_wavelet.value * (1 << FRACTION))
+
+
+def code_of(value: float, format: Format) -> int:
+    return int(encode(np.array(exact.literal(value, format), format.carrier), format))
+
+
+def _format(operand: Operand, carried: Format) -> Format:
+    if isinstance(operand, View):
+        return operand.buffer.format
+    if isinstance(operand, Immediate):
+        return operand.format
+    return INT32 if isinstance(operand, Coordinate) else carried
+
+
+def _is_checked(instruction: Instruction, scope: Scope) -> bool:
+    if isinstance(instruction.target, View):
+        return scope.is_result(instruction.target.buffer)
+    return scope.checks_sends and instruction.operation is not None
+
+
+def _descriptor(view: View, scope: Scope) -> OperandFields:
+    def start(view: View) -> tuple[int, int]:
+        base, beyond = scope.address(view.buffer)
+        return base, (beyond + view.offset * element_bytes(view.buffer.format)) // 2
+
+    words = element_bytes(view.buffer.format) // 2
+    strides = [words * each for each in view.strides]
+    fields: OperandFields = {"source": Source.MEMORY, "strides": strides}
+    fields["base"], fields["offset"] = start(view)
+    if view.index is not None:
+        low, high = view.ends
+        fields["index_base"], fields["index_offset"] = start(view.index)
+        fields["least"] = math.ceil(-low / view.pitch)
+        fields["most"] = (view.buffer.size - 1 - high) // view.pitch
+        if view.index_count is not None:
+            fields["least"], fields["most"] = 0, view.index_count - 1
+        fields["pitch"] = words * view.pitch
+    return fields
+
+
+def _independent_elements(instruction: Instruction) -> int:
+    """How many in a row can be computed at once, because none needs another's result."""
+    target = instruction.target
+    if not isinstance(target, View):
+        return CHUNK
+    own = [x for x in instruction.operands if isinstance(x, View) and x.buffer == target.buffer]
+    if any(each != target for each in own):
+        return 1
+    still = [axis for axis in range(3) if target.shape[axis] > 1 and not target.strides[axis]]
+    return min(CHUNK, math.prod(target.shape[still[-1] + 1 :])) if own and still else CHUNK
+
+
+def _table(rows: Sequence[Mapping[str, object]], kind: np.dtype[Any]) -> Records:
+    table = np.zeros(len(rows) + 1, kind)
+    for record, fields in zip(table, rows, strict=False):
+        for name, value in fields.items():
+            record[name] = value
+    return table

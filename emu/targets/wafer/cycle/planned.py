@@ -1,0 +1,293 @@
+"""A plan in the cycle engine. Every core runs one list of calls, each into its own routine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.ir.variable import Variable
+from emu.machines.schema import WaferParameters
+from emu.plan.channels import Channel
+from emu.plan.loops import Loop
+from emu.plan.routines import Routine
+from emu.plan.steps import UNIT, Buffer, Immediate, View
+from emu.plan.tasks import Call, LoopTask, Storage, Task, Transfer
+from emu.plan.timeline import Event, HostCopy
+from emu.targets.common import faults
+from emu.targets.common.activity import Activity
+from emu.targets.common.compiled import CycleJob
+from emu.targets.common.family import WAIT_CAUSES
+from emu.targets.common.probes import Probes
+from emu.targets.wafer.borders import Borders
+from emu.targets.wafer.builder import CoreProgram
+from emu.targets.wafer.cycle import diagnosis, readout, records
+from emu.targets.wafer.cycle.assembler import Assembler, Scope, code_of
+from emu.targets.wafer.cycle.fields import Fields
+from emu.targets.wafer.cycle.records import NONE, Code, Mode, Span
+from emu.targets.wafer.cycle.simulation import Image, Simulation
+from emu.targets.wafer.cycle.wiring import Binding
+from emu.targets.wafer.instructions import Instruction, element_bytes, vector_instructions
+from emu.targets.wafer.lowering import Lowered
+from emu.targets.wafer.routes import Routes
+from precision.encoding import decode, encode
+from precision.formats import INT32
+from waferio.errors import NonFiniteError
+
+Values = NDArray[Any]
+
+_SCRATCH = 0  # A frame's words: this address, the arguments' addresses, and then the scalars.
+_TRACE_STRIDE = 512  # Cycles between looks at whether the timeline is full.
+
+
+@dataclass(frozen=True)
+class _Frame:
+    call: Call
+    step: Storage | None  # The counter of the loop that it is in.
+
+
+class PlannedRun:
+    def __init__(
+        self, parameters: WaferParameters, borders: Borders, job: CycleJob, routes: Routes
+    ) -> None:
+        self.trips: list[tuple[Variable, int]] = []
+        lowered: Mapping[Routine, Lowered] = job.compiled.core_programs
+        memory = job.compiled.footprint.data
+        self._job, self._addresses = job, dict[Any, int](memory.addresses)
+        self._top = memory.bytes
+        self._assembler = assembler = Assembler(parameters, job.checks and job.seed is not None)
+        self._driver = Scope("the host's loop", self._address_of, is_free=True)
+        self._frames: list[_Frame] = []
+        self._halts: dict[int, Transfer | None] = {}
+        self._notes: list[
+            LoopTask | None
+        ] = []  # The loops that end by these notes; None for progress.
+        self._scalars: dict[Routine, dict[Immediate, int]] = {each: {} for each in lowered}
+        self._entries: dict[Routine, list[int]] = {
+            routine: [self._add_program(routine, each) for each in programs.programs]
+            for routine, programs in lowered.items()
+        }
+        assembler.level, start = assembler.depth, assembler.here
+        if job.seed is None:
+            self._add_events(job.events)
+        else:
+            self._add_tasks(job.tasks, None)
+        self._halt(None)
+
+        channels = [each for each in assembler.channels if isinstance(each, Channel)]
+        image = Image(
+            assembler,
+            routes.fabric(),
+            [Binding(routes.sending(each), routes.receiving(each)) for each in channels],
+            memory_bytes=self._top if job.seed is not None else 0,
+            microthreads=_microthreads(lowered.values()),
+            **self._tables(lowered),
+        )
+        self._simulation = Simulation(job.world, parameters, borders, image, job.probes, job.seed)
+        cores = self._simulation.cores
+        cores["pc"], cores["launches"] = start, job.launches
+        for axis in (1, 2):
+            tiles = np.argsort(job.placement.positions(axis))
+            cores["tile"][:, axis] = tiles[cores["place"][:, axis]]
+
+    def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
+        size, codes = element_bytes(storage.format), encode(values, storage.format)
+        addresses = (self._addresses[storage] + size * elements) // 2
+        self._simulation.write(cores, addresses, codes.astype(np.uint32), size == 4)
+
+    def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
+        size = element_bytes(holder.format)
+        addresses = (self._addresses[holder] + size * elements) // 2
+        return decode(self._simulation.read(cores, addresses, size == 4)[0], holder.format)
+
+    def transfers(self, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
+        simulation, world = self._simulation, self._job.world
+        trips: list[tuple[int, int]] = []
+
+        def note(tag: int, step: int) -> None:
+            if loop := self._notes[tag]:
+                trips.append((tag, step - loop.statement.start))
+            elif observer is not None:
+                observer(step - 1)
+
+        remaining = True
+        while remaining:
+            self._resume()
+            simulation.run(on_note=note)
+            diagnosis.raise_fault(simulation, self._non_finite)
+            diagnosis.raise_if_stuck(simulation)
+            halt = world.broadcast(int(simulation.cores["pc"][:1].sum()))
+            remaining = halt < self._assembler.here
+            if transfer := self._halts[halt]:
+                yield transfer
+        for tag, passes in world.broadcast(trips):
+            loop = self._notes[tag]
+            assert loop is not None
+            self.trips.append((loop.statement.step, passes))
+
+    def fill_trace(self) -> None:
+        simulation, last = self._simulation, 0
+        self._resume()
+        while not readout.trace_is_full(simulation):
+            last += _TRACE_STRIDE
+            if simulation.run(last):
+                continue
+            if self._job.world.broadcast(simulation.cores["pc"][:1].sum()) == self._assembler.here:
+                return
+            self._resume()
+
+    def activity(self) -> Activity | None:
+        def name_of(kind: Span, frame: int) -> str:
+            return self._frames[frame - 1].call.routine.name
+
+        return readout.read_activity(self._simulation, WAIT_CAUSES, name_of)
+
+    def launches(self) -> int:
+        total: int = self._job.world.broadcast(int(self._simulation.cores["launches"][:1].sum()))
+        return total
+
+    def probes(self) -> Probes:
+        return self._job.probes.after(readout.words_on_flipped_links(self._simulation))
+
+    def _resume(self) -> None:
+        self._simulation.wake_all(readout.join(self._simulation))
+        self._simulation.cores["mode"] = Mode.RUNNING
+
+    def _add_program(self, routine: Routine, program: CoreProgram) -> int:
+        scalars, start = self._scalars[routine], self._assembler.here
+
+        def address(buffer: Buffer) -> tuple[int, int]:
+            if buffer.argument is None:
+                return _SCRATCH, program.scratch.addresses[buffer]
+            return 1 + buffer.argument, 0
+
+        scope = Scope(
+            routine.name,
+            address,
+            lambda scalar: 1 + len(routine.arguments) + scalars.setdefault(scalar, len(scalars)),
+            lambda buffer: buffer.argument in routine.results,
+        )
+        self._assembler.add(program.instructions, scope)
+        self._assembler.row(Code.RETURN, scope)
+        return start
+
+    def _add_tasks(self, tasks: Sequence[Task], step: Storage | None) -> None:
+        for task in tasks:
+            if isinstance(task, Call):
+                self._call(task, step)
+            elif isinstance(task, Transfer):
+                self._halt(task)
+            elif task.statement.count:
+                self._add_loop(task, is_outermost=step is None)
+            for variable, storage in self._job.kept.get(task, ()):
+                self._keep(variable, storage)
+
+    def _add_loop(self, loop: LoopTask, is_outermost: bool) -> None:
+        assembler, scope, counter = self._assembler, self._driver, self._cell(loop.step)
+        first = Immediate(INT32, loop.statement.start)
+        assembler.add([Instruction(None, counter, (first,), UNIT, INT32)], scope)
+        leaving: Fields = {}
+        with assembler.loop(loop.statement.count, scope):
+            self._add_tasks(loop.body, loop.step)
+            if is_outermost:
+                self._note(None, counter)
+            if loop.stop is not None:
+                flag = assembler.cell(self._cell(loop.stop), scope)
+                leaving = assembler.row(Code.JUMP_IF, scope, b=1, operands=flag)
+        leaving["a"] = assembler.here
+        if loop.stop is not None:
+            self._note(loop, counter)
+
+    def _add_events(self, events: Sequence[Event]) -> None:
+        plan = self._job.compiled.plan
+        calls = {call.routine: call for call in plan.calls}
+        for event in events:
+            if isinstance(event, HostCopy):
+                self._halt(None)
+            elif isinstance(event, Loop):
+                with self._assembler.loop(event.count, self._driver):
+                    self._add_events(event.body)
+            else:
+                self._call(calls[plan.routines[event]], None)
+
+    def _call(self, call: Call, step: Storage | None) -> None:
+        self._frames.append(_Frame(call, step))
+        self._assembler.row(Code.CALL, self._driver, a=len(self._frames))  # Frame 0 is the host's.
+
+    def _halt(self, transfer: Transfer | None) -> None:
+        self._assembler.row(Code.HALT, self._driver)
+        self._halts[self._assembler.here] = transfer
+
+    def _note(self, loop: LoopTask | None, counter: View) -> None:
+        operand = self._assembler.cell(counter, self._driver)
+        self._assembler.row(Code.NOTE, self._driver, a=len(self._notes), operands=operand)
+        self._notes.append(loop)
+
+    def _keep(self, variable: Variable, storage: Storage) -> None:
+        size = storage.layout.buffer(0, self._job.placement).size * element_bytes(storage.format)
+        self._addresses[variable], self._top = self._top, self._top + size
+        a, b = (self._addresses[each] // 2 for each in (storage, variable))
+        self._assembler.row(Code.KEEP, self._driver, a=a, b=b, size=size // 2)
+
+    def _cell(self, storage: Storage) -> View:
+        """The host's loop has no frame, so it names a scalar by its address."""
+        return Buffer("scalar", storage.format, UNIT, argument=self._addresses[storage]).whole()
+
+    def _address_of(self, cell: Buffer) -> tuple[int, int]:
+        return _SCRATCH, cell.argument or 0
+
+    def _tables(self, lowered: Mapping[Routine, Lowered]) -> dict[str, Any]:
+        placement, entries = self._job.placement, [0]
+        places = np.zeros((len(lowered), 3, max(placement.cores)), records.PLACE)
+        known: dict[Routine, tuple[int, int]] = {}
+        for number, (routine, programs) in enumerate(lowered.items()):
+            known[routine] = number, len(entries)
+            entries += self._entries[routine]
+            kinds = (programs.assignment[:, 0] - programs.column_kinds[0], programs.column_kinds)
+            for axis, line in zip((1, 2), kinds, strict=True):
+                split = placement.split(axis, routine.grid[axis])
+                tiles = np.argsort(placement.positions(axis))
+                places["kind"][number, axis, : len(line)] = line
+                places["origin"][number, axis, : len(line)] = split.edges()[tiles % split.parts]
+
+        frames, words = np.zeros(1 + len(self._frames), records.FRAME), [[0]]
+        for frame, call in zip(frames[1:], (each.call for each in self._frames), strict=True):
+            routine = call.routine
+            frame["routine"], frame["first_entry"] = known[routine]
+            frame["grid"], frame["counted"] = routine.grid, call.counted
+            frame["cause"] = WAIT_CAUSES.index(routine.waits_for)
+            words.append([self._addresses[each] // 2 for each in (call, *call.arguments)])
+            words[-1] += [
+                code_of(call.numbers[x.slot or 0], x.format) for x in self._scalars[routine]
+            ]
+            frame["periodic"] = call.periodic
+        width = max(map(len, words))
+        return {
+            "frames": frames,
+            "frame_words": np.array([row + [0] * (width - len(row)) for row in words], np.int64),
+            "places": places,
+            "entries": np.array(entries, np.int32),
+        }
+
+    def _non_finite(self, number: int, core: str) -> NonFiniteError:
+        state = self._simulation.state
+        pc, culprit, frame_number = state.engine[["fault_pc", "fault_a", "fault_b"]][0].tolist()
+        frame, step = self._frames[frame_number - 1], None
+        if frame.step is not None:
+            address = self._addresses[frame.step] // 2
+            step = int(self._simulation.memory_of(number)[address : address + 2].view(np.int32)[0])
+        instruction = self._assembler.origins[pc if culprit == NONE else culprit].instruction
+        place = instruction.place if isinstance(instruction, Instruction) else None
+        node = place.node if place else None
+        return faults.core_fault(frame.call.statement, frame.call.routine.name, node, core, step)
+
+
+def _microthreads(routines: Iterable[Lowered]) -> int:
+    """One to send and one to receive, for each queue that is used."""
+    programs = (program for each in routines for program in each.programs)
+    instructions = (x for each in programs for x in vector_instructions(each.instructions))
+    ends = (each.incoming or each.outgoing for each in instructions)
+    return 2 * max((end.queue + 1 for end in ends if end), default=0)

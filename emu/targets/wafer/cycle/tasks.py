@@ -1,0 +1,57 @@
+"""A core's tasks. One runs at a time, to its end; of those that are ready, the first declared."""
+
+from emu.targets.common.intrinsics import lowest_bit
+from emu.targets.common.jit import inlined
+from emu.targets.wafer.cycle.queues import front
+from emu.targets.wafer.cycle.records import NEVER, Mode, Record, State, Trigger, Wavelet
+from emu.targets.wafer.instructions import Change
+
+IDLE_CAUSE = 2
+
+
+@inlined
+def signal(core: Record, change: int, task: int) -> None:
+    if change == Change.ACTIVATE:
+        core.active |= 1 << task
+    elif change == Change.BLOCK:
+        core.blocked |= 1 << task
+    else:
+        core.blocked &= ~(1 << task)
+
+
+@inlined
+def start_task(state: State, number: int, now: int) -> int:
+    """Start one if any is ready. If not, returns when one will be."""
+    core, soonest = state.cores[number], NEVER
+    for index in range(core.tasks):
+        due = NEVER if core.blocked >> index & 1 else _due(state, number, index, now)
+        if due <= now:
+            core.waits[state.frames[core.frame].cause if core.streams else IDLE_CAUSE] += (
+                now - core.clock
+            )
+            core.issue += state.engine[0].task_start
+            core.began, core.clock = now, now + state.engine[0].task_start
+            core.active &= ~(1 << index)
+            core.task, core.pc = index, state.tasks[core.first_task + index].entry
+            core.mode = Mode.RUNNING.value
+            return NEVER
+        soonest = min(soonest, due)
+    return soonest
+
+
+@inlined
+def _due(state: State, number: int, index: int, now: int) -> int:
+    """A wavelet starts a task only if no microthread is reading its colour."""
+    core = state.cores[number]
+    task = state.tasks[core.first_task + index]
+    if task.trigger == Trigger.LOCAL:
+        return now if core.active >> index & 1 else NEVER
+    inbox, running = state.inboxes[task.channel, number], core.streams
+    is_data = front(state, inbox).kind == Wavelet.DATA
+    if state.queues[inbox].count == 0 or is_data != (task.trigger == Trigger.DATA):
+        return NEVER
+    while running:
+        if state.streams[number, lowest_bit(running)].inbox == inbox:
+            return NEVER
+        running &= running - 1
+    return int(front(state, inbox).time)

@@ -1,0 +1,162 @@
+"""The Cerebras family, as the rest of the emulator sees it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from emu.machines.schema import WaferMachine, WaferParameters
+from emu.machines.system import System
+from emu.plan.cost_model import MemoryNeeds, RoughCost
+from emu.plan.placement import CoreRole, Placement
+from emu.plan.printer import program_lines
+from emu.plan.routines import Routine
+from emu.plan.timeline import Event
+from emu.targets.common.activity import Timing
+from emu.targets.common.compiled import CycleJob, CycleRun
+from emu.targets.common.costs import by_counter
+from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
+from emu.targets.timer.clock import time_run
+from emu.targets.timer.model import TimedRoutine
+from emu.targets.wafer.borders import border_links
+from emu.targets.wafer.builder import CoreProgram
+from emu.targets.wafer.costs import total_cost
+from emu.targets.wafer.instructions import element_bytes, unnested
+from emu.targets.wafer.listing import listing
+from emu.targets.wafer.loads import link_loads, link_words
+from emu.targets.wafer.lowering import Lowered, lower, lower_core
+from emu.targets.wafer.ranking import rough_cycles
+from emu.targets.wafer.routes import Routes
+from emu.targets.wafer.timing import Timetable, timer_sample
+from precision.formats import F32, BlockFormat, Format, float_format
+from precision.products.units import MatrixUnit
+from waferio.errors import WaferbenchError
+
+
+class WaferFamily(Family):
+    parameters: WaferParameters
+    faults = ("cut", "flip")
+
+    def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
+        super().__init__(machine, chips)
+        parameters, border = machine.parameters, machine.parameters.host_border.value
+        self.columns = parameters.fabric_columns.value - border * parameters.border_columns.value
+        self.rows = parameters.fabric_rows.value - border * parameters.border_rows.value
+        if min(self.columns, self.rows) < 1:
+            raise WaferbenchError(
+                f"The border for host transfer leaves {self.name} no cores. Enlarge fabric_columns "
+                "and fabric_rows, or --set host_border=false."
+            )
+        self.system = System(self.name, parameters, chips)
+        self.columns *= self.system.across
+        self.rows *= self.system.down
+        self.capacity_bytes = parameters.sram_bytes.value
+        self.reserved_bytes = parameters.runtime_bytes.value
+        self.flushes = parameters.flush_subnormals.value
+        self._formats = [float_format(name) for name in machine.formats]
+        if any(format.bits > 32 for format in self._formats):
+            raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
+        self._format_names = [each.name for each in self._formats]
+        self.default_format = F32 if F32 in self._formats else self._formats[0]
+        # A core has no matrix unit but its multiply-add, which is quickest on narrow factors.
+        factors = [each for each in self._formats if F32 in self._formats and F32.contains(each)]
+        self.units: Sequence[MatrixUnit] = [
+            MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
+        ]
+        self.borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
+        self._lower = lru_cache(maxsize=256)(partial(lower, parameters=parameters))
+
+    def check(self, formats: Collection[Format | BlockFormat]) -> None:
+        super().check(formats)
+        narrow = sorted(each.name for each in self._formats if each in formats and each.bits == 16)
+        if len(narrow) > 1:
+            raise WaferbenchError(
+                f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
+                "format in a program. Keep to one, or use --machine host."
+            )
+
+    def element_bytes(self, format: Format) -> int:
+        return element_bytes(format)
+
+    def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
+        channels = [
+            each for routine in routines for each in self.lower(routine, placement).channels
+        ]
+        return Routes(self.parameters, placement, dict.fromkeys(channels))
+
+    def lower(self, routine: Routine, placement: Placement) -> Lowered:
+        return self._lower(routine, placement)
+
+    def listing(self, lowered: Lowered) -> Iterator[str]:
+        return program_lines(
+            lowered.programs, lowered.assignment, lambda x: listing(x.instructions, self.parameters)
+        )
+
+    def cost(
+        self, core_programs: Mapping[Routine, Lowered], placement: Placement
+    ) -> tuple[list[CoreWork], Timer]:
+        routes = self.route(list(core_programs), placement)
+        borders = self.borders(placement.columns, placement.rows)
+        channels = {routine: lowered.channels for routine, lowered in core_programs.items()}
+        sample = timer_sample(channels, placement, borders)
+        timetable = Timetable(list(routes.of), sample, self.parameters, borders)
+        work, timed = [], []
+        for routine, lowered in core_programs.items():
+            costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
+            timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
+            work.append(
+                CoreWork(lowered.assignment, by_counter(costs), link_words(lowered, routes))
+            )
+
+        def timer(events: Sequence[Event]) -> Timing:
+            from emu.targets.timer.player import PacketPlayer  # Numba: only one rank pays for it.
+
+            return time_run(events, PacketPlayer(timed, timetable.network))
+
+        return work, timer
+
+    def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
+        routes = self.route(list(calls), placement)
+        loads = (n * link_loads(self.lower(x, placement), routes) for x, n in calls.items())
+        return {"words": np.asarray(sum(loads))}
+
+    def core_peaks(self) -> tuple[dict[str, float], float]:
+        given = self.parameters
+        narrow, wide = given.rate_16bit.value, given.rate_f32_multiply.value
+        # An addition reads two operands and writes one.
+        memory = 3 * max(2 * narrow, 4 * given.rate_f32_add.value)
+        return {"16-bit multiply-add": 2 * narrow, "f32 multiply-add": 2 * wide}, memory
+
+    def cycle_run(self, job: CycleJob) -> CycleRun:
+        from emu.targets.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.
+
+        routes = self.route(job.compiled.plan.routines, job.placement)
+        borders = self.borders(job.placement.columns, job.placement.rows)
+        return PlannedRun(self.parameters, borders, job, routes)
+
+    def layout(self, bench: LayoutContext) -> Any:
+        from emu.targets.wafer.by_hand.layout import WaferLayout
+
+        return WaferLayout(self, bench)
+
+    def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
+        parameters = self.parameters
+        rate = (
+            parameters.host_in_bytes_per_second if inward else parameters.host_out_bytes_per_second
+        )
+        return parameters.host_latency_seconds.value + size_bytes / rate.value
+
+    def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
+        program = lower_core(routine, placement, core, self.parameters)
+        borders = self.borders(placement.columns, placement.rows)
+        cycles = rough_cycles(program, routine, placement, self.parameters, borders)
+        return RoughCost(self._needs_of([program]), cycles)
+
+    def _needs(self, routine: Routine, placement: Placement) -> MemoryNeeds:
+        return self._needs_of(self.lower(routine, placement).programs)
+
+    def _needs_of(self, programs: list[CoreProgram]) -> MemoryNeeds:
+        longest = max(len(list(unnested(program.instructions))) for program in programs)
+        scratch = max(program.scratch.bytes for program in programs)
+        return MemoryNeeds(scratch, longest * self.parameters.instruction_bytes.value)

@@ -1,0 +1,26 @@
+"""A core's instructions as text, each with the cycles for which it holds the core."""
+
+from collections.abc import Iterable, Iterator
+
+from emu.ir.printer import indented
+from emu.machines.schema import WaferParameters
+from emu.plan.printer import assignment_text, operand_text
+from emu.targets.wafer.costs import cost
+from emu.targets.wafer.instructions import AnyInstruction, Counted, FabricEnd, Instruction, Operand
+
+
+def listing(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Iterator[str]:
+    for instruction in code:
+        if isinstance(instruction, Counted):
+            yield f"loop {instruction.count} times:"
+            yield from indented(listing(instruction.body, parameters))
+            continue
+        text = type(instruction).__name__.lower()
+        if isinstance(instruction, Instruction):
+            ends = list(map(_operand_text, (instruction.target, *instruction.operands)))
+            text = assignment_text(instruction.operation, ends, instruction.background)
+        yield f"{text}  # {cost(instruction, parameters).cycles} cycles"
+
+
+def _operand_text(operand: Operand) -> str:
+    return f"queue_{operand.queue}" if isinstance(operand, FabricEnd) else operand_text(operand)

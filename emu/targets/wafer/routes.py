@@ -1,0 +1,100 @@
+"""The routes that carry a plan's channels. Every row gets the same, and so does every column."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.machines.schema import WaferParameters
+from emu.plan.channels import Channel
+from emu.plan.placement import Placement
+from emu.targets.wafer.fabric import NO_COLOUR, PORTS_ALONG, Fabric, Port, free_colours
+from waferio.errors import DoesNotFitError
+
+
+@dataclass(frozen=True, order=True)
+class Route:
+    """One sender's way along a line of cores, from position `low` to `high`."""
+
+    axis: int
+    low: int
+    high: int
+    source: int
+    targets: tuple[int, ...]
+    heading: int
+
+    def hops(self) -> Iterator[tuple[int, Port, Port]]:
+        """Each router's position, entry and exits, outwards from the source."""
+        (down, up), targets = PORTS_ALONG[self.axis], set(self.targets)
+        for at in (*range(self.source, self.high + 1), *range(self.source - 1, self.low - 1, -1)):
+            entry = Port.RAMP if at == self.source else down if at > self.source else up
+            exits = Port.RAMP if at in targets else Port(0)
+            exits |= down * (self.low < at <= self.source) | up * (self.source <= at < self.high)
+            yield at, entry, exits
+
+
+class Routes:
+    def __init__(
+        self, parameters: WaferParameters, placement: Placement, channels: Collection[Channel]
+    ) -> None:
+        self.shape = (placement.rows, placement.columns)
+        self.of = {channel: list(_routes(channel, placement)) for channel in channels}
+        self.colours = _colour({route for routes in self.of.values() for route in routes})
+        needed, free = max(self.colours.values(), default=-1) + 1, free_colours(parameters)
+        if needed > free:
+            raise DoesNotFitError(
+                f"The routes need {needed} colours, more than the {free} colours that are free. "
+                "Use one reduction algorithm (chain needs fewest), --wrap long, or "
+                "--set colours=N."
+            )
+
+    def fabric(self) -> Fabric:
+        routers: dict[tuple[int, int, Port, Port], list[int]] = defaultdict(list)
+        for route, colour in self.colours.items():
+            for position, entry, exits in route.hops():
+                routers[route.axis, colour, entry, exits].append(position)
+        fabric = Fabric(*self.shape)
+        for (axis, colour, entry, exits), positions in routers.items():
+            cores = (positions, slice(None)) if axis == 1 else (slice(None), positions)
+            fabric.route(colour, cores, entry, exits)
+        return fabric
+
+    def sending(self, channel: Channel) -> NDArray[Any]:
+        """Each core's colour for a channel, by row and column, as CSL's parameters would say."""
+        colours = {route.source: self.colours[route] for route in self.of[channel]}
+        return self.spread(channel.axis, colours)
+
+    def receiving(self, channel: Channel) -> NDArray[Any]:
+        colours = {at: self.colours[route] for route in self.of[channel] for at in route.targets}
+        return self.spread(channel.axis, colours)
+
+    def hops(self, channel: Channel) -> NDArray[Any]:
+        """The links that a word crosses, for each core that sends on a channel."""
+        return self.spread(channel.axis, {x.source: x.high - x.low for x in self.of[channel]})
+
+    def spread(self, axis: int, by_position: dict[int, int]) -> NDArray[Any]:
+        line = np.full(self.shape[axis - 1], NO_COLOUR, np.int32)
+        line[list(by_position)] = list(by_position.values())
+        return np.broadcast_to(line[:, None] if axis == 1 else line, self.shape)
+
+
+def _routes(channel: Channel, placement: Placement) -> Iterator[Route]:
+    positions = placement.positions(channel.axis)
+    for link in channel.pattern.links(len(positions)):
+        ends = [positions[tile] for tile in (link.source, *link.targets)]
+        yield Route(channel.axis, min(ends), max(ends), ends[0], tuple(ends[1:]), link.heading)
+
+
+def _colour(routes: set[Route]) -> dict[Route, int]:
+    """Routes that meet in a router differ in colour. From left to right, greed uses fewest."""
+    coloured: dict[Route, int] = {}
+    for axis in (1, 2):
+        first, taken_until = max(coloured.values(), default=-1) + 1, dict[int, int]()
+        for route in sorted(each for each in routes if each.axis == axis):
+            colour = next(each for each in count(first) if taken_until.get(each, -1) < route.low)
+            coloured[route], taken_until[colour] = colour, route.high
+    return coloured

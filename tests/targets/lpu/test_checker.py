@@ -1,0 +1,149 @@
+"""The checker rejects a compiled schedule once one instruction is moved into a conflict."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import emu
+from emu.targets.lpu.compiler.sections import Hop
+from emu.targets.lpu.cycle.checker import check_memory, check_power, check_streams, check_units
+from emu.targets.lpu.cycle.links import check_section
+from emu.targets.lpu.cycle.processor import Context, Execution, Processor
+from emu.targets.lpu.instructions import Rows
+from emu.targets.lpu.memory import SCRATCH
+
+
+@emu.kernel
+def mixed(a, b):
+    return a[0, 1] * b[1, 0] + a * a[-1, 0] - b / (2 + b[0, -1] * b)
+
+
+@cache
+def compiled(effort):
+    device = emu.Device(
+        "groqnode", cores=(2, 2), estimate=True, format="f16", set={"effort": effort}
+    )
+    a = device.random((300, 700))
+    kept = device.matmul(mixed(a, a + 1), a.T)
+    device.report()
+    runner = device._runner
+    routines = runner.emulation().schedule.routines
+    assert kept.shape == (300, 300)
+    return runner.family, [runner.family._compiler.compile(x, runner.placement) for x in routines]
+
+
+@cache
+def blocks(effort):
+    return list(dict.fromkeys(b for x in compiled(effort)[1] for b, _, _ in x.run_of(0).passes()))
+
+
+@cache
+def rivals(effort, resources):
+    """Pairs of instructions that use the same thing at different times."""
+    return [
+        (block, a, b)
+        for block in blocks(effort)
+        for a, b in permutations(block.instructions[:60], 2)
+        if set(resources(a)) & set(resources(b))
+    ]
+
+
+def with_moved(block, instruction, cycle):
+    code = [x._replace(cycle=cycle) if x is instruction else x for x in block.instructions]
+    return replace(block, instructions=sorted(code, key=lambda each: each.cycle))
+
+
+def units(instruction):
+    return instruction.units
+
+
+def outlets(instruction):
+    return [
+        (instruction.position, x.heading, x.stream, x.delay)
+        for x in instruction.gives
+        if x.count == 1 or not isinstance(instruction.detail, Rows)
+    ]
+
+
+efforts = st.sampled_from(["standard", "high"])
+
+
+@pytest.mark.parametrize("effort", ["standard", "high"])
+def test_the_schedules_pass_as_they_are(effort):
+    for each in blocks(effort):
+        check_units(each)
+        check_streams(each)
+
+
+@given(efforts, st.data())
+def test_an_instruction_moved_onto_a_busy_unit(effort, data):
+    block, moved, other = data.draw(st.sampled_from(rivals(effort, units)))
+    cycle = other.cycle + data.draw(st.integers(1 - moved.cycles, other.cycles - 1))
+    with pytest.raises(emu.ConflictError, match="Unit conflict"):
+        check_units(with_moved(block, moved, cycle))
+
+
+@given(efforts, st.data())
+def test_an_instruction_moved_onto_a_busy_stream(effort, data):
+    block, moved, other = data.draw(st.sampled_from(rivals(effort, outlets)))
+    with pytest.raises(emu.ConflictError, match="Stream conflict"):
+        check_streams(with_moved(block, moved, other.cycle))
+
+
+@given(efforts, st.data())
+def test_any_instruction_that_moves_a_cycle_misses_its_vectors(effort, data):
+    block = data.draw(st.sampled_from(blocks(effort)))
+    moved = data.draw(st.sampled_from([x for x in block.instructions if x.takes or x.gives]))
+    with pytest.raises(emu.ConflictError, match="Stream conflict"):
+        check_streams(with_moved(block, moved, moved.cycle + data.draw(st.sampled_from([-1, 1]))))
+
+
+@given(efforts, st.data())
+def test_a_read_moved_onto_a_busy_slice(effort, data):
+    block = data.draw(st.sampled_from(blocks(effort)))
+    reads = [
+        each for each in block.instructions if each.name == "read" and not each.detail.window.moves
+    ]
+    assume(reads)
+    twice = replace(block, instructions=[data.draw(st.sampled_from(reads))] * 2)
+    context = Context(dict.fromkeys([SCRATCH, 0, 1, 2], 0))
+    execution = Execution(Processor(block.chip, 512, None, set()), twice, context)
+    execution.execute(0)
+    check_memory(twice, [each() for each in execution.accesses])
+    execution.execute(1)
+    with pytest.raises(emu.ConflictError, match="one read and one write a cycle"):
+        check_memory(twice, [each() for each in execution.accesses])
+
+
+def test_a_schedule_over_the_cap():
+    busiest = max(blocks("standard"), key=lambda each: each.usage.peaks[-1])
+    peak = busiest.chip.parameters.idle_watts.value + busiest.usage.peaks[-1]
+    check_power(busiest, peak + 0.01)
+    with pytest.raises(emu.ConflictError, match="power_cap_watts"):
+        check_power(busiest, peak - 0.01)
+
+
+@pytest.mark.parametrize("shift", [-1, 10**6])
+def test_a_message_that_leaves_too_early_or_too_late(shift):
+    family, routines = compiled("standard")
+    section = next(x for each in routines for x in each.sections if x.shipments)
+    first, *others = section.shipments
+    check_section(family.chip, family.system, section)
+    moved = first._replace(hops=[Hop(link, start + shift) for link, start in first.hops])
+    with pytest.raises(emu.ConflictError, match="Link conflict"):
+        check_section(family.chip, family.system, replace(section, shipments=[moved, *others]))
+
+
+def test_no_schedule_depends_on_a_trip_count():
+    def report(steps):
+        device = emu.Device("groq", estimate=True)
+        kept = device.repeat(steps, lambda step, a: mixed(a, a), device.array(np.ones((64, 64))))
+        return device.report(), kept
+
+    few, many = report(10)[0], report(10**9)[0]
+    assert many.cycles == few.cycles * 10**8
