@@ -8,7 +8,8 @@ from types import FrameType
 from typing import NamedTuple
 
 from precision.kernel.graph import SourceLine
-from precision.regions import function_name, open_regions
+from precision.formats import Arithmetic
+from precision.regions import NO_SURROUNDINGS, Surroundings, function_name, open_regions
 
 _FOLDERS = tuple(f"{Path(__file__).parents[2] / name}/" for name in ("emu", "precision"))
 
@@ -20,12 +21,20 @@ class Caller(NamedTuple):
     regions: tuple[str, ...]
 
 
+class Origin(NamedTuple):
+    """Where a statement was recorded, and the arithmetic and the policy that held there."""
+
+    caller: Caller
+    arithmetic: Arithmetic
+    surroundings: Surroundings = NO_SURROUNDINGS
+
+
 def is_ours(file: str) -> bool:
     return file.startswith(_FOLDERS) or file.endswith("/contextlib.py")
 
 
 def users_frames() -> Iterator[FrameType]:
-    """From the innermost. The outermost of all counts as the user's."""
+    """The frames outside waferbench, from the innermost. The outermost always counts."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if frame.f_back is None or not is_ours(frame.f_code.co_filename):
@@ -39,12 +48,13 @@ def calling_line() -> SourceLine:
 
 
 def script_line() -> SourceLine:
-    """As `calling_line`, but beyond any installed package that made the call for the user."""
+    """The user's line, beyond any installed package that made the call for them."""
     installed = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
     lines = [SourceLine(frame.f_code.co_filename, frame.f_lineno) for frame in users_frames()]
     return next((line for line in lines if not line.file.startswith(installed)), lines[0])
 
 
 def caller() -> Caller:
-    regions = tuple(each.name for each in open_regions() if each.name)
-    return Caller(*calling_line(), function_name(next(users_frames()).f_code), regions)
+    regions = tuple(region.name for region in open_regions() if region.name)
+    frame = next(users_frames())
+    return Caller(frame.f_code.co_filename, frame.f_lineno, function_name(frame.f_code), regions)

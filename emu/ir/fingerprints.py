@@ -1,8 +1,8 @@
-"""SHA-256 digests of what a program computes and of the values that it starts from.
+"""SHA-256 digests of what a program computes.
 
 They are the same in every process, and on any number of ranks. A record is described by all its
-fields but those in `_LABELS`, so a new field is covered from the start. A field at its default is
-left out, so adding one keeps the digests in users' saved runs valid.
+fields but its labels, so a new field is covered from the start. A field at its default is left
+out, so adding one keeps the digests in users' saved runs valid.
 """
 
 import dataclasses
@@ -15,24 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from emu.ir.operations import Load, Repeat, Store
-from emu.ir.variable import Variable
-from emu.targets.host.boxes import fetch
-from emu.targets.host.memory import Memory
-from emu.targets.host.share import Share
+from emu.ir.operations import Repeat
+from emu.ir.statement import LABEL
 from precision.kernel.graph import Graph, Node, Signature, SourceLine
 
-# Fields that change no value. Nor does any field that holds a `SourceLine`.
+# The fields of a kernel that change no value. Nor does any field that holds a `SourceLine`.
 _LABELS: dict[type, set[str]] = {
     # Policies and regions have had their effect by now: it is in each node's operation.
     Signature: {"surroundings", "minds_its_range"},
     Node: {"number", "scope", "function", "regions", "literal", "guard"},
     Graph: {"name", "written"},
-    Repeat: {"trips", "unconverged"},
-    Load: {"source", "prepare"},
-    Store: {"sink"},
 }
-_PANEL_POINTS = 1 << 20
 
 
 def digest(subject: object) -> str:
@@ -45,21 +38,6 @@ def graph_digest(graph: Graph) -> str:
     """The digest of a kernel. A node's number counts only where it seeds random bits."""
     seeds = [node.number for node in graph.nodes if node.operation.draws]
     return _sha256(f"{_Describer().record(graph)}{seeds}".encode())
-
-
-def values_digest(share: Share, memory: Memory, variables: Sequence[Variable]) -> str:
-    """The digest of arrays' bits. The ranks share out panels that depend on the shapes alone."""
-    own = []
-    for number, variable in enumerate(variables):
-        source = share.source(variable, memory.blocks[variable])
-        levels, _, columns = variable.grid
-        width = min(columns, max(1, _PANEL_POINTS // levels))
-        height = max(1, _PANEL_POINTS // (levels * width))
-        for panel in share.panels(variable.grid, (_PANEL_POINTS, height, width)):
-            values = fetch(share.world, source, panel)
-            if values.size:
-                own.append((number, panel, _sha256(np.ascontiguousarray(values))))
-    return digest(sorted(panel for part in share.world.everyones(own) for panel in part))
 
 
 class _Describer:
@@ -101,7 +79,9 @@ class _Describer:
             value = getattr(record, name)
             if not isinstance(value, SourceLine) and (text := self.text(value)) != default:
                 parts.append(f"{name}={text}")
-        return f"{type(record).__name__}({','.join(parts)})"
+        # Time tiling depends on the ranks, and must not show.
+        name = "Repeat" if isinstance(record, Repeat) else type(record).__name__
+        return f"{name}({','.join(parts)})"
 
     def _numbered(self, record: Any) -> str:
         if record in self._numbers:
@@ -113,11 +93,11 @@ class _Describer:
 @cache
 def _described_fields(kind: type) -> list[tuple[str, str | None]]:
     """The name of each field that may change a value, and the text of its default."""
-    labels = {name for base in kind.__mro__ for name in _LABELS.get(base, ())}
+    labels = _LABELS.get(kind, set())
     return [
         (field.name, _default_text(field))
         for field in dataclasses.fields(kind)
-        if field.name not in labels
+        if field.name not in labels and field.metadata != LABEL
     ]
 
 

@@ -11,7 +11,7 @@ from waferio.errors import NonFiniteError, WaferbenchError
 
 
 def to_format(values: NDArray[Any], format: Format, check: bool) -> NDArray[Any]:
-    """Rounded to nearest even. With `check`, they must be finite."""
+    """Round values to nearest even. With `check`, refuse any that are not finite then."""
     rounded = _rounded(values, format)
     if check and not np.isfinite(rounded).all():
         raise NonFiniteError(

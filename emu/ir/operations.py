@@ -1,107 +1,149 @@
-"""What a device records: a list of operations on variables that are each written once."""
+"""The operations that the planner and the engines know. Each class declares its own facts.
+
+An `axis` is one of the (z, y, x) grid.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
 from emu.ir.sparsity import Sparsity
+from emu.ir.statement import LABEL, Statement, last_uses
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
-from precision.formats import Arithmetic
+from precision.formats import F64, Arithmetic, FloatFormat, Format
+from precision.kernel import shadow
+from precision.kernel.builder import GraphBuilder
 from precision.kernel.chains import term_graph
-from precision.kernel.graph import Graph, Op, Operation, SourceLine, Triple
+from precision.kernel.graph import Graph, Op, Operation
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
 Sink = Callable[..., Any]
 Algorithm = Literal["summa", "cannon", "stationary"]
 
 
-@dataclass(eq=False)
-class Load:
-    """Values from the host. `source` is dropped once it has been read.
+@dataclass(frozen=True, eq=False)
+class HostTransfer(Statement):
+    is_checkpoint: bool = field(default=False, kw_only=True)
 
-    All ranks call `prepare` together, before each reading. For several variables, which are the
-    words of one array, the source gives their slabs stacked.
+    is_transfer = True
+
+    @property
+    def is_free(self) -> bool:
+        return self.is_checkpoint
+
+
+@dataclass(frozen=True, eq=False)
+class Load(HostTransfer):
+    """Values from the host. For several variables, the source gives their slabs stacked.
+
+    All ranks call `prepare` together, before each reading. A constant is the same at every reading.
     """
 
-    writes: tuple[Variable, ...]
-    source: Source | None
-    prepare: Callable[[], None] | None = None
-    reads: tuple[()] = ()
+    source: Source | None = field(metadata=LABEL)
+    prepare: Callable[[], None] | None = field(default=None, metadata=LABEL)
+    is_constant: bool = False
+
+    def without_callbacks(self) -> Self:
+        return replace(self, source=None, prepare=None)
 
 
-@dataclass(eq=False)
-class Store:
+@dataclass(frozen=True, eq=False)
+class Store(HostTransfer):
     """Values to the host, in slabs that overlap by `margin` rows."""
 
-    reads: tuple[Variable, ...]
-    sink: Sink | None
+    sink: Sink | None = field(metadata=LABEL)
     margin: int = 0
-    writes: tuple[()] = ()
+
+    def without_callbacks(self) -> Self:
+        return replace(self, sink=None)
 
 
-@dataclass(eq=False)
-class Apply:
+@dataclass(frozen=True, eq=False)
+class KernelStatement(Statement):
+    """A kernel's `graph`, with `numbers` for its scalar arguments."""
+
     graph: Graph
-    reads: tuple[Variable, ...]
-    numbers: tuple[float, ...]
-    writes: tuple[Variable, ...]
-    caller: SourceLine | None = None
+    numbers: tuple[float, ...] = ()
+
+    @property
+    def kernel(self) -> Graph:
+        return self.graph
+
+    @property
+    def flops(self) -> int:
+        return self.graph.flops_per_point * self.writes[0].size
 
 
-@dataclass(eq=False, kw_only=True)
-class Scan(Apply):
-    """A kernel on each layer in turn. It first reads one layer for each output: the initial one."""
+@dataclass(frozen=True, eq=False)
+class Apply(KernelStatement):
+    """A kernel at every point of the grid. A conversion is one that only changes the format."""
+
+    is_conversion: bool = field(default=False, metadata=LABEL)
+
+    works_in_place = True
+
+    @classmethod
+    def copy(cls, reads: tuple[Variable, ...], writes: tuple[Variable, ...]) -> Self:
+        return cls(reads, writes, _copy_graph(tuple(variable.format for variable in reads)))
+
+    @property
+    def converts_operands(self) -> bool:
+        return self.is_conversion
+
+
+@lru_cache(maxsize=64)
+def _copy_graph(formats: tuple[Format, ...]) -> Graph:
+    builder = GraphBuilder.on_points("copy", formats)
+    return builder.finish(builder.inputs())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scan(KernelStatement):
+    """A kernel on each layer along `axis` in turn. Its first operands are the initial layers."""
 
     axis: int
     reverse: bool
 
+    rounds, noun = True, "scan"
 
-@dataclass(eq=False)
-class Reduce:
-    """A reduction along one grid axis; the result keeps that axis with extent 1."""
-
-    operation: Operation
-    axis: int
-    tree: Tree
-    reads: tuple[Variable]
-    writes: tuple[Variable]
+    def in_f64(self) -> Self:
+        return replace(self, graph=shadow.in_f64(self.graph))
 
 
-@dataclass(eq=False)
-class Take:
-    """One layer along a grid axis, which the result keeps with extent 1."""
+@dataclass(frozen=True, eq=False)
+class Take(Statement):
+    """The layer at `index` along `axis`."""
 
     axis: int
     index: int
-    reads: tuple[Variable]
-    writes: tuple[Variable]
+
+    only_moves = True
 
 
-@dataclass(eq=False)
-class Swap:
-    """The same values, with z and another grid axis exchanged. Like arrays may go together."""
+@dataclass(frozen=True, eq=False)
+class Swap(Statement):
+    """Arrays of one grid, with z and `axis` exchanged: an all-to-all."""
 
     axis: int
-    reads: tuple[Variable, ...]
-    writes: tuple[Variable, ...]
+
+    only_moves = True
 
 
-@dataclass(eq=False)
-class Transpose:
-    """The same values, with y and x exchanged."""
+@dataclass(frozen=True, eq=False)
+class Transpose(Statement):
+    """An array with y and x exchanged."""
 
-    reads: tuple[Variable]
-    writes: tuple[Variable]
+    only_moves = True
 
 
 class IndexMap(NamedTuple):
-    """Point i of the result is point `start + step * i`, or zero if there is none.
+    """Point i of a slice is point `start + step * i` of its operand, or zero if there is none.
 
     With `folds`, it goes to level `i % Z` of point `i // Z`, and `unfolds` takes it from there.
     """
@@ -112,109 +154,197 @@ class IndexMap(NamedTuple):
     unfolds: bool = False
 
 
-@dataclass(eq=False)
-class Slice:
-    """Other points along one grid axis: a slice, padding, or the axis folded into z or out."""
+@dataclass(frozen=True, eq=False)
+class Slice(Statement):
+    """Other points along `axis`: a slice, padding, or the axis folded into z or out of it."""
 
     axis: int
     index_map: IndexMap
-    reads: tuple[Variable]
-    writes: tuple[Variable]
+
+    only_moves = True
 
 
-@dataclass(eq=False)
-class Product:
-    """Two matrices that lie along (y, x). Without an `algorithm`, BLAS multiplies them.
-
-    Only BLAS takes a left one that `is_transposed`. In f32x2, each matrix is two variables.
-    """
+@dataclass(frozen=True, eq=False)
+class Accumulation(Statement):
+    """An operation that joins many points into each result, by `operation`."""
 
     operation: Operation
+
+    rounds = True
+    # For the message about an overflow: what overflowed, and the way out.
+    overflow: ClassVar[tuple[str, str]]
+
+    def in_f64(self) -> Self:
+        if not isinstance(self.operation.format, FloatFormat):
+            return self
+        return replace(self, operation=Operation(self.operation.op, F64, Arithmetic(F64)))
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Accumulation):
+    """A reduction along `axis`, whose tiles are joined in the order of `tree`."""
+
+    axis: int
+    tree: Tree
+
+    noun = "sum"
+    overflow = "a sum", "Scale the terms, or give sum() a wider format."
+
+    @property
+    def rounds(self) -> bool:  # type: ignore[override]
+        return self.operation.op is Op.ADD
+
+    @property
+    def flops(self) -> int:
+        return self.operation.flops * (self.reads[0].size - self.writes[0].size)
+
+    @property
+    def depends_on_placement(self) -> bool:
+        return self.rounds and isinstance(self.operation.format, FloatFormat)
+
+
+class AnyProduct(Accumulation):
+    noun = "product"
+    overflow = "a product", "Scale the matrices, or accumulate in a wider format."
+
+
+@dataclass(frozen=True, eq=False)
+class Product(AnyProduct):
+    """The product of two matrices that lie along (y, x). Without an `algorithm`, BLAS does it.
+
+    Only BLAS takes a left factor that `is_transposed`. In f32x2, each matrix is two variables.
+    """
+
     algorithm: Algorithm | None
-    reads: tuple[Variable, ...]
-    writes: tuple[Variable, ...]
     is_transposed: bool = False
 
     @property
     def depth(self) -> int:
+        """The length of each sum."""
         return self.reads[-1].grid[1]
 
     @property
     def is_symmetric(self) -> bool:
         return self.is_transposed and self.reads[0] is self.reads[1]
 
+    @property
+    def flops(self) -> int:
+        _, rows, columns = self.writes[0].grid
+        sums = rows * (rows + 1) // 2 if self.is_symmetric else rows * columns
+        return term_graph(self.operation).flops_per_point * sums * self.depth
 
-@dataclass(eq=False)
-class SparseProduct:
-    """It reads the matrix's tables of places and of values, and the right factor along (y, x)."""
+    @property
+    def depends_on_placement(self) -> bool:
+        return self.algorithm in ("cannon", "stationary")
 
-    operation: Operation
+    def in_f64(self) -> Self:
+        return replace(super().in_f64(), algorithm=None)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseProduct(AnyProduct):
+    """A sparse matrix times a dense one. It reads tables of places and values, then that factor."""
+
     sparsity: Sparsity
-    reads: tuple[Variable, Variable, Variable]
-    writes: tuple[Variable]
+
+    @property
+    def flops(self) -> int:
+        return 2 * len(self.sparsity.values) * self.writes[0].grid[2]
+
+    @property
+    def depends_on_placement(self) -> bool:
+        return self.operation.draws
 
 
-@dataclass(eq=False)
-class VectorProduct:
-    """A matrix, and a vector along `axis`. `tree` adds the tiles' sums; without one, BLAS does."""
+@dataclass(frozen=True, eq=False)
+class VectorProduct(AnyProduct):
+    """A matrix times a vector along `axis`. `tree` adds the tiles' sums; without one, BLAS does."""
 
-    operation: Operation
     axis: int
     tree: Tree | None
-    reads: tuple[Variable, Variable]
-    writes: tuple[Variable]
 
     @property
     def addition(self) -> Operation:
         return replace(self.operation, op=Op.ADD)
 
+    @property
+    def flops(self) -> int:
+        return 2 * self.reads[0].size
 
-@dataclass(eq=False)
-class Fourier:
-    """A transform along z, times `length ** -power`, of two parts. The third read is its table.
+    @property
+    def depends_on_placement(self) -> bool:
+        return True
 
-    In f32x2, each of those is two variables.
+    def in_f64(self) -> Self:
+        return replace(super().in_f64(), tree=None)
+
+
+@dataclass(frozen=True, eq=False)
+class AnyFourier(Accumulation):
+    flop_count: int = field(metadata=LABEL)
+
+    noun = "transform"
+    overflow = "a Fourier transform", 'Scale the values, or use norm="forward" or "ortho".'
+
+    @property
+    def flops(self) -> int:
+        return self.flop_count
+
+
+@dataclass(frozen=True, eq=False)
+class Fourier(AnyFourier):
+    """A forward transform along z, scaled by `length ** -power`.
+
+    It reads a real part, an imaginary part and a table of twiddle factors: in f32x2, two of each.
     """
 
     power: float
-    arithmetic: Arithmetic
-    flops: int
-    reads: tuple[Variable, ...]
-    writes: tuple[Variable, ...]
+
+    works_in_place = True
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        assert self.operation.arithmetic is not None
+        return self.operation.arithmetic
 
 
-@dataclass(eq=False)
-class LibraryFourier:
-    """SciPy's transform along grid axes. A real array is one variable, and a complex one two."""
+@dataclass(frozen=True, eq=False)
+class LibraryFourier(AnyFourier):
+    """SciPy's transform along `axes`. A real array is one variable, and a complex one two."""
 
     axes: tuple[int, ...]
     inverse: bool
     norm: str
-    flops: int
-    reads: tuple[Variable, ...]
-    writes: tuple[Variable, ...]
 
 
-@dataclass(eq=False)
-class Repeat:
-    """A loop. `carried` starts as `initial`, becomes `returned`, and ends as `writes`.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Repeat(Statement):
+    """The counted loop: `count` passes through `body`, or fewer if one of them sets `stop`.
 
-    With a `stop` flag, `trips` collects the number of passes that each execution took, and
-    `unconverged` has the enclosing loop's step for each that ended with the flag unset.
+    The state `carried` starts as `initial`, becomes `returned` after each pass, and ends as
+    `writes`. `step` counts from `start`, and is the one variable that no pass ever replaces.
     """
 
+    reads: tuple[Variable, ...] = field(init=False, metadata=LABEL)
     count: int
     start: int
     step: Variable
     initial: tuple[Variable, ...]
     carried: tuple[Variable, ...]
-    body: list[Statement]
+    body: tuple[Statement, ...]
     returned: tuple[Variable, ...]
     stop: Variable | None
-    writes: tuple[Variable, ...]
-    caller: SourceLine | None = None
-    trips: list[int] = field(default_factory=list)
-    unconverged: list[int | None] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reads", self.initial + self.captured)
+
+    @property
+    def nested(self) -> tuple[Statement, ...]:
+        return self.body
+
+    @property
+    def launches(self) -> int:
+        return self.count * sum(statement.launches for statement in self.body)
 
     @cached_property
     def kept(self) -> tuple[Variable, ...]:
@@ -224,13 +354,9 @@ class Repeat:
     @cached_property
     def captured(self) -> tuple[Variable, ...]:
         """The variables from outside that the body uses."""
-        inside = {self.step, *self.carried, *(v for each in self.body for v in each.writes)}
-        used = [*(v for each in self.body for v in each.reads), *self.kept]
+        inside = {self.step, *self.carried, *(v for inner in self.body for v in inner.writes)}
+        used = [*(v for inner in self.body for v in inner.reads), *self.kept]
         return tuple(dict.fromkeys(v for v in used if v not in inside))
-
-    @cached_property
-    def reads(self) -> tuple[Variable, ...]:
-        return self.initial + self.captured
 
     @cached_property
     def deaths(self) -> list[list[Variable]]:
@@ -239,69 +365,36 @@ class Repeat:
     @cached_property
     def unused(self) -> tuple[Variable, ...]:
         """The carried variables that the body never looks at."""
-        used = {*self.kept, *(v for each in self.body for v in each.reads)}
+        used = {*self.kept, *(v for inner in self.body for v in inner.reads)}
         return tuple(v for v in self.carried if v not in used)
 
+    def without_callbacks(self) -> Self:
+        return replace(self, body=tuple(inner.without_callbacks() for inner in self.body))
 
-Rearrangement = Take | Swap | Transpose | Slice
-AnyProduct = Product | SparseProduct | VectorProduct
-Accumulation = Reduce | AnyProduct | Fourier | LibraryFourier
-Work = Apply | Rearrangement | Accumulation
-Statement = Load | Store | Work | Repeat
+    def renamed(self, names: Mapping[Variable, Variable]) -> Self:
+        def new(*variables: Variable) -> tuple[Variable, ...]:
+            return tuple(names.get(variable, variable) for variable in variables)
+
+        return replace(
+            self,
+            initial=new(*self.initial),
+            body=tuple(inner.renamed(names) for inner in self.body),
+            returned=new(*self.returned),
+            stop=self.stop and new(self.stop)[0],
+            writes=new(*self.writes),
+        )
 
 
-def last_uses(statements: Sequence[Statement], kept: Collection[Variable]) -> list[list[Variable]]:
-    """For each statement, the variables that are not needed after it."""
-    seen, deaths = set(kept), []
-    for statement in reversed(statements):
-        touched = dict.fromkeys((*statement.reads, *statement.writes))
-        deaths.append([variable for variable in touched if variable not in seen])
-        seen.update(touched)
-    return deaths[::-1]
+# For a loop with `stop`, by its `step`: the passes that each of its executions took.
+Trips = Mapping[Variable, Sequence[int]]
 
 
-def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """Every statement, those inside loops too."""
+def total_flops(statements: Sequence[Statement], trips: Trips, executions: int = 1) -> int:
+    """A loop that is not in `trips` is taken to make all its passes."""
+    total = 0
     for statement in statements:
-        yield statement
+        total += executions * statement.flops
         if isinstance(statement, Repeat):
-            yield from walk(statement.body)
-
-
-def grids(statements: Sequence[Statement]) -> set[Triple]:
-    return {variable.grid for each in walk(statements) for variable in each.writes}
-
-
-def launches(statement: Statement) -> int:
-    """How many operations a statement runs, if no loop stops early."""
-    if isinstance(statement, Repeat):
-        return statement.count * sum(map(launches, statement.body))
-    return int(isinstance(statement, Work))
-
-
-def flops(statements: Sequence[Statement]) -> int:
-    """The floating-point operations that the program states. A machine may do more, on rims."""
-
-    def count(statement: Statement, executions: int) -> int:
-        if isinstance(statement, Apply):
-            return executions * statement.graph.flops_per_point * statement.writes[0].size
-        if isinstance(statement, Reduce):
-            folded = statement.reads[0].size - statement.writes[0].size
-            return executions * statement.operation.flops * folded
-        if isinstance(statement, Product):
-            _, rows, columns = statement.writes[0].grid
-            sums = rows * (rows + 1) // 2 if statement.is_symmetric else rows * columns
-            per_term = term_graph(statement.operation).flops_per_point
-            return executions * per_term * sums * statement.depth
-        if isinstance(statement, SparseProduct):
-            return executions * 2 * len(statement.sparsity.values) * statement.writes[0].grid[2]
-        if isinstance(statement, VectorProduct):
-            return executions * 2 * statement.reads[0].size
-        if isinstance(statement, Fourier | LibraryFourier):
-            return executions * statement.flops
-        if isinstance(statement, Repeat):
-            passes = sum(statement.trips) if statement.trips else executions * statement.count
-            return sum(count(each, passes) for each in statement.body)
-        return 0
-
-    return sum(count(statement, 1) for statement in statements)
+            passes = sum(trips.get(statement.step) or [executions * statement.count])
+            total += total_flops(statement.body, trips, passes)
+    return total

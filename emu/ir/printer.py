@@ -1,18 +1,130 @@
-"""A program as text."""
+"""A program as text: a statement on each line, and then the graphs of its kernels."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
 
-from precision.kernel.graph import Operation
+from emu.ir.boundaries import Boundary, Edge
+from emu.ir.host_operations import TimeTiledRepeat
+from emu.ir.operations import Repeat
+from emu.ir.sparsity import Sparsity
+from emu.ir.statement import LABEL, Statement
+from emu.ir.trees import Tree
+from emu.ir.variable import Variable
+from precision.kernel.graph import Graph, Node, Op, Operation
+
+_MOST_NODES = 200  # Of a kernel's graph, so many are shown.
 
 
-def indented(lines: Iterable[str]) -> Iterator[str]:
-    return (f"  {line}" for line in lines)
+class Printer:
+    """Numbers variables as it meets them. Use one for all stages, so that the numbers agree."""
+
+    def __init__(self) -> None:
+        self._variables: dict[Variable, str] = {}
+        self._kernels: dict[Graph, str] = {}
+        self._namesakes = Counter[str]()
+        self._used: dict[Graph, str] = {}
+
+    def program_lines(self, statements: Sequence[Statement]) -> Iterator[str]:
+        self._used = {}
+        yield from self._block(statements)
+        for graph, name in self._used.items():
+            yield from ("", f"kernel {name}:")
+            yield from indented(_graph_lines(graph))
+
+    def _block(self, statements: Sequence[Statement]) -> Iterator[str]:
+        for statement in statements:
+            line = statement.line
+            source = f"  # {Path(line.file).name}:{line.line}" if line else ""
+            if isinstance(statement, Repeat):
+                yield from self._loop(statement, source)
+                continue
+            operands = [self._names(statement.reads), *self._attributes(statement)]
+            results = f"{self._declared(statement.writes)} = " if statement.writes else ""
+            yield f"{results}{statement.name}({', '.join(filter(None, operands))}){source}"
+
+    def _loop(self, loop: Repeat, source: str) -> Iterator[str]:
+        header = f"{self._names(loop.initial)}, count={loop.count}, start={loop.start}"
+        if isinstance(loop, TimeTiledRepeat):
+            header += f", steps_fused={loop.fused.launches}"
+        yield f"{self._declared(loop.writes)} = repeat({header.removeprefix(', ')}):{source}"
+        yield f"  step {self._names([loop.step])}, state {self._declared(loop.carried)}"
+        yield from indented(self._block(loop.body))
+        until = f" until {self._names([loop.stop])}" if loop.stop else ""
+        yield f"  yield {self._names(loop.returned)}{until}"
+
+    def _attributes(self, statement: Statement) -> Iterator[str]:
+        for field in fields(statement)[2:]:
+            value = getattr(statement, field.name)
+            if field.metadata != LABEL and value != field.default:
+                yield f"{field.name}={self._value_text(value)}"
+
+    def _value_text(self, value: object) -> str:
+        match value:
+            case Graph(name):
+                if value not in self._kernels:
+                    number = f".{self._namesakes[name]}" if self._namesakes[name] else ""
+                    self._kernels[value] = f"@{name}{number}"
+                    self._namesakes[name] += 1
+                return self._used.setdefault(value, self._kernels[value])
+            case Operation():
+                return operation_text(value)
+            case Tree(algorithm, group):
+                return f"{algorithm}/{group}" if group else algorithm
+            case Sparsity(shape):
+                return f"{dimensions(shape)} with {len(value.values)} entries"
+        return str(value)
+
+    def _names(self, variables: Iterable[Variable]) -> str:
+        known = self._variables
+        return ", ".join(known.setdefault(variable, f"%{len(known)}") for variable in variables)
+
+    def _declared(self, variables: Iterable[Variable]) -> str:
+        return ", ".join(f"{self._names([v])}: {_type_text(v)}" for v in variables)
+
+
+def _type_text(variable: Variable) -> str:
+    """As `f32[8x6]`; then its layout unless that is standard, and boundaries unless periodic."""
+    text = f"{variable.format.name}[{dimensions(variable.shape)}]"
+    if not variable.is_standard:
+        text += "@" + "".join("zyx"[axis] for axis in variable.axes)
+    boundaries = [variable.boundaries[axis] for axis in variable.axes]
+    if any(boundary.edge is not Edge.PERIODIC for boundary in boundaries):
+        text += f"<{','.join(map(_boundary_text, boundaries))}>"
+    return text
+
+
+def _boundary_text(boundary: Boundary) -> str:
+    return f"{boundary.value:g}" if boundary.edge is Edge.FIXED else boundary.edge.value
+
+
+def _graph_lines(graph: Graph) -> Iterator[str]:
+    names = {node: f"v{number}" for number, node in enumerate(graph.nodes)}
+    for node in graph.nodes[:_MOST_NODES]:
+        operands = [*map(names.__getitem__, node.operands), *_node_attributes(node)]
+        yield f"{names[node]} = {operation_text(node.operation)} {', '.join(operands)}".rstrip()
+    if len(graph.nodes) > _MOST_NODES:
+        yield f"{len(graph.nodes) - _MOST_NODES} more operations are not shown"
+    yield f"return {', '.join(map(names.__getitem__, graph.outputs))}"
+
+
+def _node_attributes(node: Node) -> list[str]:
+    if node.op in (Op.INPUT, Op.PARAMETER, Op.INDEX):
+        return [str(node.slot)]
+    if node.op is Op.SHIFT:
+        return [str(node.offset)]
+    return [f"{node.constant:g}"] if node.op is Op.CONSTANT else []
+
+
+def operation_text(operation: Operation) -> str:
+    unit = ".matrix" if operation.engine or operation.terms else ""
+    return f"{operation.op.name.lower()}.{operation.format.name}{unit}"
 
 
 def dimensions(shape: Iterable[int]) -> str:
     return "x".join(map(str, shape))
 
 
-def operation_text(operation: Operation) -> str:
-    unit = ".matrix" if operation.engine or operation.terms else ""
-    return f"{operation.op.name.lower()}.{operation.format.name}{unit}"
+def indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)

@@ -1,29 +1,42 @@
-"""The arrays of a program."""
+"""The arrays of a program. Each is written once, by one statement."""
+
+from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary
 from emu.ir.sparsity import Table
 from emu.ir.trees import Tree
 from precision.formats import Format
-from precision.kernel.graph import Triple
+from precision.kernel.graph import Triple, triple
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An array on a (z, y, x) grid. Users see its `axes`, in that order; the others have extent 1.
+    """An array on a (z, y, x) grid. Its layout is `axes`: the grid axis of each of its own axes.
 
-    Every core along an axis of extent 1 holds a copy, unless `roots` has a tree for that axis:
-    then only its root does. A `table` takes the place of the grid's one point on the cores.
+    The grid's other axes have extent 1. Every core along such an axis holds a copy, unless `roots`
+    has a reduction tree for that axis: then only the tree's root does. A sparse matrix is a
+    variable of one point, whose `table` takes that point's place on the cores.
     """
 
     grid: Triple
     axes: tuple[int, ...]
     format: Format
-    boundaries: tuple[Boundary, ...]
+    boundaries: tuple[Boundary, ...]  # By grid axis.
     roots: tuple[Tree | None, ...] = (None, None, None)
     table: Table | None = None
+
+    @classmethod
+    def new(
+        cls,
+        shape: tuple[int, ...],
+        format: Format,
+        boundaries: tuple[Boundary, ...] = (Boundary(),) * 3,
+    ) -> Variable:
+        """A variable in the standard layout."""
+        return cls(triple((1, 1, 1, *shape)[-3:]), standard_axes(len(shape)), format, boundaries)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,10 +47,44 @@ class Variable:
         return self.table.size if self.table else math.prod(self.grid)
 
     @property
-    def is_upright(self) -> bool:
-        """Whether it lies as a new array would: along the last axes of the grid, in order."""
-        return self.axes == upright_axes(len(self.axes))
+    def is_standard(self) -> bool:
+        return self.axes == standard_axes(len(self.axes))
+
+    def resized(self, axis: int, extent: int) -> Variable:
+        return replace(self, grid=triple(extent if n == axis else self.grid[n] for n in range(3)))
+
+    def collapsed(self, axis: int, keepdims: bool) -> Variable:
+        """A variable for one layer along a grid axis, as a reduction gives."""
+        axes = tuple(own for own in self.axes if keepdims or own != axis)
+        return replace(self.resized(axis, 1), axes=axes)
+
+    def laid_along(self, axes: tuple[int, ...]) -> Variable:
+        """A variable for the same array in another layout, or this one if that is its own."""
+        if axes == self.axes:
+            return self
+        order = axis_order(self.axes, axes)
+        return replace(
+            self,
+            grid=triple(self.grid[axis] for axis in order),
+            axes=axes,
+            boundaries=tuple(self.boundaries[axis] for axis in order),
+            roots=tuple(self.roots[axis] for axis in order),
+        )
+
+    def standard(self) -> Variable:
+        return self.laid_along(standard_axes(len(self.axes)))
 
 
-def upright_axes(ndim: int) -> tuple[int, ...]:
+def standard_axes(ndim: int) -> tuple[int, ...]:
+    """The standard layout: along the last axes of the grid, in order."""
     return tuple(range(3 - ndim, 3))
+
+
+def unused_axes(axes: tuple[int | None, ...]) -> list[int]:
+    return [axis for axis in range(3) if axis not in axes]
+
+
+def axis_order(old: tuple[int, ...], new: tuple[int, ...]) -> list[int]:
+    """For each axis of the grid under the `new` layout, which it was under the `old` one."""
+    sources = dict(zip((*unused_axes(new), *new), (*unused_axes(old), *old), strict=True))
+    return [sources[axis] for axis in range(3)]

@@ -1,10 +1,8 @@
-"""A program, rewritten to have an f64 shadow beside each array.
+"""Pass, for a profile: compute an f64 shadow beside each array, and measure the errors.
 
-Every statement stays as it is, so values and faults are those of a plain run. Round it come extra
-ones, which compute the shadows and take the measures.
+Every statement stays as it is, so values and faults are those of a plain run.
 """
 
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,46 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.ir import operations as program
 from emu.ir.callers import Caller, is_ours
-from emu.ir.operations import (
-    Accumulation,
-    AnyProduct,
-    Apply,
-    Fourier,
-    Load,
-    Product,
-    Reduce,
-    Repeat,
-    Scan,
-    Source,
-    SparseProduct,
-    Statement,
-    Store,
-    VectorProduct,
-    Work,
-)
+from emu.ir.host_operations import Measure
+from emu.ir.operations import Apply, Load, Repeat, Source
+from emu.ir.program import Program
+from emu.ir.statement import Statement
 from emu.ir.variable import Variable
-from emu.mpi.decomposition import Decomposition
+from emu.passes.rewriting import builder_for
 from precision.arrays import real_array
-from precision.formats import F64, Arithmetic, FloatFormat
+from precision.formats import FloatFormat
 from precision.kernel import shadow
-from precision.kernel.graph import Graph, Node, Op, Operation
-from precision.profiling.ledger import Ledger, Site
-from precision.simd.tallies import new_rows
-
-_PRODUCTS = dict.fromkeys((Product, SparseProduct, VectorProduct), "product")
-_NAMES = {Reduce: "sum", Scan: "scan", **_PRODUCTS}
-
-
-@dataclass(eq=False, kw_only=True)
-class Measuring(Apply):
-    rows: NDArray[np.float64]
+from precision.kernel.graph import Node, Op
+from precision.profiling.ledger import Site
 
 
 @dataclass(frozen=True)
-class _Carry:
-    """The own value of a state that one line updates, as in a running sum."""
+class _RunningValue:
+    """A loop's state that one line updates, as in a running sum, with only that line's errors."""
 
     slot: int
     output: int
@@ -61,149 +36,101 @@ class _Carry:
     returned: Variable
 
 
-class Shadowing:
-    """`extras` are the statements that it has added, and `names` say what made each array."""
+def add_shadows(program: Program) -> Program:
+    shadower = _Shadower(dict(program.shadows))
+    statements = tuple(shadower.block(program.statements, {}))
+    shadows = {variable: shadower.shadows_of(variable)[0] for variable in program.outputs}
+    outputs = program.outputs | set(shadows.values())
+    return replace(program, statements=statements, outputs=outputs, shadows=shadows)
 
-    def __init__(
-        self, ranks: Decomposition, callers: Mapping[Statement, Caller], ledger: Ledger
-    ) -> None:
-        self._ranks, self._callers, self._ledger = ranks, callers, ledger
-        self.shadows = weakref.WeakKeyDictionary[Variable, Variable]()
-        self.names = weakref.WeakKeyDictionary[Variable, str]()
-        self.extras: set[Statement] = set()
 
-    def rewritten(self, statements: Sequence[Statement]) -> list[Statement]:
-        self.extras.clear()
-        return list(self._followed(statements, {}))
+class _Shadower:
+    def __init__(self, shadows: dict[Variable, Variable]) -> None:
+        self._shadows = shadows
 
-    def _shadow(self, *variables: Variable) -> tuple[Variable, ...]:
-        for each in variables:
-            if each not in self.shadows:
-                self.shadows[each] = replace(each, format=shadow.shadow_format(each.format))
-        return tuple(self.shadows[each] for each in variables)
+    def shadows_of(self, *variables: Variable) -> tuple[Variable, ...]:
+        for v in variables:
+            if v not in self._shadows:
+                self._shadows[v] = replace(v, format=shadow.shadow_format(v.format))
+        return tuple(self._shadows[v] for v in variables)
 
-    def _followed(
-        self, statements: Sequence[Statement], carries: Mapping[Statement, list[_Carry]]
+    def block(
+        self, statements: Sequence[Statement], running: Mapping[Statement, list[_RunningValue]]
     ) -> Iterator[Statement]:
         for statement in statements:
             if isinstance(statement, Load):
-                writes = (*statement.writes, *self._shadow(*statement.writes))
+                writes = (*statement.writes, *self.shadows_of(*statement.writes))
                 yield replace(statement, writes=writes, source=partial(_twice, statement.source))
             elif isinstance(statement, Repeat):
                 yield self._loop(statement)
-            elif isinstance(statement, Store):
+            elif isinstance(statement, Apply):
+                yield from (self._beside_kernel(statement, running.get(statement, [])), statement)
+            elif statement.is_transfer:
                 yield statement
             else:
-                before, after = self._beside(statement, carries.get(statement, []))
-                self.extras.update(before, after)
-                yield from (*before, statement, *after)
+                yield from self._round(statement)
 
-    def _beside(self, statement: Work, carries: list[_Carry]) -> tuple[list[Work], list[Work]]:
-        name = statement.graph.name if isinstance(statement, Apply) else _NAMES.get(type(statement))
-        for number, each in enumerate(statement.writes):
-            self.names[each] = f"{name or 'result'}" + f"[{number}]" * (len(statement.writes) > 1)
-        if type(statement) is Apply:
-            return [self._kernel_beside(statement, carries)], []
-        ends: dict[str, Any] = {
-            "reads": self._shadow(*statement.reads),
-            "writes": self._shadow(*statement.writes),
-        }
-        wide = replace(statement, **ends, **_in_f64(statement))
-        rounds = not isinstance(statement, Reduce) or statement.operation.op is Op.ADD
-        if not (isinstance(statement, Accumulation | Scan) and rounds):
-            return [wide], []
-        # Such an operation is measured as a whole: on its inputs' shadows, rounded.
-        exact, owns = (tuple(map(replace, each)) for each in (statement.reads, statement.writes))
-        rounding: list[Work] = [
-            Apply(shadow.rounding_graph(target.format), (source,), (), (target,))
-            for source, target in zip(wide.reads, exact, strict=True)
-        ]
-        ends = {"reads": exact, "writes": owns}
-        planes = zip(statement.writes, wide.writes, owns, strict=True)
-        measuring: list[Work] = [self._whole(statement, x) for x in planes if is_float(x[0])]
-        return [wide, *rounding, replace(statement, **ends)], measuring
+    def _round(self, statement: Statement) -> Iterator[Statement]:
+        """An operation that rounds is measured as a whole: on its operands' shadows, rounded."""
+        reads, writes = self.shadows_of(*statement.reads), self.shadows_of(*statement.writes)
+        yield replace(statement.in_f64(), reads=reads, writes=writes, is_shadow=True)
+        if not statement.rounds:
+            yield statement
+            return
+        rounded, local = (tuple(map(replace, side)) for side in (statement.reads, statement.writes))
+        for source, result in zip(reads, rounded, strict=True):
+            yield Apply((source,), (result,), shadow.rounding_graph(result.format), is_shadow=True)
+        yield from (replace(statement, reads=rounded, writes=local, is_shadow=True), statement)
+        for planes in zip(statement.writes, writes, local, strict=True):
+            if isinstance(planes[0].format, FloatFormat):
+                yield _measure_whole(statement, planes)
 
-    def _kernel_beside(self, statement: Apply, carries: list[_Carry]) -> Apply:
-        pairs = tuple((each.slot, each.output) for each in carries)
+    def _beside_kernel(self, statement: Apply, running: list[_RunningValue]) -> Measure:
+        pairs = tuple((value.slot, value.output) for value in running)
         result = shadow.shadowed(statement.graph, pairs, statement.writes[0].size == 1)
-        owns = {each.slot: each.carried for each in carries}
-        reads = [(x, *self._shadow(x), owns.get(n, x)) for n, x in enumerate(statement.reads)]
-        writes = (*self._shadow(*statement.writes), *(each.returned for each in carries))
-        caller = self._callers[statement]
-        sites = [_site(node, caller) for node in result.sites]
-        planes = tuple(plane for each in reads for plane in each)
-        return self._measuring(result.graph, planes, statement.numbers, writes, sites)
-
-    def _whole(self, statement: Work, planes: tuple[Variable, ...]) -> Apply:
-        result, caller = planes[0], self._callers[statement]
-        points = result.size * len(statement.writes)
-        moved = sum(x.size * x.format.bits / 8 for x in (*statement.reads, *statement.writes))
-        name, flops = _NAMES.get(type(statement), "transform"), program.flops([statement])
-        site = Site(*caller, name, result.format.name, flops / points, moved / points)
-        return self._measuring(
-            shadow.measuring_graph(result.format), planes, (), (replace(result),), [site]
-        )
-
-    def _measuring(
-        self,
-        graph: Graph,
-        reads: tuple[Variable, ...],
-        numbers: tuple[float, ...],
-        writes: tuple[Variable, ...],
-        sites: list[Site],
-    ) -> Apply:
-        rows = self._ledger.rows((graph, *sites), sites)
-        counts = self._ranks.holds_first_copy(writes[0].grid)
-        return Measuring(
-            graph, reads, numbers, writes, rows=rows if counts else new_rows(len(sites))
-        )
+        local = {value.slot: value.carried for value in running}
+        planes = [(v, *self.shadows_of(v), local.get(n, v)) for n, v in enumerate(statement.reads)]
+        reads = tuple(plane for own in planes for plane in own)
+        writes = (*self.shadows_of(*statement.writes), *(value.returned for value in running))
+        sites = tuple(_site(node, builder_for(statement).origin.caller) for node in result.sites)
+        return Measure(reads, writes, result.graph, statement.numbers, sites=sites, is_shadow=True)
 
     def _loop(self, loop: Repeat) -> Repeat:
-        self.shadows[loop.step] = loop.step
-        carries = _carries(loop)
-        body, extra = (
-            list(self._followed(loop.body, carries)),
-            [x for each in carries.values() for x in each],
-        )
-        for returned, result in zip(loop.returned, loop.writes, strict=True):
-            self.names[result] = self.names.get(returned, "state")
+        self._shadows[loop.step] = loop.step
+        running, twins = _running_values(loop), self.shadows_of
+        body = tuple(self.block(loop.body, running))
+        extra = [value for values in running.values() for value in values]
         return replace(
             loop,
-            initial=(*loop.initial, *self._shadow(*loop.initial), *(x.initial for x in extra)),
-            carried=(*loop.carried, *self._shadow(*loop.carried), *(x.carried for x in extra)),
-            returned=(*loop.returned, *self._shadow(*loop.returned), *(x.returned for x in extra)),
-            writes=(
-                *loop.writes,
-                *self._shadow(*loop.writes),
-                *(replace(x.carried) for x in extra),
-            ),
+            initial=(*loop.initial, *twins(*loop.initial), *(v.initial for v in extra)),
+            carried=(*loop.carried, *twins(*loop.carried), *(v.carried for v in extra)),
+            returned=(*loop.returned, *twins(*loop.returned), *(v.returned for v in extra)),
+            writes=(*loop.writes, *twins(*loop.writes), *(replace(v.carried) for v in extra)),
             body=body,
         )
 
 
-def _carries(loop: Repeat) -> dict[Statement, list[_Carry]]:
-    found: dict[Statement, list[_Carry]] = {}
+def _measure_whole(statement: Statement, planes: tuple[Variable, ...]) -> Measure:
+    """`planes` are a result, its shadow, and what the operation gave for the rounded shadows."""
+    result, caller = planes[0], builder_for(statement).origin.caller
+    points = result.size * len(statement.writes)
+    moved = sum(v.size * v.format.bits / 8 for v in statement.reads + statement.writes)
+    site = Site(*caller, statement.noun, result.format.name, statement.flops / points, moved / points)
+    graph = shadow.measuring_graph(result.format)
+    return Measure(planes, (replace(result),), graph, sites=(site,), is_shadow=True)
+
+
+def _running_values(loop: Repeat) -> dict[Statement, list[_RunningValue]]:
+    found: dict[Statement, list[_RunningValue]] = {}
     for initial, carried, returned in zip(loop.initial, loop.carried, loop.returned, strict=True):
-        for each in loop.body:
-            if type(each) is Apply and returned in each.writes and carried in each.reads:
-                slot, output = each.reads.index(carried), each.writes.index(returned)
-                if is_float(carried) and shadow.updates(each.graph, slot, output):
-                    carry = _Carry(slot, output, initial, replace(carried), replace(returned))
-                    found.setdefault(each, []).append(carry)
+        for inner in loop.body:
+            if isinstance(inner, Apply) and returned in inner.writes and carried in inner.reads:
+                slot, output = inner.reads.index(carried), inner.writes.index(returned)
+                is_float = isinstance(carried.format, FloatFormat)
+                if is_float and shadow.updates(inner.graph, slot, output):
+                    value = _RunningValue(slot, output, initial, replace(carried), replace(returned))
+                    found.setdefault(inner, []).append(value)
     return found
-
-
-def _in_f64(statement: Work) -> dict[str, Any]:
-    """What makes it the same operation on shadows."""
-    if isinstance(statement, Scan):
-        return {"graph": shadow.in_f64(statement.graph)}
-    if isinstance(statement, Fourier):
-        return {"arithmetic": Arithmetic(F64)}
-    if not isinstance(statement, Reduce | AnyProduct) or not is_float(statement.writes[0]):
-        return {}
-    changes: dict[str, Any] = {"operation": Operation(statement.operation.op, F64, Arithmetic(F64))}
-    by_library = {Product: {"algorithm": None}, VectorProduct: {"tree": None}}
-    return changes | by_library.get(type(statement), {})
 
 
 def _site(node: Node, caller: Caller) -> Site:
@@ -219,10 +146,6 @@ def _site(node: Node, caller: Caller) -> Site:
     return Site(
         *where, "store" if node.op is Op.CAST else node.op.name.lower(), format.name, flops, size
     )
-
-
-def is_float(variable: Variable) -> bool:
-    return isinstance(variable.format, FloatFormat)
 
 
 def _twice(source: Source | None, box: tuple[slice, ...]) -> NDArray[Any]:

@@ -1,12 +1,16 @@
-"""Which loops take several steps in one pass over memory, and how many.
+"""Pass, for the host: have a stencil's loop take several steps in one sweep over memory.
 
 It pays where a step would wait: for memory, or for the other ranks, which then exchange a deeper
 halo less often. No bit depends on it.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import fields
 
+from emu.ir.host_operations import FusedSteps, TimeTiledRepeat
+from emu.ir.program import Program
+from emu.ir.statement import Statement
+from emu.passes.rewriting import rewrite
 from emu.ir.boundaries import Edge
 from emu.ir.operations import Apply, Repeat
 from emu.mpi.decomposition import Decomposition
@@ -30,21 +34,19 @@ _LONG_LOOP = 1000
 _NATIVE = {None, Arithmetic(F32), Arithmetic(F64)}
 
 
-@dataclass(eq=False, kw_only=True)
-class Steps(Apply):
-    """Several passes of a loop whose whole body is `single`."""
+def tile_loops_in_time(program: Program, ranks: Decomposition) -> Program:
+    def rule(loop: Statement) -> list[Statement]:
+        if not isinstance(loop, Repeat) or not (fused := _fused_steps(loop, ranks)):
+            return [loop]
+        own = {field.name: getattr(loop, field.name) for field in fields(loop) if field.init}
+        return [TimeTiledRepeat(**own, fused=fused)]
 
-    single: Apply
-    unrolling: Unrolling
-
-    @property
-    def count(self) -> int:
-        return self.unrolling.steps
+    return rewrite(program, rule)
 
 
-def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
-    """All ranks decide alike."""
-    if loop.stop is not None or len(loop.body) != 1 or type(body := loop.body[0]) is not Apply:
+def _fused_steps(loop: Repeat, ranks: Decomposition) -> FusedSteps | None:
+    """None if the loop's steps are best taken singly. All ranks decide alike."""
+    if loop.stop is not None or len(loop.body) != 1 or not isinstance(body := loop.body[0], Apply):
         return None
     slots = _slots(loop, body)
     if slots is None or not _is_plain(body.graph) or not keeps_non_finite(body.graph, slots):
@@ -54,20 +56,14 @@ def several_steps(loop: Repeat, ranks: Decomposition) -> Steps | None:
     if walls is None or not any(radius) or (count := _best_count(loop, body, radius, ranks)) == 1:
         return None
     unrolling = Unrolling(slots, walls, count)
-    return Steps(
-        graph=unrolled(body.graph, unrolling),
-        reads=body.reads,
-        numbers=body.numbers,
-        writes=body.writes,
-        single=body,
-        unrolling=unrolling,
-    )
+    graph = unrolled(body.graph, unrolling)
+    return FusedSteps(body.reads, body.writes, graph, body.numbers, single=body, unrolling=unrolling)
 
 
 def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition) -> int:
     graph, march = body.graph, marching_axis(body.graph)
     block = [ranks.split(body.writes[0].grid, axis).smallest for axis in range(3)]
-    state_bytes = math.prod(block) * sum(each.format.carrier.itemsize for each in body.writes)
+    state_bytes = math.prod(block) * sum(v.format.carrier.itemsize for v in body.writes)
     ring_bytes = (2 * radius[march] + 2) * state_bytes // max(1, block[march])
     is_shared = math.prod(ranks.ranks) > 1 and loop.count >= _LONG_LOOP
     is_light = graph.flops_per_point <= _LIGHT_FLOPS
@@ -80,7 +76,7 @@ def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition)
         1 + _MOST_RING_BYTES // max(1, ring_bytes),
         *(n // (thickness * r) for n, r in zip(block, radius, strict=True) if thickness * r),
     )
-    return next((each for each in _STEPS if each <= most), 1)
+    return next((steps for steps in _STEPS if steps <= most), 1)
 
 
 def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
@@ -88,9 +84,9 @@ def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
     becomes = dict(zip(loop.returned, loop.carried, strict=True))
     if len(becomes) < len(loop.carried) or becomes.keys() != set(body.writes):
         return None
-    if loop.step in body.reads or any(body.reads.count(each) != 1 for each in loop.carried):
+    if loop.step in body.reads or any(body.reads.count(v) != 1 for v in loop.carried):
         return None
-    return tuple(body.reads.index(becomes[each]) for each in body.writes)
+    return tuple(body.reads.index(becomes[v]) for v in body.writes)
 
 
 def _is_plain(graph: Graph) -> bool:
@@ -104,14 +100,14 @@ def _is_plain(graph: Graph) -> bool:
 
 
 def _walls(body: Apply, slots: tuple[int, ...], radius: Triple) -> tuple[Wall, ...] | None:
-    """None unless each axis is periodic for all arrays, or fixed for all of the state."""
+    """The fixed boundaries. None unless each axis is periodic, or fixed for all of the state."""
     state, graph, walls = [body.reads[slot] for slot in slots], body.graph, []
-    for axis in (each for each in range(3) if radius[each]):
+    for axis in (axis for axis in range(3) if radius[axis]):
         wraps = graph.signature.periodic[axis]
         has_index = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)
-        edges = {each.boundaries[axis].edge for each in body.reads if each.grid[axis] > 1}
-        if not wraps and all(each.boundaries[axis].edge is Edge.FIXED for each in state):
-            values = (exact.literal(each.boundaries[axis].value, each.format) for each in state)
+        edges = {v.boundaries[axis].edge for v in body.reads if v.grid[axis] > 1}
+        if not wraps and all(v.boundaries[axis].edge is Edge.FIXED for v in state):
+            values = (exact.literal(v.boundaries[axis].value, v.format) for v in state)
             walls.append(Wall(axis, state[0].grid[axis], tuple(values)))
         elif edges != {Edge.PERIODIC} or (has_index and not wraps):
             return None

@@ -1,16 +1,14 @@
-"""The backend through which splitting and Ozaki's schemes are recorded on a device."""
-
-from __future__ import annotations
+"""The backend through which splitting and Ozaki's schemes emit statements."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING
 
-from emu.api.recording import reductions
-from emu.api.recording.matrices import Multiplier
+from emu.ir.builder import Operand, variable_of
+from emu.ir.operations import IndexMap, Reduce
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
+from emu.passes.multiplier import Multiplier
 from precision.formats import F32, F64, float_format
 from precision.kernel.functions import arithmetic, cast
 from precision.kernel.graph import Op
@@ -20,45 +18,42 @@ from precision.products import wide
 from precision.products.backend import EXACT_IN_A_WORD, word_kernel, words_for
 from precision.products.units import MatrixUnit
 
-if TYPE_CHECKING:
-    from emu.api.array import Array
-
 _EXACT_IN_F64 = 1 << F64.precision
 
 
-class DeviceBackend:
-    """Every unit of a device so far adds up in f32: a term at a time, or as a matrix engine."""
+class ProductBackend:
+    """A `precision.products.Backend` whose unit adds up in f32: by terms, or as a matrix engine."""
 
     def __init__(
         self, multiplier: Multiplier, unit: MatrixUnit, reduction: str = "two-phase"
     ) -> None:
-        self._multiplier, self._recorder = multiplier, multiplier.recorder
+        self._multiplier, self._builder = multiplier, multiplier.builder
         self._unit, self._tree = unit, Tree(reduction)
         self.holds = F32.name if unit.has_integers else unit.operands
 
-    def largest(self, matrix: Array, axis: int) -> Array:
+    def largest(self, matrix: Operand, axis: int) -> Operand:
         return self._reduced(Op.MAX, matrix, axis)
 
-    def total(self, matrix: Array, axis: int) -> Array:
+    def total(self, matrix: Operand, axis: int) -> Operand:
         return self._reduced(Op.ADD, matrix, axis)
 
-    def number(self, matrix: Array) -> float:
-        return float(matrix)
+    def number(self, matrix: Operand) -> float:
+        raise NotImplementedError("Only a survey has values.")
 
-    def product(self, left: Array, right: Array) -> Array:
+    def product(self, left: Operand, right: Operand) -> Operand:
         return self._product(left, right, F32.name, self._multiplier.engine)
 
-    def rough_product(self, left: Array, right: Array, format: str) -> Array:
+    def rough_product(self, left: Operand, right: Operand, format: str) -> Operand:
         return self._product(left, right, format, None)
 
     def cuts_in_two(self, left: Variable, right: Variable, largest: int) -> bool:
         """Whether an exact product of these shapes, with entries up to `largest`, takes two."""
-        left, right = (replace(each, format=float_format(self.holds)) for each in (left, right))
+        left, right = (replace(v, format=float_format(self.holds)) for v in (left, right))
         is_beyond = self._unit.exact_up_to is not None and largest > self._unit.exact_up_to
         return is_beyond and self._multiplier.on_engine(left, right, F32) is not None
 
-    def exact_sum(self, pairs: Sequence[tuple[Array, Array]], largest: int) -> tuple[Array, ...]:
-        left, right = map(self._recorder.operand, pairs[0])
+    def exact_sum(self, pairs: Sequence[tuple[Operand, Operand]], largest: int) -> tuple[Operand, ...]:
+        left, right = map(variable_of, pairs[0])
         depth = left.shape[1]
         count = range(words_for(len(pairs) * depth * largest**2))
         on_the_right = largest
@@ -68,36 +63,42 @@ class DeviceBackend:
             base = 2.0 * on_the_right
             assert largest <= base * on_the_right
             pairs = [(a, digit) for a, b in pairs for digit in _two_digits(b, base, self.holds)]
-        bits = ((each - 1).bit_length() for each in (largest, on_the_right))
+        bits = ((bound - 1).bit_length() for bound in (largest, on_the_right))
         engine = self._multiplier.engine and self._multiplier.engine.exact_for(*bits)
         parts = (words for a, b in pairs for words in self._exact_parts(a, b, largest, engine))
         return reduce(lambda total, words: _added(total, words, count), parts)
 
-    def _product(self, left: Array, right: Array, format: str, engine: Engine | None) -> Array:
-        factors = self._recorder.operand(left), self._recorder.operand(right)
+    def _product(self, left: Operand, right: Operand, format: str, engine: Engine | None) -> Operand:
+        factors = variable_of(left), variable_of(right)
         multiplier = replace(self._multiplier, engine=engine)
-        return self._recorder.handle(multiplier.multiply(*factors, float_format(format)))
+        return self._builder.operand(multiplier.multiply(*factors, float_format(format)))
 
     def _exact_parts(
-        self, left: Array, right: Array, largest: int, engine: Engine | None
-    ) -> Iterator[tuple[Array, ...]]:
+        self, left: Operand, right: Operand, largest: int, engine: Engine | None
+    ) -> Iterator[tuple[Operand, ...]]:
         """The shared axis is cut wherever a sum might outgrow f32. The host has f64 for that."""
         depth, terms = left.shape[1], EXACT_IN_A_WORD // largest**2
         if depth <= terms:
             yield (self._product(left, right, F32.name, engine),)
-        elif self._recorder.runner.family is None and depth * largest**2 <= _EXACT_IN_F64:
+        elif self._multiplier.moves.target.is_host and depth * largest**2 <= _EXACT_IN_F64:
             words = range(words_for(depth * largest**2))
             yield _in_words(self.rough_product(left, right, F64.name), words)
         else:
             length = -(-depth // -(-depth // terms))
             for first in range(0, depth, length):
-                part = slice(first, first + length)
-                yield (self._product(left[:, part], right[part], F32.name, engine),)
+                part = first, min(length, depth - first)
+                factors = self._part(left, 2, *part), self._part(right, 1, *part)
+                yield (self._product(*factors, F32.name, engine),)
 
-    def _reduced(self, op: Op, matrix: Array, axis: int) -> Array:
-        recorder, tree = self._recorder, self._tree
-        terms = recorder.operand(matrix)
-        return recorder.handle(reductions.reduce(recorder, op, terms, axis, True, tree, True))
+    def _part(self, matrix: Operand, axis: int, first: int, count: int) -> Operand:
+        points = IndexMap(first)
+        return self._builder.operand(self._builder.sliced(variable_of(matrix), axis, count, points))
+
+    def _reduced(self, op: Op, matrix: Operand, axis: int) -> Operand:
+        builder, terms = self._builder, variable_of(matrix)
+        operation, result = builder.operation(op, terms.format), terms.collapsed(1 + axis, True)
+        builder.emit(Reduce((terms,), (result,), operation, 1 + axis, self._tree))
+        return builder.operand(result)
 
 
 @word_kernel
@@ -107,7 +108,7 @@ def _added(total: Sequence[Value], terms: Sequence[Value], count: range) -> tupl
 
 @word_kernel
 def _two_digits(number: Value, base: Value, format: str) -> tuple[Value, Value]:
-    """The nearest multiple of `base`, and what is left."""
+    """Split a number into the nearest multiple of `base`, and the rest."""
     rounder = base * wide.ROUNDER
     high = (number + rounder) - rounder
     return cast(high, format), cast(number - high, format)

@@ -1,59 +1,54 @@
-"""Applying a kernel to arrays: the shapes, formats and boundaries of its results."""
-
-from __future__ import annotations
+"""A call of a kernel as an `Apply`: the shapes, formats and boundaries of its results."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from emu.api.complex import imaginary_parts
 from emu.ir.boundaries import Boundary, Edge, common_boundary, require_holdable
-from emu.ir.callers import calling_line, users_frames
+from emu.ir.callers import Origin
 from emu.ir.operations import Apply
-from emu.ir.variable import Variable, upright_axes
-from emu.plan.steps import UNIT
+from emu.ir.variable import Variable
 from precision import exact
-from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format
-from precision.kernel.graph import ArrayType, Graph, Op, Signature, Triple, triple
+from precision.formats import BOOL, INT32, FloatFormat
+from precision.kernel.graph import ArrayType, Graph, Signature, Triple
 from precision.kernel.reach import reaches
 from precision.kernel.trace import Call, Traced
-from precision.policy import Policy
-from precision.regions import NO_SURROUNDINGS, Surroundings, choices, open_regions
 from waferio.errors import WaferbenchError
 
 
-def new_variable(
-    shape: tuple[int, ...], format: Format, boundaries: tuple[Boundary, ...] = (Boundary(),) * 3
-) -> Variable:
-    return Variable(grid_of(shape), upright_axes(len(shape)), format, boundaries)
+class ComplexParts(NamedTuple):
+    """A complex value among a kernel's arguments or results."""
+
+    real: Any
+    imag: Any
 
 
-def application(
+def trace_call(
     call: Call,
     inputs: tuple[Variable, ...],
-    shape: tuple[int, ...],
-    boundaries: tuple[Boundary, ...] | None,
-    arithmetic: Arithmetic,
-    policy: Policy,
+    origin: Origin,
+    shape: tuple[int, ...] = (),
+    boundaries: tuple[Boundary, ...] | None = None,
 ) -> tuple[Apply, Traced]:
-    """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result.
+    """Trace the kernel on `inputs`, which all have the standard layout or all have one other.
 
-    The inputs are upright, or else they `lie_alike`.
+    `shape` broadcasts with the inputs. `boundaries`, if given, are those of every result.
     """
     shape = broadcast_shape(call, inputs, shape)
-    upright = new_variable(shape, BOOL)
-    model = next((each for each in inputs if not each.is_upright), upright)
-    grid, imaginary = model.grid, imaginary_parts(call.package(range(len(inputs))))
+    model = next((v for v in inputs if not v.is_standard), None) or Variable.new(shape, BOOL)
+    grid, imaginary = model.grid, _imaginary_parts(call.package(range(len(inputs))))
     reals = [variable for n, variable in enumerate(inputs) if n not in imaginary]
     default = boundaries or _common_boundaries(reals, grid)
-    arrays = tuple(_array_type(each, grid) for each in inputs)
-    periodic = tuple(each.edge is Edge.PERIODIC for each in default)
-    traced = call.trace(Signature(arrays, len(shape), arithmetic, periodic, _surroundings(policy)))
+    arrays = tuple(_array_type(variable, grid) for variable in inputs)
+    periodic = tuple(boundary.edge is Edge.PERIODIC for boundary in default)
+    signature = Signature(arrays, len(shape), origin.arithmetic, periodic, origin.surroundings)
+    traced = call.trace(signature)
     _check_arguments(call, traced.graph, inputs)
     count = len(traced.graph.outputs)
-    results = imaginary_parts(traced.package(range(count)))
+    results = _imaginary_parts(traced.package(range(count)))
     are_imaginary = [n in results for n in range(count)]
     filling = [n for n, variable in enumerate(inputs) if variable.grid == grid]
     # A kernel that returns as many arrays as it takes advances a state: each keeps its own.
@@ -70,7 +65,7 @@ def application(
         replace(model, format=node.format, boundaries=own)
         for node, own in zip(traced.graph.outputs, state, strict=True)
     )
-    return Apply(traced.graph, inputs, tuple(call.numbers), outputs, calling_line()), traced
+    return Apply(inputs, outputs, traced.graph, tuple(call.numbers), origin=origin), traced
 
 
 def _array_type(variable: Variable, grid: Triple) -> ArrayType:
@@ -92,45 +87,30 @@ def _spans(variable: Variable, grid: Triple, axis: int) -> bool:
     return axis in variable.axes and variable.grid[axis] == grid[axis]
 
 
-def _surroundings(policy: Policy) -> Surroundings:
-    if not (policy or open_regions()):
-        return NO_SURROUNDINGS
-    choice, *masked = choices(policy, list(users_frames()), policy.default)
-    if masked:
-        raise WaferbenchError(
-            "A region with where= works inside a kernel only. Move it into the kernel."
-        )
-    return Surroundings(policy, choice.setting, choice.regions)
-
-
-def grid_of(shape: tuple[int, ...]) -> Triple:
-    return triple((*UNIT, *shape)[-3:])
-
-
 def broadcast_shape(
     call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]
 ) -> tuple[int, ...]:
     try:
         return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
     except ValueError:
-        shapes = ", ".join(str(each) for each in [shape] * bool(shape) + [v.shape for v in inputs])
+        given = [shape] if shape else []
+        shapes = ", ".join(map(str, given + [variable.shape for variable in inputs]))
         raise WaferbenchError(
             f"Kernel {call.kernel.name} got shapes that do not broadcast together: {shapes}."
         ) from None
 
 
-def lie_alike(inputs: Sequence[Variable]) -> bool:
-    """Whether a kernel that looks at no neighbour and no index can take them as they lie."""
-    return len({(each.grid, each.axes) for each in inputs if each.axes}) == 1
-
-
-def knows_its_place(graph: Graph) -> bool:
-    return any(node.op in (Op.SHIFT, Op.INDEX, Op.RANDOM) for node in graph.nodes)
+def _imaginary_parts(grouped: Any) -> set[int]:
+    """Among arrays' numbers, grouped as a kernel's arguments are: those of imaginary parts."""
+    if isinstance(grouped, ComplexParts):
+        return {grouped.imag} if isinstance(grouped.imag, int) else set()
+    members = grouped if isinstance(grouped, tuple | list) else ()
+    return {part for member in members for part in _imaginary_parts(member)}
 
 
 def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Boundary, ...]:
-    """Those of the arrays that fill the grid, or else of those that span each axis."""
-    deciding = [each for each in inputs if each.grid == grid] or inputs
+    """The boundaries of the arrays that fill the grid, or else of those that span each axis."""
+    deciding = [variable for variable in inputs if variable.grid == grid] or inputs
     return tuple(
         common_boundary([v.boundaries[a] for v in deciding if _spans(v, grid, a)]) for a in range(3)
     )
@@ -139,7 +119,7 @@ def _common_boundaries(inputs: Sequence[Variable], grid: Triple) -> tuple[Bounda
 def _imaginary_boundaries(
     parts: Sequence[Variable], of_real: tuple[Boundary, ...], grid: Triple
 ) -> tuple[Boundary, ...]:
-    """For a result's imaginary part: those of the inputs' imaginary `parts`, or else zero."""
+    """The boundaries of a result's imaginary part: those of the inputs' `parts`, or else zero."""
     if not any(part.grid == grid for part in parts):
         return tuple(boundary.imaginary for boundary in of_real)
     shared = zip(_common_boundaries(parts, grid), of_real, strict=True)

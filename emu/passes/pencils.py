@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.api.recording.recorder import Recorder
-from emu.ir.operations import Fourier, IndexMap
+from emu.ir.operations import Fourier, IndexMap, Slice
 from emu.ir.variable import Variable
+from emu.passes.transposes import Transposer
 from emu.plan.fourier import Transform, flops_per_pencil, radices, unit_circle
 from emu.plan.steps import UNIT, along
 from precision.kernel.functions import fma
-from precision.kernel.graph import Triple
+from precision.kernel.graph import Op, Triple
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
 
@@ -33,19 +33,19 @@ def _twiddled(real: Value, imag: Value, cos: Value, sin: Value) -> tuple[Value, 
 
 
 def _lesser_factor(number: int) -> int:
-    """Of the two that are closest to each other."""
+    """The smaller of the two factors of a number that are closest to each other."""
     return max(n for n in range(1, math.isqrt(number) + 1) if number % n == 0)
 
 
 class Pencils:
-    """Each transform is scaled by `length ** -power`. Its steps do not depend on the cores."""
+    """Emits transforms that are scaled by `length ** -power`. No step depends on the cores."""
 
-    def __init__(self, recorder: Recorder, power: float) -> None:
-        self._recorder, self._power, self._arranger = recorder, power, recorder.arranger
+    def __init__(self, moves: Transposer, power: float) -> None:
+        self._builder, self._moves, self._power = moves.builder, moves, power
         self._tables: dict[int, Variable] = {}
 
     def transform(self, pair: Pair, axis: int) -> Pair:
-        """The result may be left with that axis in z, and z in its place."""
+        """Transform along a grid axis. The result may be left with that axis and z exchanged."""
         grid = pair[0].grid
         length, is_flat = grid[axis], axis != 0 and grid[0] == 1
         if length == 1:
@@ -62,18 +62,18 @@ class Pencils:
         return self.transform(self._swapped(pair, axis), 0)
 
     def table(self, axis: int, extent: int, function: Callable[[Values], Values]) -> Variable:
-        """`function` of the index along one axis."""
+        """A constant that holds `function` of the index along one axis."""
         return self._constant(along(UNIT, axis, extent), lambda *indices: function(indices[axis]))
 
     def _within_cores(self, pair: Pair) -> Pair:
-        arithmetic, length = self._recorder.arithmetic, pair[0].grid[0]
+        arithmetic, length = self._builder.arithmetic, pair[0].grid[0]
         if length not in self._tables:
             plan = Transform(length, self._power, arithmetic)
             self._tables[length] = self.table(0, plan.table_size, lambda n: plan.table()[n])
         flops = flops_per_pencil(length, self._power, arithmetic) * (pair[0].size // length)
         results = tuple(replace(pair[0]) for _ in pair)
-        reads = (*pair, self._tables[length])
-        return self._recorder.emit(Fourier(self._power, arithmetic, flops, reads, results))
+        reads, addition = (*pair, self._tables[length]), self._builder.operation(Op.ADD, arithmetic.format)
+        return self._builder.emit(Fourier(reads, results, addition, flops, self._power))
 
     def _beside_a_fold(self, pair: Pair, axis: int) -> Pair:
         """A plane has no z to exchange with, so its other axis is folded to make one."""
@@ -82,19 +82,19 @@ class Pencils:
         columns = columns if 4 * columns**2 >= extent else math.isqrt(extent)
         rows = math.ceil(extent / columns)
         levels, points = (columns, rows) if other == 1 else (rows, columns)
-        folded = self._each(self._arranger.folded, pair, other, levels, points)
-        return self._each(self._arranger.unfolded, self._and_back(folded, axis), other, pair[0])
+        folded = self._on_parts(self._folded, pair, other, levels, points)
+        return self._on_parts(self._unfolded, self._along_z_and_back(folded, axis), other, pair[0])
 
     def _in_four_steps(self, pair: Pair, axis: int, short: int, long: int) -> Pair:
         """Point `i + short * j` is taken as (i, j), and coefficient `long * p + q` as (p, q)."""
         like = pair[0]
-        pair = self._swapped(self._each(self._arranger.folded, pair, axis, short, long), axis)
+        pair = self._swapped(self._on_parts(self._folded, pair, axis, short, long), axis)
         pair = self._times(
             self.transform(pair, 0),
             along((long, 1, 1), axis, short),
             lambda *indices: unit_circle(indices[0] * indices[axis], short * long),
         )
-        return self._each(self._arranger.unfolded, self._and_back(pair, axis), axis, like)
+        return self._on_parts(self._unfolded, self._along_z_and_back(pair, axis), axis, like)
 
     def _by_convolution(self, pair: Pair, axis: int) -> Pair:
         """Bluestein's way: jk = (j² + k² - (k - j)²) / 2, so a longer transform can do the work."""
@@ -113,31 +113,38 @@ class Pencils:
         def times(pair: Pair, extent: int, factor: Callable[[Values], Values]) -> Pair:
             return self._times(pair, along(UNIT, axis, extent), lambda *at: factor(at[axis]))
 
-        def evenly(pair: Pair) -> Pair:
+        def in_same_layout(pair: Pair) -> Pair:
             done = inner.transform(pair, axis)
-            return self._each(self._arranger.along, done, pair[0].axes)
+            return self._on_parts(self._moves.along, done, pair[0].axes)
 
-        inner = Pencils(self._recorder, 0.5)
-        pair = self._each(self._arranger.cut, times(pair, length, chirp), axis, longer, IndexMap())
-        pair = times(evenly(pair), longer, lambda index: response()[index])
-        pair = self._each(self._arranger.cut, evenly(pair[::-1])[::-1], axis, length, IndexMap())
+        inner = Pencils(self._moves, 0.5)
+        pair = self._on_parts(self._builder.sliced, times(pair, length, chirp), axis, longer, IndexMap())
+        pair = times(in_same_layout(pair), longer, lambda index: response()[index])
+        pair = self._on_parts(self._builder.sliced, in_same_layout(pair[::-1])[::-1], axis, length, IndexMap())
         return times(pair, length, chirp)
 
-    def _and_back(self, pair: Pair, axis: int) -> Pair:
+    def _folded(self, part: Variable, axis: int, levels: int, points: int) -> Variable:
+        result = part.resized(0, levels).resized(axis, points)
+        return self._builder.emit(Slice((part,), (result,), axis, IndexMap(folds=True)))[0]
+
+    def _unfolded(self, part: Variable, axis: int, like: Variable) -> Variable:
+        return self._builder.emit(Slice((part,), (replace(like),), axis, IndexMap(unfolds=True)))[0]
+
+    def _along_z_and_back(self, pair: Pair, axis: int) -> Pair:
         return self._swapped(self.transform(self._swapped(pair, axis), 0), axis)
 
     def _swapped(self, pair: Pair, axis: int) -> Pair:
-        return self._arranger.exchanged(pair, (0, axis))
+        return self._moves.exchanged(pair, (0, axis))
 
     def _times(self, pair: Pair, grid: Triple, factor: Callable[..., Values]) -> Pair:
         cos = self._constant(grid, lambda *indices: factor(*indices).real)
         sin = self._constant(grid, lambda *indices: factor(*indices).imag)
-        return self._recorder.apply_on_grid(_twiddled, *pair, cos, sin)
+        return self._builder.apply(_twiddled, *pair, cos, sin)
 
     def _constant(self, grid: Triple, function: Callable[..., Values]) -> Variable:
-        format = self._recorder.arithmetic.format
-        return self._recorder.constant(lambda box: function(*np.ogrid[box]), grid, format)
+        format = self._builder.arithmetic.format
+        return self._builder.constant(lambda box: function(*np.ogrid[box]), grid, format)
 
     @staticmethod
-    def _each(function: Callable[..., Variable], pair: Pair, *arguments: Any) -> Pair:
+    def _on_parts(function: Callable[..., Variable], pair: Pair, *arguments: Any) -> Pair:
         return tuple(function(part, *arguments) for part in pair)

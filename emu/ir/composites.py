@@ -1,0 +1,120 @@
+"""Operations as users state them. A pass replaces each by those of `operations`, for a machine.
+
+An `axis` is one of the array, as in NumPy.
+"""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from emu.ir.statement import Statement
+from precision.products.methods import OZAKI
+from emu.ir.operations import Algorithm
+from emu.ir.trees import Tree
+from precision.formats import F32X2, Format
+from waferio.errors import WaferbenchError, unknown_name
+
+ALGORITHMS: dict[str, Algorithm] = {name: name for name in get_args(Algorithm)}
+# The forward transform is scaled by `length ** -power`, and the inverse by the rest.
+FORWARD_POWERS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Permute(Statement):
+    """An array with its axes in `order`, where None is a new axis, and in the standard layout."""
+
+    order: tuple[int | None, ...]
+
+    only_moves = True
+
+
+@dataclass(frozen=True, eq=False)
+class Matmul(Statement):
+    """The product of two real matrices or vectors, added up in the result's format.
+
+    With a vector, `algorithm` and `group` are those of a reduction.
+    """
+
+    algorithm: str | None = None
+    group: int | None = None
+    is_transposed: bool = False  # Of the left factor.
+
+    @property
+    def converts_operands(self) -> bool:
+        return True
+
+
+def product_tree(
+    left: tuple[int, ...], right: tuple[int, ...], format: Format, algorithm: str | None, group: int | None
+) -> Tree | None:
+    """Check a product's keywords against its shapes. If a side is 1, give its reduction's tree."""
+    if 1 in (*left, *right) or len(left + right) < 4:
+        return Tree("two-phase" if algorithm in (None, *ALGORITHMS) else str(algorithm), group)
+    if (algorithm or "summa") not in ALGORITHMS:
+        raise unknown_name("algorithm for two matrices", str(algorithm), ALGORITHMS)
+    if group is not None:
+        raise WaferbenchError("Only a product with a vector has groups of cores. Leave out group.")
+    if algorithm == "stationary" and format == F32X2:
+        raise WaferbenchError("A stationary product has no f32x2. Use summa or cannon.")
+    return None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EmulatedMatmul(Statement):
+    """A product of matrices by splitting or by Ozaki's schemes, with `Device.matmul`'s keywords.
+
+    It reads `left_parts` variables for the left factor, two if that is complex, and then the right
+    factor's. A result lacks the rows or the columns if its factor was a vector.
+    """
+
+    method: str
+    left_parts: int
+    has_rows: bool
+    has_columns: bool
+    algorithm: str | None = None
+    group: int | None = None
+    unit: str | None = None
+    slices: int | None = None
+    moduli: int | None = None
+    bits: int | None = None
+    normwise: bool = False
+    is_surveyed: bool = False  # A `SurveyFactors` comes just before it.
+
+    @property
+    def is_ozaki(self) -> bool:
+        return self.method in OZAKI
+
+    @property
+    def converts_operands(self) -> bool:
+        return self.is_ozaki
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyFactors(Statement):
+    """A point of evaluation: what follows cannot be compiled until these factors have values.
+
+    The host measures their exponent span there, which decides how many products Ozaki's schemes
+    need. The runtime cuts the program at this statement, so no pass meets it.
+    """
+
+    left_parts: int
+
+    @property
+    def converts_operands(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(Statement):
+    """A Fourier transform along `axes`. A real array is one variable, and a complex one two.
+
+    With `is_half`, the spectrum is that of real values, and has half of the last of `axes`.
+    """
+
+    axes: tuple[int, ...]
+    norm: str
+    inverse: bool = False
+    is_half: bool = False
+
+    @property
+    def converts_operands(self) -> bool:
+        return True

@@ -1,0 +1,113 @@
+"""What every operation declares about itself, and the analyses that need nothing more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+from emu.ir.callers import Origin
+from emu.ir.variable import Variable
+from precision.kernel.graph import Graph, SourceLine, Triple
+
+# Marks a field that changes no value. Fingerprints and the printer leave it out.
+LABEL: dict[str, Any] = {"is_label": True}
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """One use of an operation. A subclass is an operation, and overrides the facts that differ.
+
+    A subclass's fields are its attributes. They are printed and fingerprinted without further code.
+    """
+
+    reads: tuple[Variable, ...]
+    writes: tuple[Variable, ...]
+    origin: Origin | None = field(default=None, kw_only=True, metadata=LABEL)
+    # The profiler added it: it is not checked for faults, and not counted for random numbers.
+    is_shadow: bool = field(default=False, kw_only=True, metadata=LABEL)
+
+    is_transfer: ClassVar[bool] = False  # It moves values between the host and the device.
+    only_moves: ClassVar[bool] = False  # Each result is points of the matching operand, unchanged.
+    works_in_place: ClassVar[bool] = False  # A result may take the storage of a dying operand.
+    rounds: ClassVar[bool] = False  # It is no plain kernel, and a profile measures it as a whole.
+    noun: ClassVar[str] = "result"  # What a profile calls it.
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"\B([A-Z])", r"_\1", type(self).__name__).lower()
+
+    @property
+    def line(self) -> SourceLine | None:
+        """The user's line that recorded this statement."""
+        return self.origin and SourceLine(*self.origin.caller[:2])
+
+    @property
+    def kernel(self) -> Graph | None:
+        return None
+
+    @property
+    def nested(self) -> tuple[Statement, ...]:
+        """The statements inside this one."""
+        return ()
+
+    @property
+    def flops(self) -> int:
+        """The floating-point operations of one execution. A machine may do more, on halos."""
+        return 0
+
+    @property
+    def launches(self) -> int:
+        """How many operations this runs, if no loop stops early. Their count keys random bits."""
+        return 0 if self.is_transfer else 1
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the emulated machine never sees it, as with a checkpoint's transfers."""
+        return False
+
+    @property
+    def depends_on_placement(self) -> bool:
+        """Whether its bits depend on how arrays are cut into tiles, as a sum's do."""
+        return False
+
+    @property
+    def converts_operands(self) -> bool:
+        """Whether it rounds its operands to a format of its own before it computes."""
+        return False
+
+    def in_f64(self) -> Self:
+        """The same operation, computing in f64, as on a profile's shadows."""
+        return self
+
+    def without_callbacks(self) -> Self:
+        """A copy that keeps none of the user's functions or data alive, for after it has run."""
+        return self
+
+    def renamed(self, names: Mapping[Variable, Variable]) -> Self:
+        """A copy that reads and writes other variables."""
+        reads, writes = (tuple(names.get(v, v) for v in side) for side in (self.reads, self.writes))
+        return replace(self, reads=reads, writes=writes)
+
+
+def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, those inside loops too."""
+    for statement in statements:
+        yield statement
+        if statement.nested:
+            yield from walk(statement.nested)
+
+
+def last_uses(statements: Sequence[Statement], kept: Collection[Variable]) -> list[list[Variable]]:
+    """Liveness: for each statement, the variables that are not needed after it."""
+    seen, deaths = set(kept), []
+    for statement in reversed(statements):
+        touched = dict.fromkeys((*statement.reads, *statement.writes))
+        deaths.append([variable for variable in touched if variable not in seen])
+        seen.update(touched)
+    return deaths[::-1]
+
+
+def grids(statements: Iterable[Statement]) -> set[Triple]:
+    return {variable.grid for statement in walk(statements) for variable in statement.writes}

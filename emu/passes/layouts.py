@@ -1,0 +1,141 @@
+"""Pass: choose each variable's layout, and insert the transposes between layouts.
+
+Every variable is recorded in the standard layout. But moving data is dear, so here a result stays
+along the axes where its operation leaves it, until an operation needs it elsewhere. An operation
+that has no rule below gets its operands in the standard layout, and gives its results so.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Transform
+from emu.ir.operations import Apply, Load, Reduce, Repeat, Slice, SparseProduct, Store, Take
+from emu.ir.program import Program
+from emu.ir.statement import Statement
+from emu.ir.variable import Variable, axis_order
+from emu.passes import transforms
+from emu.passes.multiplier import Multiplier, product_axes
+from emu.passes.rewriting import Target, builder_for
+from emu.passes.transposes import Transposer
+from precision.kernel.graph import Graph, Op
+
+Variables = tuple[Variable, ...]
+
+
+def assign_layouts(program: Program, target: Target) -> Program:
+    assigner = _Assigner(target, dict(program.layouts))
+    statements = tuple(assigner.block(program.statements))
+    layouts = {variable: assigner.laid(variable)[0] for variable in program.outputs}
+    return replace(
+        program, statements=statements, outputs=frozenset(layouts.values()), layouts=layouts
+    )
+
+
+class _Assigner:
+    def __init__(self, target: Target, layouts: dict[Variable, Variable]) -> None:
+        self._target, self._layouts = target, layouts
+
+    def laid(self, *recorded: Variable) -> Variables:
+        """The variables that stand for recorded ones."""
+        return tuple(self._layouts.get(variable, variable) for variable in recorded)
+
+    def block(self, statements: Iterable[Statement]) -> Iterator[Statement]:
+        for recorded in statements:
+            transposer = Transposer(builder_for(recorded), self._target)
+            if isinstance(recorded, Permute):
+                yield from self._permute(recorded, transposer)
+                continue
+            laid = self._statement(recorded, self.laid(*recorded.reads), transposer)
+            self._layouts.update(zip(recorded.writes, laid.writes, strict=True))
+            yield from (*transposer.builder.statements, laid)
+
+    def _statement(self, recorded: Statement, reads: Variables, moves: Transposer) -> Statement:
+        """The statement on `reads`, after any transposes that it has `moves` emit."""
+        axes = None  # Of the results.
+        match recorded:
+            case Repeat():
+                return self._loop(recorded, moves)
+            case Reduce() | Take() | Slice():
+                return _along_own_axis(recorded, reads[0])
+            case Load():
+                return replace(recorded, writes=self.laid(*recorded.writes))
+            case Store() if len({variable.axes for variable in reads}) == 1:
+                pass
+            case Apply() if (model := _shared_layout(reads)) and _is_pointwise(recorded.graph):
+                axes = model.axes
+                recorded = replace(recorded, graph=_laid_along(recorded.graph, axes))
+            case Matmul():
+                axes = product_axes(*(len(factor.axes) == 2 for factor in reads))
+            case EmulatedMatmul():
+                axes = product_axes(recorded.has_rows, recorded.has_columns)
+            case SparseProduct():
+                axes = (1, 2)[: len(reads[2].axes)]
+                reads = *reads[:2], Multiplier(moves).laid_flat(reads[2], is_left=False)
+            case Transform():
+                axes = transforms.result_axes(replace(recorded, reads=reads), self._target)
+            case _:
+                standard = {variable: moves.standard(variable) for variable in dict.fromkeys(reads)}
+                reads = tuple(standard[variable] for variable in reads)
+        if axes is None and reads == recorded.reads:
+            return recorded
+        writes = tuple(v if axes is None else v.laid_along(axes) for v in recorded.writes)
+        return replace(recorded, reads=reads, writes=writes)
+
+    def _permute(self, recorded: Permute, moves: Transposer) -> list[Statement]:
+        result = moves.permuted(*self.laid(*recorded.reads), recorded.order)
+        if not moves.builder.statements:
+            self._layouts[recorded.writes[0]] = result
+            return []
+        return moves.builder.finish([result], recorded.writes)
+
+    def _loop(self, loop: Repeat, moves: Transposer) -> Repeat:
+        """The state keeps the layouts that it starts with."""
+        initial = self.laid(*loop.initial)
+        carried, writes = (tuple(map(replace, initial)) for _ in range(2))
+        self._layouts.update(zip(loop.carried, carried, strict=True))
+        # The state goes back to those layouts as soon as it is whole: before the loop's condition.
+        end = len(loop.body)
+        while end and (last := loop.body[end - 1].writes) and not set(last) & set(loop.returned):
+            end -= 1
+        body, back = list(self.block(loop.body[:end])), replace(moves, builder=builder_for(loop))
+        pairs = zip(self.laid(*loop.returned), carried, strict=True)
+        returned = tuple(back.along(new, old.axes) for new, old in pairs)
+        body += [*back.builder.statements, *self.block(loop.body[end:])]
+        stop = loop.stop and self.laid(loop.stop)[0]
+        state = {"initial": initial, "carried": carried, "returned": returned, "writes": writes}
+        return replace(loop, body=tuple(body), stop=stop, **state)  # type: ignore[arg-type]
+
+
+def _along_own_axis(recorded: Reduce | Take | Slice, operand: Variable) -> Statement:
+    """The operand stays where it is, and the statement's axis follows it."""
+    (before,), (after,) = recorded.reads, recorded.writes
+    own = before.axes.index(recorded.axis)
+    axis, keepdims = operand.axes[own], len(after.axes) == len(before.axes)
+    result = operand.resized(axis, after.shape[own]) if keepdims else operand.collapsed(axis, False)
+    if isinstance(recorded, Reduce) and any(after.roots) and axis and operand.grid[axis] > 1:
+        roots = (recorded.tree if n == axis else root for n, root in enumerate(result.roots))
+        result = replace(result, roots=tuple(roots))
+    return replace(recorded, reads=(operand,), writes=(result,), axis=axis)
+
+
+def _shared_layout(operands: Variables) -> Variable | None:
+    """One of the operands, if all but the scalars have one grid and one layout, not standard."""
+    forms = {(variable.grid, variable.axes): variable for variable in operands if variable.axes}
+    model = forms.popitem()[1] if len(forms) == 1 else None
+    return None if model is None or model.is_standard else model
+
+
+def _is_pointwise(graph: Graph) -> bool:
+    """Whether a kernel reads no neighbour, no index and no random number."""
+    return not any(node.op in (Op.SHIFT, Op.INDEX, Op.RANDOM) for node in graph.nodes)
+
+
+@lru_cache(maxsize=1024)
+def _laid_along(graph: Graph, axes: tuple[int, ...]) -> Graph:
+    """A pointwise kernel that was traced for the standard layout, for another."""
+    old, order = graph.signature, axis_order(tuple(range(3 - len(axes), 3)), axes)
+    arrays = tuple(replace(a, spans=tuple(a.spans[axis] for axis in order)) for a in old.arrays)
+    signature = replace(old, arrays=arrays, periodic=tuple(old.periodic[axis] for axis in order))
+    written = graph.written and (replace(graph.written[0], signature=signature), graph.written[1])
+    return replace(graph, signature=signature, written=written)

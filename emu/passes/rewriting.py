@@ -1,0 +1,57 @@
+"""What the passes share: what they know of the machine, and the walk over a program."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from emu.ir.builder import Builder
+from emu.ir.operations import Repeat
+from emu.ir.program import Program
+from emu.ir.statement import Statement
+from precision.formats import Rounding
+from precision.matrix_engine import Engine
+from precision.products.survey import Survey
+from precision.products.units import MatrixUnit
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that a pass may know of the machine and of the run. The defaults are the host's."""
+
+    name: str = "host"
+    is_host: bool = True  # Only the host has f64, and BLAS.
+    matrix_engine: Engine | None = None
+    stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
+    units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
+    may_be_square: bool = True  # False once the cores are known to be no square.
+    checks: bool = False  # A non-finite value stops the run.
+    profiles: bool = False
+    computes_values: bool = True
+    survey: Survey | None = None  # What the point of evaluation before this program gave.
+
+    def uses_libraries(self, builder: Builder) -> bool:
+        """Whether BLAS and SciPy may stand in for a machine's own order of operations."""
+        return self.is_host and builder.arithmetic.rounding is Rounding.NEAREST_EVEN
+
+
+Pass = Callable[[Program, Target], Program]
+Rule = Callable[[Statement], Iterable[Statement]]
+
+
+def rewrite(program: Program, rule: Rule) -> Program:
+    """Replace each statement by what `rule` gives for it. A loop's body comes before the loop."""
+
+    def block(statements: Iterable[Statement]) -> tuple[Statement, ...]:
+        inner_first = (
+            replace(statement, body=block(statement.body)) if isinstance(statement, Repeat)
+            else statement
+            for statement in statements
+        )
+        return tuple(new for statement in inner_first for new in rule(statement))
+
+    return replace(program, statements=block(program.statements))
+
+
+def builder_for(statement: Statement) -> Builder:
+    """A builder for the statements that replace one. They keep its source line and arithmetic."""
+    assert statement.origin is not None
+    return Builder(statement.origin)
