@@ -1,1 +1,1 @@
-"""The Groq family: a compiler that decides every cycle, and a chip that does as it is told."""
+"""The Groq family: a statically scheduled chip, whose compiler decides every cycle."""

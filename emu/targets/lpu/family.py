@@ -1,7 +1,7 @@
 """The Groq family, as the rest of the emulator sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,15 +21,15 @@ from emu.targets.common.activity import Timing
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
 from emu.targets.lpu.chip import BANKS, Chip
-from emu.targets.lpu.code import Run
+from emu.targets.lpu.code import Region
 from emu.targets.lpu.compiler.matrix import with_packed_factors
-from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine
+from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine, weighted_sum
 from emu.targets.lpu.listing import listing
 from emu.targets.lpu.memory import buffer_bytes
-from emu.targets.lpu.nodes import Nodes
 from emu.targets.lpu.peaks import peaks
 from emu.targets.lpu.ranking import rough_cycles
 from emu.targets.lpu.report import compiler_figures, padded
+from emu.targets.lpu.topology import LpuSystem
 from emu.targets.rounds.lowering import needs_of
 from emu.targets.rounds.program import CoreProgram, core_program, element_bytes
 from emu.targets.rounds.run import PlannedRun
@@ -39,7 +39,7 @@ from precision.products.units import MatrixUnit
 
 
 class LpuFamily(Family):
-    """A chip counts as one core."""
+    """The back end for Groq's LPU. A chip counts as one core."""
 
     parameters: LpuParameters
     flushes = False
@@ -50,15 +50,15 @@ class LpuFamily(Family):
 
     def __init__(self, machine: LpuMachine, chips: int | None = None) -> None:
         super().__init__(machine, chips)
-        given = machine.parameters
-        self.chip, self.system = Chip(given), Nodes(machine.name, given, chips)
+        parameters = machine.parameters
+        self.chip, self.system = Chip(parameters), LpuSystem(machine.name, parameters, chips)
         self.columns = self.rows = self.system.chips
         self.capacity_bytes = self.chip.memory_bytes
         self.matrix_engine = WideEngine(self.chip.terms)
         self.units = [MatrixUnit(F16.name, self.chip.terms)]
-        assumed = [key for key, each in given if each.status == "assumed" and key != "effort"]
+        assumed = [key for key, item in parameters if item.status == "assumed" and key != "effort"]
         self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
-        self._compiler = Compiler(self.chip, self.system, given.power_cap_watts.value)
+        self._compiler = Compiler(self.chip, self.system, parameters.power_cap_watts.value)
 
     @classmethod
     def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
@@ -80,23 +80,23 @@ class LpuFamily(Family):
 
     def listing(self, lowered: ScheduledRoutine) -> Iterator[str]:
         yield f"chip 0, {lowered.length} cycles:"
-        yield from listing(lowered.run_of(0), "  ")
+        yield from listing(lowered.code_for(0), "  ")
 
     def cost(
         self, core_programs: Mapping[Routine, ScheduledRoutine], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
-        compiled = list(core_programs.values())
-        return [each.work for each in compiled], lambda events: _timing(compiled, events)
+        routines = list(core_programs.values())
+        return [routine.work for routine in routines], partial(_timing, routines)
 
     def compiler_figures(
         self, compiled: Compiled, events: Sequence[Event], memory_bytes: int
     ) -> CompilerFigures | None:
-        runs = [scheduled.run_of(0) for scheduled in compiled.core_programs.values()]
+        codes = [scheduled.code_for(0) for scheduled in compiled.core_programs.values()]
         uncapped = None
         if self.parameters.power_cap_watts.value:
-            free = [self._uncapped.compile(x, compiled.placement) for x in compiled.core_programs]
-            uncapped = _timing(free, events).cycles
-        code, sizes = _whole(events, runs.__getitem__), _host_bytes(self.chip, events)
+            schedule = partial(self._uncapped.compile, placement=compiled.placement)
+            uncapped = _timing(list(map(schedule, compiled.core_programs)), events).cycles
+        code, sizes = _program_code(events, codes), _host_bytes(self.chip, events)
         return compiler_figures(self.chip, code, sizes, memory_bytes, uncapped)
 
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
@@ -121,15 +121,15 @@ class LpuFamily(Family):
         cores = partial(ChipValues, self.chip, job)
         return PlannedRun(job, cores, ScheduleClock(self.chip, self.system, job))
 
-    def layout(self, bench: LayoutContext) -> Any:
+    def layout(self, context: LayoutContext) -> Any:
         from emu.targets.lpu.by_hand.layout import LpuLayout
 
-        return LpuLayout(self, bench)
+        return LpuLayout(self, self.chip, context)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
-        given = self.parameters
-        copy = padded(self.chip, size_bytes) / given.host_bytes_per_second.value
-        return given.host_latency_seconds.value + copy
+        parameters = self.parameters
+        copy = padded(self.chip, size_bytes) / parameters.host_bytes_per_second.value
+        return parameters.host_latency_seconds.value + copy
 
     @cached_property
     def _uncapped(self) -> Compiler:
@@ -147,18 +147,15 @@ class LpuFamily(Family):
         return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)
 
 
-def _timing(compiled: Sequence[ScheduledRoutine], events: Sequence[Event]) -> Timing:
-    """Time is the length of the schedule."""
-    cycles, waits = 0, Counter[str]()
-    for number, times in tally(events).items():
-        if isinstance(number, int):
-            cycles += times * compiled[number].length
-            waits.update({cause: times * n for cause, n in compiled[number].waits.items()})
-    return Timing(cycles, waits)
+def _timing(routines: Sequence[ScheduledRoutine], events: Sequence[Event]) -> Timing:
+    """The time of the calls among the events, which is the length of their schedules."""
+    calls = [(routines[n], times) for n, times in tally(events).items() if isinstance(n, int)]
+    cycles = sum(times * routine.length for routine, times in calls)
+    return Timing(cycles, weighted_sum((routine.waits, times) for routine, times in calls))
 
 
 def _host_bytes(chip: Chip, events: Sequence[Event]) -> tuple[int, int]:
-    """From the host, and to it."""
+    """The bytes that come from the host, and the bytes that go to it."""
     sizes = Counter[bool]()
     for event, times in tally(events).items():
         if isinstance(event, HostCopy):
@@ -167,9 +164,11 @@ def _host_bytes(chip: Chip, events: Sequence[Event]) -> tuple[int, int]:
     return sizes[True], sizes[False]
 
 
-def _whole(events: Sequence[Event], run_of: Callable[[int], Run]) -> Run:
-    return Run.of(
-        (_whole(x.body, run_of), x.count) if isinstance(x, Loop) else (run_of(x), 1)
-        for x in events
-        if not isinstance(x, HostCopy)
+def _program_code(events: Sequence[Event], codes: Sequence[Region]) -> Region:
+    return Region.chain(
+        (_program_code(event.body, codes), event.count)
+        if isinstance(event, Loop)
+        else (codes[event], 1)
+        for event in events
+        if not isinstance(event, HostCopy)
     )

@@ -23,7 +23,7 @@ class Kind(Enum):
 
 class Unit(NamedTuple):
     kind: Kind
-    side: int  # 0 in the middle.
+    side: int  # EAST or WEST, or 0 for the VXM.
     number: int
 
     def __str__(self) -> str:
@@ -31,11 +31,11 @@ class Unit(NamedTuple):
 
 
 class Flow(NamedTuple):
-    """`count` vectors on `width` streams, which pass an instruction's position after a `delay`."""
+    """A stream operand: `count` vectors on `width` streams, passing `delay` cycles after issue."""
 
     stream: int
     width: int
-    heading: int
+    direction: int
     delay: int
     count: int  # type: ignore[assignment]
 
@@ -43,10 +43,10 @@ class Flow(NamedTuple):
         name = f"S_{self.stream}"
         if self.width > 1:
             name = f"SG{self.width}_{self.stream // self.width}"
-        return f"{name}_{SIDES[self.heading].lower()}ward"
+        return f"{name}_{SIDES[self.direction].lower()}ward"
 
 
-class Rows(NamedTuple):
+class RowAccess(NamedTuple):
     """Read or write a window's rows in order. A write leaves the other lanes as they are.
 
     Each quad serves the rows that it holds, as the stream passes it.
@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     window: Window
 
 
-class Word(NamedTuple):
+class WordAccess(NamedTuple):
     """Read or write one vector of a slice. Without an offset, a map gives one a superlane."""
 
     quad: int
@@ -64,7 +64,7 @@ class Word(NamedTuple):
 
 
 class Rearrangement(NamedTuple):
-    """From the rows of one window to those of another.
+    """A shuffle on the SXM, from the rows of one window to the rows of another.
 
     With a `pitch`, the target's rows come again for each layer along `axis`, that far apart.
     """
@@ -76,43 +76,59 @@ class Rearrangement(NamedTuple):
 
 
 class Calculation(NamedTuple):
-    """The part of a step from `start` on, in the lanes of the target.
+    """The part of a step from `start` on, computed on the VXM in the lanes of the target.
 
-    `inputs` has the flow of each operand that comes on one. With a `pitch`, it adds up along
-    `axis`: the totals stay in the ALU, and the terms come as from a `Rearrangement`. In each turn
-    of a loop, `start` moves on by `stride` along that axis.
+    `flows` says which input carries each operand, if any. With a `pitch`, the step reduces along
+    `axis`: the totals stay in the ALU, and the terms come as from a `Rearrangement`. In each
+    iteration of a loop, `start` advances by `stride` along that axis.
     """
 
     step: Step
     start: Triple
     target: Window
-    inputs: tuple[int | None, ...]
+    flows: tuple[int | None, ...]
     axis: int
     pitch: int
     stride: int
 
 
 class Lanewise(NamedTuple):
-    """What a hand-written instruction makes of the codes on its streams."""
+    """The function that a hand-written instruction applies to the bits on its streams."""
 
     function: Callable[..., Sequence[NDArray[Any]]]
 
 
-class Matrix(Enum):
+class MatrixOp(Enum):
     LOAD_WEIGHTS = "lw"
     INSTALL_WEIGHTS = "iw"
     MULTIPLY = "abc"
     LOAD_SUMS = "acc in"
-    GIVE_SUMS = "acc"
+    TAKE_SUMS = "acc"
+
+    def issue(
+        self,
+        chip: Chip,
+        cycle: int,
+        cycles: int,
+        units: tuple[Unit, ...],
+        inputs: tuple[Flow, ...] = (),
+        outputs: tuple[Flow, ...] = (),
+        flops: int = 0,
+    ) -> "Instruction":
+        """This operation as an instruction, on the MXM that has those units."""
+        position, energy = units[0].side * chip.mxm, flops * chip.parameters.mxm_energy_share.value
+        return Instruction(
+            self.value, self, cycle, cycles, position, units, inputs, outputs, flops, energy
+        )
 
 
-Detail = Rows | Word | Rearrangement | Calculation | Lanewise | Matrix
+Detail = RowAccess | WordAccess | Rearrangement | Calculation | Lanewise | MatrixOp
 
 
 class Instruction(NamedTuple):
-    """It holds its `units` for so many `cycles`. One on memory holds the slices that it takes.
+    """An instruction issues at `cycle`, and occupies its `units` or memory slices for `cycles`.
 
-    `operations` are 32-bit ones of the same energy.
+    `operations` is its work in 32-bit operations of the same energy.
     """
 
     name: str
@@ -121,36 +137,12 @@ class Instruction(NamedTuple):
     cycles: int
     position: int
     units: tuple[Unit, ...] = ()
-    takes: tuple[Flow, ...] = ()
-    gives: tuple[Flow, ...] = ()
+    inputs: tuple[Flow, ...] = ()
+    outputs: tuple[Flow, ...] = ()
     flops: int = 0
     operations: float = 0.0
     bytes: int = 0
 
-    def wave(self, flow: Flow) -> int:
-        """The cycle at which its first vector would pass the VXM."""
-        return self.cycle + flow.delay - flow.heading * self.position
-
-    @property
-    def is_on_memory(self) -> bool:
-        return isinstance(self.detail, Rows | Word)
-
-    @property
-    def is_arithmetic(self) -> bool:
-        return self.operations > 0
-
-
-def on_matrix_unit(
-    chip: Chip,
-    what: Matrix,
-    cycle: int,
-    cycles: int,
-    units: tuple[Unit, ...],
-    takes: tuple[Flow, ...] = (),
-    gives: tuple[Flow, ...] = (),
-    flops: int = 0,
-) -> Instruction:
-    position, energy = units[0].side * chip.mxm, flops * chip.parameters.mxm_energy_share.value
-    return Instruction(
-        what.value, what, cycle, cycles, position, units, takes, gives, flops, energy
-    )
+    def time_at_vxm(self, flow: Flow) -> int:
+        """The cycle at which a flow's first vector would pass the VXM."""
+        return self.cycle + flow.delay - flow.direction * self.position

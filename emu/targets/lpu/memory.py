@@ -1,8 +1,8 @@
 """How buffers lie in memory.
 
 A buffer is cut into rows of one element a lane, and an element's bytes lie in neighbouring slices.
-Its rows are dealt out to the quads in equal chunks, which all start at one offset. So the quad of a
-row does not depend on the buffer's address, and one schedule serves every call of a routine.
+Its rows are distributed over the quads in equal chunks, which all start at one offset. So the quad
+of a row does not depend on the buffer's address, and one schedule serves every call of a routine.
 """
 
 import math
@@ -19,17 +19,18 @@ from emu.targets.rounds.program import element_bytes
 from precision.kernel.graph import Triple
 
 Integers = NDArray[np.int64]
-Levels = tuple[tuple[int, int], ...]  # Strides and counts, the least stride first.
+Dimensions = tuple[tuple[int, int], ...]  # Strides and counts, the least stride first.
 
 SCRATCH, LINK = -1, -2
 
 _LEAST_CHUNK = 16
 
 
-class Home(NamedTuple):
-    """`offset` counts from that of the `base`: an argument's number, or SCRATCH.
+class Allocation(NamedTuple):
+    """Where a buffer is in memory: `chunk` rows in each quad, of elements of `width` bytes.
 
-    A message in a link's buffer has the base LINK, and its number as the offset.
+    `offset` counts from the offset of the `base`, which is an argument's number or SCRATCH. A
+    message in a link's buffer has the base LINK, and its number as the offset.
     """
 
     base: int
@@ -44,8 +45,8 @@ class Home(NamedTuple):
     def quad(self, chip: Chip, chunk: int) -> int:
         return self.first_quad if self.base == LINK else (self.first_quad + chunk) % chip.quads
 
-    def places(self, chip: Chip, rows: Integers) -> tuple[Integers, Integers, Integers]:
-        """Each row's offset from the buffer's, its quad, and which part of that it takes."""
+    def locate(self, chip: Chip, rows: Integers) -> tuple[Integers, Integers, Integers]:
+        """For each row: its offset from the buffer's start, its quad, and its part of the quad."""
         chunks, within = np.divmod(rows, self.chunk)
         offsets, parts = np.divmod(within, QUAD // self.width)
         quads = self.first_quad + chunks
@@ -56,30 +57,37 @@ def row_count(chip: Chip, buffer: Buffer) -> int:
     return math.ceil(buffer.size / chip.lanes)
 
 
-def home_of(chip: Chip, buffer: Buffer, scratch_offset: int = 0) -> Home:
+def allocation_of(chip: Chip, buffer: Buffer, scratch_offset: int = 0) -> Allocation:
     """Scratch starts in a quad that follows from its name, so that operands seldom share one."""
     rows, width = row_count(chip, buffer), int(element_bytes(buffer.format))
     chunk = max(1, min(rows, _LEAST_CHUNK), math.ceil(rows / chip.quads))
     if buffer.argument is not None:
-        return Home(buffer.argument, 0, 0, chunk, width)
-    return Home(SCRATCH, scratch_offset, crc32(buffer.name.encode()) % chip.quads, chunk, width)
+        return Allocation(buffer.argument, 0, 0, chunk, width)
+    first_quad = crc32(buffer.name.encode()) % chip.quads
+    return Allocation(SCRATCH, scratch_offset, first_quad, chunk, width)
 
 
-def link_home(chip: Chip, buffer: Buffer, number: int) -> Home:
+def link_allocation(chip: Chip, buffer: Buffer, number: int) -> Allocation:
     width = int(element_bytes(buffer.format))
-    return Home(LINK, number, chip.quads + number % 2, row_count(chip, buffer), width)
+    return Allocation(LINK, number, chip.quads + number % 2, row_count(chip, buffer), width)
 
 
 def buffer_bytes(chip: Chip, buffer: Buffer) -> int:
-    return home_of(chip, buffer).offsets() * chip.offset_bytes
+    return allocation_of(chip, buffer).offsets() * chip.offset_bytes
+
+
+def access_name(writes: bool, is_indexed: bool) -> str:
+    if is_indexed:
+        return "scatter" if writes else "gather"
+    return "write" if writes else "read"
 
 
 class Window(NamedTuple):
-    """A view that moves on by `slide` elements in each of a loop's `turns`."""
+    """A view that advances by `slide` elements in each of a loop's `iterations`."""
 
     view: View
     slide: int = 0
-    turns: int = 1
+    iterations: int = 1
 
     @property
     def moves(self) -> bool:
@@ -88,25 +96,25 @@ class Window(NamedTuple):
     def keeps_lanes(self, lanes: int) -> bool:
         return self.slide % lanes == 0 and (self.view.index is None or self.view.pitch % lanes == 0)
 
-    def reach(self, lanes: int) -> tuple[int, int]:
-        """The first and the last row that it may ever take."""
-        view, sweep = self.view, self.slide * (self.turns - 1)
+    def row_range(self, lanes: int) -> tuple[int, int]:
+        """The first and the last row that the window may ever cover."""
+        view, sweep = self.view, self.slide * (self.iterations - 1)
         if view.index is not None:
             return 0, (view.buffer.size - 1) // lanes
         low, high = view.ends
         return (low + min(0, sweep)) // lanes, (high + max(0, sweep)) // lanes
 
     def count(self, lanes: int) -> int:
-        """The most rows that it takes at a time."""
+        """The most rows that the window covers at a time."""
         if self.keeps_lanes(lanes):
             return len(rows_of(self.view, lanes)[1])
         return most_rows(self.view.shape, self.view.strides, lanes)
 
 
 def rows_of(view: View, lanes: int, shift: int = 0) -> tuple[int, Integers]:
-    """The first row that a view takes, and all of them counted from that one."""
+    """The first row that a view covers, and all its rows counted from that one."""
     first, lane = divmod(view.ends[0] + shift, lanes)
-    return first, _rows(lane, _levels(view.shape, view.strides), lanes)
+    return first, _rows(lane, _dimensions(view.shape, view.strides), lanes)
 
 
 def places_in_rows(view: View, lanes: int, shift: int = 0) -> Integers:
@@ -118,31 +126,31 @@ def places_in_rows(view: View, lanes: int, shift: int = 0) -> Integers:
 
 @lru_cache(maxsize=1 << 14)
 def most_rows(shape: Triple, strides: Triple, lanes: int) -> int:
-    """Wherever such a view starts."""
-    levels = _levels(shape, strides)
-    span, outer = _runs(levels, lanes)
-    whole = sum(stride * (count - 1) for stride, count in levels)
+    """The most rows that a view of this shape and these strides covers, wherever it starts."""
+    dims = _dimensions(shape, strides)
+    span, outer = _split_inner(dims, lanes)
+    whole = sum(stride * (count - 1) for stride, count in dims)
     runs = math.prod(count for _, count in outer)
     return min(runs * (math.ceil(span / lanes) + 1), math.ceil(whole / lanes) + 1)
 
 
 @lru_cache(maxsize=1 << 14)
-def _levels(shape: Triple, strides: Triple) -> Levels:
+def _dimensions(shape: Triple, strides: Triple) -> Dimensions:
     pairs = zip(map(abs, strides), shape, strict=True)
     return tuple(sorted((stride, count) for stride, count in pairs if stride and count > 1))
 
 
-def _runs(levels: Levels, lanes: int) -> tuple[int, Levels]:
-    """The span of the inner levels, which skip no row, and the others."""
+def _split_inner(dims: Dimensions, lanes: int) -> tuple[int, Dimensions]:
+    """The span of the inner dimensions, which skip no row, and the outer dimensions."""
     span = 0
-    while levels and levels[0][0] - span <= lanes:
-        span, levels = span + levels[0][0] * (levels[0][1] - 1), levels[1:]
-    return span, levels
+    while dims and dims[0][0] - span <= lanes:
+        span, dims = span + dims[0][0] * (dims[0][1] - 1), dims[1:]
+    return span, dims
 
 
 @lru_cache(maxsize=1 << 13)
-def _rows(lane: int, levels: Levels, lanes: int) -> Integers:
-    span, outer = _runs(levels, lanes)
+def _rows(lane: int, dims: Dimensions, lanes: int) -> Integers:
+    span, outer = _split_inner(dims, lanes)
     if not outer:
         return np.arange((lane + span) // lanes + 1)
     starts = np.array([lane])
@@ -157,5 +165,5 @@ def _places(lane: int, first: int, shape: Triple, strides: Triple, lanes: int) -
     extents = [n if stride else 1 for n, stride in zip(shape, strides, strict=True)]
     elements = lane + first + np.tensordot(strides, np.indices(extents), 1)
     rows, within = np.divmod(elements, lanes)
-    ranks = np.searchsorted(_rows(lane, _levels(shape, strides), lanes), rows)
+    ranks = np.searchsorted(_rows(lane, _dimensions(shape, strides), lanes), rows)
     return np.broadcast_to(ranks * lanes + within, shape)

@@ -12,9 +12,9 @@ from emu.targets.lpu.compiler.matrix import is_product
 from emu.targets.lpu.compiler.programs import vector_count
 from emu.targets.lpu.compiler.sections import hop_cycles, wire_cycles
 from emu.targets.lpu.memory import most_rows
-from emu.targets.rounds.program import CoreProgram
+from emu.targets.rounds.program import CoreProgram, operand_views
 
-_AT_ONCE = 3  # Operations, as the schedules of long tensors reach.
+_CONCURRENCY = 3  # The operations in flight that schedules of long tensors reach.
 _LATENCY = 30
 
 
@@ -25,10 +25,10 @@ def rough_cycles(
         return sum(times * _cycles(chip, step) for step, times in counted_steps(steps))
 
     cycles = slowest = 0.0
-    for each, passes in program.rounds():
-        sizes = [vector_count(chip, message) for message in each.messages]
+    for round_, times in program.rounds():
+        sizes = [vector_count(chip, message) for message in round_.messages]
         exchange = max((hop_cycles(chip) + wire_cycles(chip, system, n) for n in sizes), default=0)
-        cycles += passes * (work(each.opening) + max(work(each.meanwhile), exchange))
+        cycles += times * (work(round_.opening) + max(work(round_.meanwhile), exchange))
         slowest = max(slowest, exchange)
     return round(cycles * routine.turns(placement) + routine.relays(placement)[0] * slowest)
 
@@ -43,7 +43,7 @@ def _cycles(chip: Chip, step: Step) -> float:
     terms = math.prod(
         n for n, stride in zip(target.shape, target.strides, strict=True) if not stride
     )
-    views = (each for each in step.operands if isinstance(each, View))
-    read = max((most_rows(each.shape, each.strides, lanes) for each in views), default=0)
+    views = operand_views(step)
+    read = max((most_rows(view.shape, view.strides, lanes) for view in views), default=0)
     rows = most_rows(target.shape, target.strides, lanes)
-    return _LATENCY + max(read / _AT_ONCE, terms * max(rows / _AT_ONCE, chip.vxm_cycles))
+    return _LATENCY + max(read / _CONCURRENCY, terms * max(rows / _CONCURRENCY, chip.vxm_cycles))

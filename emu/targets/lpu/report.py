@@ -7,17 +7,17 @@ import numpy as np
 
 from emu.report.summary import CompilerFigures, Throughput, Use
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import TOTALS, USES, Run, capacities
+from emu.targets.lpu.code import RESOURCES, TOTALS, Region, capacities
 
 _POWER_POINTS = 100
 
 
 def throughput(chip: Chip, cycles: int, inward_bytes: int, outward_bytes: int) -> Throughput:
     """Transfers are whole vectors and have no latency, as in Groq's own report."""
-    given = chip.parameters
-    rate = given.host_bytes_per_second.value
-    inward, outward = (padded(chip, each) / rate for each in (inward_bytes, outward_bytes))
-    seconds = cycles / given.clock_hz.value
+    parameters = chip.parameters
+    rate = parameters.host_bytes_per_second.value
+    inward, outward = (padded(chip, size) / rate for size in (inward_bytes, outward_bytes))
+    seconds = cycles / parameters.clock_hz.value
     return Throughput(
         1 / seconds, 1 / max(seconds, inward, outward), 1 / (seconds + inward + outward)
     )
@@ -29,7 +29,7 @@ def padded(chip: Chip, size_bytes: int) -> int:
 
 def compiler_figures(
     chip: Chip,
-    code: Run,
+    code: Region,
     transfers: Sequence[int],
     memory_bytes: int,
     uncapped_cycles: int | None = None,
@@ -37,15 +37,16 @@ def compiler_figures(
     """`code` is one chip's. `transfers` are the bytes from the host and to it."""
     if not code.length:
         return None
-    given, usage, most = chip.parameters, code.usage, capacities(chip)
-    means, peaks = usage.sums / code.length / most, usage.peaks / most
-    columns = zip(USES, means.tolist(), peaks.tolist(), usage.peak_cycles.tolist(), strict=True)
+    parameters, usage, capacity = chip.parameters, code.usage, capacities(chip)
+    means, peaks = usage.sums / code.length / capacity, usage.peaks / capacity
+    cycles = usage.peak_cycles.tolist()
+    columns = zip(RESOURCES, means.tolist(), peaks.tolist(), cycles, strict=True)
     uses = {name: Use(*figures) for name, *figures in columns}
     edges = np.unique(np.linspace(0, code.length, _POWER_POINTS + 1).round().astype(np.int64))
     power = np.diff(list(map(code.watt_cycles, edges.tolist()))) / np.diff(edges)
-    idle = given.idle_watts.value
+    idle = parameters.idle_watts.value
     return CompilerFigures(
-        effort=given.effort.value,
+        effort=parameters.effort.value,
         instructions=round(usage.totals[TOTALS.index("instructions")]),
         input_bytes=transfers[0],
         output_bytes=transfers[1],
@@ -54,6 +55,6 @@ def compiler_figures(
         peak_watts=idle + uses.pop("watts").peak,
         watts=(idle + power).round(3).tolist(),
         uses=uses,
-        cap_watts=given.power_cap_watts.value or None,
+        cap_watts=parameters.power_cap_watts.value or None,
         uncapped_cycles=uncapped_cycles,
     )

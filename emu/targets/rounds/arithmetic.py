@@ -18,7 +18,7 @@ from precision.formats import INT32, FloatFormat, Format
 from precision.kernel.evaluate import Points
 from precision.kernel.graph import HERE, Op, Triple
 
-# Told of a step with non-finite results: its workers, and whether each had only finite operands.
+# Called with a step that gave non-finite results, its workers, and which had only finite operands.
 Watcher = Callable[[Step, Integers, NDArray[np.bool_]], None]
 
 
@@ -40,7 +40,7 @@ def needs_points(step: Step) -> bool:
 
 
 class Calculator:
-    """Values have one more axis in front, for the workers."""
+    """Computes steps on some workers. Every array has one more axis in front, for the workers."""
 
     def __init__(self, workers: Workers, numbers: Integers, frame: Frame) -> None:
         self._workers, self._numbers, self._frame = workers, numbers, frame
@@ -54,7 +54,7 @@ class Calculator:
         return _code(float(value).hex(), operand.format)
 
     def points(self, step: Step, slide: Integers | int, start: Triple, shape: Triple) -> Integers:
-        """By axis: where in the grid a box of the step's elements lies."""
+        """The grid coordinates, by axis, of a box of the step's elements."""
         assert isinstance(step.target, View)
         place, whole = step.place, step.target.shape
         if place is None or place.corner is None:
@@ -69,7 +69,7 @@ class Calculator:
     def perform(
         self, step: Step, operands: list[Codes], shape: tuple[int, ...], points: Integers | None
     ) -> Codes:
-        """The operands and the `points` broadcast to the shape of the result."""
+        """A step's result. The operands and the `points` broadcast to its `shape`."""
         operation, frame = step.operation, self._frame
         where = None if points is None else Points(list(points), frame.grid)
         if operation is None:
@@ -92,7 +92,7 @@ class Calculator:
             for operand, codes in zip(step.operands, operands, strict=False):
                 if isinstance(operand, View):
                     is_new &= ~_is_non_finite(codes, operand.buffer.format)
-            chosen, fresh = (np.asarray(x.any(axis=(1, 2, 3))) for x in (is_bad, is_new))
+            chosen, fresh = (np.asarray(mask.any(axis=(1, 2, 3))) for mask in (is_bad, is_new))
             self._frame.watcher(step, self._numbers[chosen], fresh[chosen])
 
     def _computed(
@@ -122,7 +122,7 @@ def _format_of(operand: object) -> Format:
 
 @lru_cache(maxsize=1024)
 def _code(spelling: str, format: Format) -> Codes:
-    """By its spelling, as the two zeros are equal numbers."""
+    """The bits of a constant. The cache's key is its hex spelling, because 0.0 == -0.0."""
     value = np.array(exact.literal(float.fromhex(spelling), format), format.carrier)
     return np.asarray(encode(value, format), np.uint32)
 

@@ -10,23 +10,23 @@ from emu.targets.rounds.post import Integers, Workers
 from waferio.errors import NonFiniteError
 
 
-class Watch:
-    """Only what reaches a result counts. Of several cores, the first in the grid is named."""
+class NonFiniteTracker:
+    """Finds the non-finite values that reach a result. Of several cores, the first is named."""
 
     def __init__(self, workers: Workers, call: Call) -> None:
         self._workers, self._call = workers, call
-        self._culprits: dict[int, Step] = {}  # By worker: its latest step that made such a value.
+        self._sources: dict[int, Step] = {}  # By worker: its latest step that made such a value.
         self._faults: dict[int, Step] = {}
 
     def __call__(self, step: Step, numbers: Integers, is_new: NDArray[np.bool_]) -> None:
         assert isinstance(step.target, View)
-        self._culprits |= dict.fromkeys(numbers[is_new].tolist(), step)
+        self._sources |= dict.fromkeys(numbers[is_new].tolist(), step)
         if step.target.buffer.argument in self._call.routine.results:
             for number in numbers.tolist():
-                self._faults.setdefault(number, self._culprits.get(number, step))
+                self._faults.setdefault(number, self._sources.get(number, step))
 
     def check(self, step: int | None) -> None:
-        """All ranks raise the same error. `step` is that of the loop that the call is in."""
+        """Raise any fault, the same on all ranks. `step` is the index of the enclosing loop."""
         first = min(self._faults, key=self._workers.cores.__getitem__, default=None)
         error = None if first is None else self._error(first, step)
         order = () if first is None else (int(self._workers.cores[first]),)

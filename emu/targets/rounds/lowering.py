@@ -22,8 +22,10 @@ class Lowered(Programs[CoreProgram]):
 
     @cached_property
     def channels(self) -> list[Channel]:
-        rounds = (each for program in self.programs for each, _ in program.rounds())
-        return list(dict.fromkeys(x.channel for each in rounds for x in each.messages))
+        rounds = (round for program in self.programs for round, _ in program.rounds())
+        return list(
+            dict.fromkeys(message.channel for round in rounds for message in round.messages)
+        )
 
 
 def lower(
@@ -33,21 +35,21 @@ def lower(
 ) -> Lowered:
     cores, row_kinds, column_kinds = core_roles(routine, placement)
     programs = [core_program(rewrite(steps_at(routine, placement, core))) for core in cores]
-    longest = max(programs, key=lambda each: len(each.sections))
-    padded = [  # Idle cores have none of the loops.
-        CoreProgram(x.sections + [[]] * (len(longest.sections) - len(x.sections)), longest.order)
-        for x in programs
-    ]
+    longest = max(programs, key=lambda program: len(program.sections))
+    padded = []
+    for program in programs:  # Idle cores have none of the loops.
+        missing = len(longest.sections) - len(program.sections)
+        padded.append(CoreProgram(program.sections + [[]] * missing, longest.order))
     return Lowered(padded, row_kinds, column_kinds)
 
 
 def scratch_map(program: CoreProgram, buffer_bytes: Callable[[Buffer], int]) -> MemoryMap[Buffer]:
     lives = program.scratch.items()
-    return allocate({each: life._replace(bytes=buffer_bytes(each)) for each, life in lives})
+    return allocate({buffer: life._replace(bytes=buffer_bytes(buffer)) for buffer, life in lives})
 
 
 def needs_of(
     programs: Sequence[CoreProgram], buffer_bytes: Callable[[Buffer], int], instruction_bytes: int
 ) -> MemoryNeeds:
-    scratch = max(scratch_map(each, buffer_bytes).bytes for each in programs)
-    return MemoryNeeds(scratch, max(each.length for each in programs) * instruction_bytes)
+    scratch = max(scratch_map(program, buffer_bytes).bytes for program in programs)
+    return MemoryNeeds(scratch, max(program.length for program in programs) * instruction_bytes)

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ Codes = NDArray[np.uint32]
 
 
 class Workers:
-    """Ranks take the cores chip by chip. A rank's own are numbered from 0."""
+    """A rank's cores, numbered from 0, and their mailboxes. Ranks take cores chip by chip."""
 
     def __init__(self, world: World, placement: Placement, chips: Sequence[int]) -> None:
         self.world, self._placement = world, placement
@@ -41,17 +42,18 @@ class Workers:
         codes: Codes,
         put: Callable[[Integers, Integers, Codes], None],
     ) -> None:
-        """Each rank brings any cores' values. `cells` and `codes` have a row for each core."""
-        parcels = [(self._numbers[cores[x]], cells[x], codes[x]) for x in self._by_owner(cores)]
-        for parcel in self.world.exchange(parcels):
-            put(*parcel)
+        """Write any cores' values, from any rank. `cells` and `codes` have a row for each core."""
+        shares = self._by_owner(cores)
+        requests = [(self._numbers[cores[share]], cells[share], codes[share]) for share in shares]
+        for request in self.world.exchange(requests):
+            put(*request)
 
     def read(
         self, cores: Integers, cells: Integers, get: Callable[[Integers, Integers], Codes]
     ) -> Codes:
         shares, codes = self._by_owner(cores), np.zeros(cells.shape, np.uint32)
-        requests = self.world.exchange([(self._numbers[cores[x]], cells[x]) for x in shares])
-        answers = [get(*each) for each in requests]
+        requests = [(self._numbers[cores[share]], cells[share]) for share in shares]
+        answers = [get(*request) for request in self.world.exchange(requests)]
         for share, answer in zip(shares, self.world.exchange(answers), strict=True):
             codes[share] = answer
         return codes
@@ -65,18 +67,18 @@ class Workers:
                 else:
                     self._outboxes[owner].append((channel, number, message))
 
-    def have(self, channel: Channel, numbers: Integers) -> NDArray[np.bool_]:
-        return np.array([bool(self._inboxes[channel, each]) for each in numbers.tolist()], np.bool_)
+    def has_message(self, channel: Channel, numbers: Integers) -> NDArray[np.bool_]:
+        return np.array([bool(self._inboxes[channel, n]) for n in numbers.tolist()], np.bool_)
 
     def take(self, channel: Channel, numbers: Integers) -> Codes:
-        return np.stack([self._inboxes[channel, each].popleft() for each in numbers.tolist()])
+        return np.stack([self._inboxes[channel, n].popleft() for n in numbers.tolist()])
 
-    def meet(self, has_moved: bool, is_done: bool) -> tuple[bool, bool]:
-        """Pass messages between the ranks. Returns whether any has moved, and all are done."""
-        parcels = self.world.exchange([(each, has_moved, is_done) for each in self._outboxes])
-        self._outboxes = [[] for _ in parcels]
-        mail, moved, done = zip(*parcels, strict=True)
-        for channel, number, message in (each for parcel in mail for each in parcel):
+    def synchronise(self, has_moved: bool, is_done: bool) -> tuple[bool, bool]:
+        """Exchange messages between ranks. Returns whether any rank advanced, and all are done."""
+        replies = self.world.exchange([(outbox, has_moved, is_done) for outbox in self._outboxes])
+        self._outboxes = [[] for _ in replies]
+        incoming, moved, done = zip(*replies, strict=True)
+        for channel, number, message in chain.from_iterable(incoming):
             self._inboxes[channel, number].append(message)
         return any(moved), all(done)
 
@@ -84,22 +86,22 @@ class Workers:
         return [np.flatnonzero(self._owners[cores] == rank) for rank in range(self.world.size)]
 
     def _receivers_on(self, channel: Channel) -> list[list[tuple[int, int]]]:
-        """For each of the rank's workers: theirs, by rank and number."""
+        """For each of this rank's workers, its receivers on a channel as (rank, number)."""
         if channel not in self._receivers:
-            homes = list(zip(self._owners.tolist(), self._numbers.tolist(), strict=True))
+            addresses = list(zip(self._owners.tolist(), self._numbers.tolist(), strict=True))
             receivers = receivers_on(channel, self._placement)
             self._receivers[channel] = [
-                [homes[each] for each in receivers[core]] for core in self.cores.tolist()
+                [addresses[target] for target in receivers[core]] for core in self.cores.tolist()
             ]
         return self._receivers[channel]
 
 
 @lru_cache(maxsize=256)
 def receivers_on(channel: Channel, placement: Placement) -> list[list[int]]:
-    """Those of each core. Cores are counted row by row."""
+    """The cores that each core sends to on a channel. Cores are counted row by row."""
     positions, stride = placement.positions(channel.axis), placement.columns ** (2 - channel.axis)
     steps: list[list[int]] = [[] for _ in positions]
     for source, targets, _ in channel.pattern.links(len(positions)):
-        steps[positions[source]] = [stride * (positions[x] - positions[source]) for x in targets]
+        steps[positions[source]] = [stride * (positions[to] - positions[source]) for to in targets]
     cores = range(placement.columns * placement.rows)
     return [[core + step for step in steps[core // stride % len(steps)]] for core in cores]

@@ -1,4 +1,4 @@
-"""A plan's steps as a worker does them: work on its own memory, and exchanges of whole messages."""
+"""A plan's steps as a core does them: work on its own memory, and exchanges of whole messages."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,38 +52,38 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class CoreProgram:
-    """It is cut into sections at its loops of messages, which every core has."""
+    """One core's rounds, cut into sections at the loops with messages, which every core has."""
 
     sections: list[list[Round]]
     order: SectionOrder
 
     def rounds(self) -> Iterator[tuple[Round, int]]:
-        """Each with how often it runs."""
-        return ((x, times) for n, times in with_counts(self.order) for x in self.sections[n])
+        """Each round, with how often it runs."""
+        return ((round, n) for part, n in with_counts(self.order) for round in self.sections[part])
 
     @cached_property
     def length(self) -> int:
-        """In operations and messages."""
-        rounds = [each for each, _ in self.rounds()]
-        steps = [step for each in rounds for step in (*each.opening, *each.meanwhile)]
-        return len(list(counted_steps(steps))) + sum(len(each.messages) for each in rounds)
+        """The size of the program, in operations and messages."""
+        rounds = [round for round, _ in self.rounds()]
+        steps = [step for round in rounds for step in (*round.opening, *round.meanwhile)]
+        return len(list(counted_steps(steps))) + sum(len(round.messages) for round in rounds)
 
     @cached_property
     def scratch(self) -> dict[Buffer, Lifetime]:
-        """Their sizes are in elements."""
+        """The lifetime of each scratch buffer, with its size in elements."""
         ranges = LiveRanges[Buffer]()
-        self._follow(self.order, ranges)
+        self._mark_uses(self.order, ranges)
         return ranges.lifetimes
 
-    def _follow(self, order: SectionOrder, ranges: LiveRanges[Buffer]) -> None:
+    def _mark_uses(self, order: SectionOrder, ranges: LiveRanges[Buffer]) -> None:
         for part in order:
             if isinstance(part, Loop):
                 with ranges.loop() if part.count > 1 else nullcontext():
-                    self._follow(part.body, ranges)
+                    self._mark_uses(part.body, ranges)
                 continue
             for round in self.sections[part]:
                 for steps in (round.opening, round.meanwhile):
-                    _follow_steps(steps, ranges)
+                    _mark_step_uses(steps, ranges)
                     _use_scratch([message.view for message in round.messages], ranges)
 
 
@@ -111,31 +111,34 @@ def _rounds(steps: Iterable[AnyStep]) -> list[Round]:
     """A message with gaps is packed before it is sent, or unpacked once it has arrived."""
     rounds, local, unpacking = list[Round](), list[AnyStep](), list[AnyStep]()
     sends, receives, start = list[Message](), list[Message](), 0
-    for step in (each for whole in _with_points(steps) for each in _store_and_forward(whole)):
+    for step in (part for whole in _without_empty(steps) for part in _store_and_forward(whole)):
         if isinstance(step, Step) and step.background:
-            ends, number = (step.target, *step.operands), len(sends) + len(receives)
-            (channel,) = (each for each in ends if isinstance(each, Channel))
-            (view,) = (each for each in ends if isinstance(each, View))
-            packed = view if view.is_packed else _room(f"message {len(rounds)}.{number}", view)
+            ends = (step.target, *step.operands)
+            name = f"message {len(rounds)}.{len(sends) + len(receives)}"
+            (channel,) = (end for end in ends if isinstance(end, Channel))
+            (view,) = (end for end in ends if isinstance(end, View))
+            packed = view if view.is_packed else scratch_like(name, view)
             if isinstance(step.target, Channel):
                 sends.append(Message(channel, packed))
-                local += [move(packed, view)] * (packed is not view)
+                if packed is not view:
+                    local.append(move(packed, view))
             else:
                 receives.append(Message(channel, packed))
-                unpacking += [move(view, packed)] * (packed is not view)
+                if packed is not view:
+                    unpacking.append(move(view, packed))
             start = len(local)
         elif not isinstance(step, Wait):
             local.append(step)
         elif sends or receives:
             rounds.append(Round(local[:start], sends, receives, local[start:]))
             local, unpacking, sends, receives = unpacking, [], [], []
-    return rounds + [Round(local)] * bool(local)
+    return [*rounds, Round(local)] if local else rounds
 
 
-def _with_points(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
+def _without_empty(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
     for step in steps:
         if isinstance(step, Loop):
-            yield replace(step, body=tuple(_with_points(step.body)))
+            yield replace(step, body=tuple(_without_empty(step.body)))
         elif not (isinstance(step, Step) and step.is_empty):
             yield step
 
@@ -145,34 +148,42 @@ def _store_and_forward(step: AnyStep) -> list[AnyStep]:
     if not isinstance(step, Step) or step.background:
         return [step]
     ends = (step.target, *step.operands)
-    if not any(isinstance(each, Channel) for each in ends):
+    if not any(isinstance(end, Channel) for end in ends):
         return [step]
     if step.operation is None:
         return [replace(step, background=True), Wait()]
-    room = _room("operand", next(each for each in ends if isinstance(each, View)))
-    operands = tuple(room if isinstance(each, Channel) else each for each in step.operands)
+    staged = scratch_like("operand", next(end for end in ends if isinstance(end, View)))
+    operands = tuple(staged if isinstance(end, Channel) else end for end in step.operands)
     steps: list[AnyStep] = []
-    for channel in (each for each in step.operands if isinstance(each, Channel)):
-        steps += [move(room, channel, background=True), Wait()]
+    for channel in (end for end in step.operands if isinstance(end, Channel)):
+        steps += [move(staged, channel, background=True), Wait()]
     if isinstance(step.target, View):
         return [*steps, replace(step, operands=operands)]
-    computing = replace(step, target=room, operands=operands)
-    return [*steps, computing, move(step.target, room, background=True), Wait()]
+    computing = replace(step, target=staged, operands=operands)
+    return [*steps, computing, move(step.target, staged, background=True), Wait()]
 
 
-def _room(name: str, like: View) -> View:
+def scratch_like(name: str, like: View) -> View:
     return Buffer(name, like.buffer.format, like.shape).whole()
 
 
-def _follow_steps(steps: Iterable[AnyStep], ranges: LiveRanges[Buffer]) -> None:
+def operand_views(step: Step) -> list[View]:
+    return [operand for operand in step.operands if isinstance(operand, View)]
+
+
+def step_views(step: Step) -> list[View]:
+    """A step's target, its operands and the integer that it slides by, where they are in memory."""
+    slide = step.place and step.place.slide
+    return [end for end in (step.target, *step.operands, *(slide or ())) if isinstance(end, View)]
+
+
+def _mark_step_uses(steps: Iterable[AnyStep], ranges: LiveRanges[Buffer]) -> None:
     for step in steps:
         if isinstance(step, Loop):
             with ranges.loop():
-                _follow_steps(step.body, ranges)
+                _mark_step_uses(step.body, ranges)
         elif isinstance(step, Step):
-            slide = step.place and step.place.slide
-            ends = (step.target, *step.operands, *(slide or ()))
-            _use_scratch([end for end in ends if isinstance(end, View)], ranges)
+            _use_scratch(step_views(step), ranges)
 
 
 def _use_scratch(views: Sequence[View], ranges: LiveRanges[Buffer]) -> None:

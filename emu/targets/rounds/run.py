@@ -20,7 +20,7 @@ from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import CycleJob, Values
 from emu.targets.common.probes import Probes
 from emu.targets.rounds.arithmetic import Frame
-from emu.targets.rounds.faults import Watch
+from emu.targets.rounds.faults import NonFiniteTracker
 from emu.targets.rounds.post import Codes, Integers, Workers
 from precision.encoding import decode, encode
 
@@ -56,7 +56,7 @@ class Clock(Protocol):
 
 
 class PlannedRun:
-    """A `CycleRun`. `new_cores` allocates the cores' memory, and is called only for values."""
+    """The `CycleRun` of both families. `new_cores` allocates memory, only if values are needed."""
 
     def __init__(self, job: CycleJob, new_cores: Callable[[], Cores], clock: Clock) -> None:
         self.trips: list[tuple[Variable, int]] = []
@@ -69,10 +69,10 @@ class PlannedRun:
         self._cores.workers.write(cores, elements, codes, partial(self._cores.put, storage))
 
     def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
-        def get(numbers: Integers, own: Integers) -> Codes:
+        def get(numbers: Integers, indices: Integers) -> Codes:
             if isinstance(holder, Storage):
-                return self._cores.get(holder, numbers, own)
-            return np.asarray(self._kept[holder][numbers[:, None], own])
+                return self._cores.get(holder, numbers, indices)
+            return np.asarray(self._kept[holder][numbers[:, None], indices])
 
         return decode(self._cores.workers.read(cores, elements, get), holder.format)
 
@@ -109,7 +109,7 @@ class PlannedRun:
     def _run(
         self, tasks: Sequence[Task], observer: Callable[[int], None] | None, step: int | None
     ) -> Iterator[Transfer]:
-        """`step` is that of the loop that the tasks are in."""
+        """Run tasks, and yield at each transfer. `step` is the index of the loop around them."""
         for task in tasks:
             if isinstance(task, LoopTask):
                 yield from self._loop(task, observer)
@@ -123,32 +123,31 @@ class PlannedRun:
                 self._kept[variable] = self._cores.get(storage, *self._on_every_core(size))
 
     def _loop(self, loop: LoopTask, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
-        statement, passes = loop.statement, 0
+        statement, trips = loop.statement, 0
         numbers, elements = self._on_every_core(1)
         starts = np.full(elements.shape, statement.start).astype(np.uint32)
         self._cores.put(loop.step, numbers, elements, starts)
-        while passes < statement.count:
-            yield from self._run(loop.body, None, statement.start + passes)
+        while trips < statement.count:
+            yield from self._run(loop.body, None, statement.start + trips)
             if observer is not None:
-                observer(statement.start + passes)
-            passes += 1
+                observer(statement.start + trips)
+            trips += 1
             if loop.stop and self._is_set_on_first_core(loop.stop):
                 break
-        if loop.stop and passes:
-            self.trips.append((statement.step, passes))
+        if loop.stop and trips:
+            self.trips.append((statement.step, trips))
 
     def _call(self, call: Call, step: int | None) -> None:
         job, workers, grid = self._job, self._cores.workers, call.routine.grid
         splits = [job.placement.split(axis, grid[axis]) for axis in range(3)]
-        origins = np.array(
-            [x.edges()[tiles % x.parts] for x, tiles in zip(splits, workers.tiles, strict=True)]
-        )
-        watch, seed = Watch(workers, call) if job.checks else None, job.seed or 0
-        frame = Frame(call.numbers, seed, self._launches, grid, origins, call.periodic, watch)
+        tiles = zip(splits, workers.tiles, strict=True)
+        origins = np.array([split.edges()[tile % split.parts] for split, tile in tiles])
+        tracker, seed = NonFiniteTracker(workers, call) if job.checks else None, job.seed or 0
+        frame = Frame(call.numbers, seed, self._launches, grid, origins, call.periodic, tracker)
         self._cores.call(call, frame)
         self._launches += call.counted
-        if watch:
-            watch.check(step)
+        if tracker:
+            tracker.check(step)
         self._calls[call.routine] += 1
         self._clock.add(call.routine)
 

@@ -13,8 +13,8 @@ import emu
 from emu.targets.lpu.compiler.sections import Hop
 from emu.targets.lpu.cycle.checker import check_memory, check_power, check_streams, check_units
 from emu.targets.lpu.cycle.links import check_section
-from emu.targets.lpu.cycle.processor import Context, Execution, Processor
-from emu.targets.lpu.instructions import Rows
+from emu.targets.lpu.cycle.processor import CallContext, Execution, Processor
+from emu.targets.lpu.instructions import RowAccess
 from emu.targets.lpu.memory import SCRATCH
 
 
@@ -39,7 +39,8 @@ def compiled(effort):
 
 @cache
 def blocks(effort):
-    return list(dict.fromkeys(b for x in compiled(effort)[1] for b, _, _ in x.run_of(0).passes()))
+    codes = (routine.code_for(0) for routine in compiled(effort)[1])
+    return list(dict.fromkeys(block for code in codes for block, _, _ in code.unrolled()))
 
 
 @cache
@@ -64,9 +65,9 @@ def units(instruction):
 
 def outlets(instruction):
     return [
-        (instruction.position, x.heading, x.stream, x.delay)
-        for x in instruction.gives
-        if x.count == 1 or not isinstance(instruction.detail, Rows)
+        (instruction.position, x.direction, x.stream, x.delay)
+        for x in instruction.outputs
+        if x.count == 1 or not isinstance(instruction.detail, RowAccess)
     ]
 
 
@@ -98,7 +99,7 @@ def test_an_instruction_moved_onto_a_busy_stream(effort, data):
 @given(efforts, st.data())
 def test_any_instruction_that_moves_a_cycle_misses_its_vectors(effort, data):
     block = data.draw(st.sampled_from(blocks(effort)))
-    moved = data.draw(st.sampled_from([x for x in block.instructions if x.takes or x.gives]))
+    moved = data.draw(st.sampled_from([x for x in block.instructions if x.inputs or x.outputs]))
     with pytest.raises(emu.ConflictError, match="Stream conflict"):
         check_streams(with_moved(block, moved, moved.cycle + data.draw(st.sampled_from([-1, 1]))))
 
@@ -111,7 +112,7 @@ def test_a_read_moved_onto_a_busy_slice(effort, data):
     ]
     assume(reads)
     twice = replace(block, instructions=[data.draw(st.sampled_from(reads))] * 2)
-    context = Context(dict.fromkeys([SCRATCH, 0, 1, 2], 0))
+    context = CallContext(dict.fromkeys([SCRATCH, 0, 1, 2], 0))
     execution = Execution(Processor(block.chip, 512, None, set()), twice, context)
     execution.execute(0)
     check_memory(twice, [each() for each in execution.accesses])
@@ -131,12 +132,12 @@ def test_a_schedule_over_the_cap():
 @pytest.mark.parametrize("shift", [-1, 10**6])
 def test_a_message_that_leaves_too_early_or_too_late(shift):
     family, routines = compiled("standard")
-    section = next(x for each in routines for x in each.sections if x.shipments)
-    first, *others = section.shipments
+    section = next(x for each in routines for x in each.sections if x.messages)
+    first, *others = section.messages
     check_section(family.chip, family.system, section)
     moved = first._replace(hops=[Hop(link, start + shift) for link, start in first.hops])
     with pytest.raises(emu.ConflictError, match="Link conflict"):
-        check_section(family.chip, family.system, replace(section, shipments=[moved, *others]))
+        check_section(family.chip, family.system, replace(section, messages=[moved, *others]))
 
 
 def test_no_schedule_depends_on_a_trip_count():

@@ -6,25 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from emu.machines.topologies import Pair
 from emu.targets.lpu.by_hand import functions
-from emu.targets.lpu.by_hand.forms import Shuffle, on_link, on_memory, on_sxm, on_vxm
+from emu.targets.lpu.by_hand.builders import Shuffle, on_link, on_memory, on_sxm, on_vxm
 from emu.targets.lpu.by_hand.functions import Values
 from emu.targets.lpu.by_hand.operands import (
     address_of,
     array_of,
+    checked_int,
     flow_named,
     side_named,
     type_named,
-    whole,
 )
 from emu.targets.lpu.chip import ACCUMULATORS, PLANES, QUAD, SUPERLANE, Chip
-from emu.targets.lpu.instructions import (
-    Instruction,
-    Kind,
-    Matrix,
-    Unit,
-    on_matrix_unit,
-)
+from emu.targets.lpu.instructions import Instruction, Kind, MatrixOp, Unit
 from waferio.errors import WaferbenchError, unknown_name
 
 _LAST_CYCLE = 10**7
@@ -48,7 +43,7 @@ class Assembler:
         repeat: int = 1,
         map: str | None = None,
     ) -> None:
-        """With a `map` it gathers: a superlane's first uint16 on that stream is its offset."""
+        """Read memory onto a stream. A `map` stream gathers, at each superlane's first uint16."""
         self._access(cycle, address, stream, type, repeat, map, writes=False)
 
     def write(
@@ -61,7 +56,7 @@ class Assembler:
         repeat: int = 1,
         map: str | None = None,
     ) -> None:
-        """With a `map` it scatters."""
+        """Write a stream to memory. A `map` stream scatters, as it gathers in `read`."""
         self._access(cycle, address, stream, type, repeat, map, writes=True)
 
     def vxm(
@@ -75,16 +70,16 @@ class Assembler:
         repeat: int = 1,
         device: int = 0,
     ) -> None:
-        """The last stream takes the result, in the same type unless it goes `to` another."""
+        """Compute on an ALU. The last stream gets the result, as `type` or as the type `to`."""
         instruction = on_vxm(self._chip, cycle, alu, operation, (type, to or type), streams)
         self._add(device, instruction, repeat)
 
     def shift(
         self, cycle: int, hemisphere: str, unit: int, by: int, *streams: str, **more: Any
     ) -> None:
-        """Up by so many lanes, or down if negative. Like the others of the SXM, it moves bytes."""
+        """Shift up by so many lanes, or down if negative. Every SXM instruction moves bytes."""
         lanes = self._chip.lanes
-        sources = functions.shifted_lanes(lanes, whole(by, "The shift", lanes, 1 - lanes))
+        sources = functions.shifted_lanes(lanes, checked_int(by, "The shift", lanes, 1 - lanes))
         shuffle = Shuffle("shift", functions.index_map(sources))
         self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
@@ -109,13 +104,13 @@ class Assembler:
     def rotate(
         self, cycle: int, hemisphere: str, unit: int, side: int, *streams: str, **more: Any
     ) -> None:
-        """A square of 3 or 4 a side in each superlane, rolled in every way, each onto a stream."""
-        function = functions.rotations(self._chip.lanes, whole(side, "The square's side", 5, 3))
-        shuffle = Shuffle("rotate", function, outputs=side**2)
+        """Roll each superlane's square of 3 or 4 a side in every way, each onto a stream."""
+        side = checked_int(side, "The square's side", 5, 3)
+        shuffle = Shuffle("rotate", functions.rotations(self._chip.lanes, side), outputs=side**2)
         self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
     def transpose(self, cycle: int, hemisphere: str, unit: int, *streams: str, **more: Any) -> None:
-        """Sixteen streams from the first on, onto sixteen from the second on."""
+        """Transpose the 16 streams from the first named onto the 16 from the second."""
         shuffle = Shuffle("transpose", functions.transposed, SUPERLANE, SUPERLANE)
         self._sxm(shuffle, cycle, hemisphere, unit, streams, more)
 
@@ -130,11 +125,11 @@ class Assembler:
         repeat: int = 1,
         device: int = 0,
     ) -> None:
-        """A vector for each term. f16 takes both planes of a side, and half as many terms."""
+        """Buffer a vector for each term. f16 takes both planes of a side, and half the terms."""
         chip, (units, width) = self._chip, self._planes(Kind.WEIGHTS, hemisphere, plane, type)
-        terms = whole(repeat, "repeat", chip.lanes // width + 1, 1)
-        takes = (flow_named(chip, stream, width, 0, terms),)
-        self._add(device, on_matrix_unit(chip, Matrix.LOAD_WEIGHTS, cycle, repeat, units, takes))
+        terms = checked_int(repeat, "repeat", chip.lanes // width + 1, 1)
+        inputs = (flow_named(chip, stream, width, 0, terms),)
+        self._add(device, MatrixOp.LOAD_WEIGHTS.issue(chip, cycle, repeat, units, inputs))
 
     def install_weights(
         self, cycle: int, hemisphere: str, plane: int, type: str = "int8", *, device: int = 0
@@ -142,7 +137,7 @@ class Assembler:
         planes, _ = self._planes(Kind.PLANE, hemisphere, plane, type)
         buffers, _ = self._planes(Kind.WEIGHTS, hemisphere, plane, type)
         cycles, units = self._chip.parameters.install_cycles.value, planes + buffers
-        self._add(device, on_matrix_unit(self._chip, Matrix.INSTALL_WEIGHTS, cycle, cycles, units))
+        self._add(device, MatrixOp.INSTALL_WEIGHTS.issue(self._chip, cycle, cycles, units))
 
     def multiply(
         self,
@@ -156,13 +151,12 @@ class Assembler:
         accumulator: int = 0,
         device: int = 0,
     ) -> None:
-        """Each vector times the weights is added to one of the accumulator's."""
+        """Multiply each vector by the weights, and add it to a vector of the accumulator."""
         chip, (units, width) = self._chip, self._planes(Kind.PLANE, hemisphere, plane, type)
         units += (self._accumulator(hemisphere, accumulator, repeat),)
-        takes = (flow_named(chip, stream, width, 0, repeat),)
+        inputs = (flow_named(chip, stream, width, 0, repeat),)
         flops = 2 * repeat * chip.lanes**2 // width
-        product = on_matrix_unit(chip, Matrix.MULTIPLY, cycle, repeat, units, takes, flops=flops)
-        self._add(device, product)
+        self._add(device, MatrixOp.MULTIPLY.issue(chip, cycle, repeat, units, inputs, flops=flops))
 
     def take_sums(
         self,
@@ -174,13 +168,13 @@ class Assembler:
         accumulator: int = 0,
         device: int = 0,
     ) -> None:
-        """All the accumulator's vectors, as int32 or f32. It is then empty."""
+        """Empty the accumulator onto a stream, as int32 or f32."""
         chip, units = self._chip, (self._accumulator(hemisphere, accumulator, repeat),)
-        gives = (flow_named(chip, stream, QUAD, 0, repeat),)
-        self._add(device, on_matrix_unit(chip, Matrix.GIVE_SUMS, cycle, repeat, units, gives=gives))
+        outputs = (flow_named(chip, stream, QUAD, 0, repeat),)
+        self._add(device, MatrixOp.TAKE_SUMS.issue(chip, cycle, repeat, units, outputs=outputs))
 
     def send(self, cycle: int, hemisphere: str, stream: str, *, device: int, to: int) -> None:
-        """One vector of bytes, to a neighbouring chip."""
+        """Send one vector of bytes to a neighbouring chip."""
         link = self._link(device, to)
 
         def sending(codes: Values) -> list[Values]:
@@ -194,7 +188,7 @@ class Assembler:
     def receive(
         self, cycle: int, hemisphere: str, stream: str, *, device: int, source: int
     ) -> None:
-        """The next vector from that chip, which must have come."""
+        """Receive the next vector from the chip `source`. The vector must have arrived."""
         link = self._link(source, device)
 
         def receiving() -> list[Values]:
@@ -206,14 +200,14 @@ class Assembler:
 
     def _clear(self) -> None:
         self._code: list[list[Instruction]] = [[] for _ in range(self._devices)]
-        self._wires = defaultdict[tuple[int, int], deque[Values]](deque)
-        self._sent = defaultdict[tuple[int, int], list[int]](list)
-        self._received = defaultdict[tuple[int, int], list[int]](list)
+        self._wires = defaultdict[Pair, deque[Values]](deque)
+        self._sent = defaultdict[Pair, list[int]](list)
+        self._received = defaultdict[Pair, list[int]](list)
 
     def _add(self, device: int, instruction: Instruction, repeat: int = 1) -> None:
-        code = self._code[whole(device, "The device", self._devices)]
-        cycle = whole(instruction.cycle, "The cycle", _LAST_CYCLE)
-        if len(code) + whole(repeat, "repeat", _LAST_CYCLE, 1) > _MOST_INSTRUCTIONS:
+        code = self._code[checked_int(device, "The device", self._devices)]
+        cycle = checked_int(instruction.cycle, "The cycle", _LAST_CYCLE)
+        if len(code) + checked_int(repeat, "repeat", _LAST_CYCLE, 1) > _MOST_INSTRUCTIONS:
             raise WaferbenchError(
                 f"A launch has at most {_MOST_INSTRUCTIONS:,} instructions a chip. Launch in parts."
             )
@@ -230,14 +224,14 @@ class Assembler:
         writes: bool,
     ) -> None:
         chip, width = self._chip, type_named(type).itemsize
-        cycle = whole(cycle, "The cycle", _LAST_CYCLE)
-        repeat = whole(repeat, "repeat", _LAST_CYCLE, 1)
+        cycle = checked_int(cycle, "The cycle", _LAST_CYCLE)
+        repeat = checked_int(repeat, "repeat", _LAST_CYCLE, 1)
         first = address_of(chip, self._devices, address, width, 1 if map else repeat)
         flow = flow_named(chip, stream, width, 0 if writes else chip.read_cycles)
         offsets = flow_named(chip, map, 2) if map else None
-        for turn in range(repeat):
-            place = first._replace(offset=first.offset + turn)
-            for instruction in on_memory(chip, cycle + turn, place, flow, offsets, writes):
+        for n in range(repeat):
+            place = first._replace(offset=first.offset + n)
+            for instruction in on_memory(chip, cycle + n, place, flow, offsets, writes):
                 self._add(first.device, instruction)
 
     def _sxm(
@@ -249,7 +243,8 @@ class Assembler:
         streams: Sequence[str],
         more: dict[str, Any],
     ) -> None:
-        side, device, repeat = side_named(hemisphere), more.pop("device", 0), more.pop("repeat", 1)
+        side = side_named(hemisphere)
+        device, repeat = more.pop("device", 0), more.pop("repeat", 1)
         for keyword in more:
             raise unknown_name(f"keyword of {shuffle.name}", keyword, ("repeat", "device"))
         self._add(device, on_sxm(self._chip, cycle, side, unit, shuffle, streams), repeat)
@@ -257,23 +252,23 @@ class Assembler:
     def _planes(
         self, kind: Kind, hemisphere: str, plane: int, type: str
     ) -> tuple[tuple[Unit, ...], int]:
-        held, side = type_named(type), side_named(hemisphere)
-        if held not in (np.int8, np.float16):
+        dtype, side = type_named(type), side_named(hemisphere)
+        if dtype not in (np.int8, np.float16):
             raise WaferbenchError(f"The MXM does not multiply {type}. Give it int8 or f16.")
-        first = whole(plane, f"The plane for {type}", PLANES // held.itemsize)
-        return tuple(Unit(kind, side, first + n) for n in range(held.itemsize)), held.itemsize
+        first = checked_int(plane, f"The plane for {type}", PLANES // dtype.itemsize)
+        return tuple(Unit(kind, side, first + n) for n in range(dtype.itemsize)), dtype.itemsize
 
     def _accumulator(self, hemisphere: str, number: int, vectors: int) -> Unit:
-        whole(vectors, "repeat", self._chip.parameters.accumulator_vectors.value + 1, 1)
+        checked_int(vectors, "repeat", self._chip.parameters.accumulator_vectors.value + 1, 1)
         side = side_named(hemisphere)
-        return Unit(Kind.ACCUMULATOR, side, whole(number, "The accumulator", ACCUMULATORS))
+        return Unit(Kind.ACCUMULATOR, side, checked_int(number, "The accumulator", ACCUMULATORS))
 
-    def _link(self, source: int, target: int) -> tuple[int, int]:
+    def _link(self, source: int, target: int) -> Pair:
         count = self._devices
-        return whole(source, "The sender", count), whole(target, "The receiver", count)
+        return checked_int(source, "The sender", count), checked_int(target, "The receiver", count)
 
 
 def _lane_map(given: Sequence[int], count: int, least: int) -> Values:
     if (shape := array_of(given).shape) != (count,):
         raise WaferbenchError(f"The map has the shape {shape}. Give it {count} lanes.")
-    return np.array([whole(each, "A lane of the map", count, least) for each in given])
+    return np.array([checked_int(lane, "A lane of the map", count, least) for lane in given])

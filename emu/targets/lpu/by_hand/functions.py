@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.targets.lpu.by_hand.operands import Type
+from emu.targets.lpu.by_hand.operands import DType
 from emu.targets.lpu.chip import SUPERLANE
 from waferio.errors import WaferbenchError, unknown_name
 
@@ -15,16 +15,16 @@ Function = Callable[..., Sequence[Values]]
 
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _EXACT: dict[str, tuple[int, Callable[..., Any]]] = {
-    **{name + end: (2, x) for name, x in _BINARY.items() for end in ("", "sat")},
+    **{name + suffix: (2, ufunc) for name, ufunc in _BINARY.items() for suffix in ("", "sat")},
     "min": (2, np.minimum),
     "max": (2, np.maximum),
-    "mask": (2, lambda x, keep: np.where(keep != 0, x, 0)),
+    "mask": (2, lambda ufunc, keep: np.where(keep != 0, ufunc, 0)),
     "negate": (1, np.negative),
     "abs": (1, np.abs),
-    "relu": (1, lambda x: np.maximum(x, 0)),
+    "relu": (1, lambda ufunc: np.maximum(ufunc, 0)),
     "convert": (1, np.positive),
 }
-_OF_FLOATS: dict[str, tuple[int, Callable[..., Any]]] = {
+_FLOAT_ONLY: dict[str, tuple[int, Callable[..., Any]]] = {
     "tanh": (1, np.tanh),
     "exp": (1, np.exp),
     "log": (1, np.log),
@@ -32,9 +32,9 @@ _OF_FLOATS: dict[str, tuple[int, Callable[..., Any]]] = {
 }
 
 
-def pointwise(name: str, operands: int, source: Type, target: Type) -> Function:
+def pointwise(name: str, operands: int, source: DType, target: DType) -> Function:
     """Integers wrap round, but for `convert` and the `sat` forms. Floats round to nearest even."""
-    known = _EXACT | (_OF_FLOATS if source.kind == "f" else {})
+    known = _EXACT | (_FLOAT_ONLY if source.kind == "f" else {})
     if name not in known:
         raise unknown_name(f"operation on {source.name}", name, known)
     count, function = known[name]
@@ -45,7 +45,7 @@ def pointwise(name: str, operands: int, source: Type, target: Type) -> Function:
 
     def apply(*codes: Values) -> list[Values]:
         with np.errstate(all="ignore"):
-            result = function(*(each.view(source).astype(wide) for each in codes))
+            result = function(*(operand.view(source).astype(wide) for operand in codes))
             if saturates and target.kind != "f":
                 limits = np.iinfo(target)
                 result = np.clip(np.rint(np.nan_to_num(result)), limits.min, limits.max)
@@ -55,7 +55,7 @@ def pointwise(name: str, operands: int, source: Type, target: Type) -> Function:
 
 
 def index_map(sources: Values) -> Function:
-    """Each lane takes that of its source, or zero for a negative one."""
+    """A shuffle in which lane n takes lane `sources[n]`, or zero where that is negative."""
     return lambda codes: [np.where(sources >= 0, codes[:, sources], 0).astype(codes.dtype)]
 
 
@@ -73,9 +73,9 @@ def rotations(lanes: int, side: int) -> Function:
     """The first lanes of each superlane are a square, which is rolled in every way."""
     square = np.arange(side**2).reshape(side, side)
     rolled = (np.roll(square, by, (0, 1)).ravel() for by in np.ndindex(side, side))
-    maps = (np.pad(each, (0, SUPERLANE - side**2), constant_values=-1) for each in rolled)
-    functions = [index_map(distributed_lanes(lanes, each)) for each in maps]
-    return lambda codes: [each(codes)[0] for each in functions]
+    maps = (np.pad(roll, (0, SUPERLANE - side**2), constant_values=-1) for roll in rolled)
+    functions = [index_map(distributed_lanes(lanes, within)) for within in maps]
+    return lambda codes: [function(codes)[0] for function in functions]
 
 
 def transposed(*codes: Values) -> list[Values]:

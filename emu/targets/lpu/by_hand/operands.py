@@ -11,7 +11,7 @@ from emu.targets.lpu.chip import BANKS, EAST, QUAD, WEST, Chip
 from emu.targets.lpu.instructions import Flow
 from waferio.errors import WaferbenchError, unknown_name
 
-Type = np.dtype[Any]
+DType = np.dtype[Any]
 
 _SIDES = {"east": EAST, "west": WEST}
 _INTEGERS = [f"{sign}int{bits}" for bits in (8, 16, 32) for sign in ("", "u")]
@@ -28,7 +28,7 @@ class Address(NamedTuple):
     offset: int
 
 
-def whole(value: object, what: str, end: int, least: int = 0) -> int:
+def checked_int(value: object, what: str, end: int, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < end:
         raise WaferbenchError(
             f"{what} is {value!r}. Give a whole number from {least} to {end - 1}."
@@ -49,23 +49,24 @@ def side_named(name: object) -> int:
     return _SIDES[str(name).lower()]
 
 
-def type_named(name: object) -> Type:
+def type_named(name: object) -> DType:
     if str(name).lower() not in _TYPES:
         raise unknown_name("type", str(name), _TYPES)
     return _TYPES[str(name).lower()]
 
 
 def address_of(chip: Chip, devices: int, given: object, width: int, vectors: int) -> Address:
-    """That of so many vectors, one after another."""
+    """Check a user's address for so many consecutive vectors, and decode it."""
     if isinstance(given, str) or not isinstance(given, Sequence) or len(given) != 5:
         raise WaferbenchError(
             f"{given!r} is no address. Give [device, hemisphere, slice, bank, offset], such as "
             '[0, "west", 1, 0, 0].'
         )
     size = chip.parameters.slice_vectors.value // BANKS
-    device = whole(given[0], "The device", devices)
-    slice = whole(given[2], "The slice", chip.slices // 2)
-    offset = size * whole(given[3], "The bank", BANKS) + whole(given[4], "The offset", size)
+    device = checked_int(given[0], "The device", devices)
+    slice = checked_int(given[2], "The slice", chip.slices // 2)
+    bank = checked_int(given[3], "The bank", BANKS)
+    offset = size * bank + checked_int(given[4], "The offset", size)
     if slice % width or offset + vectors > BANKS * size:
         raise WaferbenchError(
             f"{vectors} vectors of {width}-byte values do not fit at {list(given)}. Start at a "

@@ -9,27 +9,28 @@ from typing import Any, NamedTuple
 from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Buffer, Step, View, move
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import Block, Run
-from emu.targets.lpu.compiler.matrix import MatrixUnits, is_product
-from emu.targets.lpu.compiler.readiness import Readiness
+from emu.targets.lpu.code import Block, Region
+from emu.targets.lpu.compiler.dependences import Dependences
+from emu.targets.lpu.compiler.matrix import MatrixScheduler, is_product
 from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.vector import Layers, layers_of, schedule_layers
-from emu.targets.lpu.memory import Home, buffer_bytes, home_of, link_home
+from emu.targets.lpu.memory import Allocation, allocation_of, buffer_bytes, link_allocation
 from emu.targets.rounds.lowering import scratch_map
-from emu.targets.rounds.program import CoreProgram, Message, Round
+from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like, step_views
 
-_LONG_KERNEL = 50  # It gets a block of its own, which chips with other halos can share.
+_LONG_KERNEL = 50  # A longer kernel gets its own block, which chips with other halos can share.
 
-Homes = Mapping[Buffer, Home]
+Allocations = Mapping[Buffer, Allocation]
+Work = Layers | Step
 
 
-class Leg(NamedTuple):
-    """A round. `before` ends in the links' buffers, and `after` starts from them."""
+class RoundCode(NamedTuple):
+    """A round's code. `before` fills the links' buffers, and `after` empties them."""
 
-    of: Round
-    before: Run
-    meanwhile: Run
-    after: Run
+    round: Round
+    before: Region
+    meanwhile: Region
+    after: Region
 
 
 class ProgramCompiler:
@@ -37,46 +38,49 @@ class ProgramCompiler:
         self._chip, self._cap = chip, cap
         self._block = lru_cache(maxsize=4096)(self._scheduled)
 
-    def sections(self, program: CoreProgram, may_alias: bool) -> list[list[Leg]]:
+    def sections(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
         chip = self._chip
         scratch = scratch_map(program, lambda buffer: buffer_bytes(chip, buffer)).addresses
-        homes = {x: home_of(chip, x, at // chip.offset_bytes) for x, at in scratch.items()}
+        offsets = {buffer: address // chip.offset_bytes for buffer, address in scratch.items()}
+        allocs = {buffer: allocation_of(chip, buffer, at) for buffer, at in offsets.items()}
 
-        def leg(of: Round) -> Leg:
-            ends = [in_link(each, number) for number, each in enumerate(of.messages)]
-            homes.update((x.buffer, link_home(chip, x.buffer, n)) for n, x in enumerate(ends))
-            sending = [move(end, each.view) for end, each in zip(ends, of.sends, strict=False)]
-            arrived = zip(ends[len(sending) :], of.receives, strict=True)
-            receiving = [move(each.view, end) for end, each in arrived]
-            parts = [*of.opening, *sending], of.meanwhile, receiving
-            return Leg(of, *(self._run(each, homes, may_alias) for each in parts))
+        def round_code(round: Round) -> RoundCode:
+            sending, receiving = [], []
+            for number, message in enumerate(round.messages):
+                staged = link_buffer(message, number)
+                allocs[staged.buffer] = link_allocation(chip, staged.buffer, number)
+                if number < len(round.sends):
+                    sending.append(move(staged, message.view))
+                else:
+                    receiving.append(move(message.view, staged))
+            parts = [*round.opening, *sending], round.meanwhile, receiving
+            return RoundCode(round, *(self._region(steps, allocs, may_alias) for steps in parts))
 
-        return [list(map(leg, rounds)) for rounds in program.sections]
+        return [list(map(round_code, rounds)) for rounds in program.sections]
 
-    def _run(self, steps: Sequence[AnyStep], homes: Homes, may_alias: bool) -> Run:
-        def block(work: Sequence[Layers | Step]) -> Block:
-            views = (view for each in work for view in _views(each))
-            buffers = dict.fromkeys(each.buffer for each in views)
-            own = tuple((x, homes.get(x) or home_of(self._chip, x)) for x in buffers)
-            return self._block(tuple(work), own, may_alias)
+    def _region(self, steps: Sequence[AnyStep], allocs: Allocations, may_alias: bool) -> Region:
+        def block(work: Sequence[Work]) -> Block:
+            buffers = dict.fromkeys(view.buffer for item in work for view in _views(item))
+            used = {buffer: allocs.get(buffer) or allocation_of(chip, buffer) for buffer in buffers}
+            return self._block(tuple(work), tuple(used.items()), may_alias)
 
-        codes: list[tuple[Block | Run, int]] = []
+        chip, codes = self._chip, list[tuple[Block | Region, int]]()
         for repeats, group in groupby(self._work(steps), _repeats):
             work = list(group)
-            plain = [each for each in work if not isinstance(each, Loop)]
+            plain = [item for item in work if not isinstance(item, Loop)]
             if not repeats:
                 cut = len(list(takewhile(_is_move, plain))) if len(plain) > _LONG_KERNEL else 0
-                codes += [(block(each), 1) for each in (plain[:cut], plain[cut:]) if each]
+                codes += [(block(part), 1) for part in (plain[:cut], plain[cut:]) if part]
                 continue
-            for each in work:
-                if isinstance(each, Loop):
-                    codes.append((self._run(each.body, homes, may_alias), each.count))
-                elif isinstance(each, Layers):
-                    codes.append((block([each]), each.turns))
-        return Run.of(codes)
+            for item in work:
+                if isinstance(item, Loop):
+                    codes.append((self._region(item.body, allocs, may_alias), item.count))
+                elif isinstance(item, Layers):
+                    codes.append((block([item]), item.iterations))
+        return Region.chain(codes)
 
-    def _work(self, steps: Sequence[AnyStep]) -> Iterator[Loop[Any] | Layers | Step]:
-        """Only products stay steps."""
+    def _work(self, steps: Sequence[AnyStep]) -> Iterator[Loop[Any] | Work]:
+        """The steps as loops and layers. Only matrix products stay whole steps."""
         for step in steps:
             if isinstance(step, Step):
                 yield from [step] if is_product(step) else layers_of(self._chip, step)
@@ -84,46 +88,43 @@ class ProgramCompiler:
                 yield step
 
     def _scheduled(
-        self, work: tuple[Layers | Step, ...], own: tuple[tuple[Buffer, Home], ...], may_alias: bool
+        self, work: tuple[Work, ...], used: tuple[tuple[Buffer, Allocation], ...], may_alias: bool
     ) -> Block:
         """High effort tries single vectors too, and keeps the shorter schedule."""
-        chip, homes, blocks = self._chip, dict(own), []
+        chip, allocs, blocks = self._chip, dict(used), []
         for single_vectors in (False, True) if chip.parameters.effort.value == "high" else (False,):
-            readiness = Readiness(chip, homes, single_vectors, may_alias)
-            scheduler = Scheduler(chip, homes, readiness, self._cap)
-            matrix_units = MatrixUnits(scheduler)
-            for each in work:
-                if isinstance(each, Layers):
-                    schedule_layers(scheduler, each, single_vectors)
+            dependences = Dependences(chip, allocs, single_vectors, may_alias)
+            scheduler = Scheduler(chip, allocs, dependences, self._cap)
+            products = MatrixScheduler(scheduler)
+            for item in work:
+                if isinstance(item, Layers):
+                    schedule_layers(scheduler, item, single_vectors)
                 else:
-                    matrix_units.schedule(each)
+                    products.schedule(item)
             blocks.append(scheduler.block())
-        return min(blocks, key=lambda each: each.length)
+        return min(blocks, key=lambda block: block.length)
 
 
-def in_link(message: Message, number: int) -> View:
-    """Where a round's message waits, at either end."""
-    view = message.view
-    return Buffer(f"link buffer {number}", view.buffer.format, view.shape).whole()
+def link_buffer(message: Message, number: int) -> View:
+    """The link buffer in which a round's message waits, at either end."""
+    return scratch_like(f"link buffer {number}", message.view)
 
 
 def vector_count(chip: Chip, message: Message) -> int:
     """On the wire, each byte of a row is a vector."""
-    home = home_of(chip, message.view.buffer)
-    return home.width * math.ceil(message.view.size / chip.lanes)
+    alloc = allocation_of(chip, message.view.buffer)
+    return alloc.width * math.ceil(message.view.size / chip.lanes)
 
 
-def _repeats(work: Loop[Any] | Layers | Step) -> bool:
-    return isinstance(work, Loop) or (isinstance(work, Layers) and work.turns > 1)
+def _repeats(work: Loop[Any] | Work) -> bool:
+    return isinstance(work, Loop) or (isinstance(work, Layers) and work.iterations > 1)
 
 
-def _is_move(work: Layers | Step) -> bool:
+def _is_move(work: Work) -> bool:
     return isinstance(work, Layers) and work.step.operation is None
 
 
-def _views(work: Layers | Step) -> Iterator[View]:
+def _views(work: Work) -> Iterator[View]:
     step = work.step if isinstance(work, Layers) else work
-    slide = step.place and step.place.slide
-    for each in (step.target, *step.operands, *(slide or ())):
-        if isinstance(each, View):
-            yield from filter(None, (each, each.index))
+    for view in step_views(step):
+        yield from filter(None, (view, view.index))

@@ -1,9 +1,10 @@
 """A routine's whole schedule, on a system of chips."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,84 +16,86 @@ from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.targets.common.family import COUNTERS, CoreWork
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import TOTALS, Run
+from emu.targets.lpu.code import TOTALS, Region
 from emu.targets.lpu.compiler.matrix import with_packed_factors
-from emu.targets.lpu.compiler.programs import Leg, ProgramCompiler
-from emu.targets.lpu.compiler.sections import Section, SectionPlanner
+from emu.targets.lpu.compiler.programs import ProgramCompiler, RoundCode
+from emu.targets.lpu.compiler.sections import Section, SectionScheduler
 from emu.targets.rounds.lowering import Lowered, lower
+
+K = TypeVar("K")
+
+
+def weighted_sum(terms: Iterable[tuple[Counter[K], int]]) -> Counter[K]:
+    total = Counter[K]()
+    for counts, times in terms:
+        total.update({key: times * count for key, count in counts.items()})
+    return total
 
 
 @dataclass(frozen=True, eq=False)
 class ScheduledRoutine:
-    """All chips start each section together. `legs` is by program and section."""
+    """A routine on all chips, which start each section together."""
 
     lowered: Lowered
-    legs: Sequence[Sequence[Sequence[Leg]]]
+    rounds: Sequence[Sequence[Sequence[RoundCode]]]  # By program and section.
     sections: Sequence[Section]
 
-    def passes(self) -> Iterator[tuple[Section, int]]:
+    def _counted_sections(self) -> Iterator[tuple[Section, int]]:
         return ((self.sections[n], times) for n, times in with_counts(self.lowered.order))
 
     @cached_property
     def length(self) -> int:
-        return sum(times * each.length for each, times in self.passes())
+        return sum(times * section.length for section, times in self._counted_sections())
 
     @cached_property
     def waits(self) -> Counter[str]:
-        waits = Counter[str]()
-        for section, times in self.passes():
-            waits.update({cause: times * n for cause, n in section.waits.items()})
-        return waits
+        return weighted_sum((section.waits, times) for section, times in self._counted_sections())
 
-    def run_of(self, chip: int, order: SectionOrder | None = None) -> Run:
-        return Run.of(
-            (self.run_of(chip, part.body), part.count)
+    def code_for(self, chip: int, order: SectionOrder | None = None) -> Region:
+        return Region.chain(
+            (self.code_for(chip, part.body), part.count)
             if isinstance(part, Loop)
-            else (self.sections[part].run_of(chip), 1)
+            else (self.sections[part].code_for(chip), 1)
             for part in (self.lowered.order if order is None else order)
         )
 
     @cached_property
     def work(self) -> CoreWork:
-        rows = list(map(self._counters, self.legs))
-        counters = {name: np.array([each[name] for each in rows]) for name in COUNTERS}
+        rows = list(map(self._counters, self.rounds))
+        counters = {name: np.array([row[name] for row in rows]) for name in COUNTERS}
         return CoreWork(self.lowered.assignment, counters, self.loads.total())
 
     @cached_property
     def loads(self) -> Counter[Pair]:
-        loads = Counter[Pair]()
-        for section, times in self.passes():
-            loads.update({link: times * words for link, words in section.loads.items()})
-        return loads
+        return weighted_sum((section.loads, times) for section, times in self._counted_sections())
 
-    def _counters(self, sections: Sequence[Sequence[Leg]]) -> dict[str, float]:
+    def _counters(self, sections: Sequence[Sequence[RoundCode]]) -> dict[str, float]:
         """Cycles in which vectors are only on their way count as `issue`."""
         order = with_counts(self.lowered.order)
-        legs = [(leg, times) for n, times in order for leg in sections[n]]
-        code = Run.of((run, times) for leg, times in legs for run in leg[1:])
-        totals = dict(zip(TOTALS, map(round, code.usage.totals.tolist()), strict=True))
-        words = sum(times * each.words for leg, times in legs for each in leg.of.sends)
-        issue = code.length - totals["arithmetic"] - totals["copy"]
+        rounds = [(code, times) for n, times in order for code in sections[n]]
+        whole = Region.chain((region, times) for code, times in rounds for region in code[1:])
+        totals = dict(zip(TOTALS, map(round, whole.usage.totals.tolist()), strict=True))
+        words = sum(times * send.words for code, times in rounds for send in code.round.sends)
+        issue = whole.length - totals["arithmetic"] - totals["copy"]
         return totals | {"issue": issue, "words_sent": words, "bytes": float(totals["bytes"])}
 
 
 class Compiler:
-    """It keeps the power of every chip within `cap` watts, unless that is 0."""
+    """Compiles routines, keeping the power of every chip within `cap` watts unless that is 0."""
 
     def __init__(self, chip: Chip, system: System, cap: float) -> None:
         self._chip, self._system = chip, system
         self._programs = ProgramCompiler(chip, cap)
-        self.lower = lru_cache(maxsize=256)(
-            partial(lower, rewrite=partial(with_packed_factors, chip))
-        )
+        rewrite = partial(with_packed_factors, chip)
+        self.lower = lru_cache(maxsize=256)(partial(lower, rewrite=rewrite))
         self.compile = lru_cache(maxsize=1024)(self._compile)
 
     def _compile(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
         lowered, may_alias = self.lower(routine, placement), not isinstance(routine, KernelRoutine)
-        legs = [self._programs.sections(each, may_alias) for each in lowered.programs]
-        kinds = lowered.assignment.ravel().tolist()
-        sections = [
-            SectionPlanner(self._chip, self._system, placement, [legs[x][n] for x in kinds])
-            for n in range(len(legs[0]))
-        ]
-        return ScheduledRoutine(lowered, legs, [each.plan(routine.waits_for) for each in sections])
+        rounds = [self._programs.sections(program, may_alias) for program in lowered.programs]
+        kinds, sections = lowered.assignment.ravel().tolist(), []
+        for number in range(len(rounds[0])):
+            by_chip = [rounds[kind][number] for kind in kinds]
+            scheduler = SectionScheduler(self._chip, self._system, placement, by_chip)
+            sections.append(scheduler.schedule(routine.waits_for))
+        return ScheduledRoutine(lowered, rounds, sections)

@@ -1,4 +1,4 @@
-"""The list scheduler: each draft in turn gets the first cycle at which all it needs is free."""
+"""The list scheduler: each bundle in turn gets the first cycle at which all it needs is free."""
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Mapping
@@ -11,147 +11,147 @@ from numpy.typing import NDArray
 from emu.plan.steps import Buffer
 from emu.targets.lpu.chip import EAST, QUAD, WEST, Chip
 from emu.targets.lpu.code import Block, watts
-from emu.targets.lpu.compiler.calendars import Budget, Calendar
-from emu.targets.lpu.compiler.drafts import Draft, Streams, Touch
-from emu.targets.lpu.compiler.readiness import Readiness
+from emu.targets.lpu.compiler.bundles import Bundle, MemoryRef, Pool, StreamPool
+from emu.targets.lpu.compiler.dependences import Dependences
+from emu.targets.lpu.compiler.reservations import PowerBudget, ReservationTable
 from emu.targets.lpu.instructions import Flow, Instruction, Kind, Unit
-from emu.targets.lpu.memory import Home, Window
+from emu.targets.lpu.memory import Allocation, Window
 from waferio.errors import WaferbenchError
 
-_LOOK_BACK = 256  # No draft starts before the one that came so many earlier.
+_LOOK_BACK = 256  # No bundle starts before the one that was placed so many earlier.
 
-Member = tuple[int, tuple[Calendar, ...]]  # A stream's or a unit's number, and what it needs.
+Resource = tuple[int, tuple[ReservationTable, ...]]  # A stream's or unit's number and tables.
 
 
-class _Offer(NamedTuple):
-    draft: Draft
+class _Slot(NamedTuple):
+    bundle: Bundle
     cycle: int
-    chosen: list[Member]
-    touches: list[Touch]
+    chosen: list[Resource]
+    refs: list[MemoryRef]
     draw: NDArray[np.float64]
 
 
 class Scheduler:
-    """One block. It never reads and writes a quad at once, so banks cannot conflict."""
+    """Schedules one block. No quad is read and written at once, so banks cannot conflict."""
 
     def __init__(
-        self, chip: Chip, homes: Mapping[Buffer, Home], readiness: Readiness, cap: float
+        self, chip: Chip, allocs: Mapping[Buffer, Allocation], dependences: Dependences, cap: float
     ) -> None:
-        self.chip, self._homes, self._readiness = chip, homes, readiness
-        self._calendars = defaultdict[Hashable, Calendar](Calendar)
-        self._members = cache(self._members_of)
-        self._budget = Budget(cap - chip.parameters.idle_watts.value) if cap else None
+        self.chip, self._allocs, self._dependences = chip, allocs, dependences
+        self._tables = defaultdict[Hashable, ReservationTable](ReservationTable)
+        self._resources = cache(self._resources_in)
+        self._budget = PowerBudget(cap - chip.parameters.idle_watts.value) if cap else None
         self._recent = deque([0], maxlen=_LOOK_BACK)
         self._instructions: list[Instruction] = []
-        self._touches: list[Touch] = []
+        self._refs: list[MemoryRef] = []
         self._floor = self._end = 0
 
-    def draft(self) -> Draft:
-        return Draft(self.chip, self._homes)
+    def bundle(self) -> Bundle:
+        return Bundle(self.chip, self._allocs)
 
-    def place(self, drafts: Iterable[Draft], earliest: int = 0) -> int:
-        """Of drafts that do the same, the one that can start first. Returns its cycle 0."""
-        self._floor, offers = max(self._floor, self._recent[0]), []
-        for draft in drafts:
-            offers.append(self._offer(draft, earliest))
-            if offers[-1].cycle == earliest:
+    def place(self, bundles: Iterable[Bundle], earliest: int = 0) -> int:
+        """Schedule whichever of some equivalent bundles can start first, and return its cycle."""
+        self._floor, slots = max(self._floor, self._recent[0]), []
+        for bundle in bundles:
+            slots.append(self._first_slot(bundle, earliest))
+            if slots[-1].cycle == earliest:
                 break
-        draft, cycle, chosen, touches, draw = min(offers, key=lambda each: each.cycle)
-        for quad, start, length in draft.stays:
-            self._calendars[quad].book(cycle + start, length)
-        for (_, calendars), (_, start, length) in zip(chosen, draft.claims, strict=True):
-            for each in calendars:
-                each.book(cycle + start, length)
-        first, last = draft.span
+        bundle, cycle, chosen, refs, draw = min(slots, key=lambda slot: slot.cycle)
+        for quad, start, length in bundle.quad_uses:
+            self._tables[quad].reserve(cycle + start, length)
+        for (_, tables), (_, start, length) in zip(chosen, bundle.requests, strict=True):
+            for table in tables:
+                table.reserve(cycle + start, length)
+        first, last = bundle.span
         if self._budget:
-            self._budget.book(cycle + first, draw)
+            self._budget.reserve(cycle + first, draw)
         numbers = [number for number, _ in chosen]
-        self._instructions += (_settled(each, cycle, numbers) for each in draft.instructions)
-        self._touches += (Touch(w, writes, a + cycle, b + cycle) for w, writes, a, b in touches)
+        self._instructions += (_assigned(op, cycle, numbers) for op in bundle.instructions)
+        for window, writes, start, end in refs:
+            self._refs.append(MemoryRef(window, writes, start + cycle, end + cycle))
         self._recent.append(cycle + first)
         self._end = max(self._end, cycle + last)
         return cycle
 
     def end_step(self) -> None:
-        """The drafts of one step take different elements, so only later ones wait for them."""
-        for each in self._touches:
-            self._readiness.note(each)
-        self._touches = []
+        """Record a step's accesses. Its bundles are independent, so only later steps wait."""
+        for ref in self._refs:
+            self._dependences.record(ref)
+        self._refs = []
 
     def block(self) -> Block:
-        ordered = sorted(self._instructions, key=lambda each: each.cycle)
-        return Block(self.chip, ordered, self._end, self._homes)
+        ordered = sorted(self._instructions, key=lambda op: op.cycle)
+        return Block(self.chip, ordered, self._end, self._allocs)
 
-    def _offer(self, draft: Draft, earliest: int) -> _Offer:
-        first, last = draft.span
-        lead, draw = first - self.chip.parameters.index_cycles.value, self._draw(draft, first, last)
-        touches = [*draft.touches, *(Touch(Window(x), False, lead, last) for x in draft.indices)]
-        ready = (self._readiness.cycle(each) - each.start for each in touches)
+    def _first_slot(self, bundle: Bundle, earliest: int) -> _Slot:
+        first, last = bundle.span
+        lead = first - self.chip.parameters.index_cycles.value
+        draw = self._draw(bundle, first, last)
+        refs = bundle.refs + [MemoryRef(Window(cell), False, lead, last) for cell in bundle.indices]
+        ready = (self._dependences.earliest(ref) - ref.start for ref in refs)
         cycle = max(earliest, self._floor - first, *ready)
-        stays = [(self._calendars[quad], start, length) for quad, start, length in draft.stays]
+        uses = [(self._tables[quad], start, length) for quad, start, length in bundle.quad_uses]
         while True:
             tried = cycle
-            for calendar, start, length in stays:
-                cycle = calendar.first_free(cycle + start, length) - start
+            for table, start, length in uses:
+                cycle = table.first_free(cycle + start, length) - start
             if self._budget:
                 cycle = self._budget.first_free(cycle + first, draw) - first
             if cycle == tried:
-                chosen, cycle = self._choose(draft, cycle)
+                chosen, cycle = self._choose(bundle, cycle)
                 if cycle == tried:
-                    return _Offer(draft, cycle, chosen, touches, draw)
+                    return _Slot(bundle, cycle, chosen, refs, draw)
 
-    def _choose(self, draft: Draft, cycle: int) -> tuple[list[Member], int]:
-        """A member for each claim, or else a later cycle to try."""
-        chosen, taken = list[Member](), set[Calendar]()
-        for pool, start, length in draft.claims:
+    def _choose(self, bundle: Bundle, cycle: int) -> tuple[list[Resource], int]:
+        """A stream group or a unit for each request, or else a later cycle to try."""
+        chosen, taken = list[Resource](), set[ReservationTable]()
+        for pool, start, length in bundle.requests:
             wanted, later = cycle + start, []
-            for member in self._members(pool):
-                if taken.isdisjoint(member[1]):
+            for resource in self._resources(pool):
+                if taken.isdisjoint(resource[1]):
                     free = wanted
-                    for calendar in member[1]:
-                        free = calendar.first_free(free, length)
+                    for table in resource[1]:
+                        free = table.first_free(free, length)
                     if free == wanted:
                         break
                     later.append(free)
             else:
                 return chosen, min(later) - start
-            chosen.append(member)
-            taken.update(() if isinstance(pool, Unit) else member[1])
+            chosen.append(resource)
+            taken.update(() if isinstance(pool, Unit) else resource[1])
         return chosen, cycle
 
-    def _members_of(self, pool: Streams | tuple[Kind, int] | Unit) -> list[Member]:
-        given, calendars = self.chip.parameters, self._calendars
+    def _resources_in(self, pool: Pool) -> list[Resource]:
+        parameters, tables = self.chip.parameters, self._tables
         if isinstance(pool, Unit):
-            return [(pool.number, (calendars[pool],))]
-        if isinstance(pool, Streams):
-            halves = [WEST] * pool.in_west + [EAST] * pool.in_east
+            return [(pool.number, (tables[pool],))]
+        if isinstance(pool, StreamPool):
+            halves = [half for half, used in ((WEST, pool.in_west), (EAST, pool.in_east)) if used]
             return [
-                (stream, tuple(calendars[pool.heading, half, stream] for half in halves))
-                for stream in range(0, given.streams.value, QUAD)
+                (stream, tuple(tables[pool.direction, half, stream] for half in halves))
+                for stream in range(0, parameters.streams.value, QUAD)
             ]
-        count = given.vxm_alus if pool[0] is Kind.VXM else given.sxm_units
-        return [(n, (calendars[Unit(*pool, n)],)) for n in range(count.value)]
+        count = parameters.vxm_alus if pool[0] is Kind.VXM else parameters.sxm_units
+        return [(n, (tables[Unit(*pool, n)],)) for n in range(count.value)]
 
-    def _draw(self, draft: Draft, first: int, last: int) -> NDArray[np.float64]:
+    def _draw(self, bundle: Bundle, first: int, last: int) -> NDArray[np.float64]:
         if self._budget is None:
             return np.zeros(0)
-        draw, given = np.zeros(last - first), self.chip.parameters
-        for each in draft.instructions:
-            draw[each.cycle - first :][: each.cycles] += watts(self.chip, each)
+        draw, parameters = np.zeros(last - first), self.chip.parameters
+        for op in bundle.instructions:
+            draw[op.cycle - first :][: op.cycles] += watts(self.chip, op)
         if draw.max() > self._budget.watts:
             raise WaferbenchError(
-                f"power_cap_watts is {given.power_cap_watts.value:g}, but one operation of this "
-                f"program draws {np.ceil(given.idle_watts.value + draw.max()):g} W by itself, "
-                "with the idle power, and others may draw more. Raise the cap."
+                f"power_cap_watts is {parameters.power_cap_watts.value:g}, but one operation of "
+                f"this program draws {np.ceil(parameters.idle_watts.value + draw.max()):g} W by "
+                "itself, with the idle power, and others may draw more. Raise the cap."
             )
         return draw
 
 
-def _settled(of: Instruction, cycle: int, numbers: list[int]) -> Instruction:
-    def flows(drafted: tuple[Flow, ...]) -> tuple[Flow, ...]:
-        return tuple(Flow(numbers[each.stream], *each[1:]) for each in drafted)
-
-    units = tuple(Unit(each.kind, each.side, numbers[each.number]) for each in of.units)
-    return of._replace(
-        cycle=of.cycle + cycle, units=units, takes=flows(of.takes), gives=flows(of.gives)
-    )
+def _assigned(op: Instruction, cycle: int, numbers: list[int]) -> Instruction:
+    """A bundle's instruction at its final cycle, on the streams and units that were chosen."""
+    inputs = tuple(Flow(numbers[flow.stream], *flow[1:]) for flow in op.inputs)
+    outputs = tuple(Flow(numbers[flow.stream], *flow[1:]) for flow in op.outputs)
+    units = tuple(Unit(unit.kind, unit.side, numbers[unit.number]) for unit in op.units)
+    return op._replace(cycle=op.cycle + cycle, units=units, inputs=inputs, outputs=outputs)

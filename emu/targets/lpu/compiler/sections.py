@@ -1,13 +1,13 @@
-"""A section of a routine on all chips: when each does what, and when each link carries what.
+"""A section of a routine on all chips: when each round starts, and when each link is used.
 
-No chip ever waits for a message. Its code starts at the cycle by which that will have come.
+No chip ever waits for a message. The code that reads one is scheduled after its arrival.
 """
 
 import heapq
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from emu.machines.system import System
@@ -15,9 +15,9 @@ from emu.machines.topologies import Pair
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import Part, Run
-from emu.targets.lpu.compiler.calendars import Calendar
-from emu.targets.lpu.compiler.programs import Leg, vector_count
+from emu.targets.lpu.code import Part, Region
+from emu.targets.lpu.compiler.programs import RoundCode, vector_count
+from emu.targets.lpu.compiler.reservations import ReservationTable
 from emu.targets.rounds.post import receivers_on
 from emu.targets.rounds.program import Message
 from waferio.errors import DeadlockError
@@ -28,8 +28,8 @@ class Hop(NamedTuple):
     start: int
 
 
-class Shipment(NamedTuple):
-    """A message, or a multicast, whose copies share the links that they can."""
+class RoutedMessage(NamedTuple):
+    """A message or a multicast with its route. The copies share the links that they can."""
 
     channel: Channel
     source: int
@@ -40,27 +40,28 @@ class Shipment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """`starts` has, by chip and leg, those of the leg's three runs."""
+    """`starts` has, by chip and round, the cycles of `before`, `meanwhile` and `after`."""
 
-    legs: Sequence[Sequence[Leg]]
+    rounds: Sequence[Sequence[RoundCode]]
     starts: Sequence[Sequence[tuple[int, int, int]]]
-    shipments: Sequence[Shipment]
+    messages: Sequence[RoutedMessage]
     length: int
     loads: Counter[Pair]  # The words on each link.
-    waits: Counter[str] = field(default_factory=Counter)
+    waits: Counter[str]
 
-    def run_of(self, chip: int) -> Run:
-        parts = (
-            Part(start, 1, run)
-            for leg, starts in zip(self.legs[chip], self.starts[chip], strict=True)
-            for start, run in zip(starts, leg[1:], strict=True)
-        )
-        return Run([each for each in parts if each.code.length], self.length)
+    def code_for(self, chip: int) -> Region:
+        parts = [
+            Part(start, 1, region)
+            for code, starts in zip(self.rounds[chip], self.starts[chip], strict=True)
+            for start, region in zip(starts, code[1:], strict=True)
+            if region.length
+        ]
+        return Region(parts, self.length)
 
 
 def wire_cycles(chip: Chip, system: System, vectors: int) -> int:
-    given = chip.parameters
-    rate = system.lanes * given.link_bytes_per_second.value / given.clock_hz.value
+    parameters = chip.parameters
+    rate = system.lanes * parameters.link_bytes_per_second.value / parameters.clock_hz.value
     return math.ceil(system.wire_bytes(vectors * chip.lanes) / rate)
 
 
@@ -68,67 +69,69 @@ def hop_cycles(chip: Chip) -> int:
     return math.ceil(chip.parameters.link_latency_seconds.value * chip.parameters.clock_hz.value)
 
 
-class SectionPlanner:
-    """Links are booked in the order in which messages become ready."""
+class SectionScheduler:
+    """Schedules a section. Links are reserved in the order in which messages become ready."""
 
     def __init__(
-        self, chip: Chip, system: System, placement: Placement, legs: Sequence[Sequence[Leg]]
+        self, chip: Chip, system: System, placement: Placement, rounds: list[list[RoundCode]]
     ) -> None:
-        self._chip, self._system, self._placement, self._legs = chip, system, placement, legs
-        self._links = defaultdict[Pair, Calendar](Calendar)
+        self._chip, self._system, self._placement, self._rounds = chip, system, placement, rounds
+        self._links = defaultdict[Pair, ReservationTable](ReservationTable)
         self._arrivals = defaultdict[tuple[Channel, int], deque[int]](deque)
-        self._starts: list[list[tuple[int, int, int]]] = [[] for _ in legs]
-        self._opened: dict[int, int] = {}  # By chip: when its present leg began.
+        self._starts: list[list[tuple[int, int, int]]] = [[] for _ in rounds]
+        self._opened: dict[int, int] = {}  # By chip: when its current round began.
         self._ready: list[tuple[int, int]] = []
-        self._shipments: list[Shipment] = []
-        self._ends = [0] * len(legs)
+        self._messages: list[RoutedMessage] = []
+        self._ends = [0] * len(rounds)
         self._loads, self._waited = Counter[Pair](), 0
 
-    def plan(self, cause: str) -> Section:
-        for number in range(len(self._legs)):
+    def schedule(self, cause: str) -> Section:
+        for number in range(len(self._rounds)):
             self._begin(number)
         while self._ready:
             cycle, number = heapq.heappop(self._ready)
-            leg = self._present(number)
-            self._opened[number] = cycle - leg.before.length
-            targets = [x for each in leg.of.sends for x in self._ship(each, number, cycle)]
-            for each in dict.fromkeys([number, *targets]):
-                self._close(each)
+            code = self._current(number)
+            self._opened[number] = cycle - code.before.length
+            chips = [number]
+            for message in code.round.sends:
+                chips += self._route(message, number, cycle)
+            for chip in dict.fromkeys(chips):
+                self._close(chip)
         if self._opened:
             raise DeadlockError("Every chip that has work left waits for a message.")
-        # The last superlane ends later than the first.
-        length = max(self._ends) and max(self._ends) + self._chip.parameters.superlanes.value
-        waits = Counter({"idle": sum(length - each for each in self._ends)})
+        length = self._chip.with_skew(max(self._ends))
+        waits = Counter({"idle": sum(length - end for end in self._ends)})
         waits[cause] += self._waited
-        return Section(self._legs, self._starts, self._shipments, length, self._loads, waits)
+        return Section(self._rounds, self._starts, self._messages, length, self._loads, waits)
 
-    def _present(self, chip: int) -> Leg:
-        return self._legs[chip][len(self._starts[chip])]
+    def _current(self, chip: int) -> RoundCode:
+        return self._rounds[chip][len(self._starts[chip])]
 
     def _begin(self, chip: int) -> None:
-        if len(self._starts[chip]) < len(self._legs[chip]):
-            cycle = self._ends[chip] + self._present(chip).before.length
+        if len(self._starts[chip]) < len(self._rounds[chip]):
+            cycle = self._ends[chip] + self._current(chip).before.length
             heapq.heappush(self._ready, (cycle, chip))
 
     def _close(self, chip: int) -> None:
-        """End its leg, if it has sent, and the arrivals of all its messages are known."""
+        """End a chip's round, if the chip has sent and all its messages' arrivals are known."""
         if chip not in self._opened:
             return
-        leg = self._present(chip)
-        wanted = Counter(each.channel for each in leg.of.receives)
-        if any(len(self._arrivals[x, chip]) < count for x, count in wanted.items()):
+        code = self._current(chip)
+        wanted = Counter(message.channel for message in code.round.receives)
+        if any(len(self._arrivals[channel, chip]) < count for channel, count in wanted.items()):
             return
         start = self._opened.pop(chip)
-        sent = start + leg.before.length
-        done = sent + leg.meanwhile.length
-        closing = max([done, *(self._arrivals[x, chip].popleft() for x in wanted.elements())])
+        sent = start + code.before.length
+        done = sent + code.meanwhile.length
+        arrivals = [self._arrivals[channel, chip].popleft() for channel in wanted.elements()]
+        closing = max([done, *arrivals])
         self._starts[chip].append((start, sent, closing))
         self._waited += closing - done
-        self._ends[chip] = closing + leg.after.length
+        self._ends[chip] = closing + code.after.length
         self._begin(chip)
 
-    def _ship(self, message: Message, source: int, cycle: int) -> list[int]:
-        """A chip passes a vector on as soon as it has come, if the next link is free."""
+    def _route(self, message: Message, source: int, cycle: int) -> list[int]:
+        """Route a message and return its targets. A chip forwards as soon as the link is free."""
         targets = receivers_on(message.channel, self._placement)[source]
         vectors = vector_count(self._chip, message)
         length, latency = wire_cycles(self._chip, self._system, vectors), hop_cycles(self._chip)
@@ -137,10 +140,10 @@ class SectionPlanner:
             for link in self._system.route(source, target):
                 if link[1] not in heads:
                     start = self._links[link].first_free(heads[link[0]], length)
-                    self._links[link].book(start, length)
+                    self._links[link].reserve(start, length)
                     heads[link[1]] = start + latency
                     hops.append(Hop(link, start))
             self._arrivals[message.channel, target].append(heads[target] + length)
-        self._shipments.append(Shipment(message.channel, source, targets, vectors, hops))
-        self._loads.update({each.link: message.words for each in hops})
+        self._messages.append(RoutedMessage(message.channel, source, targets, vectors, hops))
+        self._loads.update({hop.link: message.words for hop in hops})
         return targets

@@ -1,6 +1,6 @@
-"""What the hardware cannot do. This knows the chip and the instructions, and not the scheduler.
+"""Checks for what the hardware cannot do, which know the instructions but not the scheduler.
 
-It spells every instruction out, vector by vector and byte by byte.
+Every instruction is expanded, vector by vector and byte by byte.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from emu.targets.lpu.chip import BANKS, QUAD, SIDES, Chip
 from emu.targets.lpu.code import Block, watts
-from emu.targets.lpu.instructions import Instruction, Matrix, Unit
+from emu.targets.lpu.instructions import Instruction, MatrixOp, Unit
 from emu.targets.lpu.memory import Integers
 from waferio.errors import ConflictError
 
@@ -22,38 +22,38 @@ _ROUNDING_WATTS = 1e-6
 class Access(NamedTuple):
     """The vectors that an instruction read or wrote, each on `width` slices from its byte on."""
 
-    number: int  # The instruction's.
+    number: int  # The instruction's index in its block.
     cycles: Integers
     quads: Integers
     bytes: Integers
     offsets: Integers
     width: int
-    lanes: Callable[[int], NDArray[np.bool_]]  # Those of a vector that count.
+    lanes: Callable[[int], NDArray[np.bool_]]  # The mask of the lanes used in the nth vector.
 
 
 def check_units(block: Block) -> None:
     users: dict[Unit, Instruction] = {}
-    for each in sorted(block.instructions, key=lambda each: each.cycle):
-        if each.cycle < 0 or each.cycle + each.cycles > block.length:
-            raise _conflict("Unit", f"the block has only {block.length} cycles", each)
-        for unit in each.units:
+    for op in sorted(block.instructions, key=lambda op: op.cycle):
+        if op.cycle < 0 or op.cycle + op.cycles > block.length:
+            raise _conflict("Unit", f"the block has only {block.length} cycles", op)
+        for unit in op.units:
             last = users.get(unit)
-            if last and each.cycle < last.cycle + last.cycles + _settling(block.chip, last, each):
-                raise _conflict("Unit", f"{unit} is not free at cycle {each.cycle}", last, each)
-            users[unit] = each
+            if last and op.cycle < last.cycle + last.cycles + _latency(block.chip, last, op):
+                raise _conflict("Unit", f"{unit} is not free at cycle {op.cycle}", last, op)
+            users[unit] = op
 
 
-def _settling(chip: Chip, first: Instruction, second: Instruction) -> int:
-    are_sums_due = first.detail is Matrix.MULTIPLY and second.detail is Matrix.GIVE_SUMS
-    return chip.parameters.mxm_cycles.value * are_sums_due
+def _latency(chip: Chip, first: Instruction, second: Instruction) -> int:
+    are_sums_due = first.detail is MatrixOp.MULTIPLY and second.detail is MatrixOp.TAKE_SUMS
+    return chip.parameters.mxm_cycles.value if are_sums_due else 0
 
 
 def check_power(block: Block, cap: float) -> None:
-    changes = np.zeros(max((x.cycle + x.cycles for x in block.instructions), default=0) + 1)
-    for each in block.instructions:
-        draw = watts(block.chip, each)
-        changes[each.cycle] += draw
-        changes[each.cycle + each.cycles] -= draw
+    changes = np.zeros(max((op.cycle + op.cycles for op in block.instructions), default=0) + 1)
+    for op in block.instructions:
+        draw = watts(block.chip, op)
+        changes[op.cycle] += draw
+        changes[op.cycle + op.cycles] -= draw
     power = block.chip.parameters.idle_watts.value + changes.cumsum()
     if power.max() > cap + _ROUNDING_WATTS:
         raise ConflictError(
@@ -65,78 +65,68 @@ def check_power(block: Block, cap: float) -> None:
 def check_streams(block: Block) -> None:
     """A vector must be there when it is taken, and must be taken before it is overwritten.
 
-    Only by hand may one run off the chip's edge untaken.
+    Only in a hand-written block may a vector run off the chip's edge untaken.
     """
-    runs = [
-        (
-            flow.heading,
-            flow.stream + byte,
-            each.wave(flow),
-            flow.heading * each.position,
-            gives,
-            n,
-            flow.count,
-        )
-        for n, each in enumerate(block.instructions)
-        for gives, flows in enumerate((each.takes, each.gives))
-        for flow in flows
-        for byte in range(flow.width)
-    ]
+    runs = []
+    for n, op in enumerate(block.instructions):
+        for is_output, flows in enumerate((op.inputs, op.outputs)):
+            for flow in flows:
+                where = op.time_at_vxm(flow), flow.direction * op.position
+                for stream in range(flow.stream, flow.stream + flow.width):
+                    runs.append((flow.direction, stream, *where, is_output, n, flow.count))
     if not runs:
         return
     *columns, counts = np.array(runs).T
     events = np.repeat(columns, counts, axis=1)
-    events[2] += _counted(counts)
-    heading, stream, wave, place, gives, number = events[:, np.lexsort(events[4::-1])]
-    follows = np.zeros(len(wave), np.bool_)
-    follows[1:] = (np.diff([heading, stream, wave]) == 0).all(axis=0)
-    is_empty = ~follows & (gives == 0)
-    is_overwritten = follows & (gives == 1) & (np.roll(gives, 1) == 1)
-    is_lost = ~np.roll(follows, -1) & (gives == 1) & bool(block.homes)
+    events[2] += _ranges(counts)
+    direction, stream, time, place, is_output, number = events[:, np.lexsort(events[4::-1])]
+    follows = np.zeros(len(time), np.bool_)
+    follows[1:] = (np.diff([direction, stream, time]) == 0).all(axis=0)
+    is_empty = ~follows & (is_output == 0)
+    is_overwritten = follows & (is_output == 1) & (np.roll(is_output, 1) == 1)
+    is_lost = ~np.roll(follows, -1) & (is_output == 1) & bool(block.allocs)
     for faults, what, culprits in (
         (is_overwritten, "is overwritten before its vector is taken", (-1, 0)),
         (is_empty, "brings nothing", (0,)),
         (is_lost, "gets a vector that nothing takes", (0,)),
     ):
         if len(found := np.flatnonzero(faults)):
-            at = found[(wave + place)[found].argmin()]
-            name = f"S_{stream[at]}_{SIDES[heading[at]].lower()}ward"
-            named = (block.instructions[number[at + each]] for each in culprits)
-            raise _conflict("Stream", f"{name} {what}, at cycle {wave[at] + place[at]}", *named)
+            at = found[(time + place)[found].argmin()]
+            name = f"S_{stream[at]}_{SIDES[direction[at]].lower()}ward"
+            named = (block.instructions[number[at + n]] for n in culprits)
+            raise _conflict("Stream", f"{name} {what}, at cycle {time[at] + place[at]}", *named)
 
 
 def check_memory(block: Block, accesses: Sequence[Access]) -> None:
     if not accesses:
         return
     chip, code = block.chip, block.instructions
-    counts = np.array([len(each.cycles) for each in accesses])
-    vectors = [np.concatenate([each[n] for each in accesses]) for n in range(1, 5)]
+    counts = np.array([len(access.cycles) for access in accesses])
+    vectors = [np.concatenate([access[n] for access in accesses]) for n in range(1, 5)]
     owners = np.repeat(np.arange(len(accesses)), counts)
-    widths = np.array([each.width for each in accesses])[owners]
-    table = np.repeat([*vectors, owners, _counted(counts)], widths, axis=1)
+    widths = np.array([access.width for access in accesses])[owners]
+    table = np.repeat([*vectors, owners, _ranges(counts)], widths, axis=1)
     cycle, quad, byte, offset, owner, vector = table
-    slices = QUAD * quad + byte + _counted(widths)
-    number = np.array([each.number for each in accesses])[owner]
-    writes = np.array([not code[each.number].gives for each in accesses])[owner]
+    slices = QUAD * quad + byte + _ranges(widths)
+    number = np.array([access.number for access in accesses])[owner]
+    writes = np.array([not code[access.number].outputs for access in accesses])[owner]
     bank = offset // (chip.parameters.slice_vectors.value // BANKS)
 
     for kind, same, rule in (
         ("Unit", writes, "does one read and one write a cycle"),
         ("Bank", bank, "reads and writes the same bank"),
     ):
-        for a, b in _neighbours((slices, cycle, same), number, lambda x, y: number[x] != number[y]):
+        for a, b in _neighbours((slices, cycle, same), number, lambda a, b: number[a] != number[b]):
             name = chip.slice_name(*divmod(int(slices[a]), QUAD))
-            raise _conflict(
-                kind, f"{name} {rule}, at cycle {cycle[a]}", *(code[number[x]] for x in (a, b))
-            )
+            what = f"{name} {rule}, at cycle {cycle[a]}"
+            raise _conflict(kind, what, code[number[a]], code[number[b]])
 
     # Instructions are executed whole, in order, so a vector's uses must come in that order too.
-    def is_turned(x: Integers, y: Integers) -> NDArray[np.bool_]:
-        return np.asarray(
-            (number[x] > number[y]) & (writes[x] | writes[y]) & (quad[x] < chip.quads)
-        )
+    def is_reordered(a: Integers, b: Integers) -> NDArray[np.bool_]:
+        is_dependent = (writes[a] | writes[b]) & (quad[a] < chip.quads)
+        return np.asarray((number[a] > number[b]) & is_dependent)
 
-    for a, b in _neighbours((slices, offset), cycle, is_turned):
+    for a, b in _neighbours((slices, offset), cycle, is_reordered):
         if (accesses[owner[a]].lanes(vector[a]) & accesses[owner[b]].lanes(vector[b])).any():
             name = chip.slice_name(*divmod(int(slices[a]), QUAD))
             what = f"offset {offset[a]} of {name} is used out of turn, at cycle {cycle[a]}"
@@ -151,12 +141,13 @@ def _neighbours(
     """The pairs that clash, of entries with equal keys that follow each other in rank."""
     order = np.lexsort((rank, *keys))
     firsts, seconds = order[:-1], order[1:]
-    found = np.logical_and.reduce([x[firsts] == x[seconds] for x in keys]) & clash(firsts, seconds)
+    are_equal = np.logical_and.reduce([key[firsts] == key[seconds] for key in keys])
+    found = are_equal & clash(firsts, seconds)
     return list(zip(firsts[found].tolist(), seconds[found].tolist(), strict=True))
 
 
 def check_links(uses: Sequence[tuple[tuple[int, int], int, int]]) -> None:
-    """Each is a link, a first cycle and a length."""
+    """No link carries two messages at once. A use is a link, a first cycle and a length."""
     for (link, start, length), (other, later, _) in pairwise(sorted(uses)):
         if link == other and later < start + length:
             raise ConflictError(
@@ -165,11 +156,11 @@ def check_links(uses: Sequence[tuple[tuple[int, int], int, int]]) -> None:
             )
 
 
-def _counted(counts: Integers) -> Integers:
-    """0 up to each count, one after the other."""
+def _ranges(counts: Integers) -> Integers:
+    """The ranges from 0 up to each count, concatenated."""
     return np.asarray(np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts))
 
 
 def _conflict(kind: str, what: str, *culprits: Instruction) -> ConflictError:
-    named = " and ".join(f"`{each.cycle}: {each.name}`" for each in culprits)
+    named = " and ".join(f"`{op.cycle}: {op.name}`" for op in culprits)
     return ConflictError(f"{kind} conflict: {what}. See {named}, and change a cycle or a place.")

@@ -12,7 +12,7 @@ from emu.targets.common.compiled import CycleJob
 from emu.targets.common.family import WAIT_CAUSES, per_core_counters
 from emu.targets.common.probes import TRACE_SPANS, traced_cores
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import Run
+from emu.targets.lpu.code import Region
 from emu.targets.lpu.compiler.routines import ScheduledRoutine
 from emu.targets.lpu.cycle.links import check_section
 from emu.targets.lpu.listing import listing, spans
@@ -23,8 +23,9 @@ class ScheduleClock:
         self._job = job
         self._scheduled: Mapping[Routine, ScheduledRoutine] = job.compiled.core_programs
         self._traced_calls: list[Routine] = []
-        for section in (part for own in self._scheduled.values() for part in own.sections):
-            check_section(chip, system, section)
+        for scheduled in self._scheduled.values():
+            for section in scheduled.sections:
+                check_section(chip, system, section)
 
     def add(self, routine: Routine) -> None:
         if len(self._traced_calls) < TRACE_SPANS:
@@ -40,10 +41,10 @@ class ScheduleClock:
 
     def activity(self, calls: Mapping[Routine, int]) -> Activity:
         made = [(self._scheduled[routine], times) for routine, times in calls.items()]
-        per_core = per_core_counters(((x.work, times) for x, times in made), self._job.placement)
-        cycles = sum(times * x.length for x, times in made)
-        words = sum(times * x.work.link_words for x, times in made)
-        waits = {cause: sum(times * x.waits[cause] for x, times in made) for cause in WAIT_CAUSES}
+        per_core = per_core_counters(((code.work, n) for code, n in made), self._job.placement)
+        cycles = sum(n * code.length for code, n in made)
+        words = sum(n * code.work.link_words for code, n in made)
+        waits = {cause: sum(n * code.waits[cause] for code, n in made) for cause in WAIT_CAUSES}
         if not self._job.probes.trace:
             return Activity(cycles, words, waits, per_core)
         return Activity(cycles, words, waits, per_core, {}, self._spans(), list(self._listing()))
@@ -52,11 +53,11 @@ class ScheduleClock:
         found, placement = list[Span](), self._job.placement
         for x, y in traced_cores(placement.cores[1:]):
             chip = y * placement.columns + x
-            runs = {routine: own.run_of(chip) for routine, own in self._scheduled.items()}
-            found += spans((x, y), Run.of((runs[call], 1) for call in self._traced_calls).passes())
+            codes = {routine: code.code_for(chip) for routine, code in self._scheduled.items()}
+            found += spans((x, y), Region.chain((codes[call], 1) for call in self._traced_calls))
         return found
 
     def _listing(self) -> Iterator[str]:
-        for routine, own in self._scheduled.items():
-            yield f".routine {routine.name}, on chip 0: {own.length} cycles"
-            yield from listing(own.run_of(0), "  ")
+        for routine, code in self._scheduled.items():
+            yield f".routine {routine.name}, on chip 0: {code.length} cycles"
+            yield from listing(code.code_for(0), "  ")

@@ -14,10 +14,10 @@ def check_section(chip: Chip, system: System, section: Section) -> None:
     """No link carries two messages at once, and nothing leaves or is read before it is there."""
     sent, arrivals = _departures(section), defaultdict[tuple[Channel, int], deque[int]](deque)
     uses = []
-    for each in section.shipments:
-        length = wire_cycles(chip, system, each.vectors)
-        heads = {each.source: sent[each.channel, each.source].popleft()}
-        for (source, target), start in each.hops:
+    for message in section.messages:
+        length = wire_cycles(chip, system, message.vectors)
+        heads = {message.source: sent[message.channel, message.source].popleft()}
+        for (source, target), start in message.hops:
             if target not in system.neighbours[source] or start < heads.get(source, start + 1):
                 raise ConflictError(
                     f"Link conflict: chip {source} has nothing to send to chip {target} at cycle "
@@ -25,12 +25,13 @@ def check_section(chip: Chip, system: System, section: Section) -> None:
                 )
             heads[target] = start + hop_cycles(chip)
             uses.append(((source, target), start, length))
-        for target in each.targets:
-            arrivals[each.channel, target].append(heads[target] + length)
+        for target in message.targets:
+            arrivals[message.channel, target].append(heads[target] + length)
     check_links(uses)
-    for number, (legs, starts) in enumerate(zip(section.legs, section.starts, strict=True)):
-        for leg, (_, _, closing) in zip(legs, starts, strict=True):
-            if any(arrivals[x.channel, number].popleft() > closing for x in leg.of.receives):
+    for number, (rounds, starts) in enumerate(zip(section.rounds, section.starts, strict=True)):
+        for code, (_, _, closing) in zip(rounds, starts, strict=True):
+            due = (arrivals[message.channel, number].popleft() for message in code.round.receives)
+            if any(cycle > closing for cycle in due):
                 raise ConflictError(
                     f"Link conflict: chip {number} reads a message at cycle {closing}, before it "
                     "has come."
@@ -38,10 +39,10 @@ def check_section(chip: Chip, system: System, section: Section) -> None:
 
 
 def _departures(section: Section) -> dict[tuple[Channel, int], deque[int]]:
-    """When each message is whole in its link's buffer."""
+    """By channel and chip: the cycle at which each message is complete in its link's buffer."""
     ready = defaultdict[tuple[Channel, int], deque[int]](deque)
-    for number, (legs, starts) in enumerate(zip(section.legs, section.starts, strict=True)):
-        for leg, (start, _, _) in zip(legs, starts, strict=True):
-            for message in leg.of.sends:
-                ready[message.channel, number].append(start + leg.before.length)
+    for number, (rounds, starts) in enumerate(zip(section.rounds, section.starts, strict=True)):
+        for code, (start, _, _) in zip(rounds, starts, strict=True):
+            for message in code.round.sends:
+                ready[message.channel, number].append(start + code.before.length)
     return ready

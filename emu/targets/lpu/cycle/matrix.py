@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from emu.targets.common.probes import Upset
 from emu.targets.lpu.chip import PLANES, SIDES, Chip
 from emu.targets.lpu.cycle.streams import Vectors
-from emu.targets.lpu.instructions import Instruction, Kind, Matrix, Unit
+from emu.targets.lpu.instructions import Instruction, Kind, MatrixOp, Unit
 from precision.wide_sums import add_wide_products
 from waferio.errors import ChecksumError, ConflictError
 
@@ -26,26 +26,26 @@ class MatrixUnits:
         self._chip, self._upset = chip, upset
         self._held: dict[Unit, Vectors] = {}
         self._checksums: dict[Unit, NDArray[np.int64]] = {}
-        self._widths: dict[Unit, int] = {}  # Of the factors whose products an accumulator has.
+        self._widths: dict[Unit, int] = {}  # By accumulator: the bytes in each of its factors.
         self.was_upset = False
         self.failure: ChecksumError | None = None
 
     def execute(self, instruction: Instruction, taken: list[Vectors]) -> list[Vectors]:
         first, last = instruction.units[0], instruction.units[-1]
         match instruction.detail:
-            case Matrix.LOAD_WEIGHTS | Matrix.LOAD_SUMS:
+            case MatrixOp.LOAD_WEIGHTS | MatrixOp.LOAD_SUMS:
                 self._held[first] = taken[0].copy()
-            case Matrix.INSTALL_WEIGHTS:
+            case MatrixOp.INSTALL_WEIGHTS:
                 loaded = self._get(first._replace(kind=Kind.WEIGHTS), instruction)
-                if loaded.itemsize != sum(x.kind is Kind.PLANE for x in instruction.units):
+                if loaded.itemsize != sum(unit.kind is Kind.PLANE for unit in instruction.units):
                     raise ConflictError(
                         f"`{instruction.cycle}: {instruction.name}` finds weights of another type. "
                         "Install them as they were loaded."
                     )
                 self._install(first, loaded)
-            case Matrix.MULTIPLY:
+            case MatrixOp.MULTIPLY:
                 self._multiply(first, last, self._get(first, instruction), taken[0])
-            case Matrix.GIVE_SUMS:
+            case MatrixOp.TAKE_SUMS:
                 sums = self._get(first, instruction)
                 del self._held[first]
                 self._widths.pop(first, None)
@@ -85,7 +85,7 @@ class MatrixUnits:
                 "out first."
             )
         if weights.itemsize == 1:
-            left, right = (each.view(np.int8).astype(np.int32) for each in (rows, weights))
+            left, right = (codes.view(np.int8).astype(np.int32) for codes in (rows, weights))
             sums += (left @ right).view(np.uint32)
         else:
             factors = rows.view(np.float16), weights.view(np.float16)
@@ -106,7 +106,10 @@ class MatrixUnits:
 
 
 def _residues(codes: Vectors) -> NDArray[Any]:
-    """Of whole numbers: f16 counts in its least step, and what is not finite as twice the most."""
+    """The values as integers modulo the prime.
+
+    An f16 counts in units of its least subnormal, and a non-finite one as twice the largest.
+    """
     if codes.itemsize == 1:
         return codes.view(np.int8).astype(np.int64) % _PRIME
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""The vectors that are on their way, a byte on each stream."""
+"""The stream registers: the vectors in flight, a byte on each stream."""
 
 from collections import defaultdict
 from typing import Any
@@ -17,19 +17,19 @@ class StreamRegisters:
     """A vector moves a register a cycle, so it is known by the cycle at which it passes the VXM."""
 
     def __init__(self) -> None:
-        self._waves = defaultdict[tuple[int, int, int], dict[int, Vectors]](dict)
+        self._vectors = defaultdict[tuple[int, int, int], dict[int, Vectors]](dict)
 
-    def give(self, by: Instruction, flow: Flow, vectors: Vectors) -> None:
+    def give(self, op: Instruction, flow: Flow, vectors: Vectors) -> None:
         codes = np.ascontiguousarray(vectors, CODES[flow.width])
-        planes, wave = codes.view(np.uint8).reshape(*codes.shape, flow.width), by.wave(flow)
+        planes, time = codes.view(np.uint8).reshape(*codes.shape, flow.width), op.time_at_vxm(flow)
         for byte in range(flow.width):
-            own = self._waves[flow.heading, flow.stream + byte, wave]
-            own[flow.heading * by.position] = planes[..., byte]
+            writers = self._vectors[flow.direction, flow.stream + byte, time]
+            writers[flow.direction * op.position] = planes[..., byte]
 
-    def take(self, by: Instruction, flow: Flow) -> Vectors:
-        """What the nearest slice upstream put there."""
-        wave, here, planes = by.wave(flow), flow.heading * by.position, []
+    def take(self, op: Instruction, flow: Flow) -> Vectors:
+        """The vectors that the nearest slice upstream put on a flow's streams."""
+        time, here, planes = op.time_at_vxm(flow), flow.direction * op.position, []
         for byte in range(flow.width):
-            own = self._waves[flow.heading, flow.stream + byte, wave]
-            planes.append(own[max(place for place in own if place < here)])
+            writers = self._vectors[flow.direction, flow.stream + byte, time]
+            planes.append(writers[max(place for place in writers if place < here)])
         return np.stack(planes, axis=-1).view(CODES[flow.width])[..., 0]

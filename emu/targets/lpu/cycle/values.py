@@ -10,12 +10,12 @@ from emu.plan.loops import unrolled
 from emu.plan.tasks import Call, Storage
 from emu.targets.common.compiled import CycleJob
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.code import Run
-from emu.targets.lpu.compiler.programs import Leg, in_link
-from emu.targets.lpu.cycle.processor import Context, Memory, Processor
+from emu.targets.lpu.code import Region
+from emu.targets.lpu.compiler.programs import RoundCode, link_buffer
+from emu.targets.lpu.cycle.processor import Bases, CallContext, Memory, Processor
 from emu.targets.lpu.cycle.streams import Vectors
 from emu.targets.lpu.cycle.vector import calculate
-from emu.targets.lpu.memory import SCRATCH, home_of, link_home
+from emu.targets.lpu.memory import SCRATCH, allocation_of, link_allocation
 from emu.targets.rounds.arithmetic import Calculator, Frame
 from emu.targets.rounds.calls import Team, run_section
 from emu.targets.rounds.post import Codes, Integers, Workers
@@ -33,30 +33,30 @@ class ChipValues:
         ]
 
     def put(self, storage: Storage, numbers: Integers, elements: Integers, codes: Codes) -> None:
-        for (cells, where), own in zip(self._cells(storage, numbers, elements), codes, strict=True):
-            cells[where] = own
+        for (cells, where), row in zip(self._cells(storage, numbers, elements), codes, strict=True):
+            cells[where] = row
 
     def get(self, storage: Storage, numbers: Integers, elements: Integers) -> Codes:
         found = [cells[where] for cells, where in self._cells(storage, numbers, elements)]
         return np.array(found, np.uint32).reshape(elements.shape)
 
     def call(self, call: Call, frame: Frame) -> None:
-        workers, compiled = self.workers, self._job.compiled.core_programs[call.routine]
+        workers, scheduled = self.workers, self._job.compiled.core_programs[call.routine]
         bases = dict(enumerate(map(self._offset, call.arguments))) | {SCRATCH: self._offset(call)}
         chips = [
-            _Chip(processor, workers, number, bases, frame)
+            _ChipCall(processor, workers, number, bases, frame)
             for number, processor in enumerate(self._processors)
         ]
-        for section in unrolled(compiled.lowered.order):
-            legs = (compiled.sections[section].legs[core] for core in workers.cores.tolist())
-            run_section(workers, list(map(_Chip.team, chips, legs)))
+        for section in unrolled(scheduled.lowered.order):
+            rounds = (scheduled.sections[section].rounds[core] for core in workers.cores.tolist())
+            run_section(workers, list(map(_ChipCall.team, chips, rounds)))
         if self._chip.parameters.checksum.value:
-            failures = (each.matrix_units.failure for each in self._processors)
+            failures = (processor.matrix_units.failure for processor in self._processors)
             workers.world.agree("checksums", next(filter(None, failures), None))
 
     def was_upset(self) -> bool:
-        own = any(each.matrix_units.was_upset for each in self._processors)
-        return any(self.workers.world.everyones(own))
+        is_upset = any(processor.matrix_units.was_upset for processor in self._processors)
+        return any(self.workers.world.everyones(is_upset))
 
     def _offset(self, holder: Storage | Call) -> int:
         return self._memory.addresses[holder] // self._chip.offset_bytes
@@ -64,51 +64,50 @@ class ChipValues:
     def _cells(
         self, storage: Storage, numbers: Integers, elements: Integers
     ) -> Iterator[tuple[Vectors, tuple[Integers, ...]]]:
-        home = home_of(self._chip, storage.layout.buffer(0, self._job.placement))
-        for number, own in zip(numbers.tolist(), elements, strict=True):
+        alloc = allocation_of(self._chip, storage.layout.buffer(0, self._job.placement))
+        for number, row in zip(numbers.tolist(), elements, strict=True):
             memory = self._processors[number].memory
-            yield memory.cells(home.width), memory.elements(home, self._offset(storage), own)
+            yield (memory.cells(alloc.width), memory.elements(alloc, self._offset(storage), row))
 
 
-class _Chip:
+class _ChipCall:
     """One chip in one call."""
 
     def __init__(
-        self,
-        processor: Processor,
-        workers: Workers,
-        number: int,
-        bases: dict[int, int],
-        frame: Frame,
+        self, processor: Processor, workers: Workers, number: int, bases: Bases, frame: Frame
     ) -> None:
         self._processor, self._workers, self._numbers = processor, workers, np.array([number])
-        self._calculator = Calculator(workers, self._numbers, frame)
-        self._context = Context(bases, partial(calculate, self._calculator))
+        calculator = Calculator(workers, self._numbers, frame)
+        self._context = CallContext(bases, partial(calculate, calculator))
 
-    def team(self, legs: Sequence[Leg]) -> Team:
-        rounds = [each.of for each in legs]
-        opening, closing = (lambda n, _: self._open(legs[n])), (lambda n, _: self._close(legs[n]))
-        return Team(self._workers, rounds, self._numbers, opening, closing)
+    def team(self, rounds: Sequence[RoundCode]) -> Team:
+        return Team(
+            self._workers,
+            [code.round for code in rounds],
+            self._numbers,
+            lambda number, _: self._send(rounds[number]),
+            lambda number, _: self._receive(rounds[number]),
+        )
 
-    def _open(self, leg: Leg) -> None:
-        buffers = list(map(self._buffer, leg.of.sends, range(len(leg.of.sends))))
-        self._run(leg.before)
-        for message, (cells, where) in zip(leg.of.sends, buffers, strict=True):
+    def _send(self, code: RoundCode) -> None:
+        buffers = list(map(self._buffer, code.round.sends, range(len(code.round.sends))))
+        self._run(code.before)
+        for message, (cells, where) in zip(code.round.sends, buffers, strict=True):
             self._workers.send(message.channel, self._numbers, cells[where][None])
-        self._run(leg.meanwhile)
+        self._run(code.meanwhile)
 
-    def _close(self, leg: Leg) -> None:
-        for number, message in enumerate(leg.of.receives, len(leg.of.sends)):
+    def _receive(self, code: RoundCode) -> None:
+        for number, message in enumerate(code.round.receives, len(code.round.sends)):
             cells, where = self._buffer(message, number)
             cells[where] = self._workers.take(message.channel, self._numbers)[0]
-        self._run(leg.after)
+        self._run(code.after)
 
     def _buffer(self, message: Message, number: int) -> tuple[Vectors, tuple[Integers, ...]]:
         chip = self._processor.chip
-        home = link_home(chip, in_link(message, number).buffer, number)
-        memory = self._processor.links[number] = Memory(chip, home.offsets(), 1)
-        return memory.cells(home.width), memory.elements(home, 0, np.arange(message.view.size))
+        alloc = link_allocation(chip, link_buffer(message, number).buffer, number)
+        memory = self._processor.links[number] = Memory(chip, alloc.offsets(), 1)
+        return memory.cells(alloc.width), memory.elements(alloc, 0, np.arange(message.view.size))
 
-    def _run(self, code: Run) -> None:
-        for block, _, self._context.turn in code.passes():
+    def _run(self, code: Region) -> None:
+        for block, _, self._context.iteration in code.unrolled():
             self._processor.run(block, self._context)

@@ -12,36 +12,36 @@ from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Block
 from emu.targets.lpu.compiler.sections import hop_cycles, wire_cycles
 from emu.targets.lpu.cycle.checker import check_links
-from emu.targets.lpu.cycle.processor import Context, Processor
+from emu.targets.lpu.cycle.processor import CallContext, Processor
 from emu.targets.lpu.cycle.streams import StreamRegisters, Vectors
 from emu.targets.lpu.instructions import Flow, Instruction
 from waferio.errors import ConflictError, WaferbenchError
 
 
 class _SingleVectors(StreamRegisters):
-    """By hand, the vectors of one flow may come from many instructions, and go to many."""
+    """Streams on which one flow's vectors may come from many instructions, and go to many."""
 
-    def give(self, by: Instruction, flow: Flow, vectors: Vectors) -> None:
+    def give(self, op: Instruction, flow: Flow, vectors: Vectors) -> None:
         if len(vectors) != flow.count:
             raise ConflictError(
-                f"`{by.cycle}: {by.name}` has {len(vectors)} vectors to give. Repeat it as often."
+                f"`{op.cycle}: {op.name}` has {len(vectors)} vectors to give. Repeat it as often."
             )
         for n, vector in enumerate(vectors):
-            super().give(by, flow._replace(delay=flow.delay + n), vector[None])
+            super().give(op, flow._replace(delay=flow.delay + n), vector[None])
 
-    def take(self, by: Instruction, flow: Flow) -> Vectors:
+    def take(self, op: Instruction, flow: Flow) -> Vectors:
         singles = (flow._replace(delay=flow.delay + n) for n in range(flow.count))
-        return np.concatenate([StreamRegisters.take(self, by, each) for each in singles])
+        return np.concatenate([StreamRegisters.take(self, op, single) for single in singles])
 
 
 def block_of(chip: Chip, code: Sequence[Instruction]) -> Block:
-    ends = [each.cycle + each.cycles for each in code]
-    ends += (x.cycle + flow.delay + flow.count for x in code for flow in x.gives)
-    return Block(chip, sorted(code, key=_when_fed), max(ends, default=0))
+    ends = [op.cycle + op.cycles for op in code]
+    ends += (op.cycle + flow.delay + flow.count for op in code for flow in op.outputs)
+    return Block(chip, sorted(code, key=_last_input_cycle), max(ends, default=0))
 
 
-def _when_fed(instruction: Instruction) -> int:
-    return instruction.cycle + max((flow.count - 1 for flow in instruction.takes), default=0)
+def _last_input_cycle(instruction: Instruction) -> int:
+    return instruction.cycle + max((flow.count - 1 for flow in instruction.inputs), default=0)
 
 
 def check_wires(
@@ -53,7 +53,7 @@ def check_wires(
             raise ConflictError(
                 f"No link leads from chip {source} to chip {target}. Send by way of a neighbour."
             )
-        both = (sorted(each.get((source, target), [])) for each in (sent, received))
+        both = (sorted(cycles.get((source, target), [])) for cycles in (sent, received))
         for leaving, taken in zip_longest(*both):
             due = None if leaving is None else leaving + length + hop_cycles(chip)
             if taken is not None and (due is None or taken < due):
@@ -66,17 +66,17 @@ def check_wires(
 
 
 def execute(processors: Sequence[Processor], blocks: Sequence[Block]) -> None:
-    """A launch that is rejected changes nothing."""
-    before = [deepcopy(x.matrix_units, {id(x.chip): x.chip}) for x in processors]
+    """Run a block on each chip, in step. A launch that is rejected changes nothing."""
+    before = [deepcopy(proc.matrix_units, {id(proc.chip): proc.chip}) for proc in processors]
     order = sorted(
-        (_when_fed(instruction), chip, number)
+        (_last_input_cycle(instruction), chip, number)
         for chip, block in enumerate(blocks)
         for number, instruction in enumerate(block.instructions)
     )
     executions, chip = [], 0
     try:
         for chip, processor in enumerate(processors):
-            executions.append(processor.start(blocks[chip], Context()))
+            executions.append(processor.start(blocks[chip], CallContext()))
             executions[chip].streams = _SingleVectors()
         for _, chip, number in order:
             executions[chip].execute(number)
@@ -88,4 +88,5 @@ def execute(processors: Sequence[Processor], blocks: Sequence[Block]) -> None:
         for execution, processor, units in zip(executions, processors, before, strict=False):
             execution.undo()
             processor.matrix_units = units
-        raise type(error)(f"On chip {chip}: " * (len(blocks) > 1) + str(error)) from None
+        prefix = f"On chip {chip}: " if len(blocks) > 1 else ""
+        raise type(error)(f"{prefix}{error}") from None

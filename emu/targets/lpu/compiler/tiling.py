@@ -1,4 +1,4 @@
-"""Cutting a step into boxes, each of which takes a few rows of its target."""
+"""Tiling a step into boxes, each of which covers a few rows of its target."""
 
 import math
 from bisect import bisect_right
@@ -14,14 +14,14 @@ _WASTE = 4  # An operand with so many times the target's rows is worth a box of 
 
 
 def boxes(whole: Triple, shape: Triple) -> Iterator[tuple[Triple, Triple]]:
-    """The start and the shape of each."""
+    """The start and the shape of each box, when `whole` is tiled with boxes of `shape`."""
     for start in product(*map(range, (0, 0, 0), whole, shape)):
         rest = (n - first for n, first in zip(whole, start, strict=True))
         yield triple(start), triple(map(min, shape, rest))
 
 
 def box_count(whole: Triple, shape: Triple) -> int:
-    return math.prod(-(-n // each) for n, each in zip(whole, shape, strict=True))
+    return math.prod(-(-n // side) for n, side in zip(whole, shape, strict=True))
 
 
 def part_of(view: View, start: Triple, shape: Triple) -> View:
@@ -31,7 +31,7 @@ def part_of(view: View, start: Triple, shape: Triple) -> View:
 
 @lru_cache(maxsize=1 << 12)
 def box_within(whole: Triple, strides: Triple, rows: int, lanes: int) -> Triple:
-    """The largest that takes at most so many rows, filled along the least stride first."""
+    """The largest box that covers at most so many rows, filled along the least stride first."""
     shape = UNIT
     for axis in sorted((n for n in range(3) if strides[n]), key=lambda n: abs(strides[n])):
         needs = lambda n: most_rows(along(shape, axis, n), strides, lanes)  # noqa: B023, E731
@@ -45,19 +45,19 @@ def box_within(whole: Triple, strides: Triple, rows: int, lanes: int) -> Triple:
 
 
 def box_for(target: View, operands: list[View], rows: int, most: int, lanes: int) -> Triple:
-    """One of so many rows, or of the `most` if a squarer one spares an operand that lies across."""
+    """A box of `rows` rows, or a squarer one of `most` if that suits a transposed operand."""
     whole, strides = target.shape, target.strides
     plain = box_within(whole, strides, rows, lanes)
 
     def work(shape: Triple) -> int:
-        taken = sum(most_rows(shape, each.strides, lanes) for each in (target, *operands))
+        taken = sum(most_rows(shape, view.strides, lanes) for view in (target, *operands))
         return box_count(whole, shape) * taken
 
     shapes = [plain]
-    for each in operands:
-        is_wasteful = most_rows(plain, each.strides, lanes) > _WASTE * rows
-        if is_wasteful and 1 in strides and 1 in each.strides:
-            inner, across = strides.index(1), each.strides.index(1)
+    for view in operands:
+        is_wasteful = most_rows(plain, view.strides, lanes) > _WASTE * rows
+        if is_wasteful and 1 in strides and 1 in view.strides:
+            inner, across = strides.index(1), view.strides.index(1)
             square = along(UNIT, across, min(whole[across], most // 2))
             shapes.append(along(square, inner, min(whole[inner], lanes)))
     return min(shapes, key=work)

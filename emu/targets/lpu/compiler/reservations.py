@@ -1,4 +1,4 @@
-"""When a quad, a unit or a group of streams is free, and when there is power to spare."""
+"""Reservation tables: when a quad, a unit or a stream group is free, and when power is."""
 
 from bisect import bisect_right
 
@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Calendar:
-    """The edges at which it becomes busy and free in turn."""
+class ReservationTable:
+    """One resource's busy intervals, as the sorted cycles at which they start and end."""
 
     __slots__ = ("_edges",)
 
@@ -25,7 +25,7 @@ class Calendar:
             start, place = edges[place + 1], place + 2
         return start
 
-    def book(self, start: int, length: int) -> None:
+    def reserve(self, start: int, length: int) -> None:
         edges, end = self._edges, start + length
         low = high = bisect_right(edges, start)
         new = [start, end]
@@ -36,8 +36,8 @@ class Calendar:
         edges[low:high] = new
 
 
-class Budget:
-    """The watts that are drawn in each cycle, of so many that may be."""
+class PowerBudget:
+    """The watts that are drawn in each cycle, under a limit of `watts`."""
 
     def __init__(self, watts: float) -> None:
         self.watts, self._drawn = watts, np.zeros(1)
@@ -51,7 +51,7 @@ class Budget:
         worst = excesses[draw[excesses].argmax()]
         return start + int((self._drawn[start + worst :] + draw[worst] <= self.watts).argmax())
 
-    def book(self, start: int, draw: NDArray[np.float64]) -> None:
+    def reserve(self, start: int, draw: NDArray[np.float64]) -> None:
         end = start + len(draw)
         if end >= len(self._drawn):
             self._drawn = np.pad(self._drawn, (0, 2 * end - len(self._drawn)))
