@@ -24,8 +24,8 @@ from emu.targets.wafer.fabric import OPPOSITE, STEPS, Port
 from emu.targets.wafer.family import WaferFamily
 from emu.targets.wafer.instructions import (
     AnyInstruction,
-    Counted,
-    FabricEnd,
+    CountedLoop,
+    FabricDsd,
     Instruction,
     Operand,
     element_bytes,
@@ -45,9 +45,9 @@ class _Network:
     """Routers with unbounded queues."""
 
     def __init__(self, routes: Routes) -> None:
-        self.settings = {colour: each[0] for colour, each in routes.fabric().settings.items()}
-        self.sending: dict[Any, Values] = {each: routes.sending(each) for each in routes.of}
-        self.receiving: dict[Any, Values] = {each: routes.receiving(each) for each in routes.of}
+        self.settings = {colour: first for colour, (first, *_) in routes.fabric().settings.items()}
+        self.sending: dict[Any, Values] = {key: routes.sending(key) for key in routes.of}
+        self.receiving: dict[Any, Values] = {key: routes.receiving(key) for key in routes.of}
         self.queues: dict[tuple[int, int, int], deque[int]] = defaultdict(deque)
         self.link_words = 0
 
@@ -101,24 +101,24 @@ class _Core:
         self.written[places] = True
 
     def run(self, code: Sequence[AnyInstruction], frame: _Frame) -> Iterator[bool]:
-        """Yields whether it has made progress. Background work is done as late as it may be."""
+        """Run code, yielding whether it made progress. Background work runs as late as it may."""
         background: list[Instruction] = []
         for instruction in code:
             due = []
-            if isinstance(instruction, Counted):
+            if isinstance(instruction, CountedLoop):
                 yield from self.run(instruction.body * instruction.count, frame)
             elif isinstance(instruction, Wait):
                 due, background = background, []
             elif isinstance(instruction, Instruction):
                 (background if instruction.background else due).append(instruction)
             while due:
-                ready = [each for each in due if self._has_input(each)]
-                for each in ready:
-                    self._execute(each, frame)
-                    due.remove(each)
+                ready = [pending for pending in due if self._has_input(pending)]
+                for pending in ready:
+                    self._execute(pending, frame)
+                    due.remove(pending)
                 yield bool(ready)
 
-    def _queue(self, end: FabricEnd) -> deque[int]:
+    def _queue(self, end: FabricDsd) -> deque[int]:
         colour = int(self.network.receiving[end.channel][self.row, self.column])
         return self.network.queues[self.row, self.column, colour]
 
@@ -136,7 +136,7 @@ class _Core:
         shape = triple(1 if repeat else n for repeat, n in zip(repeats, form.shape, strict=True))
         for start in np.ndindex(*(whole // n for whole, n in zip(form.shape, shape, strict=True))):
             box = triple(start), shape
-            operands = [self._fetch(each, instruction, box, frame) for each in instruction.operands]
+            operands = [self._fetch(item, instruction, box, frame) for item in instruction.operands]
             result = _compute(instruction, operands, self._points(instruction, box, frame), frame)
             if isinstance(target, View):
                 self.write(self._part(target, box, frame), frame.address_of(target.buffer), result)
@@ -161,8 +161,8 @@ class _Core:
         numbers = np.ravel_multi_index(own, instruction.shape)
         # NumPy 2.4 unravels a long column wrongly, so the numbers go in flat.
         flat = np.unravel_index(numbers.ravel(), place.counted or instruction.shape)
-        local = [each.reshape(numbers.shape) for each in flat]
-        return Points([low + each for low, each in zip(first, local, strict=True)], frame.grid)
+        local = [index.reshape(numbers.shape) for index in flat]
+        return Points([low + index for low, index in zip(first, local, strict=True)], frame.grid)
 
     def _part(self, view: View, box: tuple[Triple, Triple], frame: _Frame) -> View:
         offset = view.offset + int(np.dot(box[0], view.strides))
@@ -271,12 +271,10 @@ class Interpreter:
             program = lowered.programs[lowered.assignment[core.row, core.column]]
             running.append(core.run(program.instructions, self._frame(call, core, program)))
         while running:
-            progress = [next(each, None) for each in running]
-            if all(each is False for each in progress):
+            progress = [next(run, None) for run in running]
+            if all(step is False for step in progress):
                 raise DeadlockError("Every core that has work left waits for wavelets.")
-            running = [
-                each for each, step in zip(running, progress, strict=True) if step is not None
-            ]
+            running = [run for run, step in zip(running, progress, strict=True) if step is not None]
         if any(self.network.queues.values()):
             raise WaferbenchError("Wavelets were sent that no core received.")
         self.launches += call.counted
@@ -305,7 +303,7 @@ class Interpreter:
         buffer = storage.layout.buffer(0, self.placement)
         for core in self.cores:
             share = self._share(core, storage.grid)
-            yield core, share, buffer.view(HERE, triple(each.stop - each.start for each in share))
+            yield core, share, buffer.view(HERE, triple(part.stop - part.start for part in share))
 
     def _scatter(self, storage: Storage, values: Values) -> None:
         if storage.table is not None:

@@ -1,1 +1,1 @@
-"""The fast engine's clock. It knows instructions and messages, and no machine family."""
+"""The fast engine's timer. It knows instructions and messages, and no machine family."""

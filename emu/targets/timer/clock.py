@@ -12,64 +12,64 @@ from numpy.typing import NDArray
 from emu.plan.loops import Loop, SectionOrder, with_counts
 from emu.plan.timeline import Event, HostCopy, stretches
 from emu.targets.common.activity import IDLE, Timing
-from emu.targets.timer.model import Player
+from emu.targets.timer.model import SegmentSimulator
 
 _LONGEST_PERIOD = 4
-# Work is counted in passes of one core, and a pass costs at least this many.
+# Work is counted in passes of one core. A pass of all cores counts as at least this much.
 _PASS_OVERHEAD = 1000
 # A loop this cheap is skipped only if every core repeats exactly.
-_CHEAP = 100_000
+_CHEAP_WORK = 100_000
 # After this much work on one loop, its rate need only repeat to within _RATE_TOLERANCE.
-_PATIENCE = 4_000_000
+_WORK_LIMIT = 4_000_000
 _RATE_TOLERANCE = 0.005
 _FIRST_BATCH = 4
-_CROWDED_PATIENCE = 250_000
-_PACKETS_IN_A_PASS = 8  # A crowded pass of more counts as several.
-_REMEMBERED_CALLS = 4
+_CONGESTED_WORK_LIMIT = 250_000
+_PACKETS_IN_A_PASS = 8  # A congested pass with more packets counts as several passes.
+_CACHED_CALLS = 4
 
 
 @dataclass(frozen=True)
 class _Snapshot:
     latest: int
-    behind: NDArray[Any]  # Each clock's distance from the latest, in the narrowest type that fits.
+    lags: NDArray[Any]  # Each clock's distance from the latest, in the narrowest type that fits.
     counts: Counter[str]
 
     def advances(self, since: "_Snapshot") -> NDArray[Any]:
         gain = self.latest - since.latest
-        most = gain + int(since.behind.max()) + int(self.behind.max())
-        advances = np.subtract(since.behind, self.behind, dtype=np.min_scalar_type(-1 - most))
+        most = gain + int(since.lags.max()) + int(self.lags.max())
+        advances = np.subtract(since.lags, self.lags, dtype=np.min_scalar_type(-1 - most))
         advances += gain
         return np.asarray(advances)
 
 
-def time_run(events: Sequence[Event], player: Player) -> Timing:
-    clock = _Clock(player)
+def time_run(events: Sequence[Event], simulator: SegmentSimulator) -> Timing:
+    clock = _Clock(simulator)
     clock.run_stretches(events)
     return Timing(int(clock.clocks[0]), clock.counts)
 
 
 class _Clock:
-    """Segments collect in a playlist, which is played only when the clocks are looked at."""
+    """Collects pending segments, and simulates them only when the clocks are read."""
 
-    def __init__(self, player: Player) -> None:
-        self._player = player
-        self._playlist: list[int] = []
+    def __init__(self, simulator: SegmentSimulator) -> None:
+        self._simulator = simulator
+        self._pending: list[int] = []
         self.counts: Counter[str] = Counter()  # Waits by cause.
         self._calls: dict[int, deque[tuple[_Snapshot, _Snapshot]]] = {}
 
     @property
     def clocks(self) -> NDArray[np.int64]:
-        if self._playlist:
-            self.counts.update(self._player.play(self._playlist))
-            self._playlist = []
-        return self._player.clocks
+        if self._pending:
+            self.counts.update(self._simulator.run(self._pending))
+            self._pending = []
+        return self._simulator.clocks
 
     def run_stretches(self, events: Sequence[Event]) -> None:
         """All cores start together after a host copy, so equal stretches are timed once."""
         for stretch, times in stretches(events).items():
             before = self._snapshot()
             self._run(stretch)
-            self._join()
+            self._barrier()
             self._skip(before, times - 1)
 
     def _run(self, events: Sequence[Event]) -> None:
@@ -81,11 +81,11 @@ class _Clock:
             elif isinstance(event, HostCopy):
                 raise AssertionError("A stretch has no host copies.")
             elif event in self._calls:
-                self._call_again(event)
+                self._call_cached(event)
             else:
-                self._call(self._player.segments[event])
-                if any(times > 2 for _, times in with_counts(self._player.segments[event])):
-                    self._calls[event] = deque(maxlen=_REMEMBERED_CALLS)
+                self._call(self._simulator.segments[event])
+                if any(times > 2 for _, times in with_counts(self._simulator.segments[event])):
+                    self._calls[event] = deque(maxlen=_CACHED_CALLS)
 
     def _call(self, order: SectionOrder) -> None:
         for part in order:
@@ -93,33 +93,33 @@ class _Clock:
                 segments = (number for number, _ in with_counts(part.body))
                 self._repeat(part.count, partial(self._call, part.body), segments)
             else:
-                self._playlist.append(part)
+                self._pending.append(part)
 
-    def _call_again(self, routine: int) -> None:
-        """One with a loop is slow to time, and goes as before if the cores start as before."""
+    def _call_cached(self, routine: int) -> None:
+        """Call a routine that loops. If the cores start as in a cached call, reuse its timing."""
         now = self._snapshot()
         for before, after in self._calls[routine]:
-            if np.array_equal(before.behind, now.behind):
+            if np.array_equal(before.lags, now.lags):
                 self.clocks[:] += after.advances(before)
                 self.counts += after.counts - before.counts
                 return
-        self._call(self._player.segments[routine])
+        self._call(self._simulator.segments[routine])
         self._calls[routine].append((now, self._snapshot()))
 
     def _segments(self, events: Sequence[Event]) -> Iterator[int]:
         for event, _ in with_counts(events):
             if isinstance(event, int):
-                yield from (number for number, _ in with_counts(self._player.segments[event]))
+                yield from (number for number, _ in with_counts(self._simulator.segments[event]))
 
-    def _join(self) -> None:
+    def _barrier(self) -> None:
         latest = self.clocks.max()
         self.counts[IDLE] += int((latest - self.clocks).sum())
         self.clocks[:] = latest
 
     def _repeat(self, count: int, body: Callable[[], None], segments: Iterator[int]) -> None:
         done = 0
-        if count > 2 and (crowded := list(filter(self._player.is_crowded, segments))):
-            packets = max(self._player.packets[each] for each in crowded)
+        if count > 2 and (congested := list(filter(self._simulator.is_congested, segments))):
+            packets = max(self._simulator.packets[segment] for segment in congested)
             done = self._skip_by_batches(count, body, max(1, packets // _PACKETS_IN_A_PASS))
         elif count > 2:
             done = self._skip_by_passes(count, body)
@@ -127,7 +127,7 @@ class _Clock:
             body()
 
     def _skip_by_passes(self, count: int, body: Callable[[], None]) -> int:
-        """Returns how many passes are done or skipped."""
+        """Run passes until the timing repeats, then skip. Returns the passes run or skipped."""
         history = deque([self._snapshot()], maxlen=2 * _LONGEST_PERIOD + 1)
         for done in range(1, count + 1):
             body()
@@ -141,11 +141,12 @@ class _Clock:
         return count
 
     def _skip_by_batches(self, count: int, body: Callable[[], None], weight: int) -> int:
-        """Where one pass's words get in the way of the last one's, timing may drift for long.
+        """Skip a congested loop, whose timing may drift for long because its passes overlap.
 
-        Batches double until all cores advance alike, or until the last one's mean rate must do.
+        Batches double until all cores advance alike, or until the work limit is reached and the
+        last batch's mean rate is used. Returns the passes run or skipped.
         """
-        cost = max(len(self._player.clocks) * weight, _PASS_OVERHEAD)
+        cost = max(len(self._simulator.clocks) * weight, _PASS_OVERHEAD)
         done, size = 0, _FIRST_BATCH
         while count - done >= 2 * size:
             before = self._snapshot()
@@ -153,8 +154,8 @@ class _Clock:
                 body()
             done += size
             advances = self._snapshot().advances(before)
-            is_tired = done > size and done * cost >= _CROWDED_PATIENCE
-            if advances.min() == advances.max() or is_tired:
+            is_over_limit = done > size and done * cost >= _CONGESTED_WORK_LIMIT
+            if advances.min() == advances.max() or is_over_limit:
                 self._skip(before, (count - done) // size)
                 return count - (count - done) % size
             size = done
@@ -172,9 +173,9 @@ class _Clock:
         if later.min() == rate:
             return True
         work = max(len(later), _PASS_OVERHEAD)
-        if remaining * work <= _CHEAP:
+        if remaining * work <= _CHEAP_WORK:
             return False
-        floor = rate * (1 - _RATE_TOLERANCE) if done * work >= _PATIENCE else rate
+        floor = rate * (1 - _RATE_TOLERANCE) if done * work >= _WORK_LIMIT else rate
         return bool(
             int(earlier.max()) - rate <= rate - floor
             and (later[earlier >= floor] >= floor).all()
@@ -187,11 +188,11 @@ class _Clock:
         # The cores that still run ahead will be held back too, by what holds back the others.
         cause = max(sorted(gained), key=gained.__getitem__, default=IDLE)
         gained[cause] += rate * len(self.clocks) - int(self._snapshot().advances(before).sum())
-        self.counts.update({each: count * times for each, count in gained.items()})
+        self.counts.update({name: count * times for name, count in gained.items()})
         self.clocks[:] += rate * times
 
     def _snapshot(self) -> _Snapshot:
         latest = int(self.clocks.max())
-        behind = latest - self.clocks
-        narrowest = np.min_scalar_type(-1 - int(behind.max()))
-        return _Snapshot(latest, behind.astype(narrowest), self.counts.copy())
+        lags = latest - self.clocks
+        narrowest = np.min_scalar_type(-1 - int(lags.max()))
+        return _Snapshot(latest, lags.astype(narrowest), self.counts.copy())

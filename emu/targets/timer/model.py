@@ -20,50 +20,50 @@ class Kind(IntEnum):
     END = 5
 
 
-class Row(NamedTuple):
+class TimerOp(NamedTuple):
     kind: Kind
     cycles: int = 0
     words: int = 0
     incoming: int = NONE
     outgoing: int = NONE
     relay: int = 0  # From a word's arrival until a stream can use it.
-    packet: int = 0  # The timer fills in these three: the words that it moves at once,
-    slow_packet: int = 0  # as many from a core whose paths have gates,
-    cause: int = 0  # and what it counts waiting as.
+    packet: int = 0  # Words in a packet. The simulator fills in this field and the next two.
+    slow_packet: int = 0  # Words in a packet from a core whose paths have slow links.
+    cause: int = 0  # The cause that waiting is counted under.
 
 
-class Stop(NamedTuple):
+class PathNode(NamedTuple):
     """A port that a message passes, and shares with others.
 
-    A path starts with the way out of its sender, goes on by links, and ends in ways into cores.
-    Gates are links that are slower than the others. They cut a path into stages.
+    A path starts at its sender's injection port, follows links, and ends at ejection ports. Slow
+    links cut it into stages, each with its own credit-based flow control.
     """
 
     core: int  # Counted from the sender.
     port: int
-    latency: int  # To the next stop, or into the core.
-    onward: int = NONE  # The next stop.
-    beside: int = NONE  # Another stop that the message reaches at the same time.
-    room: int = 0  # Words that the buffers hold: a stage's, at its start; an end's own.
+    latency: int  # To the next node, or into the core.
+    child: int = NONE  # The next node.
+    sibling: int = NONE  # Another node that the message reaches at the same time.
+    capacity: int = 0  # Buffered words: a stage's at its first node, a queue's at an ejection port.
     is_link: bool = False
-    is_last: bool = False  # Of its stage: the one end or gate whose pace that stage's start feels.
-    stage: int = NONE  # The gate at that start, or NONE for the sender.
-    gate: int = NONE  # A gate's number within its path,
-    word_cycles: float = 0.0  # and its pace.
-    behind: int = NONE  # A stop that a multicast reaches only when this end has had room for it.
+    is_last: bool = False  # Whether this node returns the credits of its stage.
+    stage: int = NONE  # The slow link at which that stage starts, or NONE for the sender.
+    slow_link: int = NONE  # A slow link's number within its path.
+    word_cycles: float = 0.0  # A slow link's cycles per word.
+    deferred: int = NONE  # A node that a multicast reaches only once this port has ejected it.
 
 
-ROW = np.dtype([(name, np.int64) for name in Row._fields])
-STOP = np.dtype([(name, "f8" if name == "word_cycles" else "i8") for name in Stop._fields])
+TIMER_OP = np.dtype([(name, np.int64) for name in TimerOp._fields])
+PATH_NODE = np.dtype([(name, "f8" if name == "word_cycles" else "i8") for name in PathNode._fields])
 
 
 class Network(NamedTuple):
-    """A core sends on a channel by the path that starts at `stops[starts[paths[channel, core]]]`.
+    """A core sends on a channel by the path that starts at `nodes[starts[paths[channel, core]]]`.
 
-    Senders with like routes share a path. The last port is a core's intake from its own queues.
+    Senders with like routes share a path. The last port stands for a core reading its own queues.
     """
 
-    stops: NDArray[np.void]
+    nodes: NDArray[np.void]
     starts: NDArray[np.int64]
     paths: NDArray[np.int16]
     ports: int
@@ -77,7 +77,7 @@ class Segment(NamedTuple):
     """
 
     passes: int
-    programs: list[list[Row]]
+    programs: list[list[TimerOp]]
     assignment: NDArray[np.int16]
 
 
@@ -86,15 +86,15 @@ class TimedRoutine(NamedTuple):
     waits_for: str
 
 
-class Player(Protocol):
-    """Plays segments on all cores, without values. `clock.time_run` skips the loops."""
+class SegmentSimulator(Protocol):
+    """Runs segments on all cores, without values. `clock.time_run` skips the loops."""
 
     segments: list[SectionOrder]  # By routine.
-    packets: list[int]  # By segment: a measure of what a core sends.
+    packets: list[int]  # By segment: the most packets that a core sends.
     clocks: NDArray[np.int64]
 
-    def is_crowded(self, segment: int) -> bool:
+    def is_congested(self, segment: int) -> bool:
         """Whether one pass's messages may get in the way of another's."""
 
-    def play(self, playlist: list[int]) -> dict[str, int]:
+    def run(self, sequence: list[int]) -> dict[str, int]:
         """Advance the clocks, and return the cycles that cores waited, by cause."""

@@ -1,1 +1,1 @@
-"""The Cerebras family: lowering, costs, and the reference interpreter."""
+"""The Cerebras family: lowering, routes, costs, the cycle engine, and programming by hand."""

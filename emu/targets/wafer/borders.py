@@ -6,19 +6,18 @@ from typing import NamedTuple
 from emu.machines.borders import Border, crossings
 from emu.machines.schema import WaferParameters
 from emu.machines.system import System
-
-_WORD_BYTES = 4
+from emu.targets.wafer.instructions import WAVELET_BYTES
 
 
 class BorderLink(NamedTuple):
-    """It adds `cycles` to a hop, and carries a wavelet every `word_cycles`."""
+    """A link between wafers, which adds `cycles` to a hop and carries a wavelet a `word_cycles`."""
 
     cycles: int
     word_cycles: float
 
     @property
     def words(self) -> int:
-        """The room that it adds for each colour: enough to run at its full rate."""
+        """The buffering that the link adds for each colour: enough to run at its full rate."""
         return math.ceil(self.cycles / self.word_cycles)
 
 
@@ -26,9 +25,9 @@ Borders = dict[Border, BorderLink]
 
 
 def border_links(system: System, parameters: WaferParameters, columns: int, rows: int) -> Borders:
-    """None is faster than the fabric that feeds it."""
+    """The links that cross borders. None is faster than the fabric that feeds it."""
     clock, fastest = parameters.clock_hz.value, parameters.cycles_per_wavelet.value
     return {
-        border: BorderLink(round(seconds * clock), max(fastest, _WORD_BYTES * clock / rate))
+        border: BorderLink(round(seconds * clock), max(fastest, WAVELET_BYTES * clock / rate))
         for border, (seconds, rate) in crossings(system, columns, rows).items()
     }

@@ -1,4 +1,4 @@
-"""The builder that holds a program to a core's queues, microthreads and memory."""
+"""Builds a core program within the limits of a core's queues, microthreads and memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ from emu.plan.memory import LiveRanges, MemoryMap, allocate
 from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, exchanges
 from emu.targets.wafer.instructions import (
     AnyInstruction,
-    Counted,
-    FabricEnd,
+    CountedLoop,
+    FabricDsd,
     Instruction,
     element_bytes,
-    unnested,
+    flatten,
     vector_instructions,
 )
 from waferio.errors import DoesNotFitError, WaferbenchError
@@ -28,23 +28,20 @@ class CoreProgram:
 
     @property
     def channels(self) -> list[Channel]:
-        instructions = vector_instructions(self.instructions)
-        ends = (end for each in instructions for end in (each.incoming, each.outgoing) if end)
-        return list(dict.fromkeys(e.channel for e in ends if isinstance(e.channel, Channel)))
+        vectors = vector_instructions(self.instructions)
+        ends = (end for vector in vectors for end in (vector.incoming, vector.outgoing) if end)
+        return list(dict.fromkeys(end.channel for end in ends if isinstance(end.channel, Channel)))
 
     def words_sent(self, channel: Channel) -> int:
         return sum(
-            times * each.wavelets
-            for each, times in unnested(self.instructions)
-            if isinstance(each, Instruction) and each.outgoing and each.outgoing.channel == channel
+            times * item.wavelets
+            for item, times in flatten(self.instructions)
+            if isinstance(item, Instruction) and item.outgoing and item.outgoing.channel == channel
         )
 
 
 class ProgramBuilder:
-    """Takes a plan's steps, or finished instructions, in order.
-
-    It gives steps their queues, and scratch buffers their addresses.
-    """
+    """Takes steps or instructions in order, and assigns queues and scratch addresses."""
 
     def __init__(self, parameters: WaferParameters) -> None:
         self._parameters = parameters
@@ -58,9 +55,9 @@ class ProgramBuilder:
                 self.append(self._instruction(step))
         elif isinstance(step, Loop):
             with self.block() as body:
-                for each in step.body:
-                    self.add(each)
-            self.append(Counted(step.count, tuple(body), exchanges(step)))
+                for inner in step.body:
+                    self.add(inner)
+            self.append(CountedLoop(step.count, tuple(body), exchanges(step)))
         else:
             self.append(Wait(len(self._running)) if isinstance(step, Wait) else step)
 
@@ -68,7 +65,7 @@ class ProgramBuilder:
         self._ranges.now += 1
         if isinstance(instruction, Wait):
             for running in self._running:
-                self._touch(running)  # Its buffers were in use until now.
+                self._record_use(running)  # Its buffers were in use until now.
             self._running.clear()
         elif isinstance(instruction, Instruction):
             if instruction.background and not instruction.wavelets:
@@ -76,12 +73,12 @@ class ProgramBuilder:
                     f"{instruction.source}: only an operation that sends or receives can run in "
                     "the background. Leave out background, activate and unblock."
                 )
-            self._touch(instruction)
+            self._record_use(instruction)
         self._code.append(instruction)
 
     @contextmanager
     def block(self) -> Iterator[list[AnyInstruction]]:
-        """Collect what is added within. It may run again, so its buffers live all through it."""
+        """Collect the instructions added within. They may repeat, so their buffers stay live."""
         outer, self._code = self._code, []
         try:
             with self._ranges.loop():
@@ -96,24 +93,26 @@ class ProgramBuilder:
 
     def _instruction(self, step: Step) -> Instruction:
         parameters = self._parameters
-        target: View | FabricEnd
+        target: View | FabricDsd
         if isinstance(step.target, Channel):
-            busy = [each.outgoing for each in self._running]
-            target = _end(step.target, busy, len(parameters.output_queue_words.value), "output")
+            busy = [running.outgoing for running in self._running]
+            queues = len(parameters.output_queue_words.value)
+            target = _free_dsd(step.target, busy, queues, "output")
         else:
             target = step.target
-        busy, queues = [each.incoming for each in self._running], parameters.input_queue_words.value
+        busy = [running.incoming for running in self._running]
+        queues = len(parameters.input_queue_words.value)
         operands = tuple(
-            _end(each, busy, len(queues), "input") if isinstance(each, Channel) else each
-            for each in step.operands
+            _free_dsd(item, busy, queues, "input") if isinstance(item, Channel) else item
+            for item in step.operands
         )
-        form = next(each for each in (target, *operands) if isinstance(each, View))
+        view = next(operand for operand in (target, *operands) if isinstance(operand, View))
         instruction = Instruction(
             step.operation,
             target,
             operands,
-            form.shape,
-            form.buffer.format,
+            view.shape,
+            view.buffer.format,
             step.place,
             step.background,
             source=step.source,
@@ -128,8 +127,8 @@ class ProgramBuilder:
             self._running.append(instruction)
         return instruction
 
-    def _touch(self, instruction: Instruction) -> None:
-        for view in (*instruction.views, *instruction.cells):
+    def _record_use(self, instruction: Instruction) -> None:
+        for view in (*instruction.views, *instruction.index_scalars):
             buffer = view.buffer
             low, high = view.ends
             if view.index is None and (low < 0 or high >= buffer.size):
@@ -141,8 +140,8 @@ class ProgramBuilder:
                 self._ranges.use(buffer, buffer.size * element_bytes(buffer.format))
 
 
-def _end(channel: Channel, busy: list[FabricEnd | None], queues: int, kind: str) -> FabricEnd:
-    """Operations that run together may share neither a colour nor a queue."""
+def _free_dsd(channel: Channel, busy: list[FabricDsd | None], queues: int, kind: str) -> FabricDsd:
+    """A descriptor on a free queue. Concurrent operations share neither a colour nor a queue."""
     ends = [end for end in busy if end is not None]
     if any(end.channel == channel for end in ends):
         raise WaferbenchError(f"Two operations at once use the {kind} colour of {channel}.")
@@ -151,4 +150,4 @@ def _end(channel: Channel, busy: list[FabricEnd | None], queues: int, kind: str)
             f"A core needs more than its {queues} {kind} queues at once. Use one row of cores, or "
             f"give it more with --set {kind}_queue_words=4,4,4,4."
         )
-    return FabricEnd(channel, len(ends))
+    return FabricDsd(channel, len(ends))

@@ -13,7 +13,7 @@ from emu.targets.wafer.instructions import (
     Reroute,
     Signal,
     element_bytes,
-    unnested,
+    flatten,
 )
 from precision.formats import FloatFormat
 from precision.kernel.graph import Op
@@ -24,7 +24,7 @@ _LIKE_MAX = (Op.MIN, Op.MAX)
 
 
 def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
-    """For energy, a 16-bit operation counts as half."""
+    """One instruction's cycles and counts. For energy, a 16-bit operation counts as half."""
     if isinstance(instruction, Wait):
         completions = instruction.joins * parameters.completion_cycles.value
         return Cost(parameters.task_start_cycles.value + completions)
@@ -55,7 +55,7 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
 
 
 def total_cost(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Cost:
-    return total(cost(each, parameters).times(times) for each, times in unnested(code))
+    return total(cost(item, parameters).times(times) for item, times in flatten(code))
 
 
 def _issue(descriptors: int, parameters: WaferParameters) -> int:
@@ -64,7 +64,7 @@ def _issue(descriptors: int, parameters: WaferParameters) -> int:
 
 
 def duration(instruction: Instruction, parameters: WaferParameters) -> int:
-    """Once it is issued, and if the fabric keeps up."""
+    """An instruction's cycles after it is issued, if the fabric keeps up."""
     length = instruction.shape[2] if instruction.by_rows else instruction.size
     cycles = math.ceil(length * _cycles_per_element(instruction, parameters))
     cycles *= instruction.size // length
@@ -80,7 +80,8 @@ def duration(instruction: Instruction, parameters: WaferParameters) -> int:
 
 def _cycles_per_element(instruction: Instruction, parameters: WaferParameters) -> float:
     operation = instruction.operation
-    op, format = (operation.op, operation.format) if operation else (None, instruction.carried)
+    op = operation.op if operation else None
+    format = operation.format if operation else instruction.fabric_format
     if op in (Op.DIVIDE, Op.SQRT, Op.QUOTIENT):
         return parameters.divide_cycles.value
     if op is not None and not isinstance(format, FloatFormat):

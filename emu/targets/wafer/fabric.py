@@ -39,7 +39,7 @@ def free_colours(parameters: WaferParameters) -> int:
     return max(0, parameters.colours.value - reserved)
 
 
-class Room(NamedTuple):
+class BufferDepths(NamedTuple):
     """How many wavelets of one colour each stage of a route holds, those in flight included."""
 
     output: int  # An output queue, and the ramp up.
@@ -47,15 +47,17 @@ class Room(NamedTuple):
     input: int  # The ramp down, and an input queue.
 
 
-def room(parameters: WaferParameters, output_words: int = 0, input_words: int = 0) -> Room:
-    """For queues of these depths. Plans count on no more than the shallowest.
+def buffer_depths(
+    parameters: WaferParameters, output_words: int = 0, input_words: int = 0
+) -> BufferDepths:
+    """The buffering with queues of these depths; by default the shallowest, as plans assume.
 
-    Every stage holds enough to run at the full rate, although room takes a cycle to be seen.
+    Every stage holds enough to run at the full rate, although a credit takes a cycle to return.
     """
     ramp, width = parameters.ramp_cycles.value, math.ceil(1 / parameters.cycles_per_wavelet.value)
     output_words = output_words or min(parameters.output_queue_words.value)
     input_words = input_words or min(parameters.input_queue_words.value)
-    return Room(
+    return BufferDepths(
         width * (output_words + ramp),
         width * (parameters.router_buffer_words.value + parameters.hop_cycles.value - 1),
         width * (ramp + max(input_words, parameters.relay_cycles.value + 1)),
@@ -70,7 +72,7 @@ class Setting(NamedTuple):
 
 
 class Fabric:
-    """For each colour, its switch positions. Where `rings` is set, the last leads to the first."""
+    """Each colour's switch positions. Where `rings` is set, the last leads to the first."""
 
     def __init__(self, rows: int, columns: int) -> None:
         self.shape = (rows, columns)

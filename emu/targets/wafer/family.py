@@ -22,13 +22,13 @@ from emu.targets.timer.model import TimedRoutine
 from emu.targets.wafer.borders import border_links
 from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.costs import total_cost
-from emu.targets.wafer.instructions import element_bytes, unnested
+from emu.targets.wafer.instructions import element_bytes, flatten
 from emu.targets.wafer.listing import listing
 from emu.targets.wafer.loads import link_loads, link_words
 from emu.targets.wafer.lowering import Lowered, lower, lower_core
 from emu.targets.wafer.ranking import rough_cycles
 from emu.targets.wafer.routes import Routes
-from emu.targets.wafer.timing import Timetable, timer_sample
+from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
@@ -57,19 +57,19 @@ class WaferFamily(Family):
         self._formats = [float_format(name) for name in machine.formats]
         if any(format.bits > 32 for format in self._formats):
             raise WaferbenchError(f"{self.name} lists a format of over 32 bits; a wafer has none.")
-        self._format_names = [each.name for each in self._formats]
+        self._format_names = [format.name for format in self._formats]
         self.default_format = F32 if F32 in self._formats else self._formats[0]
         # A core has no matrix unit but its multiply-add, which is quickest on narrow factors.
-        factors = [each for each in self._formats if F32 in self._formats and F32.contains(each)]
-        self.units: Sequence[MatrixUnit] = [
-            MatrixUnit(each.name) for each in sorted(factors, key=element_bytes)
-        ]
-        self.borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
+        factors = [format for format in self._formats if F32.contains(format)]
+        factors = sorted(factors, key=element_bytes) if F32 in self._formats else []
+        self.units: Sequence[MatrixUnit] = [MatrixUnit(format.name) for format in factors]
+        self._borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
         self._lower = lru_cache(maxsize=256)(partial(lower, parameters=parameters))
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         super().check(formats)
-        narrow = sorted(each.name for each in self._formats if each in formats and each.bits == 16)
+        used = [format for format in self._formats if format in formats]
+        narrow = sorted(format.name for format in used if format.bits == 16)
         if len(narrow) > 1:
             raise WaferbenchError(
                 f"The program uses {' and '.join(narrow)}, but {self.name} allows one 16-bit "
@@ -80,45 +80,45 @@ class WaferFamily(Family):
         return element_bytes(format)
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
-        channels = [
-            each for routine in routines for each in self.lower(routine, placement).channels
-        ]
+        lowered = (self.lower(routine, placement) for routine in routines)
+        channels = [channel for programs in lowered for channel in programs.channels]
         return Routes(self.parameters, placement, dict.fromkeys(channels))
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
         return self._lower(routine, placement)
 
     def listing(self, lowered: Lowered) -> Iterator[str]:
-        return program_lines(
-            lowered.programs, lowered.assignment, lambda x: listing(x.instructions, self.parameters)
-        )
+        def lines(program: CoreProgram) -> Iterator[str]:
+            return listing(program.instructions, self.parameters)
+
+        return program_lines(lowered.programs, lowered.assignment, lines)
 
     def cost(
         self, core_programs: Mapping[Routine, Lowered], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
         routes = self.route(list(core_programs), placement)
-        borders = self.borders(placement.columns, placement.rows)
+        borders = self._borders(placement.columns, placement.rows)
         channels = {routine: lowered.channels for routine, lowered in core_programs.items()}
         sample = timer_sample(channels, placement, borders)
-        timetable = Timetable(list(routes.of), sample, self.parameters, borders)
+        model = TimingModel(list(routes.of), sample, self.parameters, borders)
         work, timed = [], []
         for routine, lowered in core_programs.items():
-            costs = [total_cost(each.instructions, self.parameters) for each in lowered.programs]
-            timed.append(TimedRoutine(timetable.segments(routine, lowered), routine.waits_for))
+            costs = [total_cost(core.instructions, self.parameters) for core in lowered.programs]
+            timed.append(TimedRoutine(model.segments(routine, lowered), routine.waits_for))
             work.append(
                 CoreWork(lowered.assignment, by_counter(costs), link_words(lowered, routes))
             )
 
         def timer(events: Sequence[Event]) -> Timing:
-            from emu.targets.timer.player import PacketPlayer  # Numba: only one rank pays for it.
+            from emu.targets.timer.simulator import PacketSimulator  # Only one rank loads Numba.
 
-            return time_run(events, PacketPlayer(timed, timetable.network))
+            return time_run(events, PacketSimulator(timed, model.network))
 
         return work, timer
 
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
         routes = self.route(list(calls), placement)
-        loads = (n * link_loads(self.lower(x, placement), routes) for x, n in calls.items())
+        loads = (n * link_loads(self.lower(call, placement), routes) for call, n in calls.items())
         return {"words": np.asarray(sum(loads))}
 
     def core_peaks(self) -> tuple[dict[str, float], float]:
@@ -129,16 +129,16 @@ class WaferFamily(Family):
         return {"16-bit multiply-add": 2 * narrow, "f32 multiply-add": 2 * wide}, memory
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
-        from emu.targets.wafer.cycle.planned import PlannedRun  # Numba: only its users pay for it.
+        from emu.targets.wafer.cycle.planned import PlannedRun  # Loads Numba.
 
         routes = self.route(job.compiled.plan.routines, job.placement)
-        borders = self.borders(job.placement.columns, job.placement.rows)
+        borders = self._borders(job.placement.columns, job.placement.rows)
         return PlannedRun(self.parameters, borders, job, routes)
 
-    def layout(self, bench: LayoutContext) -> Any:
+    def layout(self, context: LayoutContext) -> Any:
         from emu.targets.wafer.by_hand.layout import WaferLayout
 
-        return WaferLayout(self, bench)
+        return WaferLayout(self, self.parameters, context)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         parameters = self.parameters
@@ -149,7 +149,7 @@ class WaferFamily(Family):
 
     def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
         program = lower_core(routine, placement, core, self.parameters)
-        borders = self.borders(placement.columns, placement.rows)
+        borders = self._borders(placement.columns, placement.rows)
         cycles = rough_cycles(program, routine, placement, self.parameters, borders)
         return RoughCost(self._needs_of([program]), cycles)
 
@@ -157,6 +157,6 @@ class WaferFamily(Family):
         return self._needs_of(self.lower(routine, placement).programs)
 
     def _needs_of(self, programs: list[CoreProgram]) -> MemoryNeeds:
-        longest = max(len(list(unnested(program.instructions))) for program in programs)
+        longest = max(len(list(flatten(program.instructions))) for program in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return MemoryNeeds(scratch, longest * self.parameters.instruction_bytes.value)

@@ -21,17 +21,17 @@ def element_bytes(format: Format) -> int:
 
 
 @dataclass(frozen=True)
-class FabricEnd:
-    """A fabric descriptor. `channel` is a plan's channel or a colour."""
+class FabricDsd:
+    """A fabric input or output descriptor (DSD). `channel` is a plan's channel or a colour."""
 
     channel: Hashable
     queue: int
 
 
-Operand = View | Immediate | Coordinate | FabricEnd
+Operand = View | Immediate | Coordinate | FabricDsd
 
 
-class Change(IntEnum):
+class TaskAction(IntEnum):
     ACTIVATE = 0
     BLOCK = 1
     UNBLOCK = 2
@@ -39,9 +39,9 @@ class Change(IntEnum):
 
 @dataclass(frozen=True)
 class Signal:
-    """A change to one of the core's tasks, by its number."""
+    """An action on one of the core's tasks, by its number."""
 
-    change: Change
+    action: TaskAction
     task: int
 
 
@@ -49,41 +49,41 @@ class Signal:
 class Instruction:
     """A vector operation on descriptors; without an `operation`, a move.
 
-    `carried` is the format of what it takes from or gives to the fabric. In the `background` it
-    runs on a microthread, and gives the signal `then` when it ends.
+    In the `background` it runs on a microthread, and gives the signal `on_completion` at its end.
     """
 
     operation: Operation | None
-    target: View | FabricEnd
+    target: View | FabricDsd
     operands: tuple[Operand, ...]
     shape: Triple
-    carried: Format
+    fabric_format: Format
     place: Place | None = None
     background: bool = False
-    then: Signal | None = None
+    on_completion: Signal | None = None
     source: SourceLine | None = None
     by_rows: bool = False
 
     @cached_property
     def views(self) -> list[View]:
-        return [each for each in (self.target, *self.operands) if isinstance(each, View)]
+        return [operand for operand in (self.target, *self.operands) if isinstance(operand, View)]
 
     @property
     def indices(self) -> list[View]:
         return [view.index for view in self.views if view.index]
 
     @property
-    def cells(self) -> list[View]:
-        """The integers in memory that it depends on."""
-        return [*self.indices, *([self.place.slide[1]] if self.place and self.place.slide else [])]
+    def index_scalars(self) -> list[View]:
+        """The integers in memory that offset the instruction's descriptors or its place."""
+        slide = self.place.slide if self.place else None
+        return [*self.indices, slide[1]] if slide else self.indices
 
     @property
-    def incoming(self) -> FabricEnd | None:
-        return next((each for each in self.operands if isinstance(each, FabricEnd)), None)
+    def incoming(self) -> FabricDsd | None:
+        return next((end for end in self.operands if isinstance(end, FabricDsd)), None)
 
     @property
-    def outgoing(self) -> FabricEnd | None:
-        return self.target if isinstance(self.target, FabricEnd) else None
+    def outgoing(self) -> FabricDsd | None:
+        return self.target if isinstance(self.target, FabricDsd) else None
 
     @property
     def size(self) -> int:
@@ -91,14 +91,14 @@ class Instruction:
 
     @property
     def wavelets(self) -> int:
-        """How many pass through each of its fabric descriptors. 16-bit values go in pairs."""
+        """The wavelets that pass through each fabric descriptor. 16-bit values go in pairs."""
         if not (self.incoming or self.outgoing):
             return 0
-        return math.ceil(self.size * element_bytes(self.carried) / WAVELET_BYTES)
+        return math.ceil(self.size * element_bytes(self.fabric_format) / WAVELET_BYTES)
 
     @property
     def relays(self) -> bool:
-        """Whether it does more with arriving words than to store them."""
+        """Whether the instruction does more with arriving words than to store them."""
         return bool(self.incoming and (self.operation or self.outgoing))
 
 
@@ -106,7 +106,7 @@ class Instruction:
 class Control:
     """Send a control wavelet. With `advance`, each router that it leaves moves its switch on."""
 
-    end: FabricEnd
+    end: FabricDsd
     advance: bool
     source: SourceLine
 
@@ -121,8 +121,8 @@ class Reroute:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """With `exchanges`, some cores send or receive in it, and the timer goes through its passes."""
+class CountedLoop:
+    """A loop of `count` passes. With `exchanges`, some cores communicate in it."""
 
     count: int
     body: tuple[AnyInstruction, ...]
@@ -140,21 +140,21 @@ class Conditional:
     source: SourceLine
 
 
-AnyInstruction = Instruction | Wait | Branch | Counted | Conditional | Signal | Control | Reroute
+AnyInstruction = (
+    Instruction | Wait | Branch | CountedLoop | Conditional | Signal | Control | Reroute
+)
 
 
-def unnested(
-    code: Iterable[AnyInstruction], times: int = 1
-) -> Iterator[tuple[AnyInstruction, int]]:
+def flatten(code: Iterable[AnyInstruction], times: int = 1) -> Iterator[tuple[AnyInstruction, int]]:
     """Each instruction, with how often it runs if every condition holds once."""
-    for each in code:
-        if isinstance(each, Counted):
-            yield from unnested((*each.body, Branch()), times * each.count)
+    for item in code:
+        if isinstance(item, CountedLoop):
+            yield from flatten((*item.body, Branch()), times * item.count)
             continue
-        yield each, times
-        if isinstance(each, Conditional):
-            yield from unnested((*each.body, *each.otherwise), times)
+        yield item, times
+        if isinstance(item, Conditional):
+            yield from flatten((*item.body, *item.otherwise), times)
 
 
 def vector_instructions(code: Iterable[AnyInstruction]) -> Iterator[Instruction]:
-    return (each for each, _ in unnested(code) if isinstance(each, Instruction))
+    return (item for item, _ in flatten(code) if isinstance(item, Instruction))

@@ -6,12 +6,18 @@ from emu.ir.printer import indented
 from emu.machines.schema import WaferParameters
 from emu.plan.printer import assignment_text, operand_text
 from emu.targets.wafer.costs import cost
-from emu.targets.wafer.instructions import AnyInstruction, Counted, FabricEnd, Instruction, Operand
+from emu.targets.wafer.instructions import (
+    AnyInstruction,
+    CountedLoop,
+    FabricDsd,
+    Instruction,
+    Operand,
+)
 
 
 def listing(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Iterator[str]:
     for instruction in code:
-        if isinstance(instruction, Counted):
+        if isinstance(instruction, CountedLoop):
             yield f"loop {instruction.count} times:"
             yield from indented(listing(instruction.body, parameters))
             continue
@@ -23,4 +29,4 @@ def listing(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Iter
 
 
 def _operand_text(operand: Operand) -> str:
-    return f"queue_{operand.queue}" if isinstance(operand, FabricEnd) else operand_text(operand)
+    return f"queue_{operand.queue}" if isinstance(operand, FabricDsd) else operand_text(operand)

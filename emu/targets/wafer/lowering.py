@@ -12,7 +12,8 @@ from emu.targets.wafer.builder import CoreProgram, ProgramBuilder
 class Lowered(Programs[CoreProgram]):
     @property
     def channels(self) -> list[Channel]:
-        return list(dict.fromkeys(each for program in self.programs for each in program.channels))
+        channels = (channel for program in self.programs for channel in program.channels)
+        return list(dict.fromkeys(channels))
 
 
 def lower(routine: Routine, placement: Placement, parameters: WaferParameters) -> Lowered:

@@ -9,14 +9,14 @@ from emu.plan.routines import Routine
 from emu.targets.timer.model import NONE, Kind
 from emu.targets.wafer.borders import Borders
 from emu.targets.wafer.builder import CoreProgram
-from emu.targets.wafer.rows import cut_at_loops, timer_rows
+from emu.targets.wafer.timer_ops import cut_at_loops, timer_ops
 
 
-class _Toll(NamedTuple):
+class _BorderCost(NamedTuple):
     """What the borders add to each message of a channel, and to the routine once."""
 
     word_cycles: float = 0.0
-    each: float = 0.0
+    per_message: float = 0.0
     once: float = 0.0
 
 
@@ -27,55 +27,55 @@ def rough_cycles(
     parameters: WaferParameters,
     borders: Borders,
 ) -> int:
-    """One core's program, if each message takes as long as it would on the longest link."""
+    """One core's cycles, if each message takes as long as it would on the longest link."""
     hop, ramps = parameters.hop_cycles.value, 2 * parameters.ramp_cycles.value
     folded, channels = placement.wrap == "folded", program.channels
-    tolls = [_toll(each, channels, routine, placement, borders) for each in channels]
+    costs = [_border_cost(channel, channels, routine, placement, borders) for channel in channels]
     relays, tiles = routine.relays(placement)
-    total = relays * (ramps + parameters.relay_cycles.value) + tiles * hop * (1.0 + folded)
-    total += sum(each.once for each in tolls)
+    tile_cycles = hop * (2.0 if folded else 1.0)
+    total = relays * (ramps + parameters.relay_cycles.value) + tiles * tile_cycles
+    total += sum(cost.once for cost in costs)
     for passes, code in cut_at_loops(program.instructions):
         clock, arrival, crossed = 0.0, 0.0, {1: 0.0, 2: 0.0}  # When each axis' borders are free.
-        for row in timer_rows(code, channels, parameters):
-            flow = row.words * parameters.cycles_per_wavelet.value
-            if row.kind == Kind.RECEIVE:
-                hops = _longest_link(channels[row.incoming], placement)
+        for op in timer_ops(code, channels, parameters):
+            flow = op.words * parameters.cycles_per_wavelet.value
+            if op.kind == Kind.RECEIVE:
+                hops = _longest_link(channels[op.incoming], placement)
                 arrival = max(arrival, clock + flow + ramps + hop * hops) if hops else arrival
-            number = row.outgoing if row.incoming == NONE else row.incoming
-            if number != NONE and (toll := tolls[number]).word_cycles:
-                slow, axis = row.words * toll.word_cycles, channels[number].axis
+            number = op.outgoing if op.incoming == NONE else op.incoming
+            if number != NONE and (cost := costs[number]).word_cycles:
+                slow, axis = op.words * cost.word_cycles, channels[number].axis
                 flow = max(flow, slow)
-                if row.kind == Kind.RECEIVE:
+                if op.kind == Kind.RECEIVE:
                     crossed[axis] = max(crossed[axis], clock) + slow
-                    arrival = max(arrival, crossed[axis] + toll.each)
-            clock = max(clock, arrival) if row.kind == Kind.WAIT else clock
-            clock += max(row.cycles, flow) if row.kind == Kind.STREAM else row.cycles
+                    arrival = max(arrival, crossed[axis] + cost.per_message)
+            clock = max(clock, arrival) if op.kind == Kind.WAIT else clock
+            clock += max(op.cycles, flow) if op.kind == Kind.STREAM else op.cycles
         total += passes * clock * routine.turns(placement)
     return round(total)
 
 
-def _toll(
+def _border_cost(
     channel: Channel,
     channels: list[Channel],
     routine: Routine,
     placement: Placement,
     borders: Borders,
-) -> _Toll:
-    """Neighbours that talk both ways wait for a border each time, and other data passes it once."""
+) -> _BorderCost:
+    """Neighbours that exchange both ways wait for a border each time; other data only once."""
     axis = channel.axis
-    links = {
-        x.source: link for x, link in borders.items() if x.axis == axis and x.source < x.target
-    }
+    forward = (border for border in borders if border.source < border.target)
+    links = {border.source: borders[border] for border in forward if border.axis == axis}
     if not links:
-        return _Toll()
+        return _BorderCost()
     delays = [link.cycles for link in links.values()]
     word_cycles = max(link.word_cycles for link in links.values())
     is_folded = placement.wrap == "folded"
     if axis in routine.rings(placement):
-        return _Toll(word_cycles, 2 * sum(delays) / placement.cores[axis])
+        return _BorderCost(word_cycles, 2 * sum(delays) / placement.cores[axis])
     if {Channel(axis, FORWARD), Channel(axis, BACKWARD)} <= set(channels):
-        return _Toll(word_cycles, max(delays) if is_folded else sum(delays))
-    return _Toll(word_cycles, once=sum(delays))
+        return _BorderCost(word_cycles, max(delays) if is_folded else sum(delays))
+    return _BorderCost(word_cycles, once=sum(delays))
 
 
 def _longest_link(channel: Channel, placement: Placement) -> int:

@@ -18,7 +18,7 @@ from waferio.errors import DoesNotFitError
 
 @dataclass(frozen=True, order=True)
 class Route:
-    """One sender's way along a line of cores, from position `low` to `high`."""
+    """One sender's route along a line of cores, from position `low` to `high`."""
 
     axis: int
     low: int
@@ -33,7 +33,10 @@ class Route:
         for at in (*range(self.source, self.high + 1), *range(self.source - 1, self.low - 1, -1)):
             entry = Port.RAMP if at == self.source else down if at > self.source else up
             exits = Port.RAMP if at in targets else Port(0)
-            exits |= down * (self.low < at <= self.source) | up * (self.source <= at < self.high)
+            if self.low < at <= self.source:
+                exits |= down
+            if self.source <= at < self.high:
+                exits |= up
             yield at, entry, exits
 
 
@@ -74,7 +77,8 @@ class Routes:
 
     def hops(self, channel: Channel) -> NDArray[Any]:
         """The links that a word crosses, for each core that sends on a channel."""
-        return self.spread(channel.axis, {x.source: x.high - x.low for x in self.of[channel]})
+        hops = {route.source: route.high - route.low for route in self.of[channel]}
+        return self.spread(channel.axis, hops)
 
     def spread(self, axis: int, by_position: dict[int, int]) -> NDArray[Any]:
         line = np.full(self.shape[axis - 1], NO_COLOUR, np.int32)
@@ -90,11 +94,11 @@ def _routes(channel: Channel, placement: Placement) -> Iterator[Route]:
 
 
 def _colour(routes: set[Route]) -> dict[Route, int]:
-    """Routes that meet in a router differ in colour. From left to right, greed uses fewest."""
+    """Routes that meet in a router differ in colour. Greedy from left to right uses fewest."""
     coloured: dict[Route, int] = {}
     for axis in (1, 2):
         first, taken_until = max(coloured.values(), default=-1) + 1, dict[int, int]()
-        for route in sorted(each for each in routes if each.axis == axis):
-            colour = next(each for each in count(first) if taken_until.get(each, -1) < route.low)
+        for route in sorted(route for route in routes if route.axis == axis):
+            colour = next(n for n in count(first) if taken_until.get(n, -1) < route.low)
             coloured[route], taken_until[colour] = colour, route.high
     return coloured

@@ -11,40 +11,41 @@ from emu.plan.channels import BACKWARD, FORWARD, Chain, Channel, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.sample import Sample, sample_of
-from emu.targets.timer.model import STOP, Kind, Network, Row, Segment, Stop
+from emu.targets.timer.model import PATH_NODE, Kind, Network, PathNode, Segment, TimerOp
 from emu.targets.wafer.borders import Borders
-from emu.targets.wafer.fabric import room
+from emu.targets.wafer.fabric import buffer_depths
 from emu.targets.wafer.lowering import Lowered
-from emu.targets.wafer.paths import WAY_OUT, Crossings, Gaps, Path
+from emu.targets.wafer.paths import INJECTION_PORT, Correction, Crossings, Path
 from emu.targets.wafer.routes import Route, Routes
-from emu.targets.wafer.rows import cut_at_loops, timer_rows
+from emu.targets.wafer.timer_ops import cut_at_loops, timer_ops
 
 
 def timer_sample(
     channels: Mapping[Routine, Collection[Channel]], placement: Placement, borders: Borders
 ) -> Sample:
-    """It keeps the cores at each border, and all along an axis on which their distance matters."""
-    landmarks: dict[int, Collection[int]] = {}
-    for axis in {each.axis for each in borders}:
-        if all(_keeps_delays(*each, placement, axis) for each in channels.items()):
-            landmarks[axis] = {each.source for each in borders if each.axis == axis}
+    """The cores to time: those at each border, and all along an axis where distance matters."""
+    kept: dict[int, Collection[int]] = {}
+    for axis in {border.axis for border in borders}:
+        if all(_keeps_delays(routine, used, placement, axis) for routine, used in channels.items()):
+            kept[axis] = {border.source for border in borders if border.axis == axis}
         else:
-            landmarks[axis] = range(placement.cores[axis])
-    return sample_of(list(channels), placement, landmarks)
+            kept[axis] = range(placement.cores[axis])
+    return sample_of(list(channels), placement, kept)
 
 
 def _keeps_delays(
     routine: Routine, channels: Collection[Channel], placement: Placement, axis: int
 ) -> bool:
-    """Neighbours that wait for each other are slowest at a border, however long the line is.
+    """Whether a sample keeps the borders' delays, as when neighbours wait for each other.
 
     What moves one way carries a border's delay along, and would meet the next too soon in a sample.
     """
-    patterns = {x.pattern for x in channels if x.axis == axis and not isinstance(x.pattern, Chain)}
+    along = (channel.pattern for channel in channels if channel.axis == axis)
+    patterns = {pattern for pattern in along if not isinstance(pattern, Chain)}
     return axis not in routine.rings(placement) and patterns in (set(), {FORWARD, BACKWARD})
 
 
-class Timetable:
+class TimingModel:
     """The timer's network for some channels on a sample of the cores, and their programs."""
 
     def __init__(
@@ -56,7 +57,7 @@ class Timetable:
     ) -> None:
         routes = Routes(parameters, sample.placement, list(map(sample.channel, channels)))
         self._parameters, self._sample, self._channels = parameters, sample, channels
-        stops: list[Stop] = []
+        nodes: list[PathNode] = []
         numbers: dict[tuple[object, ...], int] = {}
         starts: list[int] = []
         paths = np.zeros((len(channels), *routes.shape), np.int16)
@@ -65,65 +66,63 @@ class Timetable:
             for lines, crossings in _bands(sample, borders, axis):
                 by_position = {}
                 for route in routes.of[sample.channel(channel)]:
-                    path = Path(parameters, route, self._gaps(channel, route, tiles), crossings)
-                    by_position[route.source] = numbers.setdefault(path.form, len(starts))
+                    correction = self._correction(channel, route, tiles)
+                    path = Path(parameters, route, correction, crossings)
+                    by_position[route.source] = numbers.setdefault(path.key, len(starts))
                     if len(numbers) > len(starts):
-                        starts.append(len(stops))
-                        stops += path.stops(len(stops), routes.shape[1] if axis == 1 else 1)
+                        starts.append(len(nodes))
+                        nodes += path.nodes(len(nodes), routes.shape[1] if axis == 1 else 1)
                 np.copyto(table, routes.spread(axis, by_position), "unsafe", where=lines)
         self.network = Network(
-            np.array(stops, STOP),
+            np.array(nodes, PATH_NODE),
             np.array(starts, np.int64),
             paths.reshape(len(paths), math.prod(routes.shape)),
-            WAY_OUT + 2,
+            INJECTION_PORT + 2,
             float(parameters.cycles_per_wavelet.value),
         )
 
     def segments(self, routine: Routine, lowered: Lowered) -> list[Segment]:
         sample, parameters = self._sample, self._parameters
         assignment = lowered.assignment[np.ix_(sample.rows, sample.columns)].reshape(-1)
-        segments = [
-            Segment(
-                parts[0][0],
-                [list(timer_rows(code, self._channels, parameters)) for _, code in parts],
-                assignment,
-            )
-            for parts in zip(
-                *(cut_at_loops(each.instructions) for each in lowered.programs), strict=True
-            )
-        ]
-        for rows in segments[-1].programs:
-            rows.insert(-1, Row(Kind.BUSY, sample.lag(routine) * parameters.hop_cycles.value))
+        segments = []
+        cut_programs = [cut_at_loops(program.instructions) for program in lowered.programs]
+        for parts in zip(*cut_programs, strict=True):
+            programs = [list(timer_ops(code, self._channels, parameters)) for _, code in parts]
+            segments.append(Segment(parts[0][0], programs, assignment))
+        for ops in segments[-1].programs:
+            ops.insert(-1, TimerOp(Kind.BUSY, sample.lag(routine) * parameters.hop_cycles.value))
         return segments
 
-    def _gaps(self, channel: Channel, route: Route, tiles: list[int]) -> Gaps:
+    def _correction(self, channel: Channel, route: Route, tiles: list[int]) -> Correction:
         sample, parameters, pattern = self._sample, self._parameters, channel.pattern
         hop, missing = parameters.hop_cycles.value, sample.missing(route.axis)
         if isinstance(pattern, Ring) and route.high - route.low > 2:
-            return Gaps(hop * missing, room(parameters).router * missing)
+            return Correction(hop * missing, buffer_depths(parameters).router * missing)
         if not (isinstance(pattern, Chain) and missing):
-            return Gaps()
+            return Correction()
         if pattern.answers:
-            true = (sample.rows if route.axis == 1 else sample.columns).tolist()
+            whole = (sample.rows if route.axis == 1 else sample.columns).tolist()
             source = route.source
-            hops = (abs(true[at] - true[source]) - abs(at - source) for at in route.targets)
-            return Gaps(arrivals=tuple(hop * max(0, each) for each in hops))
-        link = hop * (1 + (sample.whole.wrap == "folded")) + 2 * parameters.ramp_cycles.value
+            hops = (abs(whole[at] - whole[source]) - abs(at - source) for at in route.targets)
+            return Correction(arrivals=tuple(hop * max(0, count) for count in hops))
+        link = hop * (2 if sample.whole.wrap == "folded" else 1) + 2 * parameters.ramp_cycles.value
         skipped = tiles[route.targets[0]] - tiles[route.source] - 1
         cycles = skipped * (link + parameters.relay_cycles.value)
-        return Gaps(cycles, math.ceil(cycles / parameters.cycles_per_wavelet.value))
+        return Correction(cycles, math.ceil(cycles / parameters.cycles_per_wavelet.value))
 
 
 def _bands(
     sample: Sample, borders: Borders, axis: int
 ) -> list[tuple[NDArray[np.bool_], Crossings]]:
     """The sample's lines along an axis that cross the same borders, as masks of its cores."""
-    along, beside = (sample.rows, sample.columns) if axis == 1 else (sample.columns, sample.rows)
-    places = {true: position for position, true in enumerate(along.tolist())}
+    along, across = (sample.rows, sample.columns) if axis == 1 else (sample.columns, sample.rows)
+    sampled = {whole: position for position, whole in enumerate(along.tolist())}
     bands: dict[range, Crossings] = {}
     for border, link in borders.items():
         if border.axis == axis:
-            bands.setdefault(border.lines, {})[places[border.source], places[border.target]] = link
-    lines = beside if axis == 1 else beside[:, None]
-    found = [((x.start <= lines) & (lines < x.stop), crossings) for x, crossings in bands.items()]
-    return found or [(np.array(True), {})]
+            ends = sampled[border.source], sampled[border.target]
+            bands.setdefault(border.lines, {})[ends] = link
+    lines = across if axis == 1 else across[:, None]
+    if not bands:
+        return [(np.array(True), {})]
+    return [((band.start <= lines) & (lines < band.stop), bands[band]) for band in bands]

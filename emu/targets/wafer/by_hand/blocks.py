@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from emu.ir.callers import calling_line
 from emu.targets.common.by_hand import mistake
-from emu.targets.wafer.by_hand.contents import Contents, TaskCode
+from emu.targets.wafer.by_hand.definition import ProgramDef, TaskCode
 
 
 class Block:
-    """Until it is opened, its program cannot be loaded, for the body would go somewhere else."""
+    """A `with` block. Its program cannot be loaded until it is opened, or the body is misplaced."""
 
-    def __init__(self, owner: Contents, what: str, body: AbstractContextManager[None]) -> None:
+    def __init__(self, owner: ProgramDef, what: str, body: AbstractContextManager[None]) -> None:
         self.owner, self._what, self._body = owner, what, body
         owner.unopened[self] = (
             f"{calling_line()}: {what} has no body. Open it in a `with` statement, and indent "
@@ -29,9 +29,11 @@ class Block:
 
 
 class Task(Block):
-    """Write its body in `with task:`."""
+    """A task of a program. Write its body in `with task:`."""
 
-    def __init__(self, owner: Contents, code: TaskCode, body: AbstractContextManager[None]) -> None:
+    def __init__(
+        self, owner: ProgramDef, code: TaskCode, body: AbstractContextManager[None]
+    ) -> None:
         super().__init__(owner, f"Task '{code.name}'", body)
         self.code, self.name = code, code.name
 

@@ -6,27 +6,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from emu.targets.common.by_hand import mistake
-from emu.targets.wafer.by_hand.regions import is_whole
-from emu.targets.wafer.instructions import FabricEnd
+from emu.targets.wafer.by_hand.regions import is_int_in
+from emu.targets.wafer.instructions import FabricDsd
 from waferio.errors import DoesNotFitError
 
 
 @dataclass(frozen=True)
 class Colour:
-    """As a target it sends, and as an operand it receives."""
+    """A routing colour. An operation sends on it as a target, and receives on it as an operand."""
 
     name: str
     number: int
-    palette: Palette = field(repr=False)
+    table: ColourTable = field(repr=False)
     queue: int | None = None
 
     def through(self, queue: int) -> Colour:
-        """The same colour, by a queue of your choice. Otherwise each colour gets its own."""
+        """The same colour, through a queue of your choice. Otherwise each colour gets its own."""
         return replace(self, queue=queue)
 
 
-class Palette:
-    """`names` goes by the colours' numbers."""
+class ColourTable:
+    """Allocates a layout's colours. `names` is indexed by a colour's number."""
 
     def __init__(self, machine: str, free: int) -> None:
         self.names: list[str] = []
@@ -43,24 +43,24 @@ class Palette:
         return Colour(name, len(self.names) - 1, self)
 
     def require_own(self, colour: object) -> None:
-        """Every colour that a user hands in passes through here."""
+        """Check a colour that a user hands in: it must be this layout's."""
         if not isinstance(colour, Colour):
             raise mistake(f"{colour!r} is not a colour. Give what layout.colour returns.")
-        if colour.palette is not self:
+        if colour.table is not self:
             raise mistake(f"Colour '{colour.name}' is another layout's. Make one in this layout.")
 
 
 class Queues:
     """The input queues of some cores, or their output queues."""
 
-    def __init__(self, kind: str, depths: Sequence[int], palette: Palette, cores: str) -> None:
-        self._kind, self._depths, self._palette, self._cores = kind, depths, palette, cores
+    def __init__(self, kind: str, depths: Sequence[int], table: ColourTable, cores: str) -> None:
+        self._kind, self._depths, self._colours, self._cores = kind, depths, table, cores
         self._taken: dict[int, int] = {}  # By colour.
 
-    def end(self, colour: Colour) -> FabricEnd:
-        """A colour keeps the queue that it first takes."""
-        self._palette.require_own(colour)
-        if colour.queue is not None and not is_whole(colour.queue, 0, len(self._depths) - 1):
+    def descriptor(self, colour: Colour) -> FabricDsd:
+        """The colour's fabric descriptor. A colour keeps the queue that it first takes."""
+        self._colours.require_own(colour)
+        if colour.queue is not None and not is_int_in(colour.queue, 0, len(self._depths) - 1):
             raise mistake(
                 f"Colour '{colour.name}' cannot go through {self._kind} queue {colour.queue!r}. "
                 f"Choose one from 0 to {len(self._depths) - 1}."
@@ -74,10 +74,10 @@ class Queues:
                 f"On {self._cores}, colour '{colour.name}' has {self._kind} queue {queue} already. "
                 f"Use through({colour.queue}) from its first use on."
             )
-        return FabricEnd(colour.number, queue)
+        return FabricDsd(colour.number, queue)
 
     def depth(self, colour: int) -> int | None:
-        """In words, if the colour has a queue."""
+        """The depth in words of the colour's queue, if it has one."""
         return self._depths[self._taken[colour]] if colour in self._taken else None
 
     def _free_queue(self, colour: Colour) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from emu.ir.host_values import to_format
 from emu.plan.steps import Buffer
 from emu.targets.common.by_hand import mistake
-from emu.targets.wafer.by_hand.contents import Allocation, Contents
+from emu.targets.wafer.by_hand.definition import Allocation, ProgramDef
 from emu.targets.wafer.by_hand.descriptors import Descriptor
 from emu.targets.wafer.by_hand.regions import Cores, name_cores
 from emu.targets.wafer.instructions import WAVELET_BYTES, element_bytes
@@ -68,21 +68,21 @@ class HostArray:
     def write(self, simulation: Simulation, codes: NDArray[np.uint32]) -> None:
         cores, size = self.cores.reshape(-1), self.array.buffer.size
         by_core = np.broadcast_to(codes, self.shape).reshape(len(cores), size)
-        is_mine = simulation.share.owners(cores) == simulation.world.rank
+        is_mine = simulation.partition.owners(cores) == simulation.world.rank
         batch = max(1, _BATCH // size)
         for first in range(0, len(cores), batch):
             rows = first + np.flatnonzero(is_mine[first : first + batch])
             simulation.write(cores[rows], self._addresses(rows), by_core[rows], self._is_wide)
 
     def read(self, simulation: Simulation) -> NDArray[Any]:
-        """Rank 0 asks for them all, and tells the others."""
+        """The values, on every rank. Rank 0 collects them, and broadcasts them."""
         cores, buffer, world = self.cores.reshape(-1), self.array.buffer, simulation.world
         rows = np.arange(len(cores) if world.rank == 0 else 0)
         answer = simulation.read(cores[rows], self._addresses(rows), self._is_wide)
         codes, written = world.broadcast(answer)
         if not written.all():
             row, element = np.argwhere(~written)[0]
-            core = name_cores(cores[row], simulation.share.shape[1])
+            core = name_cores(cores[row], simulation.partition.shape[1])
             raise mistake(
                 f"Element {element} of '{buffer.name}' was never written on {core}. Choose the "
                 "cores with at=, or give fill=."
@@ -98,19 +98,19 @@ class HostArray:
         return self._element_bytes == WAVELET_BYTES
 
     def _addresses(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """In 16-bit words, by core and element."""
+        """The addresses in 16-bit words, by core and element."""
         offsets = np.arange(self.array.buffer.size) * self._element_bytes
         starts = np.broadcast_to(self.starts, self.cores.shape).flat[rows]
         return np.asarray(np.add.outer(starts, offsets) // 2)
 
 
 def find_array(
-    name: object, cores: Cores, programs: Sequence[Contents], program_of: NDArray[Any]
+    name: object, cores: Cores, programs: Sequence[ProgramDef], program_of: NDArray[Any]
 ) -> HostArray:
-    """`program_of` has the number of each core's program, by row and column."""
+    """The named array on these cores. `program_of` has each core's program, by row and column."""
     if isinstance(name, Descriptor):
         raise mistake(f"The host copies whole arrays, by name. Give '{name.name}', in quotes.")
-    known = sorted({each for program in programs for each in program.arrays})
+    known = sorted({array_name for program in programs for array_name in program.arrays})
     if not known:
         raise mistake(f"There is no array {name!r}, nor any other. Make it with program.array.")
     if not isinstance(name, str) or name not in known:
@@ -120,7 +120,7 @@ def find_array(
     for number in np.unique(numbers):
         array = None if number == NO_PROGRAM else programs[number].arrays.get(name)
         first = first or array
-        if array is None or first is None or _form(array) != _form(first):
+        if array is None or first is None or _array_type(array) != _array_type(first):
             others = name_cores(cores[numbers == number], program_of.shape[1])
             problem = "is not" if array is None else "differs in shape or format"
             raise mistake(f"Array '{name}' {problem} on {others}. Choose the cores with at=.")
@@ -129,5 +129,5 @@ def find_array(
     return HostArray(first, cores, starts[numbers])
 
 
-def _form(array: Allocation) -> tuple[object, ...]:
+def _array_type(array: Allocation) -> tuple[object, ...]:
     return array.shape, array.buffer.format

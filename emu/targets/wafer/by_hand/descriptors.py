@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NoReturn
 
 from emu.plan.steps import UNIT, Coordinate, View
 from emu.targets.common.by_hand import mistake
-from emu.targets.wafer.by_hand.regions import is_whole
+from emu.targets.wafer.by_hand.regions import is_int_in
 from precision.formats import INT32
 from precision.kernel.graph import triple
 
 
-class _OnCores:
-    """Python runs before the cores do, so it can neither test such a value nor compute with it."""
+class _DeviceValue:
+    """A value on the cores. Python runs before they do, so it can neither test nor use it."""
 
     _how_to_branch: ClassVar[str]
     __array_ufunc__ = None  # So that NumPy's numbers, too, leave it to the methods below.
@@ -38,7 +38,7 @@ class _OnCores:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Position(_OnCores):
+class Position(_DeviceValue):
     """`program.x` or `program.y`: the core's column or row, as an int32 operand."""
 
     name: str
@@ -57,7 +57,7 @@ class Position(_OnCores):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Descriptor(_OnCores):
+class Descriptor(_DeviceValue):
     """A strided part of an array, in the memory of each core that runs the program."""
 
     view: View
@@ -83,19 +83,19 @@ class Descriptor(_OnCores):
         return self.view.buffer.format.name
 
     def __getitem__(self, key: Any) -> Descriptor:
-        """Numbers and slices as in NumPy; or for one axis an int32 in memory, read when it runs."""
+        """Index by numbers and slices as in NumPy, or on one axis by an int32 read at run time."""
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) > self.ndim:
             raise mistake(f"{len(keys)} indices are too many for {self!r}.")
         keys += (slice(None),) * (self.ndim - len(keys))
         view, shape, strides = self.view, [], []
-        for each, extent, stride in zip(keys, self.shape, self._strides, strict=True):
-            if isinstance(each, _OnCores):
-                view = replace(self._indexed(view, each, stride), index_count=extent)
+        for index, extent, stride in zip(keys, self.shape, self._strides, strict=True):
+            if isinstance(index, _DeviceValue):
+                view = replace(self._indexed(view, index, stride), index_count=extent)
                 continue
-            chosen = self._choose(each, extent)
+            chosen = self._choose(index, extent)
             view = replace(view, offset=view.offset + chosen.start * stride)
-            if isinstance(each, slice):
+            if isinstance(index, slice):
                 shape.append(len(chosen))
                 strides.append(chosen.step * stride)
         unused = 3 - len(shape)
@@ -104,7 +104,7 @@ class Descriptor(_OnCores):
         return Descriptor(view, len(shape), self.cores)
 
     def shifted(self, index: Descriptor) -> Descriptor:
-        """Moved on by as many elements of the whole array as an int32 in memory says."""
+        """This part, offset by as many elements of the whole array as an int32 in memory says."""
         return replace(self, view=self._indexed(self.view, index, 1))
 
     def __iter__(self) -> NoReturn:
@@ -119,24 +119,24 @@ class Descriptor(_OnCores):
 
     def _choose(self, key: object, extent: int) -> range:
         parts = (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)
-        if key is None or not all(isinstance(each, Integral | None) for each in parts):
+        if key is None or not all(isinstance(part, Integral | None) for part in parts):
             raise mistake(f"{key!r} cannot index {self!r}. Use numbers, slices or shifted().")
         if isinstance(key, slice):
-            is_inside = all(end is None or is_whole(end, -extent, extent) for end in parts[:2])
+            is_inside = all(end is None or is_int_in(end, -extent, extent) for end in parts[:2])
             if is_inside and key.step != 0 and range(extent)[key]:
                 return range(extent)[key]
-        elif isinstance(key, Integral) and is_whole(key, -extent, extent - 1):
+        elif isinstance(key, Integral) and is_int_in(key, -extent, extent - 1):
             first = int(key) % extent
             return range(first, first + 1)
         raise mistake(f"{key!r} is empty, or out of the bounds of {self!r}.")
 
     def _indexed(self, view: View, index: object, pitch: int) -> View:
-        cell = index.view if isinstance(index, Descriptor) else None
-        if cell is None or (cell.shape, cell.buffer.format, cell.index) != (UNIT, INT32, None):
+        held = index.view if isinstance(index, Descriptor) else None
+        if held is None or (held.shape, held.buffer.format, held.index) != (UNIT, INT32, None):
             raise mistake(
                 f"An index into {self!r} must be one int32 at a fixed place in memory. Put "
                 f"{index!r} into such an array first."
             )
         if view.index is not None or pitch < 1:
             raise mistake(f"{self!r} takes one index from memory, along a rising axis.")
-        return view.indexed(cell, pitch)
+        return view.indexed(held, pitch)

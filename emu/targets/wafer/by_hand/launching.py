@@ -37,26 +37,26 @@ def run_launch(simulation: Simulation, max_cycles: int) -> int:
 
 
 def _non_finite(simulation: Simulation, number: int, core: str) -> NonFiniteError:
-    """Every result is checked, so the value arose in this very instruction or came as a wavelet."""
-    pc, culprit = simulation.state.engine[["fault_pc", "fault_a"]][0].tolist()
+    """Explain an infinity or a NaN. All results are checked, so it arose here or was received."""
+    pc, origin_pc = simulation.state.engine[["fault_pc", "fault_a"]][0].tolist()
     origin = simulation.image.assembler.origins[pc]
     instruction = origin.instruction
     assert isinstance(instruction, Instruction)
     target, operation = instruction.target, instruction.operation
     if isinstance(target, View):
-        deed = f"stores an infinity or a NaN in '{target.buffer.name}'"
+        act = f"stores an infinity or a NaN in '{target.buffer.name}'"
     else:
-        deed = f"sends an infinity or a NaN on {diagnosis.name_end(simulation, target)}"
-    if culprit != pc and instruction.incoming:
+        act = f"sends an infinity or a NaN on {diagnosis.name_end(simulation, target)}"
+    if origin_pc != pc and instruction.incoming:
         cause = (
             f"It arrived on {diagnosis.name_end(simulation, instruction.incoming)}, read as "
-            f"{instruction.carried.name}: look at what is sent, and in which format."
+            f"{instruction.fabric_format.name}: look at what is sent, and in which format."
         )
     elif operation is not None:
         cause = f"It arose in this {operation.op.name.lower()}, in {operation.format.name}."
     else:
-        cause = f"The number is not finite in {instruction.carried.name}."
+        cause = f"The number is not finite in {instruction.fabric_format.name}."
     return NonFiniteError(
-        f"{instruction.source}: {core}, in {origin.scope.name}, {deed}. {cause} If that is meant, "
+        f"{instruction.source}: {core}, in {origin.scope.name}, {act}. {cause} If that is meant, "
         "make the device with allow_non_finite=True."
     )

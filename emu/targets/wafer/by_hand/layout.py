@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from emu.machines.schema import WaferParameters
 from emu.report.summary import Memory
 from emu.targets.common.activity import Activity
 from emu.targets.common.by_hand import int_if_round, mistake
-from emu.targets.common.family import LayoutContext
+from emu.targets.common.family import Family, LayoutContext
 from emu.targets.common.measurement import Reading, measured, read_on_root
+from emu.targets.wafer.borders import border_links
 from emu.targets.wafer.by_hand.blocks import Task
-from emu.targets.wafer.by_hand.colours import Colour, Palette, Queues
-from emu.targets.wafer.by_hand.contents import Contents, TaskCode
+from emu.targets.wafer.by_hand.colours import Colour, ColourTable, Queues
 from emu.targets.wafer.by_hand.copies import NO_PROGRAM, HostArray, encoded, find_array
+from emu.targets.wafer.by_hand.definition import ProgramDef, TaskCode
 from emu.targets.wafer.by_hand.program import Program
-from emu.targets.wafer.by_hand.regions import Where, core_numbers, is_whole, name_cores
+from emu.targets.wafer.by_hand.regions import Where, core_numbers, is_int_in, name_cores
 from emu.targets.wafer.by_hand.routing import Routing, checked_position, ports
 from emu.targets.wafer.fabric import free_colours
 from precision.environment import keeping_subnormals
@@ -28,31 +30,31 @@ from waferio.errors import DoesNotFitError, WaferbenchError, unknown_name
 
 if TYPE_CHECKING:
     from emu.targets.wafer.cycle.simulation import Simulation
-    from emu.targets.wafer.family import WaferFamily
 
-MAX_CYCLES = 10**12  # Of a launch. The engine's finest clock has room for a hundred of those.
+MAX_CYCLES = 10**12  # The most for a launch. The engine's finest clock can hold a hundred.
 
 _WAIT_CAUSES = ("fabric_wait", "fabric_wait", "idle")
 
 
 class WaferLayout:
-    """Describe it whole; then `load`, `launch` and `read` as often as you like.
+    """Describe the whole layout; then `load`, `launch` and `read` as often as you like.
 
     `at=(x, y)` names cores by column and row, each a number, a slice or a list; by default all.
     """
 
-    def __init__(self, family: WaferFamily, bench: LayoutContext) -> None:
-        self.columns, self.rows = bench.cores
-        self._family, self._bench, self._shape = family, bench, (self.rows, self.columns)
-        self._routing = Routing(self._shape)
-        self._palette = Palette(family.name, free_colours(family.parameters))
-        self._programs: list[Contents] = []
+    def __init__(self, family: Family, parameters: WaferParameters, context: LayoutContext) -> None:
+        self.columns, self.rows = context.cores
+        self._family, self._parameters, self._context = family, parameters, context
+        self._shape = (self.rows, self.columns)
+        self._colours = ColourTable(family.name, free_colours(parameters))
+        self._routing = Routing(self._shape, self._colours.names)
+        self._programs: list[ProgramDef] = []
         self._program_of = np.full(self._shape, NO_PROGRAM, np.int32)
         self._transfer_seconds, self._seconds, self._has_failed = 0.0, 0.0, False
 
     def colour(self, name: str) -> Colour:
         self._require_open()
-        return self._palette.add(str(name))
+        return self._colours.add(str(name))
 
     def route(
         self,
@@ -64,12 +66,12 @@ class WaferLayout:
         position: int = 0,
         ring: bool = False,
     ) -> None:
-        """Ports are west, east, north (towards row 0), south and ramp (the core itself).
+        """Route a colour. Ports are west, east, north (towards row 0), south and ramp (the core).
 
         A colour's switch starts at `position` 0. With `ring`, the last leads back to the first.
         """
         self._require_open()
-        self._palette.require_own(colour)
+        self._colours.require_own(colour)
         cores = np.unique(core_numbers(at, self._shape))
         self._routing.add(colour, cores, ports(receive), ports(send), checked_position(position))
         if ring:
@@ -82,17 +84,17 @@ class WaferLayout:
         taken = cores[self._program_of.flat[cores] != NO_PROGRAM]
         if taken.size:
             raise mistake(f"There is a program for {name_cores(taken, self.columns)} already.")
-        parameters, label = self._family.parameters, name_cores(cores, self.columns)
-        inputs = Queues("input", parameters.input_queue_words.value, self._palette, label)
-        outputs = Queues("output", parameters.output_queue_words.value, self._palette, label)
+        parameters, label = self._parameters, name_cores(cores, self.columns)
+        inputs = Queues("input", parameters.input_queue_words.value, self._colours, label)
+        outputs = Queues("output", parameters.output_queue_words.value, self._colours, label)
         self._program_of.flat[cores] = len(self._programs)
-        self._programs.append(Contents(cores, label, inputs, outputs))
-        return Program(parameters, self._bench, self._palette, self._programs[-1])
+        self._programs.append(ProgramDef(cores, label, inputs, outputs))
+        return Program(parameters, self._context, self._colours, self._programs[-1])
 
     def load(self, name: str, values: ArrayLike, at: Where = None) -> None:
         """Copy from the host. `values` broadcasts to the shape that `read` returns."""
         found = self._find(name, at)
-        codes = encoded(values, found.array.buffer, found.shape, self._bench.checks)
+        codes = encoded(values, found.array.buffer, found.shape, self._context.checks)
         found.write(self._simulation, codes)
         self._transfer_seconds += self._family.transfer_seconds(found.bytes, inward=True)
 
@@ -109,22 +111,20 @@ class WaferLayout:
     @keeping_subnormals()
     def launch(self, task: str = "main", *, max_cycles: int = 10**8) -> int:
         """Activate this task wherever it exists, run until all is quiet, and return the cycles."""
-        from emu.targets.wafer.by_hand.launching import (
-            run_launch,  # Numba: only its users pay for it.
-        )
+        from emu.targets.wafer.by_hand.launching import run_launch  # Loads Numba.
 
         starts, limit = self._tasks_named(task), _checked_limit(max_cycles)
         if self._has_failed:
             raise mistake("An earlier launch failed, and left the cores as they were. Start anew.")
         simulation = self._simulation
         for program, code in starts.items():
-            mine = simulation.share.local(program.cores)
+            mine = simulation.partition.local(program.cores)
             simulation.state.cores["active"][mine] |= 1 << code.number
         started, self._has_failed = time.perf_counter(), True
         try:
             cycles = run_launch(simulation, limit)
         except WaferbenchError as error:
-            self._bench.when_failed(error)
+            self._context.when_failed(error)
             raise
         self._seconds += time.perf_counter() - started
         self._has_failed = False
@@ -134,7 +134,7 @@ class WaferLayout:
         from emu.targets.wafer.cycle import readout
 
         simulation = self._simulation
-        unused = self._bench.probes.after(readout.words_on_flipped_links(simulation))
+        unused = self._context.probes.after(readout.words_on_flipped_links(simulation))
         activity = readout.read_activity(simulation, _WAIT_CAUSES)
 
         def read() -> Reading:
@@ -143,7 +143,7 @@ class WaferLayout:
             flops = int(activity.per_core["flops"].sum())
             return Reading(measurement, flops, self._seconds, unused, _notes(activity))
 
-        return read_on_root(self._bench.world, read)
+        return read_on_root(self._context.world, read)
 
     @cached_property
     def _simulation(self) -> Simulation:
@@ -151,31 +151,29 @@ class WaferLayout:
 
         family, programs = self._family, self._programs
         family.check({format for program in programs for format in program.formats()})
-        borders, names = family.borders(self.columns, self.rows), self._palette.names
+        borders = border_links(family.system, self._parameters, self.columns, self.rows)
         try:
-            simulation = load(
-                family.parameters, borders, self._bench, programs, self._routing, names
-            )
+            simulation = load(self._parameters, borders, self._context, programs, self._routing)
         except MemoryError:
             size = sum(program.data_bytes * len(program.cores) for program in programs)
             raise DoesNotFitError(
                 f"The host has too little memory for {self.columns}x{self.rows} cores whose arrays "
                 f"take {size:,} bytes. Use fewer cores, smaller arrays, or more nodes."
             ) from None
-        self._bench.when_loaded()
+        self._context.when_loaded()
         return simulation
 
     def _memory(self) -> Memory:
-        """Of the fullest core."""
-        parameters = self._family.parameters
-        sizes = [(each.data_bytes, each.code_bytes(parameters)) for each in self._programs]
+        """The memory use of the fullest core."""
+        parameters = self._parameters
+        sizes = [(program.data_bytes, program.code_bytes(parameters)) for program in self._programs]
         data_bytes, code_bytes = max(sizes, key=sum, default=(0, 0))
         return Memory(data_bytes, code_bytes, self._family.reserved_bytes)
 
     def _find(self, name: str, at: Where) -> HostArray:
         return find_array(name, core_numbers(at, self._shape), self._programs, self._program_of)
 
-    def _tasks_named(self, name: object) -> dict[Contents, TaskCode]:
+    def _tasks_named(self, name: object) -> dict[ProgramDef, TaskCode]:
         if isinstance(name, Task):
             raise mistake(
                 "A launch starts the tasks of one name in every program. Give the name, as in "
@@ -200,7 +198,7 @@ class WaferLayout:
 
 
 def _checked_limit(max_cycles: float) -> int:
-    if not is_whole(int_if_round(max_cycles), 1, MAX_CYCLES):
+    if not is_int_in(int_if_round(max_cycles), 1, MAX_CYCLES):
         raise mistake(f"max_cycles={max_cycles!r} is no limit. Give a whole number, 1 to 10**12.")
     return int(max_cycles)
 

@@ -1,7 +1,5 @@
 """The vector operations of a hand-written program. Each writes its first argument."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,8 +14,8 @@ from emu.targets.common.by_hand import mistake
 from emu.targets.wafer.by_hand.blocks import Task
 from emu.targets.wafer.by_hand.colours import Colour
 from emu.targets.wafer.by_hand.descriptors import Descriptor, Position
-from emu.targets.wafer.by_hand.regions import is_whole
-from emu.targets.wafer.instructions import Change, FabricEnd, Instruction, Operand, Signal
+from emu.targets.wafer.by_hand.regions import is_int_in
+from emu.targets.wafer.instructions import FabricDsd, Instruction, Operand, Signal, TaskAction
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, storage_format
 from precision.kernel.graph import Op, Operation, Triple, triple
 
@@ -30,12 +28,12 @@ _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL)
 _IN_MEMORY = (*_COMPARISONS, Op.CAST, Op.WHERE)  # These take no colour.
 
 
-class How(TypedDict, total=False):
-    background: bool  # Run on a microthread. The next two imply it.
-    activate: Task  # When it ends.
+class Options(TypedDict, total=False):
+    background: bool  # Run on a microthread. `activate` and `unblock` imply it.
+    activate: Task  # The task to activate when the operation ends.
     unblock: Task
-    count: int  # Of elements, where no array says.
-    format: str  # Likewise.
+    count: int  # The number of elements, where no array gives it.
+    format: str  # The elements' format, where no array gives it.
 
 
 class Operations(ABC):
@@ -43,41 +41,41 @@ class Operations(ABC):
 
     _arithmetic: Arithmetic
 
-    def move(self, target: Target, a: Input, **how: Unpack[How]) -> None:
-        self._operate(None, target, [a], how)
+    def move(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
+        self._operate(None, target, [a], options)
 
     def convert(self, target: Descriptor, a: Descriptor | Position) -> None:
-        """To the target's format."""
+        """Convert `a` to the target's format."""
         self._operate(Op.CAST, target, [a], {})
 
-    def add(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.ADD, target, [a, b], how)
+    def add(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.ADD, target, [a, b], options)
 
-    def subtract(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.SUBTRACT, target, [a, b], how)
+    def subtract(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.SUBTRACT, target, [a, b], options)
 
-    def multiply(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.MULTIPLY, target, [a, b], how)
+    def multiply(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.MULTIPLY, target, [a, b], options)
 
-    def divide(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
+    def divide(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
         """Integers are rounded down, and give 0 when divided by 0."""
-        self._operate(Op.DIVIDE, target, [a, b], how)
+        self._operate(Op.DIVIDE, target, [a, b], options)
 
-    def fma(self, target: Target, a: Input, b: Input, c: Input, **how: Unpack[How]) -> None:
+    def fma(self, target: Target, a: Input, b: Input, c: Input, **options: Unpack[Options]) -> None:
         """`a * b + c`, rounded once."""
-        self._operate(Op.FMA, target, [a, b, c], how)
+        self._operate(Op.FMA, target, [a, b, c], options)
 
-    def sqrt(self, target: Target, a: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.SQRT, target, [a], how)
+    def sqrt(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.SQRT, target, [a], options)
 
-    def abs(self, target: Target, a: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.ABS, target, [a], how)
+    def abs(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.ABS, target, [a], options)
 
-    def minimum(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.MIN, target, [a, b], how)
+    def minimum(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.MIN, target, [a, b], options)
 
-    def maximum(self, target: Target, a: Input, b: Input, **how: Unpack[How]) -> None:
-        self._operate(Op.MAX, target, [a, b], how)
+    def maximum(self, target: Target, a: Input, b: Input, **options: Unpack[Options]) -> None:
+        self._operate(Op.MAX, target, [a, b], options)
 
     def less(self, target: Descriptor, a: Input, b: Input) -> None:
         self._operate(Op.LESS, target, [a, b], {})
@@ -98,43 +96,45 @@ class Operations(ABC):
     def _view(self, descriptor: Descriptor) -> View: ...
 
     @abstractmethod
-    def _receiving(self, colour: Colour) -> FabricEnd: ...
+    def _receiving(self, colour: Colour) -> FabricDsd: ...
 
     @abstractmethod
-    def _sending(self, colour: Colour) -> FabricEnd: ...
+    def _sending(self, colour: Colour) -> FabricDsd: ...
 
     @abstractmethod
-    def _signal(self, change: Change, task: Task) -> Signal: ...
+    def _signal(self, action: TaskAction, task: Task) -> Signal: ...
 
-    def _operate(self, op: Op | None, target: Target, inputs: Sequence[Input], how: How) -> None:
-        if unknown := set(how) - set(How.__annotations__):
-            raise mistake(f"{unknown.pop()}= is not one of {', '.join(How.__annotations__)}.")
+    def _operate(
+        self, op: Op | None, target: Target, inputs: Sequence[Input], options: Options
+    ) -> None:
+        if unknown := set(options) - set(Options.__annotations__):
+            raise mistake(f"{unknown.pop()}= is not one of {', '.join(Options.__annotations__)}.")
         if not isinstance(target, Target):
             raise mistake(
                 f"The first argument is written, so it is an array or a colour, not {target!r}."
             )
-        shape = _shape((target, *inputs), how.get("count"))
-        received = [each for each in inputs if isinstance(each, Colour)]
+        shape = _shape((target, *inputs), options.get("count"))
+        received = [operand for operand in inputs if isinstance(operand, Colour)]
         if len(received) > 1:
             raise mistake("An operation receives on one colour. Receive the other into memory.")
         if op in _IN_MEMORY and (received or isinstance(target, Colour)):
             raise mistake("This operation works on memory only. Move the wavelets there first.")
-        format, result = self._formats(op, target, inputs, how.get("format"))
-        written: View | FabricEnd
+        format, result = self._formats(op, target, inputs, options.get("format"))
+        written: View | FabricDsd
         if isinstance(target, Colour):
-            written, carried = self._sending(target), result
+            written, fabric_format = self._sending(target), result
         else:
-            written, carried = _broadcast(self._view(target), shape), format
-        then = self._at_end(how)
+            written, fabric_format = _broadcast(self._view(target), shape), format
+        on_completion = self._completion_signal(options)
         self._append(
             Instruction(
                 self._operation(op, format, result),
                 written,
-                tuple(self._operand(each, shape, format) for each in inputs),
+                tuple(self._operand(operand, shape, format) for operand in inputs),
                 shape,
-                carried,
-                background=bool(how.get("background")) or then is not None,
-                then=then,
+                fabric_format,
+                background=bool(options.get("background")) or on_completion is not None,
+                on_completion=on_completion,
                 source=calling_line(),
             )
         )
@@ -146,22 +146,23 @@ class Operations(ABC):
             return self._receiving(given)
         return given.coordinate if isinstance(given, Position) else _immediate(given, format)
 
-    def _at_end(self, how: How) -> Signal | None:
-        activated, unblocked = how.get("activate"), how.get("unblock")
+    def _completion_signal(self, options: Options) -> Signal | None:
+        activated, unblocked = options.get("activate"), options.get("unblock")
         if activated is not None and unblocked is not None:
             raise mistake("An operation ends by activating a task or by unblocking one, not both.")
         if activated is not None:
-            return self._signal(Change.ACTIVATE, activated)
-        return None if unblocked is None else self._signal(Change.UNBLOCK, unblocked)
+            return self._signal(TaskAction.ACTIVATE, activated)
+        return None if unblocked is None else self._signal(TaskAction.UNBLOCK, unblocked)
 
     def _formats(
         self, op: Op | None, target: Target, inputs: Sequence[Input], stated: str | None
     ) -> tuple[Format, Format]:
-        """Of the operands, and of the result."""
+        """The operands' format, and the result's."""
 
         def formats(operands: Sequence[Input]) -> list[Format]:
-            known = [self._view(x).buffer.format for x in operands if isinstance(x, Descriptor)]
-            return known + [INT32 for each in operands if isinstance(each, Position)]
+            views = [self._view(array) for array in operands if isinstance(array, Descriptor)]
+            positions = [INT32 for operand in operands if isinstance(operand, Position)]
+            return [view.buffer.format for view in views] + positions
 
         condition: Sequence[Input] = []
         alike: Sequence[Input] = [target, *inputs]
@@ -191,8 +192,8 @@ class Operations(ABC):
 
 
 def _shape(operands: Sequence[Input], count: int | None) -> Triple:
-    shapes = [each.shape for each in operands if isinstance(each, Descriptor)]
-    if count is not None and not is_whole(count, 1, MAX_COUNT):
+    shapes = [operand.shape for operand in operands if isinstance(operand, Descriptor)]
+    if count is not None and not is_int_in(count, 1, MAX_COUNT):
         raise mistake(f"count={count!r} is not a whole number from 1 to 2^31 - 1.")
     shapes += [] if count is None else [(int(count),)]
     if not shapes:
@@ -206,9 +207,8 @@ def _shape(operands: Sequence[Input], count: int | None) -> Triple:
 
 
 def _broadcast(view: View, shape: Triple) -> View:
-    strides = (
-        stride * (extent > 1) for extent, stride in zip(view.shape, view.strides, strict=True)
-    )
+    pairs = zip(view.shape, view.strides, strict=True)
+    strides = (stride if extent > 1 else 0 for extent, stride in pairs)
     return replace(view, shape=shape, strides=triple(strides))
 
 

@@ -1,7 +1,5 @@
 """What some cores run: their arrays, and their tasks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,24 +14,24 @@ from emu.targets.common.by_hand import mistake
 from emu.targets.common.family import LayoutContext
 from emu.targets.wafer.builder import ProgramBuilder
 from emu.targets.wafer.by_hand.blocks import Block, Task
-from emu.targets.wafer.by_hand.colours import Colour, Palette
-from emu.targets.wafer.by_hand.contents import Allocation, Contents, TaskCode
+from emu.targets.wafer.by_hand.colours import Colour, ColourTable
 from emu.targets.wafer.by_hand.copies import encoded
+from emu.targets.wafer.by_hand.definition import Allocation, ProgramDef, TaskCode
 from emu.targets.wafer.by_hand.descriptors import Descriptor, Position
 from emu.targets.wafer.by_hand.operations import MAX_COUNT, Operations
-from emu.targets.wafer.by_hand.regions import is_whole
+from emu.targets.wafer.by_hand.regions import is_int_in
 from emu.targets.wafer.by_hand.routing import checked_position
 from emu.targets.wafer.instructions import (
     WAVELET_BYTES,
     AnyInstruction,
-    Change,
     Conditional,
     Control,
-    Counted,
-    FabricEnd,
+    CountedLoop,
+    FabricDsd,
     Instruction,
     Reroute,
     Signal,
+    TaskAction,
     element_bytes,
 )
 from precision.formats import storage_format
@@ -52,12 +50,12 @@ class Program(Operations):
     def __init__(
         self,
         parameters: WaferParameters,
-        bench: LayoutContext,
-        palette: Palette,
-        contents: Contents,
+        context: LayoutContext,
+        colours: ColourTable,
+        definition: ProgramDef,
     ) -> None:
-        self._parameters, self._arithmetic = parameters, bench.arithmetic
-        self._checks, self._palette, self._contents = bench.checks, palette, contents
+        self._parameters, self._arithmetic = parameters, context.arithmetic
+        self._checks, self._colours, self._definition = context.checks, colours, definition
         self._builder = ProgramBuilder(parameters)
         self._bodies: list[list[AnyInstruction]] = []  # Of the open blocks, the innermost last.
 
@@ -69,25 +67,25 @@ class Program(Operations):
         *,
         fill: ArrayLike | None = None,
     ) -> Descriptor:
-        """Without `fill`, it is unwritten until the host or the program writes it."""
+        """Allocate an array. Without `fill`, the host or the program must write it first."""
         self._require_open()
-        contents = self._contents
+        definition = self._definition
         given = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
-        if len(given) > 3 or not all(is_whole(extent, 1, MAX_COUNT) for extent in given):
+        if len(given) > 3 or not all(is_int_in(extent, 1, MAX_COUNT) for extent in given):
             raise mistake(f"Shape {shape!r} is not allowed. Give up to three positive numbers.")
         if not isinstance(name, str):
             raise mistake(f"{name!r} is not a name. Give one first, as in array('x', 4).")
-        if name in contents.arrays:
+        if name in definition.arrays:
             raise mistake(f"The program has an array '{name}' already. Choose another name.")
         extents = tuple(map(int, given))
         held = storage_format(format) if format else self._arithmetic.format
-        buffer = Buffer(name, held, triple((*UNIT, *extents)[-3:]), argument=len(contents.arrays))
+        buffer = Buffer(name, held, triple((*UNIT, *extents)[-3:]), argument=len(definition.arrays))
         size = math.ceil(buffer.size * element_bytes(held) / WAVELET_BYTES) * WAVELET_BYTES
-        self._require_room(size, f"With '{name}'")
+        self._require_memory(size, f"With '{name}'")
         codes = None if fill is None else encoded(fill, buffer, extents, self._checks)
-        contents.arrays[name] = Allocation(buffer, extents, contents.data_bytes, codes)
-        contents.data_bytes += size
-        return Descriptor(buffer.whole(), len(extents), contents.label)
+        definition.arrays[name] = Allocation(buffer, extents, definition.data_bytes, codes)
+        definition.data_bytes += size
+        return Descriptor(buffer.whole(), len(extents), definition.label)
 
     def task(
         self,
@@ -98,66 +96,66 @@ class Program(Operations):
         control: Colour | None = None,
         blocked: bool = False,
     ) -> Task:
-        """A local task starts when activated.
+        """Declare a task. A local task starts when activated.
 
         A `data` task starts for each wavelet of its colour, which it finds `into` an array. A
         `control` task starts for each control wavelet. A blocked task waits to be unblocked.
         """
         self._require_open()
-        tasks = self._contents.tasks
-        if len(tasks) >= MAX_TASKS or any(each.name == name for each in tasks):
+        tasks = self._definition.tasks
+        if len(tasks) >= MAX_TASKS or any(task.name == name for task in tasks):
             raise mistake(f"A program has up to {MAX_TASKS} tasks, each with a name of its own.")
         if (data is None) != (into is None) or (data is not None and control is not None):
             raise mistake("A task has data= with into=, or control=, or neither.")
         colour = control if data is None else data
         trigger = None if colour is None else self._receiving(colour)
-        intake = None if trigger is None or into is None else self._intake(trigger, into)
-        code = TaskCode(str(name), len(tasks), calling_line(), bool(blocked), trigger, intake)
+        store = None if trigger is None or into is None else self._wavelet_store(trigger, into)
+        code = TaskCode(str(name), len(tasks), calling_line(), bool(blocked), trigger, store)
         for other in tasks:
-            self._require_apart(code, other)
+            self._check_triggers(code, other)
         tasks.append(code)
-        return Task(self._contents, code, self._task_body(code))
+        return Task(self._definition, code, self._task_body(code))
 
     def activate(self, task: Task) -> None:
-        """A local task then runs once, however often it is activated before that."""
-        self._append(self._signal(Change.ACTIVATE, task))
+        """Make a local task run once, however often it is activated before it starts."""
+        self._append(self._signal(TaskAction.ACTIVATE, task))
 
     def block(self, task: Task) -> None:
-        self._append(self._signal(Change.BLOCK, task))
+        self._append(self._signal(TaskAction.BLOCK, task))
 
     def unblock(self, task: Task) -> None:
-        self._append(self._signal(Change.UNBLOCK, task))
+        self._append(self._signal(TaskAction.UNBLOCK, task))
 
     def wait(self) -> None:
-        """Until all the core's background operations have ended."""
+        """Wait until all the core's background operations have ended."""
         self._append(Wait())
 
     def send_control(self, colour: Colour, *, advance: bool = False) -> None:
-        """With `advance`, each router that it passes moves the colour's switch on by a position."""
+        """Send a control wavelet. With `advance`, each router on its way moves its switch on."""
         self._append(Control(self._sending(colour), bool(advance), calling_line()))
 
     def switch(self, colour: Colour, position: int) -> None:
         """Set the colour's switch in this core's router, without waiting for wavelets to leave."""
-        self._palette.require_own(colour)
+        self._colours.require_own(colour)
         self._append(Reroute(colour.number, checked_position(position), calling_line()))
 
     def loop(self, count: int) -> Block:
-        if not is_whole(count, 0, MAX_COUNT):
+        if not is_int_in(count, 0, MAX_COUNT):
             raise mistake(f"{count!r} is no number of passes. For one in memory, use loop_while.")
-        return Block(self._contents, "loop()", self._counted(int(count)))
+        return Block(self._definition, "loop()", self._loop_body(int(count)))
 
     def when(self, condition: Descriptor) -> Block:
         """`with program.when(c):` runs its body if the one element `c` is not zero."""
-        body = self._conditional(self._condition(condition), False, calling_line())
-        return Block(self._contents, "when()", body)
+        body = self._conditional_body(self._condition(condition), False, calling_line())
+        return Block(self._definition, "when()", body)
 
     def loop_while(self, condition: Descriptor) -> Block:
-        body = self._conditional(self._condition(condition), True, calling_line())
-        return Block(self._contents, "loop_while()", body)
+        body = self._conditional_body(self._condition(condition), True, calling_line())
+        return Block(self._definition, "loop_while()", body)
 
     def otherwise(self) -> Block:
-        """Right after a `when`."""
-        return Block(self._contents, "otherwise()", self._alternative())
+        """The other branch of the `when` that comes right before it."""
+        return Block(self._definition, "otherwise()", self._otherwise_body())
 
     @contextmanager
     def _task_body(self, task: TaskCode) -> Iterator[None]:
@@ -166,24 +164,24 @@ class Program(Operations):
             raise mistake(f"Task '{task.name}' is inside another task. Write it after that one.")
         with self._body() as task.body:
             yield
-        self._require_room(0, "With this task")
+        self._require_memory(0, "With this task")
 
     @contextmanager
-    def _counted(self, count: int) -> Iterator[None]:
+    def _loop_body(self, count: int) -> Iterator[None]:
         self._require_task()
         with self._body() as body:
             yield
-        self._append(Counted(count, tuple(body)))
+        self._append(CountedLoop(count, tuple(body)))
 
     @contextmanager
-    def _conditional(self, condition: View, loops: bool, line: SourceLine) -> Iterator[None]:
+    def _conditional_body(self, condition: View, loops: bool, line: SourceLine) -> Iterator[None]:
         self._require_task()
         with self._body() as body:
             yield
         self._append(Conditional(condition, loops, tuple(body), (), line))
 
     @contextmanager
-    def _alternative(self) -> Iterator[None]:
+    def _otherwise_body(self) -> Iterator[None]:
         self._require_task()
         outer = self._bodies[-1]
         choice = outer[-1] if outer else None
@@ -210,7 +208,7 @@ class Program(Operations):
             raise mistake(f"A condition is one element, not {view.size}.")
         return view
 
-    def _intake(self, end: FabricEnd, into: Descriptor) -> Instruction:
+    def _wavelet_store(self, end: FabricDsd, into: Descriptor) -> Instruction:
         view = self._view(into)
         format = view.buffer.format
         count = WAVELET_BYTES // element_bytes(format)
@@ -222,21 +220,21 @@ class Program(Operations):
             )
         return Instruction(None, view, (end,), view.shape, format, source=calling_line())
 
-    def _require_apart(self, task: TaskCode, other: TaskCode) -> None:
+    def _check_triggers(self, task: TaskCode, other: TaskCode) -> None:
         """A queue starts at most a data task and a control task, and both for the same colour."""
         mine, theirs = task.trigger, other.trigger
         if mine is None or theirs is None or mine.queue != theirs.queue:
             return
         assert isinstance(mine.channel, int) and isinstance(theirs.channel, int)
-        names = self._palette.names
+        names = self._colours.names
         both = f"Tasks '{task.name}' and '{other.name}' ({other.source})"
         if mine.channel != theirs.channel:
             raise mistake(
                 f"{both} share input queue {mine.queue}, for colours '{names[mine.channel]}' and "
                 f"'{names[theirs.channel]}'. Give each colour that starts a task its own queue."
             )
-        if (task.intake is None) == (other.intake is None):
-            kind = "control" if task.intake is None else "data"
+        if (task.store is None) == (other.store is None):
+            kind = "control" if task.store is None else "data"
             raise mistake(
                 f"{both} are both {kind} tasks of colour '{names[mine.channel]}'. Join them into "
                 "one, or use two colours."
@@ -254,54 +252,54 @@ class Program(Operations):
             )
         if not isinstance(descriptor, Descriptor):
             raise mistake(f"{descriptor!r} is not an array. Make one with program.array.")
-        view, contents = descriptor.view, self._contents
-        for buffer in (each.buffer for each in (view, view.index) if each is not None):
-            own = contents.arrays.get(buffer.name)
+        view, definition = descriptor.view, self._definition
+        for buffer in (part.buffer for part in (view, view.index) if part is not None):
+            own = definition.arrays.get(buffer.name)
             if own is None or own.buffer is not buffer:
                 owner = f", that of {descriptor.cores}" if buffer is view.buffer else ""
                 raise mistake(
                     f"Array '{buffer.name}' belongs to another program{owner}. The program of "
-                    f"{contents.label} needs one of its own, or must receive the values on a "
+                    f"{definition.label} needs one of its own, or must receive the values on a "
                     "colour."
                 )
         return view
 
-    def _receiving(self, colour: Colour) -> FabricEnd:
-        return self._contents.inputs.end(colour)
+    def _receiving(self, colour: Colour) -> FabricDsd:
+        return self._definition.inputs.descriptor(colour)
 
-    def _sending(self, colour: Colour) -> FabricEnd:
-        return self._contents.outputs.end(colour)
+    def _sending(self, colour: Colour) -> FabricDsd:
+        return self._definition.outputs.descriptor(colour)
 
-    def _signal(self, change: Change, task: Task) -> Signal:
+    def _signal(self, action: TaskAction, task: Task) -> Signal:
         if not isinstance(task, Task):
             raise mistake(f"{task!r} is not a task. Give what program.task returns.")
-        if task.owner is not self._contents:
+        if task.owner is not self._definition:
             raise mistake(
-                f"The program of {self._contents.label} cannot signal {task!r}, which belongs to "
+                f"The program of {self._definition.label} cannot signal {task!r}, which belongs to "
                 "another program. Send a wavelet that starts a task there."
             )
-        if change is Change.ACTIVATE and task.code.trigger is not None:
+        if action is TaskAction.ACTIVATE and task.code.trigger is not None:
             raise mistake(f"Task '{task.name}' is started by wavelets. It can only be (un)blocked.")
-        return Signal(change, task.code.number)
+        return Signal(action, task.code.number)
 
     def _require_task(self) -> None:
         if not self._bodies:
             raise mistake(
-                f"No task of the program of {self._contents.label} is open. Put this in its "
+                f"No task of the program of {self._definition.label} is open. Put this in its "
                 "`with program.task(name):`."
             )
 
-    def _require_room(self, more_bytes: int, cause: str) -> None:
-        parameters, contents = self._parameters, self._contents
-        used = contents.data_bytes + contents.code_bytes(parameters)
+    def _require_memory(self, more_bytes: int, cause: str) -> None:
+        parameters, definition = self._parameters, self._definition
+        used = definition.data_bytes + definition.code_bytes(parameters)
         needed = used + more_bytes + parameters.runtime_bytes.value
         if needed > parameters.sram_bytes.value:
             raise mistake(
-                f"{cause}, {contents.label} would need {needed:,} bytes, of "
+                f"{cause}, {definition.label} would need {needed:,} bytes, of "
                 f"{parameters.sram_bytes.value:,}. Use smaller arrays, or loops for repeated code.",
                 DoesNotFitError,
             )
 
     def _require_open(self) -> None:
-        if self._contents.is_loaded:
+        if self._definition.is_loaded:
             raise mistake("The programs are on the wafer. Finish them before load or launch.")

@@ -12,12 +12,12 @@ Where = tuple[Any, Any] | None  # (x, y), each a number, a slice or a list. None
 Cores = NDArray[Any]  # Counted row by row.
 
 
-def is_whole(value: object, least: int, most: int) -> bool:
+def is_int_in(value: object, least: int, most: int) -> bool:
     return isinstance(value, Integral) and least <= int(value) <= most
 
 
 def core_numbers(at: Where, shape: tuple[int, int]) -> Cores:
-    """By row and column. As in NumPy, a single number leaves its axis out."""
+    """The numbers of the cores, by row and column. As in NumPy, a number leaves its axis out."""
     size = f"{shape[1]}x{shape[0]}"
     try:
         x, y = (slice(None), slice(None)) if at is None else at

@@ -1,7 +1,5 @@
 """Instructions as the engine's records."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +20,7 @@ from emu.targets.wafer.cycle.records import (
     INSTRUCTION,
     NONE,
     OPERAND,
-    Code,
+    Opcode,
     Records,
     Source,
     Wavelet,
@@ -32,8 +30,8 @@ from emu.targets.wafer.instructions import (
     AnyInstruction,
     Conditional,
     Control,
-    Counted,
-    FabricEnd,
+    CountedLoop,
+    FabricDsd,
     Instruction,
     Operand,
     Reroute,
@@ -48,7 +46,7 @@ from precision.simd.encoding import largest_code
 
 _WORD_CODES = 2**32
 
-_BLANK = {"incoming": NONE, "outgoing": NONE, "b": NONE, "slide": NONE, "chunk": CHUNK}
+_DEFAULTS = {"incoming": NONE, "outgoing": NONE, "b": NONE, "slide": NONE, "chunk": CHUNK}
 
 
 @dataclass(frozen=True)
@@ -57,9 +55,9 @@ class Scope:
 
     name: str
     address: Callable[[Buffer], tuple[int, int]]  # A word of the frame, and bytes beyond that.
-    argument: Callable[[Immediate], int] = lambda scalar: 0  # Its word of the frame.
+    argument: Callable[[Immediate], int] = lambda scalar: 0  # The frame's word that holds a scalar.
     is_result: Callable[[Buffer], bool] = lambda buffer: False  # If so, it must stay finite.
-    is_free: bool = False
+    is_free: bool = False  # If so, the code takes no cycles.
     checks_sends: bool = False  # If so, what it computes onto the fabric must be finite too.
 
 
@@ -70,42 +68,43 @@ class Origin(NamedTuple):
 
 @dataclass
 class Assembler:
-    """`channels` numbers those that the code uses. `depth` is how many loop counters it needs."""
+    """Builds the code table. `channels` numbers the channels used; `depth` counts loop counters."""
 
     parameters: WaferParameters
-    watches: bool
+    tracks_non_finite: bool
     channels: dict[Hashable, int] = field(default_factory=dict)
     origins: list[Origin] = field(default_factory=list)
     depth: int = 0
     level: int = 0
-    _rows: list[Fields] = field(default_factory=list)
+    _records: list[Fields] = field(default_factory=list)
     _operands: list[OperandFields] = field(default_factory=list)
 
     @property
-    def here(self) -> int:
-        return len(self._rows)
+    def next_pc(self) -> int:
+        return len(self._records)
 
     def tables(self) -> tuple[Records, Records]:
-        return _table(self._rows, INSTRUCTION), _table(self._operands, OPERAND)
+        return _table(self._records, INSTRUCTION), _table(self._operands, OPERAND)
 
     def channel(self, channel: Hashable) -> int:
         return self.channels.setdefault(channel, len(self.channels))
 
-    def row(
+    def emit(
         self,
-        code: Code,
+        opcode: Opcode,
         scope: Scope,
         origin: AnyInstruction | None = None,
         **fields: Unpack[Fields],
     ) -> Fields:
         """Add a record, which costs what its `origin` does."""
         spent = Cost(0) if origin is None or scope.is_free else cost(origin, self.parameters)
-        self._rows.append(cast(Fields, {**_BLANK, **spent._asdict(), "code": code, **fields}))
+        record = {**_DEFAULTS, **spent._asdict(), "opcode": opcode, **fields}
+        self._records.append(cast(Fields, record))
         self.origins.append(Origin(origin, scope))
-        return self._rows[-1]
+        return self._records[-1]
 
-    def cell(self, view: View, scope: Scope) -> int:
-        """The operand of a jump or a note."""
+    def add_scalar(self, view: View, scope: Scope) -> int:
+        """Add the one operand of a jump or a log entry, and return its number."""
         self._operands.append(self._operand(view, view.buffer.format, scope))
         return len(self._operands) - 1
 
@@ -113,109 +112,107 @@ class Assembler:
     def loop(self, count: int, scope: Scope) -> Iterator[None]:
         counter, self.level = self.level, self.level + 1
         self.depth = max(self.depth, self.level)
-        self.row(Code.COUNT, scope, a=count, b=counter)
-        start = self.here
+        self.emit(Opcode.LOOP_START, scope, a=count, b=counter)
+        start = self.next_pc
         yield
-        self.row(Code.AGAIN, scope, Branch(), a=start, b=counter)
+        self.emit(Opcode.LOOP_END, scope, Branch(), a=start, b=counter)
         self.level = counter
 
     def add(self, code: Iterable[AnyInstruction], scope: Scope) -> None:
-        for each in code:
-            match each:
+        for instruction in code:
+            match instruction:
                 case Instruction():
-                    self._vector(each, scope)
-                case Counted(count, body) if count:
+                    self._vector(instruction, scope)
+                case CountedLoop(count, body) if count:
                     with self.loop(count, scope):
                         self.add(body, scope)
                 case Conditional():
-                    self._conditional(each, scope)
+                    self._conditional(instruction, scope)
                 case Wait() | Branch():
-                    self.row(Code.WAIT if isinstance(each, Wait) else Code.DELAY, scope, each)
-                case Signal(change, task):
-                    self.row(Code.SIGNAL, scope, each, a=change, b=task)
+                    opcode = Opcode.WAIT if isinstance(instruction, Wait) else Opcode.DELAY
+                    self.emit(opcode, scope, instruction)
+                case Signal(action, task):
+                    self.emit(Opcode.SIGNAL, scope, instruction, a=action, b=task)
                 case Reroute(colour, position):
-                    self.row(Code.DELAY, scope, each)
-                    self.row(Code.REROUTE, scope, a=colour, b=position)
+                    self.emit(Opcode.DELAY, scope, instruction)
+                    self.emit(Opcode.REROUTE, scope, a=colour, b=position)
                 case Control(end, advance):
                     kind = Wavelet.ADVANCE if advance else Wavelet.CONTROL
-                    self.control(each, scope, kind, outgoing=end)
+                    self.control(instruction, scope, kind, outgoing=end)
 
     def control(
         self,
         origin: Control | None,
         scope: Scope,
         kind: Wavelet,
-        incoming: FabricEnd | None = None,
-        outgoing: FabricEnd | None = None,
+        incoming: FabricDsd | None = None,
+        outgoing: FabricDsd | None = None,
     ) -> None:
         """Send or take one control wavelet."""
         self._operands += [{"source": Source.FABRIC}, {"source": Source.CONSTANT}]
         fields = self._ends(incoming, outgoing)
         fields |= {"operands": len(self._operands) - 2, "arity": 1, "shape": (1, 1, 1), "size": 1}
-        fields |= {"wavelet": kind, "per_wavelet": 1, "pace": self._least_pace(outgoing)}
-        self.row(Code.STREAM, scope, origin, **fields)
+        fields |= {"wavelet": kind, "per_wavelet": 1, "interval": self._least_interval(outgoing)}
+        self.emit(Opcode.STREAM, scope, origin, **fields)
 
     def _conditional(self, choice: Conditional, scope: Scope) -> None:
-        start = self.here
-        test = self.row(
-            Code.JUMP_IF, scope, choice, b=0, operands=self.cell(choice.condition, scope)
-        )
+        start, condition = self.next_pc, self.add_scalar(choice.condition, scope)
+        test = self.emit(Opcode.JUMP_IF, scope, choice, b=0, operands=condition)
         self.add(choice.body, scope)
-        leaving = self.row(Code.JUMP, scope, a=start)
-        test["a"] = self.here
+        leaving = self.emit(Opcode.JUMP, scope, a=start)
+        test["a"] = self.next_pc
         self.add(choice.otherwise, scope)
         if not choice.loops:
-            leaving["a"] = self.here
+            leaving["a"] = self.next_pc
 
     def _vector(self, instruction: Instruction, scope: Scope) -> None:
         operation, place, target = instruction.operation, instruction.place, instruction.target
+        format = instruction.fabric_format
         fields: Fields = {"operands": len(self._operands), "arity": len(instruction.operands)}
-        self._operands += [
-            self._operand(each, instruction.carried, scope)
-            for each in (target, *instruction.operands)
-        ]
+        for operand in (target, *instruction.operands):
+            self._operands.append(self._operand(operand, format, scope))
         if operation and operation.op is Op.INDEX and place:
             self._operands.append({"source": Source.INDEX, "value": place.axis})
             fields["arity"] = 1
         elif operation:
-            formats = tuple(_format(each, instruction.carried) for each in instruction.operands)
+            formats = tuple(_format(operand, format) for operand in instruction.operands)
             fields |= {"function": element_function(operation, formats).address}
             fields |= {"draws": operation.draws, "node": place.node if place else 0}
         if place and place.corner:
             fields |= {"corner": place.corner, "has_corner": True}
         if place and place.slide:
-            fields |= {"slide_axis": place.slide[0], "slide": self.cell(place.slide[1], scope)}
-        if self.watches and isinstance(_format(target, instruction.carried), FloatFormat):
-            checked = _is_checked(instruction, scope)
-            fields |= {"watched": True, "checked": checked}
+            axis, offset = place.slide
+            fields |= {"slide_axis": axis, "slide": self.add_scalar(offset, scope)}
+        if self.tracks_non_finite and isinstance(_format(target, format), FloatFormat):
+            fields |= {"tracked": True, "checked": _is_checked(instruction, scope)}
         fields |= {"size": instruction.size, "shape": instruction.shape}
         fields["counted"] = (place and place.counted) or instruction.shape
         fields["chunk"] = _independent_elements(instruction)
         if instruction.wavelets:
             fields |= self._stream(instruction)
-        self.row(Code.STREAM if instruction.wavelets else Code.VECTOR, scope, instruction, **fields)
+        opcode = Opcode.STREAM if instruction.wavelets else Opcode.VECTOR
+        self.emit(opcode, scope, instruction, **fields)
 
     def _stream(self, instruction: Instruction) -> Fields:
         is_paced = instruction.operation is not None or not instruction.background
-        cycles = is_paced * duration(instruction, self.parameters)
+        cycles = duration(instruction, self.parameters) if is_paced else 0
+        interval = (cycles << FRACTION) // instruction.wavelets
         fields = self._ends(instruction.incoming, instruction.outgoing) | {
             "background": instruction.background,
-            "per_wavelet": WAVELET_BYTES // element_bytes(instruction.carried),
-            "pace": max(
-                self._least_pace(instruction.outgoing), (cycles << FRACTION) // instruction.wavelets
-            ),
-            "relay": instruction.relays * self.parameters.relay_cycles.value,
+            "per_wavelet": WAVELET_BYTES // element_bytes(instruction.fabric_format),
+            "interval": max(self._least_interval(instruction.outgoing), interval),
+            "relay": self.parameters.relay_cycles.value if instruction.relays else 0,
         }
         if instruction.background and instruction.operation is not None:
             fields["background_arithmetic"] = cycles
-        then = instruction.then
-        return fields | {"a": then.change, "b": then.task} if then else fields
+        signal = instruction.on_completion
+        return fields | {"a": signal.action, "b": signal.task} if signal else fields
 
-    def _least_pace(self, outgoing: FabricEnd | None) -> int:
+    def _least_interval(self, outgoing: FabricDsd | None) -> int:
         link = word_time(self.parameters)
         return link if outgoing else min(link, 1 << FRACTION)
 
-    def _ends(self, incoming: FabricEnd | None, outgoing: FabricEnd | None) -> Fields:
+    def _ends(self, incoming: FabricDsd | None, outgoing: FabricDsd | None) -> Fields:
         fields: Fields = {}
         if incoming:
             fields |= {"incoming": self.channel(incoming.channel), "input_queue": incoming.queue}
@@ -223,8 +220,8 @@ class Assembler:
             fields |= {"outgoing": self.channel(outgoing.channel), "output_queue": outgoing.queue}
         return fields
 
-    def _operand(self, operand: Operand, carried: Format, scope: Scope) -> OperandFields:
-        format = _format(operand, carried)
+    def _operand(self, operand: Operand, fabric_format: Format, scope: Scope) -> OperandFields:
+        format = _format(operand, fabric_format)
         fields: OperandFields = {
             "wide": element_bytes(format) == 4,
             "mask": _WORD_CODES - 1,
@@ -252,12 +249,12 @@ def code_of(value: float, format: Format) -> int:
     return int(encode(np.array(exact.literal(value, format), format.carrier), format))
 
 
-def _format(operand: Operand, carried: Format) -> Format:
+def _format(operand: Operand, fabric_format: Format) -> Format:
     if isinstance(operand, View):
         return operand.buffer.format
     if isinstance(operand, Immediate):
         return operand.format
-    return INT32 if isinstance(operand, Coordinate) else carried
+    return INT32 if isinstance(operand, Coordinate) else fabric_format
 
 
 def _is_checked(instruction: Instruction, scope: Scope) -> bool:
@@ -272,7 +269,7 @@ def _descriptor(view: View, scope: Scope) -> OperandFields:
         return base, (beyond + view.offset * element_bytes(view.buffer.format)) // 2
 
     words = element_bytes(view.buffer.format) // 2
-    strides = [words * each for each in view.strides]
+    strides = [words * stride for stride in view.strides]
     fields: OperandFields = {"source": Source.MEMORY, "strides": strides}
     fields["base"], fields["offset"] = start(view)
     if view.index is not None:
@@ -287,15 +284,15 @@ def _descriptor(view: View, scope: Scope) -> OperandFields:
 
 
 def _independent_elements(instruction: Instruction) -> int:
-    """How many in a row can be computed at once, because none needs another's result."""
+    """How many consecutive elements can be computed at once, as none needs another's result."""
     target = instruction.target
     if not isinstance(target, View):
         return CHUNK
-    own = [x for x in instruction.operands if isinstance(x, View) and x.buffer == target.buffer]
-    if any(each != target for each in own):
+    own = [view for view in instruction.views[1:] if view.buffer == target.buffer]
+    if any(view != target for view in own):
         return 1
-    still = [axis for axis in range(3) if target.shape[axis] > 1 and not target.strides[axis]]
-    return min(CHUNK, math.prod(target.shape[still[-1] + 1 :])) if own and still else CHUNK
+    fixed = [axis for axis in range(3) if target.shape[axis] > 1 and not target.strides[axis]]
+    return min(CHUNK, math.prod(target.shape[fixed[-1] + 1 :])) if own and fixed else CHUNK
 
 
 def _table(rows: Sequence[Mapping[str, object]], kind: np.dtype[Any]) -> Records:

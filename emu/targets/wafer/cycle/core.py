@@ -5,13 +5,13 @@ stream open nothing outside can see the core, so it runs ahead of the engine's c
 """
 
 from emu.targets.common.jit import inlined
-from emu.targets.wafer.cycle.agenda import wake
-from emu.targets.wafer.cycle.records import NEVER, NONE, Code, Fault, Mode, Record, Span, State
-from emu.targets.wafer.cycle.reports import trace
+from emu.targets.wafer.cycle.recording import trace
+from emu.targets.wafer.cycle.records import NEVER, NONE, Fault, Mode, Opcode, Record, Span, State
 from emu.targets.wafer.cycle.router import set_switch
 from emu.targets.wafer.cycle.streams import advance_streams, free_thread, open_stream
 from emu.targets.wafer.cycle.tasks import signal, start_task
-from emu.targets.wafer.cycle.vectors import compute, locate, read_cell
+from emu.targets.wafer.cycle.timing_wheel import wake
+from emu.targets.wafer.cycle.vectors import compute, locate, read_element
 
 _RUN_AHEAD = 8192  # Instructions and computed elements, so that even an endless loop gives way.
 
@@ -29,8 +29,8 @@ def visit_core(state: State, number: int, now: int) -> None:
 
 @inlined
 def _run(state: State, number: int, now: int) -> int:
-    """Returns when to go on, unless a stream or a wavelet decides that."""
-    core, enough = state.cores[number], state.engine[0].effort + _RUN_AHEAD
+    """Run the core. Returns when to go on, unless a stream or a wavelet decides that."""
+    core, work_limit = state.cores[number], state.engine[0].work + _RUN_AHEAD
     while state.engine[0].fault == Fault.NONE or state.engine[0].fault_core != number:
         if core.mode == Mode.IDLE:
             soonest = start_task(state, number, now)
@@ -38,11 +38,11 @@ def _run(state: State, number: int, now: int) -> int:
                 return soonest
         if core.mode != Mode.RUNNING:
             break
-        code = state.code[core.pc].code
-        if code == Code.WAIT and core.streams:
+        opcode = state.code[core.pc].opcode
+        if opcode == Opcode.WAIT and core.streams:
             break
-        is_seen = code == Code.END or code == Code.REROUTE or code == Code.NOTE
-        if core.clock > now and (core.streams or is_seen or state.engine[0].effort > enough):
+        is_visible = opcode == Opcode.END or opcode == Opcode.REROUTE or opcode == Opcode.LOG
+        if core.clock > now and (core.streams or is_visible or state.engine[0].work > work_limit):
             return int(core.clock)
         _execute(state, number, now)
     return NEVER
@@ -54,17 +54,17 @@ def _execute(state: State, number: int, now: int) -> None:
     pc, start = core.pc, core.clock
     instruction = state.code[pc]
     core.pc += 1
-    if instruction.code == Code.WAIT:
+    if instruction.opcode == Opcode.WAIT:
         core.clock = max(start, now)
         core.waits[state.frames[core.frame].cause] += core.clock - start
     _charge(core, instruction)
-    state.engine[0].effort += 1 if state.engine[0].blank else 1 + instruction.size
-    if instruction.code <= Code.STREAM:
+    state.engine[0].work += 1 if state.engine[0].timing_only else 1 + instruction.size
+    if instruction.opcode <= Opcode.STREAM:
         _issue(state, number, pc)
-    elif instruction.code <= Code.END:
-        _steer(state, number, pc, now)
+    elif instruction.opcode <= Opcode.END:
+        _control_flow(state, number, pc, now)
     else:
-        _drive(state, number, pc)
+        _host_operation(state, number, pc)
     trace(state, core, Span.INSTRUCTION.value, pc, 0, (start, core.clock))
 
 
@@ -84,70 +84,71 @@ def _charge(core: Record, instruction: Record) -> None:
 @inlined
 def _issue(state: State, number: int, pc: int) -> None:
     instruction = state.code[pc]
-    thread = free_thread(state, number, pc) if instruction.code == Code.STREAM else 0
+    thread = free_thread(state, number, pc) if instruction.opcode == Opcode.STREAM else 0
     if thread == NONE:
         return
-    work = state.streams[number, thread]
-    work.pc, work.moved = pc, 0
-    for place in range(1 + instruction.arity):
-        work.addresses[place] = locate(state, number, pc, place)
-    if instruction.code == Code.STREAM:
+    stream = state.streams[number, thread]
+    stream.pc, stream.moved = pc, 0
+    for index in range(1 + instruction.arity):
+        stream.addresses[index] = locate(state, number, pc, index)
+    if instruction.opcode == Opcode.STREAM:
         open_stream(state, number, thread)
     else:
-        compute(state, number, work, instruction.size, 0)
+        compute(state, number, stream, instruction.size, 0)
         state.cores[number].clock += instruction.arithmetic + instruction.copy
 
 
 @inlined
-def _steer(state: State, number: int, pc: int, now: int) -> None:
+def _control_flow(state: State, number: int, pc: int, now: int) -> None:
     core, instruction = state.cores[number], state.code[pc]
-    code, a, b = instruction.code, instruction.a, instruction.b
-    if code == Code.JUMP or (code == Code.JUMP_IF and (_cell(state, number, pc) != 0) == b):
+    opcode, a, b = instruction.opcode, instruction.a, instruction.b
+    if opcode == Opcode.JUMP or (opcode == Opcode.JUMP_IF and (_read(state, number, pc) != 0) == b):
         core.pc = a
-    elif code == Code.COUNT:
+    elif opcode == Opcode.LOOP_START:
         state.counts[number, b] = a
-    elif code == Code.AGAIN:
+    elif opcode == Opcode.LOOP_END:
         state.counts[number, b] -= 1
         if state.counts[number, b]:
             core.pc = a
-    elif code == Code.SIGNAL:
+    elif opcode == Opcode.SIGNAL:
         signal(core, a, b)
-    elif code == Code.REROUTE:
+    elif opcode == Opcode.REROUTE:
         set_switch(state, state.routers[number], a, b)
         wake(state, 2 * number, now + 1)
-    elif code == Code.END:
+    elif opcode == Opcode.END:
         trace(state, core, Span.TASK.value, core.first_task + core.task, 0, (core.began, now))
         core.mode = Mode.IDLE.value
 
 
 @inlined
-def _drive(state: State, number: int, pc: int) -> None:
+def _host_operation(state: State, number: int, pc: int) -> None:
     engine, core, instruction = state.engine[0], state.cores[number], state.code[pc]
-    if instruction.code == Code.CALL:
+    if instruction.opcode == Opcode.CALL:
         frame = state.frames[instruction.a]
-        row = state.places[frame.routine, 1, core.place[1]]
-        column = state.places[frame.routine, 2, core.place[2]]
-        core.back, core.frame, core.began, core.culprit = core.pc, instruction.a, core.clock, NONE
+        row = state.tile_info[frame.routine, 1, core.coordinates[1]]
+        column = state.tile_info[frame.routine, 2, core.coordinates[2]]
+        core.return_pc, core.frame = core.pc, instruction.a
+        core.began, core.non_finite_pc = core.clock, NONE
         core.pc = state.entries[frame.first_entry + row.kind + column.kind]
-    elif instruction.code == Code.RETURN:
+    elif instruction.opcode == Opcode.RETURN:
         trace(state, core, Span.CALL.value, core.frame, 0, (core.began, core.clock))
         core.launches += state.frames[core.frame].counted
-        core.pc, core.frame = core.back, 0
-    elif instruction.code == Code.HALT:
+        core.pc, core.frame = core.return_pc, 0
+    elif instruction.opcode == Opcode.HALT:
         core.mode = Mode.HALTED.value
-    elif instruction.code == Code.KEEP:
+    elif instruction.opcode == Opcode.SNAPSHOT:
         start = state.memory_starts[number]
         for word in range(start, start + instruction.size):
             state.memory[word + instruction.b] = state.memory[word + instruction.a]
     elif engine.first_core + number == 0:
-        state.notes[engine.notes, 0] = instruction.a
-        state.notes[engine.notes, 1] = _cell(state, number, pc)
-        engine.notes += 1
+        state.log[engine.logged, 0] = instruction.a
+        state.log[engine.logged, 1] = _read(state, number, pc)
+        engine.logged += 1
 
 
 @inlined
-def _cell(state: State, number: int, pc: int) -> int:
-    """An instruction's one operand, less its sign if it is a float."""
+def _read(state: State, number: int, pc: int) -> int:
+    """Read an instruction's one operand, less its sign if it is a float."""
     operand = state.operands[state.code[pc].operands]
-    code = read_cell(state, number, pc, 0, locate(state, number, pc, 0), operand.wide)
+    code = read_element(state, number, pc, 0, locate(state, number, pc, 0), operand.wide)
     return int(code & operand.mask)

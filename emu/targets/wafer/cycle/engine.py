@@ -2,34 +2,34 @@
 
 from emu.targets.common.intrinsics import lowest_bit
 from emu.targets.common.jit import entry_point, inlined
-from emu.targets.wafer.cycle.agenda import begin_cycle, next_time
 from emu.targets.wafer.cycle.core import visit_core
 from emu.targets.wafer.cycle.queues import pop, push
-from emu.targets.wafer.cycle.records import NOTES, WHEEL, Fault, Records, State, Wavelet
+from emu.targets.wafer.cycle.records import LOG_SIZE, WHEEL, Fault, Records, State, Wavelet
 from emu.targets.wafer.cycle.router import visit_router
+from emu.targets.wafer.cycle.timing_wheel import begin_cycle, next_time
 
-# The most between returns to Python, so that Ctrl-C and reports of progress work.
-_VISITS = 1 << 20
-_EFFORT = 1 << 24  # Instructions and computed elements.
+# The limits between returns to Python, so that Ctrl-C and reports of progress work.
+_MAX_VISITS = 1 << 20
+_MAX_WORK = 1 << 24  # Instructions and computed elements.
 
 
 @entry_point
-def run(state: State, letters: Records, last: int) -> int:
-    """Read other ranks' letters, and run up to cycle `last`. Returns the next cycle that is due.
+def run(state: State, messages: Records, last: int) -> int:
+    """Take other ranks' messages, and run up to cycle `last`. Returns the next cycle that is due.
 
     It stops sooner if there is anything for the host or for other ranks.
     """
     engine, visits = state.engine[0], 0
-    engine.effort = 0
-    for letter in letters:
-        if letter.kind == Wavelet.CREDIT:
-            pop(state, letter.queue, letter.time - 1)
+    engine.work = 0
+    for message in messages:
+        if message.kind == Wavelet.CREDIT:
+            pop(state, message.queue, message.time - 1)
         else:
-            push(state, letter.queue, letter.time, letter.word, letter.kind)
+            push(state, message.queue, message.time, message.word, message.kind)
     while True:
         now = next_time(state)
-        has_news = engine.letters or engine.fault != Fault.NONE or 2 * engine.notes > NOTES
-        if now > last or has_news or visits > _VISITS or engine.effort > _EFFORT:
+        has_news = engine.messages or engine.fault != Fault.NONE or 2 * engine.logged > LOG_SIZE
+        if now > last or has_news or visits > _MAX_VISITS or engine.work > _MAX_WORK:
             return now
         begin_cycle(state, now)
         visits += _visit_all(state, now)

@@ -7,7 +7,7 @@ from precision.kernel.graph import Triple
 
 
 class Fields(TypedDict, total=False):
-    """Of an instruction, less its code and its cost. What is left out is blank."""
+    """An instruction's fields, less its opcode and its cost. Those left out have defaults."""
 
     a: int
     b: int
@@ -24,7 +24,7 @@ class Fields(TypedDict, total=False):
     has_corner: bool
     slide: int
     slide_axis: int
-    watched: bool
+    tracked: bool
     checked: bool
 
     incoming: int
@@ -33,7 +33,7 @@ class Fields(TypedDict, total=False):
     output_queue: int
     wavelet: int
     per_wavelet: int
-    pace: int
+    interval: int
     relay: int
     background: bool
     background_arithmetic: int

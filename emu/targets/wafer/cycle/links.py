@@ -14,7 +14,7 @@ _HOP, _RAMP = 0, 1  # The borders come after these kinds.
 
 
 class Links:
-    """`table` and `added_room` go by kind."""
+    """The kinds of link. `table` and `added_depth` are indexed by kind."""
 
     def __init__(
         self, parameters: WaferParameters, borders: Borders, shape: tuple[int, int]
@@ -24,10 +24,10 @@ class Links:
         kinds = {link: n for n, link in enumerate(dict.fromkeys(borders.values()), _RAMP + 1)}
         links = [plain, plain, *kinds]
         self.table = np.array(
-            [(hop + each.cycles, round(each.word_cycles * (1 << FRACTION))) for each in links], LINK
+            [(hop + link.cycles, round(link.word_cycles * (1 << FRACTION))) for link in links], LINK
         )
         self.table["cycles"][_RAMP] = ramp
-        self.added_room = np.array([each.words for each in links])
+        self.added_depth = np.array([link.words for link in links])
         self._kinds = np.full((len(Port), *shape), _HOP, np.uint16)
         self._kinds[RAMP] = _RAMP
         for (axis, source, target, lines), link in borders.items():
@@ -35,5 +35,5 @@ class Links:
             (kinds_out if axis == 1 else kinds_out.T)[source, lines] = kinds[link]
 
     def out_of(self, port: Port) -> NDArray[Any]:
-        """The kinds, by row and column."""
+        """The kind of link that a port leads into, by row and column."""
         return np.asarray(self._kinds[port.number])

@@ -1,10 +1,7 @@
 """A plan in the cycle engine. Every core runs one list of calls, each into its own routine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +24,7 @@ from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.cycle import diagnosis, readout, records
 from emu.targets.wafer.cycle.assembler import Assembler, Scope, code_of
 from emu.targets.wafer.cycle.fields import Fields
-from emu.targets.wafer.cycle.records import NONE, Code, Mode, Span
+from emu.targets.wafer.cycle.records import NONE, Mode, Opcode
 from emu.targets.wafer.cycle.simulation import Image, Simulation
 from emu.targets.wafer.cycle.wiring import Binding
 from emu.targets.wafer.instructions import Instruction, element_bytes, vector_instructions
@@ -40,13 +37,12 @@ from waferio.errors import NonFiniteError
 Values = NDArray[Any]
 
 _SCRATCH = 0  # A frame's words: this address, the arguments' addresses, and then the scalars.
-_TRACE_STRIDE = 512  # Cycles between looks at whether the timeline is full.
+_TRACE_STRIDE = 512  # Cycles between checks of whether the timeline is full.
 
 
-@dataclass(frozen=True)
-class _Frame:
+class _Frame(NamedTuple):
     call: Call
-    step: Storage | None  # The counter of the loop that it is in.
+    step: Storage | None  # The counter of the loop around the call.
 
 
 class PlannedRun:
@@ -62,26 +58,26 @@ class PlannedRun:
         self._driver = Scope("the host's loop", self._address_of, is_free=True)
         self._frames: list[_Frame] = []
         self._halts: dict[int, Transfer | None] = {}
-        self._notes: list[
-            LoopTask | None
-        ] = []  # The loops that end by these notes; None for progress.
-        self._scalars: dict[Routine, dict[Immediate, int]] = {each: {} for each in lowered}
+        # By a log entry's tag: the loop that has ended, or None for a report of progress.
+        self._logged_loops: list[LoopTask | None] = []
+        self._scalars: dict[Routine, dict[Immediate, int]] = {routine: {} for routine in lowered}
         self._entries: dict[Routine, list[int]] = {
-            routine: [self._add_program(routine, each) for each in programs.programs]
+            routine: [self._add_program(routine, program) for program in programs.programs]
             for routine, programs in lowered.items()
         }
-        assembler.level, start = assembler.depth, assembler.here
+        assembler.level, start = assembler.depth, assembler.next_pc
         if job.seed is None:
             self._add_events(job.events)
         else:
             self._add_tasks(job.tasks, None)
         self._halt(None)
 
-        channels = [each for each in assembler.channels if isinstance(each, Channel)]
+        channels = [channel for channel in assembler.channels if isinstance(channel, Channel)]
+        bindings = [Binding(routes.sending(key), routes.receiving(key)) for key in channels]
         image = Image(
             assembler,
             routes.fabric(),
-            [Binding(routes.sending(each), routes.receiving(each)) for each in channels],
+            bindings,
             memory_bytes=self._top if job.seed is not None else 0,
             microthreads=_microthreads(lowered.values()),
             **self._tables(lowered),
@@ -91,7 +87,7 @@ class PlannedRun:
         cores["pc"], cores["launches"] = start, job.launches
         for axis in (1, 2):
             tiles = np.argsort(job.placement.positions(axis))
-            cores["tile"][:, axis] = tiles[cores["place"][:, axis]]
+            cores["tile"][:, axis] = tiles[cores["coordinates"][:, axis]]
 
     def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
         size, codes = element_bytes(storage.format), encode(values, storage.format)
@@ -107,8 +103,8 @@ class PlannedRun:
         simulation, world = self._simulation, self._job.world
         trips: list[tuple[int, int]] = []
 
-        def note(tag: int, step: int) -> None:
-            if loop := self._notes[tag]:
+        def log(tag: int, step: int) -> None:
+            if loop := self._logged_loops[tag]:
                 trips.append((tag, step - loop.statement.start))
             elif observer is not None:
                 observer(step - 1)
@@ -116,15 +112,15 @@ class PlannedRun:
         remaining = True
         while remaining:
             self._resume()
-            simulation.run(on_note=note)
+            simulation.run(on_log=log)
             diagnosis.raise_fault(simulation, self._non_finite)
             diagnosis.raise_if_stuck(simulation)
-            halt = world.broadcast(int(simulation.cores["pc"][:1].sum()))
-            remaining = halt < self._assembler.here
+            halt = self._of_first_core("pc")
+            remaining = halt < self._assembler.next_pc
             if transfer := self._halts[halt]:
                 yield transfer
         for tag, passes in world.broadcast(trips):
-            loop = self._notes[tag]
+            loop = self._logged_loops[tag]
             assert loop is not None
             self.trips.append((loop.statement.step, passes))
 
@@ -135,29 +131,28 @@ class PlannedRun:
             last += _TRACE_STRIDE
             if simulation.run(last):
                 continue
-            if self._job.world.broadcast(simulation.cores["pc"][:1].sum()) == self._assembler.here:
+            if self._of_first_core("pc") == self._assembler.next_pc:
                 return
             self._resume()
 
     def activity(self) -> Activity | None:
-        def name_of(kind: Span, frame: int) -> str:
-            return self._frames[frame - 1].call.routine.name
-
-        return readout.read_activity(self._simulation, WAIT_CAUSES, name_of)
+        return readout.read_activity(self._simulation, WAIT_CAUSES)
 
     def launches(self) -> int:
-        total: int = self._job.world.broadcast(int(self._simulation.cores["launches"][:1].sum()))
-        return total
+        return self._of_first_core("launches")
 
     def probes(self) -> Probes:
         return self._job.probes.after(readout.words_on_flipped_links(self._simulation))
+
+    def _of_first_core(self, field: str) -> int:
+        return int(self._job.world.broadcast(int(self._simulation.cores[field][:1].sum())))
 
     def _resume(self) -> None:
         self._simulation.wake_all(readout.join(self._simulation))
         self._simulation.cores["mode"] = Mode.RUNNING
 
     def _add_program(self, routine: Routine, program: CoreProgram) -> int:
-        scalars, start = self._scalars[routine], self._assembler.here
+        scalars, start = self._scalars[routine], self._assembler.next_pc
 
         def address(buffer: Buffer) -> tuple[int, int]:
             if buffer.argument is None:
@@ -171,7 +166,7 @@ class PlannedRun:
             lambda buffer: buffer.argument in routine.results,
         )
         self._assembler.add(program.instructions, scope)
-        self._assembler.row(Code.RETURN, scope)
+        self._assembler.emit(Opcode.RETURN, scope)
         return start
 
     def _add_tasks(self, tasks: Sequence[Task], step: Storage | None) -> None:
@@ -183,23 +178,23 @@ class PlannedRun:
             elif task.statement.count:
                 self._add_loop(task, is_outermost=step is None)
             for variable, storage in self._job.kept.get(task, ()):
-                self._keep(variable, storage)
+                self._snapshot(variable, storage)
 
     def _add_loop(self, loop: LoopTask, is_outermost: bool) -> None:
-        assembler, scope, counter = self._assembler, self._driver, self._cell(loop.step)
+        assembler, scope, counter = self._assembler, self._driver, self._scalar(loop.step)
         first = Immediate(INT32, loop.statement.start)
         assembler.add([Instruction(None, counter, (first,), UNIT, INT32)], scope)
         leaving: Fields = {}
         with assembler.loop(loop.statement.count, scope):
             self._add_tasks(loop.body, loop.step)
             if is_outermost:
-                self._note(None, counter)
+                self._log(None, counter)
             if loop.stop is not None:
-                flag = assembler.cell(self._cell(loop.stop), scope)
-                leaving = assembler.row(Code.JUMP_IF, scope, b=1, operands=flag)
-        leaving["a"] = assembler.here
+                flag = assembler.add_scalar(self._scalar(loop.stop), scope)
+                leaving = assembler.emit(Opcode.JUMP_IF, scope, b=1, operands=flag)
+        leaving["a"] = assembler.next_pc
         if loop.stop is not None:
-            self._note(loop, counter)
+            self._log(loop, counter)
 
     def _add_events(self, events: Sequence[Event]) -> None:
         plan = self._job.compiled.plan
@@ -215,33 +210,33 @@ class PlannedRun:
 
     def _call(self, call: Call, step: Storage | None) -> None:
         self._frames.append(_Frame(call, step))
-        self._assembler.row(Code.CALL, self._driver, a=len(self._frames))  # Frame 0 is the host's.
+        self._assembler.emit(Opcode.CALL, self._driver, a=len(self._frames))  # 0 is the host's.
 
     def _halt(self, transfer: Transfer | None) -> None:
-        self._assembler.row(Code.HALT, self._driver)
-        self._halts[self._assembler.here] = transfer
+        self._assembler.emit(Opcode.HALT, self._driver)
+        self._halts[self._assembler.next_pc] = transfer
 
-    def _note(self, loop: LoopTask | None, counter: View) -> None:
-        operand = self._assembler.cell(counter, self._driver)
-        self._assembler.row(Code.NOTE, self._driver, a=len(self._notes), operands=operand)
-        self._notes.append(loop)
+    def _log(self, loop: LoopTask | None, counter: View) -> None:
+        operand = self._assembler.add_scalar(counter, self._driver)
+        self._assembler.emit(Opcode.LOG, self._driver, a=len(self._logged_loops), operands=operand)
+        self._logged_loops.append(loop)
 
-    def _keep(self, variable: Variable, storage: Storage) -> None:
+    def _snapshot(self, variable: Variable, storage: Storage) -> None:
         size = storage.layout.buffer(0, self._job.placement).size * element_bytes(storage.format)
         self._addresses[variable], self._top = self._top, self._top + size
-        a, b = (self._addresses[each] // 2 for each in (storage, variable))
-        self._assembler.row(Code.KEEP, self._driver, a=a, b=b, size=size // 2)
+        a, b = (self._addresses[holder] // 2 for holder in (storage, variable))
+        self._assembler.emit(Opcode.SNAPSHOT, self._driver, a=a, b=b, size=size // 2)
 
-    def _cell(self, storage: Storage) -> View:
-        """The host's loop has no frame, so it names a scalar by its address."""
+    def _scalar(self, storage: Storage) -> View:
+        """A view of a scalar. The host's loop has no frame, so it names one by its address."""
         return Buffer("scalar", storage.format, UNIT, argument=self._addresses[storage]).whole()
 
-    def _address_of(self, cell: Buffer) -> tuple[int, int]:
-        return _SCRATCH, cell.argument or 0
+    def _address_of(self, scalar: Buffer) -> tuple[int, int]:
+        return _SCRATCH, scalar.argument or 0
 
     def _tables(self, lowered: Mapping[Routine, Lowered]) -> dict[str, Any]:
         placement, entries = self._job.placement, [0]
-        places = np.zeros((len(lowered), 3, max(placement.cores)), records.PLACE)
+        tile_info = np.zeros((len(lowered), 3, max(placement.cores)), records.TILE_INFO)
         known: dict[Routine, tuple[int, int]] = {}
         for number, (routine, programs) in enumerate(lowered.items()):
             known[routine] = number, len(entries)
@@ -250,44 +245,44 @@ class PlannedRun:
             for axis, line in zip((1, 2), kinds, strict=True):
                 split = placement.split(axis, routine.grid[axis])
                 tiles = np.argsort(placement.positions(axis))
-                places["kind"][number, axis, : len(line)] = line
-                places["origin"][number, axis, : len(line)] = split.edges()[tiles % split.parts]
+                tile_info["kind"][number, axis, : len(line)] = line
+                tile_info["origin"][number, axis, : len(line)] = split.edges()[tiles % split.parts]
 
         frames, words = np.zeros(1 + len(self._frames), records.FRAME), [[0]]
-        for frame, call in zip(frames[1:], (each.call for each in self._frames), strict=True):
+        for frame, (call, _) in zip(frames[1:], self._frames, strict=True):
             routine = call.routine
             frame["routine"], frame["first_entry"] = known[routine]
             frame["grid"], frame["counted"] = routine.grid, call.counted
             frame["cause"] = WAIT_CAUSES.index(routine.waits_for)
-            words.append([self._addresses[each] // 2 for each in (call, *call.arguments)])
-            words[-1] += [
-                code_of(call.numbers[x.slot or 0], x.format) for x in self._scalars[routine]
-            ]
+            addresses = [self._addresses[holder] // 2 for holder in (call, *call.arguments)]
+            scalars = self._scalars[routine]
+            codes = [code_of(call.numbers[scalar.slot or 0], scalar.format) for scalar in scalars]
+            words.append(addresses + codes)
             frame["periodic"] = call.periodic
         width = max(map(len, words))
         return {
             "frames": frames,
             "frame_words": np.array([row + [0] * (width - len(row)) for row in words], np.int64),
-            "places": places,
+            "tile_info": tile_info,
             "entries": np.array(entries, np.int32),
         }
 
     def _non_finite(self, number: int, core: str) -> NonFiniteError:
         state = self._simulation.state
-        pc, culprit, frame_number = state.engine[["fault_pc", "fault_a", "fault_b"]][0].tolist()
+        pc, arose, frame_number = state.engine[["fault_pc", "fault_a", "fault_b"]][0].tolist()
         frame, step = self._frames[frame_number - 1], None
         if frame.step is not None:
             address = self._addresses[frame.step] // 2
             step = int(self._simulation.memory_of(number)[address : address + 2].view(np.int32)[0])
-        instruction = self._assembler.origins[pc if culprit == NONE else culprit].instruction
+        instruction = self._assembler.origins[pc if arose == NONE else arose].instruction
         place = instruction.place if isinstance(instruction, Instruction) else None
         node = place.node if place else None
         return faults.core_fault(frame.call.statement, frame.call.routine.name, node, core, step)
 
 
 def _microthreads(routines: Iterable[Lowered]) -> int:
-    """One to send and one to receive, for each queue that is used."""
-    programs = (program for each in routines for program in each.programs)
-    instructions = (x for each in programs for x in vector_instructions(each.instructions))
-    ends = (each.incoming or each.outgoing for each in instructions)
+    """The microthreads needed: one to send and one to receive, for each queue that is used."""
+    bodies = (program.instructions for lowered in routines for program in lowered.programs)
+    vectors = (vector for body in bodies for vector in vector_instructions(body))
+    ends = (vector.incoming or vector.outgoing for vector in vectors)
     return 2 * max((end.queue + 1 for end in ends if end), default=0)

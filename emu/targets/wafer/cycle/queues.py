@@ -2,12 +2,12 @@
 
 A wavelet arrives at least a cycle after it is pushed, and its slot is free a cycle after it is
 popped. So the order of visits within a cycle does not matter, and nor does a cut between ranks:
-there both keep a copy of the queue, and tell each other by letter.
+there both keep a copy of the queue, and tell each other of changes by message.
 """
 
 from emu.targets.common.jit import inlined
-from emu.targets.wafer.cycle.agenda import wake
 from emu.targets.wafer.cycle.records import FRACTION, NEVER, Record, Remote, State, Wavelet
+from emu.targets.wafer.cycle.timing_wheel import wake
 
 
 @inlined
@@ -17,7 +17,7 @@ def front(state: State, number: int) -> Record:
 
 
 @inlined
-def room_time(state: State, number: int) -> int:
+def credit_time(state: State, number: int) -> int:
     queue = state.queues[number]
     return NEVER if queue.count == queue.capacity else int(_back(state, queue).time)
 
@@ -29,7 +29,7 @@ def push(state: State, number: int, time: int, word: int, kind: int) -> None:
     slot.time, slot.word, slot.kind = time, word, kind
     queue.count += 1
     if queue.remote == Remote.CONSUMER:
-        _write_letter(state, number, time, word, kind)
+        _post_message(state, number, time, word, kind)
     elif queue.count == 1:
         if queue.consumer & 1 == 0:
             state.routers[queue.consumer >> 1].active |= 1 << queue.bit
@@ -41,7 +41,7 @@ def pop(state: State, number: int, now: int) -> None:
     queue = state.queues[number]
     front(state, number).time = now + 1
     if queue.remote == Remote.PRODUCER:
-        _write_letter(state, number, now + 1, 0, Wavelet.CREDIT.value)
+        _post_message(state, number, now + 1, 0, Wavelet.CREDIT.value)
     elif queue.count == queue.capacity:
         wake(state, queue.producer, now + 1)
     queue.count -= 1
@@ -49,19 +49,19 @@ def pop(state: State, number: int, now: int) -> None:
 
 
 @inlined
-def occupied(free_at: int, now: int, duration: int) -> int:
-    """When something that is free within this cycle is free again, in fractions of a cycle."""
+def busy_until(free_at: int, now: int, duration: int) -> int:
+    """When a resource that is free within this cycle is free again, in fractions of a cycle."""
     return max(free_at, now << FRACTION) + duration
 
 
 @inlined
 def _back(state: State, queue: Record) -> Record:
-    place = queue.head + queue.count
-    return state.slots[queue.start + (place - queue.capacity if place >= queue.capacity else place)]
+    index = queue.head + queue.count
+    return state.slots[queue.start + (index - queue.capacity if index >= queue.capacity else index)]
 
 
 @inlined
-def _write_letter(state: State, number: int, time: int, word: int, kind: int) -> None:
-    letter = state.letters[state.engine[0].letters]
-    letter.queue, letter.time, letter.word, letter.kind = number, time, word, kind
-    state.engine[0].letters += 1
+def _post_message(state: State, number: int, time: int, word: int, kind: int) -> None:
+    message = state.messages[state.engine[0].messages]
+    message.queue, message.time, message.word, message.kind = number, time, word, kind
+    state.engine[0].messages += 1

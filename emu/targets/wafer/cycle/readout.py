@@ -1,6 +1,6 @@
 """A simulation's counters and timeline, collected on rank 0."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,6 @@ from emu.targets.wafer.cycle.tasks import IDLE_CAUSE
 from emu.targets.wafer.fabric import Port
 from emu.targets.wafer.instructions import Instruction
 
-NameOf = Callable[[Span, int], str]
-
 
 def join(simulation: Simulation) -> int:
     """Have all cores idle until the last is done, and return that cycle."""
@@ -27,12 +25,10 @@ def join(simulation: Simulation) -> int:
     return latest
 
 
-def read_activity(
-    simulation: Simulation, causes: Sequence[str], name_of: NameOf | None = None
-) -> activity.Activity | None:
-    """`causes` names the kinds of waiting, and `name_of` each task or call, if not its scope."""
-    world, cores, shape = simulation.world, simulation.cores, simulation.share.shape
-    routers, cycles = simulation.state.routers[simulation.share.own], join(simulation)
+def read_activity(simulation: Simulation, causes: Sequence[str]) -> activity.Activity | None:
+    """The counters and the timeline, on rank 0. `causes` names the kinds of waiting."""
+    world, cores, shape = simulation.world, simulation.cores, simulation.partition.shape
+    routers, cycles = simulation.state.routers[simulation.partition.own], join(simulation)
 
     def gathered(values: NDArray[Any]) -> NDArray[Any]:
         parts = world.gather(np.ascontiguousarray(values))
@@ -41,12 +37,12 @@ def read_activity(
     per_core = {name: gathered(cores[name])[:1] for name in (*COUNTERS.split(), "operations")}
     waits = gathered(cores["waits"])
     per_link = {name: gathered(routers[name][:, :RAMP]) for name in ("words", "delay")}
-    spans = world.gather(list(_spans(simulation, name_of)))
+    spans = world.gather(list(_spans(simulation)))
     if world.rank:
         return None
     totals = dict.fromkeys(causes, 0)
-    for cause, each in zip(causes, waits, strict=True):
-        totals[cause] += int(each.sum())
+    for cause, by_core in zip(causes, waits, strict=True):
+        totals[cause] += int(by_core.sum())
     return activity.Activity(
         cycles,
         int(per_link["words"].sum()),
@@ -58,8 +54,8 @@ def read_activity(
 
 
 def timeline_until(simulation: Simulation, cycle: int) -> list[activity.Span]:
-    """Of a run that cannot end, on rank 0. What is still under way lasts through that cycle."""
-    spans = [*_spans(simulation, None), *_unfinished(simulation, cycle + 1)]
+    """The timeline of a stuck run, on rank 0. What is still under way lasts through `cycle`."""
+    spans = [*_spans(simulation), *_unfinished(simulation, cycle + 1)]
     return [span for part in simulation.world.gather(spans) for span in part]
 
 
@@ -86,40 +82,38 @@ def source_of(origin: Origin) -> str:
     return str(getattr(origin.instruction, "source", None) or "")
 
 
-def _spans(simulation: Simulation, name_of: NameOf | None) -> Iterator[activity.Span]:
+def _spans(simulation: Simulation) -> Iterator[activity.Span]:
     state, origins = simulation.state, simulation.image.assembler.origins
-    for slot, core in enumerate(traced_cores(simulation.share.shape)[: len(state.spans)]):
+    for slot, core in enumerate(traced_cores(simulation.partition.shape)[: len(state.spans)]):
         number = simulation.local(*core)
         count = 0 if number is None else state.cores["spans"][number]
         for start, end, what, kind, thread in reversed(state.spans[slot, :count].tolist()):
             if kind == Span.INSTRUCTION:
                 name, source = _name(origins[what]), source_of(origins[what])
-            elif name_of is None:
-                name, source = _scope_name(simulation, Span(kind), what), ""
             else:
-                name, source = name_of(Span(kind), what), ""
+                name, source = _scope_name(simulation, Span(kind), what), ""
             yield activity.Span(core, thread, name, start, end, source)
 
 
 def _unfinished(simulation: Simulation, end: int) -> Iterator[activity.Span]:
     state, origins = simulation.state, simulation.image.assembler.origins
-    for place in traced_cores(simulation.share.shape)[: len(state.spans)]:
-        number = simulation.local(*place)
+    for position in traced_cores(simulation.partition.shape)[: len(state.spans)]:
+        number = simulation.local(*position)
         if number is None:
             continue
         core = state.cores[number]
         if core["mode"] in (Mode.RUNNING, Mode.STREAMING):
             name = f"{origins[core['pc']].scope.name} (unfinished)"
-            yield activity.Span(place, 0, name, int(core["began"]), end, "")
+            yield activity.Span(position, 0, name, int(core["began"]), end, "")
         for thread in open_threads(core):
             stream = state.streams[number, thread]
             origin, start = origins[stream["pc"]], int(stream["started"])
             name = f"{_name(origin)} (unfinished)"
-            yield activity.Span(place, thread, name, start, end, source_of(origin))
+            yield activity.Span(position, thread, name, start, end, source_of(origin))
 
 
 def _scope_name(simulation: Simulation, kind: Span, number: int) -> str:
-    """Of a task, or of the routine that a frame calls."""
+    """The name of a task, or of the routine that a frame calls."""
     state = simulation.state
     if kind is Span.TASK:
         entry = state.tasks["entry"][number]
@@ -132,9 +126,9 @@ def _name(origin: Origin) -> str:
     instruction = origin.instruction
     if not isinstance(instruction, Instruction):
         return type(instruction or Wait()).__name__.lower()
-    words = [
-        "receive" * bool(instruction.incoming),
-        instruction.operation.op.name.lower() if instruction.operation else "",
-        "send" * bool(instruction.outgoing),
-    ]
-    return ", ".join(filter(None, words)) or "move"
+    words = ["receive"] if instruction.incoming else []
+    if instruction.operation:
+        words.append(instruction.operation.op.name.lower())
+    if instruction.outgoing:
+        words.append("send")
+    return ", ".join(words) or "move"

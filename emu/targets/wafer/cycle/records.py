@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 NONE = -1
 NEVER = 1 << 62
 FRACTION = 16  # Ports and streams keep time in 2^-16 of a cycle.
-RAMP = 4  # The number of that port; the four links come before it.
+RAMP = 4  # The ramp's port number; the four links come before it.
 CHUNK = 256  # Elements that are computed at once.
 RESULT = 3  # The row of `staging` after the operands'.
-WHEEL = 256  # Cycles that the agenda keeps in buckets.
-NOTES = 1024
+WHEEL = 256  # Cycles that the timing wheel keeps in buckets.
+LOG_SIZE = 1024
 
 Records = NDArray[Any]
 Record = Any
 
 
-class Code(IntEnum):
-    """`a` and `b` are fields of the instruction."""
+class Opcode(IntEnum):
+    """An instruction's operation. `a` and `b` are fields of the instruction."""
 
     VECTOR = 0
     STREAM = 1  # A vector operation with a fabric operand.
@@ -32,17 +32,17 @@ class Code(IntEnum):
     DELAY = 3
     JUMP = 4  # To a.
     JUMP_IF = 5  # To a, if the truth of the operand is b.
-    COUNT = 6  # Set counter b to a.
-    AGAIN = 7  # Count b down, and jump to a unless that ends it.
-    SIGNAL = 8  # Make change a to task b.
+    LOOP_START = 6  # Set counter b to a.
+    LOOP_END = 7  # Decrement counter b, and jump to a unless it is then zero.
+    SIGNAL = 8  # Apply action a to task b.
     REROUTE = 9  # Set colour a's switch to position b.
-    END = 10  # Of a task.
+    END = 10  # The task ends.
     # The rest stand for the host's control of a planned program, and take no time.
-    CALL = 11  # Frame a.
+    CALL = 11  # Enter frame a.
     RETURN = 12
     HALT = 13
-    NOTE = 14  # Core 0 logs a, and its operand.
-    KEEP = 15  # Copy `size` words from a to b, beyond the core's real memory.
+    LOG = 14  # Core 0 logs a, and its operand.
+    SNAPSHOT = 15  # Copy `size` words from a to b, beyond the core's real memory.
 
 
 class Source(IntEnum):
@@ -97,19 +97,18 @@ class Span(IntEnum):
 
 
 def _record(**fields: Any) -> np.dtype[Any]:
-    """Each keyword is a type, with the names of its fields, and their lengths if arrays."""
-    named = [
-        (each.partition(":"), kind) for kind, names in fields.items() for each in names.split()
-    ]
+    """A record type. Each keyword is a field type, and lists fields as `name` or `name:length`."""
+    named = [(word.partition(":"), kind) for kind, text in fields.items() for word in text.split()]
     return np.dtype([(name, kind, (int(n),) if n else ()) for (name, _, n), kind in named], True)
 
 
 INSTRUCTION = _record(
-    i8="a b issue arithmetic copy flops bytes words_sent function pace relay background_arithmetic",
+    i8="a b issue arithmetic copy flops bytes words_sent function interval relay "
+    "background_arithmetic",
     f8="operations",
     i4="operands size chunk shape:3 counted:3 corner:3 slide node incoming outgoing",
-    u1="code arity per_wavelet wavelet input_queue output_queue slide_axis",
-    bool="background draws has_corner watched checked",
+    u1="opcode arity per_wavelet wavelet input_queue output_queue slide_axis",
+    bool="background draws has_corner tracked checked",
 )
 # The target comes first. A value is finite if its code, masked, is at most `largest`.
 OPERAND = _record(
@@ -119,10 +118,11 @@ OPERAND = _record(
     bool="wide",
 )
 FRAME = _record(i8="grid:3", i4="routine first_entry", u1="cause periodic:3", bool="counted")
-PLACE = _record(i4="kind origin")
+TILE_INFO = _record(i4="kind origin")
 TASK = _record(i4="entry channel", u1="trigger")
 
-# A router's buffer for one colour and port (a lane), or a core's queue for one colour (an inbox).
+# A router's buffer for one colour and port (a lane, or virtual channel), or a core's input queue
+# for one colour (an inbox).
 QUEUE = _record(
     i8="turn",
     i4="start capacity head count producer consumer targets:5",
@@ -139,22 +139,23 @@ ROUTER = _record(
 )
 # What a router's port leads into: a plain hop, the ramp, or one of the kinds of border.
 LINK = _record(i8="cycles word_time")
-STREAM = _record(i8="next_at turn started", i4="pc moved inbox outlet addresses:4")
+STREAM = _record(i8="next_at turn started", i4="pc moved inbox outbox addresses:4")
 COUNTERS = (
     "issue arithmetic background_arithmetic copy flops bytes words_sent send_stall receive_stall"
 )
 CORE = _record(
-    i8=f"clock began launches draws streams turn take_at give_at active blocked {COUNTERS} waits:3",
+    i8="clock began launches draws streams turn receive_at send_at active blocked "
+    f"{COUNTERS} waits:3",
     f8="operations",
-    i4="pc back frame culprit first_task tasks task place:3 tile:3 trace spans",
+    i4="pc return_pc frame non_finite_pc first_task tasks task coordinates:3 tile:3 trace spans",
     u1="mode",
 )
 SPAN = _record(i8="start end", i4="what", u1="kind thread")
-LETTER = _record(i8="queue time", u4="word kind")
+MESSAGE = _record(i8="queue time", u4="word kind")
 ENGINE = _record(
-    i8="now first_core ramp word_time task_start letters notes effort "
+    i8="now first_core ramp word_time task_start messages logged work "
     "fault fault_core fault_pc fault_a fault_b",
-    bool="blank",
+    bool="timing_only",
 )
 
 
@@ -165,7 +166,7 @@ class State(NamedTuple):
     operands: Records
     frames: Records
     frame_words: NDArray[np.int64]  # The addresses of a frame's buffers, and its scalar arguments.
-    places: Records  # [routine, axis, position]. A core's two kinds add up to its entry's number.
+    tile_info: Records  # [routine, axis, position]. A core's two kinds add up to its entry.
     entries: NDArray[np.int32]
     tasks: Records
 
@@ -176,7 +177,7 @@ class State(NamedTuple):
     counts: NDArray[np.int64]  # [core, depth]: passes left.
     streams: Records  # [core, thread]. Thread 0 is the core's own.
     inboxes: NDArray[np.int32]  # [channel, core]
-    outlets: NDArray[np.int32]
+    outboxes: NDArray[np.int32]
 
     routers: Records
     links: Records
@@ -186,11 +187,11 @@ class State(NamedTuple):
     wheel: NDArray[np.int64]  # [cycle % WHEEL, unit // 64]: a bit for each unit that is due.
     wheel_summary: NDArray[np.int64]  # A bit for each of those words that is not zero.
     wheel_used: NDArray[np.bool_]
-    later: NDArray[np.int64]  # A tournament tree of the times beyond the wheel.
+    far_times: NDArray[np.int64]  # A tournament tree of the times beyond the wheel.
 
     staging: NDArray[np.uint32]
     positions: NDArray[np.int64]
     call: NDArray[np.int64]  # The words that an arithmetic function is given.
-    letters: Records  # For other ranks.
-    notes: NDArray[np.int64]
+    messages: Records  # For other ranks.
+    log: NDArray[np.int64]
     spans: Records  # [traced core, number]

@@ -6,9 +6,9 @@ the same port take turns: the one that was served longest ago goes first.
 
 from emu.targets.common.intrinsics import lowest_bit
 from emu.targets.common.jit import inlined
-from emu.targets.wafer.cycle.agenda import wake
-from emu.targets.wafer.cycle.queues import front, occupied, pop, push, room_time
+from emu.targets.wafer.cycle.queues import busy_until, credit_time, front, pop, push
 from emu.targets.wafer.cycle.records import FRACTION, NEVER, RAMP, Record, State, Wavelet
+from emu.targets.wafer.cycle.timing_wheel import wake
 
 
 @inlined
@@ -16,7 +16,7 @@ def visit_router(state: State, number: int, now: int) -> None:
     router = state.routers[number]
     waiting, soonest = router.active, NEVER
     while waiting:
-        lane = _longest_unserved(state, router, waiting)
+        lane = _least_recently_served(state, router, waiting)
         due = _due(state, router, lane)
         if due <= now:
             if _forward(state, router, lane, now):
@@ -38,7 +38,7 @@ def set_switch(state: State, router: Record, colour: int, position: int) -> None
 
 
 @inlined
-def _longest_unserved(state: State, router: Record, waiting: int) -> int:
+def _least_recently_served(state: State, router: Record, waiting: int) -> int:
     chosen: int = router.first + lowest_bit(waiting)
     waiting &= waiting - 1
     while waiting:
@@ -68,14 +68,14 @@ def _due(state: State, router: Record, number: int) -> int:
     due: int = front(state, number).time
     while exits:
         port = lowest_bit(exits)
-        due = max(due, router.free_at[port] >> FRACTION, room_time(state, lane.targets[port]))
+        due = max(due, router.free_at[port] >> FRACTION, credit_time(state, lane.targets[port]))
         exits &= exits - 1
     return due
 
 
 @inlined
 def _forward(state: State, router: Record, number: int, now: int) -> bool:
-    """True if the switch has moved."""
+    """Forward a lane's first wavelet. Returns whether the switch has moved."""
     lane, slot = state.queues[number], front(state, number)
     exits, kind = _exits(state, number), slot.kind
     while exits:
@@ -84,7 +84,7 @@ def _forward(state: State, router: Record, number: int, now: int) -> bool:
             word ^= 1 << router.flip_bit
         link = state.links[router.links[port]]
         push(state, lane.targets[port], now + link.cycles, word, kind)
-        router.free_at[port] = occupied(router.free_at[port], now, link.word_time)
+        router.free_at[port] = busy_until(router.free_at[port], now, link.word_time)
         router.words[port] += 1
         router.delay[port] += now - slot.time
         exits &= exits - 1

@@ -6,7 +6,8 @@ cycle, or at that rate if it is higher.
 
 from emu.targets.common.intrinsics import lowest_bit
 from emu.targets.common.jit import inlined
-from emu.targets.wafer.cycle.queues import front, occupied, pop, push, room_time
+from emu.targets.wafer.cycle.queues import busy_until, credit_time, front, pop, push
+from emu.targets.wafer.cycle.recording import fail, trace
 from emu.targets.wafer.cycle.records import (
     FRACTION,
     NEVER,
@@ -18,7 +19,6 @@ from emu.targets.wafer.cycle.records import (
     State,
     Wavelet,
 )
-from emu.targets.wafer.cycle.reports import fail, trace
 from emu.targets.wafer.cycle.tasks import signal
 from emu.targets.wafer.cycle.vectors import compute
 
@@ -53,11 +53,11 @@ def free_thread(state: State, number: int, pc: int) -> int:
 
 @inlined
 def open_stream(state: State, number: int, thread: int) -> None:
-    """It starts at the core's clock."""
+    """Start a stream at the core's clock."""
     core, stream = state.cores[number], state.streams[number, thread]
     incoming, outgoing = state.code[stream.pc].incoming, state.code[stream.pc].outgoing
     stream.inbox = NONE if incoming == NONE else state.inboxes[incoming, number]
-    stream.outlet = NONE if outgoing == NONE else state.outlets[outgoing, number]
+    stream.outbox = NONE if outgoing == NONE else state.outboxes[outgoing, number]
     stream.started, stream.next_at, stream.turn = core.clock, core.clock << FRACTION, 0
     core.streams |= 1 << thread
     if thread == 0:
@@ -66,11 +66,11 @@ def open_stream(state: State, number: int, thread: int) -> None:
 
 @inlined
 def advance_streams(state: State, number: int, now: int) -> int:
-    """Do what is due, the longest unserved first. Returns when more will be."""
+    """Serve the streams that are due, least recently served first. Returns when more will be."""
     core = state.cores[number]
     waiting, soonest = core.streams, NEVER
     while waiting:
-        thread = _longest_unserved(state, number, waiting)
+        thread = _least_recently_served(state, number, waiting)
         stream = state.streams[number, thread]
         due = _due(state, core, stream)
         if due > now:
@@ -85,7 +85,7 @@ def advance_streams(state: State, number: int, now: int) -> int:
 
 
 @inlined
-def _longest_unserved(state: State, number: int, waiting: int) -> int:
+def _least_recently_served(state: State, number: int, waiting: int) -> int:
     chosen = lowest_bit(waiting)
     waiting &= waiting - 1
     while waiting:
@@ -106,9 +106,9 @@ def _due(state: State, core: Record, stream: Record) -> int:
         is_wanted = (slot.kind == Wavelet.DATA) == (instruction.wavelet == Wavelet.DATA)
         if state.queues[stream.inbox].count == 0 or not is_wanted:
             return NEVER
-        due = max(due, slot.time + instruction.relay, core.take_at >> FRACTION)
-    if stream.outlet != NONE:
-        due = max(due, room_time(state, stream.outlet), core.give_at >> FRACTION)
+        due = max(due, slot.time + instruction.relay, core.receive_at >> FRACTION)
+    if stream.outbox != NONE:
+        due = max(due, credit_time(state, stream.outbox), core.send_at >> FRACTION)
     return due
 
 
@@ -120,18 +120,18 @@ def _pass_wavelet(state: State, number: int, stream: Record, now: int) -> None:
     if stream.inbox != NONE:
         slot = front(state, stream.inbox)
         word = int(slot.word)
-        supplied = now if stream.outlet == NONE else max(ready, slot.time + instruction.relay)
+        supplied = now if stream.outbox == NONE else max(ready, slot.time + instruction.relay)
         pop(state, stream.inbox, now)
-        core.take_at = occupied(core.take_at, now, min(engine.word_time, 1 << FRACTION))
+        core.receive_at = busy_until(core.receive_at, now, min(engine.word_time, 1 << FRACTION))
     count = min(instruction.per_wavelet, instruction.size - stream.moved)
     word = compute(state, number, stream, count, word)
-    if stream.outlet != NONE:
-        push(state, stream.outlet, now + engine.ramp, word, instruction.wavelet)
-        core.give_at = occupied(core.give_at, now, engine.word_time)
+    if stream.outbox != NONE:
+        push(state, stream.outbox, now + engine.ramp, word, instruction.wavelet)
+        core.send_at = busy_until(core.send_at, now, engine.word_time)
     core.receive_stall += supplied - ready
     core.send_stall += now - supplied
     core.turn += 1
-    stream.turn, stream.next_at = core.turn, occupied(stream.next_at, now, instruction.pace)
+    stream.turn, stream.next_at = core.turn, busy_until(stream.next_at, now, instruction.interval)
 
 
 @inlined

@@ -4,16 +4,16 @@ from emu.targets.common.intrinsics import lowest_bit
 from emu.targets.common.jit import inlined
 from emu.targets.wafer.cycle.queues import front
 from emu.targets.wafer.cycle.records import NEVER, Mode, Record, State, Trigger, Wavelet
-from emu.targets.wafer.instructions import Change
+from emu.targets.wafer.instructions import TaskAction
 
 IDLE_CAUSE = 2
 
 
 @inlined
-def signal(core: Record, change: int, task: int) -> None:
-    if change == Change.ACTIVATE:
+def signal(core: Record, action: int, task: int) -> None:
+    if action == TaskAction.ACTIVATE:
         core.active |= 1 << task
-    elif change == Change.BLOCK:
+    elif action == TaskAction.BLOCK:
         core.blocked |= 1 << task
     else:
         core.blocked &= ~(1 << task)
@@ -21,14 +21,13 @@ def signal(core: Record, change: int, task: int) -> None:
 
 @inlined
 def start_task(state: State, number: int, now: int) -> int:
-    """Start one if any is ready. If not, returns when one will be."""
+    """Start a task if one is ready. If none is, returns when one will be."""
     core, soonest = state.cores[number], NEVER
     for index in range(core.tasks):
         due = NEVER if core.blocked >> index & 1 else _due(state, number, index, now)
         if due <= now:
-            core.waits[state.frames[core.frame].cause if core.streams else IDLE_CAUSE] += (
-                now - core.clock
-            )
+            cause = state.frames[core.frame].cause if core.streams else IDLE_CAUSE
+            core.waits[cause] += now - core.clock
             core.issue += state.engine[0].task_start
             core.began, core.clock = now, now + state.engine[0].task_start
             core.active &= ~(1 << index)
@@ -41,7 +40,7 @@ def start_task(state: State, number: int, now: int) -> int:
 
 @inlined
 def _due(state: State, number: int, index: int, now: int) -> int:
-    """A wavelet starts a task only if no microthread is reading its colour."""
+    """When a task can start. A wavelet starts it only if no microthread is reading its colour."""
     core = state.cores[number]
     task = state.tasks[core.first_task + index]
     if task.trigger == Trigger.LOCAL:

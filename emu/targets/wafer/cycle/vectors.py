@@ -2,22 +2,22 @@
 
 from emu.targets.common.intrinsics import call_address
 from emu.targets.common.jit import inlined
+from emu.targets.wafer.cycle.recording import fail
 from emu.targets.wafer.cycle.records import NONE, RESULT, Fault, Record, Source, State
-from emu.targets.wafer.cycle.reports import fail
 
 
 @inlined
-def read_cell(state: State, number: int, pc: int, place: int, address: int, wide: bool) -> int:
-    """One element's code, for the operand at `place`."""
+def read_element(state: State, number: int, pc: int, slot: int, address: int, wide: bool) -> int:
+    """One element's code. `slot` says which operand reads it, for a fault."""
     word = state.memory_starts[number] + address
     if not state.written[word]:
-        fail(state, Fault.UNWRITTEN, number, pc, place, address)
+        fail(state, Fault.UNWRITTEN, number, pc, slot, address)
     low = int(state.memory[word])
     return low | int(state.memory[word + 1]) << 16 if wide else low
 
 
 @inlined
-def write_cell(state: State, number: int, address: int, code: int, wide: bool) -> None:
+def write_element(state: State, number: int, address: int, code: int, wide: bool) -> None:
     word = state.memory_starts[number] + address
     state.memory[word], state.written[word] = code, True
     if wide:
@@ -25,31 +25,30 @@ def write_cell(state: State, number: int, address: int, code: int, wide: bool) -
 
 
 @inlined
-def locate(state: State, number: int, pc: int, place: int) -> int:
+def locate(state: State, number: int, pc: int, slot: int) -> int:
     """The address of an operand's first element, as it is when the instruction is issued."""
-    operand, frame = state.operands[state.code[pc].operands + place], state.cores[number].frame
+    operand, frame = state.operands[state.code[pc].operands + slot], state.cores[number].frame
     address = int(state.frame_words[frame, operand.base] + operand.offset)
-    if operand.pitch == 0 or state.engine[0].blank:
+    if operand.pitch == 0 or state.engine[0].timing_only:
         return address
-    cell = state.frame_words[frame, operand.index_base] + operand.index_offset
-    index = (read_cell(state, number, pc, place, cell, True) ^ 1 << 31) - (1 << 31)
+    scalar = state.frame_words[frame, operand.index_base] + operand.index_offset
+    index = (read_element(state, number, pc, slot, scalar, True) ^ 1 << 31) - (1 << 31)
     if not operand.least <= index <= operand.most:
-        fail(state, Fault.OUT_OF_BOUNDS, number, pc, place, index)
+        fail(state, Fault.OUT_OF_BOUNDS, number, pc, slot, index)
         index = operand.least
     return int(address + index * operand.pitch)
 
 
 @inlined
-def compute(state: State, number: int, work: Record, count: int, wavelet: int) -> int:
-    """The next `count` elements of `work`. Takes and returns a wavelet, for fabric operands."""
-    instruction, outgoing = state.code[work.pc], 0
+def compute(state: State, number: int, stream: Record, count: int, wavelet: int) -> int:
+    """Compute a stream's next `count` elements. Fabric operands take and return a wavelet."""
+    instruction, outgoing = state.code[stream.pc], 0
     stride = instruction.chunk
-    for done in range(0, 0 if state.engine[0].blank else count, stride):
-        first, length = work.moved + done, min(stride, count - done)
-        for place in range(1, 1 + instruction.arity):
-            _fetch(
-                state, number, work, place, (first, length), wavelet >> 16 * done if done < 2 else 0
-            )
+    for done in range(0, 0 if state.engine[0].timing_only else count, stride):
+        first, length = stream.moved + done, min(stride, count - done)
+        for slot in range(1, 1 + instruction.arity):
+            received = wavelet >> 16 * done if done < 2 else 0
+            _fetch(state, number, stream, slot, (first, length), received)
         row = 0
         if instruction.function:
             if instruction.draws:
@@ -57,14 +56,14 @@ def compute(state: State, number: int, work: Record, count: int, wavelet: int) -
             state.call[0] = length
             call_address(instruction.function, state.call.ctypes.data)
             row = RESULT
-        if instruction.watched:
-            _watch(state, number, work.pc, row, length)
+        if instruction.tracked:
+            _track_non_finite(state, number, stream.pc, row, length)
         if state.operands[instruction.operands].source == Source.MEMORY:
-            _store(state, number, work, row, (first, length))
+            _store(state, number, stream, row, (first, length))
         else:
             for n in range(length):
                 outgoing |= int(state.staging[row, n]) << 16 * (done + n)
-    work.moved += count
+    stream.moved += count
     return outgoing
 
 
@@ -92,15 +91,15 @@ def _address(operand: Record, first: int, point: tuple[int, int, int]) -> int:
 
 @inlined
 def _fetch(
-    state: State, number: int, work: Record, place: int, part: tuple[int, int], wavelet: int
+    state: State, number: int, stream: Record, slot: int, part: tuple[int, int], wavelet: int
 ) -> None:
-    instruction, core = state.code[work.pc], state.cores[number]
-    operand = state.operands[instruction.operands + place]
+    instruction, core = state.code[stream.pc], state.cores[number]
+    operand = state.operands[instruction.operands + slot]
     point = _start(instruction.shape, part[0])
     for n in range(part[1]):
         if operand.source == Source.MEMORY:
-            address = _address(operand, work.addresses[place], point)
-            code = read_cell(state, number, work.pc, place, address, operand.wide)
+            address = _address(operand, stream.addresses[slot], point)
+            code = read_element(state, number, stream.pc, slot, address, operand.wide)
         elif operand.source == Source.FABRIC:
             code = wavelet if operand.wide else wavelet >> 16 * n & 0xFFFF
         elif operand.source == Source.ARGUMENT:
@@ -113,17 +112,17 @@ def _fetch(
             code = _index(state, number, instruction, axis, point[axis], wraps)
         else:
             code = operand.value
-        state.staging[place - 1, n] = code
+        state.staging[slot - 1, n] = code
         point = _following(instruction.shape, point)
 
 
 @inlined
-def _store(state: State, number: int, work: Record, row: int, part: tuple[int, int]) -> None:
-    instruction = state.code[work.pc]
+def _store(state: State, number: int, stream: Record, row: int, part: tuple[int, int]) -> None:
+    instruction = state.code[stream.pc]
     target, point = state.operands[instruction.operands], _start(instruction.shape, part[0])
     for n in range(part[1]):
-        address, code = _address(target, work.addresses[0], point), state.staging[row, n]
-        write_cell(state, number, address, code, target.wide)
+        address, code = _address(target, stream.addresses[0], point), state.staging[row, n]
+        write_element(state, number, address, code, target.wide)
         point = _following(instruction.shape, point)
 
 
@@ -131,7 +130,7 @@ def _store(state: State, number: int, work: Record, row: int, part: tuple[int, i
 def _index(state: State, number: int, instruction: Record, axis: int, at: int, wraps: bool) -> int:
     core = state.cores[number]
     frame = state.frames[core.frame]
-    origin = state.places[frame.routine, axis, core.place[axis]].origin
+    origin = state.tile_info[frame.routine, axis, core.coordinates[axis]].origin
     index = origin + instruction.corner[axis] + at
     if instruction.slide != NONE and instruction.slide_axis == axis:
         slide = state.operands[instruction.slide]
@@ -143,7 +142,7 @@ def _index(state: State, number: int, instruction: Record, axis: int, at: int, w
 
 @inlined
 def _key_randomness(state: State, number: int, instruction: Record, first: int, count: int) -> None:
-    """A plan's random numbers follow the point; a hand-written program's, the core's draws."""
+    """Key random numbers: in a plan on the grid point, by hand on the core's count of draws."""
     core, point = state.cores[number], _start(instruction.counted, first)
     state.call[1], state.call[2] = core.launches, instruction.node
     for n in range(count):
@@ -160,7 +159,7 @@ def _key_randomness(state: State, number: int, instruction: Record, first: int, 
 
 
 @inlined
-def _watch(state: State, number: int, pc: int, row: int, count: int) -> None:
+def _track_non_finite(state: State, number: int, pc: int, row: int, count: int) -> None:
     """Remember where an infinity or a NaN arises, and stop if one reaches a result."""
     instruction, core = state.code[pc], state.cores[number]
     target = state.operands[instruction.operands]
@@ -168,11 +167,11 @@ def _watch(state: State, number: int, pc: int, row: int, count: int) -> None:
         if state.staging[row, n] & target.mask <= target.largest:
             continue
         inherited = False
-        for place in range(instruction.arity):
-            operand = state.operands[instruction.operands + 1 + place]
+        for slot in range(instruction.arity):
+            operand = state.operands[instruction.operands + 1 + slot]
             is_data = operand.source == Source.MEMORY or operand.source == Source.FABRIC
-            inherited |= is_data and state.staging[place, n] & operand.mask > operand.largest
+            inherited |= is_data and state.staging[slot, n] & operand.mask > operand.largest
         if not inherited:
-            core.culprit = pc
+            core.non_finite_pc = pc
         if instruction.checked:
-            fail(state, Fault.NON_FINITE, number, pc, core.culprit, core.frame)
+            fail(state, Fault.NON_FINITE, number, pc, core.non_finite_pc, core.frame)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from emu.ir.split import Split
 from emu.targets.wafer.cycle.links import Links
 from emu.targets.wafer.cycle.records import NONE, QUEUE, RAMP, ROUTER, Remote
-from emu.targets.wafer.fabric import OPPOSITE, STEPS, Fabric, Port, Room
+from emu.targets.wafer.fabric import OPPOSITE, STEPS, BufferDepths, Fabric, Port
 from waferio.errors import DoesNotFitError
 
 INBOX = RAMP + 1  # In place of a lane's entry.
@@ -21,7 +21,7 @@ Integers = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Share:
+class Partition:
     """A rank's cores. `first` to `stop` includes the ghosts; local numbers count from `first`."""
 
     shape: tuple[int, int]
@@ -45,7 +45,7 @@ class Share:
         return np.broadcast_to(values, self.shape).reshape(-1)[self.first : self.stop]
 
     def local(self, cores: Integers) -> Integers:
-        """The local numbers of those of the cores that are this rank's own."""
+        """The local numbers of this rank's own cores among `cores`."""
         return np.asarray(cores[self.owners(cores) == self.rank] - self.first)
 
     def owners(self, cores: Integers) -> Integers:
@@ -57,24 +57,29 @@ class Share:
 
 @dataclass(frozen=True)
 class Binding:
-    """One channel on every core: its colours, and the room in its queues, or 0 for the default."""
+    """One channel on every core: its colours, and its queues' depths, or 0 for the default."""
 
     sending: Any
     receiving: Any
-    output_room: Any = 0
-    input_room: Any = 0
+    output_depth: Any = 0
+    input_depth: Any = 0
     takes_control: Any = False
 
 
 class Wiring:
-    """A core's queues are in a row: its lanes by colour and entry, and then its inboxes."""
+    """A rank's queues. A core's are adjacent: its lanes by colour and entry, then its inboxes."""
 
     def __init__(
-        self, fabric: Fabric, links: Links, bindings: Sequence[Binding], room: Room, share: Share
+        self,
+        fabric: Fabric,
+        links: Links,
+        bindings: Sequence[Binding],
+        depths: BufferDepths,
+        partition: Partition,
     ) -> None:
-        self._fabric, self.links, self._share = fabric, links, share
-        count = share.stop - share.first
-        present = dict(sorted(self._present(), key=lambda each: (each[0][1] == INBOX, each[0])))
+        self._fabric, self.links, self._partition = fabric, links, partition
+        count = partition.stop - partition.first
+        present = dict(sorted(self._present(), key=lambda item: (item[0][1] == INBOX, item[0])))
         masks = (mask for (_, entry), mask in present.items() if entry != INBOX)
         lanes = sum(masks, np.zeros(count, int))
         if lanes.max(initial=0) > _MAX_LANES:
@@ -84,7 +89,7 @@ class Wiring:
         self.routers["first"], self.routers["lanes"] = np.cumsum(totals) - totals, lanes
         self.routers["flip_word"] = NONE
         for port in Port:
-            self.routers["links"][:, port.number] = share.of(links.out_of(port))
+            self.routers["links"][:, port.number] = partition.of(links.out_of(port))
         self.queues = np.zeros(totals.sum(), QUEUE)
 
         self._numbers: dict[tuple[int, int], Integers] = {}
@@ -95,8 +100,8 @@ class Wiring:
         for (colour, entry), mask in present.items():
             cores = np.flatnonzero(mask)
             numbers = self._numbers[colour, entry][cores]
-            self.queues[numbers] = self._queues(colour, entry, cores, room)
-        self.outlets, self.inboxes = np.full((2, len(bindings), count), NONE, np.int32)
+            self.queues[numbers] = self._queues(colour, entry, cores, depths)
+        self.outboxes, self.inboxes = np.full((2, len(bindings), count), NONE, np.int32)
         for channel, binding in enumerate(bindings):
             self._bind(channel, binding)
         ends = np.cumsum(self.queues["capacity"], dtype=np.int64)
@@ -113,62 +118,64 @@ class Wiring:
         return NONE if numbers is None else int(numbers[core])
 
     def keys(self, numbers: Integers) -> Integers:
-        """The same for a queue on both ranks that hold it, and in the order of the queues."""
+        """Keys in the order of the queues, which are the same on both ranks that hold a queue."""
         queues = self.queues[numbers]
-        cores = self._share.first + queues["consumer"].astype(np.int64) // 2
+        cores = self._partition.first + queues["consumer"].astype(np.int64) // 2
         return np.asarray((cores * 256 + queues["colour"]) * 8 + queues["entry"])
 
     def _present(self) -> Iterator[tuple[tuple[int, int], Integers]]:
         for colour, settings in self._fabric.settings.items():
-            entries = np.bitwise_or.reduce([self._share.of(each.entries) for each in settings])
-            exits = np.bitwise_or.reduce([self._share.of(each.exits) for each in settings])
+            ports = [[self._partition.of(side) for side in setting] for setting in settings]
+            entries, exits = np.bitwise_or.reduce(ports)
             masks = {port.number: entries & port for port in Port} | {INBOX: exits & Port.RAMP}
             for entry, mask in masks.items():
                 if mask.any():
                     yield (colour, entry), mask != 0
 
-    def _queues(self, colour: int, entry: int, cores: Integers, room: Room) -> Integers:
+    def _queues(self, colour: int, entry: int, cores: Integers, depths: BufferDepths) -> Integers:
         queues = np.zeros(len(cores), QUEUE)
         queues["colour"], queues["entry"] = colour, entry
         if entry == INBOX:
             queues["producer"], queues["consumer"] = 2 * cores, 2 * cores + 1
-            queues["capacity"] = room.input
+            queues["capacity"] = depths.input
             return queues
-        share, port = self._share, Port(1 << entry)
+        partition, port = self._partition, Port(1 << entry)
         queues["consumer"] = 2 * cores
         queues["bit"] = self._numbers[colour, entry][cores] - self.routers["first"][cores]
         if port is Port.RAMP:
-            queues["producer"], queues["capacity"] = 2 * cores + 1, room.output
+            queues["producer"], queues["capacity"] = 2 * cores + 1, depths.output
         else:
-            senders, own = cores + share.step(port), share.own
+            senders, own = cores + partition.step(port), partition.own
             # A ghost's sender may be missing here, but then its queue is never used.
             kinds = self.routers["links"][:, OPPOSITE[port].number].take(senders, mode="clip")
             queues["producer"] = 2 * senders
-            queues["capacity"] = np.minimum(room.router + self.links.added_room[kinds], _MAX_SLOTS)
-            takes, gives = ((own.start <= each) & (each < own.stop) for each in (cores, senders))
+            depth = depths.router + self.links.added_depth[kinds]
+            queues["capacity"] = np.minimum(depth, _MAX_SLOTS)
+            takes, gives = ((own.start <= end) & (end < own.stop) for end in (cores, senders))
             queues["remote"][gives & ~takes] = Remote.CONSUMER
             queues["remote"][takes & ~gives] = Remote.PRODUCER
         for position, setting in enumerate(self._fabric.settings[colour]):
-            entries = share.of(setting.entries)[cores]
-            queues["exits"][:, position] = share.of(setting.exits)[cores] * (entries == port)
+            entries = partition.of(setting.entries)[cores]
+            queues["exits"][:, position] = partition.of(setting.exits)[cores] * (entries == port)
             queues["positions"] += entries != 0
-        queues["ring"] = share.of(self._fabric.rings.get(colour, False))[cores]
+        queues["ring"] = partition.of(self._fabric.rings.get(colour, False))[cores]
         for leaving in Port:
             key = (colour, OPPOSITE[leaving].number if leaving in STEPS else INBOX)
-            ahead = cores + (share.step(leaving) if leaving in STEPS else 0)
+            ahead = cores + (partition.step(leaving) if leaving in STEPS else 0)
             if key in self._numbers:
                 queues["targets"][:, leaving.number] = self._numbers[key].take(ahead, mode="clip")
         return queues
 
     def _bind(self, channel: int, binding: Binding) -> None:
-        share = self._share
-        for table, colours, entry, room in (
-            (self.outlets[channel], binding.sending, RAMP, binding.output_room),
-            (self.inboxes[channel], binding.receiving, INBOX, binding.input_room),
+        partition = self._partition
+        for table, colours, entry, depth in (
+            (self.outboxes[channel], binding.sending, RAMP, binding.output_depth),
+            (self.inboxes[channel], binding.receiving, INBOX, binding.input_depth),
         ):
-            mine = share.of(colours)
+            mine = partition.of(colours)
             for colour in np.unique(mine).tolist():
                 np.copyto(table, self._numbers.get((colour, entry), NONE), where=mine == colour)
-            sized = (table != NONE) & (share.of(room) > 0)
-            self.queues["capacity"][table[sized]] = share.of(room)[sized]
-        self.queues["takes_control"][self.inboxes[channel][share.of(binding.takes_control)]] = True
+            sized = (table != NONE) & (partition.of(depth) > 0)
+            self.queues["capacity"][table[sized]] = partition.of(depth)[sized]
+        inboxes = self.inboxes[channel][partition.of(binding.takes_control)]
+        self.queues["takes_control"][inboxes] = True

@@ -1,6 +1,4 @@
-"""Who waits for whom in a simulation that has come to a stand, one link of the chain at a time."""
-
-from __future__ import annotations
+"""The wait-for graph of a deadlocked simulation, followed one edge at a time."""
 
 import math
 from enum import Enum, auto
@@ -10,34 +8,34 @@ import numpy as np
 
 from emu.targets.common.by_hand import counted
 from emu.targets.wafer.cycle.readout import open_threads, source_of
-from emu.targets.wafer.cycle.records import NONE, RAMP, Code, Mode, Record, Trigger, Wavelet
+from emu.targets.wafer.cycle.records import NONE, RAMP, Mode, Opcode, Record, Trigger, Wavelet
 from emu.targets.wafer.cycle.simulation import Simulation
 from emu.targets.wafer.cycle.wiring import INBOX
 from emu.targets.wafer.fabric import OPPOSITE, Port
-from emu.targets.wafer.instructions import Change
+from emu.targets.wafer.instructions import TaskAction
 
 
-class Need(Enum):
-    CORE = auto()  # That a core goes on.
-    SEND = auto()  # That a core sends a colour.
-    READ = auto()  # That a core takes a colour out of its queue.
-    SUPPLY = auto()  # That a router sends a colour out of `port`.
-    DRAIN = auto()  # That a router passes on what came in by `port`.
+class WaitFor(Enum):
+    CORE = auto()  # A core to go on.
+    SEND = auto()  # A core to send a colour.
+    READ = auto()  # A core to take a colour out of its queue.
+    SUPPLY = auto()  # A router to send a colour out of `port`.
+    DRAIN = auto()  # A router to pass on what came in by `port`.
 
 
-class Wait(NamedTuple):
-    need: Need
+class Dependency(NamedTuple):
+    kind: WaitFor
     core: int
     colour: int = NONE
     port: Port = Port.RAMP
 
 
-Step = tuple[str, Wait | None]  # What there is to say, and the next link in the chain of waits.
+Edge = tuple[str, Dependency | None]  # The text to report, and the next wait in the chain.
 
 
 def name_core(simulation: Simulation, core: int) -> str:
-    """By its number on the whole wafer."""
-    y, x = divmod(core, simulation.share.shape[1])
+    """A core's name in messages, from its number on the whole wafer."""
+    y, x = divmod(core, simulation.partition.shape[1])
     return f"core ({x}, {y})"
 
 
@@ -46,44 +44,44 @@ def name_colour(simulation: Simulation, colour: int) -> str:
     return f"colour {names[colour]!r}" if names else f"colour {colour}"
 
 
-class Inspector:
-    """It looks at this rank's cores, which it knows by their numbers on the whole wafer."""
+class WaitGraph:
+    """The waits of this rank's cores, which are known by their numbers on the whole wafer."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation, self._state, self._share = simulation, simulation.state, simulation.share
-        self._origins = simulation.image.assembler.origins
+        self._simulation, self._state = simulation, simulation.state
+        self._partition, self._origins = simulation.partition, simulation.image.assembler.origins
 
-    def first_waits(self) -> tuple[int, Wait | None]:
+    def first_waits(self) -> tuple[int, Dependency | None]:
         """How many cores wait, and the first; or else some wavelet or task that is left."""
-        cores, share, queues = self._simulation.cores, self._share, self._state.queues
-        first = share.first + share.own.start
+        cores, partition, queues = self._simulation.cores, self._partition, self._state.queues
+        first = partition.first + partition.own.start
         waiting, blocked = np.flatnonzero(cores["streams"]), np.flatnonzero(cores["active"])
         if waiting.size:
-            return waiting.size, Wait(Need.CORE, first + int(waiting[0]))
+            return waiting.size, Dependency(WaitFor.CORE, first + int(waiting[0]))
         if blocked.size:
-            return 0, Wait(Need.CORE, first + int(blocked[0]))
+            return 0, Dependency(WaitFor.CORE, first + int(blocked[0]))
         for queue in queues[queues["count"] > 0]:
-            core, colour = share.first + int(queue["consumer"]) // 2, int(queue["colour"])
+            core, colour = partition.first + int(queue["consumer"]) // 2, int(queue["colour"])
             if first <= core < first + len(cores):
                 if queue["entry"] == INBOX:
-                    return 0, Wait(Need.READ, core, colour)
-                return 0, Wait(Need.DRAIN, core, colour, Port(1 << int(queue["entry"])))
+                    return 0, Dependency(WaitFor.READ, core, colour)
+                return 0, Dependency(WaitFor.DRAIN, core, colour, Port(1 << int(queue["entry"])))
         return 0, None
 
-    def follow(self, wait: Wait) -> Step:
-        if wait.need is Need.SUPPLY:
+    def follow(self, wait: Dependency) -> Edge:
+        if wait.kind is WaitFor.SUPPLY:
             return self._supply(wait)
-        return self._drain(wait) if wait.need is Need.DRAIN else self._core(wait)
+        return self._drain(wait) if wait.kind is WaitFor.DRAIN else self._core(wait)
 
-    def _core(self, wait: Wait) -> Step:
-        number, name = wait.core - self._share.first, self._name(wait.core).capitalize()
+    def _core(self, wait: Dependency) -> Edge:
+        number, name = wait.core - self._partition.first, self._name(wait.core).capitalize()
         core = self._state.cores[number]
         streams = [self._state.streams[number, thread] for thread in open_threads(core)]
         for stream in streams:
             if self._would_serve(stream, wait):
                 return self._stream(wait.core, stream)
         if core["mode"] == Mode.IDLE:
-            streams = [each for each in streams if self._holds_up_a_task(core, each)]
+            streams = [stream for stream in streams if self._holds_up_a_task(core, stream)]
         if not streams:
             return f"{name} {self._why_idle(core, wait)}", None
         text, following = self._stream(wait.core, streams[0])
@@ -96,36 +94,36 @@ class Inspector:
             return f"{unread}; nothing unblocks its {task}.", None
         return f"{unread} while its {task} is blocked. {text}", following
 
-    def _would_serve(self, stream: Record, wait: Wait) -> bool:
-        if wait.need is Need.CORE:
+    def _would_serve(self, stream: Record, wait: Dependency) -> bool:
+        if wait.kind is WaitFor.CORE:
             return True
-        queue = stream["inbox"] if wait.need is Need.READ else stream["outlet"]
+        queue = stream["inbox"] if wait.kind is WaitFor.READ else stream["outbox"]
         return self._colour_of(queue) == wait.colour
 
     def _holds_up_a_task(self, core: Record, stream: Record) -> bool:
-        """By the signal at its end, or by taking the colour that starts one."""
+        """Whether a task waits for the stream's signal, or for the colour that it reads."""
         instruction = self._state.code[stream["pc"]]
         channels = set(self._tasks(core)["channel"].tolist()) - {NONE}
         return bool(instruction["b"] != NONE or instruction["incoming"] in channels)
 
-    def _stream(self, core: int, stream: Record) -> Step:
+    def _stream(self, core: int, stream: Record) -> Edge:
         state, origin = self._state, self._origins[stream["pc"]]
         instruction, inbox = state.code[stream["pc"]], state.queues[stream["inbox"]]
         left = math.ceil((instruction["size"] - stream["moved"]) / instruction["per_wavelet"])
-        incoming, outgoing = self._colour_of(stream["inbox"]), self._colour_of(stream["outlet"])
+        incoming, outgoing = self._colour_of(stream["inbox"]), self._colour_of(stream["outbox"])
         place = ", ".join(filter(None, [origin.scope.name, source_of(origin)]))
         words = counted(left, "more wavelet")
         opening = f"{self._name(core).capitalize()}, in {place}, waits to"
         if incoming != NONE and inbox["count"] == 0:
             text = f"{opening} receive {words} on {self._colour(incoming)}."
-            return text, Wait(Need.SUPPLY, core, incoming)
+            return text, Dependency(WaitFor.SUPPLY, core, incoming)
         if incoming != NONE and not self._starts_with_data(inbox):
             cause = "behind a control wavelet whose task cannot start"
             return f"{opening} receive {words} on {self._colour(incoming)}, {cause}.", None
         text = f"{opening} send {words} on {self._colour(outgoing)}."
-        return text, Wait(Need.DRAIN, core, outgoing)
+        return text, Dependency(WaitFor.DRAIN, core, outgoing)
 
-    def _why_idle(self, core: Record, wait: Wait) -> str:
+    def _why_idle(self, core: Record, wait: Dependency) -> str:
         reader = self._blocked_reader(core, wait)
         blocked = self._blocked(core) if reader is None else [reader]
         if core["mode"] == Mode.HALTED:
@@ -136,15 +134,15 @@ class Inspector:
             text = "is idle"
         else:
             text = "has finished" if core["pc"] else "has started no task"
-        if wait.need is Need.SEND:
+        if wait.kind is WaitFor.SEND:
             amount = "no more" if core["words_sent"] else "nothing"
             text += f", and sends {amount} on {self._colour(wait.colour)}"
-        elif wait.need is Need.READ:
+        elif wait.kind is WaitFor.READ:
             text += f", and does not read {self._colour(wait.colour)}"
         if blocked:
             names = " and ".join(self._task_name(core, task) for task in blocked)
             return f"{text}; nothing unblocks its {names}."
-        if wait.need is Need.READ:
+        if wait.kind is WaitFor.READ:
             inbox = self._queue(wait.core, wait.colour, INBOX)
             assert inbox is not None
             surplus = counted(int(inbox["count"]), "surplus wavelet")
@@ -160,10 +158,10 @@ class Inspector:
     def _blocked(self, core: Record) -> list[int]:
         return [task for task in range(core["tasks"]) if core["blocked"] >> task & 1]
 
-    def _blocked_reader(self, core: Record, wait: Wait) -> int | None:
+    def _blocked_reader(self, core: Record, wait: Dependency) -> int | None:
         """The task that the first wavelet in the queue would start, if that is blocked."""
         inbox = self._queue(wait.core, wait.colour, INBOX)
-        if wait.need is not Need.READ or inbox is None:
+        if wait.kind is not WaitFor.READ or inbox is None:
             return None
         trigger = Trigger.DATA if self._starts_with_data(inbox) else Trigger.CONTROL
         for task in self._blocked(core):
@@ -175,44 +173,44 @@ class Inspector:
     def _has_unblock(self, core: Record, task: int) -> bool:
         """Whether any instruction of the core's program unblocks the task."""
         code, entries = self._state.code, self._tasks(core)["entry"]
-        end = entries[-1] + np.argmax(code["code"][entries[-1] :] == Code.END)
+        end = entries[-1] + np.argmax(code["opcode"][entries[-1] :] == Opcode.END)
         own = code[entries[0] : end]
-        signals = own[np.isin(own["code"], [Code.SIGNAL, Code.STREAM])]
-        return bool(np.any((signals["a"] == Change.UNBLOCK) & (signals["b"] == task)))
+        signals = own[np.isin(own["opcode"], [Opcode.SIGNAL, Opcode.STREAM])]
+        return bool(np.any((signals["a"] == TaskAction.UNBLOCK) & (signals["b"] == task)))
 
     def _starts_with_data(self, queue: Record) -> bool:
         return bool(self._state.slots["kind"][queue["start"] + queue["head"]] == Wavelet.DATA)
 
-    def _supply(self, wait: Wait) -> Step:
+    def _supply(self, wait: Dependency) -> Edge:
         for entry in Port:
             lane = self._queue(wait.core, wait.colour, entry.number)
             if lane is None or not lane["exits"][lane["position"]] & wait.port:
                 continue
             if lane["count"]:
-                return "", Wait(Need.DRAIN, wait.core, wait.colour, entry)
+                return "", Dependency(WaitFor.DRAIN, wait.core, wait.colour, entry)
             if entry is Port.RAMP:
-                return "", Wait(Need.SEND, wait.core, wait.colour)
-            behind = wait.core + self._share.step(entry)
-            return "", Wait(Need.SUPPLY, behind, wait.colour, OPPOSITE[entry])
+                return "", Dependency(WaitFor.SEND, wait.core, wait.colour)
+            behind = wait.core + self._partition.step(entry)
+            return "", Dependency(WaitFor.SUPPLY, behind, wait.colour, OPPOSITE[entry])
         return f"{self._router(wait)} is not set to send it to the {wait.port}.", None
 
-    def _drain(self, wait: Wait) -> Step:
+    def _drain(self, wait: Dependency) -> Edge:
         lane = self._queue(wait.core, wait.colour, wait.port.number)
         assert lane is not None
         exits = Port(int(lane["exits"][lane["position"]]))
         if not exits:
             return f"{self._router(wait)} is not set to take it from the {wait.port}.", None
-        if cut := exits & Port(int(self._state.routers["cut"][wait.core - self._share.first])):
+        if cut := exits & Port(int(self._state.routers["cut"][wait.core - self._partition.first])):
             return f"The link {cut} of {self._name(wait.core)} is cut.", None
         targets = {port: self._state.queues[lane["targets"][port.number]] for port in exits}
-        full = next(port for port, each in targets.items() if each["count"] == each["capacity"])
+        full = next(port for port, queue in targets.items() if queue["count"] == queue["capacity"])
         if full.number == RAMP:
-            return "", Wait(Need.READ, wait.core, wait.colour)
-        ahead = wait.core + self._share.step(full)
-        return "", Wait(Need.DRAIN, ahead, wait.colour, OPPOSITE[full])
+            return "", Dependency(WaitFor.READ, wait.core, wait.colour)
+        ahead = wait.core + self._partition.step(full)
+        return "", Dependency(WaitFor.DRAIN, ahead, wait.colour, OPPOSITE[full])
 
     def _queue(self, core: int, colour: int, entry: int) -> Record | None:
-        number = self._simulation.wiring.find(core - self._share.first, colour, entry)
+        number = self._simulation.wiring.find(core - self._partition.first, colour, entry)
         return None if number == NONE else self._state.queues[number]
 
     def _colour_of(self, queue: int) -> int:
@@ -221,7 +219,7 @@ class Inspector:
     def _colour(self, colour: int) -> str:
         return name_colour(self._simulation, colour)
 
-    def _router(self, wait: Wait) -> str:
+    def _router(self, wait: Dependency) -> str:
         return f"For {self._colour(wait.colour)}, the router of {self._name(wait.core)}"
 
     def _name(self, core: int) -> str:

@@ -1,4 +1,4 @@
-"""Which units to visit in which cycle. Nothing else costs any time.
+"""A timing wheel of the units to visit in each cycle. Units that are not due cost no time.
 
 A visit works out for itself what is due, and when to come back. So a needless one is harmless, and
 beyond the wheel only a unit's earliest time is kept.
@@ -13,9 +13,9 @@ def wake(state: State, unit: int, time: int) -> None:
     if time - state.engine[0].now < WHEEL:
         _mark(state, unit, time % WHEEL)
     elif time < NEVER:
-        node = len(state.later) // 2 + unit
-        while node and state.later[node] > time:
-            state.later[node] = time
+        node = len(state.far_times) // 2 + unit
+        while node and state.far_times[node] > time:
+            state.far_times[node] = time
             node >>= 1
 
 
@@ -24,24 +24,24 @@ def next_time(state: State) -> int:
     now = state.engine[0].now
     for time in range(now + 1, now + WHEEL):
         if state.wheel_used[time % WHEEL]:
-            return int(min(time, state.later[1]))
-    return int(state.later[1])
+            return int(min(time, state.far_times[1]))
+    return int(state.far_times[1])
 
 
 @inlined
 def begin_cycle(state: State, now: int) -> None:
     """Put the units whose time has come on the wheel."""
-    later, leaves = state.later, len(state.later) // 2
+    far_times, leaves = state.far_times, len(state.far_times) // 2
     state.engine[0].now = now
-    while later[1] == now:
+    while far_times[1] == now:
         node = 1
         while node < leaves:
-            node = 2 * node + (later[2 * node] != now)
+            node = 2 * node + (far_times[2 * node] != now)
         _mark(state, node - leaves, now % WHEEL)
-        later[node] = NEVER
+        far_times[node] = NEVER
         while node > 1:
             node >>= 1
-            later[node] = min(later[2 * node], later[2 * node + 1])
+            far_times[node] = min(far_times[2 * node], far_times[2 * node + 1])
 
 
 @inlined

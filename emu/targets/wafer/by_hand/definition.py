@@ -12,9 +12,9 @@ from emu.targets.wafer.by_hand.colours import Queues
 from emu.targets.wafer.by_hand.regions import Cores
 from emu.targets.wafer.instructions import (
     AnyInstruction,
-    FabricEnd,
+    FabricDsd,
     Instruction,
-    unnested,
+    flatten,
     vector_instructions,
 )
 from precision.formats import Format
@@ -30,20 +30,20 @@ class Allocation(NamedTuple):
 
 @dataclass(eq=False)
 class TaskCode:
-    """A wavelet at `trigger` starts it, if it has one; `intake` then stores a data wavelet."""
+    """A task's definition. A wavelet at `trigger` starts it; `store` then saves a data wavelet."""
 
     name: str
     number: int
     source: SourceLine
     is_blocked: bool
-    trigger: FabricEnd | None
-    intake: Instruction | None
+    trigger: FabricDsd | None
+    store: Instruction | None
     body: list[AnyInstruction] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Contents:
-    """`label` names the cores. `unopened` has the calls that still lack their `with`."""
+class ProgramDef:
+    """A program's arrays, tasks and queues. `label` names its cores in messages."""
 
     cores: Cores
     label: str
@@ -51,15 +51,15 @@ class Contents:
     outputs: Queues
     arrays: dict[str, Allocation] = field(default_factory=dict)
     tasks: list[TaskCode] = field(default_factory=list)
-    unopened: dict[object, str] = field(default_factory=dict)  # What to say of each.
+    unopened: dict[object, str] = field(default_factory=dict)  # Errors for blocks without `with`.
     data_bytes: int = 0
     is_loaded: bool = False
 
     def code_bytes(self, parameters: WaferParameters) -> int:
-        count = sum(1 for task in self.tasks for _ in unnested(task.body))
+        count = sum(1 for task in self.tasks for _ in flatten(task.body))
         return count * parameters.instruction_bytes.value
 
     def formats(self) -> Iterator[Format]:
         yield from (array.buffer.format for array in self.arrays.values())
         for task in self.tasks:
-            yield from (each.carried for each in vector_instructions(task.body))
+            yield from (vector.fabric_format for vector in vector_instructions(task.body))

@@ -8,8 +8,8 @@ from emu.targets.timer.state import BUCKETS, State
 
 @inlined
 def schedule(state: State, number: int, time: float) -> None:
-    """List k holds the events whose cycles first differ from the present one in bit k - 1."""
-    event, now = state.events[number], state.totals[0].now
+    """Queue an event. Bucket k holds those whose cycle first differs from now in bit k - 1."""
+    event, now = state.events[number], state.queue[0].now
     event.time = time
     bucket = bit_length(max(int(event.time), now) ^ now)
     event.next, state.buckets[bucket] = state.buckets[bucket], number
@@ -28,7 +28,7 @@ def next_event(state: State) -> int:
         number, least = first, events[first].time
         while number != NONE:
             number, least = events[number].next, min(least, events[number].time)
-        state.totals[0].now = int(least)
+        state.queue[0].now = int(least)
         while first != NONE:
             number, first = first, events[first].next
             schedule(state, number, events[number].time)
@@ -39,12 +39,12 @@ def next_event(state: State) -> int:
 
 @inlined
 def new_event(state: State) -> int:
-    totals = state.totals[0]
-    if totals.free == NONE:
-        totals.used += 1
-        return int(totals.used - 1)
-    number = totals.free
-    totals.free = state.events[number].next
+    queue = state.queue[0]
+    if queue.free == NONE:
+        queue.used += 1
+        return int(queue.used - 1)
+    number = queue.free
+    queue.free = state.events[number].next
     return int(number)
 
 
@@ -57,4 +57,4 @@ def copy_event(state: State, number: int) -> int:
 
 @inlined
 def free_event(state: State, number: int) -> None:
-    state.events[number].next, state.totals[0].free = state.totals[0].free, number
+    state.events[number].next, state.queue[0].free = state.queue[0].free, number

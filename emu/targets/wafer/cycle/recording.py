@@ -1,4 +1,4 @@
-"""What a core leaves for the host to find: the first fault, and the timeline."""
+"""What a core records for the host: the first fault, and the timeline."""
 
 from emu.targets.common.jit import inlined
 from emu.targets.wafer.cycle.records import NONE, Fault, Record, State
