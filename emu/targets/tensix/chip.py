@@ -1,4 +1,4 @@
-"""Where a chip's workers and DRAM banks are on its torus of routers, and the ways between them."""
+"""Where a chip's workers and DRAM banks are on its torus of routers, and the routes between."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,20 +33,19 @@ class Chip:
 
     @cached_property
     def workers(self) -> tuple[int, int]:
-        """Their columns and rows."""
+        """The number of columns and rows of workers."""
         return len(self.parameters.worker_columns.value), len(self.parameters.worker_rows.value)
 
     @cached_property
     def banks(self) -> list[Router]:
-        """The router by which each is reached."""
-        return list(
-            map(Router, self.parameters.bank_columns.value, self.parameters.bank_rows.value)
-        )
+        """The router of each DRAM bank."""
+        params = self.parameters
+        return list(map(Router, params.bank_columns.value, params.bank_rows.value))
 
     @cached_property
     def ethernet(self) -> list[Router]:
-        given = self.parameters
-        return list(map(Router, given.ethernet_columns.value, given.ethernet_rows.value))
+        params = self.parameters
+        return list(map(Router, params.ethernet_columns.value, params.ethernet_rows.value))
 
     def worker(self, column: int, row: int) -> Router:
         if not (0 <= column < self.workers[0] and 0 <= row < self.workers[1]):
@@ -57,14 +56,14 @@ class Chip:
         parameters = self.parameters
         return Router(parameters.worker_columns.value[column], parameters.worker_rows.value[row])
 
-    def place(self, router: Router) -> tuple[int, int]:
+    def worker_coord(self, router: Router) -> tuple[int, int]:
         """A worker's column and row."""
-        given = self.parameters
-        return given.worker_columns.value.index(router.x), given.worker_rows.value.index(router.y)
+        params = self.parameters
+        return params.worker_columns.value.index(router.x), params.worker_rows.value.index(router.y)
 
     def hops(self, noc: int, source: Router, target: Router) -> int:
-        (width, height), way = self.torus, 1 - 2 * noc
-        return (target.x - source.x) * way % width + (target.y - source.y) * way % height
+        (width, height), sign = self.torus, 1 - 2 * noc
+        return (target.x - source.x) * sign % width + (target.y - source.y) * sign % height
 
     def route(self, noc: int, source: Router, target: Router) -> Iterator[Hop]:
         """NoC 0 goes right and then down, and NoC 1 up and then left, both round the ends."""

@@ -23,10 +23,9 @@ from emu.targets.rounds.lowering import Lowered, lower, needs_of
 from emu.targets.rounds.program import CoreProgram, core_program, element_bytes
 from emu.targets.rounds.run import PlannedRun
 from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.kernels import Composer
+from emu.targets.tensix.costs import work_of
+from emu.targets.tensix.kernels import KernelBuilder
 from emu.targets.tensix.listing import listing
-from emu.targets.tensix.loads import link_loads
-from emu.targets.tensix.lowering import work_of
 from emu.targets.tensix.ranking import rough_cycles
 from precision.formats import F32, FloatFormat, Format, any_format
 from precision.matrix_engine import UNITS, PhasedEngine
@@ -40,31 +39,31 @@ class TensixFamily(Family):
 
     def __init__(self, machine: TensixMachine, chips: int | None = None) -> None:
         super().__init__(machine, chips)
-        given, self.chip = machine.parameters, Chip(machine.parameters)
-        self.system = System(self.name, given, chips)
+        params, self.chip = machine.parameters, Chip(machine.parameters)
+        self.system = System(self.name, params, chips)
         self.columns = self.chip.workers[0] * self.system.across
         self.rows = self.chip.workers[1] * self.system.down
-        self.capacity_bytes = given.sram_bytes.value
-        self.reserved_bytes = given.runtime_bytes.value
+        self.capacity_bytes = params.sram_bytes.value
+        self.reserved_bytes = params.runtime_bytes.value
         formats = list(map(any_format, machine.formats))
-        floats = [each for each in formats if isinstance(each, FloatFormat)]
-        if not floats or any(each.bits > 32 for each in floats):
+        floats = [format for format in formats if isinstance(format, FloatFormat)]
+        if not floats or any(format.bits > 32 for format in floats):
             raise WaferbenchError(
                 f"{self.name} must list a floating-point format, and none of over 32 bits."
             )
-        self._format_names = [each.name for each in formats]
+        self._format_names = [format.name for format in formats]
         self.default_format = F32 if F32 in floats else floats[0]
-        phases = FIDELITIES.index(given.fidelity.value)
+        phases = FIDELITIES.index(params.fidelity.value)
         self.matrix_engine = PhasedEngine(phases)
-        self.stencil_phases = phases if given.linear_stencils.value == "matrix" else None
+        self.stencil_phases = phases if params.linear_stencils.value == "matrix" else None
         self.units: Sequence[MatrixUnit] = [
-            each for each in UNITS if F32 in floats and each.operands in self._format_names
+            unit for unit in UNITS if F32 in floats and unit.operands in self._format_names
         ]
         self._lower = lru_cache(maxsize=256)(lower)
 
     @classmethod
     def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
-        from emu.targets.tensix.peaks import peaks  # It brings the benchmarks.
+        from emu.targets.tensix.peaks import peaks  # Slow: it imports the benchmarks.
 
         assert isinstance(machine, TensixMachine)
         return peaks(machine.parameters, emulated)
@@ -75,55 +74,52 @@ class TensixFamily(Family):
     def spill_bytes(self, placement: Placement) -> int:
         shares = self.system.shares(placement.columns, placement.rows)
         dram = len(self.chip.banks) * self.parameters.bank_bytes.value
-        return dram // math.prod(each.largest for each in shares)
+        return dram // math.prod(share.largest for share in shares)
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
         return self._lower(routine, placement)
 
     def listing(self, lowered: Lowered) -> Iterator[str]:
-        return program_lines(
-            lowered.programs, lowered.assignment, lambda x: listing(self.parameters, x, x.order)
-        )
+        lines = partial(listing, self.parameters)
+        return program_lines(lowered.programs, lowered.assignment, lines)
 
     def cost(
         self, core_programs: Mapping[Routine, Lowered], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
-        composer = Composer(self.chip, self.system, placement, coarse=True)
+        builder = KernelBuilder(self.chip, self.system, placement, coarse=True)
 
         def timer(events: Sequence[Event]) -> Timing:
-            from emu.targets.tensix.abridging import (
-                time_abridged,  # Numba: only one rank pays for it.
-            )
+            # Imported here, so that only one rank pays for Numba.
+            from emu.targets.tensix.extrapolation import time_extrapolated
 
-            return time_abridged(
-                composer, [composer.add(*x) for x in core_programs.items()], events
-            )
+            orders = [builder.add(routine, lowered) for routine, lowered in core_programs.items()]
+            return time_extrapolated(builder, orders, events)
 
         work = [
-            work_of(self.parameters, each, composer.messenger(each).link_words())
-            for each in core_programs.values()
+            work_of(self.parameters, lowered, builder.messages(lowered).link_words())
+            for lowered in core_programs.values()
         ]
         return work, timer
 
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
-        composer = Composer(self.chip, self.system, placement, coarse=True)
+        builder = KernelBuilder(self.chip, self.system, placement, coarse=True)
         traffic = [
-            (ways, times * words)
+            (routes, times * words)
             for routine, times in calls.items()
-            for ways, words in composer.messenger(self.lower(routine, placement)).traffic()
+            for routes, words in builder.messages(self.lower(routine, placement)).traffic()
         ]
-        by_way = np.zeros(len(composer.score.ways.hops), np.int64)
-        for ways, words in traffic:
-            np.add.at(by_way, ways, np.broadcast_to(words, ways.shape))
-        return {"words": link_loads(composer.score.ways, by_way)}
+        by_route = np.zeros(len(builder.program.routes.hops), np.int64)
+        for routes, words in traffic:
+            np.add.at(by_route, routes, np.broadcast_to(words, routes.shape))
+        return {"words": builder.program.routes.link_loads(by_route)}
 
     def core_peaks(self) -> tuple[dict[str, float], float]:
-        given = self.parameters
+        params = self.parameters
         flops = {
-            "matrix engine, one phase": given.matrix_flops_per_cycle.value,
-            "vector engine": 2 * given.vector_lanes.value / given.vector_cycles.value,
+            "matrix engine, one phase": params.matrix_flops_per_cycle.value,
+            "vector engine": 2 * params.vector_lanes.value / params.vector_cycles.value,
         }
-        return flops, given.unpack_bytes_per_cycle.value + given.pack_bytes_per_cycle.value
+        return flops, params.unpack_bytes_per_cycle.value + params.pack_bytes_per_cycle.value
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.targets.tensix.cycle.clock import NocClock  # Numba: only its users pay for it.
@@ -135,13 +131,13 @@ class TensixFamily(Family):
     def layout(self, bench: LayoutContext) -> Any:
         from emu.targets.tensix.by_hand.layout import TensixLayout
 
-        return TensixLayout(self, bench)
+        return TensixLayout(self, self.chip, bench)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
-        """A result comes from a launch."""
-        given = self.parameters
-        launch = given.dispatch_seconds.value + given.launch_cycles.value / self.clock_hz
-        copy = given.host_latency_seconds.value + size_bytes / given.host_bytes_per_second.value
+        """The time of a host copy. A copy to the host includes the launch that made the result."""
+        params = self.parameters
+        launch = params.dispatch_seconds.value + params.launch_cycles.value / self.clock_hz
+        copy = params.host_latency_seconds.value + size_bytes / params.host_bytes_per_second.value
         return copy if inward else copy + launch
 
     def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:

@@ -12,7 +12,7 @@ def along_line(share: Split) -> list[tuple[int, int]]:
 
 
 def tiles_of(chip: Chip, system: System, columns: int, rows: int) -> list[Tile]:
-    """Row by row. Each chip's share starts at its first worker."""
+    """The tile of each core, row by row. Each chip's share starts at its first worker."""
     across, down = map(along_line, system.shares(columns, rows))
     return [
         Tile(chip.worker(column, row), y * system.across + x)

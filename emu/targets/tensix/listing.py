@@ -7,17 +7,19 @@ from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop, SectionOrder
 from emu.plan.printer import operand_text, step_lines
 from emu.targets.rounds.program import CoreProgram, Round
-from emu.targets.tensix.lowering import work_cost
+from emu.targets.tensix.costs import work_cost
 
 
-def listing(given: TensixParameters, program: CoreProgram, order: SectionOrder) -> Iterator[str]:
-    for part in order:
+def listing(
+    params: TensixParameters, program: CoreProgram, order: SectionOrder | None = None
+) -> Iterator[str]:
+    for part in program.order if order is None else order:
         if isinstance(part, Loop):
             yield f"loop {part.count} times:"
-            yield from indented(listing(given, program, part.body))
+            yield from indented(listing(params, program, part.body))
         else:
             for round in program.sections[part]:
-                cycles = sum(work_cost(given, x).cycles for x in (round.opening, round.meanwhile))
+                cycles = work_cost(params, [*round.opening, *round.meanwhile]).cycles
                 yield f"round:  # {cycles} cycles of work"
                 yield from indented(_round_lines(round))
 

@@ -10,12 +10,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel
 from emu.targets.rounds.lowering import Lowered
 from emu.targets.rounds.program import Message, Round
-from emu.targets.tensix.lines import Duty, Lines, Wiring
-from emu.targets.tensix.lowering import exchange_cost
+from emu.targets.tensix.connections import Connection, Connections, Endpoint
+from emu.targets.tensix.costs import exchange_cost
 from emu.targets.tensix.noc.commands import (
     COMPUTE,
     Await,
@@ -27,113 +26,112 @@ from emu.targets.tensix.noc.commands import (
     Signal,
     Transfer,
 )
-from emu.targets.tensix.spills import handed_over, is_in_dram
+from emu.targets.tensix.spills import by_reference_channels, is_in_dram
 from emu.targets.tensix.streams import Semaphore, Threads
 
-_CREDIT_BYTES = 4
 _ADDRESS_BYTES = 16
 _STARTS = (Semaphore.START_READER, Semaphore.START_WRITER)
-_MOST_PARTS = 16  # Of a message in the fast engine.
+_MOST_PARTS = 16  # The fast engine splits a message into at most so many.
 
 
-class Messenger:
-    """That of one routine. A `coarse` one is for the fast engine."""
+class MessageLowering:
+    """Turns one routine's messages into commands. `coarse` is for the fast engine."""
 
     def __init__(
-        self, given: TensixParameters, lines: Lines, lowered: Lowered, spills: bool, coarse: bool
+        self, connections: Connections, lowered: Lowered, spills: bool, coarse: bool
     ) -> None:
-        self._given, self._lines, self._lowered = given, lines, lowered
+        params = connections.program.routes.chip.parameters
+        self._params, self._connections, self._lowered = params, connections, lowered
         self._spills, self._coarse = spills, coarse
-        self._handed = handed_over(given, lowered.programs) if spills else set()
+        self._by_reference = by_reference_channels(params, lowered.programs) if spills else set()
 
     def commands(
-        self, of: Round, duties: Mapping[Channel, Duty], cause: int
+        self, round: Round, endpoints: Mapping[Channel, Endpoint], cause: int
     ) -> tuple[Threads, Threads]:
-        """What starts the messages, and what waits for them.
+        """The commands that start a round's messages, and the commands that wait for them.
 
         Credits go before anything that may block, and what needs an arrival goes last. So no ring
         can lock up.
         """
         starting: Threads = [], [], []
         awaited: list[Command] = []
-        for channel, _ in of.receives:
-            wiring = self._lines[channel]
-            starting[duties[channel].credit_noc].append(
-                Transfer(
-                    wiring.credit, _CREDIT_BYTES, signal=_credits(wiring), amount=1, posted=True
-                )
-            )
-        for message in of.sends:
-            duty = duties[message.channel]
-            size, is_stored = self._form(message, duty.writes[0].leaves_chip)
-            mover = starting[duty.writes[0].noc]
-            mover += [self._with_dram(size, is_read=True), Barrier()] * is_stored
-            mover += self._writes(message.channel, size, duty)
-        for message in sorted(of.receives, key=lambda each: not duties[each.channel].relays):
-            duty = duties[message.channel]
-            size, is_stored = self._form(message, duty.comes_from_afar)
-            arrival = Await(_arrivals(self._lines[message.channel]), size, cause=cause)
-            if duty.relays or is_stored:
-                mover = starting[duty.writes[0].noc if duty.relays else 1]
-                mover.append(arrival)
-                if duty.relays:
-                    mover += self._writes(message.channel, size, duty)
-                mover += [self._with_dram(size, is_read=False)] * is_stored
+        for channel, _ in round.receives:
+            connection = self._connections[channel]
+            credit = Transfer.increment(connection.credit, _credits(connection))
+            starting[endpoints[channel].credit_noc].append(credit)
+        for message in round.sends:
+            end = endpoints[message.channel]
+            size, is_stored = self._payload(message, end.writes[0].leaves_chip)
+            kernel = starting[end.writes[0].noc]
+            if is_stored:
+                kernel += [self._dram_transfer(size, is_read=True), Barrier()]
+            kernel += self._writes(message.channel, size, end)
+        for message in sorted(round.receives, key=lambda got: not endpoints[got.channel].relays):
+            end = endpoints[message.channel]
+            size, is_stored = self._payload(message, end.receives_off_chip)
+            arrival = Await(_arrivals(self._connections[message.channel]), size, cause=cause)
+            if end.relays or is_stored:
+                kernel = starting[end.writes[0].noc if end.relays else 1]
+                kernel.append(arrival)
+                if end.relays:
+                    kernel += self._writes(message.channel, size, end)
+                if is_stored:
+                    kernel.append(self._dram_transfer(size, is_read=False))
             else:
                 awaited.append(arrival)
-        if calls := exchange_cost(self._given, of).cycles:
+        if calls := exchange_cost(self._params, round).cycles:
             starting[COMPUTE].append(Delay(calls, "circular buffers"))
-        for mover, start in zip(starting, _STARTS, strict=False):
-            if mover:
-                has_credits = any(isinstance(each, Await) for each in mover)
-                mover.insert(0, Await(start))
-                mover += [Barrier()] * has_credits
-                mover.append(Signal(Semaphore.MOVED))
+        for kernel, start in zip(starting, _STARTS, strict=False):
+            if kernel:
+                if any(isinstance(command, Await) for command in kernel):
+                    kernel.append(Barrier())
+                kernel.insert(0, Await(start))
+                kernel.append(Signal(Semaphore.MOVED))
                 starting[COMPUTE].append(Signal(start))
                 awaited.append(Await(Semaphore.MOVED, cause=cause))
         return starting, ([], [], awaited)
 
     def link_words(self) -> int:
         traffic = list(self.traffic())
-        hops = np.array(self._lines.score.ways.hops)
-        return sum(int((hops[ways] * words).sum()) for ways, words in traffic)
+        hops = np.array(self._connections.program.routes.hops)
+        return sum(int((hops[routes] * words).sum()) for routes, words in traffic)
 
     def traffic(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
-        """For each channel: the ways of the cores' writes, and the words that each core writes."""
-        lowered = self._lowered
+        """By channel: the routes of the cores' writes, and the words that each core writes."""
+        lowered, count = self._lowered, len(self._lowered.programs)
         # By program: the words that it sends, those that it receives, and its addresses' words.
-        words = {each: np.zeros((3, len(lowered.programs)), np.int64) for each in lowered.channels}
+        words = {channel: np.zeros((3, count), np.int64) for channel in lowered.channels}
         for number, program in enumerate(lowered.programs):
-            for each, times in program.rounds():
-                for message in each.sends:
+            for round, times in program.rounds():
+                for message in round.sends:
                     words[message.channel][0, number] += times * message.words
                     words[message.channel][2, number] += times * (_ADDRESS_BYTES // 4)
-                for message in each.receives:
+                for message in round.receives:
                     words[message.channel][1, number] += times * message.words
         for channel, counts in words.items():
-            wiring = self._lines[channel]
+            connection = self._connections[channel]
             sent, received, addresses = counts[:, lowered.assignment]
-            flags = [(x.relays, any(y.leaves_chip for y in x.writes)) for x in wiring.duties]
+            flags = [(end.relays, end.sends_off_chip) for end in connection.endpoints]
             relays, leaves = np.expand_dims(np.transpose(flags), 3 - channel.axis)
-            sent = np.where(leaves, sent, addresses) if channel in self._handed else sent
-            yield wiring.ways, sent + received * relays
+            sent = np.where(leaves, sent, addresses) if channel in self._by_reference else sent
+            yield connection.routes, sent + received * relays
 
-    def _form(self, message: Message, crosses_chips: bool) -> tuple[int, bool]:
-        """The bytes that travel, and whether this end has them in DRAM."""
-        if message.channel in self._handed and not crosses_chips:
+    def _payload(self, message: Message, crosses_chips: bool) -> tuple[int, bool]:
+        """The bytes that travel, and whether this end of the channel keeps them in DRAM."""
+        if message.channel in self._by_reference and not crosses_chips:
             return _ADDRESS_BYTES, False
-        return message.bytes, self._spills and is_in_dram(self._given, message.view.buffer)
+        return message.bytes, self._spills and is_in_dram(self._params, message.view.buffer)
 
-    def _with_dram(self, size: int, is_read: bool) -> Transfer:
-        grain = self._grain(size, self._given.page_bytes.value)
+    def _dram_transfer(self, size: int, is_read: bool) -> Transfer:
+        grain = self._grain(size, self._params.page_bytes.value)
         return Transfer(Dram.INTERLEAVED, size, is_read, grain=grain)
 
-    def _writes(self, channel: Channel, size: int, duty: Duty) -> Iterator[Command]:
-        wiring, given = self._lines[channel], self._given
-        piece = given.router_buffer_flits.value * given.flit_bytes.value
-        signal, grain = _arrivals(wiring), self._grain(size, piece)
-        yield Await(_credits(wiring), sum(each.receivers for each in duty.writes))
-        for write, slot in zip(duty.writes, wiring.writes, strict=False):
+    def _writes(self, channel: Channel, size: int, end: Endpoint) -> Iterator[Command]:
+        connection, params = self._connections[channel], self._params
+        chunk = params.router_buffer_flits.value * params.flit_bytes.value
+        signal, grain = _arrivals(connection), self._grain(size, chunk)
+        yield Await(_credits(connection), sum(write.receivers for write in end.writes))
+        for write, slot in zip(end.writes, connection.writes, strict=False):
             if write.receivers > 1:
                 yield Multicast(slot, size, linked=True, signal=signal, counted=True, grain=grain)
             else:
@@ -143,9 +141,9 @@ class Messenger:
         return math.ceil(size / part / _MOST_PARTS) if self._coarse else 1
 
 
-def _credits(wiring: Wiring) -> int:
-    return len(Semaphore) + 2 * wiring.number
+def _credits(connection: Connection) -> int:
+    return len(Semaphore) + 2 * connection.number
 
 
-def _arrivals(wiring: Wiring) -> int:
-    return _credits(wiring) + 1
+def _arrivals(connection: Connection) -> int:
+    return _credits(connection) + 1

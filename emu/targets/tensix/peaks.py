@@ -10,24 +10,24 @@ from emu.targets.tensix.chip import Chip
 _NETWORKS, _AXES = 2, 2
 
 
-def peaks(given: TensixParameters, emulated: bool = False) -> list[Peak]:
-    """Of all the machine's chips together, but for the rates of one link and one worker.
+def peaks(params: TensixParameters, emulated: bool = False) -> list[Peak]:
+    """The peaks of all the machine's chips together, except the rates of one link or worker.
 
     If `emulated`, some also say what the networks achieve.
     """
-    chip, chips, clock = Chip(given), given.chips.value, given.clock_hz.value
-    cycles = chips * chip.workers[0] * chip.workers[1] * clock  # Of all workers, in a second.
-    matrix, vector = given.matrix_flops_per_cycle.value, 2 * given.vector_lanes.value
-    link, links = given.flit_bytes.value * clock, given.flit_bytes.value * cycles
-    sram = given.unpack_bytes_per_cycle.value + given.pack_bytes_per_cycle.value
+    chip, chips, clock = Chip(params), params.chips.value, params.clock_hz.value
+    cycles = chips * chip.workers[0] * chip.workers[1] * clock  # Summed over workers, per second.
+    matrix, vector = params.matrix_flops_per_cycle.value, 2 * params.vector_lanes.value
+    link, links = params.flit_bytes.value * clock, params.flit_bytes.value * cycles
+    sram = params.unpack_bytes_per_cycle.value + params.pack_bytes_per_cycle.value
     banks = chips * len(chip.banks)
-    ports = chips * len(chip.ethernet) * (given.most_chips.value > 1)
+    ports = chips * len(chip.ethernet) if params.most_chips.value > 1 else 0
     computing = [
         *(
             (f"matrix engine, {name}", cycles * matrix / phases, f"{phases} of 4 phases")
             for phases, name in enumerate(FIDELITIES[1:], 1)
         ),
-        ("vector engine", cycles * vector / given.vector_cycles.value, "a multiply-add a lane"),
+        ("vector engine", cycles * vector / params.vector_cycles.value, "a multiply-add a lane"),
     ]
     moving = [
         ("one link", link, "a flit a cycle"),
@@ -41,16 +41,16 @@ def peaks(given: TensixParameters, emulated: bool = False) -> list[Peak]:
             (f"gather, {hops} hops", _AXES * _NETWORKS * links / hops, "those links, over the hops")
             for hops in (3, 10)
         ),
-        ("DRAM", banks * given.bank_bytes_per_second.value, "all banks"),
-        ("Ethernet", 2 * ports * given.link_bytes_per_second.value, "every tile, both ways"),
+        ("DRAM", banks * params.bank_bytes_per_second.value, "all banks"),
+        ("Ethernet", 2 * ports * params.link_bytes_per_second.value, "every tile, both ways"),
     ]
     holding = [
-        ("SRAM capacity", given.sram_bytes.value * round(cycles / clock), "the workers'"),
-        ("DRAM capacity", banks * given.bank_bytes.value, "all banks"),
+        ("SRAM capacity", params.sram_bytes.value * round(cycles / clock), "the workers'"),
+        ("DRAM capacity", banks * params.bank_bytes.value, "all banks"),
     ]
     groups: dict[str, Sequence[tuple[str, float, str]]]
     groups = {"Flop/s": computing, "B/s": moving, "B": holding}
-    reached = achieved(given) if emulated else {}
+    reached = achieved(params) if emulated else {}
     return [
         Peak(name, value, unit, basis, reached.get(name))
         for unit, own in groups.items()

@@ -13,10 +13,10 @@ from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel, Pairs, Ring
 from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
 from emu.targets.rounds.program import CoreProgram, Round, element_bytes
-from emu.targets.tensix.costs import moved_bytes
+from emu.targets.tensix.costs import moved_bytes, views_among
 
 _RESIDENT_SHARE = 1 / 16  # Scratch up to this share of a worker's memory stays there.
-_SUMS_SHARE = 1 / 2  # For a block of a product's result.
+_SUMS_SHARE = 1 / 2  # The share of a worker's memory for a block of a product's result.
 
 
 class Traffic(NamedTuple):
@@ -24,65 +24,70 @@ class Traffic(NamedTuple):
     written: int = 0
 
 
-class _Run:
-    """By buffer: the bytes that it needs from before, and those that it writes."""
+class _Accesses:
+    """By buffer: the bytes that a list of steps reads before writing, and the bytes it writes."""
 
-    def __init__(self, given: TensixParameters, steps: Sequence[AnyStep]) -> None:
+    def __init__(self, params: TensixParameters, steps: Sequence[AnyStep]) -> None:
         self.read: Counter[Buffer] = Counter()
         self.written: Counter[Buffer] = Counter()
-        self.again = 0  # Bytes that it reads more than once.
+        self.reread = 0  # Bytes that are read more than once.
         for step, times in counted_steps(steps):
-            for view in (each for each in step.operands if isinstance(each, View)):
+            for view in views_among(step.operands):
                 if self.written[view.buffer] < (size := math.ceil(moved_bytes(view))):
                     self.read[view.buffer] += times * size
             assert isinstance(step.target, View)
             self.written[step.target.buffer] += times * math.ceil(moved_bytes(step.target))
-            self.again += times * _read_again(given, step, step.target) if step.by_rows else 0
+            self.reread += times * _reread_bytes(params, step, step.target) if step.by_rows else 0
 
 
-def traffic_of(given: TensixParameters, program: CoreProgram) -> dict[Round, list[Traffic]]:
-    """That of each round's opening, and of its steps meanwhile."""
-    rounds = [each for each, _ in program.rounds()]
-    runs = {each: (_Run(given, each.opening), _Run(given, each.meanwhile)) for each in rounds}
-    wanted = {buffer for pair in runs.values() for run in pair for buffer in run.read}
-    wanted |= {message.view.buffer for each in rounds for message in each.sends}
+def traffic_of(params: TensixParameters, program: CoreProgram) -> dict[Round, list[Traffic]]:
+    """By round: the DRAM traffic of its opening, and of its steps meanwhile."""
+    rounds = [round for round, _ in program.rounds()]
+    accesses = {
+        round: (_Accesses(params, round.opening), _Accesses(params, round.meanwhile))
+        for round in rounds
+    }
+    wanted = {buffer for pair in accesses.values() for part in pair for buffer in part.read}
+    wanted |= {message.view.buffer for round in rounds for message in round.sends}
 
-    def total(sizes: Iterable[tuple[Buffer, int]]) -> int:
-        return sum(min(size, _bytes_of(x)) for x, size in sizes if is_in_dram(given, x))
+    def total(buffers: Iterable[Buffer], sizes: Counter[Buffer]) -> int:
+        in_dram = (buffer for buffer in buffers if is_in_dram(params, buffer))
+        return sum(min(sizes[buffer], _bytes_of(buffer)) for buffer in in_dram)
 
-    def traffic(run: _Run) -> Traffic:
-        kept = (x for x in run.written.items() if x[0].argument is not None or x[0] in wanted)
-        return Traffic(total(run.read.items()) + run.again, total(kept))
+    def traffic(part: _Accesses) -> Traffic:
+        kept = (out for out in part.written if out.argument is not None or out in wanted)
+        return Traffic(total(part.read, part.read) + part.reread, total(kept, part.written))
 
-    return {each: list(map(traffic, pair)) for each, pair in runs.items()}
+    return {round: list(map(traffic, pair)) for round, pair in accesses.items()}
 
 
-def handed_over(given: TensixParameters, programs: Iterable[CoreProgram]) -> set[Channel]:
-    """A chip's workers share its DRAM. On these channels, they only pass a block's address on."""
-    messages = [x for program in programs for each, _ in program.rounds() for x in each.messages]
+def by_reference_channels(params: TensixParameters, programs: list[CoreProgram]) -> set[Channel]:
+    """The channels that carry only a block's address, since a chip's workers share its DRAM."""
+    rounds = [round for program in programs for round, _ in program.rounds()]
+    messages = [message for round in rounds for message in round.messages]
     copied = {
         channel
         for channel, view in messages
-        if view.buffer.argument is not None or not is_in_dram(given, view.buffer)
+        if view.buffer.argument is not None or not is_in_dram(params, view.buffer)
     }
-    return {x.channel for x in messages if isinstance(x.channel.pattern, Ring | Pairs)} - copied
+    unicasts = {channel for channel, _ in messages if isinstance(channel.pattern, Ring | Pairs)}
+    return unicasts - copied
 
 
-def is_in_dram(given: TensixParameters, buffer: Buffer) -> bool:
+def is_in_dram(params: TensixParameters, buffer: Buffer) -> bool:
     if buffer.argument is None:
-        return not buffer.is_near and _bytes_of(buffer) > _RESIDENT_SHARE * given.sram_bytes.value
-    return _bytes_of(buffer) > given.page_bytes.value
+        return not buffer.is_near and _bytes_of(buffer) > _RESIDENT_SHARE * params.sram_bytes.value
+    return _bytes_of(buffer) > params.page_bytes.value
 
 
-def _read_again(given: TensixParameters, step: Step, sums: View) -> int:
-    """Each block of a product's result needs its rows and its columns of the factors."""
-    room = _SUMS_SHARE * given.sram_bytes.value / element_bytes(sums.buffer.format)
-    rows, columns = (math.ceil(each / math.sqrt(room)) for each in sums.shape[1:])
+def _reread_bytes(params: TensixParameters, step: Step, sums: View) -> int:
+    """The bytes reread because each block of a product needs its rows and columns of factors."""
+    room = _SUMS_SHARE * params.sram_bytes.value / element_bytes(sums.buffer.format)
+    rows, columns = (math.ceil(extent / math.sqrt(room)) for extent in sums.shape[1:])
     if sums.strides[0] or math.prod(sums.shape[1:]) <= room:
         return 0
-    factors = [each for each in step.operands[:2] if isinstance(each, View)]
-    uses = [columns if each.strides[1] else rows for each in factors]
-    return math.ceil(sum((n - 1) * moved_bytes(x) for n, x in zip(uses, factors, strict=True)))
+    uses = [(view, columns if view.strides[1] else rows) for view in views_among(step.operands[:2])]
+    return math.ceil(sum((count - 1) * moved_bytes(view) for view, count in uses))
 
 
 def _bytes_of(buffer: Buffer) -> int:

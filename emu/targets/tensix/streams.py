@@ -11,7 +11,6 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from emu.machines.system import System
 from emu.targets.common.family import DRAM_WAIT, WAIT_CAUSES
 from emu.targets.tensix.chip import Chip, Router
 from emu.targets.tensix.noc.commands import (
@@ -24,6 +23,7 @@ from emu.targets.tensix.noc.commands import (
     Tile,
     Transfer,
 )
+from emu.targets.tensix.noc.timing import time_kernels
 from emu.targets.tensix.spills import Traffic
 
 CAUSES = (*WAIT_CAUSES, DRAM_WAIT)
@@ -34,11 +34,11 @@ _BLOCK_PAGES = 16
 _DEPTH = 2
 _COARSE_BLOCKS = 4
 _SAMPLE_BLOCKS = (3, 6)
-_STEPS_IN_AN_OCTAVE = 32  # Streams that are this much alike share a sample.
+_STEPS_IN_AN_OCTAVE = 32  # Sizes are rounded to these steps, so similar streams share a sample.
 
 
 class Semaphore(IntEnum):
-    """Those of every core. The channels' come after them."""
+    """The semaphores that every core has. The channels' semaphores are numbered after them."""
 
     START_READER = 0
     START_WRITER = 1
@@ -59,8 +59,8 @@ class Stream(NamedTuple):
         return math.ceil(max(self.traffic) / (_BLOCK_PAGES * chip.parameters.page_bytes.value))
 
 
-def streamed(chip: Chip, stream: Stream, blocks: int, coarse: bool = False) -> Threads:
-    """A `coarse` stream plays each few blocks as one, but for those that fill and drain it."""
+def stream_kernels(chip: Chip, stream: Stream, blocks: int, coarse: bool = False) -> Threads:
+    """A stream's three kernels. `coarse` merges blocks, except those that fill and drain it."""
     middle = _COARSE_BLOCKS if coarse and blocks > _COARSE_BLOCKS + 2 else 0
     if middle:
         long = [(blocks - 2) / middle] * middle
@@ -73,42 +73,43 @@ def streamed(chip: Chip, stream: Stream, blocks: int, coarse: bool = False) -> T
     writer: list[Command] = []
     compute: list[Command] = [Signal(Semaphore.START_READER)]
     for block, cycles in enumerate(delays):
-        must_wait, is_awaited = block >= _DEPTH, block + _DEPTH < len(delays)
-        reader += [Await(Semaphore.EMPTIED)] * must_wait
-        reader += _moved(chip, reads[block], shares[0][block], is_read=True)
-        reader.append(Signal(Semaphore.FILLED))
         compute.append(Await(Semaphore.FILLED, cause=_DRAM_WAIT))
-        compute += [Await(Semaphore.STORED, cause=_DRAM_WAIT)] * must_wait
+        if block >= _DEPTH:
+            reader.append(Await(Semaphore.EMPTIED))
+            compute.append(Await(Semaphore.STORED, cause=_DRAM_WAIT))
+        reader += _dram_commands(chip, reads[block], shares[0][block], is_read=True)
+        reader.append(Signal(Semaphore.FILLED))
         compute += [Delay(cycles, stream.name), Signal(Semaphore.COMPUTED)]
-        compute += [Signal(Semaphore.EMPTIED)] * is_awaited
         writer.append(Await(Semaphore.COMPUTED))
-        writer += _moved(chip, writes[block], shares[2][block], is_read=False)
-        writer += [Signal(Semaphore.STORED)] * is_awaited
+        writer += _dram_commands(chip, writes[block], shares[2][block], is_read=False)
+        if block + _DEPTH < len(delays):
+            compute.append(Signal(Semaphore.EMPTIED))
+            writer.append(Signal(Semaphore.STORED))
     writer.append(Signal(Semaphore.STREAMED))
     return reader, writer, [*compute, Await(Semaphore.STREAMED, cause=_DRAM_WAIT)]
 
 
 def _parts(whole: int, shares: Sequence[float]) -> list[int]:
-    ends = [round(whole * each / sum(shares)) for each in accumulate(shares, initial=0)]
+    ends = [round(whole * share / sum(shares)) for share in accumulate(shares, initial=0)]
     return [end - start for start, end in pairwise(ends)]
 
 
-def _moved(chip: Chip, size: int, blocks: float, is_read: bool) -> list[Command]:
-    """Where they stand for several `blocks`, each of the others costs a round trip too."""
+def _dram_commands(chip: Chip, size: int, blocks: float, is_read: bool) -> list[Command]:
+    """The commands that move `size` bytes. Each merged block after the first adds a round trip."""
     if not size:
         return []
-    given = chip.parameters
-    trip = sum(chip.torus) * given.hop_cycles.value + 4 * given.ramp_cycles.value
-    trip += (given.bank_read_cycles if is_read else given.bank_write_cycles).value
-    others = round((blocks - 1) * (trip + given.barrier_cycles.value))
+    params = chip.parameters
+    trip = sum(chip.torus) * params.hop_cycles.value + 4 * params.ramp_cycles.value
+    trip += (params.bank_read_cycles if is_read else params.bank_write_cycles).value
+    others = round((blocks - 1) * (trip + params.barrier_cycles.value))
     transfer = Transfer(Dram.INTERLEAVED, size, is_read, grain=math.ceil(blocks))
-    return [transfer, Barrier(), *[Delay(others, "DRAM")] * bool(others)]
+    return [transfer, Barrier(), Delay(others, "DRAM")] if others else [transfer, Barrier()]
 
 
-def sampled(chip: Chip, workers: tuple[Router, ...], stream: Stream) -> Threads:
-    """For the fast engine: the time that these workers of a chip take, all streaming at once."""
+def sampled_kernels(chip: Chip, workers: tuple[Router, ...], stream: Stream) -> Threads:
+    """Kernels that only wait as long as these workers of a chip take, all streaming at once."""
     blocks, (few, more) = stream.blocks(chip), _SAMPLE_BLOCKS
-    read, written, cycles = (_rounded(each / blocks) for each in (*stream.traffic, stream.cycles))
+    read, written, cycles = (_rounded(n / blocks) for n in (*stream.traffic, stream.cycles))
 
     def timed(count: int) -> float:
         return _timed(chip, workers, Traffic(count * read, count * written), count * cycles, count)
@@ -117,15 +118,9 @@ def sampled(chip: Chip, workers: tuple[Router, ...], stream: Stream) -> Threads:
         whole = timed(blocks)
     else:
         whole = timed(more) + (timed(more) - timed(few)) * (blocks - more) / (more - few)
-    return (
-        [Await(Semaphore.START_READER), Delay(round(whole), "DRAM"), Signal(Semaphore.STREAMED)],
-        [],
-        [
-            Signal(Semaphore.START_READER),
-            Delay(stream.cycles, stream.name),
-            Await(Semaphore.STREAMED, cause=_DRAM_WAIT),
-        ],
-    )
+    start, end, work = Semaphore.START_READER, Semaphore.STREAMED, Delay(stream.cycles, stream.name)
+    reader: list[Command] = [Await(start), Delay(round(whole), "DRAM"), Signal(end)]
+    return reader, [], [Signal(start), work, Await(end, cause=_DRAM_WAIT)]
 
 
 def _rounded(amount: float) -> int:
@@ -137,8 +132,5 @@ def _rounded(amount: float) -> int:
 def _timed(
     chip: Chip, workers: tuple[Router, ...], traffic: Traffic, cycles: int, blocks: int
 ) -> float:
-    from emu.targets.tensix.noc.timing import time_kernels  # Numba: only its users pay for it.
-
-    system = System("", chip.parameters, 1)
-    kernels = streamed(chip, Stream(traffic, cycles), blocks)
-    return float(time_kernels(chip, system, dict.fromkeys(map(Tile, workers), kernels)).max())
+    kernels = stream_kernels(chip, Stream(traffic, cycles), blocks)
+    return float(time_kernels(chip, list(map(Tile, workers)), [[kernels] * len(workers)]).max())

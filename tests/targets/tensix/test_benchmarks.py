@@ -72,7 +72,7 @@ def test_times_of_a_real_wormhole(row, tolerance):
 @pytest.mark.parametrize(
     ("module", "limits", "benchmark", "parameters"),
     [
-        (traffic, ["_MOST_PIECES"], "noc", "cores=4x4;pattern=all_to_all;bytes=4096;transfers=256"),
+        (traffic, ["_MOST_CHUNKS"], "noc", "cores=4x4;pattern=all_to_all;bytes=4096;transfers=256"),
         (
             product,
             ["_MOST_STEPS", "_MOST_BLOCKS"],

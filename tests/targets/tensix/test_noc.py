@@ -22,9 +22,9 @@ from emu.targets.tensix.noc.commands import (
     Tile,
     Transfer,
 )
-from emu.targets.tensix.noc.score import Score
-from emu.targets.tensix.noc.timing import Performance
-from emu.targets.tensix.noc.ways import Ways
+from emu.targets.tensix.noc.program import NocProgram
+from emu.targets.tensix.noc.routes import Routes
+from emu.targets.tensix.noc.simulator import Simulator
 from waferio.errors import DeadlockError
 
 
@@ -40,16 +40,16 @@ def worker(column, row, chip=0):
     return Tile(CHIP.worker(column, row), chip)
 
 
-def played(cores, chip=CHIP, chips=1):
-    """When each thread ends, and the performance."""
-    score = Score(Ways(chip, System("", chip.parameters, chips), list(cores)))
-    segment = score.add(list(cores.values()))
-    performance = Performance(score)
-    return performance.play([segment], np.zeros(len(cores), np.int64)), performance
+def simulated(cores, chip=CHIP, chips=1):
+    """When each thread ends, and the simulator."""
+    program = NocProgram(Routes(chip, System("", chip.parameters, chips), list(cores)))
+    segment = program.add(list(cores.values()))
+    simulator = Simulator(program)
+    return simulator.run([segment], np.zeros(len(cores), np.int64)), simulator
 
 
 def alone(*commands, chip=CHIP):
-    return played({worker(0, 0): [[*commands, Barrier()]]}, chip)[0].max()
+    return simulated({worker(0, 0): [[*commands, Barrier()]]}, chip)[0].max()
 
 
 workers = st.builds(worker, st.integers(0, 7), st.integers(0, 9))
@@ -78,22 +78,22 @@ def test_every_word_takes_its_route_and_no_link_carries_more_than_a_flit_a_cycle
             word_hops += -(-each.size // 4) * each.times * len(list(CHIP.route(noc, *ends)))
             for way, flits in ((ends, headers + -(-each.size // 32)), (ends[::-1], headers)):
                 loads.update({(noc, hop): flits * each.times for hop in CHIP.route(noc, *way)})
-    ends, performance = played(cores)
-    assert performance.word_hops == word_hops
+    ends, simulator = simulated(cores)
+    assert simulator.word_hops == word_hops
     assert ends.max() >= max(loads.values(), default=0)
 
 
 @given(programs(transfers | pages | multicasts | st.just(Barrier())), st.booleans())
 def test_any_traffic_ends_and_ends_alike(cores, is_cramped):
     chip = wormhole(router_buffer_flits=8, router_buffer_requests=1) if is_cramped else CHIP
-    np.testing.assert_array_equal(played(cores, chip)[0], played(cores, chip)[0])
+    np.testing.assert_array_equal(simulated(cores, chip)[0], simulated(cores, chip)[0])
 
 
 @pytest.mark.parametrize("noc", [0, 1])
 def test_a_round_trip_is_a_whole_ring_for_each_axis_whatever_the_distance(noc):
     def round_trip(*peer):
         kernels = [[]] * noc + [[Transfer(worker(*peer), 32), Barrier()]]
-        return played({worker(0, 0): kernels})[0].max()
+        return simulated({worker(0, 0): kernels})[0].max()
 
     for x, y in product((0, 1, 6), (0, 2, 9)):
         assert round_trip(x, y) - round_trip(0, 0) == 9 * (10 * bool(x) + 12 * bool(y))
@@ -102,7 +102,7 @@ def test_a_round_trip_is_a_whole_ring_for_each_axis_whatever_the_distance(noc):
 def test_streams_slow_each_other_on_a_shared_link_and_not_where_they_cross():
     def both(source, target):
         pairs = {worker(0, 1): worker(3, 1), worker(*source): worker(*target)}
-        return played({a: [[Transfer(b, 2**18), Barrier()]] for a, b in pairs.items()})[0].max()
+        return simulated({a: [[Transfer(b, 2**18), Barrier()]] for a, b in pairs.items()})[0].max()
 
     single = alone(Transfer(worker(3, 0), 2**18))
     assert both((2, 0), (2, 3)) == pytest.approx(single, rel=0.01)
@@ -117,7 +117,7 @@ def test_a_semaphore_counts_every_byte_and_no_more(peers, size, grain, is_multic
 
     def waiting_for(amount):
         receivers = {each: [[], [], [Await(0, amount)]] for each in peers}
-        return played({sender: [[Delay(1000), *sends]], **receivers})[0][1:, 2]
+        return simulated({sender: [[Delay(1000), *sends]], **receivers})[0][1:, 2]
 
     assert waiting_for(size).min() > 1000 + size / 32
     with pytest.raises(DeadlockError, match="never ends"):
@@ -128,15 +128,15 @@ def test_a_buffer_of_two_slots_holds_its_producer_back():
     free, full = 0, 1
     producer = [Signal(free, 2), *[Await(free), Delay(10), Signal(full)] * 5]
     consumer = [Await(full, cause=1), Delay(100), Signal(free)] * 5
-    ends, performance = played({worker(0, 0): [producer, [], consumer]})
-    assert ends.tolist() == [[320, 0, 510]] and performance.waits.tolist() == [0, 10]
+    ends, simulator = simulated({worker(0, 0): [producer, [], consumer]})
+    assert ends.tolist() == [[320, 0, 510]] and simulator.waits.tolist() == [0, 10]
 
 
 def test_a_wait_that_takes_nothing_leaves_the_count():
     kernel = [Signal(0), Await(0, takes=False), Await(0)]
-    assert played({worker(0, 0): [kernel]})[0].max() == 0
+    assert simulated({worker(0, 0): [kernel]})[0].max() == 0
     with pytest.raises(DeadlockError):
-        played({worker(0, 0): [[*kernel, Await(0)]]})
+        simulated({worker(0, 0): [[*kernel, Await(0)]]})
 
 
 def across(size, chips=2, senders=1, grain=1, **overrides):
@@ -146,8 +146,8 @@ def across(size, chips=2, senders=1, grain=1, **overrides):
         target = worker(column, column, chips - 1)
         sending = Transfer(target, size, signal=0, counted=True, grain=grain)
         cores |= {worker(column, 0): [[sending, Barrier()]], target: [[Await(0, size)]]}
-    ends, performance = played(cores, wormhole(topology="line", **overrides), chips)
-    return ends[1::2].max(), performance
+    ends, simulator = simulated(cores, wormhole(topology="line", **overrides), chips)
+    return ends[1::2].max(), simulator
 
 
 def test_each_further_chip_adds_a_links_latency_and_its_words():
@@ -168,7 +168,7 @@ def test_packets_go_round_a_dead_link():
         target = worker(0, 0, 1)
         cores = {worker(0, 0): [[Transfer(target, 4, signal=0)]], target: [[Await(0, 4)]]}
         cores[worker(0, 0, 3)] = []
-        return played(cores, wormhole(topology="ring", **overrides), 4)[0].max()
+        return simulated(cores, wormhole(topology="ring", **overrides), 4)[0].max()
 
     assert arrival(dead_links="0-1") - arrival() == pytest.approx(2 * 711, rel=0.1)
 
@@ -176,7 +176,7 @@ def test_packets_go_round_a_dead_link():
 @pytest.mark.parametrize("is_read", [False, True])
 def test_interleaved_pages_go_round_all_the_banks(is_read):
     def word_hops(*commands):
-        return played({worker(0, 0): [[*commands, Barrier()]]})[1].word_hops
+        return simulated({worker(0, 0): [[*commands, Barrier()]]})[1].word_hops
 
     by_hand = word_hops(*(Transfer(bank, 4096, is_read, counted=True) for bank in BANKS))
     assert word_hops(Transfer(Dram.INTERLEAVED, 12 * 4096, is_read, counted=True)) == by_hand > 0
@@ -185,7 +185,7 @@ def test_interleaved_pages_go_round_all_the_banks(is_read):
 @pytest.mark.parametrize("is_read", [False, True])
 def test_both_networks_share_a_banks_bandwidth(is_read):
     kernel = [Transfer(BANKS[0], 2**19, is_read), Barrier()]
-    cycles = played({worker(0, 0): [kernel, kernel]})[0].max()
+    cycles = simulated({worker(0, 0): [kernel, kernel]})[0].max()
     assert cycles == pytest.approx(2**20 / 22.3, rel=0.03)
 
 
@@ -205,7 +205,7 @@ def test_a_write_of_less_than_a_line_is_slow():
 )
 def test_a_coarse_grain_moves_the_same_words_in_about_the_same_time(command):
     (fine, first), (coarse, second) = (
-        played({worker(0, 0): [[replace(command, grain=grain), Barrier()]]}) for grain in (1, 4)
+        simulated({worker(0, 0): [[replace(command, grain=grain), Barrier()]]}) for grain in (1, 4)
     )
     assert first.word_hops == second.word_hops > 0
     assert coarse.max() == pytest.approx(fine.max(), rel=0.03)

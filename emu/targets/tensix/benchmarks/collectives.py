@@ -13,31 +13,31 @@ from emu.ir.split import Split
 from emu.machines.schema import Packet, Topology
 from emu.machines.system import System
 from emu.targets.tensix.benchmarks import schedules
-from emu.targets.tensix.benchmarks.probe import (
-    Row,
+from emu.targets.tensix.benchmarks.collective_kernels import CollectiveKernels, Step, targets
+from emu.targets.tensix.benchmarks.harness import (
+    Options,
     extrapolated,
     paged_by_tiles,
-    play,
-    read_row,
+    read_options,
     tensix_machine,
-    tile_bytes,
     tile_format,
 )
-from emu.targets.tensix.benchmarks.relays import Leg, Relay, targets
-from emu.targets.tensix.benchmarks.schedules import DIRECTIONS, Post
+from emu.targets.tensix.benchmarks.schedules import DIRECTIONS, LinkWorker
 from emu.targets.tensix.chip import Chip
+from emu.targets.tensix.costs import tile_bytes
 from emu.targets.tensix.noc.commands import Tile
-from emu.targets.tensix.noc.ways import ethernet_tile, lane_of
+from emu.targets.tensix.noc.routes import ethernet_tile, lane_of
+from emu.targets.tensix.noc.timing import time_kernels
 from waferio.errors import WaferbenchError
 
-Schedule = Callable[[Post], Iterator[Leg]]
+Schedule = Callable[[LinkWorker], Iterator[Step]]
 
-_MOST_PACKETS = 64  # Of one slice on one link. More are extrapolated from two shorter runs.
+_MOST_PACKETS = 64  # For one slice on one link. More are extrapolated.
 _MOST_CHIPS = 64  # The work grows with their square.
 
 
-class Collective(Row):
-    """`bytes` is what each chip holds. What is left out is as in the machine."""
+class Collective(Options):
+    """A collective's options. `bytes` is what each chip holds; the machine gives the defaults."""
 
     bytes: Annotated[int, Field(ge=1, le=2**40)]
     chips: Annotated[int, Field(ge=2, le=_MOST_CHIPS)] | None = None
@@ -58,7 +58,7 @@ class Collective(Row):
 
 
 class CollectiveBenchmark:
-    """One program for each of the `programs`, in turn.
+    """A collective as several `programs`, launched in turn.
 
     Parameters that are not those of `Collective` override the machine's.
     """
@@ -66,28 +66,29 @@ class CollectiveBenchmark:
     def __init__(
         self, programs: Sequence[Schedule], machine: str, parameters: Mapping[str, str]
     ) -> None:
-        row, overrides = read_row(Collective, parameters)
-        found = tensix_machine(machine, overrides | row.overrides())
-        format, given = tile_format(found, row.format), found.parameters
-        self._programs, self.clock_hz = programs, given.clock_hz.value
+        options, overrides = read_options(Collective, parameters)
+        found = tensix_machine(machine, overrides | options.overrides())
+        format, params = tile_format(found, options.format), found.parameters
+        self._programs, self.clock_hz = programs, params.clock_hz.value
         self._chip = paged_by_tiles(found, format)
-        self._relay, self._system = Relay(self._chip, format), System(found.name, given, row.chips)
+        self._builder = CollectiveKernels(self._chip, format)
+        self._system = System(found.name, params, options.chips)
         chips, self._lanes = self._system.chips, self._system.lanes
         if not 2 <= chips <= _MOST_CHIPS:
             raise WaferbenchError(
                 f"A collective joins 2 to {_MOST_CHIPS} chips, not {chips}. Give chips=."
             )
-        if 2 * row.bytes > (dram := len(self._chip.banks) * given.bank_bytes.value):
+        if 2 * options.bytes > (dram := len(self._chip.banks) * params.bank_bytes.value):
             raise WaferbenchError(
-                f"A tensor of {row.bytes:,} bytes and its result do not fit in the {dram:,} of a "
-                f"{found.name} chip. Give fewer bytes."
+                f"A tensor of {options.bytes:,} bytes and its result do not fit in the {dram:,} "
+                f"of a {found.name} chip. Give fewer bytes."
             )
         order = _snake(self._system)
         self._is_ring = chips > 2 and order[0] in self._system.neighbours[order[-1]]
         if self._is_ring:
             _balance(self._system, order)
         self._workers = _workers(self._chip, self._system, order)
-        self._tiles = math.ceil(row.bytes / chips / tile_bytes(format))
+        self._tiles = math.ceil(options.bytes / chips / tile_bytes(format))
 
     def cycles(self) -> float:
         """Device time, from the first program's start."""
@@ -95,56 +96,56 @@ class CollectiveBenchmark:
         return launches + sum(map(self._program_cycles, self._programs))
 
     def _program_cycles(self, schedule: Schedule) -> float:
-        unit = self._relay.packet_tiles * self._lanes
+        unit = self._builder.packet_tiles * self._lanes
         if self._tiles <= _MOST_PACKETS * unit:
             return self._timed(schedule, self._tiles)
         packets = self._tiles / unit
         return extrapolated(lambda n: self._timed(schedule, n * unit), packets, _MOST_PACKETS)
 
     def _timed(self, schedule: Schedule, tiles: int) -> float:
-        """With so many tiles in a slice."""
+        """The cycles of one program, with `tiles` in a slice."""
         shares = Split(tiles, self._lanes)
-        posts = {
-            worker: Post(place, direction, self._is_ring, shares.size(lane), mates)
-            for (direction, lane), mates in self._workers.items()
-            for place, worker in enumerate(mates)
+        workers = {
+            worker: LinkWorker(position, direction, self._is_ring, shares.size(lane), peers)
+            for (direction, lane), peers in self._workers.items()
+            for position, worker in enumerate(peers)
         }
-        legs = {worker: list(schedule(post)) for worker, post in posts.items()}
-        senders = Counter(target for own in legs.values() for target in targets(own))
+        steps = {worker: list(schedule(link_worker)) for worker, link_worker in workers.items()}
+        senders = Counter(target for own in steps.values() for target in targets(own))
         kernels = [
-            self._relay.kernels(x, legs[x], [y for y in post.mates if y != x], senders[x])
-            for x, post in posts.items()
+            self._builder.kernels(worker, steps[worker], link_worker.peers, senders[worker])
+            for worker, link_worker in workers.items()
         ]
-        return float(play(self._chip, list(posts), [kernels], system=self._system).max())
+        return float(time_kernels(self._chip, list(workers), [kernels], system=self._system).max())
 
 
 def _snake(system: System) -> list[int]:
     """The chips row by row, each row back the way that the last one came."""
     rows = (range(y * system.across, (y + 1) * system.across) for y in range(system.down))
-    return [chip for y, row in enumerate(rows) for chip in row[:: 1 - 2 * (y % 2)]]
+    return [chip for y, chips in enumerate(rows) for chip in chips[:: 1 - 2 * (y % 2)]]
 
 
 def _balance(system: System, order: list[int]) -> None:
-    """Both ways round a bare ring to the opposite chip are as long, so chips take them in turn."""
-    if len(order) % 2 == 0 and all(len(each) == 2 for each in system.neighbours):
-        for place, chip in enumerate(order):
-            way = 1 - 2 * (place % 2)
-            opposite = order[place - len(order) // 2]
-            system.next_chips[chip, opposite] = order[(place + way) % len(order)]
+    """Alternate the chips' directions to the opposite chip of a bare ring, as both are as long."""
+    if len(order) % 2 == 0 and all(len(others) == 2 for others in system.neighbours):
+        for position, chip in enumerate(order):
+            sign = 1 - 2 * (position % 2)
+            opposite = order[position - len(order) // 2]
+            system.next_chips[chip, opposite] = order[(position + sign) % len(order)]
 
 
 def _workers(chip: Chip, system: System, order: list[int]) -> dict[tuple[int, int], list[Tile]]:
-    """By direction and lane, and then by place. Each stands in its Ethernet tile's column."""
+    """The workers by direction and lane, then position. Each is in its Ethernet tile's column."""
     workers: dict[tuple[int, int], list[Tile]] = defaultdict(list)
-    for place, number in enumerate(order):
-        free = [chip.worker(*each) for each in product(*map(range, chip.workers))]
+    for position, number in enumerate(order):
+        free = [chip.worker(*coord) for coord in product(*map(range, chip.workers))]
         for direction, lane in product(DIRECTIONS, range(system.lanes)):
-            following = order[(place + 1 - 2 * direction) % len(order)]
+            following = order[(position + 1 - 2 * direction) % len(order)]
             port = ethernet_tile(chip, system, system.route(number, following)[0], lane)
-            suitable = [each for each in free if lane_of(chip, system, each) == lane]
+            suitable = [router for router in free if lane_of(chip, system, router) == lane]
             if not suitable:
                 raise WaferbenchError("Each link needs two workers of its own. Give fewer links.")
-            free.remove(router := min(suitable, key=lambda each: each.x != port.router.x))
+            free.remove(router := min(suitable, key=lambda router: router.x != port.router.x))
             workers[direction, lane].append(Tile(router, number))
     return workers
 

@@ -7,25 +7,23 @@ the top core of a column reads a panel of B from DRAM and multicasts it down.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
+from functools import partial
 from itertools import product
 from typing import Literal, NamedTuple
 
 from emu.machines.schema import FIDELITIES, Fidelity
-from emu.targets.tensix.benchmarks.probe import (
+from emu.targets.tensix.benchmarks.harness import (
     Cores,
-    Row,
-    Segment,
+    Options,
     Shape,
     counts,
     extrapolated,
     paged_by_tiles,
-    play,
-    read_row,
+    read_options,
     tensix_machine,
-    tile_bytes,
     tile_format,
 )
-from emu.targets.tensix.costs import TILE_SIDE, product_cost
+from emu.targets.tensix.costs import TILE_SIDE, product_cost, tile_bytes
 from emu.targets.tensix.noc.commands import (
     Await,
     Barrier,
@@ -38,16 +36,16 @@ from emu.targets.tensix.noc.commands import (
     Tile,
     Transfer,
 )
+from emu.targets.tensix.noc.timing import Segment, time_kernels
 from precision.fidelity import phases_for
 from waferio.errors import WaferbenchError
 
-_BUFFERS = 2  # Panels of each factor that a core holds.
+_BUFFERS = 2  # A core holds so many panels of each factor.
 _MOST_STEPS, _MOST_BLOCKS = 32, 2  # More are extrapolated.
-_SEMAPHORE_BYTES = 4
 
 
-class Product(Row):
-    """`shape` is MxKxN. Unless the `placement` is stated, A and C are in SRAM where they fit."""
+class Product(Options):
+    """A product's options. Unless `placement` is stated, A and C are in SRAM where they fit."""
 
     cores: Cores
     shape: Shape
@@ -58,7 +56,7 @@ class Product(Row):
 
 
 class Block(NamedTuple):
-    """In tiles."""
+    """The extents of a block of the product, in tiles."""
 
     depth: int
     rows: int
@@ -66,7 +64,7 @@ class Block(NamedTuple):
 
 
 class Semaphore(IntEnum):
-    """B has the first four, and A four more after them."""
+    """A core's semaphores. B has the first four, and A four more after them."""
 
     FREE = 0  # Buffers.
     READY = 1  # Receivers that have a free buffer.
@@ -82,40 +80,40 @@ class ProductBenchmark:
     """Parameters that are not those of `Product` override the machine's."""
 
     def __init__(self, machine: str, parameters: Mapping[str, str]) -> None:
-        self._row, overrides = read_row(Product, parameters)
-        found, row = tensix_machine(machine, overrides), self._row
-        self._format = tile_format(found, row.format)
+        self._options, overrides = read_options(Product, parameters)
+        found, options = tensix_machine(machine, overrides), self._options
+        self._format = tile_format(found, options.format)
         self._chip, self._tile = paged_by_tiles(found, self._format), tile_bytes(self._format)
-        self._given, self.clock_hz = found.parameters, found.parameters.clock_hz.value
-        columns, rows = counts(row.cores)
+        self._params, self.clock_hz = found.parameters, found.parameters.clock_hz.value
+        columns, rows = counts(options.cores)
         self._chip.worker(columns - 1, rows - 1)
-        m, k, n = (math.ceil(each / TILE_SIDE) for each in counts(row.shape))
+        m, k, n = (math.ceil(extent / TILE_SIDE) for extent in counts(options.shape))
         self._share = share = Block(k, math.ceil(m / rows), math.ceil(n / columns))
         self._columns, self._rows = math.ceil(n / share.columns), math.ceil(m / share.rows)
         self._in_sram, self._block = self._placed()
-        in_dram = self._tile * (k * n + (not self._in_sram) * m * (k + n))
-        if in_dram > (dram := len(self._chip.banks) * self._given.bank_bytes.value):
+        in_dram = self._tile * (k * n + (0 if self._in_sram else m * (k + n)))
+        if in_dram > (dram := len(self._chip.banks) * self._params.bank_bytes.value):
             raise WaferbenchError(
-                f"shape={row.shape} needs {in_dram:,} bytes of DRAM; {found.name} has {dram:,}. "
-                "Give a smaller shape or format."
+                f"shape={options.shape} needs {in_dram:,} bytes of DRAM; {found.name} has "
+                f"{dram:,}. Give a smaller shape or format."
             )
 
     def cycles(self) -> float:
         steps, down, across = (
             math.ceil(whole / part) for whole, part in zip(self._share, self._block, strict=True)
         )
-        device = extrapolated(
-            lambda blocks: extrapolated(lambda k: self._timed(blocks, k), steps, _MOST_STEPS),
-            down * across,
-            _MOST_BLOCKS,
-        )
-        dispatch = self._row.host_dispatch * self._given.dispatch_seconds.value * self.clock_hz
-        return dispatch + self._given.launch_cycles.value + device
+
+        def time_blocks(blocks: int) -> float:
+            return extrapolated(partial(self._timed, blocks), steps, _MOST_STEPS)
+
+        device = extrapolated(time_blocks, down * across, _MOST_BLOCKS)
+        dispatch_seconds = self._params.dispatch_seconds.value if self._options.host_dispatch else 0
+        return dispatch_seconds * self.clock_hz + self._params.launch_cycles.value + device
 
     def _placed(self) -> tuple[bool, Block]:
         """Whether A and C are in SRAM, and the block. A panel of A is at most a core's share."""
-        given, share, placement = self._given, self._share, self._row.placement
-        room = (given.sram_bytes.value - given.runtime_bytes.value) // self._tile
+        params, share, placement = self._params, self._share, self._options.placement
+        room = (params.sram_bytes.value - params.runtime_bytes.value) // self._tile
         largest = share._replace(depth=math.ceil(share.depth / self._columns))
         held = largest.rows * (largest.depth + largest.columns)
         if placement != "dram" and (block := _shallower(largest, room - held)):
@@ -128,18 +126,18 @@ class ProductBenchmark:
         return False, _smaller(largest, room)
 
     def _timed(self, blocks: int, steps: int) -> float:
-        places = list(product(range(self._columns), range(self._rows)))
+        coords = list(product(range(self._columns), range(self._rows)))
 
         def segment(kernels: Callable[..., Kernels], *arguments: int) -> Segment:
-            return [kernels(column, row, *arguments) for column, row in places]
+            return [kernels(column, row, *arguments) for column, row in coords]
 
         owners = self._columns if self._in_sram else 1
         segments = [segment(self._step, owner) for owner in range(owners)]
         segments += [segment(self._step, owners - 1, True), segment(self._start)]
         block = [*(step * owners // steps for step in range(steps - 1)), owners]
-        cores = [self._worker(*place) for place in places]
-        playlist = [owners + 1, *block * blocks]
-        return float(play(self._chip, cores, segments, playlist, staggered=True).max())
+        cores = [self._worker(*coord) for coord in coords]
+        sequence = [owners + 1, *block * blocks]
+        return float(time_kernels(self._chip, cores, segments, sequence, staggered=True).max())
 
     def _start(self, column: int, row: int) -> Kernels:
         return [[Signal(factor + Semaphore.FREE, _BUFFERS) for factor in (_A, _B)]]
@@ -147,8 +145,8 @@ class ProductBenchmark:
     def _step(self, column: int, row: int, owner: int, is_last: bool = False) -> Kernels:
         """B moves on NoC 0, which reads DRAM best, and A and C on NoC 1, which writes it best."""
         block, own = self._block, self._worker(column, row)
-        down = [self._worker(column, each) for each in range(self._rows)]
-        along = [self._worker(each, row) for each in range(self._columns)]
+        down = [self._worker(column, y) for y in range(self._rows)]
+        along = [self._worker(x, row) for x in range(self._columns)]
         b = [*self._panel(_B, own, down[0], down, block.columns)]
         a = [*self._panel(_A, own, along[owner], along, block.rows)]
         if is_last and not self._in_sram:
@@ -158,25 +156,25 @@ class ProductBenchmark:
     def _panel(
         self, factor: int, own: Tile, sender: Tile, line: list[Tile], width: int
     ) -> Iterator[Command]:
-        size, call = self._block.depth * width * self._tile, self._given.buffer_call_cycles.value
+        size, call = self._block.depth * width * self._tile, self._params.buffer_call_cycles.value
         ready, arrived = factor + Semaphore.READY, factor + Semaphore.ARRIVED
         yield from (Await(factor + Semaphore.FREE), Delay(call))
         if own != sender:
-            yield Transfer(sender, _SEMAPHORE_BYTES, signal=ready, amount=1, posted=True)
+            yield Transfer.increment(sender, ready)
             yield Await(arrived, size)
         else:
             if factor == _B or not self._in_sram:
                 yield from (Transfer(Dram.INTERLEAVED, size, is_read=True), Barrier())
-            if others := tuple(each for each in line if each != own):
+            if others := tuple(peer for peer in line if peer != own):
                 yield Await(ready, len(others))
                 yield from (Multicast(others, size, linked=True, signal=arrived), Barrier())
         yield from (Delay(call), Signal(factor + Semaphore.FULL))
 
     def _compute(self, is_last: bool) -> Iterator[Command]:
-        """The sums are packed after every step. The last hands them on row by row."""
+        """One step's compute kernel. It packs the sums; the last step hands them on row by row."""
         depth, rows, columns = self._block
         formats, results = [self._format] * 3, rows * columns
-        cost = product_cost(self._given, self._phases(), formats, depth * results, results)
+        cost = product_cost(self._params, self._phases(), formats, depth * results, results)
         yield from (Await(factor + Semaphore.FULL) for factor in (_A, _B))
         yield Delay(cost.issue)
         if is_last:
@@ -192,7 +190,7 @@ class ProductBenchmark:
         return [*storing * self._block.rows, Barrier()]
 
     def _phases(self) -> int:
-        fidelity, format = self._row.fidelity or self._given.fidelity.value, self._format
+        fidelity, format = self._options.fidelity or self._params.fidelity.value, self._format
         return FIDELITIES.index(fidelity) or phases_for(format.precision, format.precision)
 
     def _worker(self, column: int, row: int) -> Tile:
@@ -204,7 +202,7 @@ def _panel_tiles(block: Block) -> int:
 
 
 def _shallower(block: Block, room: int) -> Block | None:
-    """Its depth is halved until the panels fit in so many tiles."""
+    """Halve a block's depth until its panels fit in `room` tiles."""
     while _panel_tiles(block) > room:
         if block.depth == 1:
             return None
@@ -213,7 +211,7 @@ def _shallower(block: Block, room: int) -> Block | None:
 
 
 def _smaller(block: Block, room: int) -> Block:
-    """Its longest side is halved until the panels and the sums fit in so many tiles."""
+    """Halve a block's longest side until its panels and sums fit in `room` tiles."""
     while _panel_tiles(block) + block.rows * block.columns > room and max(block) > 1:
         longest = Block._fields[block.index(max(block))]
         block = block._replace(**{longest: math.ceil(max(block) / 2)})

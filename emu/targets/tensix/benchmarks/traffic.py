@@ -9,13 +9,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from emu.targets.tensix.benchmarks.probe import (
+from emu.targets.tensix.benchmarks.harness import (
     Cores,
-    Row,
+    Options,
     counts,
     extrapolated,
-    play,
-    read_row,
+    read_options,
     tensix_machine,
 )
 from emu.targets.tensix.chip import Chip
@@ -28,14 +27,15 @@ from emu.targets.tensix.noc.commands import (
     Tile,
     Transfer,
 )
+from emu.targets.tensix.noc.timing import time_kernels
 from waferio.errors import WaferbenchError
 
 Core = tuple[int, int]
 
-_MOST_PIECES = 60_000  # Longer runs are extrapolated from two shorter ones.
+_MOST_CHUNKS = 60_000  # Longer runs are extrapolated from two shorter ones.
 
 
-class Traffic(Row):
+class Traffic(Options):
     """Each issuing core does `transfers` of `bytes` with each of its peers in turn, and waits.
 
     A pattern with "to" writes, and one with "from" reads. `peers` is the size of the group.
@@ -78,12 +78,12 @@ class TrafficBenchmark:
     """Parameters that are not those of `Traffic` override the machine's."""
 
     def __init__(self, machine: str, parameters: Mapping[str, str]) -> None:
-        traffic, overrides = read_row(Traffic, parameters)
+        traffic, overrides = read_options(Traffic, parameters)
         chip = Chip(tensix_machine(machine, overrides).parameters)
         self._chip, self._traffic, self.clock_hz = chip, traffic, chip.parameters.clock_hz.value
         if traffic.mechanism != "unicast" and (traffic.is_read or traffic.memory != "l1"):
             raise WaferbenchError("Only a write to l1 can be a multicast. Give mechanism=unicast.")
-        chip.worker(*(each - 1 for each in traffic.grid))
+        chip.worker(*(count - 1 for count in traffic.grid))
         for issuer, peers in _groups(traffic)[-1:]:
             for core in (issuer, *peers[-1:]):
                 chip.worker(*core)
@@ -97,17 +97,17 @@ class TrafficBenchmark:
         return extrapolated(
             lambda count: _timed(self._chip, traffic.model_copy(update={"transfers": count})),
             traffic.transfers,
-            max(2, _MOST_PIECES // self._pieces(traffic)),
+            max(2, _MOST_CHUNKS // self._chunks(traffic)),
         )
 
-    def _pieces(self, traffic: Traffic) -> int:
-        """Those of one transfer with every peer, and their answers."""
+    def _chunks(self, traffic: Traffic) -> int:
+        """The chunks of one transfer with every peer, and of their answers."""
         parameters = self._chip.parameters
-        piece = parameters.router_buffer_flits.value * parameters.flit_bytes.value
+        chunk = parameters.router_buffer_flits.value * parameters.flit_bytes.value
         if traffic.mechanism != "unicast":
-            piece = parameters.packet_bytes.value
+            chunk = parameters.packet_bytes.value
         pairs = sum(max(1, len(peers)) for _, peers in _groups(traffic))
-        return pairs * (1 + math.ceil(traffic.bytes / piece))
+        return pairs * (1 + math.ceil(traffic.bytes / chunk))
 
 
 @lru_cache(maxsize=4096)
@@ -122,22 +122,22 @@ def _timed(chip: Chip, traffic: Traffic) -> float:
         [[]] * traffic.noc + [[*_commands(chip, traffic, number, peers), Barrier()]]
         for number, (_, peers) in enumerate(groups)
     ]
-    ends: list[float] = play(chip, cores, [kernels], staggered=in_dram).tolist()
+    ends: list[float] = time_kernels(chip, cores, [kernels], staggered=in_dram).tolist()
     return max(ends) if in_dram else statistics.median(ends)
 
 
 def _commands(chip: Chip, traffic: Traffic, number: int, peers: list[Core]) -> Iterator[Command]:
-    """Those of the issuing core with this number."""
+    """The commands of the issuing core with this number."""
     size, times, is_read = traffic.bytes, traffic.transfers, traffic.is_read
-    banks, tiles = list(map(Tile, chip.banks)), [Tile(chip.worker(*each)) for each in peers]
+    banks, tiles = list(map(Tile, chip.banks)), [Tile(chip.worker(*peer)) for peer in peers]
     if traffic.memory == "dram-interleaved":
         for page in range(number * times, (number + 1) * times):
             yield Transfer(banks[page % len(banks)], size, is_read, paged=True)
     elif traffic.memory == "dram-sharded":
         yield Transfer(banks[number % len(banks)], size, is_read, times)
     elif traffic.mechanism == "unicast":
-        for place, tile in enumerate(tiles):
-            if place and not is_read:  # A writer works out each further peer's address.
+        for index, tile in enumerate(tiles):
+            if index and not is_read:  # A writer works out each further peer's address.
                 yield Delay(chip.parameters.page_address_cycles.value)
             yield Transfer(tile, size, is_read, times, traffic.stateful)
     else:
@@ -157,9 +157,8 @@ def _groups(traffic: Traffic) -> list[tuple[Core, list[Core]]]:
     group, beside = _block(*(traffic.grid if is_whole else (side, side))), (side, 0)
     if pattern.endswith(("row", "column")):
         is_whole = True
-        group, beside = (
-            (_block(columns, 1), (0, 1)) if "row" in pattern else (_block(1, rows), (1, 0))
-        )
+        group = _block(columns, 1) if "row" in pattern else _block(1, rows)
+        beside = (0, 1) if "row" in pattern else (1, 0)
     if not is_lone:
         shift = beside if is_multicast and not traffic.loopback else origin
         return [((x + shift[0], y + shift[1]), group) for x, y in group]
@@ -170,5 +169,5 @@ def _groups(traffic: Traffic) -> list[tuple[Core, list[Core]]]:
 
 
 def _block(columns: int, rows: int) -> list[Core]:
-    """Column by column."""
+    """The cores of a rectangle, column by column."""
     return list(product(range(columns), range(rows)))

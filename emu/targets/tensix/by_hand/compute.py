@@ -15,8 +15,8 @@ from emu.targets.tensix.by_hand.core import Core
 from emu.targets.tensix.by_hand.handles import Pages
 from emu.targets.tensix.by_hand.instances import Instance
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.by_hand.registers import NOT_OPENED, Acquisition, Pace, Register, Registers
-from emu.targets.tensix.by_hand.stage import Stage
+from emu.targets.tensix.by_hand.registers import NOT_OPENED, Acquisition, Register, Registers, Units
+from emu.targets.tensix.by_hand.state import LaunchState
 from emu.targets.tensix.by_hand.vector import graph_cost, tile_kernel, traced
 from emu.targets.tensix.costs import product_cost, tile_cost
 from emu.targets.tensix.noc.commands import Delay
@@ -31,21 +31,21 @@ from waferio.errors import NonFiniteError, WaferbenchError, unknown_name
 _FIDELITIES = FIDELITIES[1:]  # By their phases.
 
 
-class Compute(Core):
-    """Work happens within `with core.acquire_registers() as registers`."""
+class ComputeCore(Core):
+    """The compute kernel's calls. Work happens within `with core.acquire_registers()`."""
 
-    _users = "the compute kernel"
+    _callers = "the compute kernel"
 
-    def __init__(self, stage: Stage, instance: Instance) -> None:
-        super().__init__(stage, instance)
+    def __init__(self, state: LaunchState, instance: Instance) -> None:
+        super().__init__(state, instance)
         self._registers: Registers | None = None
         self._unopened: dict[Acquisition, SourceLine] = {}
-        self._pace = Pace()
+        self._units = Units()
         self._set_up_for: object = None
         self._costs: dict[Graph, Cost] = {}
 
     def acquire_registers(self, format: str | None = None) -> Acquisition:
-        """Tiles of zeros, 4 in f32 or 8 in bf16 or f16, until the block ends."""
+        """Acquire tiles of zeros, 4 in f32 or 8 in bf16 or f16, until the `with` block ends."""
         return Acquisition(self._holding(format), self._unopened)
 
     def copy_tile(self, source: Pages, target: Register) -> None:
@@ -56,8 +56,8 @@ class Compute(Core):
         (values,) = self._front(source)
         target._values = self._converted(values, format)
         self._set_up("unpacking")
-        cycles = math.ceil(buffer._page_bytes / self._stage.given.unpack_bytes_per_cycle.value)
-        self._work(Cost(bytes=buffer._page_bytes), self._pace.add(unpacking=cycles))
+        cycles = math.ceil(buffer._page_bytes / self._state.params.unpack_bytes_per_cycle.value)
+        self._work(Cost(bytes=buffer._page_bytes), self._units.add(unpacking=cycles))
 
     def matmul_tiles(
         self, left: Pages, right: Pages, target: Register, *, fidelity: str | None = None
@@ -65,25 +65,23 @@ class Compute(Core):
         """`target += left[i] @ right[i]` for each i in turn, on the matrix engine."""
         self._enter("matmul_tiles")
         format = self._format_of(target)
-        held = (
-            self._buffer(left, "left factor")._format,
-            self._buffer(right, "right factor")._format,
-        )
+        factors = self._buffer(left, "left factor"), self._buffer(right, "right factor")
+        held = [buffer._format for buffer in factors]
         if len(left) != len(right):
             raise mistake(
                 f"matmul_tiles got {counted(len(left), 'page')} on the left and {len(right)} on "
                 "the right. Give as many of each."
             )
-        first, second = (TF32 if each == F32 else each for each in held)
+        first, second = (TF32 if factor == F32 else factor for factor in held)
         operation = engine_operation((first, second), format, self._phases(fidelity))
         sums = target._values.copy()
         add_products(operation, sums, np.hstack(self._front(left)), np.vstack(self._front(right)))
         target._values = self._finite(sums, format)
         assert operation.engine is not None
-        phases, given = operation.engine.phases, self._stage.given
-        cost = product_cost(given, phases, (format, *held), len(left), 0)
+        phases, params = operation.engine.phases, self._state.params
+        cost = product_cost(params, phases, (format, *held), len(left), 0)
         self._set_up(operation)
-        self._work(cost, self._pace.add(engines=cost.arithmetic))
+        self._work(cost, self._units.add(engines=cost.arithmetic))
 
     def apply(
         self,
@@ -93,24 +91,24 @@ class Compute(Core):
         into: Register | Sequence[Register],
         **keywords: Any,
     ) -> None:
-        """An `emu.kernel` of registers and numbers, element by element on the vector engine."""
+        """Run an `emu.kernel` of registers and numbers, element by element on the vector engine."""
         self._enter("apply")
         if not isinstance(kernel, Kernel):
             raise mistake(f"apply got {kernel!r}. Give it a function with @emu.kernel.")
-        if any(isinstance(each, Pages) for each in (*arguments, *keywords.values())):
+        if any(isinstance(value, Pages) for value in (*arguments, *keywords.values())):
             raise mistake("The vector engine works on registers. Bring pages in with copy_tile.")
         call = kernel.bind(*arguments, **keywords)
         targets: list[Any] = list(into) if isinstance(into, list | tuple) else [into]
-        formats = [self._format_of(each) for each in (*targets, *call.arrays)]
-        family, bench = self._stage.ground.family, self._stage.ground.bench
-        graph = traced(call, formats[0], replace(bench.arithmetic, format=family.default_format))
+        formats = [self._format_of(register) for register in (*targets, *call.arrays)]
+        family, context = self._state.family, self._state.context
+        graph = traced(call, formats[0], replace(context.arithmetic, format=family.default_format))
         self._check(graph, call.numbers, len(targets))
-        tiles = [each._values for each in call.arrays]
-        results = tile_kernel(graph)(tiles, call.numbers, self._stage.key())
+        tiles = [register._values for register in call.arrays]
+        results = tile_kernel(graph)(tiles, call.numbers, self._state.key())
         for target, values in zip(targets, results, strict=True):
             target._values = self._converted(values, formats[0])
         self._set_up(graph)
-        self._work(self._costs[graph], self._pace.add(engines=self._costs[graph].arithmetic))
+        self._work(self._costs[graph], self._units.add(engines=self._costs[graph].arithmetic))
 
     def pack_tile(self, source: Register, target: Pages) -> None:
         """Round a register to the format of one page that this kernel has reserved."""
@@ -123,53 +121,55 @@ class Compute(Core):
                 f"Packing into {format.name} is not emulated: block formats hold factors only. "
                 "Pack into f32, tf32, bf16 or f16."
             )
-        (page,), access = self._held(target, back=True), self._me.begin()
+        (page,), access = self._held(target, back=True), self._kernel.begin()
         page.write(access, self._converted(source._values, format))
-        self._me.end(access)
-        cost = tile_cost(self._stage.given, None, [format])
-        self._work(cost, self._pace.add(packing=cost.copy))
+        self._kernel.end(access)
+        cost = tile_cost(self._state.params, None, [format])
+        self._work(cost, self._units.add(packing=cost.copy))
 
     def _finish(self) -> None:
         if self._unopened:
-            self._me.line = next(iter(self._unopened.values()))
+            self._kernel.line = next(iter(self._unopened.values()))
             raise WaferbenchError(NOT_OPENED)
 
     @contextmanager
     def _holding(self, format: str | None) -> Iterator[Registers]:
         self._enter("acquire_registers")
-        family = self._stage.ground.family
+        family = self._state.family
         held = family.default_format if format is None else any_format(format)
         family.check([held])
         if not isinstance(held, FloatFormat) or held not in (F32, BF16, F16):
             raise mistake(f"Registers cannot hold {held.name}. Choose f32, bf16 or f16.")
         if self._registers is not None:
             raise mistake("The registers are acquired already. End that `with` block first.")
-        self._registers, self._pace = Registers(held), Pace()
-        self._issue(self._stage.given.buffer_call_cycles.value)
+        self._registers, self._units = Registers(held), Units()
+        self._issue(self._state.params.buffer_call_cycles.value)
         try:
             yield self._registers
         finally:
-            self._registers, pace = None, self._pace
-            self._me.charge(Cost(arithmetic=pace.engines, copy=pace.cycles - pace.engines))
+            self._registers, units = None, self._units
+            self._kernel.charge(Cost(arithmetic=units.engines, copy=units.cycles - units.engines))
 
     def _format_of(self, register: object) -> FloatFormat:
-        if self._registers is None or not any(register is each for each in self._registers):
+        if self._registers is None or not any(register is held for held in self._registers):
             raise mistake(
-                f"{self._me.call} got {register!r}, which is no register that is acquired now. "
+                f"{self._kernel.call} got {register!r}, which is no register that is acquired now. "
                 "Use registers[i] within `with core.acquire_registers() as registers`."
             )
         return self._registers._format
 
     def _front(self, pages: Pages) -> list[Values]:
-        return [page.look(self._me) for page in self._held(pages, front=True)]
+        return [page.peek(self._kernel) for page in self._held(pages, front=True)]
 
     def _require_one(self, pages: Pages) -> None:
         if len(pages) != 1:
-            raise mistake(f"{self._me.call} takes one page, and got {len(pages)}. Give pages[i].")
+            raise mistake(
+                f"{self._kernel.call} takes one page, and got {len(pages)}. Give pages[i]."
+            )
 
     def _phases(self, fidelity: str | None) -> int:
         if fidelity is None:
-            return FIDELITIES.index(self._stage.given.fidelity.value)
+            return FIDELITIES.index(self._state.params.fidelity.value)
         if fidelity not in _FIDELITIES:
             raise unknown_name("fidelity", str(fidelity), _FIDELITIES)
         return 1 + _FIDELITIES.index(fidelity)
@@ -184,32 +184,32 @@ class Compute(Core):
             if node.format == INT32 and abs(numbers[node.slot]) > INT32.largest:
                 raise mistake(f"{numbers[node.slot]} is beyond int32. Pass it as a float.")
         if graph not in self._costs:
-            self._stage.ground.family.check({node.format for node in graph.nodes})
-            self._costs[graph] = graph_cost(self._stage.given, graph)
+            self._state.family.check({node.format for node in graph.nodes})
+            self._costs[graph] = graph_cost(self._state.params, graph)
 
     def _converted(self, values: Values, format: FloatFormat) -> Values:
-        rule = replace(self._stage.ground.bench.arithmetic, format=format)
-        rounded = round_array(values, rule, self._stage.key())
+        rule = replace(self._state.context.arithmetic, format=format)
+        rounded = round_array(values, rule, self._state.key())
         return self._finite(rounded.astype(np.float32), format)
 
     def _finite(self, values: Values, format: FloatFormat) -> Values:
-        if self._stage.ground.bench.checks and not np.isfinite(values).all():
+        if self._state.context.checks and not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise mistake(
-                f"{self._me.call} gives {values[row, column]} in {format.name}, in row {row} and "
-                f"column {column} of its tile. If that is meant, make the device with "
+                f"{self._kernel.call} gives {values[row, column]} in {format.name}, in row {row} "
+                f"and column {column} of its tile. If that is meant, make the device with "
                 "allow_non_finite=True.",
                 NonFiniteError,
             )
         return values
 
     def _set_up(self, work: object) -> None:
-        """As Metalium's `*_init` calls do, whenever the kind of work changes."""
+        """Charge the set-up time whenever the kind of work changes, like Metalium's `*_init`."""
         if work != self._set_up_for:
             self._set_up_for = work
-            self._issue(self._stage.given.tile_start_cycles.value)
+            self._issue(self._state.params.tile_start_cycles.value)
 
     def _work(self, cost: Cost, cycles: int) -> None:
-        """The cycles are booked when the registers are released, and their overlap is known."""
-        self._me.note(Delay(cycles))
-        self._me.charge(cost._replace(issue=0, arithmetic=0, copy=0))
+        """Record work. Its cycles are charged once the registers' release shows their overlap."""
+        self._record(Delay(cycles))
+        self._kernel.charge(cost._replace(issue=0, arithmetic=0, copy=0))

@@ -10,15 +10,15 @@ from emu.ir.host_values import to_format
 from emu.targets.common.by_hand import mistake
 from emu.targets.tensix.by_hand.handles import DramBuffer
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.by_hand.stage import Stored
+from emu.targets.tensix.by_hand.state import DramPages
 from emu.targets.tensix.costs import TILE_SIDE
 from precision.arrays import real_array
 from precision.formats import HeldBlock
 from waferio.errors import WaferbenchError
 
 
-def tiled(buffer: DramBuffer, values: ArrayLike, checks: bool) -> Stored:
-    """Rounded to the buffer's format, and padded with zeros. `checks` wants them finite."""
+def tiled(buffer: DramBuffer, values: ArrayLike, checks: bool) -> DramPages:
+    """A matrix as rounded tiles, padded with zeros. `checks` refuses values that are not finite."""
     try:
         rounded = _rounded(buffer, real_array(values), checks)
     except WaferbenchError as error:
@@ -30,14 +30,14 @@ def tiled(buffer: DramBuffer, values: ArrayLike, checks: bool) -> Stored:
     return dict(enumerate(tiles.reshape(-1, TILE_SIDE, TILE_SIDE)))
 
 
-def untiled(buffer: DramBuffer, stored: Stored) -> Values:
+def untiled(buffer: DramBuffer, stored: DramPages) -> Values:
     rows, columns = buffer.tiles
     if missing := rows * columns - len(stored):
         first = next(number for number in range(rows * columns) if number not in stored)
+        more = f", nor were {missing - 1:,} more" if missing > 1 else ""
         raise mistake(
-            f"Tile {divmod(first, columns)} of '{buffer.name}' was never written"
-            f"{f', nor were {missing - 1:,} more' * (missing > 1)}. Have a kernel write every "
-            "tile, or load the buffer first."
+            f"Tile {divmod(first, columns)} of '{buffer.name}' was never written{more}. Have a "
+            "kernel write every tile, or load the buffer first."
         )
     tiles = np.array([stored[number] for number in range(rows * columns)])
     padded = tiles.reshape(rows, columns, TILE_SIDE, TILE_SIDE).swapaxes(1, 2)

@@ -1,22 +1,26 @@
 """Explaining why kernels wait for ever."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
 
 from emu.targets.common.by_hand import counted
-from emu.targets.tensix.by_hand.counters import TallyWait
+from emu.targets.tensix.by_hand.indices import name_cores
 from emu.targets.tensix.by_hand.instances import Instance
-from emu.targets.tensix.by_hand.places import Place, name_cores
+from emu.targets.tensix.by_hand.semaphores import SemaphoreWait
 
 _MOST_GROUPS = 12
 _MOST_CAUSES = 3
-_MOST_LINKS = 6  # Of a cycle.
+_MOST_LINKS = 6  # A cycle of waits names at most so many kernels.
+
+
+_site = attrgetter("role", "line")
 
 
 def explain(instances: Sequence[Instance]) -> str:
-    """Kernels that wait at one line are named together, and the first of them stands for all."""
-    stuck = [each for each in instances if not each.has_ended]
-    groups = _grouped(((each.role, each.line, each.call), each) for each in stuck)
+    """A deadlock's message. Kernels that wait at one line are described by the first of them."""
+    stuck = [kernel for kernel in instances if not kernel.has_ended]
+    groups = _grouped(stuck, attrgetter("role", "line", "call"))
     lines = [
         f"{group[0].line}: {_name(group)}, in {group[0].call}, for {group[0].wait}."
         for group in groups[:_MOST_GROUPS]
@@ -28,26 +32,24 @@ def explain(instances: Sequence[Instance]) -> str:
 
 
 def _causes(instances: Sequence[Instance], stuck: Sequence[Instance]) -> list[str]:
-    """Each chain of waits leads to a kernel that has ended, to a cycle, or to nobody."""
-    by_core: defaultdict[Place, list[Instance]] = defaultdict(list)
-    for each in instances:
-        by_core[each.place].append(each)
+    """The likely causes: a chain of waits leads to an ended kernel, to a cycle, or to nobody."""
+    cores = {group[0].coord: group for group in _grouped(instances, attrgetter("coord"))}
     partners = {
-        each: each.wait.partner([other for other in by_core[each.place] if other is not each])
-        for each in stuck
-        if each.wait is not None
+        kernel: kernel.wait.partner([other for other in cores[kernel.coord] if other is not kernel])
+        for kernel in stuck
+        if kernel.wait is not None
     }
     ended = [other for other in dict.fromkeys(partners.values()) if other and other.has_ended]
-    causes = [_ended(group) for group in _grouped(((x.role, x.line), x) for x in ended)]
+    causes = [_ended(group) for group in _grouped(ended, _site)]
     causes += _cycles(partners)
-    alone = [each for each, other in partners.items() if other is None]
+    alone = [kernel for kernel, other in partners.items() if other is None]
     # A buffer's other end may be a kernel that is stuck itself, so that is the last guess.
-    likely = [each for each in alone if isinstance(each.wait, TallyWait)]
+    likely = [kernel for kernel in alone if isinstance(kernel.wait, SemaphoreWait)]
     alone = likely if causes or likely else alone
     causes += [
         f"No kernel has yet served {_name(group)} at {group[0].line}. Look for a push, a pop or "
         "an increment that is missing, goes elsewhere, or comes after one of these waits."
-        for group in _grouped(((each.role, each.line), each) for each in alone)
+        for group in _grouped(alone, _site)
     ]
     return causes[:_MOST_CAUSES]
 
@@ -62,7 +64,7 @@ def _ended(group: list[Instance]) -> str:
 
 
 def _cycles(partners: dict[Instance, Instance | None]) -> list[str]:
-    """One of those that go through the same lines."""
+    """Describe the cycles of waits, only one of any that go through the same lines."""
     found: dict[Hashable, str] = {}
     seen: set[Instance] = set()
     for start in partners:
@@ -74,12 +76,12 @@ def _cycles(partners: dict[Instance, Instance | None]) -> list[str]:
             here = partners.get(here)
         if here is not None and here in path:
             cycle = path[path.index(here) :]
-            found.setdefault(frozenset((x.role, x.line) for x in cycle), _cycle(cycle))
+            found.setdefault(frozenset(map(_site, cycle)), _cycle(cycle))
     return list(found.values())
 
 
 def _cycle(cycle: list[Instance]) -> str:
-    links = [f"{each} (line {each.line.line})" for each in cycle[:_MOST_LINKS]]
+    links = [f"{kernel} (line {kernel.line.line})" for kernel in cycle[:_MOST_LINKS]]
     if len(cycle) > _MOST_LINKS:
         links.append(f"a chain of {len(cycle) - _MOST_LINKS} more")
     others = ", which waits for ".join([*links[1:], "the first" if len(cycle) > 1 else "itself"])
@@ -89,12 +91,14 @@ def _cycle(cycle: list[Instance]) -> str:
     )
 
 
-def _grouped(keyed: Iterable[tuple[Hashable, Instance]]) -> list[list[Instance]]:
+def _grouped(
+    kernels: Iterable[Instance], key: Callable[[Instance], Hashable]
+) -> list[list[Instance]]:
     groups: defaultdict[Hashable, list[Instance]] = defaultdict(list)
-    for key, instance in keyed:
-        groups[key].append(instance)
+    for kernel in kernels:
+        groups[key(kernel)].append(kernel)
     return list(groups.values())
 
 
 def _name(group: list[Instance]) -> str:
-    return f"the {group[0].role} of {name_cores([each.place for each in group])}"
+    return f"the {group[0].role} of {name_cores([kernel.coord for kernel in group])}"

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from emu.targets.common.by_hand import mistake
-from emu.targets.rounds.program import element_bytes
-from emu.targets.tensix.by_hand.places import Place, chosen
-from emu.targets.tensix.costs import TILE_SIDE, TILE_VALUES
+from emu.targets.tensix.by_hand.indices import Coord, checked_range
+from emu.targets.tensix.costs import TILE_SIDE, tile_bytes
 from precision.formats import FloatFormat
 
 
@@ -20,7 +19,7 @@ class Buffer:
 
     @cached_property
     def _page_bytes(self) -> int:
-        return round(TILE_VALUES * element_bytes(self._format))
+        return tile_bytes(self._format)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +30,15 @@ class DramBuffer(Buffer):
 
     @property
     def tiles(self) -> tuple[int, int]:
-        """Their rows and columns."""
+        """The number of rows and columns of tiles."""
         return -(-self.shape[0] // TILE_SIDE), -(-self.shape[1] // TILE_SIDE)
 
     def __getitem__(self, key: tuple[int | slice, int | slice]) -> Pages:
         if not (isinstance(key, tuple) and len(key) == 2):
             raise mistake(f"'{self.name}' takes a row and a column of tiles, not {key!r}.")
         height, width = self.tiles
-        rows = chosen(key[0], height, f"rows of tiles of '{self.name}'")
-        columns = chosen(key[1], width, f"columns of tiles of '{self.name}'")
+        rows = checked_range(key[0], height, f"rows of tiles of '{self.name}'")
+        columns = checked_range(key[1], width, f"columns of tiles of '{self.name}'")
         return Pages(self, [row * width + column for row in rows for column in columns])
 
 
@@ -48,10 +47,10 @@ class CircularBuffer(Buffer):
     """A queue of tiles in SRAM. `buffer[i]` is its i-th page from the start of its memory."""
 
     pages: int
-    _cores: frozenset[Place] = field(repr=False)
+    _cores: frozenset[Coord] = field(repr=False)
 
     def __getitem__(self, key: int | slice) -> Pages:
-        return Pages(self, chosen(key, self.pages, f"pages of '{self.name}'"))
+        return Pages(self, checked_range(key, self.pages, f"pages of '{self.name}'"))
 
     def __iter__(self) -> Iterator[Pages]:
         return iter(self[:])
@@ -65,7 +64,7 @@ class Semaphore:
 
 
 class Pages:
-    """Like a pointer with a length. A number or a slice picks some of them."""
+    """Some pages of a buffer, like a pointer with a length. A number or a slice picks from them."""
 
     def __init__(self, buffer: Buffer, numbers: Sequence[int]) -> None:
         self._buffer, self._numbers = buffer, numbers
@@ -74,11 +73,11 @@ class Pages:
         return len(self._numbers)
 
     def __getitem__(self, key: int | slice) -> Pages:
-        picked = chosen(key, len(self), f"pages that were taken of '{self._buffer.name}'")
+        picked = checked_range(key, len(self), f"pages that were taken of '{self._buffer.name}'")
         return Pages(self._buffer, self._numbers[picked.start : picked.stop : picked.step])
 
     def __iter__(self) -> Iterator[Pages]:
-        return (self[each] for each in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"pages {list(self._numbers)} of '{self._buffer.name}'"

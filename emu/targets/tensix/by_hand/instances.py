@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.targets.common.costs import Cost, total
-from emu.targets.tensix.by_hand.places import Place
+from emu.targets.tensix.by_hand.indices import Coord
 from emu.targets.tensix.noc.commands import COMPUTE, Command
 from precision.kernel.graph import SourceLine
 
@@ -19,7 +19,7 @@ Clock = NDArray[np.int32]  # A vector clock: by instance, how many of its events
 
 
 class Role(IntEnum):
-    """Each is the engine's thread of that number."""
+    """A kernel's role. The value is the number of its thread in the simulator."""
 
     READER = 0
     WRITER = 1
@@ -30,20 +30,20 @@ class Role(IntEnum):
 
 
 class Wait(Protocol):
-    """Its text says what is missing. Of the waits that are over, the least `rank` ends first."""
+    """What a kernel waits for. `str` says what is missing. The lowest `priority` resumes first."""
 
     @property
-    def rank(self) -> int: ...
+    def priority(self) -> int: ...
 
     def is_over(self) -> bool: ...
 
     def partner(self, neighbours: list[Instance]) -> Instance | None:
-        """Who should end it, if that can be told. `neighbours` are the core's other kernels."""
+        """The kernel that should end the wait, if known. `neighbours` are the core's others."""
 
 
 @dataclass(eq=False)
 class Access:
-    """A use of a page. It has ended by each of its `ends`, an instance's number and event."""
+    """A use of a page. It is over by each of `ends`, which are (instance number, event)."""
 
     by: Instance
     call: str
@@ -52,20 +52,20 @@ class Access:
 
 
 class Instance:
-    def __init__(self, number: int, count: int, role: Role, place: Place, line: SourceLine) -> None:
-        self.number, self.role, self.place = number, role, place
-        self.call, self.line = "", line  # The latest.
+    def __init__(self, number: int, count: int, role: Role, coord: Coord, line: SourceLine) -> None:
+        self.number, self.role, self.coord = number, role, coord
+        self.call, self.line = "", line  # The latest call.
         self.commands: list[Command] = []
-        self.origins: list[tuple[str, SourceLine]] = []  # Of each command.
+        self.origins: list[tuple[str, SourceLine]] = []  # The call and line of each command.
         self._charges = Counter[Cost]()
         self.wait: Wait | None = None
         self.has_ended = False
         self._clock: Clock = np.zeros(count, np.int32)
 
     def __str__(self) -> str:
-        return f"the {self.role} of core {self.place}"
+        return f"the {self.role} of core {self.coord}"
 
-    def note(self, *commands: Command) -> None:
+    def record(self, *commands: Command) -> None:
         self.commands += commands
         self.origins += [(self.call, self.line)] * len(commands)
 
@@ -79,7 +79,7 @@ class Instance:
         return Access(self, self.call, self.line)
 
     def end(self, *accesses: Access) -> None:
-        """From now on this kernel knows that they have ended, and so does any that hears of it."""
+        """Mark accesses as ended, for this kernel and any that later merges its vector clock."""
         self._clock[self.number] += 1
         event = self.number, int(self._clock[self.number])
         for access in accesses:
@@ -88,8 +88,8 @@ class Instance:
     def knows_ended(self, access: Access) -> bool:
         return any(self._clock[number] >= event for number, event in access.ends)
 
-    def tell(self) -> Clock:
+    def copy_clock(self) -> Clock:
         return self._clock.copy()
 
-    def hear(self, clock: Clock) -> None:
+    def merge_clock(self, clock: Clock) -> None:
         np.maximum(self._clock, clock, out=self._clock)

@@ -13,25 +13,25 @@ from numpy.typing import ArrayLike, NDArray
 from emu.report.summary import Memory
 from emu.targets.common.activity import StuckError
 from emu.targets.common.by_hand import int_if_round, mistake
-from emu.targets.common.family import LayoutContext
+from emu.targets.common.family import Family, LayoutContext
 from emu.targets.common.measurement import Reading, measured, read_on_root
 from emu.targets.common.probes import Probes
+from emu.targets.tensix.by_hand.allocator import Allocator
 from emu.targets.tensix.by_hand.copies import size_bytes, tiled, untiled
 from emu.targets.tensix.by_hand.deadlock import explain
 from emu.targets.tensix.by_hand.handles import CircularBuffer, DramBuffer, Semaphore
+from emu.targets.tensix.by_hand.indices import CoreRange, NoSuchCallError, checked_int, rectangle
 from emu.targets.tensix.by_hand.instances import Role
-from emu.targets.tensix.by_hand.inventory import Inventory
 from emu.targets.tensix.by_hand.launching import Arguments, Function, run_kernels
-from emu.targets.tensix.by_hand.places import NoSuchCallError, Where, rectangle, whole
 from emu.targets.tensix.by_hand.scheduler import Limits, Scheduler
-from emu.targets.tensix.by_hand.stage import Ground, Stage
+from emu.targets.tensix.by_hand.state import LaunchState, LayoutState
+from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.grid import tiles_of
 from precision.environment import keeping_subnormals
 from waferio.errors import WaferbenchError
 
 if TYPE_CHECKING:
-    from emu.targets.tensix.by_hand.books import Books
-    from emu.targets.tensix.family import TensixFamily
+    from emu.targets.tensix.by_hand.timing import LaunchTimer
 
 T = TypeVar("T")
 
@@ -45,58 +45,52 @@ class TensixLayout:
     Every rank makes the same calls. Rank 0 holds the values, and runs the kernels.
     """
 
-    def __init__(self, family: TensixFamily, bench: LayoutContext) -> None:
+    def __init__(self, family: Family, chip: Chip, context: LayoutContext) -> None:
         if family.system.chips > 1:
             raise mistake(
                 f"Kernels written by hand run on one chip, not {family.system.chips}. Use "
                 "--chips 1, or chips=1."
             )
-        self.columns, self.rows = bench.cores
-        self._family, self._bench = family, bench
-        places = rectangle(_EVERYWHERE, bench.cores)
-        tiles = tiles_of(family.chip, family.system, *bench.cores)
-        own = self._inventory = Inventory(family, family.chip, places, bench.arithmetic.format)
-        self._ground = Ground(
-            family,
-            bench,
-            family.chip,
-            dict(zip(places, tiles, strict=True)),
-            own.dram,
-            own.circular_buffers,
-            own.semaphores,
+        self.columns, self.rows = context.cores
+        self._family, self._context = family, context
+        coords = rectangle(_EVERYWHERE, context.cores)
+        tiles = dict(zip(coords, tiles_of(chip, family.system, *context.cores), strict=True))
+        own = self._allocator = Allocator(family, chip, coords, context.arithmetic.format)
+        self._layout = LayoutState(
+            family, context, chip, tiles, own.dram, own.circular_buffers, own.semaphores
         )
-        self._books: Books | None = None
+        self._timer: LaunchTimer | None = None
         self._launches, self._is_running = 0, False
         self._transfer_seconds = self._seconds = 0.0
 
     def dram(self, name: str, shape: tuple[int, int], format: str | None = None) -> DramBuffer:
         """A matrix in tiles of 32 x 32, whose pages go round the DRAM banks row by row."""
         self._require_host()
-        return self._inventory.add_dram(str(name), shape, format)
+        return self._allocator.add_dram(str(name), shape, format)
 
     def circular_buffer(
-        self, name: str, pages: int, format: str | None = None, *, at: Where = _EVERYWHERE
+        self, name: str, pages: int, format: str | None = None, *, at: CoreRange = _EVERYWHERE
     ) -> CircularBuffer:
         """A queue of so many tiles, in the SRAM of each core of a rectangle."""
         self._require_host()
-        places = rectangle(at, self._bench.cores)
-        return self._inventory.add_circular_buffer(str(name), pages, format, places)
+        coords = rectangle(at, self._context.cores)
+        return self._allocator.add_circular_buffer(str(name), pages, format, coords)
 
     def semaphore(self, name: str) -> Semaphore:
         """A counter on each core, which is 0 at the start of a launch."""
         self._require_host()
-        return self._inventory.add_semaphore(str(name))
+        return self._allocator.add_semaphore(str(name))
 
     @keeping_subnormals()
     def load(self, buffer: DramBuffer, values: ArrayLike) -> None:
         """Copy from the host, rounding to the buffer's format."""
-        stored = self._inventory.stored(buffer)
-        self._on_root("load", lambda: stored.update(tiled(buffer, values, self._bench.checks)))
+        stored = self._allocator.stored(buffer)
+        self._on_root("load", lambda: stored.update(tiled(buffer, values, self._context.checks)))
         self._transfer_seconds += self._family.transfer_seconds(size_bytes(buffer), inward=True)
 
     def read(self, buffer: DramBuffer) -> NDArray[Any]:
         """Copy to the host, on every rank, as float32."""
-        stored = self._inventory.stored(buffer)
+        stored = self._allocator.stored(buffer)
         values = self._on_root("read", lambda: untiled(buffer, stored))
         self._transfer_seconds += self._family.transfer_seconds(size_bytes(buffer), inward=False)
         return values
@@ -122,20 +116,20 @@ class TensixLayout:
                 "launch cannot tell which kernel is which. Name each, as in "
                 "launch(reader=..., compute=..., writer=...)."
             )
-        given = {Role.READER: reader, Role.COMPUTE_KERNEL: compute, Role.WRITER: writer}
-        functions = {role: function for role, function in given.items() if function is not None}
+        named = {Role.READER: reader, Role.COMPUTE_KERNEL: compute, Role.WRITER: writer}
+        functions = {role: function for role, function in named.items() if function is not None}
         limits = _checked_limits(max_calls, patience_seconds)
-        self._bench.when_loaded()
+        self._context.when_loaded()
         try:
             return self._on_root("launch", lambda: self._launch(functions, arguments, limits))
         except WaferbenchError as error:
-            self._bench.when_failed(error)
+            self._context.when_failed(error)
             raise
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            calls = ", ".join(each for each in vars(TensixLayout) if not each.startswith("_"))
+            calls = ", ".join(call for call in vars(TensixLayout) if not call.startswith("_"))
             raise mistake(
                 f"A Tensix layout has no {name}, but {calls}. A wafer's program needs a wafer "
                 "as its --machine.",
@@ -146,45 +140,43 @@ class TensixLayout:
         self, functions: Mapping[Role, Function], arguments: Arguments | None, limits: Limits
     ) -> int:
         started, self._is_running = time.perf_counter(), True
-        stage = Stage(self._ground, Scheduler(limits), self._launches)
+        state = LaunchState(self._layout, Scheduler(limits), self._launches)
         try:
-            instances = run_kernels(stage, functions, arguments)
+            instances = run_kernels(state, functions, arguments)
         finally:
             self._is_running = False
-        if not all(each.has_ended for each in instances):
+        if not all(instance.has_ended for instance in instances):
             error = StuckError(explain(instances))
-            if self._bench.probes.trace:
-                error.spans = self._opened_books().timeline_of_deadlock(instances)
+            if self._context.probes.trace:
+                error.spans = self._launch_timer().timeline_of_deadlock(instances)
             raise error
-        self._inventory.add_code(instances)
-        cycles = self._opened_books().add(instances)
-        stage.keep()
+        self._allocator.add_code(instances)
+        cycles = self._launch_timer().add(instances)
+        state.commit()
         self._launches += 1
         self._seconds += time.perf_counter() - started
         return cycles
 
     def _read(self) -> Reading:
         def read() -> Reading:
-            activity, memory = self._opened_books().activity(), self._memory()
+            activity = self._launch_timer().activity()
+            memory = Memory(*self._allocator.fullest(), self._family.reserved_bytes)
             measurement = measured(self._family, activity, memory, self._transfer_seconds)
             flops = int(activity.per_core["flops"].sum())
             return Reading(measurement, flops, self._seconds, Probes())
 
         self._require_host()
-        return read_on_root(self._bench.world, read)
+        return read_on_root(self._context.world, read)
 
-    def _memory(self) -> Memory:
-        return Memory(*self._inventory.fullest(), self._family.reserved_bytes)
+    def _launch_timer(self) -> LaunchTimer:
+        from emu.targets.tensix.by_hand.timing import LaunchTimer  # Late, as it imports Numba.
 
-    def _opened_books(self) -> Books:
-        from emu.targets.tensix.by_hand.books import Books  # Numba: only its users pay for it.
+        self._timer = self._timer or LaunchTimer(self._layout)
+        return self._timer
 
-        self._books = self._books or Books(self._ground)
-        return self._books
-
-    def _on_root(self, place: str, work: Callable[[], T]) -> T:
+    def _on_root(self, call: str, work: Callable[[], T]) -> T:
         self._require_host()
-        return self._bench.world.on_root(place, work)
+        return self._context.world.on_root(call, work)
 
     def _require_host(self) -> None:
         if self._is_running:
@@ -194,4 +186,4 @@ class TensixLayout:
 def _checked_limits(calls: float, seconds: float) -> Limits:
     if not (isinstance(seconds, Real) and 0 < seconds <= math.inf):
         raise mistake(f"patience_seconds is {seconds!r}. Give a positive number.")
-    return Limits(whole(int_if_round(calls), "max_calls", 1, _MOST_CALLS), seconds)
+    return Limits(checked_int(int_if_round(calls), "max_calls", 1, _MOST_CALLS), seconds)

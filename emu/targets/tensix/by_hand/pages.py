@@ -20,10 +20,10 @@ class Page:
 
     @property
     def is_unread(self) -> bool:
-        """It holds values that no transfer has taken."""
+        """Whether the page holds values that no transfer has read."""
         return self.values is not None and not self._reads
 
-    def look(self, by: Instance) -> Values:
+    def peek(self, by: Instance) -> Values:
         if self.values is None:
             raise mistake(f"{by.call} uses {self.name}, which nothing has written. {self._advice}")
         if self._written is not None and not by.knows_ended(self._written):
@@ -31,13 +31,13 @@ class Page:
         return self.values
 
     def read(self, access: Access) -> Values:
-        """For a transfer, which goes on reading until it has ended."""
-        values = self.look(access.by)
+        """The values, for a transfer that goes on reading them until it has ended."""
+        values = self.peek(access.by)
         self._reads.append(access)
         return values
 
     def write(self, access: Access, values: Values | None) -> None:
-        """None empties it."""
+        """Store values in the page. None empties it."""
         for earlier in (self._written, *self._reads):
             if earlier is not None and not access.by.knows_ended(earlier):
                 raise self._too_early(access.by, earlier)
@@ -51,7 +51,7 @@ class Page:
                 f"{use} while the {earlier.call} at {earlier.line} may still be under way. Call "
                 f"{barrier} first."
             )
-        if earlier.by.place == by.place and not earlier.ends:
+        if earlier.by.coord == by.coord and not earlier.ends:
             way_out = f"That kernel must call {barrier} before it pushes or increments."
         elif earlier.call in ("read", "write", "multicast"):
             way_out = f"Wait for a semaphore that it increments after its {barrier}."

@@ -1,4 +1,4 @@
-"""The destination register, and the pace of the three units that work on it."""
+"""The destination register, and the cycles of the three units that work on it."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ import numpy as np
 
 from emu.ir.callers import calling_line
 from emu.targets.common.by_hand import mistake
-from emu.targets.rounds.program import element_bytes
+from emu.targets.tensix.by_hand.indices import checked_int
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.by_hand.places import whole
-from emu.targets.tensix.costs import TILE_SIDE, TILE_VALUES
+from emu.targets.tensix.costs import TILE_SIDE, tile_bytes
 from precision.formats import FloatFormat
 from precision.kernel.graph import SourceLine
 from precision.kernel.trace import Call, KernelArray
@@ -44,7 +43,7 @@ class Registers:
 
     def __init__(self, format: FloatFormat) -> None:
         self._format = format
-        count = round(_HALF_BYTES / TILE_VALUES / element_bytes(format))
+        count = _HALF_BYTES // tile_bytes(format)
         self._tiles = [Register(number) for number in range(count)]
 
     def __len__(self) -> int:
@@ -52,7 +51,7 @@ class Registers:
 
     def __getitem__(self, number: int) -> Register:
         what = f"There are {len(self)} registers in {self._format.name}, and the index"
-        return self._tiles[whole(number, what, 0, len(self) - 1)]
+        return self._tiles[checked_int(number, what, 0, len(self) - 1)]
 
     def __iter__(self) -> Iterator[Register]:
         return iter(self._tiles)
@@ -84,8 +83,8 @@ class Acquisition:
         return "the result of acquire_registers()"
 
 
-class Pace:
-    """Unpackers, engines and packers overlap, so an acquisition lasts as long as the busiest."""
+class Units:
+    """The cycles of the unpackers, engines and packers. They overlap, so the busiest counts."""
 
     def __init__(self) -> None:
         self.unpacking = self.engines = self.packing = 0
@@ -95,7 +94,7 @@ class Pace:
         return max(self.unpacking, self.engines, self.packing)
 
     def add(self, unpacking: int = 0, engines: int = 0, packing: int = 0) -> int:
-        """Returns how much longer that makes it."""
+        """Add work to the units, and return by how many cycles the acquisition grows."""
         before = self.cycles
         self.unpacking += unpacking
         self.engines += engines

@@ -1,15 +1,22 @@
-"""Runs kernels as threads, one at a time and in a fixed order, so that they are plain functions."""
+"""Runs kernels as greenlets, one at a time and in a fixed order, so that they are plain functions.
+
+The greenlets share one thread. The caller's thread stays free to hear Ctrl-C, and to end a kernel
+that makes no more calls.
+"""
 
 import ctypes
 import sys
 import threading
-import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from inspect import iscoroutine, isgenerator
 from types import FrameType
 from typing import NamedTuple
+
+from greenlet import GreenletExit, getcurrent, greenlet
 
 from emu.ir.callers import calling_line, is_ours
 from emu.targets.common.by_hand import Notices, mistake
@@ -17,162 +24,131 @@ from emu.targets.tensix.by_hand.instances import Instance, Wait
 from precision.kernel.graph import SourceLine
 from waferio.errors import WaferbenchError
 
-_RANKS = 3  # Of waits.
-_LOOK_SECONDS = 0.1
-_LEAVING_SECONDS = 2.0
+_PRIORITIES = 3
+_POLL_SECONDS = 0.1
+_STOP_POLLS = 20  # After so many, a kernel that will not stop is left behind.
 _LIBRARIES = (f"{sys.prefix}/lib/", f"{sys.base_prefix}/lib/", "<frozen ")
 
 
 class Limits(NamedTuple):
-    calls: int  # Of all kernels together.
+    calls: int  # By all kernels together.
     seconds: float  # From one call to the next.
-
-
-class _Stop(BaseException):
-    """Unwinds a kernel of a launch that has failed."""
 
 
 class Scheduler:
     def __init__(self, limits: Limits) -> None:
         self._limits, self._calls = limits, 0
-        self._bodies: Mapping[Instance, Callable[[], object]] = {}
-        self._ready: list[deque[Instance]] = [deque() for _ in range(_RANKS)]
-        self._threads: dict[Instance, threading.Thread] = {}
-        self._gates: dict[Instance, threading.Lock] = {}
+        self._ready: list[deque[Instance]] = [deque() for _ in range(_PRIORITIES)]
+        self._greenlets: dict[Instance, greenlet] = {}
         self._running: Instance | None = None
         self._failure: BaseException | None = None
-        self._is_quiet, self._is_over = threading.Event(), False
+        self._over = threading.Event()
 
     def run(self, bodies: Mapping[Instance, Callable[[], object]]) -> None:
-        """Until each has ended or waits for ever."""
-        self._bodies = bodies
-        self._ready[0].extend(bodies)
+        """Run the kernels until each has ended or waits for ever."""
+        thread = threading.Thread(target=self._dispatch, args=(bodies,), daemon=True)
         try:
-            self._hand_over()
-            self._watch()
+            thread.start()
+            self._watch(thread)
         finally:
-            self._stop()
+            self._stop(thread)
         if self._failure is not None:
             raise self._failure
 
     def enter(self, instance: Instance, call: str) -> None:
         """Every call of a kernel starts here."""
-        thread = threading.current_thread()
-        if self._is_over and thread in self._threads.values():
-            raise _Stop
-        if thread is not self._threads[instance]:
+        if self._over.is_set() and getcurrent() in self._greenlets.values():
+            raise GreenletExit
+        if getcurrent() is not self._greenlets[instance]:
             raise mistake(f"This `core` belongs to {instance}. Use it in that kernel alone.")
         instance.call, instance.line = call, calling_line()
         self._calls += 1
         if self._calls > self._limits.calls:
-            self._fail(
-                instance,
-                mistake(
-                    f"The kernels have made {self._limits.calls:,} calls. Look for an endless "
-                    "loop, or give launch a larger max_calls."
-                ),
+            error = mistake(
+                f"The kernels have made {self._limits.calls:,} calls. Look for an endless loop, "
+                "or give launch a larger max_calls."
             )
-            raise _Stop
+            self._fail(instance, error)
+            raise GreenletExit
 
     def wait(self, instance: Instance, wait: Wait) -> None:
-        if wait.rank == 0 and wait.is_over():
-            return
-        instance.wait = wait
-        self.wake(instance)
-        self._hand_over()
-        self._gates[instance].acquire()
-        if self._is_over:
-            raise _Stop
+        if wait.priority > 0 or not wait.is_over():
+            instance.wait = wait
+            self.wake(instance)
+            self._dispatcher.switch()
 
     def wake(self, instance: Instance | None) -> None:
-        """It gets a turn if what it waits for has come."""
+        """Queue a kernel for a turn, if its wait is over."""
         if instance is not None and instance.wait is not None and instance.wait.is_over():
-            self._ready[instance.wait.rank].append(instance)
+            self._ready[instance.wait.priority].append(instance)
             instance.wait = None
 
-    def _hand_over(self) -> None:
-        following = self._running = next((each.popleft() for each in self._ready if each), None)
-        if following is None:
-            self._is_quiet.set()
-        elif following in self._threads:
-            self._gates[following].release()
-        else:
-            self._start(following)
+    def _dispatch(self, bodies: Mapping[Instance, Callable[[], object]]) -> None:
+        """Give turns until no kernel is ready, and then unwind those that still wait."""
+        with suppress(GreenletExit):  # An interrupt from `_stop` may land between two kernels.
+            self._dispatcher = getcurrent()
+            for instance, body in bodies.items():
+                self._greenlets[instance] = greenlet(partial(self._run_kernel, instance, body))
+            self._ready[0].extend(bodies)
+            while not self._over.is_set() and (queue := next(filter(None, self._ready), None)):
+                self._running = queue.popleft()
+                self._greenlets[self._running].switch()
+            self._over.set()
+            for instance, kernel in self._greenlets.items():
+                self._running = instance
+                kernel.throw()
 
-    def _start(self, instance: Instance) -> None:
-        self._gates[instance] = threading.Lock()
-        self._gates[instance].acquire()
-        thread = threading.Thread(target=self._live, args=(instance,), daemon=True)
-        self._threads[instance] = thread
+    def _run_kernel(self, instance: Instance, body: Callable[[], object]) -> None:
         try:
-            thread.start()
-        except RuntimeError:
-            raise WaferbenchError(
-                f"The host allows only {len(self._threads) - 1} of {len(self._bodies)} kernels a "
-                "thread. Use fewer cores, or raise its limits (ulimit -u and -v)."
-            ) from None
-
-    def _live(self, instance: Instance) -> None:
-        try:
-            result = self._bodies[instance]()
+            result = body()
             if isgenerator(result) or iscoroutine(result):
                 result.close()
                 raise WaferbenchError("A kernel is a plain function. Leave out yield and async.")
-            if not self._is_over:
-                instance.has_ended = True
-                self._hand_over()
-        except _Stop:
-            pass
+            instance.has_ended = not self._over.is_set()
         except BaseException as error:
             self._fail(instance, error, traceback.walk_tb(error.__traceback__))
 
     def _fail(
         self, instance: Instance, error: BaseException, frames: Iterable[tuple[FrameType, int]] = ()
     ) -> None:
-        """The first failure counts. `frames` are from the outermost."""
-        if self._is_over:
+        """End the launch with an error, unless it is over. `frames` start at the outermost."""
+        if self._over.is_set():
             return
-        lines = [SourceLine(frame.f_code.co_filename, line) for frame, line in frames]
-        own = (x for x in reversed(lines) if not (is_ours(x.file) or x.file.startswith(_LIBRARIES)))
-        line = next(own, instance.line)
+        line = instance.line
+        for frame, number in frames:
+            if not (is_ours(file := frame.f_code.co_filename) or file.startswith(_LIBRARIES)):
+                line = SourceLine(file, number)
         kind, text = WaferbenchError, f"{type(error).__name__}: {error}".removesuffix(": ")
         if isinstance(error, WaferbenchError):
             kind, text = type(error), str(error).removeprefix(f"{line}: ")
-        self._failure, self._is_over = kind(f"{line}: in {instance}: {text}"), True
+        self._failure = kind(f"{line}: in {instance}: {text}")
         self._failure.__cause__ = error
-        self._is_quiet.set()
+        self._over.set()
 
-    def _watch(self) -> None:
-        """Time is counted in looks, so that a process which was suspended is not taken as stuck."""
-        notices = Notices()
-        seen, silence = (self._running, self._calls), 0.0
-        while not self._is_quiet.wait(_LOOK_SECONDS):
+    def _watch(self, thread: threading.Thread) -> None:
+        """Wait for the end. Time is counted in polls, so a suspension does not count."""
+        notices, seen, silence = Notices(), (self._running, self._calls), 0.0
+        while not self._over.wait(_POLL_SECONDS):
             running, calls = latest = self._running, self._calls
-            seen, silence = latest, (silence + _LOOK_SECONDS) * (latest == seen)
+            seen, silence = latest, silence + _POLL_SECONDS if latest == seen else 0.0
             if running is not None and silence >= self._limits.seconds:
-                self._fail_silent(running)
+                error = WaferbenchError(
+                    f"It has made no call for {self._limits.seconds:g} s. Look for an endless "
+                    "loop, or give launch a larger patience_seconds."
+                )
+                frame = sys._current_frames().get(thread.ident or 0)
+                self._fail(running, error, reversed(list(traceback.walk_stack(frame))))
             elif running is not None and notices.is_due():
                 line = f"call {calls:,} of at most {self._limits.calls:,}"
                 notices.show(f"{line}; {running} is at {running.line}")
 
-    def _fail_silent(self, instance: Instance) -> None:
-        error = WaferbenchError(
-            f"It has made no call for {self._limits.seconds:g} s. Look for an endless loop, or "
-            "give launch a larger patience_seconds."
-        )
-        frame = sys._current_frames().get(self._threads[instance].ident or 0)
-        self._fail(instance, error, reversed(list(traceback.walk_stack(frame))))
-
-    def _stop(self) -> None:
-        """The kernel that runs may be in a loop without calls, so it is interrupted."""
-        self._is_over = True
-        deadline = time.monotonic() + _LEAVING_SECONDS
-        for instance, thread in list(self._threads.items()):
-            if self._gates[instance].locked():
-                self._gates[instance].release()
+    def _stop(self, thread: threading.Thread) -> None:
+        """Wait for the kernels to unwind, and interrupt any that loops without making a call."""
+        self._over.set()
+        for _ in range(_STOP_POLLS):
+            running = self._running
             if thread.is_alive():
-                thread.join(_LOOK_SECONDS)
-            if thread.is_alive():
-                identity, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Stop)
+                thread.join(_POLL_SECONDS)
+            if thread.is_alive() and self._running is running:
+                identity, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(GreenletExit)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, stop)
-                thread.join(max(0.0, deadline - time.monotonic()))

@@ -20,7 +20,7 @@ _SHAPE = (1, TILE_SIDE, TILE_SIDE)
 
 
 def traced(call: Call, held: FloatFormat, arithmetic: Arithmetic) -> Graph:
-    """Loading widens the registers' format, `held`, at no cost."""
+    """Trace a kernel on tiles. Loading widens the registers' format, `held`, at no cost."""
     format = arithmetic.format if arithmetic.format.contains(held) else held
     tile = ArrayType(format, 2, (True, True, True))
     return call.trace(Signature((tile,) * len(call.arrays), 2, arithmetic)).graph
@@ -45,16 +45,14 @@ class TileKernel:
         return [block.values[0].astype(np.float32) for block in self._outputs]
 
 
-@lru_cache(maxsize=256)
-def tile_kernel(graph: Graph) -> TileKernel:
-    return TileKernel(graph)
+tile_kernel = lru_cache(maxsize=256)(TileKernel)
 
 
-def graph_cost(given: TensixParameters, graph: Graph) -> Cost:
-    """Each operation loads its operands from the registers, and stores its result there."""
-    cost = total(
-        tile_cost(given, node.operation, [x.format for x in (node, *node.operands) if x.varying])
-        for node in graph.nodes
-        if node.varying and node.op is not Op.INPUT
-    )
-    return cost._replace(issue=0, bytes=0.0)
+def graph_cost(params: TensixParameters, graph: Graph) -> Cost:
+    """A kernel's cost on one tile. Each operation loads from the registers, and stores there."""
+    costs = []
+    for node in graph.nodes:
+        if node.varying and node.op is not Op.INPUT:
+            formats = [value.format for value in (node, *node.operands) if value.varying]
+            costs.append(tile_cost(params, node.operation, formats))
+    return total(costs)._replace(issue=0, bytes=0.0)

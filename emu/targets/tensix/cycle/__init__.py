@@ -1,1 +1,1 @@
-"""The cycle engine: each worker computes in its own memory, and the networks play every packet."""
+"""The cycle engine: each worker computes in its own memory, and every packet is simulated."""

@@ -1,4 +1,4 @@
-"""Steps on the cells of all the workers that have come to them together."""
+"""Executes steps on the memory of all the workers that have reached them together."""
 
 from collections.abc import Callable, Iterable
 
@@ -14,7 +14,7 @@ from precision.kernel.tile_products import add_products
 
 
 class Batch:
-    """`cells` is by worker, and `address_of` gives a buffer's first."""
+    """Workers in lockstep. `cells` has a row a worker; `address_of` gives a buffer's first cell."""
 
     def __init__(
         self,
@@ -44,11 +44,11 @@ class Batch:
         windows[firsts] = codes
 
     def _windows(self, view: View) -> tuple[Codes, Integers]:
-        """The view as it would lie from any cell on, and the cell for each worker."""
+        """The view as it would lie from any cell on, and the cell at which each worker's starts."""
         (low, high), memory = view.ends, self._memory
         lows = low + (view.pitch * self._integer(view.index) if view.index else np.zeros(1, int))
         assert lows.min() >= 0 and lows.max() + high - low < view.buffer.size, view
-        strides = [memory.itemsize * each for each in (1, *view.strides)]
+        strides = [memory.itemsize * stride for stride in (1, *view.strides)]
         shape, offset = (len(memory) - high + low, *view.shape), view.offset - low
         windows: Codes = np.ndarray(shape, np.uint32, memory, offset * memory.itemsize, strides)
         return windows, self._starts + self._address_of(view.buffer) + lows
@@ -74,7 +74,7 @@ class Batch:
             layers = zip((0, *turn), (1, *turns), strict=True)
             box = tuple(slice(at, at + 1) if n > 1 else slice(None) for at, n in layers)
             windows, firsts = self._windows(target)
-            operands = [self._operand(each, box) for each in step.operands]
+            operands = [self._operand(operand, box) for operand in step.operands]
             shape = (len(firsts), *windows[box].shape[1:])
             where = None if points is None else points[:, *box]
             windows[box][firsts] = self._calculator.perform(step, operands, shape, where)
@@ -86,10 +86,10 @@ class Batch:
         return self._calculator.constant(operand)
 
     def _multiply(self, step: Step, operation: Operation, target: View) -> None:
-        """On the matrix engine. z counts the terms."""
-        left, right = (each for each in step.operands[:2] if isinstance(each, View))
+        """A product on the matrix engine. The views' first axis runs over the terms of the sums."""
+        left, right = (view for view in step.operands[:2] if isinstance(view, View))
         views = target.layers(0, 0, 1), left.layers(2, 0, 1), right.layers(1, 0, 1)
-        sums, lefts, rights = (decode(self.read(each), each.buffer.format) for each in views)
+        sums, lefts, rights = (decode(self.read(view), view.buffer.format) for view in views)
         for total, a, b in zip(sums, lefts, rights, strict=True):
             add_products(operation, total[0], a[:, :, 0].T, b[:, 0])
         codes = encode(sums, operation.format).astype(np.uint32)

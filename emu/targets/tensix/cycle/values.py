@@ -23,7 +23,7 @@ from emu.targets.tensix.grid import tiles_of
 
 
 class WorkerValues:
-    """Each element has a cell, whatever its format. Cells are reused as the plan reuses bytes."""
+    """The workers' memory: a cell for each element of any format, reused like the plan's bytes."""
 
     def __init__(self, chip: Chip, system: System, job: CycleJob) -> None:
         tiles = tiles_of(chip, system, job.placement.columns, job.placement.rows)
@@ -31,8 +31,8 @@ class WorkerValues:
         self._lowered: Mapping[Routine, Lowered] = job.compiled.core_programs
         self._scratch = cache(lambda program: allocate(program.scratch))
         cells = {
-            routine: max(self._scratch(program).bytes for program in each.programs)
-            for routine, each in self._lowered.items()
+            routine: max(self._scratch(program).bytes for program in lowered.programs)
+            for routine, lowered in self._lowered.items()
         }
         memory = map_memory(job.compiled.plan, job.placement, lambda buffer: buffer.size, cells)
         self._addresses = memory.addresses
@@ -47,9 +47,9 @@ class WorkerValues:
     def call(self, call: Call, frame: Frame) -> None:
         workers, lowered = self.workers, self._lowered[call.routine]
         kinds = lowered.assignment[workers.rows, workers.columns]
-        groups = [(lowered.programs[x], np.flatnonzero(kinds == x)) for x in np.unique(kinds)]
+        groups = [(lowered.programs[n], np.flatnonzero(kinds == n)) for n in np.unique(kinds)]
         for section in unrolled(lowered.order):
-            run_section(workers, [self._team(call, frame, section, *each) for each in groups])
+            run_section(workers, [self._team(call, frame, section, *group) for group in groups])
 
     def was_upset(self) -> bool:
         return False

@@ -1,1 +1,1 @@
-"""The time of kernels on a system: its networks, DRAM and Ethernet, by pieces of packets."""
+"""A discrete-event simulator of kernels on a system's networks on chip, DRAM and Ethernet."""

@@ -3,28 +3,29 @@
 import math
 
 from emu.targets.common.jit import inlined
-from emu.targets.tensix.noc.agenda import schedule, signal, wake_thread
-from emu.targets.tensix.noc.queues import free_piece, new_piece, offer
-from emu.targets.tensix.noc.records import NONE, Flag, Kind, Record, State, wide
+from emu.targets.tensix.noc.events import schedule, signal, wake_thread
+from emu.targets.tensix.noc.queues import free_chunk, inject, new_chunk
+from emu.targets.tensix.noc.state import NONE, Flag, Kind, Record, State, as_int64
 
 
 @inlined
-def arrive(state: State, station: int, number: int, time: float) -> None:
-    piece, costs = state.pieces[number], state.costs
-    kind, size, is_last = piece.kind, piece.whole, piece.is_last
-    owner = wide(piece.thread), wide(piece.command), wide(piece.way)
-    thread, is_bank = state.threads[owner[0]], state.stations[station].bank != NONE
-    free_piece(state, number)
+def arrive(state: State, node: int, number: int, time: float) -> None:
+    chunk, costs = state.chunks[number], state.costs
+    kind, size, is_last = chunk.kind, chunk.packet_size, chunk.is_last
+    owner = as_int64(chunk.thread), as_int64(chunk.command), as_int64(chunk.route)
+    thread, is_bank = state.threads[owner[0]], state.nodes[node].bank != NONE
+    free_chunk(state, number)
     if not is_last:
         return
-    ends = station, wide(thread.station)
+    ends = node, as_int64(thread.node)
     if kind == Kind.READ.value:
-        offer(state, ends, Kind.DATA.value, owner, size, time + is_bank * costs.bank_read_latency)
+        inject(state, ends, Kind.DATA.value, owner, size, time + is_bank * costs.bank_read_latency)
     elif kind == Kind.WRITE.value:
-        _written(state, ends, owner, size, time + is_bank * costs.bank_write_latency)
+        _write_arrived(state, ends, owner, size, time + is_bank * costs.bank_write_latency)
     else:
-        thread.open, thread.answered_at = thread.open - 1, max(thread.answered_at, time)
-        if thread.open == 0:
+        thread.outstanding -= 1
+        thread.answered_at = max(thread.answered_at, time)
+        if thread.outstanding == 0:
             wake_thread(state, owner[0], time)
 
 
@@ -34,51 +35,51 @@ def amount_of(command: Record, size: int) -> int:
 
 
 @inlined
-def _written(
+def _write_arrived(
     state: State, ends: tuple[int, int], owner: tuple[int, int, int], size: int, time: float
 ) -> None:
-    """An Ethernet tile acknowledges a packet once it has left; the other chip does not."""
-    command, way = state.commands[owner[1]], state.ways[owner[2]]
-    is_home = state.stations[ends[0]].chip == state.stations[ends[1]].chip
-    if is_home and way.exit != NONE:
-        number = new_piece(state)
-        piece = state.pieces[number]
-        piece.thread, piece.command, piece.way = owner
-        piece.target, piece.whole = state.stations[ends[0]].chip, size
-        time = _cross(state, number, time)
+    """Handle a write's arrival. Between chips, the sending Ethernet tile acknowledges it."""
+    command, route = state.commands[owner[1]], state.routes[owner[2]]
+    is_home = state.nodes[ends[0]].chip == state.nodes[ends[1]].chip
+    if is_home and route.exit != NONE:
+        number = new_chunk(state)
+        chunk = state.chunks[number]
+        chunk.thread, chunk.command, chunk.route = owner
+        chunk.target, chunk.packet_size = state.nodes[ends[0]].chip, size
+        time = _send_to_next_chip(state, number, time)
     elif command.semaphore != NONE:
-        signal(state, way.core, command.semaphore, amount_of(command, size), time)
+        signal(state, route.core, command.semaphore, amount_of(command, size), time)
     if is_home and not command.flags & Flag.POSTED.value:
-        offer(state, ends, Kind.ACKNOWLEDGEMENT.value, owner, 0, time)
+        inject(state, ends, Kind.ACKNOWLEDGEMENT.value, owner, 0, time)
 
 
 @inlined
 def reach_chip(state: State, number: int, now: float) -> None:
-    piece = state.pieces[number]
-    way, size = state.ways[piece.way], piece.whole
-    if piece.target != state.stations[way.station].chip:
-        _cross(state, number, now)
+    chunk = state.chunks[number]
+    route, size = state.routes[chunk.route], chunk.packet_size
+    if chunk.target != state.nodes[route.node].chip:
+        _send_to_next_chip(state, number, now)
         return
-    owner = wide(piece.thread), wide(piece.command), wide(piece.way)
-    free_piece(state, number)
-    offer(state, (wide(way.entry), wide(way.station)), Kind.WRITE.value, owner, size, now)
+    owner = as_int64(chunk.thread), as_int64(chunk.command), as_int64(chunk.route)
+    free_chunk(state, number)
+    inject(state, (as_int64(route.entry), as_int64(route.node)), Kind.WRITE.value, owner, size, now)
 
 
 @inlined
-def _cross(state: State, number: int, now: float) -> float:
+def _send_to_next_chip(state: State, number: int, now: float) -> float:
     """Send a packet on to the next chip, in its turn. Returns when it has left."""
-    piece, costs = state.pieces[number], state.costs
-    way, command = state.ways[piece.way], state.commands[piece.command]
-    following = state.next_chips[piece.target, state.stations[way.station].chip]
-    packets = math.ceil(piece.whole / costs.link_packet_bytes)
-    size = piece.whole / packets + costs.link_header_bytes
+    chunk, costs = state.chunks[number], state.costs
+    route, command = state.routes[chunk.route], state.commands[chunk.command]
+    following = state.next_chips[chunk.target, state.nodes[route.node].chip]
+    packets = math.ceil(chunk.packet_size / costs.link_packet_bytes)
+    size = chunk.packet_size / packets + costs.link_header_bytes
     size += math.ceil(size / costs.frame_bytes) * costs.frame_overhead_bytes
-    each = size / costs.link_bytes_per_cycle
-    start = max(now, state.lanes[piece.target, following, way.lane])
-    left = start + packets * (each + costs.ethernet_packet)
-    state.lanes[piece.target, following, way.lane], piece.target = left, following
+    wire_cycles = size / costs.link_bytes_per_cycle
+    start = max(now, state.lanes[chunk.target, following, route.lane])
+    left = start + packets * (wire_cycles + costs.ethernet_packet)
+    state.lanes[chunk.target, following, route.lane], chunk.target = left, following
     if command.flags & Flag.COUNTED.value:
-        state.totals[0].word_hops += (piece.whole + 3) // 4
-    arrival = left - costs.ethernet_packet + costs.link_latency  # The latency includes that work.
+        state.totals[0].word_hops += (chunk.packet_size + 3) // 4
+    arrival = left - costs.ethernet_packet + costs.link_latency  # This includes a packet's work.
     schedule(state, len(state.links) + len(state.threads) + number, arrival)
     return float(left)

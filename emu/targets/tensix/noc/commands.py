@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from emu.targets.tensix.chip import Router
 
-COMPUTE = 2  # The thread after the two that move data, each on the network of its own number.
+COMPUTE = 2  # Threads 0 and 1 move data, each on the network of its own number.
 THREADS = 3
 
 
@@ -19,7 +19,7 @@ class Tile(NamedTuple):
 
 
 class Slot(NamedTuple):
-    """Stands for tiles that differ from core to core, in kernels that many cores share."""
+    """An index into a table of routes by core, so that cores with different peers share kernels."""
 
     number: int
 
@@ -36,7 +36,7 @@ class Transfer:
     Each packet of a write adds to the peer's semaphore `signal` as it arrives: its bytes, or else
     `amount`. Nothing acknowledges a `posted` one. Only a write can go to another chip.
 
-    The words of a `counted` one count as carried. With a `grain`, so many packets move as one.
+    The words of a `counted` one add to `word_hops`. `grain` packets are simulated as one.
     """
 
     peer: Tile | Slot | Dram
@@ -50,6 +50,11 @@ class Transfer:
     posted: bool = False
     counted: bool = False
     grain: int = 1
+
+    @classmethod
+    def increment(cls, peer: Tile | Slot, semaphore: int, amount: int = 1) -> Self:
+        """A posted write of one word, which adds to another core's semaphore."""
+        return cls(peer, 4, signal=semaphore, amount=amount, posted=True)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Signal:
 class Await:
     """Wait until a semaphore holds `amount`, and with `takes` subtract that.
 
-    What the compute kernel waits is added up by `cause`.
+    The compute kernel's waiting cycles are added up by `cause`.
     """
 
     semaphore: int
@@ -99,4 +104,4 @@ class Await:
 
 
 Command = Transfer | Multicast | Barrier | Delay | Signal | Await
-Kernels = Sequence[Sequence[Command]]  # By thread. Those at the end may be left out.
+Kernels = Sequence[Sequence[Command]]  # By thread. Trailing kernels may be left out.

@@ -1,23 +1,23 @@
-"""Pieces of packets: making them, and the queues in which they wait."""
+"""Chunks of packets: their allocation, and the queues in which they wait."""
 
 from emu.targets.common.jit import inlined
-from emu.targets.tensix.noc.agenda import wake_link
-from emu.targets.tensix.noc.records import (
-    INWARD,
+from emu.targets.tensix.noc.events import wake_link
+from emu.targets.tensix.noc.state import (
+    EJECT,
+    INJECT,
     NONE,
-    OUTWARD,
     PORTS,
     QUEUES,
-    RESPONSE_LANE,
+    RESPONSE_VC,
     TILE_QUEUES,
     Kind,
     State,
-    wide,
+    as_int64,
 )
 
 
 @inlined
-def offer(
+def inject(
     state: State,
     ends: tuple[int, int],
     kind: int,
@@ -25,70 +25,72 @@ def offer(
     size: int,
     ready: float,
 ) -> None:
-    """Put a packet from one station to another in line at its tile.
+    """Split a packet from one node to another into chunks, and queue them at its tile.
 
-    Its `owner` is a thread, with the command and the way.
+    `owner` is the packet's thread, command and route.
     """
-    costs, lane = state.costs, RESPONSE_LANE * (kind >= Kind.DATA.value)
-    grain = wide(state.commands[owner[1]].grain)
-    most, carried = costs.queue_flits * costs.flit_bytes * grain, size * (kind != Kind.READ.value)
+    costs, vc = state.costs, RESPONSE_VC if kind >= Kind.DATA.value else 0
+    grain = as_int64(state.commands[owner[1]].grain)
+    most = costs.queue_flits * costs.flit_bytes * grain
+    carried = 0 if kind == Kind.READ.value else size
     for start in range(0, max(1, carried), most):
-        number, own = new_piece(state), min(most, carried - start)
-        piece = state.pieces[number]
-        piece.kind, piece.target = kind, ends[1]
-        piece.thread, piece.command, piece.way = owner
-        piece.is_first, piece.is_last = start == 0, start + most >= carried
-        piece.flits = piece.is_first * grain + (own + costs.flit_bytes - 1) // costs.flit_bytes
-        piece.room = max(piece.flits // grain, costs.request_flits * (lane == 0))
-        piece.size, piece.whole, piece.ready = own, size, ready
-        piece.link = ends[0] * PORTS + INWARD
-        push(state, ends[0] * QUEUES + TILE_QUEUES + lane, number)
+        number, own = new_chunk(state), min(most, carried - start)
+        chunk = state.chunks[number]
+        chunk.kind, chunk.target = kind, ends[1]
+        chunk.thread, chunk.command, chunk.route = owner
+        chunk.is_first, chunk.is_last = start == 0, start + most >= carried
+        chunk.flits = chunk.is_first * grain + (own + costs.flit_bytes - 1) // costs.flit_bytes
+        chunk.room = max(chunk.flits // grain, costs.request_flits if vc == 0 else 0)
+        chunk.size, chunk.packet_size, chunk.ready = own, size, ready
+        chunk.link = ends[0] * PORTS + INJECT
+        push(state, ends[0] * QUEUES + TILE_QUEUES + vc, number)
 
 
 @inlined
-def push(state: State, place: int, number: int) -> None:
-    queue, piece = state.queues[place], state.pieces[number]
-    piece.next = NONE
-    queue.flits += piece.room
+def push(state: State, queue_id: int, number: int) -> None:
+    queue, chunk = state.queues[queue_id], state.chunks[number]
+    chunk.next = NONE
+    queue.flits += chunk.room
     if queue.head == NONE:
         queue.head = number
-        wake_link(state, piece.link, max(piece.ready, queue.free_at))
+        wake_link(state, chunk.link, max(chunk.ready, queue.free_at))
     else:
-        state.pieces[queue.tail].next = number
+        state.chunks[queue.tail].next = number
     queue.tail = number
 
 
 @inlined
-def pop(state: State, place: int, drained_at: float) -> None:
-    queue = state.queues[place]
-    piece = state.pieces[queue.head]
-    queue.head, queue.free_at = piece.next, drained_at
-    queue.flits -= piece.room
+def pop(state: State, queue_id: int, drained_at: float) -> None:
+    queue = state.queues[queue_id]
+    chunk = state.chunks[queue.head]
+    queue.head, queue.free_at = chunk.next, drained_at
+    queue.flits -= chunk.room
     if queue.head != NONE:
-        following = state.pieces[queue.head]
+        following = state.chunks[queue.head]
         wake_link(state, following.link, max(following.ready, drained_at))
 
 
 @inlined
-def next_link(state: State, station: int, target: int) -> int:
-    """As `Chip.route` goes."""
-    here, there = state.stations[station], state.stations[target]
+def next_link(state: State, node: int, target: int) -> int:
+    """The link out of a node towards a target, by the dimension order of `Chip.route`."""
+    here, there = state.nodes[node], state.nodes[target]
     across, down = here.x != there.x, here.y != there.y
-    port = 1 if down and (here.noc == 1 or not across) else 0 if across else OUTWARD
-    return station * PORTS + port
+    if down and (here.noc == 1 or not across):
+        return node * PORTS + 1
+    return node * PORTS + (0 if across else EJECT)
 
 
 @inlined
-def free_piece(state: State, number: int) -> None:
-    state.pieces[number].next, state.totals[0].free = state.totals[0].free, number
+def free_chunk(state: State, number: int) -> None:
+    state.chunks[number].next, state.totals[0].free = state.totals[0].free, number
 
 
 @inlined
-def new_piece(state: State) -> int:
+def new_chunk(state: State) -> int:
     totals = state.totals[0]
     if totals.free == NONE:
-        totals.pieces += 1
-        return int(totals.pieces - 1)
+        totals.chunks += 1
+        return int(totals.chunks - 1)
     number = totals.free
-    totals.free = state.pieces[number].next
+    totals.free = state.chunks[number].next
     return int(number)

@@ -1,23 +1,23 @@
-"""A kernel's way through its commands."""
+"""Steps a kernel's thread through its commands."""
 
 from emu.targets.common.jit import inlined
-from emu.targets.tensix.noc.agenda import schedule, signal
 from emu.targets.tensix.noc.commands import COMPUTE, THREADS
-from emu.targets.tensix.noc.movers import move
-from emu.targets.tensix.noc.records import NONE, Flag, Kind, State
+from emu.targets.tensix.noc.data_movement import move
+from emu.targets.tensix.noc.events import schedule, signal
+from emu.targets.tensix.noc.state import NONE, Flag, Kind, State
 
 
 @inlined
 def advance(state: State, number: int, now: float) -> None:
-    """Go on until time must pass, and then either wait to be woken or ask for the next turn."""
+    """Run a thread until time must pass. It then waits to be woken, or schedules its next event."""
     thread = state.threads[number]
     thread.clock = now
     while thread.clock == now and not thread.is_waiting:
         if state.commands[thread.command].kind == Kind.END.value:
-            thread.place += 1
-            if thread.place == len(state.playlist):
+            thread.position += 1
+            if thread.position == len(state.sequence):
                 return
-            thread.command = state.entries[state.playlist[thread.place], number]
+            thread.command = state.entries[state.sequence[thread.position], number]
         elif _perform(state, number):
             _record(state, number)
             thread.command, thread.began = thread.command + 1, thread.clock
@@ -27,7 +27,7 @@ def advance(state: State, number: int, now: float) -> None:
 
 @inlined
 def _perform(state: State, number: int) -> bool:
-    """True if the command is done with."""
+    """Work on a thread's current command, and return whether it is finished."""
     thread, core = state.threads[number], number // THREADS
     command = state.commands[thread.command]
     if command.kind == Kind.DELAY.value:
@@ -38,12 +38,13 @@ def _perform(state: State, number: int) -> bool:
         semaphore = state.semaphores[core, command.semaphore]
         thread.is_waiting = semaphore.count < command.amount
         if not thread.is_waiting:
-            semaphore.count -= command.amount * (command.flags & Flag.TAKES.value != 0)
+            if command.flags & Flag.TAKES.value:
+                semaphore.count -= command.amount
             thread.clock = max(thread.clock, semaphore.time)
             if number % THREADS == COMPUTE:
                 state.waits[command.cause] += thread.clock - thread.began
     elif command.kind == Kind.BARRIER.value:
-        thread.is_waiting = thread.open > 0
+        thread.is_waiting = thread.outstanding > 0
         if not thread.is_waiting:
             thread.clock = max(thread.clock, thread.answered_at) + state.costs.barrier
     else:

@@ -7,33 +7,33 @@ from typing import ClassVar
 
 from emu.targets.common.by_hand import counted, mistake
 from emu.targets.tensix.by_hand.handles import CircularBuffer
+from emu.targets.tensix.by_hand.indices import Coord
 from emu.targets.tensix.by_hand.instances import Clock, Instance
 from emu.targets.tensix.by_hand.pages import Page
-from emu.targets.tensix.by_hand.places import Place
 
 _FILL_IT = "Fill it first, or wait for a semaphore that its sender increments after writing."
 
 
 class End:
-    """The back or the front. Its counts of pages run on through the whole launch."""
+    """A circular buffer's back or front. Its counts of pages run on through the whole launch."""
 
     def __init__(self, title: str, claim: str, semaphore: int) -> None:
         self.title, self.claim = title, claim
-        self.semaphore = semaphore  # The engine's, which counts what has moved.
+        self.semaphore = semaphore  # The simulator's semaphore that counts moved pages.
         self.owner: Instance | None = None
         self.moved = 0  # Pushed, or popped.
         self.claimed = 0  # Reserved, or waited for.
-        self.clocks: dict[int, Clock] = {}  # By page: its owner's, when it last moved.
+        self.clocks: dict[int, Clock] = {}  # By page: the owner's clock when it last moved.
 
 
-class Ring:
-    def __init__(self, buffer: CircularBuffer, place: Place, semaphore: int) -> None:
-        """It takes two of the engine's semaphores."""
+class Fifo:
+    def __init__(self, buffer: CircularBuffer, coord: Coord, semaphore: int) -> None:
+        """The buffer takes two of the simulator's semaphores, from `semaphore` on."""
         self.name, self.size = buffer.name, buffer.pages
         self.back = End("producer", "reserve_back", semaphore)
         self.front = End("consumer", "wait_front", semaphore + 1)
         self._pages = [
-            Page(f"page {number} of '{self.name}' on core {place}", _FILL_IT)
+            Page(f"page {number} of '{self.name}' on core {coord}", _FILL_IT)
             for number in range(self.size)
         ]
 
@@ -41,7 +41,7 @@ class Ring:
         return self.front if end is self.back else self.back
 
     def next_pages(self, end: End, count: int, by: Instance) -> range:
-        """Those at an end, which from now on belongs to that kernel."""
+        """The next pages at an end, which from now on belongs to the kernel `by`."""
         if end.owner not in (None, by):
             raise mistake(
                 f"'{self.name}' has a {end.title} already, {end.owner}. A circular buffer has one "
@@ -57,13 +57,13 @@ class Ring:
         return range(first, first + count)
 
     def needed(self, end: End, count: int) -> int:
-        """How many pages must have moved at the other end before so many are there at this."""
-        return end.moved + count - self.size * (end is self.back)
+        """How many pages must have moved at the other end before `count` are there at this one."""
+        return end.moved + count - (self.size if end is self.back else 0)
 
     def claim(self, end: End, count: int, by: Instance) -> None:
         end.claimed = max(end.claimed, end.moved + count)
         if (needed := self.needed(end, count)) > 0:
-            by.hear(self.opposite(end).clocks[(needed - 1) % self.size])
+            by.merge_clock(self.opposite(end).clocks[(needed - 1) % self.size])
 
     def move(self, end: End, numbers: range, by: Instance) -> None:
         if end.moved + len(numbers) > end.claimed:
@@ -74,12 +74,12 @@ class Ring:
         access = by.begin()
         for number in numbers:
             if end is self.back:
-                self._pages[number].look(by)
+                self._pages[number].peek(by)
             else:
                 self._pages[number].write(access, None)
         by.end(access)
         end.moved += len(numbers)
-        end.clocks |= dict.fromkeys(numbers, by.tell())
+        end.clocks |= dict.fromkeys(numbers, by.copy_clock())
 
     def held(self, number: int, by: Instance, *ends: End) -> Page:
         """A page that the kernel has claimed at one of these ends, and not yet given up."""
@@ -105,30 +105,30 @@ class Ring:
 
 
 @dataclass(frozen=True)
-class RingWait:
-    ring: Ring
+class FifoWait:
+    fifo: Fifo
     end: End
     count: int
-    rank: ClassVar[int] = 0
+    priority: ClassVar[int] = 0
 
     def is_over(self) -> bool:
         return self._missing <= 0
 
     def partner(self, neighbours: list[Instance]) -> Instance | None:
-        """If none has come to the other end yet, the only one that still could."""
-        candidates = [each for each in neighbours if not each.has_ended] or neighbours
+        """The owner of the other end or, if there is none, the only kernel that still could be."""
+        candidates = [kernel for kernel in neighbours if not kernel.has_ended] or neighbours
         only = candidates[0] if len(candidates) == 1 else None
-        return self.ring.opposite(self.end).owner or only
+        return self.fifo.opposite(self.end).owner or only
 
     def __str__(self) -> str:
-        other, is_back = self.ring.opposite(self.end), self.end is self.ring.back
+        other, is_back = self.fifo.opposite(self.end), self.end is self.fifo.back
         wanted = counted(self.count, "free page" if is_back else "page")
         deed = "popped" if is_back else "pushed"
         past = f"it has had no {other.title}"
         if other.owner is not None:
             past = f"the {other.owner.role} has {deed} {other.moved:,} in all"
-        return f"{wanted} of '{self.ring.name}', which has {self.count - self._missing}; {past}"
+        return f"{wanted} of '{self.fifo.name}', which has {self.count - self._missing}; {past}"
 
     @property
     def _missing(self) -> int:
-        return self.ring.needed(self.end, self.count) - self.ring.opposite(self.end).moved
+        return self.fifo.needed(self.end, self.count) - self.fifo.opposite(self.end).moved

@@ -1,4 +1,4 @@
-"""Kernels in the engine's records."""
+"""Encodes kernels as the simulator's table of commands."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from emu.targets.tensix.noc import records
 from emu.targets.tensix.noc.commands import (
     THREADS,
     Await,
@@ -20,12 +19,12 @@ from emu.targets.tensix.noc.commands import (
     Slot,
     Transfer,
 )
-from emu.targets.tensix.noc.records import NONE, Flag, Kind
-from emu.targets.tensix.noc.ways import Ways
+from emu.targets.tensix.noc.routes import Routes
+from emu.targets.tensix.noc.state import COMMAND, NONE, Flag, Kind, Records
 
 
 class _Row(NamedTuple):
-    """A `records.COMMAND`."""
+    """One record of the dtype `COMMAND`."""
 
     kind: Kind
     flags: int = 0
@@ -39,36 +38,39 @@ class _Row(NamedTuple):
     cycles: int = 0
 
 
-class Score:
-    """Segments, each with kernels for every core. A playlist strings them together."""
+class NocProgram:
+    """Segments, each with kernels for every core. A simulation runs a sequence of them."""
 
-    def __init__(self, ways: Ways) -> None:
-        self.ways = ways
+    def __init__(self, routes: Routes) -> None:
+        self.routes = routes
         self.commands: list[Command | None] = []  # None ends a kernel.
         self.entries: list[NDArray[np.int32]] = []  # By segment and thread.
-        self.slots: list[NDArray[np.int32]] = []  # By slot and core: a way.
+        self.slots: list[NDArray[np.int32]] = []  # By slot and core: a route.
         self._rows: list[_Row] = []
 
-    def slot(self, ways: ArrayLike) -> Slot:
-        self.slots.append(np.asarray(ways, np.int32).reshape(-1))
+    def slot(self, routes: ArrayLike) -> Slot:
+        self.slots.append(np.asarray(routes, np.int32).reshape(-1))
         return Slot(len(self.slots) - 1)
 
     def add(self, programs: Sequence[Kernels], assignment: ArrayLike | None = None) -> int:
-        """Core c runs `programs[assignment[c]]`, or else its own. Only then can it name tiles."""
+        """Add a segment, in which core c runs `programs[assignment[c]]`, and return its number.
+
+        Without `assignment`, core c runs `programs[c]`. Only then may commands name tiles.
+        """
         starts = np.zeros((len(programs), THREADS), np.int32)
         for number, kernels in enumerate(programs):
             for thread in range(THREADS):
                 commands = kernels[thread] if thread < len(kernels) else ()
                 starts[number, thread] = len(self._rows)
                 self.commands += [*commands, None]
-                self._rows += [self._row(number, thread, each) for each in commands]
+                self._rows += [self._row(number, thread, command) for command in commands]
                 self._rows.append(_Row(Kind.END))
         chosen = starts if assignment is None else starts[np.asarray(assignment).reshape(-1)]
         self.entries.append(chosen.reshape(-1))
         return len(self.entries) - 1
 
-    def table(self) -> records.Records:
-        return np.array(self._rows, records.COMMAND)
+    def table(self) -> Records:
+        return np.array(self._rows, COMMAND)
 
     def _row(self, core: int, noc: int, command: Command) -> _Row:
         match command:
@@ -79,28 +81,30 @@ class Score:
             case Signal(semaphore, amount):
                 return _Row(Kind.SIGNAL, semaphore=semaphore, amount=amount)
             case Await(semaphore, amount, takes, cause):
-                flags = Flag.TAKES * takes
+                flags = Flag.TAKES if takes else 0
                 return _Row(Kind.AWAIT, flags, cause, semaphore=semaphore, amount=amount)
-        return self._moving(core, noc, command)
+        return self._transfer_row(core, noc, command)
 
-    def _moving(self, core: int, noc: int, command: Transfer | Multicast) -> _Row:
-        given, flags = self.ways.chip.parameters, Flag.COUNTED * command.counted
-        kind, issue = Kind.MULTICAST, given.write_issue_cycles.value
+    def _transfer_row(self, core: int, noc: int, command: Transfer | Multicast) -> _Row:
+        params, flags = self.routes.chip.parameters, Flag.COUNTED if command.counted else 0
+        kind, issue = Kind.MULTICAST, params.write_issue_cycles.value
         peers = command.peers if isinstance(command, Multicast) else command.peer
         if isinstance(command, Multicast):
-            flags += Flag.LINKED * command.linked
+            flags += Flag.LINKED if command.linked else 0
         else:
             kind = Kind.READ if command.is_read else Kind.WRITE
-            issue = given.read_issue_cycles.value if command.is_read else issue
-            issue -= command.stateful * min(issue - 1, given.command_setup_cycles.value)
-            issue += (command.paged or isinstance(peers, Dram)) * given.page_address_cycles.value
-            flags += Flag.POSTED * command.posted
+            issue = params.read_issue_cycles.value if command.is_read else issue
+            if command.stateful:
+                issue -= min(issue - 1, params.command_setup_cycles.value)
+            if command.paged or isinstance(peers, Dram):
+                issue += params.page_address_cycles.value
+            flags += Flag.POSTED if command.posted else 0
         if isinstance(peers, Dram):
             flags, peer = flags + Flag.INTERLEAVED, 0
         elif isinstance(peers, Slot):
             flags, peer = flags + Flag.SLOT, peers.number
         else:
-            peer = self.ways.number(core, noc, peers)
+            peer = self.routes.number(core, noc, peers)
         return _Row(
             kind,
             flags,

@@ -21,12 +21,12 @@ class Increment(NamedTuple):
     follows: Sequence[Access]  # The writes that arrive before it.
 
 
-class Tally:
+class SemaphoreState:
     def __init__(self, name: str, semaphore: int) -> None:
-        self.name, self.semaphore = name, semaphore  # The latter is the engine's.
+        self.name, self.semaphore = name, semaphore  # `semaphore` is the simulator's number.
         self.value = 0
         self.waiter: Instance | None = None
-        self.senders = Counter[Instance]()  # What each has added in all.
+        self.senders = Counter[Instance]()  # What each sender has added in all.
         # The increments that no wait so far is sure to have seen, and their sums.
         self._open: defaultdict[Stream, deque[Increment]] = defaultdict(deque)
         self._sums = Counter[Stream]()
@@ -46,20 +46,20 @@ class Tally:
         self.waiter = waiter
 
     def take(self, count: int, by: Instance) -> None:
-        """The kernel learns only what holds whichever of the increments came first."""
+        """Subtract `count`. The waiter learns only what holds whichever increment came first."""
         self.value -= count
         if (needed := self._sums.total() - self.value) <= 0:
             return
-        by.hear(_common_past(list(self._earliest(needed)), needed))
+        by.merge_clock(_common_past(list(self._earliest(needed)), needed))
         for stream, increments in self._open.items():
             while self._sums[stream] > self.value:  # The wait could not have ended without it.
                 arrived = increments.popleft()
                 self._sums[stream] -= arrived.amount
-                by.hear(arrived.clock)
+                by.merge_clock(arrived.clock)
                 by.end(*arrived.follows)
 
     def _earliest(self, needed: int) -> Iterator[Increment]:
-        """Of each stream, as many as would be enough alone."""
+        """The first increments of each stream, as many as would be enough alone."""
         for increments in self._open.values():
             amount = 0
             for increment in increments:
@@ -70,8 +70,8 @@ class Tally:
 
 def _common_past(increments: list[Increment], needed: int) -> Clock:
     """For each instance, the least that any choice of increments worth `needed` knows of it."""
-    clocks = np.array([each.clock for each in increments])
-    amounts = np.array([each.amount for each in increments])
+    clocks = np.array([increment.clock for increment in increments])
+    amounts = np.array([increment.amount for increment in increments])
     if amounts.sum() == needed:
         return np.asarray(clocks.max(axis=0))
     order, instances = np.argsort(clocks, axis=0), np.arange(clocks.shape[1])
@@ -80,26 +80,26 @@ def _common_past(increments: list[Increment], needed: int) -> Clock:
 
 
 @dataclass(frozen=True)
-class TallyWait:
-    tally: Tally
+class SemaphoreWait:
+    counter: SemaphoreState
     count: int
 
     @property
-    def rank(self) -> int:
-        """It ends late, so that a sender which could overtake another has done so."""
-        return 1 + (len(self.tally.senders) > 1)
+    def priority(self) -> int:
+        """A semaphore's waiter resumes late, so that a sender which can overtake another has."""
+        return 1 + (len(self.counter.senders) > 1)
 
     def is_over(self) -> bool:
-        return self.tally.value >= self.count
+        return self.counter.value >= self.count
 
     def partner(self, neighbours: list[Instance]) -> Instance | None:
         """The sender that lags behind the others."""
-        senders = self.tally.senders
+        senders = self.counter.senders
         return min(senders, key=senders.__getitem__, default=None)
 
     def __str__(self) -> str:
-        tally = self.tally
+        counter, senders = self.counter, self.counter.senders
         past = "nothing has incremented it"
-        if tally.senders:
-            past = f"{counted(len(tally.senders), 'kernel')} added {tally.senders.total():,} in all"
-        return f"semaphore '{tally.name}' to reach {self.count:,}, from {tally.value:,}; {past}"
+        if senders:
+            past = f"{counted(len(senders), 'kernel')} added {senders.total():,} in all"
+        return f"semaphore '{counter.name}' to reach {self.count:,}, from {counter.value:,}; {past}"

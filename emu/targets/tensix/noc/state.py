@@ -1,9 +1,9 @@
 """The engine's state, as flat arrays.
 
-A *station* is a router of one network. It has four links: along x, along y, in from its tile and
-out to it. Each link ends in a queue for each lane, and the tile's own packets wait in two more.
-Requests and responses have lanes of their own, and a packet changes to the upper one of its pair at
-a ring's end, so that no ring can lock up.
+A *node* is a router of one network. It has four links: along x, along y, injection from its tile
+and ejection to it. Each link ends in a queue for each virtual channel (VC), and the tile's own
+packets wait in two more. Requests and responses each have a pair of VCs. A packet changes to the
+upper VC of its pair where a ring wraps round (a dateline), so that no ring can deadlock.
 """
 
 from collections.abc import Callable
@@ -17,17 +17,17 @@ Record = Any
 Records = NDArray[Any]
 
 # Numba compiles a function anew for each width of its integers.
-wide = cast(Callable[[int], int], np.int64)
+as_int64 = cast(Callable[[int], int], np.int64)
 
 NONE = -1
-INWARD, OUTWARD, PORTS = 2, 3, 4  # After x and y.
-LANES, RESPONSE_LANE = 4, 2
-TILE_QUEUES = OUTWARD * LANES  # The first of them. No queue follows the link out to the tile.
-QUEUES = PORTS * LANES
+INJECT, EJECT, PORTS = 2, 3, 4  # Ports 0 and 1 are x and y.
+VCS, RESPONSE_VC = 4, 2
+TILE_QUEUES = EJECT * VCS  # The first of the tile's own queues. Ejection needs none.
+QUEUES = PORTS * VCS
 
 
 class Kind(IntEnum):
-    """Of a command, and of a piece of a packet."""
+    """The kind of a command, or of a chunk of a packet."""
 
     WRITE = 0
     READ = 1
@@ -42,13 +42,13 @@ class Kind(IntEnum):
 
 
 class Flag(IntEnum):
-    """Bits of a command."""
+    """The bits of a command's `flags`."""
 
     LINKED = 1
     POSTED = 2
     COUNTED = 4
     TAKES = 8
-    SLOT = 16  # `peer` is a slot, and else the number of a way.
+    SLOT = 16  # `peer` is a slot, and else the number of a route.
     INTERLEAVED = 32
 
 
@@ -68,42 +68,42 @@ COMMAND = _record(
     times="i8",
     cycles="f8",
 )
-# Where a transfer goes: to `station`, which is `core`'s. To another chip, it goes out through the
+# Where a transfer goes: to `node`, which is `core`'s. To another chip, it goes out through the
 # Ethernet tile at `exit` and a `lane`, and in at `entry`. A multicast has branches instead.
-WAY = _record(station="i4", core="i4", exit="i4", entry="i4", lane="i4", first="i4", stop="i4")
+ROUTE = _record(node="i4", core="i4", exit="i4", entry="i4", lane="i4", first="i4", stop="i4")
 BRANCH = _record(link="i4", depth="i4", core="i4")
-# A piece is as much of a packet as a queue holds. `size` is its own bytes, and `whole` its
-# packet's. Between chips one piece is the whole packet, and `target` is the chip that it is at.
-PIECE = _record(
+# A chunk is as much of a packet as a queue holds. `size` is its own bytes, and `packet_size` its
+# packet's. Between chips one chunk is the whole packet, and `target` is the chip that it is at.
+CHUNK = _record(
     kind="i1",
     is_first="?",
     is_last="?",
     thread="i4",
     command="i4",
-    way="i4",
+    route="i4",
     target="i4",
     link="i4",
     next="i4",
     flits="i4",
     room="i4",
     size="i8",
-    whole="i8",
+    packet_size="i8",
     ready="f8",
 )
 QUEUE = _record(head="i4", tail="i4", flits="i8", free_at="f8")
-# `served` is the input of its last piece. A multicast has a channel of its own, and the cycles that
-# the others leave.
+# `served` is the input of the link's last chunk. A multicast has a virtual channel of its own, and
+# gets the cycles that the others leave.
 LINK = _record(
     turn="i2", served="i2", holder="i4", free_at="f8", due="f8", held_until="f8", left_at="f8"
 )
-STATION = _record(
-    x="i4", y="i4", onward="2i4", behind="2i4", bank="i4", thread="i4", noc="i4", chip="i4"
+NODE = _record(
+    x="i4", y="i4", downstream="2i4", upstream="2i4", bank="i4", thread="i4", noc="i4", chip="i4"
 )
-# `place` counts through the playlist, and `page` through the banks.
+# `position` is an index into the sequence of segments, and `page` counts through the banks.
 THREAD = _record(
-    station="i4",
+    node="i4",
     command="i4",
-    place="i8",
+    position="i8",
     page="i4",
     trace="i4",
     spans="i4",
@@ -112,7 +112,7 @@ THREAD = _record(
     holds_path="?",
     times_done="i8",
     bytes_done="i8",
-    open="i8",
+    outstanding="i8",
     clock="f8",
     began="f8",
     answered_at="f8",
@@ -121,7 +121,7 @@ THREAD = _record(
 SEMAPHORE = _record(count="i8", time="f8")
 SPAN = _record(command="i8", start="f8", end="f8")
 EVENT = _record(time="f8", subject="i8")
-TOTALS = _record(events="i8", pieces="i8", free="i8", random="i8", word_hops="i8", started="?")
+TOTALS = _record(events="i8", chunks="i8", free="i8", random="i8", word_hops="i8", started="?")
 
 
 class Costs(NamedTuple):
@@ -140,7 +140,7 @@ class Costs(NamedTuple):
     bank_read_latency: float
     bank_write_latency: float
     bank_read_least: float
-    bank_write_least: float  # For less than a line.
+    bank_write_least: float  # Cycles, for a write of less than a line.
     bank_line_bytes: int
     page_bytes: int
     link_packet_bytes: int
@@ -153,7 +153,7 @@ class Costs(NamedTuple):
 
 
 class State(NamedTuple):
-    """An event's subject is a link, or after all those a thread, or then a piece between chips.
+    """The simulator's arrays. An event's subject numbers links, then threads, then Ethernet chunks.
 
     Thread t is the kernel t % 3 of core t // 3.
     """
@@ -161,20 +161,20 @@ class State(NamedTuple):
     costs: Costs
     commands: Records
     entries: NDArray[np.int32]  # [segment, thread]: the first command.
-    playlist: NDArray[np.int64]
-    slots: NDArray[np.int32]  # [slot, core]: a way.
-    ways: Records
+    sequence: NDArray[np.int64]
+    slots: NDArray[np.int32]  # [slot, core]: a route.
+    routes: Records
     branches: Records
-    stations: Records
-    bank_stations: NDArray[np.int32]  # [chip, network, bank]
+    nodes: Records
+    bank_nodes: NDArray[np.int32]  # [chip, network, bank]
     next_chips: NDArray[np.int32]  # [chip, target]
     links: Records
     queues: Records
     threads: Records
     semaphores: Records  # [core, number]
-    pieces: Records
-    banks: NDArray[np.float64]  # When each is free.
-    lanes: NDArray[np.float64]  # [chip, next chip, lane]: when each is free.
+    chunks: Records
+    banks: NDArray[np.float64]  # When each bank is free.
+    lanes: NDArray[np.float64]  # [chip, next chip, Ethernet lane]: when it is free.
     events: Records
     waits: NDArray[np.float64]  # By cause.
     spans: Records  # [traced thread, number]

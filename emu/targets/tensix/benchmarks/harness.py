@@ -1,27 +1,20 @@
-"""What the benchmarks share: reading a row's parameters, and playing kernels."""
+"""What the benchmarks share: reading their options, and extrapolating long runs."""
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Annotated, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine, TensixMachine
-from emu.machines.system import System
-from emu.targets.rounds.program import element_bytes
 from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.costs import TILE_VALUES
-from emu.targets.tensix.noc.commands import Kernels, Tile
+from emu.targets.tensix.costs import tile_bytes
 from precision.formats import BlockFormat, FloatFormat, Format, HeldBlock, IntegerFormat, any_format
 from waferio.errors import WaferbenchError
 from waferio.toml_files import validate
-
-Segment = Sequence[Kernels]  # By core.
 
 
 def _extents(count: int, form: str) -> AfterValidator:
@@ -37,16 +30,16 @@ Cores = Annotated[str, _extents(2, "columns x rows, such as 8x8")]
 Shape = Annotated[str, _extents(3, "MxKxN, such as 512x256x512")]
 
 
-class Row(BaseModel):
+class Options(BaseModel):
     """A benchmark's own parameters."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-R = TypeVar("R", bound=Row)
+R = TypeVar("R", bound=Options)
 
 
-def read_row(model: type[R], parameters: Mapping[str, str]) -> tuple[R, dict[str, str]]:
+def read_options(model: type[R], parameters: Mapping[str, str]) -> tuple[R, dict[str, str]]:
     """The benchmark's own parameters, and the rest, which override the machine's."""
     own = {key: text.lower() for key, text in parameters.items() if key in model.model_fields}
     rest = {key: text for key, text in parameters.items() if key not in own}
@@ -75,12 +68,8 @@ def tile_format(machine: TensixMachine, name: str) -> FloatFormat:
     return HeldBlock.of(format) if isinstance(format, BlockFormat) else format
 
 
-def tile_bytes(format: Format) -> int:
-    return round(TILE_VALUES * element_bytes(format))
-
-
 def paged_by_tiles(machine: TensixMachine, format: Format) -> Chip:
-    """In the vendor's tensors, a page of DRAM is one tile."""
+    """The machine's chip with DRAM pages of one tile, as in the vendor's tensors."""
     page = machine.parameters.page_bytes.model_copy(update={"value": tile_bytes(format)})
     return Chip(machine.parameters.model_copy(update={"page_bytes": page}))
 
@@ -89,29 +78,8 @@ def counts(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split("x")))
 
 
-def play(
-    chip: Chip,
-    cores: Sequence[Tile],
-    segments: Sequence[Segment],
-    playlist: Sequence[int] = (0,),
-    system: System | None = None,
-    staggered: bool = False,
-) -> NDArray[np.float64]:
-    """When each core ends. All start at 0, or if `staggered` one after another."""
-    from emu.targets.tensix.noc.score import Score  # Numba: only its users pay for it.
-    from emu.targets.tensix.noc.timing import Performance
-    from emu.targets.tensix.noc.ways import Ways
-
-    score = Score(Ways(chip, system or System("", chip.parameters, 1), cores))
-    for segment in segments:
-        score.add(segment)
-    starts = np.arange(len(cores)) * chip.parameters.start_interval_cycles.value * staggered
-    ends: NDArray[np.float64] = Performance(score).play(playlist, starts).max(axis=1)
-    return ends
-
-
 def extrapolated(cycles: Callable[[int], float], count: float, most: int) -> float:
-    """The time of `count` repetitions. For over `most`, the line through two shorter runs."""
+    """The time of `count` repetitions. Over `most`, it is extrapolated from two shorter runs."""
     if count <= most:
         return cycles(math.ceil(count))
     short = 1 << most.bit_length() - 2

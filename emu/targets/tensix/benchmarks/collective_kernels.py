@@ -23,7 +23,7 @@ from precision.formats import Format
 
 _BATCH = 4  # Packets that a reader fetches before it waits.
 _BUFFERS = 3  # Batches that a worker holds.
-_SEMAPHORE_BYTES, _STATE_BYTES = 4, 16
+_STATE_BYTES = 16
 
 
 class Semaphore(IntEnum):
@@ -31,12 +31,12 @@ class Semaphore(IntEnum):
     READ = 1
     SUMMED = 2
     ENTERED = 3  # Other chips that have started.
-    FINISHED = 4  # Workers that have sent this one their all.
+    FINISHED = 4  # Workers that have finished sending to this one.
     ARRIVED = 5  # Tiles that a neighbour has put in this chip's DRAM. One for each direction.
 
 
-class Leg(NamedTuple):
-    """So many tiles are read from DRAM: the chip's `own`, and `arrivals` in these directions.
+class Step(NamedTuple):
+    """A step that reads `tiles` from DRAM: the chip's `own`, and `arrivals` in these directions.
 
     Their sum goes to the DRAM of the chip of the worker `to`, and if `kept` to this chip's. With a
     `direction`, that worker is told of each batch.
@@ -51,27 +51,30 @@ class Leg(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Relay:
-    """`chip` has pages of one tile."""
+class CollectiveKernels:
+    """Builds the kernels of a collective's workers. `chip` has pages of one tile."""
 
     chip: Chip
     format: Format
 
     def kernels(
-        self, worker: Tile, legs: Sequence[Leg], mates: Sequence[Tile], senders: int
+        self, worker: Tile, steps: Sequence[Step], peers: Sequence[Tile], senders: int
     ) -> Kernels:
-        """It connects, meets its `mates` on the other chips, and last waits for its `senders`."""
+        """A worker connects, meets its `peers` on the other chips, and last waits for `senders`."""
         reader: list[Command] = []
         compute: list[Command] = []
-        writer = self._connection(worker) + [_increment(x, Semaphore.ENTERED) for x in mates]
-        writer += [Await(Semaphore.ENTERED, len(mates)), Signal(Semaphore.FREE, _BUFFERS)]
+        others = [peer for peer in peers if peer != worker]
+        writer = self._connection(worker) + [
+            Transfer.increment(peer, Semaphore.ENTERED) for peer in others
+        ]
+        writer += [Await(Semaphore.ENTERED, len(others)), Signal(Semaphore.FREE, _BUFFERS)]
         banks = cycle(self.chip.banks)
-        for leg in legs:
-            for tiles in _parts(leg.tiles, _BATCH * self.packet_tiles):
-                reader += self._read(leg, tiles)
-                compute += self._add(leg, tiles)
-                writer += self._write(leg, tiles, banks)
-        writer += [_increment(each, Semaphore.FINISHED) for each in targets(legs)]
+        for step in steps:
+            for tiles in _parts(step.tiles, _BATCH * self.packet_tiles):
+                reader += self._read(step, tiles)
+                compute += self._add(step, tiles)
+                writer += self._write(step, tiles, banks)
+        writer += [Transfer.increment(peer, Semaphore.FINISHED) for peer in targets(steps)]
         writer += [Await(Semaphore.FINISHED, senders), *self._connection(worker)]
         return reader, writer, compute
 
@@ -84,44 +87,40 @@ class Relay:
         return self.chip.parameters.page_bytes.value
 
     def _connection(self, worker: Tile) -> list[Command]:
-        """To open it, or close it, a worker reads an Ethernet core's state and writes its own."""
+        """Open or close a connection: read an Ethernet core's state, and write the worker's."""
         tile = Tile(self.chip.ethernet[0], worker.chip)
         read, write = (Transfer(tile, _STATE_BYTES, is_read) for is_read in (True, False))
         return [read, Barrier(), write, Barrier()]
 
-    def _read(self, leg: Leg, tiles: int) -> Iterator[Command]:
+    def _read(self, step: Step, tiles: int) -> Iterator[Command]:
         yield Await(Semaphore.FREE)
-        yield from (Await(Semaphore.ARRIVED + each, tiles) for each in leg.arrivals)
-        yield Transfer(Dram.INTERLEAVED, tiles * self._tile, True, leg.own + len(leg.arrivals))
+        yield from (Await(Semaphore.ARRIVED + direction, tiles) for direction in step.arrivals)
+        yield Transfer(Dram.INTERLEAVED, tiles * self._tile, True, step.own + len(step.arrivals))
         yield from (Barrier(), Signal(Semaphore.READ))
 
-    def _add(self, leg: Leg, tiles: int) -> Iterator[Command]:
+    def _add(self, step: Step, tiles: int) -> Iterator[Command]:
         yield Await(Semaphore.READ)
-        if additions := leg.own + len(leg.arrivals) - 1:
+        if additions := step.own + len(step.arrivals) - 1:
             # The matrix engine adds faster than the unpackers can feed it.
             cost = tile_cost(self.chip.parameters, None, [self.format] * 3, tiles)
             yield Delay(additions * cost.cycles)
         yield Signal(Semaphore.SUMMED)
 
-    def _write(self, leg: Leg, tiles: int, banks: Iterator[Router]) -> Iterator[Command]:
+    def _write(self, step: Step, tiles: int, banks: Iterator[Router]) -> Iterator[Command]:
         yield Await(Semaphore.SUMMED)
-        if leg.to:
+        if step.to:
             for count in _parts(tiles, self.packet_tiles):
-                bank = Tile(next(banks), leg.to.chip)
+                bank = Tile(next(banks), step.to.chip)
                 yield Transfer(bank, count * self._tile, paged=True, posted=True)
-            if leg.direction is not None:
-                yield _increment(leg.to, Semaphore.ARRIVED + leg.direction, tiles)
-        if leg.kept:
+            if step.direction is not None:
+                yield Transfer.increment(step.to, Semaphore.ARRIVED + step.direction, tiles)
+        if step.kept:
             yield Transfer(Dram.INTERLEAVED, tiles * self._tile)
         yield Signal(Semaphore.FREE)
 
 
-def targets(legs: Sequence[Leg]) -> list[Tile]:
-    return list(dict.fromkeys(leg.to for leg in legs if leg.to))
-
-
-def _increment(worker: Tile, semaphore: int, amount: int = 1) -> Transfer:
-    return Transfer(worker, _SEMAPHORE_BYTES, signal=semaphore, amount=amount, posted=True)
+def targets(steps: Sequence[Step]) -> list[Tile]:
+    return list(dict.fromkeys(step.to for step in steps if step.to))
 
 
 def _parts(whole: int, most: int) -> Iterator[int]:

@@ -1,0 +1,132 @@
+"""Who writes to whom for a plan's channels, and on which network.
+
+A multicast ends at a chip's edge. So its root writes to one core of the next chip, which passes the
+message on to the rest of that chip and to the next.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.machines.system import System
+from emu.plan.channels import Channel
+from emu.plan.placement import Placement
+from emu.targets.tensix.chip import Chip
+from emu.targets.tensix.grid import along_line, tiles_of
+from emu.targets.tensix.noc.commands import Slot
+from emu.targets.tensix.noc.program import NocProgram
+from emu.targets.tensix.noc.routes import Routes
+
+MOST_WRITES = 3  # A message goes to the chips on both sides, and to the core's own.
+
+
+class Write(NamedTuple):
+    noc: int
+    receivers: int
+    leaves_chip: bool
+
+
+class Endpoint(NamedTuple):
+    """All that a core's kernels need to know of its part in a channel."""
+
+    credit_noc: int = 0
+    receives_off_chip: bool = False
+    writes: tuple[Write, ...] = ()
+    relays: bool = False
+
+    @property
+    def sends_off_chip(self) -> bool:
+        return any(write.leaves_chip for write in self.writes)
+
+
+class Connection(NamedTuple):
+    """A routed channel. `endpoints` is by position on its axis, `routes` by write, row, column."""
+
+    number: int
+    endpoints: list[Endpoint]
+    credit: Slot
+    writes: list[Slot]
+    routes: NDArray[np.int32]
+
+
+class _Edge(NamedTuple):
+    """A write from one position along a line of cores to others."""
+
+    source: int
+    targets: tuple[int, ...]
+    noc: int
+    relays: bool = False
+
+
+class Connections:
+    """The connection of each channel, which is routed when it is first asked for."""
+
+    def __init__(self, chip: Chip, system: System, placement: Placement) -> None:
+        self._chip, self._placement = chip, placement
+        self._tiles = tiles_of(chip, system, placement.columns, placement.rows)
+        across, down = system.shares(placement.columns, placement.rows)
+        self._locations = {1: along_line(down), 2: along_line(across)}
+        self.program = NocProgram(Routes(chip, system, self._tiles))
+        self._connections: dict[Channel, Connection] = {}
+
+    def __getitem__(self, channel: Channel) -> Connection:
+        if channel not in self._connections:
+            self._connections[channel] = self._connect(channel)
+        return self._connections[channel]
+
+    def _connect(self, channel: Channel) -> Connection:
+        axis, routes, shape = channel.axis, self.program.routes, self._placement.cores[1:]
+        cores = np.arange(len(self._tiles)).reshape(shape)
+        lines = (cores if axis == 2 else cores.T).tolist()
+        endpoints, locations = [Endpoint()] * len(lines[0]), self._locations[axis]
+        credit, *writes = np.zeros((1 + MOST_WRITES, cores.size), np.int32)
+        for source, targets, noc, relays in self._edges(channel):
+            earlier = endpoints[source].writes
+            leaves_chip = locations[source][0] != locations[targets[0]][0]
+            own = (*earlier, Write(noc, len(targets), leaves_chip))
+            endpoints[source] = endpoints[source]._replace(writes=own, relays=relays)
+            for line in lines:
+                peers = tuple(self._tiles[line[target]] for target in targets)
+                route = routes.number(line[source], noc, peers if len(peers) > 1 else peers[0])
+                writes[len(earlier)][line[source]] = route
+            for target in targets:
+                back = self._nearer_noc(axis, target, source)
+                end = endpoints[target]
+                endpoints[target] = end._replace(credit_noc=back, receives_off_chip=leaves_chip)
+                for line in lines:
+                    sender = self._tiles[line[source]]
+                    credit[line[target]] = routes.number(line[target], back, sender)
+        taken = np.reshape(writes, (MOST_WRITES, *shape))
+        *slots, credit_slot = map(self.program.slot, (*writes, credit))
+        return Connection(len(self._connections), endpoints, credit_slot, slots, taken)
+
+    def _edges(self, channel: Channel) -> Iterator[_Edge]:
+        axis, positions = channel.axis, self._placement.positions(channel.axis)
+        for link in channel.pattern.links(len(positions)):
+            source, targets = positions[link.source], [positions[target] for target in link.targets]
+            if len(targets) == 1:
+                yield _Edge(source, (targets[0],), self._nearer_noc(axis, source, targets[0]))
+            elif targets:
+                yield from self._tree(axis, source, sorted([source, *targets]))
+
+    def _tree(self, axis: int, root: int, members: Sequence[int]) -> Iterator[_Edge]:
+        """A multicast's writes. Rows use network 0 and columns network 1, so they never collide."""
+        noc, locations = 2 - axis, self._locations[axis]
+        chips = [list(group) for _, group in groupby(members, lambda member: locations[member][0])]
+        leaders = [min(group, key=lambda member: abs(member - root)) for group in chips]
+        for pair in pairwise(leaders):
+            near, far = sorted(pair, key=lambda member: abs(member - root))
+            yield _Edge(near, (far,), noc, near != root)
+        for leader, group in zip(leaders, chips, strict=True):
+            if others := tuple(member for member in group if member != leader):
+                yield _Edge(leader, others, noc, leader != root)
+
+    def _nearer_noc(self, axis: int, source: int, target: int) -> int:
+        locations = [self._locations[axis][position] for position in (source, target)]
+        if locations[0][0] != locations[1][0]:
+            return int(target < source)
+        a, b = (self._chip.worker(*((n, 0) if axis == 2 else (0, n))) for _, n in locations)
+        return int(self._chip.hops(1, a, b) < self._chip.hops(0, a, b))
