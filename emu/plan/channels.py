@@ -1,13 +1,13 @@
-"""Who sends to whom, along a line of cores. Cores are numbered in the order of their tiles."""
+"""Communication patterns along a line of cores, which are numbered in the order of their tiles."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 class Link(NamedTuple):
-    """Channels share a route where their links are equal.
+    """One sender and its receivers. Channels share a route where their links are equal.
 
-    `heading` keeps apart the two ways round a ring of two cores, which are in use together.
+    `heading` tells apart the two directions of a ring of two cores, which are in use together.
     """
 
     source: int
@@ -17,7 +17,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class Ring:
-    """Each core, or each of the first `members`, sends to the one `step` on, round the ends."""
+    """Each core, or each of the first `members`, sends to the core `step` ahead, cyclically."""
 
     step: int
     members: int | None = None
@@ -37,7 +37,7 @@ class Multicast:
 
 @dataclass(frozen=True)
 class Chain:
-    """Each core before the `last` sends to the next. Or else that one `answers` by a multicast."""
+    """Each core before `last` sends to the next. With `answers`, `last` multicasts instead."""
 
     last: int
     answers: bool = False
@@ -50,7 +50,7 @@ class Chain:
 
 @dataclass(frozen=True)
 class Pairs:
-    """Senders, each with its own receiver."""
+    """Point-to-point messages, as (sender, receiver) pairs."""
 
     pairs: tuple[tuple[int, int], ...]
 

@@ -14,16 +14,16 @@ from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation
 
 
-class _Duty(NamedTuple):
-    receives: tuple[int, ...]  # In these stages.
-    sends: int | None
+class _TreeNode(NamedTuple):
+    receives: tuple[int, ...]  # The stages of the tree in which a core receives.
+    sends: int | None  # The stage in which it sends, or None for the root.
 
 
 @dataclass(frozen=True)
 class ReduceRoutine(Routine):
-    """Each core folds its tile, and `tree` joins those. With `everywhere`, the root tells the rest.
+    """Each core reduces its tile, and `tree` combines those. `everywhere` makes an all-reduce.
 
-    Words stream through the cores of one stage, and rest between stages.
+    Words are pipelined through the cores of one stage, and stored between stages.
     Where the source lies on `roots` only, the other cores have nothing to do.
     """
 
@@ -37,16 +37,16 @@ class ReduceRoutine(Routine):
     waits_for = "collective_wait"
     involves_empty_cores = True
 
-    def variant(self, placement: Placement, axis: int, tile: int) -> _Duty | bool:
-        if (held_by := self.roots[axis]) and tile != held_by.root(placement.cores[axis]):
+    def variant(self, placement: Placement, axis: int, tile: int) -> _TreeNode | bool:
+        if (source_tree := self.roots[axis]) and tile != source_tree.root(placement.cores[axis]):
             return False
-        duties = _duties(self.tree, self._count(placement))
-        return duties[min(tile, len(duties) - 1)] if axis == self.axis else True
+        nodes = _tree_nodes(self.tree, self._count(placement))
+        return nodes[min(tile, len(nodes) - 1)] if axis == self.axis else True
 
     def full_axes(self) -> Sequence[int]:
         return () if self.everywhere else (self.axis,)
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
+    def is_uniform_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis or self._count(placement) == 1 or self._is_chain
 
     @property
@@ -55,64 +55,63 @@ class ReduceRoutine(Routine):
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         count = self._count(placement)
-        reach = max(self.tree.root(count), count - 1 - self.tree.root(count))
-        return self.tree.depth(count), reach * (1 + self.everywhere)
+        hops = max(self.tree.root(count), count - 1 - self.tree.root(count))
+        return self.tree.depth(count), 2 * hops if self.everywhere else hops
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         if not all(role.variant for role in core.roles):
             return []
         axis, role, count = self.axis, core.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(core.tile, axis, 1))
-        sharing = Channel(axis, Multicast(self.tree.root(count)))
+        broadcast = Channel(axis, Multicast(self.tree.root(count)))
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
-        if self._is_chain and count > 1:  # The same links, in terms that suit a sample too.
-            sharing, *channels = (Channel(axis, Chain(count - 1, x)) for x in (True, False))
+        if self._is_chain and count > 1:  # The same links, as a pattern that a sample can shorten.
+            broadcast = Channel(axis, Chain(count - 1, answers=True))
+            channels = [Channel(axis, Chain(count - 1))]
         if not all(core.tile):
-            return [move(total, sharing)]
-        steps, so_far = self._within_tile(placement, core, total)
+            return [move(total, broadcast)]
+        steps, partial = self._reduce_tile(placement, core, total)
 
-        assert isinstance(role.variant, _Duty)
-        onward = None if role.variant.sends is None else channels[role.variant.sends]
+        assert isinstance(role.variant, _TreeNode)
+        to_parent = None if role.variant.sends is None else channels[role.variant.sends]
         for number, stage in enumerate(role.variant.receives, 1):
-            streams_on = onward if stage == role.variant.sends else None
+            forward = to_parent if stage == role.variant.sends else None
             place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
-            steps.append(
-                Step(self.operation, streams_on or total, (channels[stage], so_far), place)
-            )
-            so_far = total
-        if onward and role.variant.sends not in role.variant.receives:
-            steps.append(move(onward, so_far))
-        if count == 1 and so_far != total:
-            steps.append(move(total, so_far))
+            steps.append(Step(self.operation, forward or total, (channels[stage], partial), place))
+            partial = total
+        if to_parent and role.variant.sends not in role.variant.receives:
+            steps.append(move(to_parent, partial))
+        if count == 1 and partial != total:
+            steps.append(move(total, partial))
         if self.everywhere and count > 1:
-            steps.append(move(total, sharing) if onward else move(sharing, total))
+            steps.append(move(total, broadcast) if to_parent else move(broadcast, total))
         return steps
 
-    def _within_tile(
+    def _reduce_tile(
         self, placement: Placement, core: CoreRole, total: View
     ) -> tuple[list[AnyStep], View]:
-        """The steps that fold the core's own tile, and where the result is."""
+        """The steps that reduce the core's own tile, and the view that then holds the result."""
         source, axis, extent = self.buffers(placement)[0], self.axis, core.tile[self.axis]
         first = source.view(HERE, total.shape)
         if extent == 1:
             return [], first
         second, running = along(HERE, axis, 1), total.repeated(axis, extent - 1)
         rest = source.view(second, running.shape)
-        folding = Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second))
-        return [move(total, first), folding], total
+        reduction = Step(self.operation, running, (running, rest), Place(WITHIN_TILE, second))
+        return [move(total, first), reduction], total
 
     def _count(self, placement: Placement) -> int:
         return placement.split(self.axis, self.grid[self.axis]).occupied
 
 
 @lru_cache(maxsize=64)
-def _duties(tree: Tree, count: int) -> list[_Duty]:
-    duties = [_Duty((), None)] * count
+def _tree_nodes(tree: Tree, count: int) -> list[_TreeNode]:
+    nodes = [_TreeNode((), None)] * count
     for number, stage in enumerate(tree.stages(count)):
         for sender, receiver in stage:
-            duties[sender] = duties[sender]._replace(sends=number)
-            duties[receiver] = _Duty((*duties[receiver].receives, number), None)
-    return duties
+            nodes[sender] = nodes[sender]._replace(sends=number)
+            nodes[receiver] = _TreeNode((*nodes[receiver].receives, number), None)
+    return nodes
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ class BroadcastRoutine(Routine):
         split = placement.split(axis, self.grid[axis])
         return axis == self.axis and tile % split.parts == split.owner(self.index)
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
+    def is_uniform_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis
 
     def relays(self, placement: Placement) -> tuple[int, int]:

@@ -8,13 +8,13 @@ from precision.kernel.graph import HERE, Graph, Node, Op, Triple, moved, triple
 from precision.kernel.reach import Reach, reaches, resolve
 
 _NOT_COMPUTED = (Op.INPUT, Op.PARAMETER, Op.CONSTANT, Op.SHIFT)
-_NOWHERE = (False,) * 3
+_NO_AXES = (False,) * 3
 
 
 class BoxComputation:
-    """Computes the outputs on the box at `start`, and whatever rim their stages need.
+    """Computes the outputs on a box, and intermediate values on whatever margin stencils read.
 
-    An output may be one of the input buffers: it is then written only when the input is spent.
+    An output may be one of the input buffers: it is then written only when the input is dead.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class BoxComputation:
         self.graph, self.inputs, self.outputs = graph, inputs, outputs
         self.start, self.shape = box
         self.reaches = reaches(graph)[0]
-        self.homes: dict[Node, Buffer] = {}
+        self.buffers: dict[Node, Buffer] = {}
         self.last_reader: dict[Node | Buffer, float] = {}
         readers = [(node.number, node.operands) for node in graph.nodes if node.op is not Op.SHIFT]
         for number, operands in [*readers, (math.inf, graph.outputs)]:
@@ -36,18 +36,18 @@ class BoxComputation:
 
     def steps(self) -> list[AnyStep]:
         computed = [self._step(node) for node in self.graph.nodes if node.op not in _NOT_COMPUTED]
-        return [*computed, *self._deliveries()]
+        return [*computed, *self._output_moves()]
 
     def _step(self, node: Node) -> Step:
         start, shape = HERE, UNIT
         if node.varying:
             reach = self.reaches[node]
             start = moved(self.start, reach.low)
-            shape = triple(self.shape[a] + reach.high[a] - reach.low[a] for a in range(3))
-        operands = tuple(self._read(each, start, shape) for each in node.operands)
-        self.homes[node] = self._home(node, start, shape)
+            shape = triple(self.shape[n] + reach.high[n] - reach.low[n] for n in range(3))
+        operands = tuple(self._read(operand, start, shape) for operand in node.operands)
+        self.buffers[node] = self._allocate(node, start, shape)
         place = Place(node.number, start if node.varying else None, node.slot)
-        target = self.homes[node].view(start, shape)
+        target = self.buffers[node].view(start, shape)
         return Step(node.operation, target, operands, place, source=node.source)
 
     def _read(self, operand: Node, start: Triple, shape: Triple) -> View | Immediate:
@@ -60,35 +60,35 @@ class BoxComputation:
             spans = self.graph.signature.arrays[source.slot].spans
             return self.inputs[source.slot].view(moved(start, offset), shape, spans)
         if not source.varying:
-            return self.homes[source].view(HERE, shape, _NOWHERE)
-        return self.homes[source].view(moved(start, offset), shape)
+            return self.buffers[source].view(HERE, shape, _NO_AXES)
+        return self.buffers[source].view(moved(start, offset), shape)
 
-    def _home(self, node: Node, start: Triple, shape: Triple) -> Buffer:
-        """The output itself if that is safe, or else a spent operand's buffer, or a new one."""
+    def _allocate(self, node: Node, start: Triple, shape: Triple) -> Buffer:
+        """Choose a node's buffer: the output if that is safe, a dead operand's, or a new one."""
         is_whole_box = (start, shape) == (self.start, self.shape)
         if is_whole_box and self.reaches.get(node, Reach()) == Reach():
             for output, buffer in zip(self.graph.outputs, self.outputs, strict=True):
-                if output is node and self._is_spent(buffer, node):
+                if output is node and self._is_dead(buffer, node):
                     return buffer
         for operand in node.operands:
-            home = self.homes.get(operand)
+            reusable = self.buffers.get(operand)
             if (
-                home is not None
-                and home not in self.outputs
-                and (home.format, home.start, home.shape) == (node.format, start, shape)
-                and self._is_spent(operand, node)
+                reusable is not None
+                and reusable not in self.outputs
+                and (reusable.format, reusable.start, reusable.shape) == (node.format, start, shape)
+                and self._is_dead(operand, node)
             ):
-                return home
+                return reusable
         return Buffer(f"node {node.number} at {self.start}", node.format, shape, start)
 
-    def _is_spent(self, what: Node | Buffer, writer: Node) -> bool:
-        """Whether `writer` may overwrite it: nothing reads it later, or now at an offset."""
-        shifted = [each.operands[0] for each in writer.operands if each.op is Op.SHIFT]
-        holders = [self.inputs[each.slot] if each.op is Op.INPUT else each for each in shifted]
-        return self.last_reader.get(what, -1) <= writer.number and what not in holders
+    def _is_dead(self, value: Node | Buffer, writer: Node) -> bool:
+        """Whether `writer` may overwrite `value`: nothing reads it later, or now at an offset."""
+        shifted = [node.operands[0] for node in writer.operands if node.op is Op.SHIFT]
+        holders = [self.inputs[node.slot] if node.op is Op.INPUT else node for node in shifted]
+        return self.last_reader.get(value, -1) <= writer.number and value not in holders
 
-    def _deliveries(self) -> list[AnyStep]:
-        """Move the remaining outputs home, setting aside any source that a move would spoil."""
+    def _output_moves(self) -> list[AnyStep]:
+        """Copy the remaining outputs as a parallel move, breaking cycles with temporaries."""
         pending = {
             buffer.view(self.start, self.shape): self._read(node, self.start, self.shape)
             for node, buffer in zip(self.graph.outputs, self.outputs, strict=True)
@@ -96,16 +96,28 @@ class BoxComputation:
         pending = {target: source for target, source in pending.items() if target != source}
         steps: list[AnyStep] = []
         while pending:
-            sources = {target: each for target, each in pending.items() if isinstance(each, View)}
+            sources = {target: view for target, view in pending.items() if isinstance(view, View)}
             in_use = {source.buffer for source in sources.values()}
             free = next((target for target in pending if target.buffer not in in_use), None)
             if free is not None:
                 steps.append(move(free, pending.pop(free)))
                 continue
             overwritten = {target.buffer for target in pending}
-            target = next(each for each in sources if sources[each].buffer in overwritten)
+            target = next(view for view in sources if sources[view].buffer in overwritten)
             name = f"aside {len(steps)} at {self.start}"
-            aside = Buffer(name, target.buffer.format, self.shape).whole()
-            steps.append(move(aside, sources[target]))
-            pending[target] = aside
+            temporary = Buffer(name, target.buffer.format, self.shape).whole()
+            steps.append(move(temporary, sources[target]))
+            pending[target] = temporary
         return steps
+
+
+def staged_outputs(
+    outputs: Sequence[Buffer], still_read: Sequence[Buffer], tile: Triple
+) -> tuple[list[Buffer], list[AnyStep]]:
+    """The outputs, with temporaries for any that are `still_read`, and the copies back."""
+    staged, write_back = list(outputs), list[AnyStep]()
+    for n, output in enumerate(outputs):
+        if output in still_read:
+            staged[n] = Buffer(f"staged {output.name}", output.format, tile)
+            write_back.append(move(output.view(HERE, tile), staged[n].whole()))
+    return staged, write_back

@@ -11,29 +11,29 @@ from emu.plan.routines import Routine
 from emu.plan.steps import AnyStep
 
 K = TypeVar("K", bound=Hashable)
-Kinds = NDArray[np.int16]
+Kinds = NDArray[np.int16]  # Indices into a list of distinct roles or programs.
 
 
 def distinct(line: Iterable[K]) -> tuple[list[K], Kinds]:
-    """The things that differ, and the number of each of the line's among them."""
+    """The distinct items of `line`, and each item's index among them."""
     numbers: dict[K, int] = {}
-    kinds = np.array([numbers.setdefault(each, len(numbers)) for each in line], np.int16)
+    kinds = np.array([numbers.setdefault(item, len(numbers)) for item in line], np.int16)
     return list(numbers), kinds
 
 
 def core_roles(routine: Routine, placement: Placement) -> tuple[list[CoreRole], Kinds, Kinds]:
-    """Row kind by column kind, with the kind of each physical row and of each column."""
+    """The distinct roles, row kind by column kind, and each physical row's and column's kind."""
     (rows, row_kinds), (columns, column_kinds) = (
         distinct(routine.role(placement, axis, tile) for tile in range(placement.cores[axis]))
         for axis in (1, 2)
     )
     level, (down, across) = routine.role(placement, 0, 0), map(placement.tiles, (1, 2))
-    cores = [CoreRole((level, row, column)) for row in rows for column in columns]
-    return cores, row_kinds[down], column_kinds[across]
+    roles = [CoreRole((level, row, column)) for row in rows for column in columns]
+    return roles, row_kinds[down], column_kinds[across]
 
 
 def assignment_of(row_kinds: Kinds, column_kinds: Kinds) -> Kinds:
-    """Each core's core, by row and column."""
+    """Each core's index into the roles of `core_roles`, by row and column."""
     return row_kinds[:, None] * (int(column_kinds.max()) + 1) + column_kinds
 
 

@@ -30,15 +30,15 @@ class RoughCost:
 
 
 class CostModel(ABC):
-    """A subclass sets the attributes that have no value here."""
+    """A machine's sizes and costs. A subclass sets the attributes that have no value here."""
 
     name: str
     system: System
-    columns: int  # Of cores, on all chips together.
+    columns: int  # Columns and rows of cores, on all chips together.
     rows: int
-    capacity_bytes: int  # Of one core's own memory.
+    capacity_bytes: int  # The size of one core's local memory.
     reserved_bytes: int
-    most_candidates: int = 4  # So many placements are timed, if their rough costs are close.
+    most_candidates: int = 4  # At most this many placements are timed, if rough costs are close.
 
     def __init__(self) -> None:
         self.rough_cost = lru_cache(maxsize=1 << 14)(self._rough_cost_of_first_core)

@@ -4,8 +4,6 @@ This is Stockham's self-sorting form, by decimation in frequency. Host values co
 steps, so every butterfly rounds alike in all engines.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.plan.double_single import in_words
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
 from emu.plan.steps import AnyStep, Buffer, Immediate, Place, Step, View, move
-from emu.plan.words import in_words
 from precision import exact
 from precision.formats import F32X2, Arithmetic
 from precision.kernel.graph import HERE, Op, Operation, Triple
@@ -37,7 +35,7 @@ class _Roots(NamedTuple):
 
 
 def radices(length: int) -> list[int] | None:
-    """The stages of a transform, or None if its length has a larger prime factor."""
+    """The radix of each stage, or None if `length` has a prime factor beyond `RADICES`."""
     found = []
     for radix in RADICES:
         while length % radix == 0:
@@ -54,7 +52,7 @@ def unit_circle(steps: NDArray[np.int64], length: int) -> NDArray[np.complex128]
 
 
 class Transform:
-    """One of `length` points, times `length ** -power`, on pencils that lie side by side."""
+    """An FFT of `length` points, scaled by `length ** -power`, on pencils that lie side by side."""
 
     def __init__(self, length: int, power: float, arithmetic: Arithmetic) -> None:
         self.length, self.power, self.arithmetic = length, power, arithmetic
@@ -78,7 +76,7 @@ class Transform:
     def steps(
         self, first: Pair, second: Pair, table: Sequence[Buffer], batch: int
     ) -> tuple[list[Step], Pair]:
-        """The values start in `first`. Returns the steps, and where the result is."""
+        """The steps that transform the values in `first`, and the pair that holds the result."""
         steps = self._steps(first[:: self.words], second[:: self.words], table[0], batch)
         if self.words == 2:
             buffers = [*first, *second, *table]
@@ -91,13 +89,13 @@ class Transform:
         for number, radix in enumerate(self.radices):
             if self.power and scaled == done:
                 growths = np.cumprod(self.radices[number:])
-                scaled *= (growth := int(growths[growths <= _MOST_GROWTH][-1]))
+                growth = int(growths[growths <= _MOST_GROWTH][-1])
+                scaled *= growth
                 factor = exact.literal(growth**-self.power, self.arithmetic.format)
-                for each in first:
-                    whole = View(each, 0, (1, 1, self.length * batch), (0, 0, 1))
-                    steps.append(
-                        self._step(Op.MULTIPLY, whole, whole, Immediate(each.format, factor))
-                    )
+                for part in first:
+                    whole = View(part, 0, (1, 1, self.length * batch), (0, 0, 1))
+                    scale = Immediate(part.format, factor)
+                    steps.append(self._step(Op.MULTIPLY, whole, whole, scale))
             steps += self._stage(first, second, table, radix, done, batch)
             first, second, done = second, first, done * radix
         return steps
@@ -107,9 +105,10 @@ class Transform:
     ) -> Iterator[Step]:
         """y[j, q] = w^(jq) sum over r of x[r, j] W^(rq), each a run of `done * batch` numbers."""
         count, run = self.length // done // radix, done * batch
-        x = [View(each, 0, (radix, count, run), (count * run, run, 1)) for each in source]
-        y = [View(each, 0, (radix, count, run), (run, radix * run, 1)) for each in target]
-        heads, tails = [v.layers(0, 0, 1) for v in x], [v.layers(0, 1, radix - 1) for v in x]
+        x = [View(part, 0, (radix, count, run), (count * run, run, 1)) for part in source]
+        y = [View(part, 0, (radix, count, run), (run, radix * run, 1)) for part in target]
+        heads = [part.layers(0, 0, 1) for part in x]
+        tails = [part.layers(0, 1, radix - 1) for part in x]
         for head, tail, out in zip(heads, tails, y, strict=True):
             total = out.layers(0, 0, 1)
             yield self._step(Op.ADD, total, head, tail.layers(0, 0, 1))
@@ -119,23 +118,24 @@ class Transform:
                 # The roots add up to 0, so x[0] can be taken off first: a constant gives zeros.
                 yield self._step(Op.SUBTRACT, tail, tail, head.repeated(0, radix - 1))
         for q in range(1, radix):
-            outs = [each.layers(0, q, 1) for each in y]
+            outs = [part.layers(0, q, 1) for part in y]
             sums = outs if count == 1 else heads
             if radix == 2:
-                for each in zip(sums, heads, tails, strict=True):
-                    yield self._step(Op.SUBTRACT, *each)
+                for total, head, tail in zip(sums, heads, tails, strict=True):
+                    yield self._step(Op.SUBTRACT, total, head, tail)
             else:
                 before = sum((p - 1) ** 2 for p in self._odd if p < radix)
                 first = self._twiddles + before + (q - 1) * (radix - 1)
-                yield from (move(each, Immediate(table.format)) for each in sums)
-                running_sums = [each.repeated(0, radix - 1) for each in sums]
-                roots = self._view(table, first, tails[0].shape, (1, 0, 0))
-                yield from self._product(running_sums, tails, roots, adds=True)
+                yield from (move(part, Immediate(table.format)) for part in sums)
+                running_sums = [part.repeated(0, radix - 1) for part in sums]
+                roots = self._read_roots(table, first, tails[0].shape, (1, 0, 0))
+                yield from self._multiply(running_sums, tails, roots, adds=True)
             if count > 1:
-                roots = self._view(table, 0, outs[0].shape, (0, q * done, 0))
-                yield from self._product(outs, sums, roots, adds=False)
+                roots = self._read_roots(table, 0, outs[0].shape, (0, q * done, 0))
+                yield from self._multiply(outs, sums, roots, adds=False)
 
-    def _product(self, out: list[View], x: list[View], w: _Roots, adds: bool) -> Iterator[Step]:
+    def _multiply(self, out: list[View], x: list[View], w: _Roots, adds: bool) -> Iterator[Step]:
+        """The complex product `out = x * w`, or with `adds`, `out += x * w`."""
         for target, own, other, sine in zip(out, x, x[::-1], (w.sin, w.minus_sin), strict=True):
             if adds:
                 yield self._step(Op.FMA, target, own, w.cos, target)
@@ -143,7 +143,7 @@ class Transform:
                 yield self._step(Op.MULTIPLY, target, own, w.cos)
             yield self._step(Op.FMA, target, other, sine, target)
 
-    def _view(self, table: Buffer, first: int, shape: Triple, strides: Triple) -> _Roots:
+    def _read_roots(self, table: Buffer, first: int, shape: Triple, strides: Triple) -> _Roots:
         return _Roots(*(View(table, first + n * self._roots, shape, strides) for n in range(3)))
 
     def _step(self, op: Op, target: View, *operands: View | Immediate) -> Step:
@@ -151,19 +151,19 @@ class Transform:
 
 
 def flops_per_pencil(length: int, power: float, arithmetic: Arithmetic) -> int:
-    plan = Transform(length, power, arithmetic)
-    words = [Buffer("any", arithmetic.format, (1, 1, 1))] * plan.words
-    steps, _ = plan.steps(words * 2, words * 2, words, 1)
+    transform = Transform(length, power, arithmetic)
+    words = [Buffer("any", arithmetic.format, (1, 1, 1))] * transform.words
+    steps, _ = transform.steps(words * 2, words * 2, words, 1)
     return sum(
-        x.operation.flops * x.target.size
-        for x in steps
-        if x.operation and isinstance(x.target, View)
+        step.operation.flops * step.target.size
+        for step in steps
+        if step.operation and isinstance(step.target, View)
     )
 
 
 @dataclass(frozen=True)
 class FourierRoutine(Routine):
-    """The arguments are two parts, the table, and two parts that may take the first ones' place."""
+    """An FFT. The arguments are two parts, the table, and two results that may alias the parts."""
 
     power: float
     arithmetic: Arithmetic
@@ -175,25 +175,25 @@ class FourierRoutine(Routine):
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers, tile = self.buffers(placement), core.tile
-        plan = Transform(tile[0], self.power, self.arithmetic)
-        parts, first_result = 2 * plan.words, 3 * plan.words
+        transform = Transform(tile[0], self.power, self.arithmetic)
+        parts, first_result = 2 * transform.words, 3 * transform.words
         sources, targets = buffers[:parts], buffers[first_result:]
         table = buffers[parts:first_result]
         work = [Buffer(f"part {n}", table[0].format, tile) for n in range(parts)]
         batch = tile[1] * tile[2]
-        stages, result = plan.steps(work, targets, table, batch)
-        steps: list[AnyStep] = [
-            move(a.whole(), b.view(HERE, tile)) for a, b in zip(work, sources, strict=True)
-        ]
+        stages, result = transform.steps(work, targets, table, batch)
+        steps: list[AnyStep] = []
+        for scratch, source in zip(work, sources, strict=True):
+            steps.append(move(scratch.whole(), source.view(HERE, tile)))
         for node, step in enumerate(stages):
             assert isinstance(step.target, View)
             counted = (step.target.size // batch, *tile[1:])
             steps.append(replace(step, place=Place(node, HERE, counted=counted)))
         for target, scratch in zip(targets, work, strict=True):
-            home, packed = target.view(HERE, tile), replace(scratch.whole(), buffer=target)
-            if result is targets and home.is_packed and home.offset == 0:
+            output, packed = target.view(HERE, tile), replace(scratch.whole(), buffer=target)
+            if result is targets and output.is_packed and output.offset == 0:
                 continue
             if result is targets:
                 steps.append(move(scratch.whole(), packed))
-            steps.append(move(home, scratch.whole()))
+            steps.append(move(output, scratch.whole()))
         return steps

@@ -1,18 +1,17 @@
 """A kernel on every tile: the halo exchange, and the work that may overlap it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from emu.ir.boundaries import Boundary, Edge
-from emu.plan.compute import BoxComputation
+from emu.plan.compute import BoxComputation, staged_outputs
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
-from emu.plan.steps import AnyStep, Buffer, move
-from emu.plan.streaming import streamed
+from emu.plan.steps import AnyStep, Buffer
+from emu.plan.streaming import streamed_steps
 from precision.kernel.graph import HERE, Graph, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
@@ -45,7 +44,7 @@ class KernelRoutine(Routine):
 
     @property
     def halos(self) -> dict[int, Halo]:
-        """By argument, for those that have one. One array may be passed twice."""
+        """The halo of each argument that has one, merged if an array is passed twice."""
         merged: dict[int, Halo] = {}
         for slot, halo in enumerate(reaches(self.graph)[1]):
             if halo:
@@ -55,7 +54,7 @@ class KernelRoutine(Routine):
 
     @property
     def can_stream(self) -> bool:  # type: ignore[override]
-        crosses = any(any(each.before[1:] + each.after[1:]) for each in self.halos.values())
+        crosses = any(any(halo.before[1:] + halo.after[1:]) for halo in self.halos.values())
         return crosses and self.grid[0] > 1
 
     def full_axes(self) -> Sequence[int]:
@@ -86,58 +85,50 @@ class KernelRoutine(Routine):
             slot = self.inputs.index(argument)
             spans = self.graph.signature.arrays[slot].spans
             fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
-        if placement.block and any(each.crosses_cores for each in fields):
-            inputs, outputs = ([buffers[n] for n in each] for each in (self.inputs, self.outputs))
-            return streamed(self.graph, inputs, outputs, fields, core, placement.block)
+        if placement.block and any(field.crosses_cores for field in fields):
+            inputs, outputs = [buffers[n] for n in self.inputs], [buffers[n] for n in self.outputs]
+            return streamed_steps(self.graph, inputs, outputs, fields, core, placement.block)
         phases = exchange_phases(fields, core)
         waiting = [phase for phase in phases if phase.waits]
-        early, late = _work(self, buffers, core.tile, placement.overlap and bool(waiting))
+        early, late = _compute_steps(self, buffers, core.tile, placement.overlap and bool(waiting))
         steps: list[AnyStep] = []
         done = 0
         for phase in phases:
-            steps += phase.opening
+            steps += phase.start
             if phase.waits:
                 share = len(early) * (waiting.index(phase) + 1) // len(waiting)
                 steps += early[done:share]
                 done = share
-            steps += phase.closing
+            steps += phase.finish
         return steps + late
 
 
 @lru_cache(maxsize=64)
-def _work(
+def _compute_steps(
     routine: KernelRoutine, buffers: tuple[Buffer, ...], tile: Triple, overlap: bool
 ) -> tuple[list[AnyStep], list[AnyStep]]:
-    """The steps that can run while the halos travel, and those that must follow."""
-    inputs = [buffers[each] for each in routine.inputs]
-    outputs = [buffers[each] for each in routine.outputs]
-    halo = Halo()
-    for each in routine.halos.values():
-        halo |= each
+    """The steps that can run while the halos travel, and the steps that need the halos."""
+    inputs = [buffers[n] for n in routine.inputs]
+    outputs = [buffers[n] for n in routine.outputs]
+    halo = reduce(or_, routine.halos.values(), Halo())
     start = (0, halo.before[1], halo.before[2])
-    shape = (tile[0], *(tile[a] - halo.before[a] - halo.after[a] for a in (1, 2)))
+    shape = (tile[0], *(tile[axis] - halo.before[axis] - halo.after[axis] for axis in (1, 2)))
     if not overlap or min(shape) < 1:
         return [], BoxComputation(routine.graph, inputs, outputs, (HERE, tile)).steps()
 
-    # The rim still reads the old values, so outputs that replace such inputs are held back.
-    staged = [
-        Buffer(f"staged {buffer.name}", buffer.format, tile) if n in routine.halos else buffer
-        for n, buffer in zip(routine.outputs, outputs, strict=True)
-    ]
+    # The outer strips still read the old values of arrays that are updated in place.
+    staged, write_back = staged_outputs(outputs, [buffers[n] for n in routine.halos], tile)
     interior = (start, triple(shape))
     early = BoxComputation(routine.graph, inputs, staged, interior).steps()
     late = [
         step
-        for box in _rim(tile, interior)
+        for box in _outer_strips(tile, interior)
         for step in BoxComputation(routine.graph, inputs, staged, box).steps()
     ]
-    for buffer, held in zip(outputs, staged, strict=True):
-        if held is not buffer:
-            late.append(move(buffer.view(HERE, tile), held.whole()))
-    return early, late
+    return early, late + write_back
 
 
-def _rim(tile: Triple, interior: Box) -> Iterator[Box]:
+def _outer_strips(tile: Triple, interior: Box) -> Iterator[Box]:
     (_, top, left), (depth, height, width) = interior
     boxes = [
         ((0, 0, 0), (depth, top, tile[2])),

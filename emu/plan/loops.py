@@ -11,14 +11,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Loop(Generic[T]):
-    """`body` runs `count` times."""
-
     count: int
     body: tuple[T | Loop[T], ...]
 
 
 def with_counts(items: Iterable[object], times: int = 1) -> Iterator[tuple[Any, int]]:
-    """Every item that is no loop, with how often it runs."""
+    """Every item inside or outside the loops, with how often it runs."""
     for item in items:
         if isinstance(item, Loop):
             yield from with_counts(item.body, times * item.count)

@@ -1,8 +1,6 @@
 """A matrix times a vector, as a reduction whose tiles are multiplied first."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from emu.plan.collectives import ReduceRoutine
 from emu.plan.placement import CoreRole, Placement
@@ -19,25 +17,23 @@ class MatrixVectorRoutine(ReduceRoutine):
 
     @property
     def grid(self) -> Triple:
-        """z counts the multiply-adds within a tile."""
+        """The matrix's grid, with a z that counts the multiply-adds within a tile."""
         matrix = self.arguments[0].grid
         return along(matrix, 0, matrix[self.axis])
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
-        return super().steps(
-            placement, CoreRole((replace(core.roles[0], extent=1), *core.roles[1:]))
-        )
+        return super().steps(placement, core.with_depth(1))
 
-    def _within_tile(
+    def _reduce_tile(
         self, placement: Placement, core: CoreRole, total: View
     ) -> tuple[list[AnyStep], View]:
         matrix, vector, _ = self.buffers(placement)
         axis, depth = self.axis, core.tile[self.axis]
-        spans = tuple(each == axis for each in range(3))
+        spans = tuple(other == axis for other in range(3))
         views = [matrix.view(HERE, core.tile), vector.view(HERE, core.tile, spans)]
         views.append(total.repeated(axis, depth))
         if axis == 2:  # The core's vectors run along the result.
-            views = [each.transposed() for each in views]
+            views = [view.transposed() for view in views]
         place = Place(WITHIN_TILE, HERE, counted=along(total.shape, 0, depth))
         return [
             move(total, Immediate(total.buffer.format)),

@@ -1,4 +1,4 @@
-"""The memory map: addresses for things that live for a time, reused once they are dead."""
+"""The memory map: static allocation by live range, which reuses the addresses of dead buffers."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class LiveRanges(Generic[K]):
 
     def __init__(self) -> None:
         self.lifetimes: dict[K, Lifetime] = {}
-        self.now = 0  # The follower adds one for each instruction.
+        self.now = 0  # The caller advances this by one for each instruction.
 
     def use(self, buffer: K, size: int) -> None:
         first = self.lifetimes[buffer].first if buffer in self.lifetimes else self.now
@@ -34,7 +34,7 @@ class LiveRanges(Generic[K]):
 
     @contextmanager
     def loop(self) -> Iterator[None]:
-        """A buffer that is used within lives all through it, as the code may run again."""
+        """Extend the lifetime of each buffer used in a loop's body over the whole loop."""
         start = self.now + 1
         yield
         for buffer, life in self.lifetimes.items():
@@ -50,12 +50,12 @@ class MemoryMap(Generic[K]):
 
 
 def allocate(lifetimes: Mapping[K, Lifetime]) -> MemoryMap[K]:
-    """First fit, in order of birth."""
+    """Assign addresses by first fit, in order of first use."""
     addresses: dict[K, int] = {}
     live: list[tuple[int, int, int]] = []  # Start, end and last use, by address.
     top = 0
     for key, life in sorted(lifetimes.items(), key=lambda item: item[1].first):
-        live = [each for each in live if each[2] >= life.first]
+        live = [(start, end, last) for start, end, last in live if last >= life.first]
         size, address = -(-life.bytes // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES, 0
         for start, end, _ in live:
             if start - address >= size:
@@ -74,10 +74,10 @@ def map_memory(
 ) -> MemoryMap[Storage | Call]:
     """The address, the same on every core, of each storage and of each call's scratch."""
     layouts = {storage.layout for storage in plan.storages}
-    sizes = {x: buffer_bytes(x.buffer(0, placement)) for x in layouts}
-    lifetimes: dict[Storage | Call, Lifetime] = {
-        each: Lifetime(each.first, each.last, sizes[each.layout]) for each in plan.storages
-    }
+    sizes = {layout: buffer_bytes(layout.buffer(0, placement)) for layout in layouts}
+    lifetimes: dict[Storage | Call, Lifetime] = {}
+    for storage in plan.storages:
+        lifetimes[storage] = Lifetime(storage.first, storage.last, sizes[storage.layout])
     for call in plan.calls:
         lifetimes[call] = Lifetime(call.number, call.number, scratch_bytes[call.routine])
     return allocate(lifetimes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -21,8 +21,8 @@ class Placement:
     With a `long` wrap, tiles lie in order and a periodic axis is closed by one long route back.
     A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
     hops. With `overlap`, a tile's interior is computed while its halo travels. With a `block`,
-    halos are streamed, that many levels at a time. With `room`, it spills: arrays are in DRAM,
-    and a core has that many bytes of its own for buffers.
+    halos are streamed, that many levels at a time. With `room`, the placement spills: arrays are
+    in DRAM, and a core has that many bytes of local memory for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
     """
@@ -44,7 +44,7 @@ class Placement:
         return self.room > 0
 
     def split(self, axis: int, extent: int) -> Split:
-        """An axis of extent 1 is not cut: every core along it holds a copy."""
+        """Split an axis among the cores. An axis of extent 1 is replicated on all of them."""
         if axis == 0 or extent == 1:
             return Split(extent, 1)
         return Split(math.ceil(extent * self.stretch[axis - 1]), self.cores[axis])
@@ -63,15 +63,15 @@ class Placement:
         """The tile at each physical position."""
         return sorted(range(self.cores[axis]), key=self.positions(axis).__getitem__)
 
-    def role(self, grid: Triple, axis: int, part: int) -> AxisRole:
+    def role(self, grid: Triple, axis: int, tile: int) -> AxisRole:
         split = self.split(axis, grid[axis])
-        part %= split.parts
+        part = tile % split.parts
         return AxisRole(split.size(part), split.smallest, part == 0, part == split.parts - 1)
 
 
 @dataclass(frozen=True)
 class AxisRole:
-    """A core's part along one axis. `shortest` is the least extent of any core along it.
+    """A core's role along one axis. `shortest` is the smallest tile extent of any core along it.
 
     `variant` is whatever else a routine needs to know, such as the core's place in a tree.
     """
@@ -89,10 +89,13 @@ class AxisRole:
 
 @dataclass(frozen=True)
 class CoreRole:
-    """All that a core's program depends on. Cores with equal cores share one program."""
+    """All that a core's program depends on. Cores with equal roles share one program."""
 
     roles: tuple[AxisRole, ...]
 
     @property
     def tile(self) -> Triple:
         return triple(role.extent for role in self.roles)
+
+    def with_depth(self, levels: int) -> CoreRole:
+        return CoreRole((replace(self.roles[0], extent=levels), *self.roles[1:]))

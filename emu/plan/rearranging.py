@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from emu.ir.operations import IndexMap
-from emu.plan.bookkeeping import cell, flag, integer
 from emu.plan.channels import FORWARD, Channel
 from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
+from emu.plan.redistribution import Redistribution, distances
 from emu.plan.routines import MovingRoutine, TileLayout
+from emu.plan.scalars import assign, bool_var, int_op, int_var
 from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, View, Wait, along, move
-from emu.plan.windows import Cut, distances
 from precision.kernel.graph import HERE, Op, Triple, triple
 
 
 class _Reshaping(MovingRoutine):
-    """Its result has other tiles than its source."""
+    """A routine whose result is tiled differently from its source."""
 
     def variant(self, placement: Placement, axis: int, tile: int) -> int:
         return placement.role(self.arguments[1].grid, axis, tile).extent
@@ -33,7 +33,7 @@ class SliceRoutine(_Reshaping):
     arguments: tuple[TileLayout, ...]
 
     def rings(self, placement: Placement) -> Sequence[int]:
-        return (self.axis,) if any(distances(self._cut(placement))) else ()
+        return (self.axis,) if any(distances(self._redistribution(placement))) else ()
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         axis, index_map, steps = self.axis, self.index_map, list[AnyStep]()
@@ -45,33 +45,33 @@ class SliceRoutine(_Reshaping):
             line = Buffer("line", source.buffer.format, shape).whole()
             steps.append(move(_folded(line, axis, source.shape), source))
             source = line
-        fetching, window = self._cut(placement).steps(axis, source, "window")
+        fetch, window = self._redistribution(placement).steps(axis, source, "window")
         if index_map.folds:
-            return [*steps, *fetching, move(target, _folded(window, axis, target.shape))]
+            return [*steps, *fetch, move(target, _folded(window, axis, target.shape))]
         window = window.reversed(axis) if index_map.step < 0 else window
-        picked = window.every(axis, abs(index_map.step), target.shape[axis])
-        return [*steps, *fetching, move(target, picked)]
+        selected = window.strided(axis, abs(index_map.step), target.shape[axis])
+        return [*steps, *fetch, move(target, selected)]
 
-    def _cut(self, placement: Placement) -> Cut:
-        source, target = (each.grid for each in self.arguments)
+    def _redistribution(self, placement: Placement) -> Redistribution:
+        source, target = (layout.grid for layout in self.arguments)
         held, wanted = (placement.split(self.axis, grid[self.axis]) for grid in (source, target))
         start, step = self.index_map.start, self.index_map.step
         if self.index_map.folds:
-            return Cut(held, wanted, target[0] * wanted.largest, pitch=target[0])
+            return Redistribution(held, wanted, target[0] * wanted.largest, pitch=target[0])
         span = step * (wanted.largest - 1)
         unit = source[0] if self.index_map.unfolds else 1
-        return Cut(held, wanted, abs(span) + 1, unit, start + min(0, span), step)
+        return Redistribution(held, wanted, abs(span) + 1, unit, start + min(0, span), step)
 
 
 def _folded(line: View, axis: int, shape: Triple) -> View:
-    """Point i of the line as level `i % shape[0]` of point `i // shape[0]`."""
+    """Fold a line: point i becomes level `i % shape[0]` of point `i // shape[0]`."""
     strides = along(line.strides, axis, shape[0] * line.strides[axis])
     return replace(line, shape=shape, strides=along(strides, 0, line.strides[axis]))
 
 
 @dataclass(frozen=True)
 class TransposeRoutine(_Reshaping):
-    """Tiles go round their rows. The diagonal turns each down its column, just far enough."""
+    """Tiles circulate along rows. Diagonal cores redirect each down a column, just far enough."""
 
     arguments: tuple[TileLayout, ...]
 
@@ -89,24 +89,24 @@ class TransposeRoutine(_Reshaping):
         blocks = Buffer("blocks", source.buffer.format, along(shape, 0, 4 * shape[0]))
         block = blocks.view(HERE, shape)
         in_row, in_column = block, block.layers(0, shape[0], shape[0])
-        here, there, turning, down = map(cell, ("here", "there", "turning", "down"))
-        row, column, is_diagonal = Channel(2, FORWARD), Channel(1, FORWARD), flag("is diagonal")
+        front, back, column_slot, column_front = map(int_var, ("here", "there", "turning", "down"))
+        row, column, is_diagonal = Channel(2, FORWARD), Channel(1, FORWARD), bool_var("is diagonal")
         shift = (
-            integer(Op.SUBTRACT, there, 2, here),
-            integer(Op.ADD, down, here, turning),
-            move(row, block.indexed(here, block.size), background=True),
-            move(column, block.indexed(down, block.size), background=True),
-            move(in_row.indexed(there, block.size), row, background=True),
-            move(in_column.indexed(there, block.size), column, background=True),
+            int_op(Op.SUBTRACT, back, 2, front),
+            int_op(Op.ADD, column_front, front, column_slot),
+            move(row, block.indexed(front, block.size), background=True),
+            move(column, block.indexed(column_front, block.size), background=True),
+            move(in_row.indexed(back, block.size), row, background=True),
+            move(in_column.indexed(back, block.size), column, background=True),
             Wait(),
-            integer(None, here, there),
+            assign(front, back),
         )
         return [
             move(blocks.whole(), Immediate(blocks.format)),
             move(block.cropped(source.shape), source),
-            integer(Op.EQUAL, is_diagonal, Coordinate(1), Coordinate(2)),
-            integer(Op.WHERE, turning, is_diagonal, 0, 1),
-            integer(None, here, 0),
+            int_op(Op.EQUAL, is_diagonal, Coordinate(1), Coordinate(2)),
+            int_op(Op.WHERE, column_slot, is_diagonal, 0, 1),
+            assign(front, 0),
             Loop(placement.rows, shift),
-            move(target, in_column.indexed(here, block.size).transposed().cropped(target.shape)),
+            move(target, in_column.indexed(front, block.size).transposed().cropped(target.shape)),
         ]

@@ -1,10 +1,8 @@
-"""Routines: what all cores do together for one kernel, collective or turn of a loop.
+"""Routines: what all cores do together for one kernel, collective or loop iteration.
 
 A routine is written against numbered arguments and says nothing of addresses or scalar values,
 so every call that looks alike shares its code, its lowering and its timing.
 """
-
-from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -42,16 +40,16 @@ class TileLayout:
 
 
 def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:
-    """The shape and the start of a buffer that holds both."""
+    """The shape and the start of a buffer that holds a tile and its ghosts."""
     shape = triple(map(sum, zip(tile, ghosts.before, ghosts.after, strict=True)))
     return shape, triple(-width for width in ghosts.before)
 
 
 class Routine(ABC):
     arguments: tuple[TileLayout, ...]
-    waits_for = "idle"  # The cause that the summary gives for time spent waiting in it.
-    needs_square = False  # As many rows of cores as columns.
-    can_stream = False  # Whether it heeds the placement's `block`.
+    waits_for = "idle"  # The cause that the summary gives for time spent waiting.
+    needs_square = False  # Whether there must be as many rows of cores as columns.
+    can_stream = False  # Whether the routine streams its halos if the placement has a `block`.
     involves_empty_cores = False  # Whether a core that has no point of `grid` takes part.
     keeps_tiles = True  # False if tiles move from core to core, which `stretch` cannot follow.
 
@@ -65,42 +63,42 @@ class Routine(ABC):
 
     @property
     def results(self) -> Sequence[int]:
-        """The arguments that it writes."""
+        """The numbers of the arguments that the routine writes."""
         return (len(self.arguments) - 1,)
 
     @abstractmethod
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]: ...
 
     def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
-        return replace(
-            placement.role(self.grid, axis, tile), variant=self.variant(placement, axis, tile)
-        )
+        role = placement.role(self.grid, axis, tile)
+        return replace(role, variant=self.variant(placement, axis, tile))
 
     def variant(self, placement: Placement, axis: int, tile: int) -> Hashable:
+        """What a tile's steps depend on along `axis`, besides the other fields of `AxisRole`."""
         return None
 
     def full_axes(self) -> Sequence[int]:
-        """The axes along which it needs a point of `grid` on every core."""
+        """The axes along which every core must hold a point of `grid`."""
         return ()
 
     def rings(self, placement: Placement) -> Sequence[int]:
-        """The axes along which data goes one way round, from end to end."""
+        """The axes along which data circulates in one direction, over the wrap-around link."""
         return ()
 
     def wraps(self, placement: Placement) -> bool:
         """Whether any message passes from one end of an axis to the other."""
         return any(placement.cores[axis] > 2 for axis in self.rings(placement))
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
-        """Whether neighbours of one role keep the same time, as `sample` needs."""
+    def is_uniform_along(self, placement: Placement, axis: int) -> bool:
+        """Whether neighbours with equal roles have equal timing, which `sample_of` relies on."""
         return placement.wrap == "folded" or axis not in self.rings(placement)
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        """The cores and tiles that its longest chain of messages passes, to rank placements by."""
+        """The relaying cores and the tiles crossed on the longest message path, for ranking."""
         return 0, 0
 
-    def reach(self, placement: Placement) -> int:
-        """The hops of a multicast that a sample of the cores would cut short."""
+    def multicast_hops(self, placement: Placement) -> int:
+        """The length of the longest multicast, which a sample of the cores would shorten."""
         return 0
 
     def turns(self, placement: Placement) -> int:
@@ -108,11 +106,11 @@ class Routine(ABC):
         return 1
 
     def buffers(self, placement: Placement) -> tuple[Buffer, ...]:
-        return tuple(each.buffer(n, placement) for n, each in enumerate(self.arguments))
+        return tuple(layout.buffer(n, placement) for n, layout in enumerate(self.arguments))
 
 
 class MovingRoutine(Routine):
-    """One that moves tiles from core to core, by way of those that hold none too."""
+    """A routine that moves tiles between cores, also through cores that hold none."""
 
     waits_for = "collective_wait"
     involves_empty_cores = True
@@ -121,7 +119,7 @@ class MovingRoutine(Routine):
 
 @dataclass(frozen=True)
 class LoopRoutine(Routine):
-    """The end of a pass: count it, and jump back."""
+    """The end of a loop iteration: increment the counter, and branch back."""
 
     arguments: tuple[TileLayout, ...] = (TileLayout(UNIT, INT32, Halo()),)
 

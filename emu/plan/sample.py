@@ -1,9 +1,9 @@
 """A smaller grid of cores that takes as long as the whole, for the timer to run.
 
-Where a long stretch of tiles does the same, and talks only to its neighbours, each of them repeats
-its neighbour's timing. So a sample keeps the tiles near each end, near the fold and near every
-change of role, and leaves out the rest. A chain takes the time of the cores that it lacks.
-A family may name more positions to keep, such as those at the borders between chips.
+In a long run of tiles that have one role and talk only to neighbours, each tile repeats its
+neighbour's timing. So a sample keeps the tiles near each end, near the fold and near every change
+of role, and leaves out the rest. A chain is charged for the cores that were left out.
+A family may require more positions, such as those at the borders between chips.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,13 +16,13 @@ from emu.plan.channels import Chain, Channel
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 
-_MARGIN = 6
-_LEAST_CORES = 48 * 48  # Fewer are timed whole.
+_MARGIN = 6  # The tiles kept on each side of an end, the fold or a change of role.
+_LEAST_CORES = 48 * 48  # Smaller grids are timed in full.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`rows` and `columns` hold the true position of each of the sample's own."""
+    """A reduced `placement`. `rows` and `columns` give its cores' positions in the `whole`."""
 
     whole: Placement
     placement: Placement
@@ -30,19 +30,19 @@ class Sample:
     columns: NDArray[np.int64]
 
     def missing(self, axis: int) -> int:
-        """The hops that a route from end to end lacks."""
+        """The hops by which the sample shortens a route from end to end."""
         return self.whole.cores[axis] - self.placement.cores[axis]
 
     def lag(self, routine: Routine) -> int:
-        """The hops that a routine's longest multicast lacks."""
-        return routine.reach(self.whole) - routine.reach(self.placement)
+        """The hops by which the sample shortens a routine's longest multicast."""
+        return routine.multicast_hops(self.whole) - routine.multicast_hops(self.placement)
 
     def tiles(self, axis: int) -> NDArray[np.int64]:
         """The true tile at each of the sample's positions."""
         return np.argsort(self.whole.positions(axis))[self.rows if axis == 1 else self.columns]
 
     def channel(self, channel: Channel) -> Channel:
-        """As it runs between the sample's cores."""
+        """Renumber a channel for the sample's cores."""
         if not isinstance(chain := channel.pattern, Chain):
             return channel
         last = int((self.tiles(channel.axis) < chain.last).sum())
@@ -50,10 +50,10 @@ class Sample:
 
 
 def sample_of(
-    routines: Sequence[Routine], placement: Placement, landmarks: Mapping[int, Collection[int]]
+    routines: Sequence[Routine], placement: Placement, required: Mapping[int, Collection[int]]
 ) -> Sample:
-    """Along an axis that has `landmarks`, the sample's cores keep their true order."""
-    kept = [_kept_tiles(routines, placement, axis, landmarks.get(axis, ())) for axis in (1, 2)]
+    """Choose a sample. Along an axis with `required` positions, its cores keep their true order."""
+    kept = [_kept_tiles(routines, placement, axis, required.get(axis, ())) for axis in (1, 2)]
     small = replace(placement, rows=len(kept[0]), columns=len(kept[1]))
     rows, columns = (
         np.array(placement.positions(axis))[tiles][np.argsort(small.positions(axis))]
@@ -63,16 +63,16 @@ def sample_of(
 
 
 def _kept_tiles(
-    routines: Sequence[Routine], placement: Placement, axis: int, landmarks: Collection[int]
+    routines: Sequence[Routine], placement: Placement, axis: int, required: Collection[int]
 ) -> list[int]:
     count = placement.cores[axis]
     is_small = placement.rows * placement.columns < _LEAST_CORES
-    if is_small or not all(each.is_even_along(placement, axis) for each in routines):
+    if is_small or not all(routine.is_uniform_along(placement, axis) for routine in routines):
         return list(range(count))
-    roles = [[each.role(placement, axis, tile) for each in routines] for tile in range(count)]
+    roles = [[routine.role(placement, axis, tile) for routine in routines] for tile in range(count)]
     changes = [tile for tile in range(1, count) if roles[tile] != roles[tile - 1]]
-    changes += map(placement.tiles(axis).__getitem__, landmarks)
+    changes += map(placement.tiles(axis).__getitem__, required)
     near = {at + n for at in (0, count // 2, count, *changes) for n in range(-_MARGIN, _MARGIN)}
-    if landmarks and placement.wrap == "folded":  # Those that stand beside them on the way back.
+    if required and placement.wrap == "folded":  # Keep their physical neighbours across the fold.
         near |= {count - 1 - tile for tile in near}
     return [tile for tile in range(count) if tile in near]

@@ -1,14 +1,14 @@
-"""A kernel that runs along an axis, a layer at a time. Across cores, they take turns."""
+"""A scan: a kernel applied along an axis, a layer at a time. The cores on it work in sequence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from emu.plan.bookkeeping import cell, integer, slid
 from emu.plan.channels import BACKWARD, FORWARD, Channel
 from emu.plan.compute import BoxComputation
 from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
+from emu.plan.scalars import assign, int_op, int_var, offset_steps
 from emu.plan.steps import AnyStep, Buffer, along, move
 from precision.kernel.graph import HERE, Graph, Op, Triple
 
@@ -39,7 +39,7 @@ class ScanRoutine(Routine):
     def full_axes(self) -> Sequence[int]:
         return (self.axis,)
 
-    def is_even_along(self, placement: Placement, axis: int) -> bool:
+    def is_uniform_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis
 
     def turns(self, placement: Placement) -> int:
@@ -49,19 +49,19 @@ class ScanRoutine(Routine):
         buffers, count = self.buffers(placement), len(self.graph.outputs)
         initial, inputs, outputs = buffers[:count], buffers[count:-count], buffers[-count:]
         role, layer = core.roles[self.axis], along(core.tile, self.axis, 1)
-        carried = [Buffer(f"carried {each.name}", each.format, layer) for each in outputs]
+        carried = [Buffer(f"carried {output.name}", output.format, layer) for output in outputs]
         body = BoxComputation(self.graph, [*carried, *inputs], carried, (HERE, layer)).steps()
-        body += [
-            move(a.view(HERE, layer), b.whole()) for a, b in zip(outputs, carried, strict=True)
-        ]
+        for output, carry in zip(outputs, carried, strict=True):
+            body.append(move(output.view(HERE, layer), carry.whole()))
 
-        at, channel = cell("layer"), Channel(self.axis, BACKWARD if self.reverse else FORWARD)
+        index, channel = int_var("layer"), Channel(self.axis, BACKWARD if self.reverse else FORWARD)
         begins, ends = (role.last, role.first) if self.reverse else (role.first, role.last)
         steps: list[AnyStep] = [
-            move(each.whole(), first.view(HERE, layer) if begins else channel)
-            for each, first in zip(carried, initial, strict=True)
+            move(carry.whole(), first.view(HERE, layer) if begins else channel)
+            for carry, first in zip(carried, initial, strict=True)
         ]
-        onward = integer(Op.ADD, at, at, -1 if self.reverse else 1)
-        steps.append(integer(None, at, role.extent - 1 if self.reverse else 0))
-        steps.append(Loop(role.extent, (*slid(body, self.axis, at, {*inputs, *outputs}), onward)))
-        return steps + [move(channel, each.whole()) for each in carried if not ends]
+        body = offset_steps(body, self.axis, index, {*inputs, *outputs})
+        body.append(int_op(Op.ADD, index, index, -1 if self.reverse else 1))
+        steps.append(assign(index, role.extent - 1 if self.reverse else 0))
+        steps.append(Loop(role.extent, tuple(body)))
+        return steps if ends else steps + [move(channel, carry.whole()) for carry in carried]

@@ -19,7 +19,7 @@ class Buffer:
     """A box of a core's memory, whose first element has the tile-local index `start`.
 
     A buffer with an `argument` number is an array that the caller provides; others are scratch.
-    One that `is_near` stays in the core's own memory, even where the placement spills.
+    A buffer that `is_near` stays in the core's own memory, even where the placement spills.
     """
 
     name: str
@@ -34,8 +34,8 @@ class Buffer:
         return math.prod(self.shape)
 
     def view(self, start: Triple, shape: Triple, spans: tuple[bool, ...] = (True,) * 3) -> View:
-        """A box by tile-local indices. It is broadcast along the axes that it does not span."""
-        strides = (self.shape[1] * self.shape[2] * spans[0], self.shape[2] * spans[1], +spans[2])
+        """View a box by tile-local indices, broadcast along the axes that it does not span."""
+        strides = triple(n * span for n, span in zip(packed(self.shape), spans, strict=True))
         offset = sum((at - low) * n for at, low, n in zip(start, self.start, strides, strict=True))
         return View(self, offset, shape, strides)
 
@@ -47,8 +47,8 @@ class Buffer:
 class View:
     """Elements `offset + z * strides[0] + y * strides[1] + x * strides[2]` of a buffer.
 
-    With an `index`, which is one integer in memory, they lie that many times `pitch` further on.
-    It must be from 0 to below `index_count`, if there is one, and else keep them in the buffer.
+    An `index` is one integer in memory, and adds `index * pitch` to the offset at run time. It must
+    lie in `range(index_count)` if that is given, and otherwise keep the view inside the buffer.
     """
 
     buffer: Buffer
@@ -65,30 +65,32 @@ class View:
 
     @property
     def is_packed(self) -> bool:
-        """Whether its elements follow one another without a gap."""
-        packed = (self.shape[1] * self.shape[2], self.shape[2], 1)
-        return all(
-            n == 1 or a == b for n, a, b in zip(self.shape, self.strides, packed, strict=True)
-        )
+        """Whether the view's elements are contiguous."""
+        axes = zip(self.shape, self.strides, packed(self.shape), strict=True)
+        return all(n == 1 or stride == contiguous for n, stride, contiguous in axes)
 
     @property
     def ends(self) -> tuple[int, int]:
-        """The lowest and the highest element, before any index."""
+        """The offsets of the lowest and the highest element, before any index is added."""
         spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
         low, high = sum(min(0, span) for span in spans), sum(max(0, span) for span in spans)
         return self.offset + low, self.offset + high
 
     def repeated(self, axis: int, count: int) -> View:
-        """The first layer along `axis`, `count` times over."""
+        """Broadcast the first layer along `axis` to `count` layers."""
         shape, strides = along(self.shape, axis, count), along(self.strides, axis, 0)
         return replace(self, shape=shape, strides=strides)
+
+    def broadcast(self, shape: Triple) -> View:
+        """Broadcast the first element to `shape`."""
+        return replace(self, shape=shape, strides=HERE)
 
     def layers(self, axis: int, start: int, count: int) -> View:
         offset = self.offset + start * self.strides[axis]
         return replace(self, offset=offset, shape=along(self.shape, axis, count))
 
-    def every(self, axis: int, step: int, count: int) -> View:
-        """`count` layers that are `step` apart."""
+    def strided(self, axis: int, step: int, count: int) -> View:
+        """Select `count` layers along `axis`, `step` apart."""
         strides = along(self.strides, axis, step * self.strides[axis])
         return replace(self, shape=along(self.shape, axis, count), strides=strides)
 
@@ -99,11 +101,11 @@ class View:
         return replace(self, index=index, pitch=pitch)
 
     def swapped(self, axis: int) -> View:
-        """With `axis` and the first one exchanged."""
+        """Exchange `axis` with z."""
         return replace(self, shape=swap(self.shape, axis), strides=swap(self.strides, axis))
 
     def transposed(self) -> View:
-        """With y and x exchanged."""
+        """Exchange y with x."""
         return self.swapped(1).swapped(2).swapped(1)
 
     def reversed(self, axis: int) -> View:
@@ -129,11 +131,11 @@ class Coordinate:
 
 @dataclass(frozen=True)
 class Place:
-    """Where a step is in its kernel and its tile, for indices and random numbers.
+    """A step's position in its kernel (`node`) and its tile, for indices and random numbers.
 
-    `corner` is the tile-local index of the first element, or None for a value common to all. It
-    may `slide` along an axis, by an integer in memory. The elements fill a box of the step's own
-    shape, or else are `counted` into another.
+    `corner` is the tile-local index of the first element, or None for a value common to all points.
+    `slide` is an axis, and an integer in memory that is added to the corner along it. Elements are
+    numbered within a box of shape `counted`, by default the step's. `axis` is for `Op.INDEX`.
     """
 
     node: int
@@ -161,13 +163,14 @@ class Step:
 
     @property
     def is_empty(self) -> bool:
-        """Such a step is left out: its core has no point of an array."""
-        return any(isinstance(x, View) and 0 in x.shape for x in (self.target, *self.operands))
+        """Whether a view has no elements on this core, so that the step is left out."""
+        ends = (self.target, *self.operands)
+        return any(isinstance(end, View) and 0 in end.shape for end in ends)
 
 
 @dataclass(frozen=True)
 class Wait:
-    """Wait until all background steps have finished. The builder says how many it `joins`."""
+    """Wait for all background steps. A target's builder sets `joins` to their number."""
 
     joins: int = 0
 
@@ -200,11 +203,16 @@ def move(
     return Step(None, target, (source,), background=background)
 
 
+def packed(shape: Triple) -> Triple:
+    """The strides of a contiguous, row-major box."""
+    return (shape[1] * shape[2], shape[2], 1)
+
+
 def along(values: Triple, axis: int, value: int) -> Triple:
-    """`values`, with the one for `axis` replaced."""
-    return triple(value if each == axis else values[each] for each in range(3))
+    """Replace the component of `values` for `axis`."""
+    return triple(value if other == axis else values[other] for other in range(3))
 
 
 def swap(values: Triple, axis: int) -> Triple:
-    """`values`, with the first and the one for `axis` exchanged."""
+    """Exchange the components of `values` for z and for `axis`."""
     return along(along(values, 0, values[axis]), axis, values[0])

@@ -1,19 +1,17 @@
-"""SUMMA, on any rectangle of cores. `blocked` has its form for matrices in DRAM."""
-
-from __future__ import annotations
+"""SUMMA, on any rectangle of cores. `blocked_summa` has the version for matrices in DRAM."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from emu.plan.blocked import Blocking, blocking, by_blocks
-from emu.plan.bookkeeping import cell, integer
+from emu.plan.blocked_summa import Blocking, blocked_steps, blocking
 from emu.plan.channels import BACKWARD, Channel, Multicast
 from emu.plan.loops import Loop
 from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.products import ENGINE_TILE, SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.steps import UNIT, AnyStep, Buffer, Immediate, View, Wait, move
-from emu.plan.windows import distances
+from emu.plan.redistribution import Redistribution, distances
+from emu.plan.scalars import assign, int_op, int_var
+from emu.plan.steps import UNIT, AnyStep, Immediate, View, Wait, move
 from precision.kernel.graph import HERE, Op, triple
 
 
@@ -21,63 +19,71 @@ from precision.kernel.graph import HERE, Op, triple
 class SummaRoutine(MatrixProduct):
     """Panels are multicast along the rows and the columns in order, each while the last is used.
 
-    Routes do not change: the first core of each line multicasts, and the panels queue up to it.
+    Routes do not change: the first core of each line multicasts, and panels are shifted to it.
     """
 
     def rings(self, placement: Placement) -> Sequence[int]:
-        width = self._width(placement)
-        cuts = [self._cut(placement, n, width * self._queued(placement, n)) for n in range(2)]
-        return [axis for axis, cut in zip(SHARED_AXES, cuts, strict=True) if any(distances(cut))]
+        hops = [distances(self._panel_window(placement, side)) for side in range(2)]
+        return [axis for side, axis in enumerate(SHARED_AXES) if any(hops[side])]
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        return 0, self.reach(placement)
+        return 0, self.multicast_hops(placement)
 
-    def reach(self, placement: Placement) -> int:
+    def multicast_hops(self, placement: Placement) -> int:
         return max(placement.cores) - 1
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
-        if plan := self._blocking(placement):
-            return self._by_blocks(plan, placement, core)
+        if sizes := self._blocking(placement):
+            return self._dram_steps(sizes, placement, core)
         width = self._width(placement)
-        steps, total = self._total(placement, core)
+        steps, total = self._init_sums(placement, core)
         if placement.cores == UNIT and self.words == 1:
-            buffers, shapes = self.buffers(placement), (self._held(core, x) for x in SHARED_AXES)
-            return steps + self._multiply(total, *map(Buffer.view, buffers, (HERE, HERE), shapes))
+            factors = (self._factor(placement, core, side) for side in range(2))
+            return steps + self._multiply(total, *factors)
         queues = []
         for side, axis in enumerate(SHARED_AXES):
             count = self._queued(placement, side)
-            filling, panel = self._panels(placement, core, side, width, count, _Queue.SPARE)
-            queues.append(_Queue(axis, core.roles[axis], panel, count))
-            steps += filling + queues[-1].opening()
-        sending = [step for each in queues for step in each.sending()]
-        closing = [Wait(), *(step for each in queues for step in each.advancing())]
-        multiply = self._multiply(total, *(each.current for each in queues))
-        steps += sending + closing
+            fill, panel = self._fill_panels(placement, core, side, width, count, _PanelQueue.SPARE)
+            queues.append(_PanelQueue(axis, core.roles[axis], panel, count))
+            steps += fill + queues[-1].setup()
+        send = [step for queue in queues for step in queue.send()]
+        finish = [Wait(), *(step for queue in queues for step in queue.advance())]
+        multiply = self._multiply(total, *(queue.current for queue in queues))
+        steps += send + finish
         if rest := math.ceil(self.depth / width) - 1:
-            steps.append(Loop(rest, (*sending, *multiply, *closing)))
+            steps.append(Loop(rest, (*send, *multiply, *finish)))
         return steps + multiply
 
     def _blocking(self, placement: Placement) -> Blocking | None:
-        """Random bits follow a tile's own order, and f32x2 has a loop of its own."""
+        """The block sizes if the placement spills. Stochastic rounding and f32x2 are never blocked.
+
+        Random bits follow a tile's own order, and f32x2 has a loop of its own.
+        """
         if not placement.spills or self.words > 1 or self.operation.draws:
             return None
-        bits = triple(32 if each.format.bits > 16 else 16 for each in self.arguments)
+        bits = triple(32 if layout.format.bits > 16 else 16 for layout in self.arguments)
         unit = ENGINE_TILE if self.operation.engine else 1
         return blocking(placement, self.arguments[-1].grid, self.depth, bits, unit)
 
-    def _by_blocks(self, plan: Blocking, placement: Placement, core: CoreRole) -> list[AnyStep]:
-        steps, windows, buffers = [integer(None, cell("done"), 0)], [], self.buffers(placement)
+    def _dram_steps(self, sizes: Blocking, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        steps, windows, buffers = [assign(int_var("done"), 0)], [], self.buffers(placement)
         for side, axis in enumerate(SHARED_AXES):
-            cut = self._cut(placement, side, plan.width * self._queued(placement, side))
-            held = buffers[side].view(HERE, self._held(core, axis))
-            cutting, window = cut.steps(axis, held, f"side {side}")
-            steps += cutting
+            held = self._factor(placement, core, side)
+            fetch, window = self._panel_window(placement, side).steps(axis, held, f"side {side}")
+            steps += fetch
             windows.append(window)
-        return steps + by_blocks(plan, core, windows, buffers[-1], self._multiply)
+        return steps + blocked_steps(sizes, core, windows, buffers[-1], self._multiply)
+
+    def _factor(self, placement: Placement, core: CoreRole, side: int) -> View:
+        return self.buffers(placement)[side].view(HERE, self._factor_tile(core, SHARED_AXES[side]))
+
+    def _panel_window(self, placement: Placement, side: int) -> Redistribution:
+        width = self._width(placement) * self._queued(placement, side)
+        return self._redistribution(placement, side, width)
 
     def _width(self, placement: Placement) -> int:
-        if plan := self._blocking(placement):
-            return plan.width
+        if sizes := self._blocking(placement):
+            return sizes.width
         return panel_width(self.operation, self.depth, max(placement.cores))
 
     def _queued(self, placement: Placement, side: int) -> int:
@@ -85,10 +91,10 @@ class SummaRoutine(MatrixProduct):
         return math.ceil(panels / placement.cores[SHARED_AXES[side]])
 
 
-class _Queue:
+class _PanelQueue:
     """A core's panels of one matrix, and two that the multicast fills in turn.
 
-    `order` lists the queue's slots: those that wait, one that is being filled, and the one in use.
+    `order` lists the queue's slots: the waiting ones, one that is being filled, and the one in use.
     Then come the multicast's: the one being filled, and the one in use.
     """
 
@@ -97,24 +103,24 @@ class _Queue:
     def __init__(self, axis: int, role: AxisRole, panel: View, count: int) -> None:
         self.axis, self.role, self.panel, self.count = axis, role, panel, count
         self.order, self.old = (
-            cell(f"{name} {axis}", count + self.SPARE) for name in ("order", "old")
+            int_var(f"{name} {axis}", count + self.SPARE) for name in ("order", "old")
         )
         self.current = self._slot(count + (1 if role.first else 3))
 
-    def opening(self) -> list[AnyStep]:
-        number, words = cell("number"), self.panel.shape[0]
+    def setup(self) -> list[AnyStep]:
+        number, words = int_var("number"), self.panel.shape[0]
         spare = self.panel.layers(0, words * self.count, words * self.SPARE)
         numbering = (
             move(self.order.layers(2, 0, 1).indexed(number, 1), number),
-            integer(Op.ADD, number, number, 1),
+            int_op(Op.ADD, number, number, 1),
         )
         return [
             move(spare, Immediate(spare.buffer.format)),
-            integer(None, number, 0),
+            assign(number, 0),
             Loop(self.order.size, numbering),
         ]
 
-    def sending(self) -> list[AnyStep]:
+    def send(self) -> list[AnyStep]:
         role, head = self.role, self._slot(0)
         queue, multicast = Channel(self.axis, BACKWARD), Channel(self.axis, Multicast(0))
         moves: list[tuple[View | Channel, View | Channel]] = []
@@ -126,13 +132,13 @@ class _Queue:
             moves.append((self._slot(self.count + 2), multicast))
         return [move(target, source, background=True) for target, source in moves]
 
-    def advancing(self) -> list[AnyStep]:
+    def advance(self) -> list[AnyStep]:
         order, old, last = self.order, self.old, self.count + 1
         return [
             move(old, order),
             move(order.layers(2, 0, last + 2), old.layers(2, 1, last + 2)),
-            move(order.layers(2, last, 1).every(2, 2, 2), old.every(2, last + 1, 2)),
+            move(order.layers(2, last, 1).strided(2, 2, 2), old.strided(2, last + 1, 2)),
         ]
 
-    def _slot(self, place: int) -> View:
-        return self.panel.indexed(self.order.layers(2, place, 1), self.panel.size)
+    def _slot(self, position: int) -> View:
+        return self.panel.indexed(self.order.layers(2, position, 1), self.panel.size)
