@@ -16,13 +16,13 @@ class Edge(StrEnum):
     PERIODIC = "periodic"
     FIXED = "fixed"
     EVEN = "even"  # Mirrored about the outer face: point -1 is point 0.
-    ODD = "odd"  # The same, negated.
+    ODD = "odd"  # Mirrored and negated.
     OUTFLOW = "outflow"  # The last point, repeated.
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """It is `disputed` on the result of arrays whose boundaries differ, and cannot be read."""
+    """A boundary condition. One that is `disputed` between an array's operands cannot be read."""
 
     edge: Edge = Edge.PERIODIC
     value: float = 0.0
@@ -34,15 +34,15 @@ class Boundary:
 
     @property
     def imaginary(self) -> "Boundary":
-        """The boundary of an imaginary part, where this is that of the whole, real number."""
+        """The boundary of the imaginary part of an array that has this real boundary."""
         return replace(self, value=0.0)
 
     def source(self, index: int, extent: int) -> tuple[int, bool]:
         """The point that a ghost `index` copies, and whether it is negated. Not for FIXED."""
         if self.edge is Edge.OUTFLOW:
             return min(max(index, 0), extent - 1), False
-        laps, rest = divmod(index, extent)
-        if self.mirrors and laps % 2:
+        periods, rest = divmod(index, extent)
+        if self.mirrors and periods % 2:
             return extent - 1 - rest, self.edge is Edge.ODD
         return rest, False
 
@@ -59,7 +59,7 @@ def parse_boundaries(spec: BoundarySpec, ndim: int) -> tuple[Boundary, ...]:
         raise WaferbenchError(
             f"{len(per_axis)} boundaries were given for {ndim} axes. Give one, or one per axis."
         )
-    return (Boundary(),) * (3 - ndim) + tuple(_parse(each) for each in per_axis)
+    return (Boundary(),) * (3 - ndim) + tuple(map(_parse, per_axis))
 
 
 def boundary_parts(spec: BoundarySpec) -> tuple[BoundarySpec, BoundarySpec]:

@@ -19,14 +19,14 @@ from emu.ir.split import Split
 from precision.arrays import round_array
 from precision.formats import Arithmetic, FloatFormat, Format
 
-MOST_SLOTS = 1 << 20  # Stochastic rounding tells so many entries of a core apart.
+MOST_SLOTS = 1 << 20  # How many entries of a core get distinct bits for stochastic rounding.
 
 _WIDEST_PANEL = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Sparsity:
-    """Compressed rows, each in the order of its columns. The values are as they were given."""
+    """A matrix in compressed sparse row (CSR) form, with sorted columns and unrounded values."""
 
     shape: tuple[int, int]
     starts: NDArray[np.int64]
@@ -46,7 +46,7 @@ class Sparsity:
 
 @dataclass(frozen=True)
 class Packing:
-    """There are `panels` of `width` rows, and each has `longest` slots in every core's table."""
+    """The tables' layout: `panels` of `width` rows, each with `longest` slots on every core."""
 
     sparsity: Sparsity
     tiles: Split
@@ -54,18 +54,18 @@ class Packing:
     width: int
     longest: int
 
-    def places(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Each entry's tile, and its slot there."""
-        lists = _lists(self.sparsity, self.tiles, self.panels, self.width)
-        order = np.argsort(lists, kind="stable")
+    def tiles_and_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each entry's tile, and its slot in that tile's table."""
+        buckets = _bucket_ids(self.sparsity, self.tiles, self.panels, self.width)
+        order = np.argsort(buckets, kind="stable")
         within = np.empty_like(order)
-        within[order] = np.arange(len(order)) - np.searchsorted(lists[order], lists[order])
-        return lists // self.panels, lists % self.panels * self.longest + within
+        within[order] = np.arange(len(order)) - np.searchsorted(buckets[order], buckets[order])
+        return buckets // self.panels, buckets % self.panels * self.longest + within
 
 
 @dataclass(frozen=True)
 class Table:
-    """Of values; or, in an integer format, of each slot's row and its column in the panel.
+    """A table of values or, in an integer format, of each slot's row and its column in the panel.
 
     Rows count from 1 in each tile. Padding goes into row 0, which is thrown away.
     """
@@ -74,29 +74,29 @@ class Table:
     format: Format
 
     @property
-    def _numbers(self) -> int:
+    def _numbers_per_slot(self) -> int:
         return 1 if isinstance(self.format, FloatFormat) else 2
 
     @property
     def size(self) -> int:
-        """What the host sends."""
-        return self._numbers * len(self.sparsity.values)
+        """How many numbers the host sends."""
+        return self._numbers_per_slot * len(self.sparsity.values)
 
     def length(self, cores: int) -> int:
         packing = self.sparsity.packing(cores)
-        return self._numbers * packing.panels * packing.longest
+        return self._numbers_per_slot * packing.panels * packing.longest
 
     def by_tile(self, cores: int) -> NDArray[Any]:
-        """A line for each row of cores, in the order of the tiles."""
+        """The table of each row of cores, in the order of the tiles."""
         sparsity, packing = self.sparsity, self.sparsity.packing(cores)
-        tiles, slots = packing.places()
-        lines = np.zeros((packing.tiles.parts, self.length(cores)), self.format.carrier)
+        tiles, slots = packing.tiles_and_slots()
+        tables = np.zeros((packing.tiles.parts, self.length(cores)), self.format.carrier)
         if isinstance(self.format, FloatFormat):
-            lines[tiles, slots] = sparsity.rounded(self.format)
+            tables[tiles, slots] = sparsity.rounded(self.format)
         else:
-            lines[tiles, 2 * slots] = 1 + sparsity.rows - packing.tiles.edges()[tiles]
-            lines[tiles, 2 * slots + 1] = sparsity.columns % packing.width
-        return np.resize(lines, (cores, lines.shape[1]))
+            tables[tiles, 2 * slots] = 1 + sparsity.rows - packing.tiles.edges()[tiles]
+            tables[tiles, 2 * slots + 1] = sparsity.columns % packing.width
+        return np.resize(tables, (cores, tables.shape[1]))
 
 
 @lru_cache(maxsize=128)
@@ -105,11 +105,11 @@ def _packing(sparsity: Sparsity, cores: int) -> Packing:
     tiles = Split(height, cores if height > 1 else 1)
     panels = math.ceil(depth / _WIDEST_PANEL) if cores > 1 else 1
     width = math.ceil(depth / panels)
-    longest = np.bincount(_lists(sparsity, tiles, panels, width)).max(initial=1)
+    longest = np.bincount(_bucket_ids(sparsity, tiles, panels, width)).max(initial=1)
     return Packing(sparsity, tiles, panels, width, int(longest))
 
 
-def _lists(sparsity: Sparsity, tiles: Split, panels: int, width: int) -> NDArray[np.int64]:
+def _bucket_ids(sparsity: Sparsity, tiles: Split, panels: int, width: int) -> NDArray[np.int64]:
     """For each entry, one number that stands for its tile and its panel."""
     counts = np.diff(sparsity.starts[tiles.edges()])
     return np.repeat(np.arange(tiles.parts) * panels, counts) + sparsity.columns // width

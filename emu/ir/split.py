@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Split:
-    """The first `extent % parts` parts get one point more than the rest."""
+    """A block distribution, whose first `extent % parts` parts get one point more than the rest."""
 
     extent: int
     parts: int

@@ -16,7 +16,7 @@ ALGORITHMS = ("chain", "tree", "two-phase")
 
 @dataclass(frozen=True)
 class Tree:
-    """A core takes in what it is sent, stage by stage, and then passes its total on.
+    """A reduction tree. A core adds what it receives, stage by stage, and sends its total on.
 
     `chain` runs from the first tile to the last. `tree` halves the tiles at each stage.
     `two-phase` chains groups inwards to their middles, and then those likewise. A `group` is about
@@ -43,7 +43,7 @@ class Tree:
         return self.stages(count)[-1][-1][1] if count > 1 else 0
 
     def depth(self, count: int) -> int:
-        """The most messages that follow one another."""
+        """The number of messages on the critical path."""
         depths = [0] * count
         for sender, receiver in (pair for stage in self.stages(count) for pair in stage):
             depths[receiver] = max(depths[receiver], depths[sender]) + 1
@@ -52,7 +52,7 @@ class Tree:
 
 @lru_cache(maxsize=256)
 def _stages(algorithm: str, group_size: int, count: int) -> tuple[Stage, ...]:
-    """Within a stage too, a core's message comes after the one that it waits for."""
+    """The stages of a tree. Within one too, a message comes after any that it waits for."""
     tiles: Sequence[int] = range(count)
     stages: list[Stage] = []
     if algorithm == "chain":
@@ -63,7 +63,7 @@ def _stages(algorithm: str, group_size: int, count: int) -> tuple[Stage, ...]:
             tiles = [group[-1] for group in _groups(tiles, 2)]
     else:
         groups = _groups(tiles, group_size)
-        stages = _inwards(groups) + _inwards([[each[len(each) // 2] for each in groups]])
+        stages = _inwards(groups) + _inwards([[group[len(group) // 2] for group in groups]])
     return tuple(filter(None, stages))
 
 
@@ -73,6 +73,6 @@ def _groups(tiles: Sequence[int], size: int) -> list[Sequence[int]]:
 
 def _inwards(groups: Sequence[Sequence[int]]) -> list[Stage]:
     return [
-        tuple(pair for each in groups for pair in pairwise(each[: len(each) // 2 + 1])),
-        tuple(pair for each in groups for pair in pairwise(each[len(each) // 2 :][::-1])),
+        tuple(pair for group in groups for pair in pairwise(group[: len(group) // 2 + 1])),
+        tuple(pair for group in groups for pair in pairwise(group[len(group) // 2 :][::-1])),
     ]

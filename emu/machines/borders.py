@@ -14,7 +14,7 @@ from emu.machines.topologies import Pair
 
 
 class Crossing(NamedTuple):
-    """One lane, one way."""
+    """The latency and bandwidth of one lane, in one direction."""
 
     seconds: float
     bytes_per_second: float
@@ -33,7 +33,7 @@ class Border(NamedTuple):
 
 
 def crossings(system: System, columns: int, rows: int) -> dict[Border, Crossing]:
-    """A lane gets an equal part of the busiest link on its route, with all others that use it."""
+    """The cost of each border. Lanes share the busiest link on their route equally."""
     routes = {border: system.route(*chips) for border, chips in _borders(system, columns, rows)}
     lanes: Counter[Pair] = Counter()
     for border, route in routes.items():
@@ -46,7 +46,7 @@ def crossings(system: System, columns: int, rows: int) -> dict[Border, Crossing]
 
 
 def _borders(system: System, columns: int, rows: int) -> Iterator[tuple[Border, Pair]]:
-    """Each way of each border, with the chips that it leads from and to."""
+    """Each border in each direction, with the chips that it leads from and to."""
     across, down = system.shares(columns, rows)
     for y, x in product(range(down.parts), range(across.parts)):
         chip, top, left = y * system.across + x, down.start(y), across.start(x)

@@ -23,13 +23,13 @@ def is_machine_file(name: str) -> bool:
 def machine_path(name: str) -> Path:
     if is_machine_file(name):
         return Path(name)
-    known = {_plain(each): each for each in machine_names()}
-    if _plain(name) not in known:
+    known = {_normalised(stem): stem for stem in machine_names()}
+    if _normalised(name) not in known:
         raise unknown_name("machine", name, [*known.values(), "FILE.toml"])
-    return _FOLDER / f"{known[_plain(name)]}.toml"
+    return _FOLDER / f"{known[_normalised(name)]}.toml"
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return name.strip().lower().replace("-", "")
 
 
@@ -37,7 +37,7 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
     path = machine_path(name)
     content = read_toml(path, VERSION)
     if "based_on" in content:
-        content = _completed(path, content)
+        content = _with_base(path, content)
     if "family" not in content:
         raise WaferbenchError(
             f"{path} names no family, so it is not a machine file. Start from the one that "
@@ -48,9 +48,10 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
     machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
     if is_machine_file(name):
-        relatives = [x for x in map(load_machine, machine_names()) if x.family == machine.family]
-        _check_units(path, machine, relatives[0])
-        content["validation"] += _caveat(machine, relatives)
+        built_in = map(load_machine, machine_names())
+        same_family = [other for other in built_in if other.family == machine.family]
+        _check_units(path, machine, same_family[0])
+        content["validation"] += _caveat(machine, same_family)
         machine = machine.model_copy(update={"validation": content["validation"]})
     if not overrides:
         return machine
@@ -68,8 +69,8 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
     return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
 
 
-def _completed(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    """What the file leaves out is as in the built-in machine that it is based on."""
+def _with_base(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what a file leaves out from the built-in machine that it is `based_on`."""
     name, own = str(content.pop("based_on")), content.pop("parameters", {})
     if is_machine_file(name) or not isinstance(own, dict):
         raise WaferbenchError(
@@ -83,10 +84,10 @@ def _completed(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     return base | content | {"parameters": base["parameters"] | own}
 
 
-def _caveat(machine: Machine, relatives: list[Machine]) -> str:
-    """A copy of a built-in machine's file inherits a claim that its changes have not earned."""
-    claimants = [each for each in relatives if each.validation == machine.validation]
-    changes = {each.name: _differences(machine, each) for each in claimants}
+def _caveat(machine: Machine, same_family: list[Machine]) -> str:
+    """A warning for a changed copy of a built-in file that still has its `validation` text."""
+    originals = [other for other in same_family if other.validation == machine.validation]
+    changes = {other.name: _differences(machine, other) for other in originals}
     nearest = min(changes, key=lambda name: len(changes[name]), default=None)
     if nearest is None or not changes[nearest]:
         return ""
@@ -96,13 +97,13 @@ def _caveat(machine: Machine, relatives: list[Machine]) -> str:
 def _differences(machine: Machine, other: Machine) -> list[str]:
     pairs = zip(machine.parameters, other.parameters, strict=True)
     changed = [key for (key, own), (_, usual) in pairs if own.value != usual.value]
-    return changed + ["formats"] * (
-        getattr(machine, "formats", ()) != getattr(other, "formats", ())
-    )
+    if getattr(machine, "formats", ()) != getattr(other, "formats", ()):
+        changed.append("formats")
+    return changed
 
 
 def _check_units(path: Path, machine: Machine, built_in: Machine) -> None:
-    """A family's units are those of its built-in machines. Nothing is converted."""
+    """Refuse units other than those of the family's built-in machines. Nothing is converted."""
     for (key, given), (_, usual) in zip(machine.parameters, built_in.parameters, strict=True):
         if given.unit.strip().lower() != usual.unit.lower():
             raise WaferbenchError(

@@ -1,4 +1,4 @@
-"""The machine file."""
+"""The schema of a machine file: each family's parameters, and their ranges."""
 
 from itertools import product
 from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar, get_args
@@ -12,13 +12,13 @@ T = TypeVar("T")
 VERSION = 1
 
 Count = Annotated[int, Field(ge=1, le=10**12)]
-Whole = Annotated[int, Field(ge=0, le=10**12)]
+NonNegative = Annotated[int, Field(ge=0, le=10**12)]
 Cycles = Annotated[int, Field(ge=0, le=10**6)]
 Delay = Annotated[int, Field(ge=1, le=10**6)]
 Stages = Annotated[int, Field(ge=1, le=1000)]
 Cores = Annotated[int, Field(ge=0, le=2048)]
 Side = Annotated[int, Field(ge=2, le=64)]
-Places = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
+Coordinates = Annotated[tuple[Cores, ...], Field(min_length=1, max_length=64)]
 Formats = Annotated[tuple[str, ...], Field(min_length=1)]
 Chips = Annotated[int, Field(ge=1, le=1024)]
 Packet = Annotated[int, Field(ge=64, le=2**16, multiple_of=4)]
@@ -27,7 +27,7 @@ Fidelity = Literal["auto", "lofi", "hifi2", "hifi3", "hifi4"]
 Rate = Annotated[float, Field(ge=1e-6, le=1e18)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
 
-FIDELITIES: tuple[Fidelity, ...] = get_args(Fidelity)  # After the first, by their phases.
+FIDELITIES: tuple[Fidelity, ...] = get_args(Fidelity)  # After "auto", index n has n phases.
 
 
 class Record(BaseModel):
@@ -42,7 +42,7 @@ class Parameter(Record, Generic[T]):
 
 
 class ClusterParameters(Record):
-    """The links between chips, which every family has."""
+    """The parameters of the links between chips, which every family has."""
 
     chips: Parameter[Chips]
     most_chips: Parameter[Chips]
@@ -71,8 +71,8 @@ class WaferParameters(ClusterParameters):
     clock_hz: Parameter[Rate]
 
     sram_bytes: Parameter[Count]
-    runtime_bytes: Parameter[Whole]
-    instruction_bytes: Parameter[Whole]
+    runtime_bytes: Parameter[NonNegative]
+    instruction_bytes: Parameter[NonNegative]
     flush_subnormals: Parameter[bool]
 
     rate_16bit: Parameter[Rate]
@@ -92,7 +92,7 @@ class WaferParameters(ClusterParameters):
     reroute_cycles: Parameter[Cycles]
 
     colours: Parameter[Annotated[int, Field(ge=1, le=127)]]
-    host_colours: Parameter[Whole]
+    host_colours: Parameter[NonNegative]
     microthreads: Parameter[Count]
     input_queue_words: Parameter[Annotated[tuple[Count, ...], Field(min_length=1)]]
     output_queue_words: Parameter[Annotated[tuple[Count, ...], Field(min_length=1)]]
@@ -121,8 +121,8 @@ class WaferParameters(ClusterParameters):
 class TensixParameters(ClusterParameters):
     torus_columns: Parameter[Side]
     torus_rows: Parameter[Side]
-    worker_columns: Parameter[Places]
-    worker_rows: Parameter[Places]
+    worker_columns: Parameter[Coordinates]
+    worker_rows: Parameter[Coordinates]
     clock_hz: Parameter[Rate]
 
     flit_bytes: Parameter[Annotated[int, Field(ge=4, le=1024, multiple_of=4)]]
@@ -142,8 +142,8 @@ class TensixParameters(ClusterParameters):
     page_address_cycles: Parameter[Cycles]
     barrier_cycles: Parameter[Cycles]
 
-    bank_columns: Parameter[Places]
-    bank_rows: Parameter[Places]
+    bank_columns: Parameter[Coordinates]
+    bank_rows: Parameter[Coordinates]
     bank_bytes_per_second: Parameter[Rate]
     bank_read_cycles: Parameter[Cycles]
     bank_write_cycles: Parameter[Cycles]
@@ -153,13 +153,13 @@ class TensixParameters(ClusterParameters):
     bank_bytes: Parameter[Count]
     page_bytes: Parameter[Packet]
 
-    ethernet_columns: Parameter[Places]
-    ethernet_rows: Parameter[Places]
+    ethernet_columns: Parameter[Coordinates]
+    ethernet_rows: Parameter[Coordinates]
     ethernet_packet_cycles: Parameter[Cycles]
 
     sram_bytes: Parameter[Annotated[int, Field(ge=2**17, le=10**12)]]
-    runtime_bytes: Parameter[Whole]
-    instruction_bytes: Parameter[Whole]
+    runtime_bytes: Parameter[NonNegative]
+    instruction_bytes: Parameter[NonNegative]
     unpack_bytes_per_cycle: Parameter[Rate]
     pack_bytes_per_cycle: Parameter[Rate]
     vector_lanes: Parameter[Count]
@@ -189,7 +189,7 @@ class TensixParameters(ClusterParameters):
         return len(self.ethernet_columns.value)
 
     @model_validator(mode="after")
-    def _check_places(self) -> Self:
+    def _check_coordinates(self) -> Self:
         columns, rows = self.worker_columns.value, self.worker_rows.value
         tiles = list(product(columns, rows))
         for kind in ("bank", "ethernet"):
@@ -219,7 +219,7 @@ class LpuParameters(ClusterParameters):
     sxm_vectors: Parameter[Annotated[int, Field(ge=64, le=2**16)]]
     accumulator_vectors: Parameter[Annotated[int, Field(ge=16, le=2**16)]]
     iteration_alus: Parameter[Count]
-    instruction_bytes: Parameter[Whole]
+    instruction_bytes: Parameter[NonNegative]
 
     read_cycles: Parameter[Stages]
     vxm_cycles: Parameter[Annotated[int, Field(ge=1, le=32)]]
@@ -250,7 +250,7 @@ class LpuParameters(ClusterParameters):
         return self.ports.value
 
     @model_validator(mode="after")
-    def _check_chain(self) -> Self:
+    def _check_alus(self) -> Self:
         if self.iteration_alus.value > self.vxm_alus.value:
             raise WaferbenchError("iteration_alus is more than vxm_alus. Lower it.")
         return self
@@ -264,14 +264,14 @@ class _Machine(Record):
 
 
 class HostMachine(_Machine):
-    """The value path alone: any format, and no timing."""
+    """A machine that only computes values: any format, and no timing."""
 
     family: Literal["host"]
     parameters: Record = Record()
 
 
 class _EmulatedMachine(_Machine):
-    implementation: ClassVar[str]  # Its `Family`, which is imported only if it is used.
+    implementation: ClassVar[str]  # The `Family` class, which is imported only if it is used.
 
 
 class WaferMachine(_EmulatedMachine):
@@ -301,5 +301,5 @@ class LpuMachine(_EmulatedMachine):
 EmulatedMachine = WaferMachine | TensixMachine | LpuMachine
 Machine = HostMachine | EmulatedMachine
 FAMILIES: dict[str, type[Machine]] = {
-    get_args(each.model_fields["family"].annotation)[0]: each for each in get_args(Machine)
+    get_args(model.model_fields["family"].annotation)[0]: model for model in get_args(Machine)
 }

@@ -12,7 +12,7 @@ Line = list[int]
 
 
 def chip_grid(topology: Topology, chips: int) -> Pair:
-    """Chips across and down: one row, or else as near a square as their number allows."""
+    """How many chips stand across and down: one row, or as near a square as their number allows."""
     if topology == "hypercube" and chips & (chips - 1):
         raise WaferbenchError(
             f"A hypercube has a power of two of chips, not {chips}. Change --chips, or "
@@ -25,46 +25,46 @@ def chip_grid(topology: Topology, chips: int) -> Pair:
 
 
 def neighbours(topology: Topology, chips: int) -> list[Pair]:
-    """Each pair once, the lower number first. Those within rows come before the others."""
+    """Each pair of linked chips once, the lower number first. Pairs within rows come first."""
     across, down = chip_grid(topology, chips)
     rows = [list(range(y * across, (y + 1) * across)) for y in range(down)]
     columns = [list(range(x, chips, across)) for x in range(across)]
-    within = _ALONG_A_LINE[topology]
+    within = _LINKS_IN_A_LINE[topology]
     pairs = [pair for row in rows for pair in within(row)]
     if topology == "dragonfly":
-        pairs += _between_groups(rows)
+        pairs += _global_links(rows)
     else:
         pairs += [pair for column in columns for pair in within(column)]
     return list(dict.fromkeys((min(pair), max(pair)) for pair in pairs))
 
 
 def _ring(line: Line) -> Iterator[Pair]:
-    return pairwise(line + line[:1] * (len(line) > 2))
+    return pairwise([*line, line[0]] if len(line) > 2 else line)
 
 
-def _cube(line: Line) -> Iterator[Pair]:
-    """In the order of a Gray code, so that chips which stand side by side are neighbours."""
+def _hypercube(line: Line) -> Iterator[Pair]:
+    """Hypercube links in Gray-code order, so that chips side by side are neighbours."""
     for (a, first), (b, second) in combinations(enumerate(line), 2):
         if (a ^ a >> 1 ^ b ^ b >> 1).bit_count() == 1:
             yield first, second
 
 
-def _all(line: Line) -> Iterator[Pair]:
+def _all_to_all(line: Line) -> Iterator[Pair]:
     return combinations(line, 2)
 
 
-def _between_groups(groups: list[Line]) -> Iterator[Pair]:
-    """A row is a group. One link joins every two groups, and a group's chips share those out."""
+def _global_links(groups: list[Line]) -> Iterator[Pair]:
+    """A dragonfly's links between groups (rows): one for every two, spread over their chips."""
     for (a, first), (b, second) in combinations(enumerate(groups), 2):
         yield first[b - 1], second[a]
 
 
-_ALONG_A_LINE: dict[Topology, Callable[[Line], Iterator[Pair]]] = {
+_LINKS_IN_A_LINE: dict[Topology, Callable[[Line], Iterator[Pair]]] = {
     "line": pairwise,
     "ring": _ring,
     "mesh": pairwise,
     "torus": _ring,
-    "hypercube": _cube,
-    "flattened-butterfly": _all,
-    "dragonfly": _all,
+    "hypercube": _hypercube,
+    "flattened-butterfly": _all_to_all,
+    "dragonfly": _all_to_all,
 }

@@ -19,7 +19,7 @@ _COLUMN_COST = 16
 
 @dataclass(frozen=True)
 class Decomposition:
-    ranks: Triple
+    ranks: Triple  # The shape of the grid of ranks.
     rank: int
 
     @classmethod
@@ -27,12 +27,12 @@ class Decomposition:
         def cost(columns: int) -> int:
             rows = size // columns
             height, width = Split(grid[1], rows).largest, Split(grid[2], columns).largest
-            across_y = (rows > 1) * (_EXCHANGE_COST + 2 * grid[0] * width)
-            across_x = (columns > 1) * (_EXCHANGE_COST + _COLUMN_COST * grid[0] * height)
+            across_y = _EXCHANGE_COST + 2 * grid[0] * width if rows > 1 else 0
+            across_x = _EXCHANGE_COST + _COLUMN_COST * grid[0] * height if columns > 1 else 0
             idle = (rows > grid[1]) + (columns > grid[2])
             return grid[0] * height * width + across_y + across_x + 2 * _EXCHANGE_COST * idle
 
-        columns = min((each for each in range(1, size + 1) if size % each == 0), key=cost)
+        columns = min((count for count in range(1, size + 1) if size % count == 0), key=cost)
         return cls((1, size // columns, columns), rank)
 
     @property

@@ -13,7 +13,7 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 
 
 def start_mpi() -> Any | None:
-    """The `mpi4py.MPI` module, or None for a serial run."""
+    """Start MPI and return the `mpi4py.MPI` module, or None for a serial run."""
     forget_inherited_step()
     if int(os.environ.get("MPI_LOCALNRANKS", "1")) > (_usable_cores() or 1):
         # MPICH's ranks spin while they wait, which starves the others on a crowded node.
@@ -40,8 +40,8 @@ def _check_launcher(size: int, cause: str, remedy: str) -> None:
     name = next((name for name in _SIZE_VARIABLES if name in os.environ), None)
     if name is None or os.environ[name] == str(size) or size > 1:
         return
-    if next((os.environ[each] for each in _RANK_VARIABLES if each in os.environ), "0") != "0":
-        raise SystemExit(WaferbenchError.exit_status)  # The launcher's first task speaks for all.
+    if next((os.environ[key] for key in _RANK_VARIABLES if key in os.environ), "0") != "0":
+        raise SystemExit(WaferbenchError.exit_status)  # Only the first task prints the error.
     raise WaferbenchError(f"{os.environ[name]} tasks were started ({name}), but {cause}. {remedy}")
 
 

@@ -1,4 +1,4 @@
-"""The life of a process: one `World`, one message when it fails, and no rank left waiting."""
+"""Start-up and exit of a process: one `World`, one message on failure, no rank left waiting."""
 
 import atexit
 import os
@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 
 from emu.mpi.launch import start_mpi
 from emu.mpi.utf8 import use_utf8
-from emu.mpi.world import LEAVING, Answer, RankError, World
+from emu.mpi.world import EXITING, RankError, RankStatus, World
 from waferio.errors import StoppedError, WaferbenchError
 
-_PATIENCE_SECONDS = 5.0  # How long a failed rank waits for the others before it aborts them.
-_STAGGER_SECONDS = 0.5  # Higher ranks wait longer, so that one speaks.
+_TIMEOUT_SECONDS = 5.0  # How long a failed rank waits for the others before it aborts them.
+_STAGGER_SECONDS = 0.5  # Higher ranks wait longer, so that only one prints.
 
 
 class _InterruptedError(WaferbenchError):
@@ -26,7 +26,7 @@ class _InterruptedError(WaferbenchError):
 def world() -> World:
     report_failures_briefly()
     started = World(start_mpi())
-    atexit.register(_leave, started)
+    atexit.register(_announce_exit, started)
     return started
 
 
@@ -43,22 +43,23 @@ def at_successful_exit(finish: Callable[[], object]) -> None:
     failures: list[object] = []
     plain_exit = sys.exit
 
-    def noting_exit(status: Any = None) -> NoReturn:
-        """An exit handler has no other way to learn the status."""
-        failures.extend([status] if status else [])
+    def recording_exit(status: Any = None) -> NoReturn:
+        """Record a failing status, which an exit handler has no other way to learn."""
+        if status:
+            failures.append(status)
         plain_exit(status)
 
     def guarded() -> None:
         try:
-            if not (world().disbanded or failures):
+            if not (world().is_closed or failures):
                 finish()
         except SystemExit as stop:
             _exit_now(stop.code if isinstance(stop.code, int) else 1)
         except BaseException as error:
             _exit_now(_fail(error))
 
-    world()  # Its own handler must be registered first, so that it runs last.
-    sys.exit = noting_exit
+    world()  # The world's exit handler must be registered first, so that it runs last.
+    sys.exit = recording_exit
     atexit.register(guarded)
 
 
@@ -67,7 +68,7 @@ def _excepthook(kind: type[BaseException], error: BaseException, _: TracebackTyp
 
 
 def _fail(error: BaseException) -> int:
-    """Tell the other ranks, let one of them all explain, and return the exit status."""
+    """Tell the other ranks of `error`, have one rank print the cause, and return the status."""
     if isinstance(error, MemoryError):
         error = WaferbenchError(
             f"The host ran out of memory ({error}). Use more nodes, a smaller grid or --estimate."
@@ -77,26 +78,26 @@ def _fail(error: BaseException) -> int:
     elif isinstance(error, KeyboardInterrupt):
         error = _InterruptedError("Interrupted.")
     ranks = world() if world.cache_info().currsize else World(None)
-    portable = ranks.portable(error)
-    assert portable is not None
-    # A stand-in for another rank's failure ranks last: that rank has the traceback.
-    answer = Answer(ranks.rank, LEAVING, portable, (isinstance(error, RankError),))
-    patience = _PATIENCE_SECONDS + _STAGGER_SECONDS * min(ranks.rank, 20)
-    answers = [answer] if ranks.disbanded else ranks.roll_call(answer, patience)
-    ranks.disbanded = True
-    if answers is None:
-        _explain(error, ranks)
+    sendable = ranks.sendable(error)
+    assert sendable is not None
+    # A RankError is ordered last, because the rank that really failed has the traceback.
+    status = RankStatus(ranks.rank, EXITING, sendable, (isinstance(error, RankError),))
+    timeout = _TIMEOUT_SECONDS + _STAGGER_SECONDS * min(ranks.rank, 20)
+    statuses = [status] if ranks.is_closed else ranks.barrier(status, timeout)
+    ranks.is_closed = True
+    if statuses is None:
+        _print_error(error, ranks)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add a message of its own.
-        ranks.comm.Abort(portable.exit_status)
-        return portable.exit_status
-    failed = [each for each in answers if each.place == LEAVING and each.error is not None]
-    first = min(failed, key=lambda each: each.order)
+        ranks.comm.Abort(sendable.exit_status)
+        return sendable.exit_status
+    failed = [peer for peer in statuses if peer.label == EXITING and peer.error is not None]
+    first = min(failed, key=lambda peer: peer.order)
     if first.rank == ranks.rank:
-        _explain(error, ranks)
-    return (first.error or portable).exit_status
+        _print_error(error, ranks)
+    return (first.error or sendable).exit_status
 
 
-def _explain(error: BaseException, ranks: World) -> None:
+def _print_error(error: BaseException, ranks: World) -> None:
     if isinstance(error, BrokenPipeError):  # As after `| head`: nobody is listening.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return
@@ -109,14 +110,14 @@ def _explain(error: BaseException, ranks: World) -> None:
     sys.stderr.flush()
 
 
-def _leave(ranks: World) -> None:
-    if not ranks.disbanded:
-        ranks.disbanded = True
-        ranks.roll_call(Answer(ranks.rank, LEAVING))
+def _announce_exit(ranks: World) -> None:
+    if not ranks.is_closed:
+        ranks.is_closed = True
+        ranks.barrier(RankStatus(ranks.rank, EXITING))
 
 
 def _exit_now(status: int) -> None:
-    """An exit handler cannot change the exit status in any gentler way."""
+    """Exit at once, which is the only way for an exit handler to set the exit status."""
     sys.stdout.flush()
     if mpi := world().mpi:
         mpi.Finalize()

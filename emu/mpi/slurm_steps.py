@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-# The variables by which a launcher of each kind introduces a process to its peers.
-_INTRODUCTIONS = (("PMI_", "MPI_LOCAL"), ("PMIX_",))
+# Prefixes of the variables through which a process finds its peers: under PMI, and under PMIx.
+_LAUNCHER_PREFIXES = (("PMI_", "MPI_LOCAL"), ("PMIX_",))
 
 
 def forget_inherited_step() -> None:
@@ -22,9 +22,10 @@ def forget_inherited_step() -> None:
         entries = os.fsdecode(Path(f"/proc/{task}/environ").read_bytes()).split("\0")
     except (KeyError, OSError):  # Outside Slurm, or in a container that hides the task.
         return
-    of_task = dict(entry.partition("=")[::2] for entry in entries)
-    for prefixes in _INTRODUCTIONS:
-        if (inherited := _starting_with(prefixes, of_task)) == _starting_with(prefixes, os.environ):
+    task_environment = dict(entry.partition("=")[::2] for entry in entries)
+    for prefixes in _LAUNCHER_PREFIXES:
+        inherited = _starting_with(prefixes, task_environment)
+        if inherited == _starting_with(prefixes, os.environ):
             for name in inherited:
                 del os.environ[name]
     os.environ.pop("SLURM_STEP_NUM_TASKS", None)
@@ -37,7 +38,7 @@ def _is_our_interactive_shell(task: int) -> bool:
 
 
 def _is_batch_script(task: int) -> bool:
-    """Slurm runs its own copy of the script, under this name."""
+    """Slurm runs its own copy of a batch script, named `slurm_script`."""
     return b"/slurm_script\0" in Path(f"/proc/{task}/cmdline").read_bytes()
 
 

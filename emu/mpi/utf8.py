@@ -8,10 +8,10 @@ _PACKAGES = ("apps", "emu", "jobs", "precision")
 
 
 def use_utf8() -> None:
-    """Call this before MPI starts, since one of our own commands may start again.
+    """Switch to UTF-8. Call it before MPI starts: one of our own commands may re-execute itself.
 
     Python fixes the encoding of file names and arguments at start-up. A user's script is never
-    started again, as it may already have done something.
+    re-executed, as it may already have done something.
     """
     main = getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", "")
     is_ours = main.partition(".")[0] in _PACKAGES and "utf8" not in sys._xoptions

@@ -1,7 +1,7 @@
-"""The ranks of a run, and how they agree to fail together.
+"""The ranks of a run: their collectives, and how an error on one is raised on all.
 
-All shared work starts with a roll call, which a rank also answers when it leaves. So a rank that
-fails, exits or takes another path is noticed at the next roll call, and nobody waits for ever.
+All shared work starts with a barrier that carries each rank's status, and an exiting rank enters
+it too. So a rank that fails, exits or takes another path is noticed there, and nothing deadlocks.
 """
 
 from __future__ import annotations
@@ -20,35 +20,35 @@ from waferio.errors import WaferbenchError
 
 T = TypeVar("T")
 
-LEAVING = "exit"
+EXITING = "exit"
 
 _MESSAGE_BYTES = 1 << 30  # Before MPI 4, as in Open MPI 5, a message counts to 2^31 - 1 at most.
 
 
 class RankError(WaferbenchError):
-    """Stands in, on the other ranks, for something unexpected on one."""
+    """What the other ranks raise when one meets an unexpected exception."""
 
     exit_status = 1
 
 
 @dataclass(frozen=True)
-class Answer:
-    """A rank's answer to a roll call. Of several errors, that of least `order` is the cause."""
+class RankStatus:
+    """What a rank brings to a barrier. Of several errors, that of least `order` is the cause."""
 
     rank: int
-    place: str
+    label: str
     error: WaferbenchError | None = None
     order: tuple[int, ...] = ()
 
 
-def in_messages(array: NDArray[Any]) -> list[NDArray[np.uint8]]:
-    """Views of a contiguous array's bytes, each small enough to be one message."""
+def message_chunks(array: NDArray[Any]) -> list[NDArray[np.uint8]]:
+    """Split a contiguous array into views of its bytes, each small enough for one message."""
     flat = np.frombuffer(array.data, np.uint8)
     return [flat[start : start + _MESSAGE_BYTES] for start in range(0, flat.size, _MESSAGE_BYTES)]
 
 
 def _private_communicator(mpi: Any) -> Any:
-    """Keeps our messages apart from a user's own, and carries pickles of any size."""
+    """A communicator that keeps our messages from a user's own, and takes pickles of any size."""
     from mpi4py.util import pkl5  # Importing it starts MPI.
 
     return pkl5.Intracomm(mpi.COMM_WORLD.Dup())
@@ -61,38 +61,38 @@ class World:
         self.size: int = mpi.COMM_WORLD.size if mpi else 1
         self.comm: Any = _private_communicator(mpi) if mpi else None
         self._control: Any = _private_communicator(mpi) if mpi else None
-        self.disbanded = False
+        self.is_closed = False  # A rank has exited or diverged, so no barrier can follow.
 
     def agree(
-        self, place: str, error: BaseException | None = None, order: tuple[int, ...] = ()
+        self, label: str, error: BaseException | None = None, order: tuple[int, ...] = ()
     ) -> None:
-        """Meet the other ranks at `place`. If any brings an error, all raise it."""
-        if self.disbanded:
+        """Wait for all ranks at the barrier named `label`. If any brings an error, all raise it."""
+        if self.is_closed:
             raise RankError("Another rank has left, so the run cannot go on.")
-        answers = self.roll_call(Answer(self.rank, place, self.portable(error), order))
-        assert answers is not None
-        if any(answer.place != place for answer in answers):
-            raise self._parting(answers)
-        failures = [answer for answer in answers if answer.error is not None]
+        statuses = self.barrier(RankStatus(self.rank, label, self.sendable(error), order))
+        assert statuses is not None
+        if any(status.label != label for status in statuses):
+            raise self._divergence(statuses)
+        failures = [status for status in statuses if status.error is not None]
         if failures:
-            first = min(failures, key=lambda answer: answer.order)
+            first = min(failures, key=lambda status: status.order)
             cause = error if first.rank == self.rank else first.error
             assert cause is not None
             raise cause
 
-    def everywhere(self, place: str, work: Callable[[], T]) -> T:
+    def everywhere(self, label: str, work: Callable[[], T]) -> T:
         """Do `work` on every rank, and fail on all if it fails on any."""
         try:
             result = work()
         except Exception as error:
-            self.agree(place, error)
+            self.agree(label, error)
             raise
-        self.agree(place)
+        self.agree(label)
         return result
 
-    def on_root(self, place: str, work: Callable[[], T]) -> T:
+    def on_root(self, label: str, work: Callable[[], T]) -> T:
         """Do `work` on rank 0, and give every rank its result or its failure."""
-        result = self.everywhere(place, work if self.rank == 0 else lambda: None)
+        result = self.everywhere(label, work if self.rank == 0 else lambda: None)
         shared: T = self.broadcast(result)
         return shared
 
@@ -102,9 +102,9 @@ class World:
     def everyones(self, value: T) -> list[T]:
         return list(self.comm.allgather(value)) if self.mpi else [value]
 
-    def exchange(self, parcels: list[T]) -> list[T]:
-        """Send a parcel to each rank, and return the one from each."""
-        return list(self.comm.alltoall(parcels)) if self.mpi else parcels
+    def exchange(self, values: list[T]) -> list[T]:
+        """All-to-all: send one value to each rank, and return the one from each."""
+        return list(self.comm.alltoall(values)) if self.mpi else values
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""
@@ -112,50 +112,51 @@ class World:
 
     def send(self, array: NDArray[Any], peer: int) -> None:
         """Send a contiguous array to a rank that calls `receive` with one of the same size."""
-        for message in in_messages(array):
+        for message in message_chunks(array):
             self.comm.Send(message, peer)
 
     def receive(self, array: NDArray[Any], peer: int) -> None:
-        for message in in_messages(array):
+        for message in message_chunks(array):
             self.comm.Recv(message, peer)
 
-    def roll_call(self, answer: Answer, patience: float = float("inf")) -> list[Answer] | None:
-        """All answers, or just this one if they are the same. None if `patience` runs out."""
+    def barrier(self, status: RankStatus, timeout: float = float("inf")) -> list[RankStatus] | None:
+        """Return all ranks' statuses: only this one if they agree, and None after `timeout`."""
         if self.mpi is None:
-            return [answer]
-        place = zlib.crc32(answer.place.encode())
-        extremes = np.array([place, -place, answer.error is not None], np.int64)
+            return [status]
+        checksum = zlib.crc32(status.label.encode())
+        extremes = np.array([checksum, -checksum, status.error is not None], np.int64)
         request = self._control.Iallreduce(self.mpi.IN_PLACE, extremes, self.mpi.MAX)
         started = time.monotonic()
         while not request.Test():
             waited = time.monotonic() - started
-            if waited > patience:
+            if waited > timeout:
                 return None
-            # A long wait means that a rank is working alone, and may need this core.
-            time.sleep(min(waited / 20, 0.02)) if waited > 0.002 else os.sched_yield()
-        if extremes.tolist() == [place, -place, 0]:
-            return [answer]
-        answers: list[Answer] = self._control.allgather(answer)
-        return answers
+            if waited > 0.002:  # A rank is working alone, and may need this core.
+                time.sleep(min(waited / 20, 0.02))
+            else:
+                os.sched_yield()
+        if extremes.tolist() == [checksum, -checksum, 0]:
+            return [status]
+        return list(self._control.allgather(status))
 
-    def portable(self, error: BaseException | None) -> WaferbenchError | None:
-        """An error as it is sent to the other ranks."""
+    def sendable(self, error: BaseException | None) -> WaferbenchError | None:
+        """Wrap an unexpected exception in a RankError, which can be sent to the other ranks."""
         if error is None or isinstance(error, WaferbenchError):
             return error
         return RankError(f"Rank {self.rank} of {self.size} failed: {type(error).__name__}: {error}")
 
-    def _parting(self, answers: list[Answer]) -> BaseException:
-        """The ranks are in different places. One says why; the rest stop quietly."""
-        self.disbanded = True
-        for answer in answers:
-            if answer.place == LEAVING and answer.error is not None:
-                return SystemExit(answer.error.exit_status)
-        speaker = next(answer for answer in answers if answer.place != LEAVING)
-        other = next(answer for answer in answers if answer.place != speaker.place)
-        if self.rank != speaker.rank:
+    def _divergence(self, statuses: list[RankStatus]) -> BaseException:
+        """The error for ranks at different barriers. One rank says why; the rest exit quietly."""
+        self.is_closed = True
+        for status in statuses:
+            if status.label == EXITING and status.error is not None:
+                return SystemExit(status.error.exit_status)
+        reporter = next(status for status in statuses if status.label != EXITING)
+        other = next(status for status in statuses if status.label != reporter.label)
+        if self.rank != reporter.rank:
             return SystemExit(RankError.exit_status)
         return RankError(
-            f"The ranks went different ways: rank {speaker.rank} is at '{speaker.place}' and rank "
-            f"{other.rank} at '{other.place}'. Every rank must make the same device calls, "
+            f"The ranks went different ways: rank {reporter.rank} is at '{reporter.label}' and "
+            f"rank {other.rank} at '{other.label}'. Every rank must make the same device calls, "
             "gather() and report() too, and none may exit early."
         )

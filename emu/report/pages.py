@@ -13,11 +13,11 @@ from jinja2 import Environment, PackageLoader
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from emu.report import run_pictures, study_pictures, study_text
-from emu.report.drawing import STYLE
+from emu.report import run_plots, study_plots, study_text
+from emu.report.plotting import STYLE
 from emu.report.stored import StoredRun, read_options, read_summary
-from emu.report.summary import PlainSummary
-from emu.report.text import findings, with_prefix
+from emu.report.summary import PlainSummary, findings
+from emu.report.text import with_prefix
 from precision.profiling.reports import events
 from waferio.errors import WaferbenchError
 from waferio.files import explaining, replacing
@@ -26,9 +26,9 @@ from waferio.run_folder import COMPARISON_FILES, OWN_REPORT_FILE, REPORT_FILE, S
 from waferio.studies import STUDY_FILE, Point, Study
 
 _DPI = 125
-_MOST_LINES = 12
-_MOST_ROWS = 2000
-_CHOSEN = ("version", "wrap", "overlap", "block")  # Of the keys of `run.toml`: rarely the user's.
+_MAX_LINES = 12
+_MAX_ROWS = 2000
+_IGNORED_KEYS = ("version", "wrap", "overlap", "block")  # In `run.toml`, but rarely set by users.
 
 
 def write_report(folders: Sequence[Path]) -> Path:
@@ -56,9 +56,9 @@ def write_report(folders: Sequence[Path]) -> Path:
 
 
 def _comparison_name(folders: Sequence[Path]) -> str:
-    """Runs of one name may lie in different folders, so a digest of all their places follows."""
-    places = [os.path.relpath(folder, folders[0]) for folder in folders[1:]]
-    digest = hashlib.sha256(repr(places).encode()).hexdigest()[:6]
+    """A comparison's file name. It ends in a digest of the paths, as runs may share a name."""
+    paths = [os.path.relpath(folder, folders[0]) for folder in folders[1:]]
+    digest = hashlib.sha256(repr(paths).encode()).hexdigest()[:6]
     return f"report-with-{folders[1].resolve().name[:40]}-{digest}.html"
 
 
@@ -69,7 +69,7 @@ def _holds_study(folder: Path) -> bool:
 
 
 def _keep_own_page(folder: Path) -> None:
-    """`report.html` is the run's own page unless it is a copy of a comparison."""
+    """Move `report.html` aside if it is the run's own page, not a copy of a comparison."""
     page = folder / REPORT_FILE
     with explaining("write", folder):
         comparisons = (path.read_bytes() for path in folder.glob(COMPARISON_FILES))
@@ -88,24 +88,24 @@ def _identity(folder: Path) -> str:
 def _run_page(run: StoredRun) -> str:
     summary, parameters = run.summary, run.machine.get("parameters", {})
     figures = {
-        "fields": run_pictures.fields(run),
-        "errors": run_pictures.errors(run),
-        "cores": run_pictures.cores(run),
-        "cycles": run_pictures.cycles(summary),
-        "roofline": run_pictures.roofline(summary),
-        "memory": run_pictures.memory(run),
-        "power": run_pictures.power(summary),
+        "fields": run_plots.fields(run),
+        "errors": run_plots.errors(run),
+        "cores": run_plots.cores(run),
+        "cycles": run_plots.cycles(summary),
+        "roofline": run_plots.roofline(summary),
+        "memory": run_plots.memory(run),
+        "power": run_plots.power(summary),
     }
-    return _rendered(
+    return _render(
         "run.html",
         figures,
         title=f"{summary.app} on {summary.machine}, in {summary.format}",
         summary=summary,
         verdicts=_verdicts(summary),
         findings=findings(summary),
-        lines=[(each, events(each)) for each in run.profiled_lines[:_MOST_LINES]],
+        lines=[(line, events(line)) for line in run.profiled_lines[:_MAX_LINES]],
         parameters=parameters,
-        statuses=Counter(each["status"] for each in parameters.values()),
+        statuses=Counter(parameter["status"] for parameter in parameters.values()),
         options=run.counters.provenance["options"],
         versions=json.loads(run.counters.provenance["versions"]),
     )
@@ -115,7 +115,7 @@ def _verdicts(summary: PlainSummary) -> list[tuple[str, str, str]]:
     found = []
     if summary.cores and summary.bytes_per_core and summary.capacity_per_core and summary.memory:
         share = f"Yes, in {summary.bytes_per_core / summary.capacity_per_core:.0%}"
-        chips = f"{summary.chips} chip{'s' * (summary.chips != 1)}"
+        chips = "1 chip" if summary.chips == 1 else f"{summary.chips} chips"
         where = f"{summary.cores[0]} x {summary.cores[1]} cores of {chips}"
         is_spilt = summary.memory.dram_bytes
         fit = ("From DRAM", f"on {where}") if is_spilt else (share, f"of the memory of {where}")
@@ -137,47 +137,48 @@ def _verdicts(summary: PlainSummary) -> list[tuple[str, str, str]]:
 
 def _study_page(study: Study) -> str:
     figures = {
-        "front": study_pictures.front(study),
-        "trends": study_pictures.trends(study),
-        "rows": study_pictures.rows(study),
+        "front": study_plots.pareto_front(study),
+        "trends": study_plots.trends(study),
+        "rows": study_plots.rows(study),
     }
     headings, rows = study_text.table_of(study)
-    return _rendered(
+    return _render(
         "study.html",
         figures,
         title=study.title,
         verdicts=study_text.verdicts(study),
         notes=study_text.notes_of(study),
         headings=headings,
-        rows=rows[:_MOST_ROWS],
-        more_rows=max(0, len(rows) - _MOST_ROWS),
+        rows=rows[:_MAX_ROWS],
+        more_rows=max(0, len(rows) - _MAX_ROWS),
         validations=study_text.validations(study),
     )
 
 
 def _study_of(folders: Sequence[Path]) -> Study:
-    """Its points are told apart by their folders and the options that differ."""
+    """A study of separate runs, which are told apart by their folders and differing options."""
     summaries, options = list(map(read_summary, folders)), list(map(read_options, folders))
     for summary, own in zip(summaries, options, strict=True):
         own |= {"machine": summary.machine, "format": summary.format, "cores": None}
-    keys = [key for key in dict.fromkeys(k for each in options for k in each) if key not in _CHOSEN]
-    differing = [key for key in keys if len({str(each.get(key)) for each in options}) > 1]
+    keys = dict.fromkeys(key for own in options for key in own if key not in _IGNORED_KEYS)
+    differing = [key for key in keys if len({str(own.get(key)) for own in options}) > 1]
     points = []
     for folder, summary, own in zip(folders, summaries, options, strict=True):
-        shown = {key: _plain(own[key]) for key in differing if own.get(key) not in (None, [])}
+        shown = {key: _joined(own[key]) for key in differing if own.get(key) not in (None, [])}
         named = {"run": folder.resolve().name, **shown}
         points.append(Point.of(vars(summary), options=named, folder=str(folder)))
     note = f"This page shows {'; '.join(map(_identity, folders))}. Write it again after a new run."
     return Study(title=f"{len(folders)} runs compared", points=points, notes=[note])
 
 
-def _plain(value: Any) -> Any:
+def _joined(value: Any) -> Any:
     return " ".join(map(str, value)) if isinstance(value, list) else value
 
 
-def _rendered(template: str, figures: dict[str, Figure | None], **parts: Any) -> str:
+def _render(template: str, figures: dict[str, Figure | None], **parts: Any) -> str:
     loader = PackageLoader("emu.report", "templates")
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True)
-    pictures = {name: as_data_url(each, _DPI) for name, each in figures.items() if each}
-    widths = {name: round(100 * each.get_figwidth()) for name, each in figures.items() if each}
+    drawn = {name: figure for name, figure in figures.items() if figure}
+    pictures = {name: as_data_url(figure, _DPI) for name, figure in drawn.items()}
+    widths = {name: round(100 * figure.get_figwidth()) for name, figure in drawn.items()}
     return environment.get_template(template).render(pictures=pictures, widths=widths, **parts)

@@ -13,9 +13,9 @@ _LONGEST_GAP_SECONDS = 60.0
 
 @contextmanager
 def progress_bar(label: str, total: int, start: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that is told how many steps are done."""
+    """Show a bar, and yield a function to call with the number of steps done."""
     if not sys.stderr.isatty():
-        yield _Lines(label, total, start).show
+        yield _ProgressLog(label, total, start).show
         return
     from rich.console import Console
     from rich.markup import escape
@@ -26,7 +26,7 @@ def progress_bar(label: str, total: int, start: int) -> Iterator[Callable[[int],
         yield lambda done: bar.update(task, completed=done)
 
 
-class _Lines:
+class _ProgressLog:
     def __init__(self, label: str, total: int, start: int) -> None:
         self._label, self._total, self._start = label, total, start
         self._began: float | None = None  # At the first step, so that compiling does not count.

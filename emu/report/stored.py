@@ -53,7 +53,7 @@ class StoredRun:
 
     @property
     def machine(self) -> dict[str, Any]:
-        """As its file has it."""
+        """The contents of the machine file that the run used."""
         return tomllib.loads(self.counters.provenance["machine"])
 
     @property
@@ -65,7 +65,7 @@ class StoredRun:
 
     @property
     def error_maps(self) -> list[ErrorMap]:
-        """The application's own, or else the profiler's."""
+        """The application's error maps, or else the profiler's."""
         maps = [
             _error_map(errors, self.counters.attributes[f"errors/{key}"])
             for key, errors in self.counters.groups.get("errors", {}).items()
@@ -74,7 +74,7 @@ class StoredRun:
         if maps or not path.exists():
             return maps
         with open_hdf5(path, reports.VERSION) as file:
-            return [_error_map(each[()], each.attrs) for each in file.get("maps", {}).values()]
+            return [_error_map(data[()], data.attrs) for data in file.get("maps", {}).values()]
 
 
 def _error_map(errors: Any, attributes: Any) -> ErrorMap:

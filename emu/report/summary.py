@@ -1,18 +1,20 @@
-"""The summary of a run. `docs/files.md` describes each key."""
+"""The summary of a run, as records, JSON and text. `docs/files.md` describes each key."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
-from emu.report.text import describe
+from emu.report.text import labelled_lines, with_prefix
 from precision.profiling.findings import Profile
 
 SCHEMA = 1
+
+_POWER_INTERVALS = 10
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Memory:
     data_bytes: int
     code_bytes: int
     reserved_bytes: int
-    dram_bytes: int = 0  # A core's arrays, if they are too large for its own memory,
-    dram_capacity: int = 0  # and then its share of its chip's DRAM.
+    dram_bytes: int = 0  # A core's arrays, if they are too large for its own memory.
+    dram_capacity: int = 0  # A core's share of its chip's DRAM, if `dram_bytes` is not 0.
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Throughput:
 
 @dataclass(frozen=True)
 class Use:
-    """As shares of what the chip has."""
+    """The utilisation of a resource, as shares of what the chip has."""
 
     mean: float
     peak: float
@@ -75,7 +77,7 @@ class Use:
 
 @dataclass(frozen=True)
 class CompilerFigures:
-    """Of a static schedule. Instructions, memory, power and uses are those of the first chip."""
+    """The figures of a static schedule. Instructions, memory, power and uses are chip 0's."""
 
     effort: str
     instructions: int
@@ -92,7 +94,7 @@ class CompilerFigures:
 
 @dataclass(frozen=True)
 class MethodFigures:
-    """A product that is not native. It takes `products` of the unit's.
+    """How a product is emulated in a format that the matrix `unit` lacks: by `products` of its own.
 
     The `basis` of Ozaki's count is the factors' values or their norms, or it was given or assumed.
     """
@@ -106,7 +108,8 @@ class MethodFigures:
     warning: str | None = None
 
     def __str__(self) -> str:
-        text = f"{self.method}: {self.products} product{'s' * (self.products > 1)} in {self.unit}"
+        noun = "products" if self.products > 1 else "product"
+        text = f"{self.method}: {self.products} {noun} in {self.unit}"
         if self.moduli:
             bands = f" on {self.slices} bands of exponents" if self.slices != 1 else ""
             return f"{text}, from {self.moduli} moduli{bands}"
@@ -124,7 +127,7 @@ class Fallback:
 
 @dataclass(frozen=True)
 class UnconvergedLoop:
-    """A loop that took all its `passes` without meeting its `until=`, in so many of its runs."""
+    """A loop that took all its `passes` without meeting its `until=`, in `times` of its runs."""
 
     file: str
     line: int
@@ -134,10 +137,10 @@ class UnconvergedLoop:
 
 @dataclass(frozen=True, kw_only=True)
 class MachineFigures:
-    """All None on `host`."""
+    """The figures of the emulated machine. All are None on `host`."""
 
     cores: tuple[int, int] | None = None
-    chips: int | None = None  # Those that hold any of the cores.
+    chips: int | None = None  # How many chips hold any of the cores.
     cycles: int | None = None
     seconds: float | None = None
     transfer_seconds: float | None = None
@@ -146,7 +149,7 @@ class MachineFigures:
     capacity_per_core: int | None = None
     link_words: int | None = None
     breakdown: dict[str, int] | None = None
-    operations: dict[str, int] | None = None  # The cycles that each keeps its busiest core busy.
+    operations: dict[str, int] | None = None  # Each operation's cycles on its busiest core.
     placement: PlacementFigures | None = None
     memory: Memory | None = None
     energy: Energy | None = None
@@ -181,22 +184,31 @@ class PlainSummary(MachineFigures):
 
 @dataclass(frozen=True, kw_only=True)
 class Summary(PlainSummary):
-    """Its attributes are the keys of `summary.json`. Print it to read it."""
+    """A run's summary, whose attributes are the keys of `summary.json`. Print it to read it."""
 
     profile: Profile | None = None
 
     def to_json(self) -> str:
         content = vars(self).copy()
-        machine_keys = [each.name for each in fields(MachineFigures)]
+        machine_keys = [key.name for key in fields(MachineFigures)]
         ordered = {key: content.pop(key) for key in list(content) if key not in machine_keys}
-        return json.dumps(_plain(ordered | content), indent=2)
+        return json.dumps(_jsonable(ordered | content), indent=2)
 
     def __str__(self) -> str:
-        return describe(self) + ("" if self.profile is None else f"\n\n{self.profile}")
+        ranks = "1 rank" if self.ranks == 1 else f"{self.ranks} ranks"
+        how = "estimate, no values" if self.estimate else f"{self.engine} engine, {ranks}"
+        lines = [f"{self.app} on {self.machine}: {self.format}, {self.rounding} ({how})"]
+        rows = [*findings(self), ("Trust", "\n".join([self.validation, *self.assumptions]))]
+        if not self.estimate:
+            rows.append(("Emulated", f"in {with_prefix(self.compute_seconds, 's')} of computing"))
+        lines += labelled_lines(rows)
+        if self.profile is not None:
+            lines += ["", str(self.profile)]
+        return "\n".join(lines)
 
 
-def _plain(value: Any) -> Any:
-    """As strict JSON can hold it: no NumPy types, and null for an infinity or a NaN."""
+def _jsonable(value: Any) -> Any:
+    """Convert a value for strict JSON: no NumPy types, and null for an infinity or a NaN."""
     if isinstance(value, Profile):
         return json.loads(value.to_json())
     if is_dataclass(value):
@@ -204,9 +216,91 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return list(map(_jsonable, value))
     if isinstance(value, float):
         return value if np.isfinite(value) else None
     return value if isinstance(value, int | None) else str(value)
+
+
+def findings(summary: PlainSummary) -> list[tuple[str, str]]:
+    """What a run found, as rows of a label and a text."""
+    remarks = summary.remarks or {key: str(value) for key, value in summary.result.items()}
+    rows = [*_machine_rows(summary), *_compiler_rows(summary), *_warning_rows(summary)]
+    return [*rows, *remarks.items()]
+
+
+def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
+    cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
+    memory, capacity = summary.memory, summary.capacity_per_core
+    if not (cores and used and capacity and memory):
+        return
+    tiles = "" if summary.chips == 1 else f" of {summary.chips} chips"
+    if placement:
+        depth, height, width = placement.tile
+        tiles += f" with {width}x{height}{f'x{depth}' if depth > 1 else ''} tiles"
+        if placement.block:
+            tiles += f"; halos are streamed {placement.block} levels at a time"
+    if memory.dram_bytes:
+        fit = f"too large for a core's {capacity:,} bytes, so it streams from DRAM: "
+        fit += f"{memory.dram_bytes:,} of {memory.dram_capacity:,} bytes a core"
+    else:
+        fit = f"{used:,} of {capacity:,} bytes a core "
+        fit += f"({used / capacity:.0%}; {memory.data_bytes:,} are data)"
+    yield "Fit", f"{fit}, on {cores[0]}x{cores[1]} cores{tiles}"
+    cycles, seconds, joules = summary.cycles, summary.seconds, summary.joules
+    transfers = f"host transfers take {with_prefix(summary.transfer_seconds or 0, 's')} more"
+    if not (cycles and seconds and summary.breakdown and summary.energy and joules is not None):
+        yield "Time", f"no device work; {transfers}"
+        return
+    rate = with_prefix(summary.flops / seconds, "Flop/s")
+    yield "Time", f"{cycles:,} cycles = {with_prefix(seconds, 's')}, {rate}; {transfers}"
+    shares = sorted(summary.breakdown.items(), key=lambda item: -item[1])
+    causes = (f"{cause.replace('_', ' ')} {n / cycles:.0%}" for cause, n in shares if n)
+    overlap = "; interior work overlaps the halos" if placement and placement.overlap else ""
+    yield "Cycles", ", ".join(causes) + overlap
+    if summary.wrap and placement:
+        extra = f"{summary.wrap.long_route_cycles / summary.wrap.folded_cycles - 1:+z.1%}"
+        verdict = "hidden" if summary.wrap.long_route_hidden else "not hidden"
+        if placement.wrap == "long":
+            yield "Wrap", f"{verdict}: the long route takes {extra} against --wrap folded"
+        else:
+            yield "Wrap", f"hidden by a folded ring; --wrap long is {verdict} ({extra} cycles)"
+    if joules:
+        energy = f"{with_prefix(joules, 'J')} at {with_prefix(joules / seconds, 'W')}"
+        efficiency = with_prefix(summary.flops / joules, "Flop/J")
+        idle = f"{summary.energy.idle_joules / joules:.0%} is the idle power of the chips in use"
+        yield "Energy", f"{energy}, {efficiency}; an estimate, of which {idle}"
+
+
+def _compiler_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
+    if (figures := summary.compiler) is None:
+        return
+    code = f"{figures.instructions:,} instructions at {figures.effort} effort"
+    scope = "" if summary.chips == 1 else "; these, the use and the power are of one chip"
+    yield "Schedule", f"{code}, and at most {figures.memory_addresses:,} addresses{scope}"
+    rates = figures.executions_per_second
+    io = f"{rates.overlapped_io:,.2f} with it overlapped, {rates.serialised_io:,.2f} serialised"
+    yield "Throughput", f"{rates.ignoring_io:,.2f} runs a second ignoring I/O, {io}"
+    used = {name: use for name, use in figures.uses.items() if use.peak}
+    uses = (f"{name} {use.mean:.0%}/{use.peak:.0%}" for name, use in used.items())
+    yield "Use", f"mean/peak: {', '.join(uses)}"
+    intervals = np.array_split(figures.watts, min(_POWER_INTERVALS, len(figures.watts)))
+    means = " ".join(f"{watts.mean():.0f}" for watts in intervals)
+    power = f"{figures.peak_watts:.0f} W at the peak; over time {means} W"
+    if figures.cap_watts and figures.uncapped_cycles and summary.cycles:
+        cost = summary.cycles - figures.uncapped_cycles
+        share = cost / figures.uncapped_cycles
+        power += f". The cap of {figures.cap_watts:g} W costs {cost:,} cycles ({share:+.1%})"
+    yield "Power", power
+
+
+def _warning_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
+    for loop in summary.unconverged:
+        times = f", in {loop.times:,} of its runs" if loop.times > 1 else ""
+        outcome = f"until= was not met after all {loop.passes:,} passes{times}"
+        yield "Loop", f"did not converge: {outcome} ({loop.file}:{loop.line})"
+    for fallback in summary.fallbacks:
+        location = f"{fallback.file}:{fallback.line}"
+        yield "Host", f"{fallback.what} to the host, where work is not timed ({location})"

@@ -14,9 +14,9 @@ from precision.kernel.compiled import Region
 
 
 class TilePoints(NamedTuple):
-    """A row for each column of points along z.
+    """The core and buffer element of each point of a block, with a row for each column along z.
 
-    `cores` counts row by row over the machine, and `elements` into a core's buffer.
+    `cores` counts row by row over the machine, and `elements` indexes a core's buffer.
     """
 
     cores: NDArray[Any]
@@ -27,8 +27,8 @@ class TilePoints(NamedTuple):
 def tile_points(
     variable: Variable, buffer: Buffer, region: Region, placement: Placement, every_copy: bool
 ) -> TilePoints:
-    """Of an axis that is not cut, `every_copy` gives all the cores, or else one that holds it."""
-    lines = []
+    """Locate a region's points. On an axis of extent 1, `every_copy` gives all cores, not one."""
+    per_axis = []
     for axis in (1, 2):
         index = region.origin[axis] + np.arange(region.shape[axis])
         edges, count = placement.split(axis, variable.grid[axis]).edges(), placement.cores[axis]
@@ -38,11 +38,10 @@ def tile_points(
             tree = variable.roots[axis]
             holders = np.arange(count) if every_copy else [tree.root(count) if tree else 0]
             tiles = np.tile(holders, len(index))
-            index, within = (np.repeat(each, len(holders)) for each in (index, within))
-        lines.append(
-            (np.array(placement.positions(axis))[tiles], within, index - region.origin[axis])
-        )
-    (rows, down, y), (columns, across, x) = lines
+            index, within = np.repeat(index, len(holders)), np.repeat(within, len(holders))
+        positions = np.array(placement.positions(axis))[tiles]
+        per_axis.append((positions, within, index - region.origin[axis]))
+    (rows, down, y), (columns, across, x) = per_axis
     levels = (np.arange(variable.grid[0]) - buffer.start[0]) * buffer.shape[1] * buffer.shape[2]
     return TilePoints(
         np.add.outer(rows * placement.cores[2], columns).reshape(-1),

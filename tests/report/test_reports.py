@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import emu
-from emu.report import pages, run_pictures
+from emu.report import pages, run_plots
 from emu.report.stored import StoredRun
 from support.applications import application, saved
 from support.swe import swe
@@ -119,7 +119,7 @@ def test_a_run_is_under_its_roofline(machine):
     roof = summary.roofline
     assert summary.flops / summary.seconds < max(roof.flops_per_second.values())
     assert roof.bytes_moved / summary.seconds < roof.bytes_per_second
-    assert run_pictures.roofline(summary) is not None
+    assert run_plots.roofline(summary) is not None
 
 
 def test_several_runs_are_compared_by_what_differs():

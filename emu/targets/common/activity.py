@@ -1,4 +1,4 @@
-"""What an engine saw a machine do."""
+"""The cycles, counters and timeline that an engine records."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,14 +14,14 @@ IDLE = "idle"
 
 @dataclass(frozen=True)
 class Timing:
-    """`waits` holds the cycles that cores did not work, summed over the cores, by cause."""
+    """A duration. `waits` holds the cycles that cores stalled, summed over the cores, by cause."""
 
     cycles: int
     waits: Counter[str]
 
 
 class Span(NamedTuple):
-    """A stretch of cycles on one of a core's threads: a name, or a number with 0 for the core."""
+    """An interval of a core's timeline. `thread` is a name, or a number with 0 for the core."""
 
     core: tuple[int, int]  # x and y.
     thread: int | str
@@ -32,14 +32,14 @@ class Span(NamedTuple):
 
 
 class StuckError(DeadlockError):
-    """On rank 0 it carries the timeline so far, for no report will follow."""
+    """A deadlock that carries the timeline so far (on rank 0), since no report will follow."""
 
     spans: Sequence[Span] = ()
 
 
 @dataclass(frozen=True)
 class Activity:
-    """`waits` is summed over the cores, by cause. Counters are by side, row and column."""
+    """A run's counters: `waits` by cause, over all cores; `per_link` by side, row and column."""
 
     cycles: int
     link_words: int

@@ -15,11 +15,11 @@ def mistake(message: str, kind: type[WaferbenchError] = WaferbenchError) -> Wafe
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def int_if_round(limit: float) -> float:
-    """So that a limit can be given as 1e9."""
+    """Turn a whole float into an int, so that a limit can be given as 1e9."""
     return int(limit) if isinstance(limit, float) and limit.is_integer() else limit
 
 

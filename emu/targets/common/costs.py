@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 
 class Cost(NamedTuple):
-    """The core is held for `issue` cycles, and then for `arithmetic` or `copy` cycles."""
+    """The cost of some work, which holds a core for `issue`, then `arithmetic` or `copy` cycles."""
 
     issue: int = 0
     arithmetic: int = 0
     copy: int = 0
     flops: int = 0
-    operations: float = 0.0  # For energy: 32-bit ones that take as much.
+    operations: float = 0.0  # The number of 32-bit operations that would take the same energy.
     bytes: float = 0
     words_sent: int = 0
 
@@ -23,7 +23,7 @@ class Cost(NamedTuple):
         return self.issue + self.arithmetic + self.copy
 
     def times(self, count: int) -> "Cost":
-        return Cost._make(count * each for each in self)
+        return Cost._make(count * counter for counter in self)
 
 
 def total(costs: Iterable[Cost]) -> Cost:

@@ -1,4 +1,4 @@
-"""Each operation, compiled for the cycle engines. The rounding is the kernel compiler's."""
+"""Elementwise operations, compiled for the cycle engines with the kernel compiler's rounding."""
 
 from functools import cache
 
@@ -17,10 +17,10 @@ _CODE, _POSITION = np.dtype(np.int32), np.dtype(np.int64)
 
 @cache  # The engine holds only the address, so the function must stay.
 def element_function(operation: Operation, formats: tuple[Format, ...]) -> Function:
-    """Its words: a count, the launch, the node, the seed's key, and addresses.
+    """Compile `operation` to a function of one table of words.
 
-    Those are of the codes of each operand (three at least) and of the result, and of each
-    element's position.
+    The words are a count, the launch, the node and the seed's key; then the addresses of the
+    codes of each operand (three at least), of the result's codes, and of the elements' positions.
     """
 
     def emit(emitter: Emitter, words: Words) -> None:

@@ -20,12 +20,12 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, 
 
 
 def inlined(function: F) -> F:
-    """For the parts of an engine. A real call would copy every array of its state."""
+    """Compile a part of an engine inline. A real call would copy every array of its state."""
     return cast(F, njit(forceinline=True, **_INNER)(function))
 
 
 def entry_point(function: F) -> F:
-    """For the function that Python calls. Its machine code is kept on the disk, under its name.
+    """Compile the function that Python calls, and cache its machine code on disk by its name.
 
     Numba notices changes in that function's file alone, so the name gets a digest of the folder.
     """
@@ -33,12 +33,12 @@ def entry_point(function: F) -> F:
     digest = zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
     function.__qualname__ += f"_{digest:x}"
     compiled = cached_njit(function, **_OPTIONS)
-    event.register("numba:compile", _Notice(compiled))
+    event.register("numba:compile", _CompileNotice(compiled))
     return compiled
 
 
-class _Notice(event.Listener):
-    """So that a wait at the terminal does not look like a hang."""
+class _CompileNotice(event.Listener):
+    """Says that an engine is being compiled, so that the wait does not look like a hang."""
 
     def __init__(self, compiled: object) -> None:
         self._compiled = compiled

@@ -15,7 +15,7 @@ _LINK = rf"\s*(\d{{1,9}})\s*,\s*(\d{{1,9}})\s*,\s*({'|'.join(SIDES)})\s*"
 
 
 class Link(NamedTuple):
-    """The way out of the router at column x and row y."""
+    """The outgoing link on one side of the router at column x and row y."""
 
     x: int
     y: int
@@ -25,14 +25,14 @@ class Link(NamedTuple):
         return f"{self.side} of core ({self.x}, {self.y})"
 
 
-class Flip(NamedTuple):
+class BitFlip(NamedTuple):
     link: Link
-    word: int  # Counted from 0, over all that cross the link.
+    word: int  # Counted from 0, over all words that cross the link.
     bit: int
 
 
 class Upset(NamedTuple):
-    """A bit of one weight of a matrix unit."""
+    """A single-event upset: a flipped bit in one weight of a matrix unit."""
 
     term: int
     column: int
@@ -53,22 +53,22 @@ def parse_cut(text: str) -> Link:
     return Link(int(parts[1]), int(parts[2]), parts[3])
 
 
-def parse_flip(text: str) -> Flip:
+def parse_flip(text: str) -> BitFlip:
     parts = re.fullmatch(rf"{_LINK},\s*(\d{{1,18}})\s*,\s*([12]?\d|3[01])\s*", text.lower())
     if parts is None:
         raise ValueError(
             "each should be X,Y,SIDE,WAVELET,BIT with a bit below 32, as in 3,2,east,0,30"
         )
-    return Flip(Link(int(parts[1]), int(parts[2]), parts[3]), int(parts[4]), int(parts[5]))
+    return BitFlip(Link(int(parts[1]), int(parts[2]), parts[3]), int(parts[4]), int(parts[5]))
 
 
 @dataclass(frozen=True)
 class Probes:
     cuts: tuple[Link, ...] = ()
-    flips: tuple[Flip, ...] = ()
+    flips: tuple[BitFlip, ...] = ()
     trace: bool = False
     upset: Upset | None = None
-    was_upset: bool = False  # So far.
+    was_upset: bool = False  # Whether the upset has happened yet.
 
     def check(self, columns: int, rows: int) -> None:
         for link in (*self.cuts, *(flip.link for flip in self.flips)):
@@ -83,13 +83,13 @@ class Probes:
             raise WaferbenchError("Two --flip options name one core. Give each a core of its own.")
 
     def after(self, words: dict[Link, int]) -> Probes:
-        """What is still to happen, once so many words have crossed the links."""
+        """The probes that remain once each link has carried its number of `words`."""
         later = (flip._replace(word=flip.word - words[flip.link]) for flip in self.flips)
         return replace(self, flips=tuple(flip for flip in later if flip.word >= 0))
 
 
 def traced_cores(shape: tuple[int, int]) -> list[tuple[int, int]]:
-    """As (x, y): those where the first three, middle two and last three rows and columns cross."""
+    """The (x, y) of the cores in the first three, middle two and last three rows and columns."""
     rows, columns = (
         sorted({0, 1, 2, n // 2 - 1, n // 2, n - 3, n - 2, n - 1} & set(range(n))) for n in shape
     )

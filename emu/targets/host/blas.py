@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ir.split import Split
-from emu.targets.host.boxes import Box, Piece, fetch, fill
+from emu.targets.host.boxes import Box, Subarray, fetch, redistribute
 from emu.targets.host.share import Share
 
 _PANEL = 1024  # Rows, columns and terms of one call.
@@ -30,9 +30,9 @@ _NO_TASK = _Task((0, 0), (0, 0), (0, 0))
 
 
 def multiply(
-    share: Share, factors: tuple[Piece, Piece], target: Piece, sizes: tuple[int, int, int]
+    share: Share, factors: tuple[Subarray, Subarray], target: Subarray, sizes: tuple[int, int, int]
 ) -> None:
-    """`sizes` are the rows, the terms and the columns."""
+    """Multiply `factors` into `target`. `sizes` counts the rows, the terms and the columns."""
     with _one_thread():
         for box in share.panels((1, sizes[0], sizes[2]), (1, _PANEL, _PANEL)):
             box, total = box.along(0, 0, 1), None
@@ -44,15 +44,15 @@ def multiply(
                 term = left @ right
                 total = term if total is None else np.add(total, term, out=total)
             assert total is not None
-            fill(share.world, target, Piece(box.origin, total[None]))
+            redistribute(share.world, target, Subarray(box.origin, total[None]))
 
 
 def multiply_transposed(
-    share: Share, left: Piece, right: Piece, target: Piece, sizes: tuple[int, int, int]
+    share: Share, left: Subarray, right: Subarray, target: Subarray, sizes: tuple[int, int, int]
 ) -> None:
-    """`left.T @ right`, by one triangle if they are the same.
+    """Compute `left.T @ right`, and only one triangle of it if the factors are the same.
 
-    The factors are tall, so the ranks take turns at the terms too. Rank 0 adds their products up.
+    The factors are tall, so the ranks share out the terms too. Rank 0 adds their products up.
     """
     world, terms = share.world, _spans(sizes[1], _TALL_PANEL)
     pairs = product(_spans(sizes[0], _PANEL), _spans(sizes[2], _PANEL))
@@ -60,23 +60,26 @@ def multiply_transposed(
     total = np.zeros((0, 0))
     with _one_thread():
         for start in range(0, len(tasks), world.size):
-            turn = tasks[start : start + world.size]
-            own = turn[world.rank] if world.rank < len(turn) else _NO_TASK
-            found = world.gather(_transposed_term(share, left, right, target, own))
-            for number, (rows, columns, span) in enumerate(turn):
+            batch = tasks[start : start + world.size]
+            own = batch[world.rank] if world.rank < len(batch) else _NO_TASK
+            partials = world.gather(_transposed_term(share, left, right, target, own))
+            for number, (rows, columns, span) in enumerate(batch):
                 if world.rank == 0:
-                    total = np.add(total, found[number], out=total) if span[0] else found[number]
+                    term = partials[number]
+                    total = np.add(total, term, out=total) if span[0] else term
                 if span == terms[-1]:
-                    piece = Piece((0, rows[0], columns[0]), total[None])
-                    fill(world, target, piece)
+                    result = Subarray((0, rows[0], columns[0]), total[None])
+                    redistribute(world, target, result)
                     if left is right and rows != columns:
-                        fill(world, target, piece.reordered((0, 2, 1)))
+                        redistribute(world, target, result.transposed((0, 2, 1)))
 
 
-def _transposed_term(share: Share, left: Piece, right: Piece, target: Piece, task: _Task) -> Any:
-    """Every rank takes part in both fetches, even if it wants nothing of one."""
+def _transposed_term(
+    share: Share, left: Subarray, right: Subarray, target: Subarray, task: _Task
+) -> Any:
+    """The product of one task. Every rank joins both fetches, even if it wants nothing of one."""
 
-    def panel(source: Piece, columns: Span) -> NDArray[Any]:
+    def panel(source: Subarray, columns: Span) -> NDArray[Any]:
         box = Box((0, task.terms[0], columns[0]), (1, task.terms[1], columns[1]))
         return _panel(share, source, box, target)
 
@@ -90,7 +93,7 @@ def _spans(extent: int, most: int) -> list[Span]:
     return [(split.start(part), split.size(part)) for part in range(split.parts)]
 
 
-def _panel(share: Share, source: Piece, wanted: Box, like: Piece) -> NDArray[Any]:
+def _panel(share: Share, source: Subarray, wanted: Box, like: Subarray) -> NDArray[Any]:
     values = fetch(share.world, source, wanted).reshape(wanted.shape[1:])
     return values.astype(like.values.dtype, copy=False)
 

@@ -22,7 +22,7 @@ class Box(NamedTuple):
         origin[axis], shape[axis] = start, count
         return Box(triple(origin), triple(shape))
 
-    def reordered(self, order: Sequence[int]) -> Box:
+    def transposed(self, order: Sequence[int]) -> Box:
         return Box(*(triple(part[axis] for axis in order) for part in self))
 
     def __and__(self, other: Box) -> Box:
@@ -31,8 +31,8 @@ class Box(NamedTuple):
         return Box(low, triple(max(0, end - at) for at, end in zip(low, ends, strict=True)))
 
 
-class Piece(NamedTuple):
-    """The values of a box."""
+class Subarray(NamedTuple):
+    """The values of one box of a global array."""
 
     origin: Triple
     values: NDArray[Any]
@@ -41,31 +41,31 @@ class Piece(NamedTuple):
     def box(self) -> Box:
         return Box(self.origin, triple(self.values.shape))
 
-    def within(self, box: Box) -> Piece:
+    def within(self, box: Box) -> Subarray:
         """A view of the part that is in `box`."""
         low, shape = self.box & box
         starts = triple(map(operator.sub, low, self.origin))
-        return Piece(low, self.values[tuple(map(slice, starts, moved(starts, shape)))])
+        return Subarray(low, self.values[tuple(map(slice, starts, moved(starts, shape)))])
 
-    def reordered(self, order: Sequence[int]) -> Piece:
-        return Piece(self.box.reordered(order).origin, self.values.transpose(order))
+    def transposed(self, order: Sequence[int]) -> Subarray:
+        return Subarray(self.box.transposed(order).origin, self.values.transpose(order))
 
 
-def fill(world: World, target: Piece, source: Piece) -> None:
-    """Every rank's `target` gets what any rank's `source` has of it."""
-    pieces = [source.within(box) for box in world.everyones(target.box)]
+def redistribute(world: World, target: Subarray, source: Subarray) -> None:
+    """Copy into each rank's `target` whatever part of it any rank's `source` holds."""
+    overlaps = [source.within(box) for box in world.everyones(target.box)]
     if world.size > 1:
-        own, pieces[world.rank] = pieces[world.rank], source.within(Box())
-        pieces = [own, *world.exchange(pieces)]
-    for piece in pieces:
-        if piece.values.size:
-            target.within(piece.box).values[...] = piece.values
+        own, overlaps[world.rank] = overlaps[world.rank], source.within(Box())
+        overlaps = [own, *world.exchange(overlaps)]
+    for overlap in overlaps:
+        if overlap.values.size:
+            target.within(overlap.box).values[...] = overlap.values
 
 
-def fetch(world: World, source: Piece, wanted: Box) -> NDArray[Any]:
-    """Any box of the array, with zeros beyond its ends. On one rank, this may be a view."""
+def fetch(world: World, source: Subarray, wanted: Box) -> NDArray[Any]:
+    """Collect any box of the array, with zeros beyond its ends. On one rank it may be a view."""
     if world.size == 1 and source.box & wanted == wanted:
         return source.within(wanted).values
-    target = Piece(wanted.origin, np.zeros(wanted.shape, source.values.dtype))
-    fill(world, target, source)
+    target = Subarray(wanted.origin, np.zeros(wanted.shape, source.values.dtype))
+    redistribute(world, target, source)
     return target.values

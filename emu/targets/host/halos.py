@@ -17,7 +17,7 @@ from emu.ir.boundaries import Edge
 from emu.ir.split import Split
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
-from emu.mpi.world import World, in_messages
+from emu.mpi.world import World, message_chunks
 from precision import exact
 from precision.kernel.block import Block
 from precision.kernel.graph import triple
@@ -26,8 +26,8 @@ from precision.kernel.reach import Halo
 Action = Callable[[], object]
 
 
-class _Run(NamedTuple):
-    """Ghost layers in a row, and those that they copy. Indices are global."""
+class _GhostRun(NamedTuple):
+    """Consecutive ghost layers, and the first layer that they copy. Indices are global."""
 
     ghost: int
     length: int
@@ -43,7 +43,7 @@ class Field:
     halo: Halo
 
     def layers(self, axis: int, index: int, count: int) -> NDArray[Any]:
-        """The planes from a local `index` along `axis`."""
+        """A view of `count` planes from a local `index`, with the ghosts of the earlier axes."""
         start, shape = [0, 0, 0], list(self.block.shape)
         for earlier in range(axis):
             start[earlier] = -self.halo.before[earlier]
@@ -51,17 +51,17 @@ class Field:
         start[axis], shape[axis] = index, count
         return self.block.window(triple(start), triple(shape))
 
-    def runs(self, axis: int, split: Split, part: int) -> list[_Run]:
+    def runs(self, axis: int, split: Split, part: int) -> list[_GhostRun]:
         """The ghost layers of one part of the axis."""
         start, stop = split.start(part), split.start(part + 1)
         before = range(start - self.halo.before[axis], start)
         after = range(stop, stop + self.halo.after[axis])
-        boundary, runs = self.variable.boundaries[axis], list[_Run]()
+        boundary, runs = self.variable.boundaries[axis], list[_GhostRun]()
         for ghost in (*before, *after) if stop > start else ():
-            run = _Run(ghost, 1, ghost)
+            run = _GhostRun(ghost, 1, ghost)
             if boundary.edge is not Edge.FIXED or 0 <= ghost < split.extent:
                 index, negated = boundary.source(ghost, split.extent)
-                run = _Run(ghost, 1, index, split.owner(index), negated)
+                run = _GhostRun(ghost, 1, index, split.owner(index), negated)
             n = runs[-1].length if runs else 0
             if runs and runs[-1] == run._replace(ghost=ghost - n, length=n, source=run.source - n):
                 run = runs.pop()._replace(length=n + 1)
@@ -70,12 +70,12 @@ class Field:
 
 
 def plan_exchange(world: World, ranks: Decomposition, fields: Sequence[Field]) -> list[Action]:
-    """The calls that fill the ghosts of these very blocks, to be made in order."""
+    """The calls that fill the ghosts of the fields' current blocks, to be made in order."""
     present = [field for field in fields if field.halo and all(field.block.shape)]
-    return [action for axis in range(3) for action in _along(world, ranks, present, axis)]
+    return [action for axis in range(3) for action in _plan_axis(world, ranks, present, axis)]
 
 
-def _along(world: World, ranks: Decomposition, fields: list[Field], axis: int) -> list[Action]:
+def _plan_axis(world: World, ranks: Decomposition, fields: list[Field], axis: int) -> list[Action]:
     local: list[Action] = []
     outgoing: dict[int, list[tuple[NDArray[Any], bool]]] = defaultdict(list)
     incoming: dict[int, list[NDArray[Any]]] = defaultdict(list)
@@ -104,19 +104,19 @@ def _messages(
     world: World,
     outgoing: dict[int, list[tuple[NDArray[Any], bool]]],
     incoming: dict[int, list[NDArray[Any]]],
-    meanwhile: list[Action],
+    overlapped: list[Action],
 ) -> list[Action]:
-    """One message each way per peer and GiB, whatever the number of fields and layers."""
+    """The calls that exchange layers: one message each way per peer and GiB, for all fields."""
     packing, unpacking, sends, receives = [], [], [], []
     for peer, layers in outgoing.items():
-        message, slots = _message_for([layer for layer, _ in layers])
+        message, slots = _pack_buffer([layer for layer, _ in layers])
         pairs = zip(layers, slots, strict=True)
         packing += [_copy(layer, slot, negated) for (layer, negated), slot in pairs]
-        sends += [(part, peer) for part in in_messages(message)]
+        sends += [(part, peer) for part in message_chunks(message)]
     for peer, targets in incoming.items():
-        message, slots = _message_for(targets)
+        message, slots = _pack_buffer(targets)
         unpacking += [_copy(slot, target) for slot, target in zip(slots, targets, strict=True)]
-        receives += [(part, peer) for part in in_messages(message)]
+        receives += [(part, peer) for part in message_chunks(message)]
     requests: list[Any] = []
 
     def start() -> None:
@@ -124,14 +124,14 @@ def _messages(
         requests.extend(world.comm.Isend(message, peer) for message, peer in sends)
 
     assert world.mpi is not None
-    return [*packing, start, *meanwhile, partial(world.mpi.Request.Waitall, requests), *unpacking]
+    return [*packing, start, *overlapped, partial(world.mpi.Request.Waitall, requests), *unpacking]
 
 
-def _message_for(layers: list[NDArray[Any]]) -> tuple[NDArray[np.uint8], list[NDArray[Any]]]:
+def _pack_buffer(layers: list[NDArray[Any]]) -> tuple[NDArray[np.uint8], list[NDArray[Any]]]:
     starts = np.cumsum([0] + [-(-layer.nbytes // 8) * 8 for layer in layers])
     message = np.zeros(starts[-1], np.uint8)
-    places = zip(layers, starts, strict=False)
-    return message, [np.ndarray(layer.shape, layer.dtype, message, at) for layer, at in places]
+    slots = zip(layers, starts, strict=False)
+    return message, [np.ndarray(layer.shape, layer.dtype, message, at) for layer, at in slots]
 
 
 def _copy(source: NDArray[Any], target: NDArray[Any], negated: bool = False) -> Action:

@@ -11,13 +11,13 @@ from precision.kernel.graph import HERE, Triple, triple
 
 
 class Memory:
-    """Several variables may share a block. One that nobody holds is kept for the next to come."""
+    """A pool of reference-counted blocks. Variables may share one, and a free one is reused."""
 
     def __init__(self, ranks: Decomposition) -> None:
         self.ranks = ranks
         self.blocks: dict[Variable, Block] = {}
-        self._holders: Counter[Block] = Counter()
-        self._spare: dict[tuple[Triple, Format], list[Block]] = defaultdict(list)
+        self._references: Counter[Block] = Counter()
+        self._free: dict[tuple[Triple, Format], list[Block]] = defaultdict(list)
         self._pads: dict[Triple, Triple] = {}
 
     def require_pad(self, grid: Triple, radius: Triple) -> bool:
@@ -26,11 +26,11 @@ class Memory:
         if pad == self._pads.get(grid, HERE):
             return False
         self._pads[grid] = pad
-        self._spare.clear()
+        self._free.clear()
         replaced: dict[int, Block] = {}
-        for variable in [each for each in self.blocks if each.grid == grid]:
+        for variable in [live for live in self.blocks if live.grid == grid]:
             old = self.blocks.pop(variable)
-            self._holders.pop(old, None)
+            self._references.pop(old, None)
             if old.serial not in replaced:
                 replaced[old.serial] = Block(old.shape, old.dtype, pad)
                 replaced[old.serial].values[...] = old.values
@@ -38,9 +38,8 @@ class Memory:
         return True
 
     def allocate(self, variable: Variable) -> Block:
-        spare = self._spare[variable.grid, variable.format]
-        if spare:
-            block = spare.pop()
+        if free := self._free[variable.grid, variable.format]:
+            block = free.pop()
         else:
             shape = self.ranks.region(variable.grid).shape
             block = Block(shape, variable.format.carrier, self._pads.get(variable.grid, HERE))
@@ -49,19 +48,19 @@ class Memory:
 
     def bind(self, variable: Variable, block: Block) -> None:
         self.blocks[variable] = block
-        self._holders[block] += 1
+        self._references[block] += 1
 
     def is_sole_holder(self, variable: Variable) -> bool:
-        return self._holders[self.blocks[variable]] == 1
+        return self._references[self.blocks[variable]] == 1
 
     def release(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
             block = self.blocks.pop(variable, None)
             if block is not None:
-                self._holders[block] -= 1
-                if not self._holders[block]:
-                    del self._holders[block]
-                    self._spare[variable.grid, variable.format].append(block)
+                self._references[block] -= 1
+                if not self._references[block]:
+                    del self._references[block]
+                    self._free[variable.grid, variable.format].append(block)
 
     def hand_over(
         self, sources: Iterable[Variable], targets: Iterable[Variable], ending: Iterable[Variable]
@@ -69,12 +68,12 @@ class Memory:
         """Make each target hold its source's block, all at once, and release `ending`."""
         blocks = [self.blocks[source] for source in sources]
         for block in blocks:
-            self._holders[block] += 1
+            self._references[block] += 1
         self.release(ending)
         self.blocks.update(zip(targets, blocks, strict=True))
 
     def forget_spare(self, grids: set[Triple]) -> bool:
-        """Free the spare blocks, except those of `grids`. True if there were any."""
-        unwanted = [key for key in self._spare if key[0] not in grids]
-        freed = [block for key in unwanted for block in self._spare.pop(key)]
+        """Drop the free blocks, except those of `grids`. True if there were any."""
+        unwanted = [key for key in self._free if key[0] not in grids]
+        freed = [block for key in unwanted for block in self._free.pop(key)]
         return bool(freed)

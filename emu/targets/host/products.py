@@ -9,8 +9,8 @@ from emu.ir.operations import Product, VectorProduct
 from emu.ir.split import Split
 from emu.plan.products import panel_width
 from emu.plan.steps import along
-from emu.targets.host import blas, engine_products, thin_products
-from emu.targets.host.boxes import Box, Piece, fetch, fill
+from emu.targets.host import blas, matrix_unit, thin_products
+from emu.targets.host.boxes import Box, Subarray, fetch, redistribute
 from emu.targets.host.reductions import order_of
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
@@ -37,13 +37,13 @@ def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int
     if statement.algorithm is None:
         blas.multiply(share, (left[0], right[0]), targets[0], sizes)
         return
-    box, pitches = targets[0].box, (grid[1] * grid[2], grid[2], 1)
+    box, strides = targets[0].box, (grid[1] * grid[2], grid[2], 1)
     rotation = _cannon_rotation(share, statement, box)
     if statement.operation.is_product:
-        engine_products.multiply(share.world, statement, (left[0], right[0]), targets[0], rotation)
+        matrix_unit.multiply(share.world, statement, (left[0], right[0]), targets[0], rotation)
         return
-    first = int(np.dot(box.origin, pitches))
-    chains = Chains(statement.operation, box.shape[1:], key, first, pitches, rotation)
+    first = int(np.dot(box.origin, strides))
+    chains = Chains(statement.operation, box.shape[1:], key, first, strides, rotation)
     for lap in range(2 if rotation else 1):
         for start in range(0, depth, _TERMS_AT_ONCE):
             terms = start, min(_TERMS_AT_ONCE, depth - start)
@@ -59,33 +59,33 @@ def multiply(share: Share, statement: Product, blocks: Sequence[Block], key: int
 def multiply_vector(
     share: Share, statement: VectorProduct, blocks: Sequence[Block], key: int
 ) -> None:
-    """The ranks share out the result's elements, and each goes through all the tiles."""
+    """Multiply a matrix and a vector. Each rank sums all tiles for its share of the result."""
     axis, grid, world = statement.axis, statement.reads[0].grid, share.world
     matrix, vector = map(share.source, statement.reads, blocks)
     target = share.target(statement.writes[0], blocks[2])
     if statement.tree is None:
-        vector = vector.reordered((0, 2, 1))
+        vector = vector.transposed((0, 2, 1))
         factors = (matrix, vector) if axis == 2 else (vector, matrix)
         sizes = (grid[1], grid[2], 1) if axis == 2 else (1, grid[1], grid[2])
         blas.multiply(share, factors, target, sizes)
         return
     other, tiles = 3 - axis, share.tiles(axis, grid[axis])
-    elements, pitches = Split(grid[other], world.size), (grid[1] * grid[2], grid[2], 1)
+    elements, strides = Split(grid[other], world.size), (grid[1] * grid[2], grid[2], 1)
     box = Box(shape=grid).along(other, elements.start(world.rank), elements.size(world.rank))
-    factors_of_terms = fetch(world, vector, Box(shape=statement.reads[1].grid)).reshape(1, -1)
+    weights = fetch(world, vector, Box(shape=statement.reads[1].grid)).reshape(1, -1)
     terms = np.moveaxis(fetch(world, matrix, box)[0], axis - 1, 0)
     totals = Block(along(box.shape, axis, tiles.parts), target.values.dtype)
     for tile in range(tiles.parts if all(box.shape) else 0):
         span = slice(tiles.start(tile), tiles.start(tile + 1))
-        first = int(np.dot(box.along(axis, span.start, 1).origin, pitches))
+        first = int(np.dot(box.along(axis, span.start, 1).origin, strides))
         shape = (1, box.shape[other])
-        chains = Chains(statement.operation, shape, key, first, (pitches[0], 0, pitches[other]))
-        chains.add([factors_of_terms[:, span]], [terms[span]], 0)
+        chains = Chains(statement.operation, shape, key, first, (strides[0], 0, strides[other]))
+        chains.add([weights[:, span]], [terms[span]], 0)
         np.moveaxis(totals.values[0], axis - 1, 0)[tile] = chains.sums[0, 0]
     order, region = order_of(statement.tree, tiles), Region(box.origin, totals.shape, grid)
     state = np.zeros((order.slots, *along(box.shape, axis, 1)), totals.dtype)
     fold_block(statement.addition, totals, region, axis, order.joining_steps(), state, key)
-    fill(world, target, Piece(box.origin, state[order.total]))
+    redistribute(world, target, Subarray(box.origin, state[order.total]))
 
 
 def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | None:
@@ -96,8 +96,7 @@ def _cannon_rotation(share: Share, statement: Product, box: Box) -> Rotation | N
 
     def starts(axis: int) -> NDArray[np.int64]:
         indices = box.origin[axis] + np.arange(box.shape[axis])
-        return width * (
-            np.searchsorted(share.tiles(axis, grid[axis]).edges(), indices, "right") - 1
-        )
+        edges = share.tiles(axis, grid[axis]).edges()
+        return width * (np.searchsorted(edges, indices, "right") - 1)
 
     return Rotation(starts(1), starts(2), count * width)

@@ -6,15 +6,15 @@ import numpy as np
 
 from emu.ir.operations import Slice, Swap, Take, Transpose
 from emu.plan.steps import swap as swapped
-from emu.targets.host.boxes import Piece, fetch, fill
+from emu.targets.host.boxes import Subarray, fetch, redistribute
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
 
 
 def take(share: Share, statement: Take, blocks: Sequence[Block], key: int) -> None:
-    source, target = _pieces(share, statement, blocks)
+    source, target = _operands(share, statement, blocks)
     wanted = target.box.along(statement.axis, statement.index, 1)
-    fill(share.world, Piece(wanted.origin, target.values), source)
+    redistribute(share.world, Subarray(wanted.origin, target.values), source)
 
 
 def swap(share: Share, statement: Swap | Transpose, blocks: Sequence[Block], key: int) -> None:
@@ -22,11 +22,11 @@ def swap(share: Share, statement: Swap | Transpose, blocks: Sequence[Block], key
     sources = map(share.source, statement.reads, blocks)
     targets = map(share.target, statement.writes, blocks[len(statement.reads) :])
     for source, target in zip(sources, targets, strict=True):
-        fill(share.world, target, source.reordered(order))
+        redistribute(share.world, target, source.transposed(order))
 
 
 def recut(share: Share, statement: Slice, blocks: Sequence[Block], key: int) -> None:
-    source, target = _pieces(share, statement, blocks)
+    source, target = _operands(share, statement, blocks)
     axis, index_map = statement.axis, statement.index_map
     points = target.origin[axis] + np.arange(target.box.shape[axis])
     levels = (statement.writes if index_map.folds else statement.reads)[0].grid[0]
@@ -46,5 +46,7 @@ def recut(share: Share, statement: Slice, blocks: Sequence[Block], key: int) -> 
         np.moveaxis(target.values, axis, 1)[...] = picked
 
 
-def _pieces(share: Share, statement: Take | Slice, blocks: Sequence[Block]) -> tuple[Piece, Piece]:
+def _operands(
+    share: Share, statement: Take | Slice, blocks: Sequence[Block]
+) -> tuple[Subarray, Subarray]:
     return share.source(statement.reads[0], blocks[0]), share.target(statement.writes[0], blocks[1])

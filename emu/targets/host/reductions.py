@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 from emu.ir.operations import Reduce
 from emu.ir.split import Split
 from emu.ir.trees import Tree
-from emu.mpi.decomposition import Decomposition
-from emu.mpi.world import World
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
 from precision.kernel.fold import Order, fold_block
 
 
 def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -> None:
-    """The open results pass from rank to rank along the axis, and the total back to them all."""
+    """Reduce along an axis. Partial results go from rank to rank; the last broadcasts the total."""
     axis, grid, (source, target) = statement.axis, statement.reads[0].grid, blocks
     world, ranks, tiles = share.world, share.ranks, share.tiles(axis, grid[axis])
     if not all(target.shape):
@@ -30,12 +28,15 @@ def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -
     fold_block(statement.operation, source, region, axis, steps, state, key)
     if mine < parts - 1:
         world.send(state, ranks.peer(axis, mine + 1))
-    _spread(world, ranks, state[order.total], axis, parts, parts - 1)
+        world.receive(state[order.total], ranks.peer(axis, parts - 1))
+    else:
+        for part in range(parts - 1):
+            world.send(state[order.total], ranks.peer(axis, part))
     target.values[...] = state[order.total]
 
 
 def wraps(share: Share, statement: Reduce, source: Block) -> bool:
-    """Whether a sum of integers is beyond its format. The last rank along the axis is told."""
+    """Whether a sum of integers overflows its format. Only the last rank on the axis finds out."""
     axis, grid, ranks = statement.axis, statement.reads[0].grid, share.ranks
     if not all(ranks.region(statement.writes[0].grid).shape):
         return False
@@ -59,19 +60,3 @@ def order_of(tree: Tree, tiles: Split) -> Order:
 def _steps(tree: Tree, tiles: Split, start: int, count: int) -> tuple[Order, NDArray[np.int64]]:
     order = order_of(tree, tiles)
     return order, order.steps(start, start + count)
-
-
-def _spread(
-    world: World,
-    ranks: Decomposition,
-    layer: NDArray[np.generic],
-    axis: int,
-    parts: int,
-    owner: int,
-) -> None:
-    if parts > 1 and ranks.coordinates[axis] != owner:
-        world.receive(layer, ranks.peer(axis, owner))
-        return
-    for part in range(parts):
-        if part != owner:
-            world.send(layer, ranks.peer(axis, part))

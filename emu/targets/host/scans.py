@@ -20,19 +20,20 @@ def scan(
     ranks, comm, region = share.ranks, share.world.comm, share.ranks.region(grid)
     if not all(region.shape):
         return None
-    way = -1 if statement.reverse else 1
+    direction = -1 if statement.reverse else 1
     split, mine = ranks.split(grid, axis), ranks.part(grid, axis)
     before, after = (
         ranks.peer(axis, part) if 0 <= part < split.parts and split.size(part) else None
-        for part in (mine - way, mine + way)
+        for part in (mine - direction, mine + direction)
     )
-    initial = [each.values for each in blocks[:count]]
-    layers = [Block(along(each.shape, axis, 1), each.dtype) for each in blocks]
-    for layer, values in zip(layers, comm.recv(source=before) if before is not None else initial):  # noqa: B905
+    initial = [block.values for block in blocks[:count]]
+    layers = [Block(along(block.shape, axis, 1), block.dtype) for block in blocks]
+    carried = initial if before is None else comm.recv(source=before)
+    for layer, values in zip(layers, carried, strict=False):
         layer.values[...] = values
     fault = _sweep(statement, kernel, region, blocks, layers, key)
     if after is not None:
-        comm.send([each.values for each in layers[:count]], after)
+        comm.send([layer.values for layer in layers[:count]], after)
     return fault
 
 
@@ -44,16 +45,17 @@ def _sweep(
     layers: Sequence[Block],
     key: int,
 ) -> Fault | None:
-    """`layers` has one for each of `blocks`. The first of them hold what is carried."""
+    """Scan this rank's blocks. `layers` has one layer for each block, the carried values first."""
     axis, count, graph = statement.axis, len(statement.writes), statement.graph
-    wholes, ones = ([np.moveaxis(b.values, axis, 0) for b in each] for each in (blocks, layers))
-    inputs = list(zip(ones[count:-count], wholes[count:-count], strict=True))
-    outputs = list(zip(ones[:count], ones[-count:], wholes[-count:], strict=True))
-    needs_place = graph.draws or any(node.op is Op.INDEX for node in graph.nodes)
+    wholes = [np.moveaxis(block.values, axis, 0) for block in blocks]
+    planes = [np.moveaxis(layer.values, axis, 0) for layer in layers]
+    inputs = list(zip(planes[count:-count], wholes[count:-count], strict=True))
+    outputs = list(zip(planes[:count], planes[-count:], wholes[-count:], strict=True))
+    needs_position = graph.draws or any(node.op is Op.INDEX for node in graph.nodes)
     launch = None
     for at in range(region.shape[axis])[:: -1 if statement.reverse else 1]:
         index = region.origin[axis] + at
-        if launch is None or needs_place:
+        if launch is None or needs_position:
             here = Region(along(region.origin, axis, index), layers[-1].shape, region.whole)
             launch = kernel.bind(here, layers[:-count], layers[-count:])
         for layer, whole in inputs:

@@ -10,7 +10,7 @@ from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
 from emu.plan.placement import Placement
-from emu.targets.host.boxes import Box, Piece
+from emu.targets.host.boxes import Box, Subarray
 from precision.kernel.block import Block
 from precision.kernel.graph import Triple, triple
 
@@ -22,20 +22,21 @@ class Share:
     placement: Placement | None
 
     def tiles(self, axis: int, extent: int) -> Split:
-        """Those that hold a point. On a machine without cores, about √n of √n."""
+        """Split an axis among the tiles that hold a point. Without cores, into about √n tiles."""
         if self.placement is None:
             return Split(extent, math.isqrt(extent))
         return Split(extent, self.placement.split(axis, extent).occupied)
 
-    def target(self, variable: Variable, block: Block) -> Piece:
-        return Piece(self.ranks.region(variable.grid).origin, block.values)
+    def target(self, variable: Variable, block: Block) -> Subarray:
+        return Subarray(self.ranks.region(variable.grid).origin, block.values)
 
-    def source(self, variable: Variable, block: Block) -> Piece:
-        return self.offered(variable, self.target(variable, block))
+    def source(self, variable: Variable, block: Block) -> Subarray:
+        return self.first_copy(variable, self.target(variable, block))
 
-    def offered(self, variable: Variable, piece: Piece) -> Piece:
-        """Where ranks hold copies, only the first offers its own."""
-        return piece if self.ranks.holds_first_copy(variable.grid) else piece.within(Box())
+    def first_copy(self, variable: Variable, subarray: Subarray) -> Subarray:
+        """`subarray` on the first of the ranks that hold a copy, and an empty one on the others."""
+        is_first = self.ranks.holds_first_copy(variable.grid)
+        return subarray if is_first else subarray.within(Box())
 
     def panels(self, grid: Triple, most: Sequence[int]) -> Iterator[Box]:
         """This rank's panels of a grid, whose sizes do not depend on the ranks.
@@ -45,8 +46,8 @@ class Share:
         splits = [Split(n, math.ceil(n / limit)) for n, limit in zip(grid, most, strict=True)]
         boxes = [
             Box(triple(map(Split.start, splits, parts)), triple(map(Split.size, splits, parts)))
-            for parts in product(*(range(each.parts) for each in splits))
+            for parts in product(*(range(split.parts) for split in splits))
         ]
-        turns = Split(len(boxes), self.world.size)
-        yield from boxes[turns.start(self.world.rank) : turns.start(self.world.rank + 1)]
-        yield from [Box()] * (turns.largest - turns.size(self.world.rank))
+        by_rank = Split(len(boxes), self.world.size)
+        yield from boxes[by_rank.start(self.world.rank) : by_rank.start(self.world.rank + 1)]
+        yield from [Box()] * (by_rank.largest - by_rank.size(self.world.rank))

@@ -17,7 +17,7 @@ from precision.kernel.block import Block
 from precision.kernel.compiled import Region
 from waferio.errors import WaferbenchError
 
-SLAB_POINTS = 1 << 17
+_SLAB_POINTS = 1 << 17
 
 
 def load(
@@ -29,12 +29,12 @@ def load(
     variable = arrays[0][0]
     axis = _slab_axis(variable)
     for rows in _slabs(region.shape, axis):
-        local = tuple(rows if each == axis else slice(0, region.shape[each]) for each in range(3))
+        local = tuple(rows if n == axis else slice(0, region.shape[n]) for n in range(3))
         box = tuple(
-            slice(region.origin[each] + local[each].start, region.origin[each] + local[each].stop)
-            for each in variable.axes
+            slice(region.origin[n] + local[n].start, region.origin[n] + local[n].stop)
+            for n in variable.axes
         )
-        values, shape = real_array(source(box)), tuple(each.stop - each.start for each in box)
+        values, shape = real_array(source(box)), tuple(span.stop - span.start for span in box)
         for (word, block), slab in zip(arrays, values if arrays[1:] else [values], strict=True):
             if slab.shape != shape:
                 raise WaferbenchError(f"A source gave shape {slab.shape} for a slab of {shape}.")
@@ -55,14 +55,14 @@ def store(
     for rows in _slabs(first.grid, axis):
         wanted = np.arange(rows.start - margin, rows.stop + margin) % first.grid[axis]
         local = wanted - region.origin[axis]
-        places = np.flatnonzero((local >= 0) & (local < region.shape[axis]))
+        held = np.flatnonzero((local >= 0) & (local < region.shape[axis]))
         piece = None
-        if places.size and all(region.shape) and ranks.holds_first_copy(first.grid):
+        if held.size and all(region.shape) and ranks.holds_first_copy(first.grid):
             target: list[Any] = [
                 slice(low, low + n) for low, n in zip(region.origin, region.shape, strict=True)
             ]
-            target[axis] = places
-            index = (slice(None),) * axis + (local[places],)
+            target[axis] = held
+            index = (slice(None),) * axis + (local[held],)
             piece = tuple(target), [block.values[index] for _, block in arrays]
         pieces = world.gather(piece)
         if world.rank == 0 and failure is None:
@@ -94,6 +94,6 @@ def _slab_axis(variable: Variable) -> int:
 
 
 def _slabs(shape: Sequence[int], axis: int) -> Iterator[slice]:
-    rows = max(1, SLAB_POINTS * shape[axis] // math.prod(shape))
+    rows = max(1, _SLAB_POINTS * shape[axis] // math.prod(shape))
     for start in range(0, shape[axis], rows):
         yield slice(start, min(start + rows, shape[axis]))

@@ -10,7 +10,7 @@ from emu.ir.sparsity import MOST_SLOTS
 from emu.ir.split import Split
 from emu.ir.variable import Variable
 from emu.plan.stationary import batches
-from emu.targets.host.boxes import Piece, fetch, fill
+from emu.targets.host.boxes import Subarray, fetch, redistribute
 from emu.targets.host.share import Share
 from precision.formats import FloatFormat
 from precision.kernel.block import Block
@@ -27,11 +27,8 @@ def multiply_sparse(
 def multiply_stationary(
     share: Share, statement: Product, blocks: Sequence[Block], key: int
 ) -> None:
-    (left, right), (_, height, width), depth = (
-        statement.reads,
-        statement.writes[0].grid,
-        statement.depth,
-    )
+    left, right = statement.reads
+    (_, height, width), depth = statement.writes[0].grid, statement.depth
     box, placement = share.target(statement.writes[0], blocks[2]).box, share.placement
     tiles = placement.split(2, depth) if placement else share.tiles(2, depth)
     batch = (batches(placement, left.grid, width) if placement else Split(width, 1)).largest
@@ -40,10 +37,8 @@ def multiply_stationary(
     rows = blocks[0].values
     if share.ranks.ranks[2] > 1:
         rows = fetch(share.world, share.source(left, blocks[0]), box.along(2, 0, depth))
-    factors, positions = (
-        (rows[0], _all_rows(share, right, blocks[1])),
-        (firsts, depth, batch * left.size),
-    )
+    factors = rows[0], _all_rows(share, right, blocks[1])
+    positions = firsts, depth, batch * left.size
     multiply_tiles(statement.operation, factors, blocks[2], tiles.edges(), key, positions)
 
 
@@ -52,7 +47,7 @@ def _all_rows(share: Share, variable: Variable, block: Block) -> Block:
         return block
     whole = Block((1, variable.grid[1], block.shape[2]), block.dtype)
     origin = (0, 0, share.ranks.region(variable.grid).origin[2])
-    fill(share.world, Piece(origin, whole.values), share.source(variable, block))
+    redistribute(share.world, Subarray(origin, whole.values), share.source(variable, block))
     return whole
 
 
@@ -64,7 +59,7 @@ def _chains(share: Share, statement: SparseProduct) -> SparseChains:
     positions = np.zeros(0, np.int64)
     if statement.operation.draws:
         packing = sparsity.packing(share.placement.rows if share.placement else 1)
-        tiles, slots = packing.places()
+        tiles, slots = packing.tiles_and_slots()
         positions = (slots % MOST_SLOTS * grid[1] + packing.tiles.edges()[tiles]) * grid[2] + left
     entries = sparsity.starts[top:], sparsity.columns, sparsity.rounded(format)
     return SparseChains(statement.operation, *entries, positions)

@@ -1,7 +1,7 @@
-"""The pictures of one run. Each is None if the run has nothing to show in it."""
+"""The plots of one run. A function returns None if the run has nothing to show in its plot."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,16 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from emu.report.drawing import (
+from emu.report.plotting import (
     BLUE,
     GREEN,
     GREY,
-    MOST_POINTS,
+    MAX_POINTS,
     ORANGE,
     HeatMap,
     heat_maps,
-    logarithmic,
     panels,
+    set_log_scale,
     shortened,
 )
 from emu.report.stored import StoredRun
@@ -28,36 +28,32 @@ from emu.report.summary import PlainSummary
 from emu.report.text import with_prefix
 from waferio.outputs import Axis, read_outputs
 
-_MOST_MAPS = 6
-_MOST_BARS = 10
-_MOST_BLOCKS = 2000
+_MAX_MAPS = 6
+_MAX_BARS = 10
+_MAX_BLOCKS = 2000
 
 
 def fields(run: StoredRun) -> Figure | None:
-    outputs = (each for each in read_outputs(run.folder, MOST_POINTS) if each.values.size > 1)
+    outputs = (output for output in read_outputs(run.folder, MAX_POINTS) if output.values.size > 1)
     maps = [
         HeatMap(f"|{name}|", units or "value", np.abs(values), axes)
         if np.iscomplexobj(values)
         else HeatMap(name, units or "value", values, axes)
-        for name, units, values, axes, _ in islice(outputs, _MOST_MAPS)
+        for name, units, values, axes, _ in islice(outputs, _MAX_MAPS)
     ]
     return heat_maps(maps)
 
 
 def errors(run: StoredRun) -> Figure | None:
-    outputs = {each.name: each for each in read_outputs(run.folder, 1)}
+    outputs = {output.name: output for output in read_outputs(run.folder, 1)}
     maps = []
-    for each in run.error_maps[:_MOST_MAPS]:
-        names = ("row", "column")[-len(each.shape) :]
-        axes = [
-            Axis(name, "", 0, n - 1, n) for name, n in zip(names, each.shape[-2:], strict=False)
-        ]
-        output = outputs.get(each.name)
+    for error_map in run.error_maps[:_MAX_MAPS]:
+        if not (shape := error_map.shape[-2:]):
+            continue
+        output = outputs.get(error_map.name)
+        axes = output.axes if output else _index_axes(("row", "column")[-len(shape) :], shape)
         units = f"largest error ({output.units})" if output and output.units else "largest error"
-        if each.shape:
-            maps.append(
-                HeatMap(each.name, units, each.errors, output.axes if output else axes, "magma")
-            )
+        maps.append(HeatMap(error_map.name, units, error_map.errors, axes, "magma"))
     return heat_maps(maps)
 
 
@@ -80,9 +76,10 @@ def cycles(summary: PlainSummary) -> Figure | None:
     charts = {"By cause, the mean over the cores": causes}
     if summary.operations:
         charts["By operation, the busiest core's work"] = summary.operations
-    figure, places = panels(len(charts), 2.9, across=2)
-    for axes, (title, counts) in zip(places, charts.items(), strict=True):
-        _bars(axes, counts, summary.cycles)
+    figure, subplots = panels(len(charts), 2.9, across=2)
+    for axes, (title, counts) in zip(subplots, charts.items(), strict=True):
+        largest = sorted(counts.items(), key=lambda item: -item[1])[:_MAX_BARS]
+        _bars(axes, largest, summary.cycles, "Cycles")
         axes.set_title(title)
     return figure
 
@@ -104,11 +101,10 @@ def roofline(summary: PlainSummary) -> Figure | None:
     label = f"this run: {with_prefix(rate, 'Flop/s')} at {intensity:.2g} flops a byte"
     axes.plot(intensity, rate, "o", color=ORANGE, ms=9, label=label)
     axes.set(xlabel="Flops for each byte of the cores' memory (Flop/B)", ylabel="Rate (Flop/s)")
-    logarithmic(axes, "x", None)
-    logarithmic(axes, "y", "Flop/s")
-    axes.legend(
-        title=f"The slope is {with_prefix(roof.bytes_per_second, 'B/s')}", loc="lower right"
-    )
+    set_log_scale(axes, "x", None)
+    set_log_scale(axes, "y", "Flop/s")
+    slope = with_prefix(roof.bytes_per_second, "B/s")
+    axes.legend(title=f"The slope is {slope}", loc="lower right")
     axes.grid()
     return figure
 
@@ -119,16 +115,17 @@ def memory(run: StoredRun) -> Figure | None:
         return None
     blocks = run.counters.groups.get("memory", {})
     has_blocks = bool(len(blocks.get("bytes", ())))
-    figure, places = panels(1 + has_blocks, 2.9, across=2)
+    figure, subplots = panels(2 if has_blocks else 1, 2.9, across=2)
     data = "buffers" if used.dram_bytes else "data"
     parts = {"runtime": used.reserved_bytes, "code": used.code_bytes, data: used.data_bytes}
-    _bars(
-        places[0], parts | {"free": capacity - sum(parts.values())}, capacity, "Bytes", sort=False
-    )
-    places[0].set_title(f"The fullest core, of {capacity:,} bytes")
+    parts["free"] = capacity - sum(parts.values())
+    _bars(subplots[0], list(parts.items()), capacity, "Bytes")
+    subplots[0].set_title(f"The fullest core, of {capacity:,} bytes")
     if has_blocks:
-        _addresses(places[1], {name: values[:_MOST_BLOCKS] for name, values in blocks.items()})
-        places[1].set_title(f"Its data{' in DRAM' * bool(used.dram_bytes)}, through the program")
+        _addresses(subplots[1], {name: values[:_MAX_BLOCKS] for name, values in blocks.items()})
+        subplots[1].set_title(
+            f"Its data{' in DRAM' if used.dram_bytes else ''}, through the program"
+        )
     return figure
 
 
@@ -155,31 +152,29 @@ def _link_maps(run: StoredRun) -> Iterator[HeatMap]:
         sent = run.counters.groups["cores"]["words_sent"]
         yield _grid("Sent by each core", "32-bit words", sent, "core", "YlOrRd")
     elif len(words := links["between_chips"]) > 1:
-        axes = [Axis(f"{x} chip", "", 0, len(words) - 1, len(words)) for x in ("from", "to")]
+        axes = _index_axes(("from chip", "to chip"), (len(words), len(words)))
         yield HeatMap("Links between chips", "32-bit words", _pooled(words), axes, "YlOrRd", True)
 
 
-def _grid(title: str, units: str, values: NDArray[Any], of: str, colours: str) -> HeatMap:
-    names = f"{of} row", f"{of} column"
-    axes = [Axis(name, "", 0, n - 1, n) for name, n in zip(names, values.shape, strict=True)]
-    line = [each for each in axes if each.points > 1]
+def _index_axes(names: Sequence[str], shape: Sequence[int]) -> list[Axis]:
+    return [Axis(name, "", 0, n - 1, n) for name, n in zip(names, shape, strict=True)]
+
+
+def _grid(title: str, units: str, values: NDArray[Any], noun: str, colours: str) -> HeatMap:
+    axes = _index_axes((f"{noun} row", f"{noun} column"), values.shape)
+    line = [axis for axis in axes if axis.points > 1]
     return HeatMap(title, units, _pooled(values), line or axes, colours, is_grid=True)
 
 
 def _pooled(values: NDArray[Any]) -> NDArray[Any]:
-    """The largest of each block, so that no hot spot is lost."""
+    """Downsample by max pooling, so that no hot spot is lost."""
     for axis, extent in enumerate(values.shape):
-        starts = np.arange(0, extent, math.ceil(extent / MOST_POINTS))
+        starts = np.arange(0, extent, math.ceil(extent / MAX_POINTS))
         values = np.maximum.reduceat(values, starts, axis)
     return values
 
 
-def _bars(
-    axes: Axes, counts: Mapping[str, int], whole: int, unit: str = "Cycles", sort: bool = True
-) -> None:
-    shown = (
-        sorted(counts.items(), key=lambda x: -x[1])[:_MOST_BARS] if sort else list(counts.items())
-    )
+def _bars(axes: Axes, shown: list[tuple[str, int]], whole: int, unit: str) -> None:
     colours = [GREY if name == "free" else BLUE for name, _ in shown]
     bars = axes.barh(range(len(shown)), [n for _, n in shown], color=colours)
     axes.set_yticks(range(len(shown)), [shortened(name, 28) for name, _ in shown])

@@ -1,4 +1,4 @@
-"""The values of a product on the matrix engine, in SUMMA's order or in Cannon's."""
+"""The values of a product on a matrix unit, in SUMMA's order or in Cannon's."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from emu.ir.operations import Product
 from emu.mpi.world import World
-from emu.targets.host.boxes import Piece, fetch
+from emu.targets.host.boxes import Subarray, fetch
 from precision.fidelity import STEP_TERMS
 from precision.kernel.chains import Rotation
 from precision.kernel.tile_products import add_products
@@ -20,13 +20,13 @@ _STEPS_AT_ONCE = 16
 def multiply(
     world: World,
     statement: Product,
-    factors: tuple[Piece, Piece],
-    target: Piece,
+    factors: tuple[Subarray, Subarray],
+    target: Subarray,
     rotation: Rotation | None,
 ) -> None:
-    """With a rotation, the terms before an element's start are added in a second lap."""
-    box, depth = target.box, statement.depth
-    at_once = statement.operation.terms or _STEPS_AT_ONCE * STEP_TERMS
+    """Multiply into `target`. With a rotation, a second lap adds the terms before each start."""
+    box, depth, operation = target.box, statement.depth, statement.operation
+    at_once = operation.terms or _STEPS_AT_ONCE * STEP_TERMS
     target.values[...] = 0.0
     for lap in range(2 if rotation else 1):
         for start in range(0, depth, at_once):
@@ -35,16 +35,16 @@ def multiply(
             right = fetch(world, factors[1], box.along(1, start, count))
             if not all(box.shape):
                 continue
-            whole = [(slice(None),) * 3]
-            for rows, terms, columns in _due(rotation, lap, start, count) if rotation else whole:
+            slices = _lap_slices(rotation, lap, start, count) if rotation else [(slice(None),) * 3]
+            for rows, terms, columns in slices:
                 sums = target.values[0, rows, columns]
-                add_products(
-                    statement.operation, sums, left[0, rows, terms], right[0, terms, columns]
-                )
+                add_products(operation, sums, left[0, rows, terms], right[0, terms, columns])
 
 
-def _due(rotation: Rotation, lap: int, start: int, count: int) -> Iterator[tuple[slice, ...]]:
-    """Rows, terms and columns: those of the `count` terms from `start` that a lap adds to each."""
+def _lap_slices(
+    rotation: Rotation, lap: int, start: int, count: int
+) -> Iterator[tuple[slice, ...]]:
+    """Slices of rows, terms and columns: what a lap adds of the `count` terms from `start`."""
     for rows in _runs(rotation.rows):
         starts = (rotation.rows[rows.start] + rotation.columns) % rotation.period
         cuts = np.clip(starts - start, 0, count)
@@ -54,6 +54,6 @@ def _due(rotation: Rotation, lap: int, start: int, count: int) -> Iterator[tuple
 
 
 def _runs(values: NDArray[Any]) -> list[slice]:
-    """Those of equal values."""
+    """The runs of equal values."""
     edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
-    return [slice(*each) for each in pairwise(edges)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

@@ -1,4 +1,4 @@
-"""What the pictures of a report have in common."""
+"""Matplotlib helpers that the plots of a report share."""
 
 import math
 import textwrap
@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 
 from waferio.outputs import Axis
 
-WIDTH_INCHES = 11.0
-MOST_POINTS = 384  # Along an axis of a heat map, which bounds the size of a page.
+_WIDTH_INCHES = 11.0
+MAX_POINTS = 384  # Along an axis of a heat map, which bounds the size of a page.
 BLUE, ORANGE, GREEN, GREY = "#2b6cb0", "#dd6b20", "#2f855a", "#a0aec0"
 STYLE: Any = {
     "text.parse_math": False,  # Users' names stay text.
@@ -36,11 +36,11 @@ STYLE: Any = {
 
 _SIDE_BY_SIDE = 3
 _TITLE_WIDTH = 38
-_LARGEST = 1e300  # Matplotlib takes differences.
+_LARGEST = 1e300  # Values are clipped to this, so that Matplotlib's differences stay finite.
 
 
 class HeatMap(NamedTuple):
-    """Of one axis it is drawn as a curve. A `grid` of cores has its first row at the top."""
+    """Values to plot, as a curve if there is one axis. With `is_grid`, row 0 is at the top."""
 
     title: str
     units: str
@@ -53,7 +53,7 @@ class HeatMap(NamedTuple):
 def panels(count: int, height: float, across: int = _SIDE_BY_SIDE) -> tuple[Figure, list[Axes]]:
     columns = min(count, across)
     rows = math.ceil(count / columns)
-    width = WIDTH_INCHES * (columns / across if across > 1 and columns == 1 else 1)
+    width = _WIDTH_INCHES * (columns / across if across > 1 and columns == 1 else 1)
     figure = Figure(figsize=(max(width, 5.5), height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
 
@@ -66,18 +66,21 @@ def heat_maps(maps: Sequence[HeatMap]) -> Figure | None:
     if not maps:
         return None
     across = 2 if len(maps) in (1, 2, 4) else _SIDE_BY_SIDE
-    figure, places = panels(len(maps), 3.9 if across == 2 else 3.0, across)
-    for axes, each in zip(places, maps, strict=True):
-        is_even = each.is_grid and not np.ptp(each.values)
-        axes.set_title(shortened(each.title + is_even * f": all {each.values.flat[0]:,.3g}", 48))
-        values = np.ma.masked_invalid(np.clip(each.values.astype(np.float64), -_LARGEST, _LARGEST))
-        values[~np.isfinite(each.values)] = np.ma.masked
-        (_curve if len(each.axes) == 1 else _image)(axes, each, values)
+    figure, subplots = panels(len(maps), 3.9 if across == 2 else 3.0, across)
+    for axes, shown in zip(subplots, maps, strict=True):
+        title = shown.title
+        if shown.is_grid and not np.ptp(shown.values):
+            title += f": all {shown.values.flat[0]:,.3g}"
+        axes.set_title(shortened(title, 48))
+        values = np.ma.masked_invalid(np.clip(shown.values.astype(np.float64), -_LARGEST, _LARGEST))
+        values[~np.isfinite(shown.values)] = np.ma.masked
+        draw = _curve if len(shown.axes) == 1 else _image
+        draw(axes, shown, values)
     return figure
 
 
-def logarithmic(axes: Axes, which: str, unit: str | None) -> None:
-    """Ticks read 10 µs, or without a unit 1e-05."""
+def set_log_scale(axes: Axes, which: str, unit: str | None) -> None:
+    """Make the x or y axis logarithmic. Ticks read 10 µs, or without a unit 1e-05."""
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = sorted(axis.get_view_interval())
@@ -109,9 +112,8 @@ def _edges(axis: Axis) -> tuple[float, float]:
 
 def _curve(axes: Axes, shown: HeatMap, values: NDArray[Any]) -> None:
     (axis,) = shown.axes
-    axes.plot(
-        np.linspace(axis.first, axis.last, values.size), values.ravel(), ".-", color=BLUE, ms=3
-    )
+    positions = np.linspace(axis.first, axis.last, values.size)
+    axes.plot(positions, values.ravel(), ".-", color=BLUE, ms=3)
     axes.set(xlabel=_label(axis), ylabel=shortened(shown.units))
     axes.grid()
 
