@@ -5,7 +5,7 @@ from emu.api.chains import Chain, Partition
 from emu.api.complex import Complex
 from emu.api.device import Device
 from emu.api.preflight import require_fit
-from emu.api.recording.sparse import Sparse
+from emu.api.sparse import Sparse
 from emu.options import TRANSIENT, Options
 from emu.report.summary import Summary
 from emu.report.text import with_prefix

@@ -60,6 +60,11 @@ class Options(BaseModel):
         None, description="A TOML file that gives functions, regions and lines their own formats."
     )
     trace: bool = Field(False, description="Write a timeline for Perfetto, trace.json.")
+    dump: bool = Field(
+        False,
+        description="Write each stage of the compiler as text, in the run folder's stages/.",
+        json_schema_extra=TRANSIENT,
+    )
     cut: tuple[str, ...] = Field(
         (), description="X,Y,SIDE: cut the link out of a core, in the cycle engine. Repeatable."
     )

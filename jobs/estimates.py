@@ -8,7 +8,7 @@ from typing import NamedTuple
 from emu.report.stored import read_summary
 from emu.report.summary import PlainSummary
 from emu.report.text import with_prefix
-from emu.runtime.meter import ALL_PASSES
+from emu.runtime.summarizing import ALL_PASSES
 from jobs.orders import Outcome
 from jobs.trials import Trials
 

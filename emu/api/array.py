@@ -12,30 +12,27 @@ from numpy.typing import NDArray
 
 from emu.api.complex import as_pair
 from emu.api.numpy_calls import numpy_function, numpy_ufunc
-from emu.api.recording import indexing, products
+from emu.api.recording import indexing
+from emu.api.recording.kernels import CAST
+from emu.api.recording.products import Choices
+from emu.api.workspace import Handle, Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
-from emu.ir.variable import Variable
-from precision.formats import F32X2, storage_format
-from precision.kernel.functions import cast
-from precision.kernel.trace import Call, KernelArray, LibraryKernel, OperatorKernel
+from precision.formats import F32X2
+from precision.kernel.trace import Call, LibraryKernel, OperatorKernel
 from precision.pairs import PAIR_DTYPE
 from waferio.errors import NoSuchMethodError, WaferbenchError
-
-if TYPE_CHECKING:
-    from emu.api.recording.recorder import Recorder
 
 Operand = Any  # An Array or a number.
 _REDUCTIONS = ("sum", "min", "max", "argmin")
 
 
-class Array(KernelArray):
+class Array(Handle):
     """An immutable array on a device. Its values are computed when they are first asked for.
 
     Each operator is a kernel of one operation; a longer formula is faster as one `emu.kernel`.
     """
 
-    def __init__(self, recorder: Recorder, variable: Variable) -> None:
-        self._recorder, self._variable = recorder, variable
+    _workspace: Workspace[Array]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,16 +53,16 @@ class Array(KernelArray):
 
     @property
     def saved_dtype(self) -> np.dtype[Any]:
-        """That of `device.save`. For f32x2 it has the fields high and low, to lose no bit."""
+        """The type of `device.save`'s slabs. For f32x2 it has the fields high and low."""
         return PAIR_DTYPE if self._variable.format == F32X2 else self.dtype
 
     @property
     def T(self) -> Array:  # noqa: N802
-        return indexing.transpose(self._recorder, self, None)
+        return self._workspace.record(indexing.transpose, self, None)
 
     def gather(self) -> NDArray[Any]:
         """The whole array, on every rank. Formats narrower than f32 come as float32."""
-        return self._recorder.gather(self)
+        return self._workspace.gather(self)
 
     def item(self) -> Any:
         """The value of a device scalar, as a Python number."""
@@ -77,29 +74,24 @@ class Array(KernelArray):
         return self.gather().item()
 
     def astype(self, format: str) -> Array:
-        recorder = self._recorder
-        if recorder.words.holds_f64(self._variable):
-            return recorder.handle(
-                recorder.converted(recorder.operand(self), storage_format(format))
-            )
         converted: Array = CAST(self, format)
         return converted
 
     def with_boundary(self, boundary: BoundarySpec) -> Array:
         """A copy with another boundary."""
         boundaries = parse_boundaries(boundary, self.ndim)
-        copy: Array = self._recorder.apply(_copy.bind(self), boundaries=boundaries)
+        copy: Array = self._workspace.apply(_copy.bind(self), boundaries=boundaries)
         return copy
 
     def _launch(self, call: Call) -> Any:
-        return self._recorder.apply(call)
+        return self._workspace.apply(call)
 
     def __repr__(self) -> str:
         return f"emu.Array(shape={self.shape}, format={self.format!r})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         values = np.asarray(self.gather(), dtype)
-        self._recorder.note_fallback(f"NumPy took an array of shape {self.shape}")
+        self._workspace.note_fallback(f"NumPy took an array of shape {self.shape}")
         return values
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
@@ -122,7 +114,8 @@ class Array(KernelArray):
 
     def __getitem__(self, key: Any) -> Array:
         """Slices, integers, `...` and None, as in NumPy. The result is a copy."""
-        return indexing.index(self._recorder, self, key)
+        self._workspace.warn_of_offset(self._variable, key)
+        return self._workspace.record(indexing.index, self, key)
 
     def __iter__(self) -> NoReturn:
         raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
@@ -134,7 +127,7 @@ class Array(KernelArray):
             raise NoSuchMethodError(f"A device array has no {name!r}. Use {way_out}.")
 
     def _multiply(self, left: Operand, right: Operand) -> Any:
-        return products.multiply(self._recorder, left, right, products.Choices())
+        return self._workspace.multiply(left, right, Choices())
 
     def __matmul__(self, other: Operand) -> Any:
         return self._multiply(self, other)
@@ -217,7 +210,6 @@ class Array(KernelArray):
     __hash__ = object.__hash__
 
 
-CAST = LibraryKernel(cast)
 _copy = LibraryKernel(operator.pos)
 _kernel_of = cache(OperatorKernel)
 

@@ -12,11 +12,6 @@ from waferio.errors import WaferbenchError
 
 
 @LibraryKernel
-def full(value: Value, format: str) -> Value:
-    return cast(value, format)
-
-
-@LibraryKernel
 def random(format: str) -> Value:
     with arithmetic(format):
         return uniform()
@@ -27,7 +22,7 @@ def places_of(wanted: Array, array: Array, axis: int | None) -> Array:
     if axis is not None:
         strides = {axis: 1}
     elif math.prod(array.shape) <= INT32.largest:
-        strides = {each: math.prod(array.shape[each + 1 :]) for each in range(array.ndim)}
+        strides = {n: math.prod(array.shape[n + 1 :]) for n in range(array.ndim)}
     else:
         raise WaferbenchError(
             f"Indices into shape {array.shape} exceed int32. Give argmin an axis."

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from emu.api.array import Array
 from emu.api.device import Device
-from emu.api.recording.recorder import checked_shape
+from emu.api.recording.shapes import checked_shape
 from emu.machines.catalogue import load_machine
 from emu.options import Options
 from emu.targets.common.family import family_of
@@ -41,10 +41,10 @@ class Partition:
     def __str__(self) -> str:
         if len(self.groups) == 1:
             return "within operations"
-        return f"pipeline of {'+'.join(str(len(each)) for each in self.groups)} stages"
+        return f"pipeline of {'+'.join(str(len(group)) for group in self.groups)} stages"
 
 
-class _Form(NamedTuple):
+class _ArrayType(NamedTuple):
     shape: tuple[int, ...]
     format: str
 
@@ -64,8 +64,8 @@ class Chain:
         if family is None or settled.cores:
             raise WaferbenchError("A chain chooses its cores. Give it a machine with chips alone.")
         self._stages, self._options, self._family = stages, options, family
-        self._first = _Form(checked_shape(shape), str(settled.format))
-        self._figures, self._form = cache(self._estimate), cache(self._form_before)
+        self._first = _ArrayType(checked_shape(shape), str(settled.format))
+        self._figures, self._input_type = cache(self._estimate), cache(self._type_before)
 
     def partitions(self) -> list[Partition]:
         """For each number of groups that shares the chips evenly, the best cut that fits."""
@@ -94,16 +94,16 @@ class Chain:
         launches = 0  # Random numbers are keyed on these.
         for group in partition.groups:
             device = self._device(chips=partition.chips)
-            device._runner.skipped_launches = launches
-            array = device.array(result, format=self._form(group.start).format)
+            device._session.skip_launches(launches)
+            array = device.array(result, format=self._input_type(group.start).format)
             result = self._through(group, device, array).gather()
-            launches = device._runner.executor.launches if device._runner.executor else 0
+            launches = device._session.launches
         return result
 
     def _cuts(self, parts: int) -> Iterator[Partition]:
         count, chips = len(self._stages), self._family.system.chips // parts
         for edges in combinations(range(1, count), parts - 1):
-            groups = tuple(range(*each) for each in pairwise((0, *edges, count)))
+            groups = tuple(range(*ends) for ends in pairwise((0, *edges, count)))
             work, used = map(list, zip(*(self._figures(x, chips) for x in groups), strict=True))
             links = [self._handover(edge, n * chips, chips) for n, edge in enumerate(edges)]
             if math.inf not in work:
@@ -114,10 +114,10 @@ class Chain:
 
     def _handover(self, stage: int, source: int, chips: int) -> tuple[float, float]:
         """The latency and the time on the wire, from a group's first chip to the next one's."""
-        system, form = self._family.system, self._form(stage)
-        format = any_format(form.format)
+        system, handed = self._family.system, self._input_type(stage)
+        format = any_format(handed.format)
         assert not isinstance(format, BlockFormat)
-        size = math.prod(form.shape) * self._family.element_bytes(format)
+        size = math.prod(handed.shape) * self._family.element_bytes(format)
         given, hops = system.parameters, len(system.route(source, source + chips))
         wire = system.wire_bytes(math.ceil(size)) / given.link_bytes_per_second.value
         return hops * given.link_latency_seconds.value, wire / system.lanes
@@ -131,15 +131,15 @@ class Chain:
             return math.inf, 0
         return summary.seconds or 0.0, summary.chips or 0
 
-    def _form_before(self, stage: int) -> _Form:
+    def _type_before(self, stage: int) -> _ArrayType:
         if stage == 0:
             return self._first
         _, result = self._blank(range(stage - 1, stage), 1)
-        return _Form(result.shape, result.format)
+        return _ArrayType(result.shape, result.format)
 
     def _blank(self, group: range, chips: int) -> tuple[Device, Array]:
         device = self._device(chips=chips, estimate=True)
-        shape, format = self._form(group.start)
+        shape, format = self._input_type(group.start)
         array = device.read(lambda _: np.zeros(()), shape, format=format)
         return device, self._through(group, device, array)
 

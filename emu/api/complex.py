@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.api.numpy_calls import numpy_function, numpy_ufunc
 from emu.ir.boundaries import BoundarySpec, boundary_parts
+from emu.ir.kernel_calls import ComplexParts
 from precision.kernel.functions import maximum, sqrt, where
 from precision.kernel.trace import KernelArray, OperatorKernel
 
 
-class Complex(NamedTuple):
-    """Its operators work on the parts, each operation rounded. Reals and `complex` mix with it.
+class Complex(ComplexParts):
+    """A pair of `real` and `imag`. Each operation on the parts is rounded.
 
-    It unpacks into its parts, but an index applies to both of them.
+    Reals and `complex` mix with it. It unpacks into its parts, but an index applies to both.
     """
 
-    real: Any
-    imag: Any
+    __slots__ = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,7 +49,7 @@ class Complex(NamedTuple):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         values = np.asarray(self.gather(), dtype)
-        self.real._recorder.note_fallback(f"NumPy took an array of shape {self.shape}")
+        self.real._workspace.note_fallback(f"NumPy took an array of shape {self.shape}")
         return values
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
@@ -116,14 +116,6 @@ class Complex(NamedTuple):
 
     def __rtruediv__(self, other: Any) -> Complex:
         return Complex(*_quotient(as_pair(other), self))
-
-
-def imaginary_parts(grouped: Any) -> set[int]:
-    """Among arrays' numbers, grouped as a kernel's arguments are: those of imaginary parts."""
-    if isinstance(grouped, Complex):
-        return {grouped.imag} if isinstance(grouped.imag, int) else set()
-    members = grouped if isinstance(grouped, tuple | list) else ()
-    return {part for member in members for part in imaginary_parts(member)}
 
 
 def as_pair(value: Any) -> Any:

@@ -1,19 +1,27 @@
-"""The operations that a device does on whole arrays, beside kernels."""
+"""The operations that a device does on whole arrays, beside calls of kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from emu.api import builtin_kernels
+import numpy as np
+
+from emu.api import builtin_kernels, sparse
 from emu.api.array import Array
-from emu.api.complex import Complex
-from emu.api.recording import indexing, products, reductions, scanning, sparse
-from emu.api.recording.recorder import Recorder
-from emu.api.recording.spectral import Spectral
+from emu.api.complex import Complex, is_complex
+from emu.api.nesting import leaves, map_leaves, shaped_like
+from emu.api.recording import indexing, kernels, loops, products, reductions, transforms
+from emu.api.recording.shapes import Shape, checked_shape
+from emu.api.workspace import Workspace
+from emu.ir.boundaries import BoundarySpec, parse_boundaries
+from emu.ir.host_values import to_format
 from emu.ir.trees import Tree
+from emu.ir.variable import Variable
 from precision.formats import INT32, IntegerFormat, storage_format
 from precision.kernel.graph import Op
-from precision.kernel.trace import Kernel
+from precision.kernel.trace import Kernel, KernelArray
+from waferio.errors import WaferbenchError
 
+T = TypeVar("T")
 A = TypeVar("A", Array, Complex)
 Axes = int | Sequence[int] | None
 
@@ -26,7 +34,89 @@ class Reduction(TypedDict, total=False):
 
 
 class Operations:
-    _recorder: Recorder
+    """The part of `Device` that computes."""
+
+    _workspace: Workspace[Array]
+
+    @property
+    def format(self) -> str:
+        """The default format of arrays and of arithmetic."""
+        return self._workspace.recorder.arithmetic.format.name
+
+    def generate(
+        self, kernel: Kernel, shape: Shape, *arguments: Any, boundary: BoundarySpec = "periodic"
+    ) -> Any:
+        """Apply a kernel on a grid of this shape. It needs no array among its arguments."""
+        if not isinstance(kernel, Kernel):
+            raise WaferbenchError("device.generate needs a kernel. Decorate it with @emu.kernel.")
+        extents = checked_shape(shape)
+        boundaries = parse_boundaries(boundary, len(extents))
+        return self._workspace.apply(kernel.bind(*arguments), extents, boundaries)
+
+    def full(
+        self,
+        shape: Shape,
+        value: float,
+        *,
+        format: str | None = None,
+        boundary: BoundarySpec = "periodic",
+    ) -> Array:
+        arguments = value, format or self.format
+        if is_complex(value):
+            raise WaferbenchError(f"full got {value}. Join two real arrays with emu.Complex.")
+        stored = storage_format(arguments[1])
+        if isinstance(stored, IntegerFormat) and not isinstance(value, Array):
+            to_format(np.asarray(float(value)), stored, check=True)  # It refuses what will not fit.
+        filled: Array = self.generate(kernels.full, shape, *arguments, boundary=boundary)
+        return filled
+
+    def zeros(
+        self, shape: Shape, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+    ) -> Array:
+        return self.full(shape, 0.0, format=format, boundary=boundary)
+
+    def random(
+        self, shape: Shape, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+    ) -> Array:
+        """Uniform in [0, 1), made on the device from the seed."""
+        name = format or self.format
+        drawn: Array = self.generate(builtin_kernels.random, shape, name, boundary=boundary)
+        return drawn
+
+    def repeat(
+        self,
+        count: int,
+        body: Callable[[Array, T], T],
+        state: T,
+        *,
+        until: Callable[[T], Array] | None = None,
+        start: int = 0,
+    ) -> T:
+        """`state = body(step, state)` for `count` steps from `start`, or until a condition holds.
+
+        The body is recorded once. The state is an array, a number, or tuples of them. An int
+        stays an integer.
+        """
+
+        workspace, after = self._workspace, state
+
+        def on_device(value: Any) -> Any:
+            format = {bool: "bool", int: "int32"}.get(type(value))
+            return self.full((), value, format=format) if isinstance(value, int | float) else value
+
+        def trace_body(step: Variable, carried: loops.State) -> loops.State:
+            nonlocal after
+            after = body(workspace.array(step), shaped_like(state, map(workspace.array, carried)))
+            return tuple(map(workspace.operand, leaves(after)))
+
+        def trace_condition() -> Variable | None:
+            return workspace.operand(until(after)) if until else None
+
+        loops.check_body(body)
+        initial = tuple(map(workspace.operand, leaves(map_leaves(on_device, state))))
+        ends = loops.repeat(workspace.recorder, count, start, initial, trace_body, trace_condition)
+        result: T = shaped_like(state, map(workspace.array, ends))
+        return result
 
     def sum(
         self,
@@ -37,7 +127,7 @@ class Operations:
         **how: Unpack[Reduction],
     ) -> Array:
         """Added up in `format`: by default the array's own, or int32 for any kind of integer."""
-        held = self._recorder.variable(array).format
+        held = self._workspace.variable(array).format
         default = INT32 if isinstance(held, IntegerFormat) else held
         name = storage_format(format or default.name).name
         return self._reduce(Op.ADD, array if name == held.name else array.astype(name), axis, **how)
@@ -57,17 +147,17 @@ class Operations:
         self, array: Array, index: int, axis: int | None = None, *, keepdims: bool = False
     ) -> Array:
         """As `numpy.take` with one index. The cores that hold it broadcast it."""
-        return indexing.take(self._recorder, array, index, axis, keepdims)
+        return self._workspace.record(indexing.take, array, index, axis, keepdims)
 
     def transpose(self, array: A, axes: Sequence[int] | None = None) -> A:
         """As `numpy.transpose`. The values cross the fabric."""
         if isinstance(array, Complex):
             return Complex(*(self.transpose(part, axes) for part in array))
-        return indexing.transpose(self._recorder, array, axes)
+        return self._workspace.record(indexing.transpose, array, axes)
 
     def all_to_all(self, array: Array, axis: int) -> Array:
         """As `numpy.swapaxes(array, 0, axis)` on three axes, of which the first is in each core."""
-        return indexing.all_to_all(self._recorder, array, axis)
+        return self._workspace.record(indexing.all_to_all, array, axis)
 
     def scan(
         self, kernel: Kernel, initial: Any, *arguments: Any, axis: int = 0, reverse: bool = False
@@ -76,7 +166,18 @@ class Operations:
 
         What is carried is a number, an array without that axis, or a tuple of them.
         """
-        return scanning.scan(self._recorder, kernel, initial, arguments, axis, reverse)
+        if not isinstance(kernel, Kernel):
+            raise WaferbenchError("device.scan needs a kernel. Decorate it with @emu.kernel.")
+        workspace = self._workspace
+        with workspace.recorder.call() as builder:
+
+            def operand(value: Any) -> Any:
+                is_array = isinstance(value, KernelArray)
+                return builder.operand(workspace.operand(value)) if is_array else value
+
+            initial, arguments = map_leaves(operand, (initial, arguments))
+            results, traced = kernels.scan(builder, kernel, initial, arguments, axis, reverse)
+        return traced.package(map(workspace.array, results))
 
     def matmul(
         self,
@@ -105,24 +206,20 @@ class Operations:
             method, accumulate, algorithm, group, unit, slices, moduli, bits, normwise, transposed
         )
         if isinstance(a, sparse.Sparse):
-            with self._recorder.operating_on(b):
-                return sparse.multiply(self._recorder, a, b, choices)
-        return products.multiply(self._recorder, a, b, choices)
+            return sparse.multiply(self._workspace, a, b, choices, self._workspace.parts(b))
+        return self._workspace.multiply(a, b, choices)
 
     def fft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.fftn`."""
-        with self._recorder.operating_on(array):
-            return Spectral(self._recorder, array, axes, norm, inverse=False).complex()
+        return self._transform(array, axes, norm)
 
     def ifft(self, array: Array | Complex, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.ifftn`."""
-        with self._recorder.operating_on(array):
-            return Spectral(self._recorder, array, axes, norm, inverse=True).complex()
+        return self._transform(array, axes, norm, inverse=True)
 
     def rfft(self, array: Array, axes: Axes = None, norm: str = "backward") -> Complex:
         """As `numpy.fft.rfftn`."""
-        with self._recorder.operating_on(array):
-            return Spectral(self._recorder, array, axes, norm, inverse=False).of_real()
+        return self._transform(array, axes, norm, is_half=True)
 
     def irfft(
         self,
@@ -133,8 +230,21 @@ class Operations:
         length: int | None = None,
     ) -> Array:
         """As `numpy.fft.irfftn`. `length` is that of the last axis; by default it is even."""
-        with self._recorder.operating_on(array):
-            return Spectral(self._recorder, array, axes, norm, inverse=True).to_real(length)
+        parts = self._workspace.parts(array)
+        with self._workspace.recorder.call(parts) as builder:
+            (real,) = transforms.transform(builder, parts, axes, norm, True, True, length)
+        return self._workspace.array(real)
+
+    def _transform(self, array: Array | Complex, axes: Axes, norm: str, **kind: bool) -> Complex:
+        """A complex result, with the boundary of what was transformed."""
+        parts = self._workspace.parts(array)
+        with self._workspace.recorder.call(parts) as builder:
+            results = transforms.transform(builder, parts, axes, norm, **kind)
+        result, boundary = (
+            Complex(*map(self._workspace.array, results)),
+            transforms.fixed_boundary(parts),
+        )
+        return result.with_boundary(boundary) if boundary else result
 
     def _reduce(
         self,
@@ -146,8 +256,5 @@ class Operations:
         group: int | None = None,
         everywhere: bool = True,
     ) -> Array:
-        recorder, tree = self._recorder, Tree(algorithm, group)
-        terms = recorder.operand(array)
-        return recorder.handle(
-            reductions.reduce(recorder, op, terms, axis, keepdims, tree, everywhere)
-        )
+        how = keepdims, Tree(algorithm, group), everywhere
+        return self._workspace.record(reductions.reduce, array, op, axis, *how)

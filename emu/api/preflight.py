@@ -9,30 +9,31 @@ from contextlib import suppress
 from pathlib import Path
 
 from emu.api.device import Device
-from emu.ir.operations import Apply, Repeat, Statement, walk
+from emu.ir.statement import Statement, walk
 from emu.mpi.world import World
 from emu.options import Options
 from emu.report.text import with_prefix
 from emu.runtime.experiment import current_experiment
+from emu.runtime.session import Session
+from emu.runtime.setup import settle
 from precision.kernel.reach import reaches
 
 
 def require_fit(device: Device | Options, record: Callable[[Device], object]) -> None:
-    """Stop unless what `record(device)` records would fit. It gets a like device that estimates.
+    """Stop unless what `record(device)` records would fit. It is called as by `Device.fits`.
 
     Before there is a device, give the options that it will have.
     Except for an estimate, the values must also fit the memory of the hosts that emulate it.
     """
     if isinstance(device, Options):
-        options, experiment, device = device, current_experiment(), Device.__new__(Device)
-        device._start(experiment.changed(options) if experiment else options, False, None, None)
-    trial = device._trial()
-    record(trial)
-    runner = trial._runner
-    runner.require_fit()
-    if not device.options.estimate:
-        needed = max(map(_bytes_held, walk(runner.history)), default=0)
-        if needed > (present := _memory_of(runner.world)):
+        session = Session(settle(device, None, False, current_experiment()))
+    else:
+        session = device._session
+    trial = Device._trial(session.trial(), record)
+    trial.require_fit()
+    if not session.setup.options.estimate:
+        needed = max(map(_bytes_held, walk(trial.history)), default=0)
+        if needed > (present := _memory_of(trial.setup.world)):
             raise MemoryError(
                 f"the problem does not fit: its arrays take at least {with_prefix(needed, 'B')}, "
                 f"and there are {with_prefix(present, 'B')}"
@@ -40,14 +41,14 @@ def require_fit(device: Device | Options, record: Callable[[Device], object]) ->
 
 
 def _bytes_held(statement: Statement) -> int:
-    """A lower bound. A kernel that reads no neighbours may write over its inputs."""
-    if isinstance(statement, Repeat):
+    """A lower bound on a statement's memory. Only a stencil cannot write over its inputs."""
+    if statement.nested:
         return 0
     read, written = (
         sum(math.prod(array.grid) * array.format.carrier.itemsize for array in set(arrays))
         for arrays in (statement.reads, statement.writes)
     )
-    is_stencil = isinstance(statement, Apply) and all(reaches(statement.graph)[1])
+    is_stencil = statement.kernel and all(reaches(statement.kernel)[1])
     return read + written if is_stencil else max(read, written)
 
 

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from emu.ir.boundaries import Boundary
 from emu.ir.callers import Origin
 from emu.ir.kernel_calls import trace_call
 from emu.ir.operations import Apply, IndexMap, Load, Slice, Source
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable, standard_axes
-from precision.formats import F32X2, Arithmetic, FloatFormat, Format
+from precision.formats import F32X2, FloatFormat, Format
 from precision.kernel.functions import cast
 from precision.kernel.graph import Op, Operation, Triple
 from precision.kernel.trace import Call, Kernel, KernelArray, LibraryKernel
@@ -49,19 +48,12 @@ class Builder:
 
     def __init__(self, origin: Origin) -> None:
         self.statements: list[Statement] = []
-        self._origin = origin
-
-    @property
-    def origin(self) -> Origin:
-        return self._origin
-
-    @property
-    def arithmetic(self) -> Arithmetic:
-        return self._origin.arithmetic
+        self.origin, self.arithmetic = origin, origin.arithmetic
 
     def emit(self, statement: Statement) -> tuple[Variable, ...]:
         """Append a statement, and return its results."""
-        self.statements.append(replace(statement, origin=self.origin))
+        is_marked = statement.origin is self.origin
+        self.statements.append(statement if is_marked else replace(statement, origin=self.origin))
         return statement.writes
 
     def operand(self, variable: Variable) -> Operand:
@@ -73,7 +65,8 @@ class Builder:
         return Operation(op, format, rule)
 
     def apply(
-self, kernel: Kernel, *arguments: Variable | str | float, is_conversion: bool = False    ) -> tuple[Variable, ...]:
+        self, kernel: Kernel, *arguments: Variable | str | float, is_conversion: bool = False
+    ) -> tuple[Variable, ...]:
         """Apply a kernel of one point to whole grids. The results lie as the first variable does.
 
         The variables broadcast by their grids, whatever their layouts.
@@ -115,13 +108,16 @@ self, kernel: Kernel, *arguments: Variable | str | float, is_conversion: bool = 
 
     def finish(self, results: Sequence[Variable], wanted: Sequence[Variable]) -> list[Statement]:
         """The statements, changed to write the `wanted` variables in place of `results`."""
-        names = {
-            self.converted(result, variable.format): variable
-            for result, variable in zip(results, wanted, strict=True)
-        }
+        names: dict[Variable, Variable] = {}
+        for result, variable in zip(results, wanted, strict=True):
+            result = self.converted(result, variable.format)
+            if result in names or not any(result in s.writes for s in reversed(self.statements)):
+                (result,) = self.emit(Apply.copy((result,), (replace(result),)))
+            names[result] = variable
         assert all((new.grid, new.axes) == (old.grid, old.axes) for old, new in names.items())
         return [
-            statement.renamed(names) if names.keys() & {*statement.reads, *statement.writes}
+            statement.renamed(names)
+            if names.keys() & {*statement.reads, *statement.writes}
             else statement
             for statement in self.statements
         ]

@@ -7,8 +7,8 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-from precision.kernel.graph import SourceLine
 from precision.formats import Arithmetic
+from precision.kernel.graph import SourceLine
 from precision.regions import NO_SURROUNDINGS, Surroundings, function_name, open_regions
 
 _FOLDERS = tuple(f"{Path(__file__).parents[2] / name}/" for name in ("emu", "precision"))

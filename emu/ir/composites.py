@@ -3,14 +3,15 @@
 An `axis` is one of the array, as in NumPy.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
-from emu.ir.statement import Statement
-from precision.products.methods import OZAKI
 from emu.ir.operations import Algorithm
+from emu.ir.statement import Statement
 from emu.ir.trees import Tree
+from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
+from precision.products.methods import OZAKI
 from waferio.errors import WaferbenchError, unknown_name
 
 ALGORITHMS: dict[str, Algorithm] = {name: name for name in get_args(Algorithm)}
@@ -43,8 +44,24 @@ class Matmul(Statement):
         return True
 
 
+def product_axes(has_rows: bool, has_columns: bool) -> tuple[int, ...]:
+    """The layout in which a product leaves its result: rows along y, and columns along x."""
+    return tuple(axis for axis, has in ((1, has_rows), (2, has_columns)) if has)
+
+
+def product_result(left: Variable, right: Variable, format: Format) -> Variable:
+    """A variable for `left @ right`, with the left factor's boundaries."""
+    rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
+    axes = product_axes(len(left.axes) == 2, len(right.axes) == 2)
+    return replace(left, grid=(1, rows, columns), axes=axes, format=format)
+
+
 def product_tree(
-    left: tuple[int, ...], right: tuple[int, ...], format: Format, algorithm: str | None, group: int | None
+    left: tuple[int, ...],
+    right: tuple[int, ...],
+    format: Format,
+    algorithm: str | None,
+    group: int | None,
 ) -> Tree | None:
     """Check a product's keywords against its shapes. If a side is 1, give its reduction's tree."""
     if 1 in (*left, *right) or len(left + right) < 4:

@@ -7,7 +7,7 @@ out, so adding one keeps the digests in users' saved runs valid.
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum
 from functools import cache, lru_cache
 from numbers import Rational, Real

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable
 from emu.report.summary import MethodFigures
+from precision.kernel.graph import SourceLine
 
 
 @dataclass(frozen=True)
@@ -21,4 +22,5 @@ class Program:
     layouts: Mapping[Variable, Variable] = field(default_factory=dict)
     words: Mapping[Variable, tuple[Variable, ...]] = field(default_factory=dict)
     shadows: Mapping[Variable, Variable] = field(default_factory=dict)
-    methods: tuple[MethodFigures, ...] = ()  # How its emulated products are done, for the summary.
+    # For the summary: the line of each emulated product, and how it is done.
+    methods: tuple[tuple[SourceLine | None, MethodFigures], ...] = ()

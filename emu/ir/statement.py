@@ -60,7 +60,7 @@ class Statement:
     @property
     def launches(self) -> int:
         """How many operations this runs, if no loop stops early. Their count keys random bits."""
-        return 0 if self.is_transfer else 1
+        return 0 if self.is_transfer or self.is_shadow else 1
 
     @property
     def is_free(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary
@@ -10,6 +11,11 @@ from emu.ir.sparsity import Table
 from emu.ir.trees import Tree
 from precision.formats import Format
 from precision.kernel.graph import Triple, triple
+
+ONLY_ON_ROOTS = (
+    "A result with everywhere=False is on one core of each line, so only the host can read it. "
+    "Leave out everywhere=False to compute with it."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +79,12 @@ class Variable:
 
     def standard(self) -> Variable:
         return self.laid_along(standard_axes(len(self.axes)))
+
+    def permuted(self, order: Iterable[int | None]) -> Variable:
+        """A variable in the standard layout, with these axes in `order`. None is a new axis."""
+        spare = reversed(unused_axes(self.axes))
+        axes = [next(spare) if own is None else self.axes[own] for own in reversed(list(order))]
+        return replace(self, axes=tuple(axes[::-1])).standard()
 
 
 def standard_axes(ndim: int) -> tuple[int, ...]:

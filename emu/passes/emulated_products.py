@@ -65,7 +65,11 @@ def by_ozaki(
     multiplier: Multiplier, product: EmulatedMatmul, numbers: Sequence[Wide]
 ) -> tuple[list[Wide], MethodFigures]:
     """Emit the product of `numbers`, which are the words of what `product` reads."""
-    target, left, right = multiplier.moves.target, product.left_parts, len(numbers) - product.left_parts
+    target, left, right = (
+        multiplier.moves.target,
+        product.left_parts,
+        len(numbers) - product.left_parts,
+    )
     method, survey = method_of(product, target), target.survey if product.is_surveyed else None
     if survey is None:
         require_count(product, target)

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Transform
+from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Transform, product_axes
 from emu.ir.operations import Apply, Load, Reduce, Repeat, Slice, SparseProduct, Store, Take
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable, axis_order
 from emu.passes import transforms
-from emu.passes.multiplier import Multiplier, product_axes
+from emu.passes.multiplier import Multiplier
 from emu.passes.rewriting import Target, builder_for
 from emu.passes.transposes import Transposer
 from precision.kernel.graph import Graph, Op
@@ -83,7 +83,7 @@ class _Assigner:
         return replace(recorded, reads=reads, writes=writes)
 
     def _permute(self, recorded: Permute, moves: Transposer) -> list[Statement]:
-        result = moves.permuted(*self.laid(*recorded.reads), recorded.order)
+        result = moves.permuted(self.laid(*recorded.reads)[0], recorded.order)
         if not moves.builder.statements:
             self._layouts[recorded.writes[0]] = result
             return []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from emu.ir.builder import Builder
-from emu.ir.composites import ALGORITHMS, product_tree
+from emu.ir.composites import ALGORITHMS, product_result, product_tree
 from emu.ir.operations import Product, Reduce, VectorProduct
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
@@ -22,11 +22,6 @@ def _products(a: Value, b: Value, format: str) -> Value:
         return a * b if format == F32X2.name else fma(a, b, 0.0)
 
 
-def product_axes(has_rows: bool, has_columns: bool) -> tuple[int, ...]:
-    """The layout of a product's result: its rows along y, and its columns along x."""
-    return tuple(axis for axis, has in ((1, has_rows), (2, has_columns)) if has)
-
-
 @dataclass(frozen=True)
 class Multiplier:
     """Emits products. With a side of 1, `algorithm` and `group` are those of a reduction."""
@@ -42,16 +37,14 @@ class Multiplier:
 
     def multiply(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         left, right = (self.builder.within(factor, format) for factor in (left, right))
-        rows, columns = (left.shape[:-1] or (1,))[0], (right.shape[1:] or (1,))[0]
-        axes = product_axes(len(left.axes) == 2, len(right.axes) == 2)
-        result = replace(left, grid=(1, rows, columns), axes=axes, format=format)
+        result = product_result(left, right, format)
         tree = product_tree(left.shape, right.shape, format, self.algorithm, self.group)
         if tree is None:
             return self._of_matrices(left, right, format, result)
         if left.shape[-1] > 1:
             return self._with_a_vector(left, right, format, tree, result)
         (outer,) = self.builder.apply(_products, *self._both_flat(left, right), format.name)
-        return self.builder.with_axes(outer, axes)
+        return self.builder.with_axes(outer, result.axes)
 
     def multiply_transposed(self, left: Variable, right: Variable, format: FloatFormat) -> Variable:
         """`left.T @ right`. Only BLAS needs no transpose first."""

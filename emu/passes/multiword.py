@@ -5,8 +5,7 @@ significand and then an exponent. Such an array can be moved, converted, and mul
 schemes, which are expanded here because they compute on the words.
 """
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -53,12 +52,16 @@ def is_emulated_f64(variable: Variable, target: Target) -> bool:
 def as_number(builder: Builder, variable: Variable, words: Words, target: Target) -> Wide:
     """A variable's words, as the kernels of `precision.products` take them."""
     operands = tuple(map(builder.operand, words))
-    return Wide(operands[:-1], operands[-1]) if is_emulated_f64(variable, target) else Wide(operands)
+    return (
+        Wide(operands[:-1], operands[-1]) if is_emulated_f64(variable, target) else Wide(operands)
+    )
 
 
 def require_f64_unused(statement: Statement, target: Target) -> None:
     """Refuse arithmetic in f64 on a machine that lacks it."""
-    computed = statement.writes if statement.converts_operands else statement.reads + statement.writes
+    computed = (
+        statement.writes if statement.converts_operands else statement.reads + statement.writes
+    )
     if not any(is_emulated_f64(variable, target) for variable in computed):
         return
     only_holds = statement.is_transfer or statement.only_moves or _copies_f64(statement)
@@ -132,7 +135,7 @@ class _Splitter:
         builder, wanted = multiplier.builder, product.writes
         numbers = [self._number(builder, factor) for factor in product.reads]
         totals, figures = by_ozaki(multiplier, product, numbers)
-        self.methods.append(figures)
+        self.methods.append((product.line, figures))
         parts = [self._rounded(builder, *pair) for pair in zip(totals, wanted, strict=True)]
         return builder.finish([builder.with_axes(part, wanted[0].axes) for part in parts], wanted)
 
@@ -173,8 +176,11 @@ class _Splitter:
         """A sink of words, which gives whole values to the store's own."""
         of_pair = _as_records if store.is_checkpoint else pairs.join  # Records lose no bit.
         joiners: list[Callable[..., Values]] = [
-            partial(_as_f64, self._target.checks) if is_emulated_f64(v, self._target)
-            else of_pair if v.format == F32X2 else np.asarray
+            partial(_as_f64, self._target.checks)
+            if is_emulated_f64(v, self._target)
+            else of_pair
+            if v.format == F32X2
+            else np.asarray
             for v in store.reads
         ]
         counts, whole_sink = [len(self.words_of(v)) for v in store.reads], store.sink
@@ -202,7 +208,9 @@ def _word_at_edge(boundary: Boundary, word: int) -> Boundary:
     return replace(boundary, value=float(pairs.split(boundary.value)[word]))
 
 
-def _split_values(source: Source, variable: Variable, checks: bool, box: tuple[slice, ...]) -> Values:
+def _split_values(
+    source: Source, variable: Variable, checks: bool, box: tuple[slice, ...]
+) -> Values:
     given: Any = source(box)
     if getattr(given, "dtype", None) == pairs.PAIR_DTYPE:
         return np.stack([given["high"], given["low"]])

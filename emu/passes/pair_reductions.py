@@ -7,7 +7,7 @@ from emu.ir.statement import Statement
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
 from emu.passes.rewriting import Target, builder_for, rewrite
-from precision.formats import BOOL, F32, F32X2, HeldBlock
+from precision.formats import F32, F32X2
 from precision.kernel.functions import arithmetic, cast, maximum, minimum, where
 from precision.kernel.graph import Op
 from precision.kernel.trace import kernel

@@ -72,7 +72,10 @@ class Pencils:
             self._tables[length] = self.table(0, plan.table_size, lambda n: plan.table()[n])
         flops = flops_per_pencil(length, self._power, arithmetic) * (pair[0].size // length)
         results = tuple(replace(pair[0]) for _ in pair)
-        reads, addition = (*pair, self._tables[length]), self._builder.operation(Op.ADD, arithmetic.format)
+        reads, addition = (
+            (*pair, self._tables[length]),
+            self._builder.operation(Op.ADD, arithmetic.format),
+        )
         return self._builder.emit(Fourier(reads, results, addition, flops, self._power))
 
     def _beside_a_fold(self, pair: Pair, axis: int) -> Pair:
@@ -118,9 +121,13 @@ class Pencils:
             return self._on_parts(self._moves.along, done, pair[0].axes)
 
         inner = Pencils(self._moves, 0.5)
-        pair = self._on_parts(self._builder.sliced, times(pair, length, chirp), axis, longer, IndexMap())
+        pair = self._on_parts(
+            self._builder.sliced, times(pair, length, chirp), axis, longer, IndexMap()
+        )
         pair = times(in_same_layout(pair), longer, lambda index: response()[index])
-        pair = self._on_parts(self._builder.sliced, in_same_layout(pair[::-1])[::-1], axis, length, IndexMap())
+        pair = self._on_parts(
+            self._builder.sliced, in_same_layout(pair[::-1])[::-1], axis, length, IndexMap()
+        )
         return times(pair, length, chirp)
 
     def _folded(self, part: Variable, axis: int, levels: int, points: int) -> Variable:

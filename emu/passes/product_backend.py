@@ -37,9 +37,6 @@ class ProductBackend:
     def total(self, matrix: Operand, axis: int) -> Operand:
         return self._reduced(Op.ADD, matrix, axis)
 
-    def number(self, matrix: Operand) -> float:
-        raise NotImplementedError("Only a survey has values.")
-
     def product(self, left: Operand, right: Operand) -> Operand:
         return self._product(left, right, F32.name, self._multiplier.engine)
 
@@ -52,7 +49,9 @@ class ProductBackend:
         is_beyond = self._unit.exact_up_to is not None and largest > self._unit.exact_up_to
         return is_beyond and self._multiplier.on_engine(left, right, F32) is not None
 
-    def exact_sum(self, pairs: Sequence[tuple[Operand, Operand]], largest: int) -> tuple[Operand, ...]:
+    def exact_sum(
+        self, pairs: Sequence[tuple[Operand, Operand]], largest: int
+    ) -> tuple[Operand, ...]:
         left, right = map(variable_of, pairs[0])
         depth = left.shape[1]
         count = range(words_for(len(pairs) * depth * largest**2))
@@ -68,7 +67,9 @@ class ProductBackend:
         parts = (words for a, b in pairs for words in self._exact_parts(a, b, largest, engine))
         return reduce(lambda total, words: _added(total, words, count), parts)
 
-    def _product(self, left: Operand, right: Operand, format: str, engine: Engine | None) -> Operand:
+    def _product(
+        self, left: Operand, right: Operand, format: str, engine: Engine | None
+    ) -> Operand:
         factors = variable_of(left), variable_of(right)
         multiplier = replace(self._multiplier, engine=engine)
         return self._builder.operand(multiplier.multiply(*factors, float_format(format)))

@@ -22,7 +22,7 @@ def lower_products(program: Program, target: Target) -> Program:
             return multiplier.builder.finish([result], product.writes)
         if isinstance(product, EmulatedMatmul) and not product.is_ozaki:
             statements, figures = by_splitting(product, target)
-            methods.append(figures)
+            methods.append((product.line, figures))
             return statements
         return [product]
 

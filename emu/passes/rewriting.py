@@ -17,15 +17,15 @@ from precision.products.units import MatrixUnit
 class Target:
     """All that a pass may know of the machine and of the run. The defaults are the host's."""
 
+    checks: bool = False  # A non-finite value stops the run.
+    profiles: bool = False
+    computes_values: bool = True
     name: str = "host"
     is_host: bool = True  # Only the host has f64, and BLAS.
     matrix_engine: Engine | None = None
     stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
     units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
     may_be_square: bool = True  # False once the cores are known to be no square.
-    checks: bool = False  # A non-finite value stops the run.
-    profiles: bool = False
-    computes_values: bool = True
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 
     def uses_libraries(self, builder: Builder) -> bool:
@@ -42,7 +42,8 @@ def rewrite(program: Program, rule: Rule) -> Program:
 
     def block(statements: Iterable[Statement]) -> tuple[Statement, ...]:
         inner_first = (
-            replace(statement, body=block(statement.body)) if isinstance(statement, Repeat)
+            replace(statement, body=block(statement.body))
+            if isinstance(statement, Repeat)
             else statement
             for statement in statements
         )

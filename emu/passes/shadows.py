@@ -115,7 +115,9 @@ def _measure_whole(statement: Statement, planes: tuple[Variable, ...]) -> Measur
     result, caller = planes[0], builder_for(statement).origin.caller
     points = result.size * len(statement.writes)
     moved = sum(v.size * v.format.bits / 8 for v in statement.reads + statement.writes)
-    site = Site(*caller, statement.noun, result.format.name, statement.flops / points, moved / points)
+    site = Site(
+        *caller, statement.noun, result.format.name, statement.flops / points, moved / points
+    )
     graph = shadow.measuring_graph(result.format)
     return Measure(planes, (replace(result),), graph, sites=(site,), is_shadow=True)
 
@@ -128,7 +130,9 @@ def _running_values(loop: Repeat) -> dict[Statement, list[_RunningValue]]:
                 slot, output = inner.reads.index(carried), inner.writes.index(returned)
                 is_float = isinstance(carried.format, FloatFormat)
                 if is_float and shadow.updates(inner.graph, slot, output):
-                    value = _RunningValue(slot, output, initial, replace(carried), replace(returned))
+                    value = _RunningValue(
+                        slot, output, initial, replace(carried), replace(returned)
+                    )
                     found.setdefault(inner, []).append(value)
     return found
 

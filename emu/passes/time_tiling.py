@@ -7,13 +7,13 @@ halo less often. No bit depends on it.
 import math
 from dataclasses import fields
 
+from emu.ir.boundaries import Edge
 from emu.ir.host_operations import FusedSteps, TimeTiledRepeat
+from emu.ir.operations import Apply, Repeat
 from emu.ir.program import Program
 from emu.ir.statement import Statement
-from emu.passes.rewriting import rewrite
-from emu.ir.boundaries import Edge
-from emu.ir.operations import Apply, Repeat
 from emu.mpi.decomposition import Decomposition
+from emu.passes.rewriting import rewrite
 from precision import exact
 from precision.formats import F32, F64, Arithmetic
 from precision.kernel.codegen import marching_axis
@@ -57,7 +57,9 @@ def _fused_steps(loop: Repeat, ranks: Decomposition) -> FusedSteps | None:
         return None
     unrolling = Unrolling(slots, walls, count)
     graph = unrolled(body.graph, unrolling)
-    return FusedSteps(body.reads, body.writes, graph, body.numbers, single=body, unrolling=unrolling)
+    return FusedSteps(
+        body.reads, body.writes, graph, body.numbers, single=body, unrolling=unrolling
+    )
 
 
 def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition) -> int:

@@ -7,9 +7,10 @@ from itertools import product
 
 from emu.ir.builder import Builder
 from emu.ir.operations import IndexMap, Slice, Swap, Transpose
-from emu.ir.variable import Variable, standard_axes
+from emu.ir.variable import ONLY_ON_ROOTS, Variable, standard_axes
 from emu.passes.rewriting import Target
 from precision.kernel.graph import Triple, triple
+from waferio.errors import WaferbenchError
 
 Exchange = tuple[int, int]
 
@@ -43,6 +44,8 @@ class Transposer:
         needed = {old: new for old, new in moves.items() if variable.grid[old] > 1}
         if all(old == new for old, new in needed.items()):
             return variable
+        if any(variable.roots):
+            raise WaferbenchError(ONLY_ON_ROOTS)
         allowed = _EXCHANGES if self.target.may_be_square else _EXCHANGES[:2]
         ways = (way for length in (1, 2, 3) for way in product(allowed, repeat=length))
         right = (way for way in ways if all(_after(way, a) == b for a, b in needed.items()))

@@ -17,11 +17,11 @@ from emu.plan.timeline import tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 # Placements that look this close to the best are settled by the timer, if they are small.
-_RIVAL_MARGIN = 1.1
-_MAX_RIVAL_CORES = 128 * 128
-_MAX_RIVAL_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
-_MAX_RIVAL_POINTS_ON_SQUARES = 1 << 16  # Tiles that go both ways at once, it times word by word.
-_SETBACKS = 3  # A search along an axis stops after this many worse tiles in a row.
+_CANDIDATE_MARGIN = 1.1
+_MAX_CANDIDATE_CORES = 128 * 128
+_MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
+_MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # The timer takes a transpose word by word.
+_PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Constraints:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What the fullest core holds."""
+    """The memory that the fullest core needs."""
 
     data: MemoryMap[Storage | Call]
     code_bytes: int
@@ -48,15 +48,17 @@ class Footprint:
 
 
 class Fitter:
+    """Answers those questions for one plan on one machine."""
+
     def __init__(self, family: CostModel, plan: Plan) -> None:
         self.family, self.plan = family, plan
-        grids = sorted({storage.grid for storage in plan.storages}) or [(1, 1, 1)]
-        self.grid = max(grids, key=math.prod)
+        grids = {storage.grid for storage in plan.storages} or {(1, 1, 1)}
+        self.grid = plan.largest_grid
         self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
         self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
-        self._square = next((each for each in plan.routines if each.needs_square), None)
-        self._keeps_tiles = all(each.keeps_tiles for each in plan.routines)
-        self._streams = any(each.can_stream for each in plan.routines)
+        self._square = next((r for r in plan.routines if r.needs_square), None)
+        self._keeps_tiles = all(routine.keeps_tiles for routine in plan.routines)
+        self._streams = any(routine.can_stream for routine in plan.routines)
 
     def footprint(self, placement: Placement) -> Footprint:
         routines = self.plan.routines
@@ -67,8 +69,8 @@ class Fitter:
         if not self._fits(placement) and not self._fits_by_spilling(placement):
             raise self._refusal(placement, cores_are_fixed)
 
-    def housed(self, placement: Placement) -> Placement:
-        """It spills if the program, as it now is, is too large for the cores' own memory."""
+    def with_spilling(self, placement: Placement) -> Placement:
+        """The placement, set to spill to DRAM if the plan is too large for the cores' memory."""
         if placement.spills or not self.family.spill_bytes(placement) or self._fits(placement):
             return placement
         free = self.family.capacity_bytes - self.family.reserved_bytes
@@ -78,57 +80,59 @@ class Fitter:
         """The fastest placement that fits."""
         if constraints.cores is not None:
             self._check_cores(*constraints.cores)
-        ladder = [constraints.cores] if constraints.cores else list(dict.fromkeys(self._ladder()))
+        sizes = (
+            [constraints.cores] if constraints.cores else list(dict.fromkeys(self._core_counts()))
+        )
         block = min(constraints.block or 0, self.grid[0]) * self._streams
-        variants = self._variants(constraints, ladder[-1])
-        ladders = [[Placement(*cores, *each, block) for cores in ladder] for each in variants]
-        scores = self._scores(ladders, descends=constraints.cores is None)
-        rivals = self._rivals(scores)
-        if not rivals:
-            return self._when_none_fits(ladders[0], constraints, time)
-        if routed := list(filter(self._has_routes, rivals)):
+        variants = self._variants(constraints, sizes[-1])
+        series = [[Placement(*cores, *variant, block) for cores in sizes] for variant in variants]
+        scores = self._scores(series, descends=constraints.cores is None)
+        candidates = self._candidates(scores)
+        if not candidates:
+            return self._when_none_fits(series[0], constraints, time)
+        if routed := list(filter(self._has_routes, candidates)):
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if constraints.wrap is None:
             return self.choose(replace(constraints, wrap="long"), time)  # It needs fewest colours.
         for slower in sorted(scores, key=scores.__getitem__):
             if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
                 return slower
-        self.family.route(self.plan.routines, rivals[0])  # It says why.
+        self.family.route(self.plan.routines, candidates[0])  # It says why.
         raise AssertionError("A placement without routes has been routed.")
 
-    def _scores(self, ladders: list[list[Placement]], descends: bool) -> dict[Placement, float]:
+    def _scores(self, series: list[list[Placement]], descends: bool) -> dict[Placement, float]:
         """The rough cycles of each placement that is looked at; infinite if it does not fit."""
-        counts = tally(timeline(self.plan.tasks, self.plan.routines))
+        counts = tally(timeline(self.plan, {}))
         scores: dict[Placement, float] = {}
 
         def score(placement: Placement) -> float:
             if placement not in scores:
-                sketches = {r: self.family.rough_cost(r, placement) for r in self.plan.routines}
-                needs = {routine: rough_cost.needs for routine, rough_cost in sketches.items()}
+                costs = {r: self.family.rough_cost(r, placement) for r in self.plan.routines}
+                needs = {routine: cost.needs for routine, cost in costs.items()}
                 fits = self._footprint(placement, needs).bytes <= self.family.capacity_bytes
-                cycles = sum(counts[n] * each.cycles for n, each in enumerate(sketches.values()))
+                cycles = sum(counts[n] * cost.cycles for n, cost in enumerate(costs.values()))
                 scores[placement] = cycles if fits else math.inf
             return scores[placement]
 
-        for start in (min(each, key=score) for each in ladders):
+        for start in (min(sizes, key=score) for sizes in series):
             if descends and score(start) < math.inf:
                 self._descend(start, score)
         return scores
 
     def _when_none_fits(
-        self, ladder: list[Placement], constraints: Constraints, time: Callable[[Placement], int]
+        self, sizes: list[Placement], constraints: Constraints, time: Callable[[Placement], int]
     ) -> Placement:
         """Spill to DRAM, or take the levels in blocks, or refuse."""
         cores_are_fixed = constraints.cores is not None
-        if self.family.spill_bytes(ladder[-1]):
+        if self.family.spill_bytes(sizes[-1]):
             # The most cores: DRAM is shared, so fewer would have more each, but no more in all.
-            self.check(ladder[-1], cores_are_fixed)
-            return ladder[-1]
+            self.check(sizes[-1], cores_are_fixed)
+            return sizes[-1]
         if self._streams and constraints.block is None:
-            ladder = [replace(each, block=1) for each in ladder]
-            if levels := self._longest_block(ladder[-1]):
+            sizes = [replace(size, block=1) for size in sizes]
+            if levels := self._longest_block(sizes[-1]):
                 return self.choose(replace(constraints, block=levels), time)
-        roomiest = min(ladder, key=lambda each: self.footprint(each).bytes)
+        roomiest = min(sizes, key=lambda size: self.footprint(size).bytes)
         raise self._refusal(roomiest, cores_are_fixed)
 
     def _fits_by_spilling(self, placement: Placement) -> bool:
@@ -136,7 +140,7 @@ class Fitter:
         family, code_bytes = self.family, self.footprint(placement).code_bytes
         if 2 * code_bytes > family.capacity_bytes - family.reserved_bytes:
             return False
-        data_bytes = self.footprint(self.housed(placement)).data.bytes
+        data_bytes = self.footprint(self.with_spilling(placement)).data.bytes
         return 0 < data_bytes <= family.spill_bytes(placement)
 
     def _variants(
@@ -144,10 +148,10 @@ class Fitter:
     ) -> Iterator[tuple[Wrap, bool]]:
         """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
         routines = self.plan.routines
-        halos = [each for each in routines if isinstance(each, KernelRoutine) and each.halos]
-        wrapping = [each for each in routines if each.wraps(Placement(*cores))]
+        halos = [r for r in routines if isinstance(r, KernelRoutine) and r.halos]
+        wrapping = [routine for routine in routines if routine.wraps(Placement(*cores))]
         kinds: list[Wrap] = ["folded"] if wrapping else []
-        if all(each in halos for each in wrapping):
+        if all(routine in halos for routine in wrapping):
             kinds.append("long")
         overlaps = [False, True] if halos else [False]
         return product(
@@ -166,47 +170,49 @@ class Fitter:
         while True:
             previous = best
             for along_y, extent in enumerate(self.extents):
-                setbacks = 0
+                misses = 0
                 for cores in _fewer_cores(extent, best.rows if along_y else best.columns):
-                    if setbacks >= _SETBACKS and cores > 1:  # An axis that is not cut has no halo.
+                    if misses >= _PATIENCE and cores > 1:  # An axis that is not cut has no halo.
                         continue
                     rows = cores if along_y or self._square else best.rows
                     columns = cores if self._square or not along_y else best.columns
                     candidate = replace(best, columns=columns, rows=rows)
                     if score(candidate) < score(best):
-                        best, setbacks = candidate, 0
+                        best, misses = candidate, 0
                     else:
-                        setbacks += 1
+                        misses += 1
             if best == previous:
                 return
 
-    def _rivals(self, scores: dict[Placement, float]) -> list[Placement]:
-        rivals: list[Placement] = []
-        most = _MAX_RIVAL_CORES if self._keeps_tiles else _MAX_RIVAL_CORES_ON_RINGS
-        if self._square and math.prod(self.grid) > _MAX_RIVAL_POINTS_ON_SQUARES:
+    def _candidates(self, scores: dict[Placement, float]) -> list[Placement]:
+        candidates: list[Placement] = []
+        most = _MAX_CANDIDATE_CORES if self._keeps_tiles else _MAX_CANDIDATE_CORES_ON_RINGS
+        if self._square and math.prod(self.grid) > _MAX_CANDIDATE_POINTS_ON_SQUARES:
             most = 0
         for placement in sorted(scores, key=scores.__getitem__):
             if scores[placement] == math.inf:
                 break
-            if rivals and (
-                len(rivals) == self.family.most_candidates
-                or scores[placement] > _RIVAL_MARGIN * scores[rivals[0]]
-                or math.prod(rivals[0].cores) > most
+            if candidates and (
+                len(candidates) == self.family.most_candidates
+                or scores[placement] > _CANDIDATE_MARGIN * scores[candidates[0]]
+                or math.prod(candidates[0].cores) > most
             ):
                 break
-            if all(scores[placement] != scores[each] for each in rivals) and self._fits(placement):
-                rivals.append(placement)
-        return rivals
+            if all(scores[placement] != scores[known] for known in candidates) and self._fits(
+                placement
+            ):
+                candidates.append(placement)
+        return candidates
 
     def _limit(self, axis: int) -> tuple[int, str]:
         """The most cores along an axis, and whose points set that."""
         limits = [(self.extents[2 - axis], "any array has")]
-        for each in self.plan.routines:
-            if axis in each.full_axes() and each.grid[axis] > 1:
-                limits.append((each.grid[axis], f"the array of {each.name} has"))
+        for routine in self.plan.routines:
+            if axis in routine.full_axes() and routine.grid[axis] > 1:
+                limits.append((routine.grid[axis], f"the array of {routine.name} has"))
         return min(limits)
 
-    def _ladder(self) -> Iterator[tuple[int, int]]:
+    def _core_counts(self) -> Iterator[tuple[int, int]]:
         """From the cores that the smallest array fills, doubling, up to all that can be used."""
         most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
         if math.prod(most) > self.family.most_cores:
@@ -219,7 +225,7 @@ class Fitter:
         """One core, and the largest grids that take at most `count`. The last has the most."""
         widths = {min(most[0], count // rows) for rows in range(1, min(most[1], count) + 1)}
         shapes = [self._evened([n, min(most[1], count // n)]) for n in sorted(widths)]
-        return sorted([(1, 1), *shapes], key=lambda each: (math.prod(each), min(each)))
+        return sorted([(1, 1), *shapes], key=lambda shape: (math.prod(shape), min(shape)))
 
     def _evened(self, allowed: list[int]) -> tuple[int, int]:
         """The fewest cores that give tiles as small as the `allowed` ones do."""
@@ -263,7 +269,10 @@ class Fitter:
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
         family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
-        footprint, share = self.footprint(self.housed(placement)), family.spill_bytes(placement)
+        footprint, share = (
+            self.footprint(self.with_spilling(placement)),
+            family.spill_bytes(placement),
+        )
         if 0 < share < footprint.data.bytes:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
@@ -328,7 +337,7 @@ def require_cores(family: CostModel, columns: int, rows: int) -> None:
         )
     if columns > family.columns or rows > family.rows:
         system = family.system
-        chips = f" on {system.across}x{system.down} chips" * (system.chips > 1)
+        chips = f" on {system.across}x{system.down} chips" if system.chips > 1 else ""
         raise DoesNotFitError(
             f"{columns}x{rows} cores were asked for; {family.name} offers "
             f"{family.columns}x{family.rows}{chips}. Keep within that, or change --chips."

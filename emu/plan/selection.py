@@ -1,4 +1,4 @@
-"""Which routine carries out each kind of statement. Plain kernels are the schedule's own affair."""
+"""Which routine carries out each operation. That of a plain kernel is chosen in `tasks`."""
 
 from emu.ir.operations import (
     Fourier,
@@ -11,8 +11,8 @@ from emu.ir.operations import (
     Take,
     Transpose,
     VectorProduct,
-    Work,
 )
+from emu.ir.statement import Statement
 from emu.plan.all_to_all import AllToAllRoutine
 from emu.plan.cannon import CannonRoutine
 from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
@@ -26,33 +26,33 @@ from emu.plan.stationary import StationaryRoutine
 from emu.plan.summa import SummaRoutine
 
 
-def routine_for(statement: Work, layouts: tuple[TileLayout, ...]) -> Routine:
-    """`layouts` are those of what it reads, and then of what it writes."""
+def routine_for(statement: Statement, layouts: tuple[TileLayout, ...]) -> Routine:
+    """`layouts` are those of the statement's operands, and then of its results."""
     match statement:
-        case Scan(graph, axis=axis, reverse=reverse):
-            return ScanRoutine(graph, axis, reverse, layouts)
-        case Reduce(operation, axis, tree, (source,), (target,)):
-            everywhere = target.roots[axis] is None
+        case Scan():
+            return ScanRoutine(statement.graph, statement.axis, statement.reverse, layouts)
+        case Reduce((source,), (result,), operation, axis, tree):
+            everywhere = result.roots[axis] is None
             return ReduceRoutine(operation, axis, layouts, tree, everywhere, source.roots)
-        case Take(axis, index):
-            return BroadcastRoutine(axis, index, layouts)
-        case Swap(axis):
-            return AllToAllRoutine(axis, layouts)
+        case Take():
+            return BroadcastRoutine(statement.axis, statement.index, layouts)
+        case Swap():
+            return AllToAllRoutine(statement.axis, layouts)
         case Transpose():
             return TransposeRoutine(layouts)
-        case Slice(axis, index_map):
-            return SliceRoutine(axis, index_map, layouts)
-        case Product(operation, "cannon"):
-            return CannonRoutine(operation, layouts)
-        case Product(operation, "summa"):
-            return SummaRoutine(operation, layouts)
-        case Product(operation, "stationary"):
-            return StationaryRoutine(operation, layouts)
-        case SparseProduct(operation, sparsity):
-            return SparseProductRoutine(operation, sparsity, layouts)
-        case VectorProduct(operation, axis, tree, (matrix, _)) if tree:
+        case Slice():
+            return SliceRoutine(statement.axis, statement.index_map, layouts)
+        case Product(algorithm="cannon"):
+            return CannonRoutine(statement.operation, layouts)
+        case Product(algorithm="summa"):
+            return SummaRoutine(statement.operation, layouts)
+        case Product(algorithm="stationary"):
+            return StationaryRoutine(statement.operation, layouts)
+        case SparseProduct():
+            return SparseProductRoutine(statement.operation, statement.sparsity, layouts)
+        case VectorProduct((matrix, _), _, operation, axis, tree) if tree:
             adding = statement.addition
             return MatrixVectorRoutine(adding, axis, layouts, tree, True, matrix.roots, operation)
-        case Fourier(power, arithmetic):
-            return FourierRoutine(power, arithmetic, layouts)
-    raise AssertionError(f"Only the host runs {statement}.")
+        case Fourier():
+            return FourierRoutine(statement.power, statement.arithmetic, layouts)
+    raise AssertionError(f"No routine carries out {statement.name}.")

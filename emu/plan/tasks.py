@@ -6,21 +6,21 @@ that dies, and a loop's state stays in one set of storages.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import TypeGuard
+from functools import cached_property
 
-from emu.ir.operations import Apply, Fourier, Load, Repeat, Scan, Statement, Store, Work, last_uses
+from emu.ir.operations import Apply, KernelStatement, Load, Repeat, Store
 from emu.ir.sparsity import Table
+from emu.ir.statement import Statement, last_uses
 from emu.ir.variable import Variable
 from emu.plan.exchange import exchanged_halo
 from emu.plan.kernels import KernelRoutine
 from emu.plan.routines import LoopRoutine, Routine, TileLayout
 from emu.plan.selection import routine_for
 from precision.formats import Format
-from precision.kernel.builder import GraphBuilder
-from precision.kernel.graph import Graph, Triple
+from precision.kernel.graph import Triple
 from precision.kernel.reach import Halo, reaches
 
 
@@ -42,10 +42,10 @@ class Storage:
 
 @dataclass(eq=False)
 class Call:
-    """`counted` is false for what the plan adds: copies, and the ends of loops."""
+    """A routine on storages. What the plan adds, copies and the ends of loops, is not `counted`."""
 
     number: int
-    statement: Work | None
+    statement: Statement | None
     inputs: list[Storage]
     outputs: list[Storage]
     counted: bool = True
@@ -53,28 +53,28 @@ class Call:
     @property
     def numbers(self) -> tuple[float, ...]:
         """The scalar arguments of a kernel."""
-        return self.statement.numbers if isinstance(self.statement, Apply) else ()
+        return self.statement.numbers if isinstance(self.statement, KernelStatement) else ()
 
     @property
     def periodic(self) -> tuple[bool, ...]:
         """By axis: whether a kernel's `emu.index` wraps round the edges."""
-        graph = self.statement.graph if isinstance(self.statement, Apply) else None
+        graph = self.statement and self.statement.kernel
         return graph.signature.periodic if graph else (False,) * 3
 
     @cached_property
     def arguments(self) -> list[Storage]:
         """A kernel's steps depend on which storages are the same, so it gets each once."""
         every = self.inputs + self.outputs
-        is_plain = self.statement is None or _is_kernel(self.statement)
+        is_plain = self.statement is None or isinstance(self.statement, Apply)
         return list(dict.fromkeys(every)) if is_plain else every
 
     @cached_property
     def routine(self) -> Routine:
         """Ask for it only when the plan is whole, as later kernels may widen the ghosts."""
-        statement, layouts = self.statement, tuple(each.layout for each in self.arguments)
+        statement, layouts = self.statement, tuple(storage.layout for storage in self.arguments)
         if statement is None:
             return LoopRoutine()
-        if not _is_kernel(statement):
+        if not isinstance(statement, Apply):
             return routine_for(statement, layouts)
         return KernelRoutine(
             statement.graph,
@@ -103,6 +103,8 @@ Task = Call | Transfer | LoopTask
 
 
 class Plan:
+    """`tasks` is the program, and `parts` has the tasks of each statement."""
+
     def __init__(self, program: Sequence[Statement]) -> None:
         self.storages: list[Storage] = []
         self._homes: dict[Variable, Storage] = {}
@@ -114,6 +116,11 @@ class Plan:
     @cached_property
     def calls(self) -> list[Call]:
         return list(calls_in(self.tasks))
+
+    @cached_property
+    def largest_grid(self) -> Triple:
+        grids = sorted({storage.grid for storage in self.storages})
+        return max(grids, key=math.prod, default=(1, 1, 1))
 
     @cached_property
     def routines(self) -> list[Routine]:
@@ -131,8 +138,8 @@ class Plan:
                 continue
             self._now += 1
             inputs = [self._use(variable) for variable in statement.reads]
-            spent = [self._homes.pop(each) for each in dying if each in statement.reads]
-            outputs = self._place(statement, spent if _works_in_place(statement) else [], preferred)
+            spent = [self._homes.pop(v) for v in dying if v in statement.reads]
+            outputs = self._place(statement, spent if statement.works_in_place else [], preferred)
             self.places.update(zip(statement.writes, outputs, strict=True))
             self._forget(dying)
             if isinstance(statement, Load | Store):
@@ -146,8 +153,8 @@ class Plan:
     ) -> list[Storage]:
         """Give each output the loop storage that it is bound for, or a spent input's, or new."""
         occupied = set(self._homes.values())
-        if not _works_in_place(statement):
-            occupied.update(each for each in preferred.values() if each.last == self._now)
+        if not statement.works_in_place:
+            occupied.update(home for home in preferred.values() if home.last == self._now)
         for variable in statement.writes:
             if variable in preferred and preferred[variable] not in occupied:
                 self._homes[variable] = preferred[variable]
@@ -181,7 +188,7 @@ class Plan:
 
         for storage in (*homes, counter, *map(self._use, loop.captured), *filter(None, [stop])):
             storage.last = self._now
-        self._forget(each for each in (*loop.carried, *loop.kept) if each not in loop.captured)
+        self._forget(v for v in (*loop.carried, *loop.kept) if v not in loop.captured)
         self._homes.update(zip(loop.writes, homes, strict=True))
         self.places.update(zip(loop.writes, homes, strict=True))
         self._forget(dying)
@@ -189,7 +196,7 @@ class Plan:
 
     def _enter(self, loop: Repeat, dying: list[Variable]) -> tuple[list[Task], list[Storage]]:
         """The copies that set up a loop's state, and the storages in which it stays."""
-        spent = [each for each in loop.initial if each in dying and each not in loop.captured]
+        spent = [v for v in loop.initial if v in dying and v not in loop.captured]
         starts = [self._use(variable) for variable in loop.initial]
         homes: list[Storage] = []
         for variable, start in zip(loop.initial, starts, strict=True):
@@ -208,13 +215,13 @@ class Plan:
             self._now += 1
             for storage in (*inputs, *outputs):
                 storage.last = self._now
-            copy = Apply(copy_graph(tuple(each.format for each in reads)), reads, (), reads)
+            copy = Apply.copy(reads, reads)
             tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
         return tasks
 
-    def _call(self, statement: Work, inputs: list[Storage], outputs: list[Storage]) -> Call:
-        if isinstance(statement, Apply):
-            halos = reaches(statement.graph)[1]
+    def _call(self, statement: Statement, inputs: list[Storage], outputs: list[Storage]) -> Call:
+        if statement.kernel:
+            halos = reaches(statement.kernel)[1]
             for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):
                 if halo:
                     storage.ghosts |= exchanged_halo(halo, variable.boundaries)
@@ -235,23 +242,9 @@ class Plan:
         return storage
 
 
-def _is_kernel(statement: Statement) -> TypeGuard[Apply]:
-    return isinstance(statement, Apply) and not isinstance(statement, Scan)
-
-
-def _works_in_place(statement: Statement) -> bool:
-    return _is_kernel(statement) or isinstance(statement, Fourier)
-
-
 def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
     for task in tasks:
         if isinstance(task, LoopTask):
             yield from calls_in(task.body)
         elif isinstance(task, Call):
             yield task
-
-
-@lru_cache(maxsize=64)
-def copy_graph(formats: tuple[Format, ...]) -> Graph:
-    builder = GraphBuilder.on_points("copy", formats)
-    return builder.finish(builder.inputs())

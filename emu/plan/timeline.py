@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
-from emu.ir.operations import Load, Repeat, walk
+from emu.ir.operations import Load, Repeat, Trips
+from emu.ir.statement import walk
 from emu.plan.loops import Loop, with_counts
-from emu.plan.routines import Routine
-from emu.plan.tasks import Call, LoopTask, Task, Transfer
+from emu.plan.tasks import Call, LoopTask, Plan, Task, Transfer
 from precision.formats import Format
 
 _LONGEST_PERIOD = 64
@@ -31,9 +31,10 @@ Event = int | HostCopy | Loop[int | HostCopy]  # An int is an index into `Plan.r
 Stretch = tuple[Event, ...]
 
 
-def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event, ...]:
-    numbers = {routine: number for number, routine in enumerate(routines)}
-    trips: dict[Repeat, Iterator[int]] = {}
+def timeline(plan: Plan, trips: Trips) -> tuple[Event, ...]:
+    """A loop that is not in `trips`, as in an estimate, is taken to make all its passes."""
+    numbers = {routine: number for number, routine in enumerate(plan.routines)}
+    remaining: dict[Repeat, Iterator[int]] = {}
 
     def events(block: Sequence[Task]) -> tuple[Event, ...]:
         found: list[Event] = []
@@ -42,7 +43,7 @@ def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event,
                 found.append(numbers[task.routine])
             elif isinstance(task, Transfer):
                 arrays = (*task.statement.reads, *task.statement.writes)
-                sizes = tuple((each.format, each.size) for each in arrays)
+                sizes = tuple((array.format, array.size) for array in arrays)
                 found.append(HostCopy(isinstance(task.statement, Load), sizes))
             else:
                 found += passes(task)
@@ -50,14 +51,12 @@ def timeline(tasks: Sequence[Task], routines: Sequence[Routine]) -> tuple[Event,
 
     def passes(task: LoopTask) -> list[Event]:
         loop = task.statement
-        # A loop that has not run, as in an estimate, is taken to use all its passes.
-        counts = trips.setdefault(loop, iter(loop.trips) if loop.trips else repeat(loop.count))
-        count = next(counts)
-        if any(isinstance(each, Repeat) and each.trips for each in walk(loop.body)):
+        count = next(remaining.setdefault(loop, iter(trips.get(loop.step) or repeat(loop.count))))
+        if any(isinstance(inner, Repeat) and trips.get(inner.step) for inner in walk(loop.body)):
             return [Loop(1, events(task.body)) for _ in range(count)]
         return [Loop(count, events(task.body))] if count else []
 
-    return events(tasks)
+    return events(plan.tasks)
 
 
 def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:

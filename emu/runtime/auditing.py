@@ -10,11 +10,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from emu.ir.operations import Load, Repeat, Statement, Store, walk
+from emu.ir.operations import Load, Repeat, Store
+from emu.ir.statement import Statement, walk
 from emu.ir.variable import Variable
 from emu.targets.host.executor import Executor
 from emu.targets.host.faults import may_overflow_unseen
-from emu.targets.host.keeping import Progress
+from emu.targets.host.keeping import LoopLog
 
 
 def needs_audit(statements: Sequence[Statement], check: bool) -> bool:
@@ -37,9 +38,9 @@ class Auditor(Executor):
         share = audited._share
         super().__init__(share.world, share.ranks, share.placement, audited._seed, audited._check)
         self.launches, self._audited = audited.launches, audited
+        self.loops = LoopLog(unconverged=audited.loops.unconverged)  # The cores count the trips.
         self._loaded: deque[NDArray[Any]] = deque()
-        for variable in inputs:
-            self.memory.allocate(variable).values[...] = audited.memory.blocks[variable].values
+        self.memory.copy_from(audited.memory, inputs)
 
     def witness(self, load: Load) -> None:
         """Keep what the audited executor has just loaded."""
@@ -49,6 +50,3 @@ class Auditor(Executor):
         self._agree("transfer")
         for variable in statement.writes:
             self.memory.allocate(variable).values[...] = self._loaded.popleft()
-
-    def _count_passes(self, loop: Repeat, progress: Progress) -> None:
-        """The cycle engine has counted them."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.ir.operations import Apply, Sink, walk
+from emu.ir.operations import Sink
+from emu.ir.statement import walk
 from emu.options import Options
 from emu.report.summary import Summary
 from precision.kernel.graph import Op
@@ -57,16 +58,16 @@ class Experiment:
                 'The script made no device, other than a bare Device("host"), which is taken for '
                 "its reference. Give that one a format, or use Device.from_args()."
             )
-        for device in (each for each in self.devices if each._final is None):
+        for device in [device for device in self.devices if device._final is None]:
             device.finish()
 
     @property
     def has_finished(self) -> bool:
-        return any(each._final is not None for each in self.devices)
+        return any(device._final is not None for device in self.devices)
 
     @property
     def summary(self) -> Summary:
-        """Of the first device."""
+        """The first device's summary."""
         summary: Summary = self.devices[0]._final
         return summary
 
@@ -77,8 +78,8 @@ class Experiment:
 
     @property
     def draws_data(self) -> bool:
-        statements = (x for device in self.devices for x in walk(device._runner.history))
-        graphs = (each.graph for each in statements if isinstance(each, Apply))
+        statements = (s for device in self.devices for s in walk(device._session.history))
+        graphs = filter(None, (statement.kernel for statement in statements))
         return any(node.op is Op.RANDOM for graph in graphs for node in graph.nodes)
 
     def watching(self, sink: Sink, count: int) -> Sink:
@@ -97,12 +98,12 @@ class Experiment:
 
     @property
     def statement_count(self) -> int:
-        return sum(len(device._runner.history) for device in self.devices)
+        return sum(device._session.recorded_count for device in self.devices)
 
     def sent(self) -> dict[str, NDArray[Any]]:
         """All that the devices have sent to the host, flat."""
-        arrays = (np.concatenate(parts) for each in self._slabs for parts in each if parts)
-        return {f"array {number}": each for number, each in enumerate(arrays, 1)}
+        arrays = (np.concatenate(parts) for write in self._slabs for parts in write if parts)
+        return {f"array {number}": array for number, array in enumerate(arrays, 1)}
 
 
 def current_experiment() -> Experiment | None:

@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -16,8 +16,9 @@ from emu.ir.fingerprints import digest
 from emu.machines.catalogue import is_machine_file, load_machine
 from emu.machines.schema import Machine
 from emu.options import TRANSIENT, Options
+from emu.plan.placement import Placement
 from emu.report.summary import Summary
-from emu.runtime.session import Runner
+from emu.runtime.setup import Setup
 from emu.targets.common.activity import StuckError
 from emu.targets.common.measurement import Measurement
 from emu.targets.common.probes import SIDES
@@ -48,25 +49,29 @@ def machine_digest(machine: Machine) -> str:
 class RunRecord:
     """The folder is touched only once the program is known to fit, and only by rank 0."""
 
-    def __init__(self, runner: Runner, app: str, resuming: bool) -> None:
+    def __init__(self, setup: Setup, app: str, resuming: bool) -> None:
+        self.app, self._resuming = app, resuming
         self.folder: Path | None = None
-        self._runner, self._app, self._resuming = runner, app, resuming
+        self._world, self._machine, self._options = setup.world, setup.machine, setup.options
+        self._placement: Placement | None = None
         self._lock: int | None = None
         self._keeper: LoopKeeper | None = None
-        if runner.options.resumable:
-            stop_signals.listen(_NOTICE * (runner.world.rank == 0 and not runner.options.estimate))
-        runner.world.on_root("check folder", self._check)
-        if runner.world.rank == 0:
+        if setup.options.resumable:
+            is_told = setup.world.rank == 0 and not setup.options.estimate
+            stop_signals.listen(_NOTICE if is_told else "")
+        setup.world.on_root("check folder", self._check)
+        if setup.world.rank == 0:
             # `close` may run in an exit handler. First imported there, h5py would miss its own
             # handler, and crash the interpreter.
             import_module("h5py")
 
-    def open(self) -> Path:
+    def open(self, options: Options, placement: Placement | None) -> Path:
+        """Make the folder, unless that has been done. `run.toml` gets the options and placement."""
+        self._options, self._placement = options, placement
         if self.folder is None:
-            self.folder = self._runner.world.on_root("open folder", self._open)
-            options = self._runner.options
+            self.folder = self._world.on_root("open folder", self._open)
             if options.resumable and options.engine == "fast" and not options.profile:
-                self._keeper = LoopKeeper(self._runner.world, self.folder, options.force)
+                self._keeper = LoopKeeper(self._world, self.folder, options.force)
                 LoopKeeper.current = self._keeper
         return self.folder
 
@@ -76,15 +81,19 @@ class RunRecord:
         return self._keeper.notes if self._keeper else []
 
     def close(
-        self, summary: Summary, measurement: Measurement | None, maps: Sequence[ErrorMap]
+        self,
+        summary: Summary,
+        measurement: Measurement | None,
+        maps: Sequence[ErrorMap],
+        stages: Mapping[str, str],
     ) -> None:
-        folder, activity = self.open(), measurement.activity if measurement else None
+        folder, activity = self._opened(), measurement.activity if measurement else None
         LoopKeeper.current = None
 
         def write() -> None:
             groups = {"cores": activity.per_core, "links": activity.per_link} if activity else {}
             groups |= {key: dict(x) for key, x in measurement.plan().items()} if measurement else {}
-            groups["errors"] = {str(n): each.errors for n, each in enumerate(maps)}
+            groups["errors"] = {str(n): map_.errors for n, map_ in enumerate(maps)}
             attributes: dict[str, dict[str, Any]] = {
                 f"errors/{n}": {"name": x.name, "shape": x.shape} for n, x in enumerate(maps)
             }
@@ -92,11 +101,12 @@ class RunRecord:
             write_counters(
                 folder / run_folder.COUNTERS_FILE, groups, attributes, self._provenance()
             )
-            if activity and self._runner.options.trace:
+            if activity and self._options.trace:
                 write_trace(folder / run_folder.TRACE_FILE, activity.spans)
-            if activity and activity.listing and self._runner.options.trace:
+            if activity and activity.listing and self._options.trace:
                 with replacing(folder / run_folder.SCHEDULE_FILE) as draft:
                     draft.write_text("\n".join(activity.listing) + "\n", encoding="utf-8")
+            run_folder.write_stages(folder, stages)
             if summary.profile is not None:
                 summary.profile.save(folder)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
@@ -106,21 +116,24 @@ class RunRecord:
                 os.close(self._lock)
                 self._lock = None
 
-        self._runner.world.on_root("close folder", write)
+        self._world.on_root("close folder", write)
 
     def keep_evidence(self, error: BaseException) -> None:
         """After a deadlock or a non-finite value, which all ranks meet together."""
         if isinstance(error, NonFiniteError) and error.profile is not None:
-            folder = self.open()
-            self._runner.world.on_root("profile", lambda: error.profile.save(folder))
-            if self._runner.world.rank == 0:
+            folder = self._opened()
+            self._world.on_root("profile", lambda: error.profile.save(folder))
+            if self._world.rank == 0:
                 print(f"{error.profile}\nThe profile so far is in {folder}", file=sys.stderr)
-        if isinstance(error, StuckError) and self._runner.options.trace:
-            path, spans = self.open() / run_folder.TRACE_FILE, error.spans
-            self._runner.world.on_root("timeline", lambda: write_trace(path, spans))
+        if isinstance(error, StuckError) and self._options.trace:
+            path, spans = self._opened() / run_folder.TRACE_FILE, error.spans
+            self._world.on_root("timeline", lambda: write_trace(path, spans))
+
+    def _opened(self) -> Path:
+        return self.open(self._options, self._placement)
 
     def _check(self) -> None:
-        options = self._runner.options
+        options = self._options
         if options.out is None:
             if options.resumable:
                 raise WaferbenchError("--resumable needs a folder to come back to. Give --out DIR.")
@@ -150,28 +163,28 @@ class RunRecord:
         earlier = load_machine(
             str(run_file.parent / name) if is_machine_file(name) else name, overrides
         )
-        return machine_digest(earlier) == machine_digest(self._runner.machine)
+        return machine_digest(earlier) == machine_digest(self._machine)
 
     def _copies_machine(self, folder: Path) -> bool:
-        name, copy = self._runner.options.machine, folder / run_folder.MACHINE_FILE
+        name, copy = self._options.machine, folder / run_folder.MACHINE_FILE
         return is_machine_file(name) and Path(name).resolve() != copy.resolve()
 
     def _open(self) -> Path:
-        options = self._runner.options
-        folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self._app)
+        options = self._options
+        folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self.app)
         self._lock = run_folder.claim(folder)
         self._check()  # Another run may have come in the meantime.
         if not self._goes_on(folder):
             run_folder.remove_loops(folder)
         run_folder.clear(folder, keep_progress=self._resuming)
         if self._copies_machine(folder):
-            description = self._runner.machine.model_dump(mode="json")
+            description = self._machine.model_dump(mode="json")
             write_toml(folder / run_folder.MACHINE_FILE, description)
         write_toml(folder / run_folder.RUN_FILE, self._run_file())
         return folder.absolute()  # The script may change its directory.
 
     def _goes_on(self, folder: Path) -> bool:
-        options = self._runner.options
+        options = self._options
         if not (options.resumable and run_folder.is_unfinished(folder)):
             return False
         earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
@@ -186,7 +199,7 @@ class RunRecord:
         return not changed
 
     def _run_file(self) -> dict[str, Any]:
-        options, placement = self._runner.options, self._runner.placement
+        options, placement = self._options, self._placement
         fields = type(options).model_fields
         transient = {name for name, info in fields.items() if info.json_schema_extra == TRANSIENT}
         content = options.model_dump(
@@ -202,12 +215,12 @@ class RunRecord:
             content["wrap"] = placement.wrap
             content["overlap"] = "on" if placement.overlap else "off"
             content["block"] = placement.block
-        return {"version": RUN_FILE_VERSION, "app": self._app, **content}
+        return {"version": RUN_FILE_VERSION, "app": self.app, **content}
 
     def _provenance(self) -> dict[str, str]:
         versions = {name: version(name) for name in _PACKAGES}
         return {
             "versions": json.dumps({"python": platform.python_version(), **versions}),
             "options": tomli_w.dumps(self._run_file()),
-            "machine": tomli_w.dumps(self._runner.machine.model_dump(mode="json")),
+            "machine": tomli_w.dumps(self._machine.model_dump(mode="json")),
         }

@@ -1,282 +1,315 @@
-"""Running what a device has recorded: first the fit, and then the values."""
+"""What a device holds while it runs: its program so far, its placement and its executor."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from emu.ir import operations as program
-from emu.ir.callers import Caller
-from emu.ir.operations import Load, Statement, Store, walk
+from emu import compile
+from emu.ir.composites import SurveyFactors
+from emu.ir.operations import Trips
+from emu.ir.program import Program
+from emu.ir.statement import Statement, grids
 from emu.ir.variable import Variable
-from emu.machines.catalogue import load_machine
-from emu.machines.schema import Machine
 from emu.mpi.decomposition import Decomposition
-from emu.mpi.process import world
-from emu.options import Options
-from emu.plan.fitting import Constraints, require_cores
+from emu.passes.legality import require_legal
+from emu.plan.fitting import Fitter, require_cores
 from emu.plan.placement import Placement
-from emu.report.summary import Fallback, MethodFigures
+from emu.runtime import surveys
 from emu.runtime.cycle_executor import CycleExecutor
-from emu.runtime.emulation import Emulation
-from emu.runtime.experiment import current_experiment
-from emu.runtime.rehearsal import can_rehearse, rehearsal
-from emu.targets.common.family import LayoutContext, family_of
+from emu.runtime.dump import stage_texts
+from emu.runtime.lowering import Lowering, split_into_parts
+from emu.runtime.run_record import RunRecord
+from emu.runtime.setup import Setup
+from emu.targets.common.compiled import Compiled
+from emu.targets.common.family import LayoutContext
 from emu.targets.host.executor import Executor, decompose
 from emu.targets.host.profiling import ProfilingExecutor
 from precision.environment import keeping_subnormals
-from precision.formats import Arithmetic
+from precision.products.survey import Survey
 from precision.profiling.findings import Profile
 from precision.profiling.ledger import Ledger
 from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError
 
 
-class Runner:
-    """`history` is the program as the emulated machine sees it.
+class Session:
+    """A statement is first recorded, then lowered and pending, and at last run.
 
-    The first run chooses the placement, and calls `when_placed` before any value is computed.
+    The first run chooses the placement, and opens the run folder before any value is computed.
     """
 
-    def __init__(self, machine: Machine, options: Options, allow_non_finite: bool) -> None:
-        self.machine, self.options = machine, options
-        self.family = family_of(machine, options.chips)
-        self.world = world()
-        experiment = current_experiment()
-        self.computes_values = not (options.estimate or (experiment and experiment.blank))
-        self.history: list[Statement] = []
+    def __init__(self, setup: Setup, record: RunRecord | None = None) -> None:
+        self.setup, self.record = setup, record
+        self.lowering = Lowering(setup.options.dump, warns=setup.world.rank == 0)
         self.placement: Placement | None = None
-        self.when_placed: Callable[[], object] = lambda: None
-        self.when_failed: Callable[[BaseException], object] = lambda error: None
-        self.observer: Callable[[int], None] | None = None  # Told each step that a loop has done.
-        self.layout: Any = None  # Programs written by hand, in place of a history.
-        self.host_work: list[str] = []  # The functions that were declared as such.
-        self.fallbacks: list[Fallback] = []
-        self.methods: list[MethodFigures] = []  # Of the products that are not native.
-        self.callers = weakref.WeakKeyDictionary[Statement, Caller]()  # Kept for a profile alone.
-        self.dropped: set[Variable] = set()
-        self._was_refused = False
-        self.checks = not allow_non_finite  # Whether a non-finite value stops the run.
-        self._pending: list[Statement] = []
         self.executor: Executor | None = None
-        self._ranks: Decomposition | None = None  # Where a rehearsal has fixed them.
-        self.is_skipping, self.skipped_launches = False, 0
-        self._checked_length = 0
-        self._checked_grids: set[object] = set()
+        self.observer: Callable[[int], None] | None = None  # It is told each step that is done.
+        self.layout: Any = None  # Programs written by hand, in place of a history.
+        self.dropped: set[Variable] = set()  # The results of work that was refused.
+        self.recorded_count = 0
+        self._target = setup.target(None)
+        self._recorded: list[Statement] = []  # All that have not run yet.
+        self._lowered_count = 0  # How many of those the passes have made into the pending ones.
+        self._pending: list[Statement] = []
+        self._done: list[Statement] = []
+        self._replayed: set[Statement] = set()  # Among the recorded and the pending.
+        self._shadows = Program().shadows
+        self._ranks: Decomposition | None = None
+        self._is_replaying, self._skipped_launches = False, 0
+        self._checked_length, self._checked_grids = 0, grids(())
+        self._was_refused = False
         self._failure: BaseException | None = None
 
     @property
-    def uses_cycles(self) -> bool:
-        return self.options.engine == "cycle"
-
-    @property
-    def may_be_square(self) -> bool:
-        """False if the user or an earlier run has chosen more rows than columns, or fewer."""
-        if self.placement is not None:
-            return self.placement.cores[1] == self.placement.cores[2]
-        counts = self.options.core_counts if self.family else None
-        return counts is None or counts[0] == counts[1]
+    def history(self) -> list[Statement]:
+        """The program that the emulated machine sees: all that has been through the passes."""
+        return self._done + [statement for statement in self._pending if not statement.is_free]
 
     @property
     def has_failed(self) -> bool:
         return self._failure is not None or self._was_refused
 
-    def new_layout(self, cores: tuple[int, int], arithmetic: Arithmetic) -> Any:
-        if (
-            self.family is None
-            or self.options.estimate
-            or self.options.profile
-            or self.history
-            or self.layout
-        ):
-            raise WaferbenchError(
-                "A layout runs in the cycle engine, and needs a device to itself: a machine with "
-                "cores, with no arrays, no other layout, and no --estimate or --profile."
-            )
-        require_cores(self.family, *cores)
-        size = f"{cores[0]}x{cores[1]}"
-        if self.options.cores not in (None, size):
-            raise WaferbenchError(
-                f"This layout has {size} cores, but --cores asks for {self.options.cores}. Leave "
-                "out --cores, or call device.layout() without a size."
-            )
-        self.options = options = self.options.model_copy(update={"engine": "cycle", "cores": size})
-        self._check_faults(has_values=True)
-        options.probes.check(*cores)
-        self.layout = self.family.layout(
-            LayoutContext(
-                self.world,
-                cores,
-                arithmetic,
-                options.seed,
-                options.probes,
-                self.checks,
-                self.when_placed,
-                self.when_failed,
-            )
-        )
-        return self.layout
+    @property
+    def compute_seconds(self) -> float:
+        return self.executor.seconds if self.executor else 0.0
 
-    def add(self, *statements: Statement) -> None:
+    @property
+    def launches(self) -> int:
+        """How many operations have run. Random numbers are keyed on this count."""
+        return self.executor.launches if self.executor else 0
+
+    @property
+    def trips(self) -> Trips:
+        return self.executor.loops.trips if self.executor else {}
+
+    def skip_launches(self, count: int) -> None:
+        """Count operations that have run elsewhere, so that later ones draw the same numbers."""
+        self._skipped_launches += count
+
+    def check(self, statement: Statement) -> None:
+        """Refuse a statement that this device cannot take."""
         if self.layout:
             raise WaferbenchError("This device runs a layout. Make another one for arrays.")
-        self.history += statements
-        if self.is_skipping:
-            self.skipped_launches += sum(map(program.launches, statements))
-        else:
-            self._pending += statements
+        require_legal(statement, self._target)
 
-    def add_uncharged(self, *statements: Statement) -> None:
-        """A transfer of the emulator's own, such as a checkpoint: free to the machine."""
-        self._pending += statements
+    def add(self, statement: Statement) -> None:
+        self._recorded.append(statement)
+        self.recorded_count += not statement.is_free
+        if self._is_replaying and not statement.is_free:
+            self._replayed.add(statement)
 
     @contextmanager
-    def skipping(self) -> Iterator[None]:
+    def replaying(self) -> Iterator[None]:
         """Record work that an earlier run has done: it counts, but is not done again."""
-        self.is_skipping = True
+        self._is_replaying = True
         try:
             yield
         finally:
-            self.is_skipping = False
+            self._is_replaying = False
 
-    def run(self, wanted: set[Variable]) -> None:
-        """Afterwards the variables in `wanted` have values."""
+    def run(self, live: frozenset[Variable]) -> None:
+        """Afterwards, the recorded variables that are `live` have values."""
         if self._failure is not None:
             raise WaferbenchError(f"This device stopped earlier ({self._failure}). Make a new one.")
         try:
-            self._fit()
+            self.lower(live)
+            self._run_pending()
         except WaferbenchError:
-            self._drop_pending()
+            if self._failure is None:  # Drop what was refused, so that a notebook can go on.
+                self.dropped.update(v for statement in self._recorded for v in statement.writes)
+                self._recorded, self._pending, self._lowered_count = [], [], 0
+                self._was_refused = True
             raise
+
+    def lower(self, live: frozenset[Variable]) -> None:
+        """Put the recorded statements through the passes. Only a survey computes values here."""
+        survey = None
+        for part in split_into_parts(self._recorded, self._replayed, live):
+            target = replace(self.setup.target(self.placement), survey=survey)
+            statements = self.lowering.lower(part, target)
+            if part.is_replayed:
+                statements = tuple(statement.without_callbacks() for statement in statements)
+                self._replayed.update(statements)
+                self.skip_launches(sum(statement.launches for statement in statements))
+            self._pending += statements
+            self._lowered_count += len(part.statements) + bool(part.survey)
+            has_values = self.setup.computes_values and not part.is_replayed
+            survey = self._survey(part.survey) if part.survey and has_values else None
+
+    def compiled(self) -> Compiled:
+        """The whole history, on the cores that a run has chosen."""
+        family, placement = self.setup.family, self.placement
+        assert family is not None and placement is not None
+        return compile.lower(compile.make_plan(self.history, family), family, placement)
+
+    def stage_texts(self) -> dict[str, str]:
+        compiled = self.compiled() if self.placement else None
+        return stage_texts(self.lowering.stages, compiled, self.setup.family)
+
+    def trial(self) -> Session:
+        """A new session on the same cores, which estimates, to try a program on."""
+        changes = {"estimate": True, "profile": False, "dump": False, "cut": (), "flip": ()}
+        options = self.setup.options.model_copy(update=changes)
+        trial = Session(replace(self.setup, options=options, checks=False, computes_values=False))
+        trial.placement = self.placement
+        return trial
+
+    def place_as(self, trial: Session) -> None:
+        self.placement = self.setup.world.on_root("fit", trial.placed)
+
+    def require_fit(self) -> None:
+        if self.setup.family is not None:
+            self.setup.world.on_root("fit", partial(self.placed, is_timed=False))
+
+    def placed(self, is_timed: bool = True) -> Placement:
+        """The placement that is fixed, if the history still fits it, or else a new one."""
+        family = self.setup.family
+        assert family is not None
+        plan = compile.make_plan(self.history, family)
+        if self.placement is None:
+            return compile.place(plan, family, self.setup.constraints, is_timed)
         try:
-            if self._pending and self.computes_values:
-                self._execute(wanted)
-        except BaseException as error:
-            self._failure = error
-            if isinstance(error, NonFiniteError):
-                error.profile = self.profile()
-            self.when_failed(error)
-            raise
-        for statement in walk(self._pending):
-            if isinstance(statement, Load):
-                statement.source = statement.prepare = None
-            elif isinstance(statement, Store):
-                statement.sink = None
-        self._pending = []
+            Fitter(family, plan).check(self.placement, cores_are_fixed=True)
+        except DoesNotFitError as error:
+            raise DoesNotFitError(
+                f"{error} This device's cores were fixed when it first ran, so make a new one."
+            ) from None
+        return self.placement
+
+    def free_memory(self) -> None:
+        """Keep only the arrays that are still wanted, as the timer needs memory of its own."""
+        if self.executor is not None:
+            outputs = self.lowering.outputs
+            shadows = (self._shadows[variable] for variable in outputs & self._shadows.keys())
+            self.executor.keep_only({*outputs, *shadows})
 
     def profile(self) -> Profile | None:
         """All ranks must ask."""
         if isinstance(self.executor, ProfilingExecutor):
             return self.executor.profile()
-        return Profile.of(Ledger().account()) if self.options.profile else None
+        return Profile.of(Ledger().account()) if self.setup.options.profile else None
 
-    def aside(self, variables: Sequence[Variable], wanted: set[Variable]) -> Runner:
-        """A runner on the host that has copies of these variables, and is no part of the program.
+    def new_layout(self, cores: tuple[int, int]) -> Any:
+        """The family's API for programming cores by hand."""
+        family, options, size = self.setup.family, self.setup.options, f"{cores[0]}x{cores[1]}"
+        is_used = self.recorded_count or self.layout
+        if family is None or options.estimate or options.profile or is_used:
+            raise WaferbenchError(
+                "A layout runs in the cycle engine, and needs a device to itself: a machine with "
+                "cores, with no arrays, no other layout, and no --estimate or --profile."
+            )
+        require_cores(family, *cores)
+        if options.cores not in (None, size):
+            raise WaferbenchError(
+                f"This layout has {size} cores, but --cores asks for {options.cores}. Leave "
+                "out --cores, or call device.layout() without a size."
+            )
+        options = options.model_copy(update={"engine": "cycle", "cores": size})
+        self.setup = setup = replace(self.setup, options=options)
+        setup.require_injectable_faults()
+        options.probes.check(*cores)
+        run = setup.arithmetic, options.seed, options.probes, setup.checks
+        hooks = self._open_folder, self._keep_evidence
+        self.layout = family.layout(LayoutContext(setup.world, cores, *run, *hooks))
+        return self.layout
 
-        A first run would fix the placement before the program is whole. So while the pending
-        statements can be repeated unseen, the other runner repeats them; otherwise they run here.
-        """
-        other = Runner(
-            load_machine("host", {}), Options.model_validate({"seed": self.options.seed}), True
-        )
-        if self.family and self.executor is None and can_rehearse(self._pending, variables):
-            other._ranks = self._ranks = self._ranks or decompose(self.world, self.history)
-            other.add(*rehearsal(self._pending))
-            return other
-        self.run(wanted)
-        assert self.executor is not None
-        other.executor = Executor(self.world, self.executor.ranks, None, 0, False)
-        for each in dict.fromkeys(variables):
-            other.executor.memory.allocate(each).values[...] = self.executor.memory.blocks[
-                each
-            ].values
-        return other
+    def _run_pending(self) -> None:
+        self._fit()
+        statements = self._to_execute()
+        if statements and self.setup.computes_values:
+            with self._stopping_at_failure():
+                self._execute(statements)
+        charged = (statement for statement in self._pending if not statement.is_free)
+        self._done += (statement.without_callbacks() for statement in charged)
+        self._replayed.difference_update(self._pending, self._recorded[: self._lowered_count])
+        del self._recorded[: self._lowered_count]
+        self._pending, self._lowered_count = [], 0
 
-    def _drop_pending(self) -> None:
-        """After a refusal, so that a notebook can go on with what it has."""
-        pending = set(self._pending)
-        self.history = [each for each in self.history if each not in pending]
-        self.dropped.update(variable for each in self._pending for variable in each.writes)
-        self._pending, self._was_refused = [], True
+    def _to_execute(self) -> tuple[Statement, ...]:
+        return tuple(statement for statement in self._pending if statement not in self._replayed)
 
     def _fit(self) -> None:
-        """Planning costs time in proportion to the history, so it is redone only when that has
-        doubled or has new shapes. The report checks the whole of it again."""
-        grids = program.grids(self._pending)
-        if len(self.history) <= 2 * self._checked_length and grids <= self._checked_grids:
+        """Check that the history fits, if it has doubled or has new shapes.
+
+        Planning takes time in proportion to the history. The report checks all of it again.
+        """
+        setup, length = self.setup, len(self._done) + len(self._pending)
+        new_grids = grids(self._to_execute())
+        if length <= 2 * self._checked_length and new_grids <= self._checked_grids:
             return
-        first = self._checked_length == 0
-        self._check_faults(self.uses_cycles and not self.options.estimate)
-        if self.family is not None:
-            placement = self.world.on_root("fit", self.placed)
-            self.options.probes.check(placement.columns, placement.rows)
+        setup.require_injectable_faults()
+        if setup.family is not None:
+            placement = setup.world.on_root("fit", self.placed)
+            setup.options.probes.check(placement.columns, placement.rows)
             self.placement = placement
-        self._checked_length = len(self.history)
-        self._checked_grids |= grids
-        if first:
-            self.when_placed()
-
-    def _check_faults(self, has_values: bool) -> None:
-        for name in ("cut", "flip", "upset"):
-            if not getattr(self.options, name):
-                continue
-            if self.family is None or name not in self.family.faults:
-                raise WaferbenchError(
-                    f"{self.machine.name} takes no --{name}. --cut and --flip act on a wafer's "
-                    "links, and --upset on an LPU; between chips, give --set dead_links=0-1."
-                )
-            if not has_values:
-                raise WaferbenchError(
-                    f"--{name} acts on real values. Add --engine cycle, and leave out --estimate."
-                )
-
-    def require_fit(self) -> None:
-        if self.family is not None:
-            self.world.on_root("fit", lambda: self.placed(is_timed=False))
-
-    def placed(self, is_timed: bool = True) -> Placement:
-        """Unless it `is_timed`, any that fits will do."""
-        emulation, options = self.emulation(), self.options
-        if self.placement is not None:
-            try:
-                emulation.fitter.check(self.placement, cores_are_fixed=True)
-            except DoesNotFitError as error:
-                raise DoesNotFitError(
-                    f"{error} This device's cores were fixed when it first ran, so make a new one."
-                ) from None
-            return self.placement
-        wrap = None if options.wrap == "auto" else options.wrap
-        overlap = None if options.overlap == "auto" else options.overlap == "on"
-        constraints = Constraints(options.core_counts, wrap, overlap, options.block)
-        return (
-            emulation.place(constraints)
-            if is_timed
-            else emulation.fitter.choose(constraints, lambda _: 0)
-        )
-
-    def emulation(self) -> Emulation:
-        assert self.family is not None
-        return Emulation(self.family, self.history)
+        self._checked_length = length
+        self._checked_grids |= new_grids
+        self._open_folder()
 
     @keeping_subnormals()
-    def _execute(self, wanted: set[Variable]) -> None:
-        if self.executor is None:
-            self.executor = self._new_executor()
-        self.executor.observer = self.observer
-        self.executor.launches += self.skipped_launches
-        self.skipped_launches = 0
-        self.executor.run(self._pending, wanted)
+    def _execute(self, statements: tuple[Statement, ...]) -> None:
+        executor = self.executor = self.executor or self._new_executor()
+        program = Program(statements, self.lowering.outputs, shadows=self._shadows)
+        if not isinstance(executor, CycleExecutor):
+            program = compile.prepare_for_host(program, executor.ranks, self.setup.options.profile)
+        self._shadows, executor.observer = program.shadows, self.observer
+        executor.launches += self._skipped_launches
+        self._skipped_launches = 0
+        executor.run(program)
 
     def _new_executor(self) -> Executor:
-        ranks = self._ranks or decompose(self.world, self.history)
-        options, check = self.options, self.checks
+        setup, options = self.setup, self.setup.options
+        common = setup.world, self._decomposition(), self.placement, options.seed, setup.checks
         if options.profile:  # The cycle engine would give the same values, and is left the timing.
-            return ProfilingExecutor(
-                self.world, ranks, self.placement, options.seed, check, self.callers
-            )
-        if self.placement is None or not self.uses_cycles:
-            return Executor(self.world, ranks, self.placement, options.seed, check)
-        return CycleExecutor(
-            self.world, ranks, self.placement, self.emulation, options.probes, options.seed, check
-        )
+            return ProfilingExecutor(*common)
+        if setup.family is None or not setup.uses_cycles:
+            return Executor(*common)
+        return CycleExecutor(*common, setup.family, self.compiled, options.probes)
+
+    def _decomposition(self) -> Decomposition:
+        self._ranks = self._ranks or decompose(self.setup.world, self.history)
+        return self._ranks
+
+    def _survey(self, point: SurveyFactors) -> Survey:
+        """Measure the factors of a product, on the host.
+
+        A first run would fix the placement before the program is whole. So the host evaluates the
+        pending statements ahead of the machine, if that changes no value and calls no user's code.
+        """
+        setup, words = self.setup, list(map(self.lowering.words_of, point.reads))
+        wanted = frozenset(word for own in words for word in own)
+        is_first = setup.family is not None and self.executor is None
+        if is_first and surveys.can_evaluate_ahead(self._to_execute(), wanted):
+            self._pending = list(map(surveys.reading_once, self._pending))
+            program = Program(self._to_execute(), wanted)
+            with self._stopping_at_failure():
+                where = setup.world, self._decomposition(), setup.options.seed
+                holder = surveys.evaluate_ahead(program, *where, self._skipped_launches)
+        else:
+            self._run_pending()
+            assert self.executor is not None
+            holder = self.executor
+        with self._stopping_at_failure():
+            return surveys.measure(point, words, holder, self._target)
+
+    @contextmanager
+    def _stopping_at_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._failure = error
+            if isinstance(error, NonFiniteError):
+                error.profile = self.profile()
+            self._keep_evidence(error)
+            raise
+
+    def _open_folder(self) -> None:
+        if self.record is not None:
+            self.record.open(self.setup.options, self.placement)
+
+    def _keep_evidence(self, error: BaseException) -> None:
+        if self.record is not None:
+            self.record.keep_evidence(error)

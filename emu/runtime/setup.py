@@ -1,45 +1,130 @@
-"""Settling a device's arithmetic, and refusing the options that do not go together."""
+"""What is fixed when a device is made: its machine, its options and its arithmetic."""
 
-from emu.runtime.experiment import current_experiment
-from emu.runtime.session import Runner
-from precision.formats import F32, F32X2, F64, Arithmetic, Rounding, float_format, rounding_mode
+from dataclasses import dataclass
+
+from emu.machines.catalogue import load_machine
+from emu.machines.schema import Machine
+from emu.mpi.process import world
+from emu.mpi.world import World
+from emu.options import Options
+from emu.passes.rewriting import Target
+from emu.plan.fitting import Constraints
+from emu.plan.placement import Placement
+from emu.runtime.experiment import Experiment, current_experiment
+from emu.targets.common.family import Family, family_of
+from precision.formats import (
+    F32,
+    F32X2,
+    F64,
+    Arithmetic,
+    BlockFormat,
+    Format,
+    Rounding,
+    float_format,
+    rounding_mode,
+)
 from precision.pairs import require_nearest_even
 from precision.policy import Policy
 from waferio.errors import WaferbenchError
 
 
-def settle(runner: Runner, policy: Policy) -> Arithmetic:
-    """What the options leave open, the policy decides. The runner's options are then complete."""
-    options, family, default = runner.options, runner.family, policy.default
+@dataclass(frozen=True)
+class Setup:
+    machine: Machine
+    family: Family | None  # None on the host.
+    options: Options
+    arithmetic: Arithmetic
+    policy: Policy
+    world: World
+    checks: bool  # Whether a non-finite value stops the run.
+    computes_values: bool
+
+    @property
+    def uses_cycles(self) -> bool:
+        return self.options.engine == "cycle"
+
+    @property
+    def constraints(self) -> Constraints:
+        options = self.options
+        wrap = None if options.wrap == "auto" else options.wrap
+        overlap = None if options.overlap == "auto" else options.overlap == "on"
+        return Constraints(options.core_counts, wrap, overlap, options.block)
+
+    def target(self, placement: Placement | None) -> Target:
+        """What the passes may know, given the placement that an earlier run has chosen."""
+        family, run = self.family, (self.checks, self.options.profile, self.computes_values)
+        if family is None:
+            return Target(*run)
+        cores = placement.cores[1:] if placement else self.options.core_counts or (1, 1)
+        units = family.matrix_engine, family.stencil_phases, family.units
+        return Target(*run, family.name, False, *units, may_be_square=cores[0] == cores[1])
+
+    def require_formats(self, *formats: Format | BlockFormat) -> None:
+        if self.family is not None:
+            self.family.check(formats)
+
+    def require_injectable_faults(self) -> None:
+        for name in ("cut", "flip", "upset"):
+            if not getattr(self.options, name):
+                continue
+            if self.family is None or name not in self.family.faults:
+                raise WaferbenchError(
+                    f"{self.machine.name} takes no --{name}. --cut and --flip act on a wafer's "
+                    "links, and --upset on an LPU; between chips, give --set dead_links=0-1."
+                )
+            if not self.uses_cycles or self.options.estimate:
+                raise WaferbenchError(
+                    f"--{name} acts on real values. Add --engine cycle, and leave out --estimate."
+                )
+
+
+def settle(
+    options: Options,
+    policy: Policy | None = None,
+    allow_non_finite: bool = False,
+    experiment: Experiment | None = None,
+) -> Setup:
+    """Complete the options, and refuse those that do not go together.
+
+    An experiment overrides the options. What they leave open, the policy decides.
+    """
+    if experiment is not None:
+        options, policy = experiment.changed(options), experiment.policy or policy
+    policy = Policy.load(options.policy) if options.policy else policy or Policy()
+    machine = load_machine(options.machine, options.overrides)
+    family, default = family_of(machine, options.chips), policy.default
     format = float_format(options.format) if options.format else default.storage or default.format
     format = format or (family.default_format if family else F64)
     rounding = rounding_mode(options.rounding)
     rounding = default.rounding or rounding if rounding is Rounding.NEAREST_EVEN else rounding
-    has_faults = options.cut or options.flip or options.upset
     if family is not None:
         family.check([F32 if format == F32X2 else format])
-    elif options.chips not in (None, 1):
-        raise WaferbenchError(f"{runner.machine.name} has no chips. Leave out --chips.")
-    elif options.trace or has_faults:
+    _require_compatible(options, machine, has_cores=family is not None)
+    arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
+    if format == F32X2:
+        require_nearest_even(format.name, arithmetic)
+    chips = family.system.chips if family else 1
+    settled = {"format": format.name, "rounding": rounding.value, "chips": chips}
+    running = current_experiment()
+    # A command that compares formats needs the same program in all its trials, f64's too.
+    compares_formats = running is not None and (bool(running.policy) or "format" in running.options)
+    is_f64 = {format, *policy.formats} == {F64} and not compares_formats
+    options = options.model_copy(update=settled).completed(is_f64=is_f64)
+    has_values = not (options.estimate or (running and running.blank))
+    checks = not allow_non_finite
+    return Setup(machine, family, options, arithmetic, policy, world(), checks, has_values)
+
+
+def _require_compatible(options: Options, machine: Machine, has_cores: bool) -> None:
+    has_faults = options.cut or options.flip or options.upset
+    if not has_cores and options.chips not in (None, 1):
+        raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
+    if not has_cores and (options.trace or has_faults):
         raise WaferbenchError(
-            f"{runner.machine.name} has no cores to emulate. Leave out --trace, "
+            f"{machine.name} has no cores to emulate. Leave out --trace, "
             "--cut, --flip and --upset, or choose another --machine."
         )
     if options.profile and (options.estimate or has_faults):
         raise WaferbenchError(
             "A profile needs the true values. Leave out --estimate and any fault, or --profile."
         )
-    arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
-    if format == F32X2:
-        require_nearest_even(format.name, arithmetic)
-    chips = family.system.chips if family else 1
-    settled = {"format": format.name, "rounding": rounding.value, "chips": chips}
-    is_f64 = {format, *policy.formats} == {F64} and not _is_a_trial_of_formats()
-    runner.options = options.model_copy(update=settled).completed(is_f64=is_f64)
-    return arithmetic
-
-
-def _is_a_trial_of_formats() -> bool:
-    """A command that compares formats needs the same program in all its trials, f64's too."""
-    experiment = current_experiment()
-    return experiment is not None and (bool(experiment.policy) or "format" in experiment.options)

@@ -4,6 +4,7 @@ import fcntl
 import itertools
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +29,7 @@ PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
 _VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, OWN_REPORT_FILE, *PROFILE_FILES)
 _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
+_STAGE_FILES = "stages/[0-9][0-9]-*.dump.txt"
 _LOOP_FILES = "saved-loop-*.h5"
 # A folder's other files are the user's, and so is a machine file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
@@ -67,6 +69,15 @@ def remove_loops(folder: Path) -> None:
     with explaining("write", folder):
         for path in folder.glob(_LOOP_FILES):
             path.unlink()
+
+
+def write_stages(folder: Path, texts: Mapping[str, str]) -> None:
+    """Write the text of each stage of the compiler, numbered in their order."""
+    for number, (name, text) in enumerate(texts.items()):
+        path = folder / _STAGE_FILES.replace("[0-9][0-9]-*", f"{number:02}-{name}")
+        with explaining("write", path):
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, encoding="utf-8")
 
 
 def create_new(parent: Path, app: str) -> Path:
@@ -110,8 +121,8 @@ def clear(folder: Path, keep_progress: bool) -> None:
         if (folder / STUDY_FILE).exists() and not keep_progress:
             for name in (CSV_FILE, NETCDF_FILE, STUDY_FILE):
                 (folder / name).unlink(missing_ok=True)
-        for page in folder.glob(COMPARISON_FILES):
-            page.unlink()
+        for path in (*folder.glob(COMPARISON_FILES), *folder.glob(_STAGE_FILES)):
+            path.unlink()
         for name in _RUN_FILES:
             draft_of(folder / name).unlink(missing_ok=True)
             if name in _RESULT_FILES or not keep_progress:

@@ -22,9 +22,6 @@ class Backend(Protocol):
     def total(self, matrix: Matrix, axis: int) -> Matrix:
         """As `largest`, rounded to nearest in the matrix's own format."""
 
-    def number(self, matrix: Matrix) -> float:
-        """The value of a matrix with one point."""
-
     def product(self, left: Matrix, right: Matrix) -> Matrix:
         """On the matrix unit."""
 
@@ -33,6 +30,11 @@ class Backend(Protocol):
 
     def exact_sum(self, pairs: Sequence[tuple[Matrix, Matrix]], largest: int) -> tuple[Matrix, ...]:
         """The sum of the pairs' products, as f32 words. The entries are whole, up to `largest`."""
+
+
+class EvaluatingBackend(Backend, Protocol):
+    def number(self, matrix: Matrix) -> float:
+        """The value of a matrix with one point."""
 
 
 def words_for(bound: int) -> int:

@@ -12,7 +12,7 @@ from precision.formats import F32, F64, FloatFormat
 from precision.kernel.functions import arithmetic, cast, floor, maximum, sqrt, where
 from precision.kernel.graph import Op
 from precision.kernel.value import Value, operate
-from precision.products.backend import Backend, Matrix, word_kernel
+from precision.products.backend import Backend, EvaluatingBackend, Matrix, word_kernel
 from precision.products.factors import Factors, Side
 from precision.products.wide import Wide, is_finite, power_of_two
 
@@ -57,7 +57,7 @@ class _Lines(NamedTuple):
     norms: tuple[Matrix, Matrix, Matrix]  # The largest, the sum, and the sum of squares.
 
 
-def survey(backend: Backend, factors: Factors) -> Survey:
+def survey(backend: EvaluatingBackend, factors: Factors) -> Survey:
     def greatest(matrix: Matrix) -> float:
         return backend.number(backend.largest(backend.largest(matrix, 0), 1))
 

@@ -179,8 +179,10 @@ def test_names_and_source_lines_do_not_count():
 
 
 def test_a_new_field_counts_unless_it_has_its_default():
-    extended = dataclasses.make_dataclass("Take", [("bias", float, 0.0)], bases=(Take,), eq=False)
-    arguments = 1, 2, (), ()
+    extended = dataclasses.make_dataclass(
+        "Take", [("bias", float, 0.0)], bases=(Take,), eq=False, frozen=True
+    )
+    arguments = (), (), 1, 2
     assert digest(extended(*arguments)) == digest(Take(*arguments))
     assert digest(extended(*arguments, -0.0)) != digest(Take(*arguments))
 

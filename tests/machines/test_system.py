@@ -94,7 +94,7 @@ def test_routes_go_round_any_dead_link(topology):
 @pytest.mark.parametrize("dead", ["0-1,4-5", "[0 - 1, 5-4]", ["0-1", "4-5"], ("0-1", "4-5")])
 def test_dead_links_are_listed_in_any_usual_way(dead):
     device = emu.Device(chips=9, set={"topology": "mesh", "dead_links": dead})
-    assert adjacency(device._runner.family.system).sum() == 2 * (12 - 2)
+    assert adjacency(device._session.setup.family.system).sum() == 2 * (12 - 2)
 
 
 def test_framing():

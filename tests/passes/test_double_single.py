@@ -130,8 +130,7 @@ def test_products_sums_and_transforms_agree_in_every_engine(algorithm):
 
     compare(record, format="f32x2", cores=(3, 3))
     device = emu.Device(format="f32x2", cores=(3, 3))
-    words = [device._recorder.words.of(each._variable) for each in record(device)]
-    interpret(device, [device._recorder.handle(word) for each in words for word in each])
+    interpret(device, record(device))
 
 
 @pytest.mark.slow

@@ -84,7 +84,8 @@ def test_computed_factors_are_surveyed_without_fixing_the_placement():
     device = emu.Device()
     x = device.array(a, format="f64")
     gram = device.matmul(x.T, x, method="ozaki2")
-    assert device._runner.placement is None
+    device._session.lower(device._workspace.live)
+    assert device.cores is None
     first = gram.gather()
     assert_within_dgemms_bound(first, a.T, a)
     second = device.matmul(gram[:5], x, method="ozaki2").gather()

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emu
+from emu.ir.host_operations import TimeTiledRepeat
+from emu.ir.program import Program
 from emu.passes import time_tiling as unrolling
 from support import assert_same_bits
 from support.processes import SCRIPTS, launch
@@ -22,8 +24,9 @@ def _on_small_grids_too(monkeypatch):
 
 
 def is_unrolled(device):
-    loop = next(each for each in device._runner.history if hasattr(each, "body"))
-    return unrolling.several_steps(loop, device._runner.executor.ranks) is not None
+    session = device._session
+    tiled = unrolling.tile_loops_in_time(Program(session.history), session.executor.ranks)
+    return any(isinstance(statement, TimeTiledRepeat) for statement in tiled.statements)
 
 
 def outcome(step, arrays, count, singly):

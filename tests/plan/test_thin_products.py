@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import emu
-from emu.plan.tasks import Plan
 from support import assert_same_bits
 from support.engines import compare
 from support.interpreter import Interpreter
@@ -97,8 +96,8 @@ def test_the_interpreter_agrees():
     device = emu.Device(cores=(2, 3), rounding="stochastic")
     right = device.array(b.astype("f4"))
     expected = (device.sparse(a) @ right).gather()
-    runner = device._runner
-    interpreter = Interpreter(runner.family, Plan(runner.history), runner.placement, 0)
+    session = device._session
+    interpreter = Interpreter(session.setup.family, session.compiled(), 0)
     assert_same_bits(interpreter.run([b.astype("f4"), None, None])[0], expected)
 
 

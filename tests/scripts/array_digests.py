@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 import emu
-from emu.ir import fingerprints
+from emu.targets.host import keeping
 
-fingerprints._PANEL_POINTS = 50
+keeping._PANEL_POINTS = 50
 device, digests = emu.Device("host", format="f32"), []
 for shape in [(37, 23), (), (2, 2), (1, 9), (9, 1), (130,), (3, 7, 40), (70, 2, 3)]:
     values = np.arange(math.prod(shape), dtype=float).reshape(shape)
@@ -16,7 +16,7 @@ for shape in [(37, 23), (), (2, 2), (1, 9), (9, 1), (130,), (3, 7, 40), (70, 2, 
         values.flat[-1] = last
         array = device.array(values)
         device.run()
-        executor, variable = device._runner.executor, device._recorder.variable(array)
-        digests.append(fingerprints.values_digest(executor._share, executor.memory, [variable]))
+        executor, variable = device._session.executor, array._variable
+        digests.append(keeping.values_digest(executor._share, executor.memory, [variable]))
 if device.is_root:
     print(json.dumps(digests))

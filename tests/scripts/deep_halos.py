@@ -3,7 +3,8 @@
 import numpy as np
 
 import emu
-from emu.passes import time_tiling as unrolling
+from emu.ir.program import Program
+from emu.passes.time_tiling import tile_loops_in_time
 
 grow = emu.kernel(lambda t: 16 * t + 0 * t[1])
 start = np.zeros(100)
@@ -12,7 +13,7 @@ device = emu.Device("host", format="f32")
 try:
     device.repeat(1000, lambda _, t: grow(t), device.array(start)).gather()
 except emu.NonFiniteError as error:
-    loop = next(each for each in device._runner.history if hasattr(each, "body"))
-    steps = unrolling.several_steps(loop, device._runner.executor.ranks)
+    session = device._session
+    _, loop = tile_loops_in_time(Program(session.history), session.executor.ranks).statements
     if device.is_root:
-        print(f"{steps.count} steps a pass. {error}")
+        print(f"{loop.fused.launches} steps a pass. {error}")

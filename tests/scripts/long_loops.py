@@ -22,7 +22,7 @@ def watch(done):
 
 
 device = emu.Device.from_args()
-device._runner.observer = watch
+device._session.observer = watch
 start = device.random((12, 10))
 first, _ = device.repeat(3, step, (start, 0.0))
 last, total = device.repeat(6000, step, (first, 0.0))

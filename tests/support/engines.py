@@ -4,8 +4,7 @@ import pytest
 from hypothesis import strategies as st
 
 import emu
-from emu.ir.operations import Load
-from emu.plan.tasks import Plan
+from emu.ir.operations import Load, Store
 from support import assert_same_bits
 from support.interpreter import Interpreter
 
@@ -44,15 +43,16 @@ def compare(record, **options):
 
 
 def interpret(device, results):
-    runner = device._runner
-    loads = [each for each in runner.history if isinstance(each, Load)]
-    arrays = [device._recorder.handle(each) for load in loads for each in load.writes]
-    stored = []
-    for array in (*results, *arrays):
-        device.write(array, lambda rows, slab: stored.append(slab))
+    """The interpreter must give the fast engine's words for `results`, from those of the loads."""
+    session, stored = device._session, []
+    session.lower(device._workspace.live)
+    words = [word for array in results for word in session.lowering.words_of(array._variable)]
+    loaded = [v for load in session.history if isinstance(load, Load) for v in load.writes]
+    for variable in (*words, *loaded):
+        session._pending.append(Store((variable,), (), lambda rows, slab: stored.append(slab)))
+    session._run_pending()
     report = device.report()
-    plan = Plan(runner.history)
-    interpreter = Interpreter(runner.family, plan, runner.placement, device.options.seed)
-    for actual, expected in zip(interpreter.run(stored[len(results) :]), stored, strict=True):
+    interpreter = Interpreter(session.setup.family, session.compiled(), device.options.seed)
+    for actual, expected in zip(interpreter.run(stored[len(words) :]), stored, strict=True):
         assert_same_bits(actual, expected)
     assert interpreter.network.link_words == report.link_words

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from emu.ir.operations import Apply, Load
 from emu.ir.variable import Variable
-from emu.plan.fitting import Fitter
-from emu.plan.placement import Placement
 from emu.plan.steps import UNIT, Buffer, Coordinate, Immediate, View, Wait
-from emu.plan.tasks import Call, LoopTask, Plan, Storage, Task, Transfer
+from emu.plan.tasks import Call, LoopTask, Storage, Task, Transfer
+from emu.targets.common.compiled import Compiled
 from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.fabric import OPPOSITE, STEPS, Port
 from emu.targets.wafer.family import WaferFamily
@@ -218,11 +217,11 @@ def _bytes_of(view: View, address: int) -> NDArray[np.int64]:
 class Interpreter:
     """Runs a planned program. `inputs` gives the values of each load, in order."""
 
-    def __init__(self, family: WaferFamily, plan: Plan, placement: Placement, seed: int) -> None:
-        self.family, self.plan = family, plan
-        self.placement, self.seed = placement, seed
+    def __init__(self, family: WaferFamily, compiled: Compiled, seed: int) -> None:
+        self.family, self.plan, self.seed = family, compiled.plan, seed
+        self.placement = placement = compiled.placement
         self.network = _Network(self.family.route(self.plan.routines, placement))
-        data = Fitter(family, plan).footprint(placement).data
+        data = compiled.footprint.data
         self.addresses = data.addresses
         self.cores = [
             _Core(row, column, (0, y, x), data.bytes, self.network)

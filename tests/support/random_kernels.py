@@ -74,7 +74,7 @@ def recipes(draw, longest=9, radius=2, ndims=(1, 2, 2, 3), outputs=(1, 2)):
 
 def evaluate_first_kernel(device, inputs):
     """By the NumPy evaluator, with ghost points from `numpy.pad`."""
-    apply = next(each for each in device._runner.history if isinstance(each, Apply))
+    apply = next(each for each in device._session.history if isinstance(each, Apply))
     grid = apply.writes[0].grid
 
     def read(slot, offset):

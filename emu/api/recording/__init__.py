@@ -1,1 +1,1 @@
-"""Turning calls on a device into the statements of a program."""
+"""The first stage: calls on a device become statements. It knows no machine, and runs nothing."""

@@ -2,6 +2,7 @@
 
 import pkgutil
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -116,7 +117,7 @@ class Family(CostModel):
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         """Refuse formats that the machine lacks or cannot mix."""
-        names = {each.name for each in formats if not isinstance(each, IntegerFormat)}
+        names = {format.name for format in formats if not isinstance(format, IntegerFormat)}
         if lacking := sorted(names - set(self._format_names)):
             raise WaferbenchError(
                 f"{self.name} has no {lacking[0]}, which an array or an operation of this program "
@@ -138,6 +139,11 @@ class Family(CostModel):
     ) -> tuple[list[CoreWork], Timer]:
         """Each routine's work, and the fast engine's timer for calls of them."""
 
+    def timing(self, compiled: Compiled, events: Sequence[Event]) -> Timing:
+        """The fast engine's time for `events`."""
+        _, timer = self.cost(compiled.core_programs, compiled.placement)
+        return timer(events) if compiled.core_programs else Timing(0, Counter())
+
     def compiler_figures(
         self, compiled: Compiled, events: Sequence[Event], memory_bytes: int
     ) -> CompilerFigures | None:
@@ -148,7 +154,7 @@ class Family(CostModel):
     def cycle_run(self, job: CycleJob) -> CycleRun: ...
 
     @abstractmethod
-    def layout(self, bench: LayoutContext) -> Any:
+    def layout(self, context: LayoutContext) -> Any:
         """The family's own API. Its `_read()` gives a `Reading` for the report."""
 
     @abstractmethod

@@ -3,7 +3,8 @@
 import linecache
 
 from emu.ir.callers import is_ours
-from emu.ir.operations import Accumulation, AnyProduct, Apply, Reduce, Work
+from emu.ir.operations import Accumulation, KernelStatement
+from emu.ir.statement import Statement
 from precision.formats import FloatFormat, Format
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op
@@ -33,20 +34,20 @@ _CAUSES = {
 }
 
 
-def kernel_fault(statement: Apply, fault: Fault, step: int | None) -> NonFiniteError:
+def kernel_fault(statement: Statement, fault: Fault, step: int | None) -> NonFiniteError:
     point = [fault.point[axis] for axis in statement.writes[0].axes]
     place = during(step) + (f" at point {point}" if point else "")
     return node_fault(statement, fault.node, place, fault.is_hidden)
 
 
 def core_fault(
-    statement: Work | None, routine: str, node: int | None, core: str, step: int | None
+    statement: Statement | None, routine: str, node: int | None, core: str, step: int | None
 ) -> NonFiniteError:
     """As a cycle engine finds it: at a core, and perhaps at the node with this number."""
     if isinstance(statement, Accumulation):
         return overflow(statement, step)
     place = f"{during(step)} at {core}"
-    if isinstance(statement, Apply) and node is not None:
+    if isinstance(statement, KernelStatement) and node is not None:
         return node_fault(statement, {x.number: x for x in statement.graph.nodes}[node], place)
     return NonFiniteError(
         f"Non-finite values{place}: a constant, an argument or a message of {routine} "
@@ -54,11 +55,13 @@ def core_fault(
     )
 
 
-def node_fault(statement: Apply, node: Node, place: str, is_hidden: bool = False) -> NonFiniteError:
+def node_fault(
+    statement: Statement, node: Node, place: str, is_hidden: bool = False
+) -> NonFiniteError:
     """A fault `is_hidden` if what the kernel would store is finite, and wrong."""
     heading = "Wrong values" if is_hidden else "Non-finite values"
     cause = _CAUSES.get(node.op, "a result is not finite in")
-    source = statement.caller if statement.caller and is_ours(node.source.file) else node.source
+    source = statement.line if statement.line and is_ours(node.source.file) else node.source
     text = linecache.getline(*source).strip()
     if node.scope[-1] == "splitting_out_of_range" and node.op is Op.CONSTANT:
         return NonFiniteError(
@@ -86,11 +89,7 @@ def _way_out(format: Format) -> str:
 
 
 def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
-    what, remedy = "a Fourier transform", 'Scale the values, or use norm="forward" or "ortho".'
-    if isinstance(statement, Reduce):
-        what, remedy = "a sum", "Scale the terms, or give sum() a wider format."
-    elif isinstance(statement, AnyProduct):
-        what, remedy = "a product", "Scale the matrices, or accumulate in a wider format."
+    what, remedy = statement.overflow
     format = statement.writes[0].format
     heading = "Non-finite values" if isinstance(format, FloatFormat) else "Wrong values"
     return NonFiniteError(f"{heading}{during(step)}: {what} overflows {format.name}. {remedy}")

@@ -1,4 +1,4 @@
-"""Running a recorded program for its values."""
+"""The fast engine's values: running a lowered program on each rank's blocks."""
 
 import math
 import operator
@@ -9,10 +9,12 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
+from emu.ir.host_operations import FusedSteps, TimeTiledRepeat
 from emu.ir.operations import (
     Accumulation,
     Apply,
     Fourier,
+    KernelStatement,
     LibraryFourier,
     Load,
     Product,
@@ -21,21 +23,17 @@ from emu.ir.operations import (
     Scan,
     Slice,
     SparseProduct,
-    Statement,
     Store,
     Swap,
     Take,
     Transpose,
     VectorProduct,
-    Work,
-    grids,
-    last_uses,
-    walk,
 )
+from emu.ir.program import Program
+from emu.ir.statement import Statement, grids, last_uses, walk
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
-from emu.passes.time_tiling import Steps, several_steps
 from emu.plan.placement import Placement
 from emu.targets.common.faults import kernel_fault, overflow
 from emu.targets.host import (
@@ -50,7 +48,7 @@ from emu.targets.host import (
 )
 from emu.targets.host.compiling import compile_together
 from emu.targets.host.halos import Field, plan_exchange
-from emu.targets.host.keeping import LoopKeeper, Progress
+from emu.targets.host.keeping import LoopKeeper, LoopLog, Progress
 from emu.targets.host.memory import Memory
 from emu.targets.host.replay import Action, Tape
 from emu.targets.host.share import Share
@@ -72,7 +70,7 @@ _OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], bool | None
     Take: rearranging.take,
     Swap: rearranging.swap,
     Transpose: rearranging.swap,
-    Slice: rearranging.recut,
+    Slice: rearranging.slice_points,
     Product: products.multiply,
     SparseProduct: thin_products.multiply_sparse,
     VectorProduct: products.multiply_vector,
@@ -105,7 +103,7 @@ class Executor:
         check: bool,
     ) -> None:
         self.world, self.ranks, self.memory = world, ranks, Memory(ranks)
-        self.launches = 0
+        self.launches, self.loops = 0, LoopLog()
         self.observer: Callable[[int], None] | None = None
         self.seconds = 0.0  # Spent computing and exchanging: not compiling, loading or storing.
         self._share, self._seed, self._check = Share(world, ranks, placement), seed, check
@@ -114,10 +112,11 @@ class Executor:
         self._step: int | None = None
         self._actions: list[Action] | None = None  # Those of a pass that is being taped.
 
-    def run(self, statements: Sequence[Statement], kept: Collection[Variable]) -> None:
-        """Afterwards only the variables in `kept` have values."""
-        needed = {*kept, *(variable for each in statements for variable in each.reads)}
-        self.memory.release([each for each in self.memory.blocks if each not in needed])
+    def run(self, program: Program) -> None:
+        """Afterwards only the program's outputs have values."""
+        statements, kept = program.statements, program.outputs
+        needed = kept.union(*(statement.reads for statement in statements))
+        self.memory.release([variable for variable in self.memory.blocks if variable not in needed])
         kernels = self._prepare(statements)
         self.world.agree("run")
         compile_together(self.world, kernels)
@@ -128,16 +127,22 @@ class Executor:
 
     def keep_only(self, kept: Collection[Variable]) -> None:
         """Give all other memory back."""
-        self.memory.release([each for each in self.memory.blocks if each not in kept])
+        self.memory.release([variable for variable in self.memory.blocks if variable not in kept])
         if self.memory.forget_spare(set()):
             self._bindings.clear()
+
+    def copy_of(self, variables: Sequence[Variable]) -> "Executor":
+        """An executor with copies of these arrays, whose work does not show in this one."""
+        other = Executor(self.world, self.ranks, None, 0, check=False)
+        other.memory.copy_from(self.memory, variables)
+        return other
 
     def _prepare(self, statements: Sequence[Statement]) -> list[CompiledKernel]:
         """Make room for the kernels' ghost points."""
         kernels = []
-        for each in walk(statements):
-            statement = several_steps(each, self.ranks) if isinstance(each, Repeat) else each
-            if isinstance(statement, Apply):
+        for listed in walk(statements):
+            statement = listed.fused if isinstance(listed, TimeTiledRepeat) else listed
+            if isinstance(statement, KernelStatement):
                 kernels.append(self._kernel(statement))
                 radius = kernels[-1].radius
                 arrays = statement.graph.signature.arrays
@@ -168,13 +173,13 @@ class Executor:
             self._actions.append(action)
         action()
 
-    def _kernel(self, statement: Apply) -> CompiledKernel:
-        if isinstance(statement, Steps):
+    def _kernel(self, statement: KernelStatement) -> CompiledKernel:
+        if isinstance(statement, FusedSteps):
             return compile_kernel(statement.single.graph, self._check, statement.unrolling)
-        return compile_kernel(statement.graph, self._check)
+        return compile_kernel(statement.graph, self._check and not statement.is_shadow)
 
     def _tallies(self, statement: Apply) -> int:
-        """The address of those of its graph, which only the profiler's have."""
+        """The address of the counters for a kernel's probes. Only a profile has any."""
         return 0
 
     def _apply(self, statement: Apply, dying: list[Variable]) -> None:
@@ -184,7 +189,7 @@ class Executor:
             variable
             for slot, variable in enumerate(statement.reads)
             if slot in kernel.overwritable
-            and not isinstance(statement, Steps)  # A fault is looked for again from its inputs.
+            and not isinstance(statement, FusedSteps)  # Their inputs are needed to find a fault.
             and variable in dying
             and inputs.count(inputs[slot]) == 1
             and memory.is_sole_holder(variable)
@@ -193,7 +198,7 @@ class Executor:
         key = (
             kernel,
             self._tallies(statement),
-            *(each.boundaries for each in statement.reads),
+            *(variable.boundaries for variable in statement.reads),
             *inputs,
             *outputs,
         )
@@ -213,16 +218,16 @@ class Executor:
             random_key = launch_key(self._seed, self.launches) if statement.graph.draws else 0
             if fault := binding.launch(statement.numbers, random_key):
                 self._note_fault(statement, fault, inputs, outputs)
-        self._count_launch(statement.count if isinstance(statement, Steps) else 1)
+        self._count_launch(statement.launches)
 
     def _note_fault(
         self, statement: Apply, fault: Fault, inputs: list[Block], outputs: list[Block]
     ) -> None:
         """Of several steps, the first that fails is found by running ever more of them."""
         earlier, step = 0, self._step
-        if isinstance(statement, Steps) and step is not None:
+        if isinstance(statement, FusedSteps) and step is not None:
             region = self.ranks.region(statement.writes[0].grid)
-            for earlier in range(statement.count):
+            for earlier in range(statement.launches):
                 first = replace(statement.unrolling, steps=earlier + 1)
                 kernel = compile_kernel(statement.single.graph, self._check, first)
                 if found := kernel.bind(region, inputs, outputs)(statement.numbers, 0):
@@ -241,7 +246,7 @@ class Executor:
 
     def _bind(self, statement: Apply, inputs: list[Block], outputs: list[Block]) -> _Binding:
         halos = reaches(statement.graph)[1]
-        fields = [Field(*each) for each in zip(statement.reads, inputs, halos, strict=True)]
+        fields = [Field(*field) for field in zip(statement.reads, inputs, halos, strict=True)]
         region = self.ranks.region(statement.writes[0].grid)
         launch = self._kernel(statement).bind(region, inputs, outputs, self._tallies(statement))
         return _Binding(
@@ -255,48 +260,48 @@ class Executor:
             layer = fault.point[statement.axis] * (-1 if statement.reverse else 1)
             error = kernel_fault(statement, fault, self._step)
             self._fault = error, (self.launches, layer, *fault.point)
-        self._count_launch()
+        self._count_launch(statement.launches)
 
-    def _operate(self, statement: Work, blocks: list[Block]) -> None:
+    def _operate(self, statement: Statement, blocks: list[Block]) -> None:
         key = launch_key(self._seed, self.launches)
-        twin = faults.rounded_to_nearest(statement) if self._check else None
+        check = self._check and not statement.is_shadow
+        twin = faults.rounded_to_nearest(statement) if check else None
         for work in filter(None, (twin, statement)):
             is_finite = _OPERATIONS[type(work)](self._share, work, blocks, key)
-            if self._check and isinstance(work, Accumulation):
+            if check and isinstance(work, Accumulation):
                 has_overflowed = faults.has_overflowed(self._share, work, blocks, bool(is_finite))
                 if has_overflowed and self._fault is None:
                     self._fault = overflow(work, self._step), (self.launches,)
-        self._count_launch()
+        self._count_launch(statement.launches)
 
-    def _blocks(self, statement: Work) -> list[Block]:
-        sources = [self.memory.blocks[each] for each in statement.reads]
-        return sources + [self.memory.allocate(each) for each in statement.writes]
+    def _blocks(self, statement: Statement) -> list[Block]:
+        sources = [self.memory.blocks[variable] for variable in statement.reads]
+        return sources + [self.memory.allocate(variable) for variable in statement.writes]
 
     def _repeat(self, loop: Repeat, dying: list[Variable]) -> None:
         memory, outer_step = self.memory, self._step
-        ending = [each for each in loop.initial if each in dying and each not in loop.captured]
+        ending = [v for v in loop.initial if v in dying and v not in loop.captured]
         memory.hand_over(loop.initial, loop.carried, ending)
         observer = self.observer if outer_step is None else None
         keeper = LoopKeeper.current if outer_step is None and self.keeps_loops else None
         advance = partial(self._advance, loop, observer)
         if keeper is not None and keeper.suits(loop):
             checked = partial(self._checked, advance)
-            progress = keeper.run(loop, memory, self._share, self._seed, self.launches, checked)
+            progress = keeper.run(
+                loop, memory, self.loops, self._share, self._seed, self.launches, checked
+            )
             self.launches = progress.launches
         else:
             progress = advance(Progress(0, False, self.launches), loop.count)
         memory.hand_over(loop.carried, loop.writes, loop.carried)
         self._step = outer_step
         if loop.stop is not None:
-            self._count_passes(loop, progress)
+            self.loops.trips[loop.step].append(progress.passes)
             if loop.count and not progress.has_stopped:
-                loop.unconverged.append(outer_step)
-
-    def _count_passes(self, loop: Repeat, progress: Progress) -> None:
-        loop.trips.append(progress.passes)
+                self.loops.unconverged[loop.step].append(outer_step)
 
     def _checked(self, advance: Callable[..., Progress], *arguments: Any) -> Progress:
-        """So that no state is saved after a fault."""
+        """Advance, and raise any fault, so that no state is saved after one."""
         progress = advance(*arguments)
         self._agree("pause")
         return progress
@@ -305,21 +310,21 @@ class Executor:
         self, loop: Repeat, observer: Callable[[int], None] | None, start: Progress, end: int
     ) -> Progress:
         memory, (passes, stopped, self.launches) = self.memory, start
-        local = [each for each in (*loop.kept, *loop.unused) if each not in loop.captured]
-        steps = several_steps(loop, self.ranks)
+        local = [v for v in (*loop.kept, *loop.unused) if v not in loop.captured]
+        steps = loop.fused if isinstance(loop, TimeTiledRepeat) else None
         tape = Tape() if self.replays and steps is None and Tape.suits(loop) else None
         while passes < end and not stopped:
             if tape is not None:
-                blocks = tuple(memory.blocks[each] for each in loop.carried)
+                blocks = tuple(memory.blocks[variable] for variable in loop.carried)
                 remaining = range(loop.start + passes, loop.start + end - 1)
                 passes += self._replay(tape.period(blocks), remaining, observer)
                 self._actions = tape.begin(blocks)
                 tape = None if self._actions is None else tape
             self._step = loop.start + passes
             self._do(partial(self._count_step, memory.allocate(loop.step)))
-            if steps is not None and passes + steps.count <= end:
+            if steps is not None and passes + steps.launches <= end:
                 self._run([steps], loop.deaths)
-                passes += steps.count
+                passes += steps.launches
             else:
                 self._run(loop.body, loop.deaths)
                 passes += 1
@@ -335,7 +340,7 @@ class Executor:
     def _replay(
         self, period: list[list[Action]], steps: range, observer: Callable[[int], None] | None
     ) -> int:
-        """As many of these steps as make whole periods. It returns their number."""
+        """Replay as many of these steps as make whole periods, and return their number."""
         count = len(steps) // len(period) * len(period) if period else 0
         for step, actions in zip(steps[:count], cycle(period)):
             self._step = step
@@ -367,7 +372,7 @@ class Executor:
         region = self.ranks.region(statement.writes[0].grid)
         slabs.load(arrays, region, statement.source, self._check)
 
-    def _count_launch(self, count: int = 1) -> None:
+    def _count_launch(self, count: int) -> None:
         self.launches += count
         if self.launches % _LAUNCHES_BETWEEN_CHECKS < count:
             self._agree("check")
@@ -382,7 +387,7 @@ def decompose(world: World, statements: Sequence[Statement]) -> Decomposition:
     A sparse product needs no exchange if the ranks share out the columns, so then they do.
     """
     largest = max(sorted(grids(statements)), key=math.prod, default=(1, 1, 1))
-    results = (each.writes[0] for each in walk(statements) if isinstance(each, SparseProduct))
-    if any(each.grid[2] >= max(world.size, largest[2]) for each in results):
+    results = (s.writes[0] for s in walk(statements) if isinstance(s, SparseProduct))
+    if any(result.grid[2] >= max(world.size, largest[2]) for result in results):
         return Decomposition((1, 1, world.size), world.rank)
     return Decomposition.best_for(largest, world.size, world.rank)

@@ -6,35 +6,32 @@ from functools import lru_cache
 
 import numpy as np
 
-from emu.ir.operations import Accumulation, AnyProduct, Apply, Fourier, Reduce, Statement
+from emu.ir.operations import Accumulation, Reduce
+from emu.ir.statement import Statement
 from emu.targets.host import reductions
 from emu.targets.host.share import Share
 from precision.formats import FloatFormat, Rounding
 from precision.kernel.block import Block
-from precision.kernel.graph import Op, Operation
+from precision.kernel.graph import Op
 from precision.kernel.screening import screened, stops_at_largest
 
 
 def may_overflow_unseen(statement: Statement) -> bool:
-    """Whether a fault in it could leave all its results finite."""
-    if isinstance(statement, Apply):
-        return screened(statement.graph) is not statement.graph or has_infinite_halos(statement)
+    """Whether a fault in a statement could leave all its results finite."""
+    if graph := statement.kernel:
+        return screened(graph) is not graph or has_infinite_halos(statement)
     return _sums_integers(statement) or rounded_to_nearest(statement) is not None
 
 
 def has_infinite_halos(statement: Statement) -> bool:
-    arrays = statement.graph.signature.arrays if isinstance(statement, Apply) else ()
+    arrays = statement.kernel.signature.arrays if statement.kernel else ()
     return any(array.beyond is not None for array in arrays)
 
 
 @lru_cache(maxsize=64)
 def rounded_to_nearest(statement: Statement) -> Accumulation | None:
     """For a sum whose overflows stop at the largest number: a twin in which they are infinite."""
-    if isinstance(statement, Fourier):
-        own = statement.arithmetic
-        if stops_at_largest(Operation(Op.ADD, own.format, own)):
-            return replace(statement, arithmetic=replace(own, rounding=Rounding.NEAREST_EVEN))
-    elif isinstance(statement, Reduce | AnyProduct) and stops_at_largest(statement.operation):
+    if isinstance(statement, Accumulation) and stops_at_largest(statement.operation):
         assert statement.operation.arithmetic is not None
         nearest = replace(statement.operation.arithmetic, rounding=Rounding.NEAREST_EVEN)
         return replace(statement, operation=replace(statement.operation, arithmetic=nearest))
@@ -44,7 +41,7 @@ def rounded_to_nearest(statement: Statement) -> Accumulation | None:
 def has_overflowed(
     share: Share, statement: Accumulation, blocks: Sequence[Block], is_known_finite: bool
 ) -> bool:
-    """`blocks` are those that it has read and then those that it has written. All ranks ask."""
+    """`blocks` are the statement's operands, and then its results. All ranks must ask."""
     if isinstance(statement, Reduce) and _sums_integers(statement):
         return reductions.wraps(share, statement, blocks[0])
     results = [block.values for block in blocks[len(statement.reads) :]]

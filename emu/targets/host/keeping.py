@@ -3,24 +3,33 @@
 A script is deterministic, so its n-th outermost loop is the same one in every process.
 """
 
+import hashlib
 import sys
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from emu.ir.fingerprints import digest, values_digest
-from emu.ir.operations import Load, Repeat, Store, walk
+import numpy as np
+
+from emu.ir.fingerprints import digest
+from emu.ir.operations import Repeat
+from emu.ir.statement import walk
+from emu.ir.variable import Variable
 from emu.mpi.world import World
 from emu.targets.host import released_fingerprints, slabs
+from emu.targets.host.boxes import fetch
 from emu.targets.host.memory import Memory
 from emu.targets.host.share import Share
 from waferio import checkpoint, stop_signals
 from waferio.errors import StoppedError, WaferbenchError
 from waferio.run_folder import loop_file
 
+_PANEL_POINTS = 1 << 20
 _POLL_SECONDS = 0.5
 # A finished loop is done again, unless it took so long and would fill the disk no faster than this.
 _WORTH_SAVING_SECONDS = 0.5
@@ -31,6 +40,22 @@ class Progress(NamedTuple):
     passes: int
     has_stopped: bool  # By its `until`.
     launches: int
+
+
+@dataclass(frozen=True)
+class LoopLog:
+    """How the loops with `until` have ended, by each loop's step variable.
+
+    `trips` has the passes of each run of a loop. `unconverged` has an entry for each run that did
+    not meet its condition: the step of the loop around it, if there is one.
+    """
+
+    trips: dict[Variable, list[int]] = field(default_factory=lambda: defaultdict(list))
+    unconverged: dict[Variable, list[int | None]] = field(default_factory=lambda: defaultdict(list))
+
+    def take_full_runs_as_unconverged(self, loop: Repeat) -> None:
+        """For when nothing tells whether a loop's last pass met its condition."""
+        self.unconverged[loop.step] = [None] * self.trips[loop.step].count(loop.count)
 
 
 class Identity(NamedTuple):
@@ -64,13 +89,14 @@ class LoopKeeper:
 
     @staticmethod
     def suits(loop: Repeat) -> bool:
-        """Transfers have effects that cannot be skipped."""
-        return not any(isinstance(each, Load | Store) for each in walk(loop.body))
+        """Whether a loop can be saved. Not with transfers, whose effects cannot be skipped."""
+        return not any(statement.is_transfer for statement in walk(loop.body))
 
     def run(
         self,
         loop: Repeat,
         memory: Memory,
+        log: LoopLog,
         share: Share,
         seed: int,
         launches: int,
@@ -83,7 +109,7 @@ class LoopKeeper:
         header: dict[str, Any] = {"loop": identity._asdict(), "partly_checked": False}
         progress = Progress(0, False, launches)
         if saved := self._find(path, identity, loop, memory):
-            progress = self._restore(path, saved, loop, memory)
+            progress = self._restore(path, saved, loop, memory, log)
             if saved["partly_checked"]:
                 header |= {"partly_checked": True}
                 self._note_partial_check(path)
@@ -98,14 +124,14 @@ class LoopKeeper:
             must_stop, lap, seconds = map(max, zip(*votes, strict=True))
             stride = max(1, min(4 * stride, int(stride * _POLL_SECONDS / max(lap, 1e-6))))
             if must_stop:
-                self._save(path, header, loop, memory, progress)
+                self._save(path, header, loop, memory, log, progress)
                 raise StoppedError(
                     f"Pass {progress.passes:,} of {loop.count:,} is saved in {self._folder}. "
                     "The same command goes on from there."
                 )
-        size = sum(each.size * each.format.carrier.itemsize for each in loop.carried)
+        size = sum(v.size * v.format.carrier.itemsize for v in loop.carried)
         if seconds >= max(_WORTH_SAVING_SECONDS, size / _MOST_BYTES_PER_SECOND):
-            self._save(path, header, loop, memory, progress)
+            self._save(path, header, loop, memory, log, progress)
             self._saved_seconds += seconds
         return progress
 
@@ -143,7 +169,9 @@ class LoopKeeper:
         if self._world.rank == 0:
             print(f"note: {self.notes[-1]}", file=sys.stderr)
 
-    def _restore(self, path: Path, saved: dict[str, Any], loop: Repeat, memory: Memory) -> Progress:
+    def _restore(
+        self, path: Path, saved: dict[str, Any], loop: Repeat, memory: Memory, log: LoopLog
+    ) -> Progress:
         memory.release(loop.carried)  # Their blocks may be those of other arrays too.
         for number, variable in enumerate(loop.carried):
             arrays, region = [(variable, memory.allocate(variable))], memory.ranks.region
@@ -151,18 +179,24 @@ class LoopKeeper:
             load = partial(slabs.load, arrays, region(variable.grid), source, False)
             self._world.everywhere("restore loop", load)
         for number, inner in enumerate(_inner_loops(loop)):
-            inner.trips[:] = saved["trips"][number]
+            log.trips[inner.step] = saved["trips"][number]
             if saved["version"] == 1:  # It does not tell whether a loop's last pass converged.
-                inner.unconverged[:] = [None] * inner.trips.count(inner.count)
+                log.take_full_runs_as_unconverged(inner)
             else:
-                inner.unconverged[:] = saved["unconverged"][number]
+                log.unconverged[inner.step] = saved["unconverged"][number]
         return Progress(*saved["progress"])
 
     def _save(
-        self, path: Path, header: dict[str, Any], loop: Repeat, memory: Memory, progress: Progress
+        self,
+        path: Path,
+        header: dict[str, Any],
+        loop: Repeat,
+        memory: Memory,
+        log: LoopLog,
+        progress: Progress,
     ) -> None:
-        trips = [each.trips for each in _inner_loops(loop)]
-        unconverged = [inner.unconverged for inner in _inner_loops(loop)]
+        trips = [log.trips[inner.step] for inner in _inner_loops(loop)]
+        unconverged = [log.unconverged[inner.step] for inner in _inner_loops(loop)]
         description = {**header, "progress": progress, "trips": trips, "unconverged": unconverged}
         layouts = {str(n): (x.shape, x.format.carrier) for n, x in enumerate(loop.carried)}
         on_root = partial(self._world.on_root, "save loop")
@@ -172,5 +206,20 @@ class LoopKeeper:
                 slabs.store(self._world, memory.ranks, arrays, partial(write, name), 0)
 
 
+def values_digest(share: Share, memory: Memory, variables: Sequence[Variable]) -> str:
+    """The digest of arrays' bits. The ranks share out panels that depend on the shapes alone."""
+    own = []
+    for number, variable in enumerate(variables):
+        source = share.source(variable, memory.blocks[variable])
+        levels, _, columns = variable.grid
+        width = min(columns, max(1, _PANEL_POINTS // levels))
+        height = max(1, _PANEL_POINTS // (levels * width))
+        for panel in share.panels(variable.grid, (_PANEL_POINTS, height, width)):
+            values = np.ascontiguousarray(fetch(share.world, source, panel))
+            if values.size:
+                own.append((number, panel, hashlib.sha256(values.data).hexdigest()))
+    return digest(sorted(panel for part in share.world.everyones(own) for panel in part))
+
+
 def _inner_loops(loop: Repeat) -> list[Repeat]:
-    return [each for each in walk(loop.body) if isinstance(each, Repeat)]
+    return [inner for inner in walk(loop.body) if isinstance(inner, Repeat)]

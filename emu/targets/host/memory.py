@@ -46,6 +46,10 @@ class Memory:
         self.bind(variable, block)
         return block
 
+    def copy_from(self, other: "Memory", variables: Iterable[Variable]) -> None:
+        for variable in dict.fromkeys(variables):
+            self.allocate(variable).values[...] = other.blocks[variable].values
+
     def bind(self, variable: Variable, block: Block) -> None:
         self.blocks[variable] = block
         self._references[block] += 1

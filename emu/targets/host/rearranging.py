@@ -25,7 +25,7 @@ def swap(share: Share, statement: Swap | Transpose, blocks: Sequence[Block], key
         redistribute(share.world, target, source.transposed(order))
 
 
-def recut(share: Share, statement: Slice, blocks: Sequence[Block], key: int) -> None:
+def slice_points(share: Share, statement: Slice, blocks: Sequence[Block], key: int) -> None:
     source, target = _operands(share, statement, blocks)
     axis, index_map = statement.axis, statement.index_map
     points = target.origin[axis] + np.arange(target.box.shape[axis])

@@ -8,7 +8,8 @@ import zlib
 
 import numpy as np
 
-from emu.ir.operations import Apply, Repeat, walk
+from emu.ir.operations import KernelStatement, Repeat
+from emu.ir.statement import walk
 from emu.ir.variable import Variable
 from emu.mpi.world import World
 from emu.targets.host.memory import Memory
@@ -25,6 +26,7 @@ _OPS = (
     "NEGATE ABS MIN MAX FLOOR QUOTIENT POWER_OF_TWO EXPONENT LESS LESS_EQUAL EQUAL AND OR NOT WHERE"
 )
 _OP_NUMBERS = {name: number for number, name in enumerate(_OPS.split(), 1)}
+_NAMES = {"Slice": "Recut", "TimeTiledRepeat": "Repeat"}
 _FIELDS = {
     "Operation": "op format arithmetic engine terms",
     "Arithmetic": "format rounding flush saturate",
@@ -44,10 +46,10 @@ def _program_checksum(loop: Repeat) -> int:
     described: list[object] = []
     for statement in walk([loop]):
         results = [(variable.format.name, variable.shape) for variable in statement.writes]
-        described += [type(statement).__name__.replace("Slice", "Recut"), results]
+        described += [_NAMES.get(kind := type(statement).__name__, kind), results]
         if isinstance(statement, Repeat):
             described += [statement.start, statement.count]
-        if isinstance(statement, Apply):
+        if isinstance(statement, KernelStatement):
             boundaries = [variable.boundaries for variable in statement.reads]
             described += [list(map(float, statement.numbers)), boundaries]
             described.append(_graph_checksum(statement.graph))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from emu.ir.operations import Load, Repeat, Scan, Store
+from emu.ir.operations import Repeat, Scan
 
 Action = Callable[[], object]
 
@@ -17,7 +17,7 @@ class Tape:
 
     @staticmethod
     def suits(loop: Repeat) -> bool:
-        is_plain = not any(isinstance(each, Load | Store | Scan | Repeat) for each in loop.body)
+        is_plain = not any(s.is_transfer or isinstance(s, Scan | Repeat) for s in loop.body)
         return is_plain and loop.stop is None
 
     def period(self, blocks: Hashable) -> list[list[Action]]:

@@ -26,7 +26,7 @@ def warn(done):
 
 device = emu.Device.from_args([flag for flag in sys.argv[1:] if flag != "--warn"])
 if "--warn" in sys.argv:
-    device._runner.observer = warn
+    device._session.observer = warn
 source = device.array(np.eye(6, 8))
 start = device.array(np.arange(48).reshape(6, 8) / 48, boundary=("even", 0.5))
 device.finish({"last": device.repeat(3000, step, start)})

@@ -31,10 +31,10 @@ def compiled(effort):
     a = device.random((300, 700))
     kept = device.matmul(mixed(a, a + 1), a.T)
     device.report()
-    runner = device._runner
-    routines = runner.emulation().schedule.routines
+    family, compiled = device._session.setup.family, device._session.compiled()
+    routines = compiled.plan.routines
     assert kept.shape == (300, 300)
-    return runner.family, [runner.family._compiler.compile(x, runner.placement) for x in routines]
+    return family, [family._compiler.compile(x, compiled.placement) for x in routines]
 
 
 @cache

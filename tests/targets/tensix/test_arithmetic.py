@@ -5,7 +5,8 @@ import pytest
 
 import emu
 import precision
-from emu.ir.operations import Apply, Product, walk
+from emu.ir.operations import Apply, Product
+from emu.ir.statement import walk
 from precision.formats import BF16, F32, TF32, float_format
 from precision.kernel.evaluate import perform
 from precision.kernel.graph import Op
@@ -42,7 +43,7 @@ def on_engine(a, b, format, sums=F32, phases=4):
 
 
 def recorded(device, kind):
-    return [each for each in walk(device._runner.history) if isinstance(each, kind)]
+    return [each for each in walk(device._session.history) if isinstance(each, kind)]
 
 
 def phases_of(device):

@@ -10,30 +10,28 @@ from numpy.typing import ArrayLike, NDArray
 
 import precision
 from emu.api.array import Array
-from emu.api.recording.axes import checked_axis
-from emu.api.recording.recorder import Recorder, checked_shape
+from emu.api.recording.shapes import Shape, checked_axis, checked_shape
+from emu.api.workspace import Workspace
 from emu.ir.operations import Source
 from precision.arrays import real_array
 from precision.formats import BlockFormat, Format
 from waferio.errors import WaferbenchError
 
-Shape = int | Sequence[int]
-
 
 def chunks(
-    recorder: Recorder, source: Any, shape: Any, rows: int, format: Format
+    workspace: Workspace[Array], source: Any, shape: Any, rows: int, format: Format
 ) -> Iterator[tuple[int, Callable[[], Any]]]:
     """For the whole chunks and then the rest: how many there are, and what records a reading."""
     if not isinstance(source, tuple):
-        yield from _chunks(recorder, source, shape, rows, format)
+        yield from _chunks(workspace, source, shape, rows, format)
         return
     shapes = shape if isinstance(shape, Sequence) else ()
-    if len(shapes) != len(source) or len({tuple(np.ravel(each)[:1]) for each in shapes}) != 1:
+    if len(shapes) != len(source) or len({tuple(np.ravel(own)[:1]) for own in shapes}) != 1:
         raise WaferbenchError(
             f"stream got {len(source)} sources, and shapes {shape}. Give a shape for each, with "
             "as many rows as the others."
         )
-    streams = (_chunks(recorder, *each, rows, format) for each in zip(source, shapes, strict=True))
+    streams = (_chunks(workspace, *pair, rows, format) for pair in zip(source, shapes, strict=True))
     for parts in zip(*streams, strict=True):
         yield parts[0][0], partial(_read_all, [read for _, read in parts])
 
@@ -43,12 +41,12 @@ def _read_all(readings: Sequence[Callable[[], Array]]) -> tuple[Array, ...]:
 
 
 def _chunks(
-    recorder: Recorder, source: Source, shape: Shape, rows: int, format: Format
+    workspace: Workspace[Array], source: Source, shape: Shape, rows: int, format: Format
 ) -> Iterator[tuple[int, Callable[[], Array]]]:
     if not callable(source):
         raise WaferbenchError("stream needs a function of slices, such as array.__getitem__.")
     total, *others = (shape,) if isinstance(shape, Integral) else tuple(shape) or (0,)  # type: ignore[arg-type]
-    if not all(isinstance(each, Integral) and int(each) > 0 for each in (total, rows)):
+    if not all(isinstance(n, Integral) and int(n) > 0 for n in (total, rows)):
         raise WaferbenchError(f"{total!r} rows cannot be streamed {rows!r} at a time. Give counts.")
 
     def reading(starts: range, length: int) -> Array:
@@ -61,7 +59,7 @@ def _chunks(
         def chunk(box: tuple[slice, ...]) -> ArrayLike:
             return source((slice(first + box[0].start, first + box[0].stop), *box[1:]))
 
-        return recorder.load(chunk, (length, *others), format, "periodic", advance)
+        return workspace.load(chunk, (length, *others), format, "periodic", advance)
 
     whole, rest = divmod(int(total), rows)
     if whole:
@@ -71,7 +69,7 @@ def _chunks(
 
 
 def in_blocks(source: Source, shape: Shape, format: BlockFormat, axis: int) -> Source:
-    """A slab is widened to whole blocks, so that no value depends on the ranks."""
+    """A source that rounds to `format`. It reads whole blocks, so no value depends on the ranks."""
     extents = checked_shape(shape)
     axis = checked_axis(axis, len(extents))
 
@@ -86,7 +84,7 @@ def in_blocks(source: Source, shape: Shape, format: BlockFormat, axis: int) -> S
 
 
 def declare(
-    recorder: Recorder,
+    workspace: Workspace[Array],
     function: Callable[..., Any],
     arrays: Sequence[Array],
     shapes: Sequence[Shape],
@@ -99,31 +97,35 @@ def declare(
             "result. For output alone, use device.write."
         )
     wanted = list(map(checked_shape, shapes))
-    call, results = _sent_to(recorder, function, arrays), list[NDArray[Any]]()
+    call, results = _sent_to(workspace, function, arrays), list[NDArray[Any]]()
 
     def checked() -> list[NDArray[Any]]:
         returned = call()
         values = list(map(real_array, returned if isinstance(returned, tuple) else [returned]))
-        if (found := [each.shape for each in values]) != wanted:
+        if (found := [value.shape for value in values]) != wanted:
             raise WaferbenchError(f"{name} returned shapes {found}; on_host was told {wanted}.")
         return values
 
     def prepare() -> None:
-        results[:] = recorder.runner.world.on_root("on_host", checked)
+        results[:] = workspace.session.setup.world.on_root("on_host", checked)
 
     return tuple(
-        recorder.load(partial(_part, results, n), shape, format, "periodic", None if n else prepare)
+        workspace.load(
+            partial(_part, results, n), shape, format, "periodic", None if n else prepare
+        )
         for n, shape in enumerate(wanted)
     )
 
 
-def run_now(recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]) -> Any:
-    recorder.require_top_level("on_host without shapes=")
-    call = _sent_to(recorder, function, arrays)
+def run_now(
+    workspace: Workspace[Array], function: Callable[..., Any], arrays: Sequence[Array]
+) -> Any:
+    workspace.require_top_level("on_host without shapes=")
+    call = _sent_to(workspace, function, arrays)
     if arrays:
-        recorder.run()
-    runner = recorder.runner
-    return runner.world.on_root("on_host", call) if runner.computes_values else None
+        workspace.run()
+    setup = workspace.session.setup
+    return setup.world.on_root("on_host", call) if setup.computes_values else None
 
 
 def require_function(function: object, call: str) -> None:
@@ -136,7 +138,7 @@ def _name(function: Callable[..., Any]) -> str:
 
 
 def _sent_to(
-    recorder: Recorder, function: Callable[..., Any], arrays: Sequence[Array]
+    workspace: Workspace[Array], function: Callable[..., Any], arrays: Sequence[Array]
 ) -> Callable[[], Any]:
     """Record the transfers, and give what calls the function on rank 0 once they are done."""
     require_function(function, "on_host")
@@ -150,8 +152,8 @@ def _sent_to(
         return function(*arguments)
 
     for parts, array in zip(slabs, arrays, strict=True):
-        recorder.write([array], partial(_keep, parts), 0)
-    recorder.runner.host_work.append(_name(function))
+        workspace.write([array], partial(_keep, parts))
+    workspace.host_work.append(_name(function))
     return call
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from emu.api.array import Array
 from emu.api.complex import Complex
-from emu.api.recording.application import new_variable
-from emu.api.recording.matrices import Multiplier
 from emu.api.recording.products import Choices
-from emu.api.recording.recorder import Recorder, checked_shape
+from emu.api.recording.shapes import checked_shape
+from emu.api.workspace import Workspace
 from emu.ir.host_values import to_format
 from emu.ir.operations import Load, SparseProduct
 from emu.ir.sparsity import Sparsity, Table
@@ -26,13 +27,12 @@ from waferio.errors import WaferbenchError
 class Sparse:
     """A sparse matrix, which `device.sparse` makes. It can be the left factor of a product."""
 
-    def __init__(self, recorder: Recorder, matrix: Any, format: str) -> None:
-        stored = _plain(format)
-        if recorder.runner.family is not None:
-            recorder.runner.family.check([stored])
-        self._recorder, self._sparsity = recorder, _compressed(matrix)
-        to_format(self._sparsity.values, stored, recorder.runner.checks)
-        self._tables = [recorder.handle(self._loaded(each)) for each in (INT32, stored)]
+    def __init__(self, workspace: Workspace[Array], matrix: Any, format: str) -> None:
+        stored, setup = _plain(format), workspace.session.setup
+        setup.require_formats(stored)
+        self._workspace, self._sparsity = workspace, _compressed(matrix)
+        to_format(self._sparsity.values, stored, setup.checks)
+        self._tables = [self._table(INT32), self._table(stored)]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -46,37 +46,45 @@ class Sparse:
         return f"emu.Sparse(shape={self.shape}, format={self.format!r})"
 
     def __matmul__(self, other: object) -> Any:
-        return multiply(self._recorder, self, other, Choices())
+        return multiply(self._workspace, self, other, Choices())
 
-    def _loaded(self, format: Format) -> Variable:
-        """Before any loop that is being recorded. The ranks' blocks hold nothing of it."""
-        variable = replace(new_variable((), format), table=Table(self._sparsity, format))
-        self._recorder.runner.add(Load((variable,), lambda box: 0))
-        return variable
+    def _table(self, format: Format) -> Array:
+        """A table of places or of values. The cores hold it, and the ranks' blocks do not."""
+        variable = replace(Variable.new((), format), table=Table(self._sparsity, format))
+        with self._workspace.recorder.call(before_loops=True) as builder:
+            builder.emit(Load((), (variable,), lambda box: 0))
+        return self._workspace.array(variable)
 
 
-def multiply(recorder: Recorder, a: Sparse, b: object, choices: Choices) -> Any:
+def multiply(
+    workspace: Workspace[Array],
+    a: Sparse,
+    b: object,
+    choices: Choices,
+    widened_for: Sequence[Variable] = (),
+) -> Any:
     if choices != Choices(accumulate=choices.accumulate):
         raise WaferbenchError(
             "A sparse product takes accumulate= alone. For the other keywords, make the matrix "
             "dense with device.array."
         )
     if isinstance(b, Complex):
-        return Complex(*(multiply(recorder, a, part, choices) for part in b))
-    places, values, right = map(recorder.operand, (*a._tables, b))
+        return Complex(*(multiply(workspace, a, part, choices, widened_for) for part in b))
+    places, values, right = map(workspace.operand, (*a._tables, b))
     require_shapes(a.shape, right.shape)
-    format = _plain(choices.accumulate or recorder.arithmetic.format.name)
-    if not format.contains(float_format(a.format)):
-        raise WaferbenchError(
-            f"A sparse matrix in {a.format} cannot be added up in {format.name}. Give it a format "
-            "that the sums can hold, or a wider accumulate=."
+    with workspace.recorder.call(widened_for) as builder:
+        format = _plain(choices.accumulate or builder.arithmetic.format.name)
+        if not format.contains(float_format(a.format)):
+            raise WaferbenchError(
+                f"A sparse matrix in {a.format} cannot be added up in {format.name}. Give it a "
+                "format that the sums can hold, or a wider accumulate=."
+            )
+        reads = places, values, builder.within(right, format)
+        result = replace(right.resized(right.axes[0], a.shape[0]), format=format)
+        builder.emit(
+            SparseProduct(reads, (result,), builder.operation(Op.FMA, format), a._sparsity)
         )
-    multiplier, axes = Multiplier(recorder), (1, 2)[: len(right.axes)]
-    right = multiplier.laid_flat(multiplier.within(right, format), is_left=False)
-    result = replace(right, grid=(1, a.shape[0], right.grid[2]), axes=axes, format=format)
-    operation = recorder.operation(Op.FMA, format)
-    statement = SparseProduct(operation, a._sparsity, (places, values, right), (result,))
-    return recorder.handle(recorder.emit(statement)[0])
+    return workspace.array(result)
 
 
 def _plain(name: str) -> FloatFormat:

@@ -1,0 +1,212 @@
+"""A device's arrays: they are recorded as variables, and given values by a session."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emu.api.complex import Complex
+from emu.api.recording import kernels, products
+from emu.api.recording.recorder import Recorder
+from emu.api.recording.shapes import Shape, checked_shape
+from emu.ir.boundaries import Boundary, BoundarySpec, parse_boundaries
+from emu.ir.callers import calling_line, script_line
+from emu.ir.operations import Load, Sink, Source, Store
+from emu.ir.variable import ONLY_ON_ROOTS, Variable
+from emu.report.summary import Fallback
+from emu.runtime.experiment import Experiment
+from emu.runtime.session import Session
+from precision.formats import F32X2, F64, Format
+from precision.kernel.builder import is_tracing
+from precision.kernel.trace import Call, KernelArray
+from waferio.errors import WaferbenchError
+
+_NEAR_OFFSETS = range(-2, 3)
+
+
+class Handle(KernelArray):
+    """What a user holds of a variable. The variable's values are kept for as long as it lives."""
+
+    def __init__(self, workspace: Workspace[Any], variable: Variable) -> None:
+        self._workspace, self._variable = workspace, variable
+
+
+A = TypeVar("A", bound=Handle)
+
+
+class Workspace(Generic[A]):
+    """`fallbacks` and `host_work` are the summary's: what left the device, unasked and asked."""
+
+    def __init__(self, array_type: type[A], session: Session, experiment: Experiment | None):
+        setup = session.setup
+        self.session, self.experiment = session, experiment
+        self.recorder = Recorder(setup.arithmetic, setup.policy, session.check, session.add)
+        self.fallbacks: list[Fallback] = []
+        self.host_work: list[str] = []
+        self._array_type = array_type
+        self._arrays = weakref.WeakValueDictionary[Variable, A]()
+        self._last_element: object = None  # The array and line where an element was last taken.
+
+    @property
+    def live(self) -> frozenset[Variable]:
+        """The variables that the user still holds."""
+        return frozenset(self._arrays)
+
+    def array(self, variable: Variable) -> A:
+        array = self._arrays.get(variable)
+        if array is None:
+            array = self._arrays[variable] = self._array_type(self, variable)
+        return array
+
+    def joined(self, parts: Sequence[Variable]) -> Any:
+        """One variable as an array, and two as a `Complex`."""
+        return Complex(*map(self.array, parts)) if len(parts) == 2 else self.array(parts[0])
+
+    def variable(self, array: object) -> Variable:
+        if isinstance(array, Complex):
+            raise WaferbenchError("This operation takes real arrays. Give it .real and .imag.")
+        if not isinstance(array, Handle):
+            raise WaferbenchError(
+                f"A device array is needed here, not a value of type {type(array).__name__}. Make "
+                "one with device.array."
+            )
+        if array._workspace is not self:
+            raise WaferbenchError("Arrays of two devices cannot be mixed. Copy one by gather().")
+        if array._variable in self.recorder.out_of_scope:
+            raise WaferbenchError(
+                "An array made inside device.repeat is used outside it. Return it in the state."
+            )
+        if array._variable in self.session.dropped:
+            raise WaferbenchError("This array is of work that did not fit. Make it again.")
+        return array._variable
+
+    def operand(self, array: object) -> Variable:
+        """The variable of an array that cores compute with."""
+        variable = self.variable(array)
+        if any(variable.roots):
+            raise WaferbenchError(ONLY_ON_ROOTS)
+        return variable
+
+    def parts(self, array: object) -> list[Variable]:
+        """A real array as one operand, and a complex array as two."""
+        parts = list(map(self.operand, array if isinstance(array, Complex) else [array]))
+        if parts[0].shape != parts[-1].shape:
+            raise WaferbenchError(
+                f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
+                "Give them one."
+            )
+        return parts
+
+    def record(self, function: Callable[..., Variable], array: object, *arguments: Any) -> A:
+        """Record `function(builder, variable, *arguments)`, an operation on one array."""
+        variable = self.operand(array)
+        with self.recorder.call() as builder:
+            return self.array(function(builder, variable, *arguments))
+
+    def apply(
+        self,
+        call: Call,
+        shape: tuple[int, ...] = (),
+        boundaries: tuple[Boundary, ...] | None = None,
+    ) -> Any:
+        inputs = tuple(map(self.operand, call.arrays))
+        with self.recorder.call() as builder:
+            results, traced = kernels.apply(builder, call, inputs, shape, boundaries)
+        return traced.package(map(self.array, results))
+
+    def multiply(self, a: object, b: object, choices: products.Choices) -> Any:
+        is_plain = choices.is_native and not choices.accumulate
+        left, right = self.parts(a), self.parts(b)
+        widest, in_loop = F32X2 if self.session.setup.family else F64, self.recorder.is_in_loop
+        with self.recorder.call(left + right if is_plain else ()) as builder:
+            return self.joined(products.multiply(builder, left, right, choices, widest, in_loop))
+
+    def load(
+        self,
+        source: Source,
+        shape: Shape,
+        format: Format,
+        boundary: BoundarySpec,
+        prepare: Callable[[], None] | None = None,
+    ) -> A:
+        extents = checked_shape(shape)
+        variable = Variable.new(extents, format, parse_boundaries(boundary, len(extents)))
+        with self.recorder.call() as builder:
+            builder.emit(Load((), (variable,), source, prepare))
+        return self.array(variable)
+
+    def write(
+        self, arrays: Sequence[A], sink: Sink, margin: int = 0, is_checkpoint: bool = False
+    ) -> None:
+        variables = tuple(map(self.variable, arrays))
+        if len({variable.shape for variable in variables}) != 1:
+            shapes = [variable.shape for variable in variables]
+            raise WaferbenchError(f"Arrays written together must have one shape, not {shapes}.")
+        if self.experiment is not None and not is_checkpoint:
+            sink = self.experiment.watching(sink, len(arrays))
+        with self.recorder.call() as builder:
+            builder.emit(Store(variables, (), sink, margin, is_checkpoint=is_checkpoint))
+
+    def gather(self, array: A) -> NDArray[Any]:
+        variable, setup = self.variable(array), self.session.setup
+        self.require_values("gather() or item()")
+        slabs: list[NDArray[Any]] = []
+        self.write([array], lambda rows, slab: slabs.append(slab))
+        self.run()
+        if self.experiment is not None:
+            self.experiment.note_gather()
+        if not setup.computes_values:  # The blank run of a comparison.
+            return np.zeros(variable.shape, variable.format.carrier)
+        whole = np.concatenate([slab.reshape(-1) for slab in slabs]) if slabs else None
+        values: NDArray[Any] = setup.world.broadcast(whole)
+        return values.reshape(variable.shape)
+
+    def run(self) -> None:
+        self.require_top_level("run() or report()")
+        self.session.run(self.live)
+
+    def note_fallback(self, what: str) -> None:
+        """Have the summary say that the user's present line took work to the host, unasked."""
+        self.fallbacks.append(Fallback(*script_line(), what))
+
+    def warn_of_offset(self, variable: Variable, key: Any) -> None:
+        """A stencil that lacks its decorator is a valid program too, with another answer.
+
+        It shows as elements next to the origin, taken in a loop or twice on a line.
+        """
+        parts = key if isinstance(key, tuple) else (key,)
+        is_near = all(isinstance(part, Integral) and int(part) in _NEAR_OFFSETS for part in parts)
+        if not (is_near and any(parts) and len(parts) == len(variable.axes)):
+            return
+        earlier, self._last_element = self._last_element, (id(variable), calling_line())
+        is_suspect = self.recorder.is_in_loop or earlier == self._last_element
+        is_root = self.session.setup.world.rank == 0
+        if is_suspect and min(variable.shape) > len(_NEAR_OFFSETS) and is_root:
+            warnings.warn(
+                "Outside a kernel an index picks one element, as in NumPy. If it means a "
+                "neighbour, decorate this function with @emu.kernel; if not, device.take says so.",
+                stacklevel=3,
+            )
+
+    def require_values(self, what: str) -> None:
+        if self.session.setup.options.estimate:
+            raise WaferbenchError(
+                f"An estimate computes no values, so {what} has none to give. Leave out "
+                "--estimate, or skip this call when device.options.estimate is set."
+            )
+        self.require_top_level(what)
+
+    def require_top_level(self, what: str) -> None:
+        if is_tracing():
+            raise WaferbenchError("A kernel cannot read a device array. Pass it as an argument.")
+        if self.recorder.is_in_loop:
+            raise WaferbenchError(
+                f"The body of device.repeat is recorded once, before it has values, so {what} "
+                "cannot be used in it, nor `if` on an array. Use until=, emu.where or device.write."
+            )

@@ -1,0 +1,119 @@
+"""A device's summary: its figures, and all that they assume."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from emu.ir.operations import Repeat
+from emu.ir.statement import walk
+from emu.report.summary import Fallback, MachineFigures, Summary, UnconvergedLoop
+from emu.runtime.session import Session
+from emu.targets.common.measurement import Reading
+from precision.kernel.graph import Op
+
+ALL_PASSES = "Loops with until= are assumed to take all their passes."
+
+
+def summarize(
+    session: Session,
+    reading: Reading,
+    app: str,
+    host_work: Sequence[str],
+    fallbacks: Sequence[Fallback],
+) -> Summary:
+    """`host_work` has the names of the functions that ran on the host."""
+    setup, options = session.setup, session.setup.options
+    return Summary(
+        **vars(reading.measurement.figures if reading.measurement else MachineFigures()),
+        app=app,
+        machine=setup.machine.name,
+        engine=options.engine,
+        format=setup.arithmetic.format.name,
+        rounding=options.rounding,
+        estimate=options.estimate,
+        ranks=setup.world.size,
+        flops=reading.flops,
+        compute_seconds=reading.compute_seconds,
+        validation=setup.machine.validation,
+        assumptions=[
+            *reading.assumptions,
+            *_notes_on_the_run(session, reading, host_work),
+            *_notes_on_products(session),
+            *_notes_on_faults(session, reading),
+            *_notes_on_stencils(session),
+            *setup.policy.unused(),
+            *(session.record.notes if session.record else ()),
+        ],
+        profile=session.profile(),
+        methods=list(dict.fromkeys(session.lowering.methods)),
+        fallbacks=list(dict.fromkeys(fallbacks)),
+        unconverged=_unconverged_loops(session),
+    )
+
+
+def _loops(session: Session) -> Iterator[Repeat]:
+    return (statement for statement in walk(session.history) if isinstance(statement, Repeat))
+
+
+def _notes_on_the_run(
+    session: Session, reading: Reading, host_work: Sequence[str]
+) -> Iterator[str]:
+    setup, options = session.setup, session.setup.options
+    yield from setup.family.assumptions if setup.family else ()
+    if not setup.computes_values and any(loop.stop for loop in _loops(session)):
+        yield ALL_PASSES
+    if not (setup.computes_values or options.estimate):
+        yield "No values were computed: the script's gathers were given zeros."
+    if setup.family is not None and options.rounding != "nearest-even":
+        yield f"Rounding is set to {options.rounding}, at no cost in cycles."
+    if setup.family is None and setup.uses_cycles:
+        yield f"{setup.machine.name} has no cores, so the engines are one and the same."
+    used = reading.measurement and reading.measurement.figures.chips
+    if options.chips and used and used < options.chips:
+        yield f"Only {used} of the {options.chips} chips hold any of these cores."
+    if host_work:
+        names = ", ".join(dict.fromkeys(host_work))
+        yield f"Work on the host is not timed, but its transfers are: {names}."
+
+
+def _notes_on_products(session: Session) -> Iterator[str]:
+    methods = session.lowering.methods
+    bases = {method.basis for method in methods}
+    if "values" in bases and session.setup.family is not None:
+        yield "The host measured the factors' exponent span, which is not timed."
+    if "assumed" in bases:
+        yield "Ozaki's count assumes factors that are uniform in [0, 1)."
+    if "given" in bases:
+        yield "Ozaki's count was given, and not checked against any values."
+    yield from dict.fromkeys(method.warning for method in methods if method.warning)
+
+
+def _notes_on_faults(session: Session, reading: Reading) -> Iterator[str]:
+    options = session.setup.options
+    if options.upset and reading.unused_probes.was_upset:
+        yield f"A weight of the first chip's MXM was upset: {options.upset}."
+    elif options.upset:
+        yield f"Nothing was upset: no weights of the MXM had a bit at {options.upset}."
+    missed = {flip.link for flip in reading.unused_probes.flips}
+    for link, word, bit in options.probes.flips:
+        outcome = "was not flipped: too few came" if link in missed else "was flipped"
+        yield f"Bit {bit} of wavelet {word} on the link {link} {outcome}."
+
+
+def _notes_on_stencils(session: Session) -> Iterator[str]:
+    family = session.setup.family
+    if family is not None and family.stencil_phases is not None:
+        graphs = filter(None, {statement.kernel for statement in walk(session.history)})
+        if not any(node.op is Op.DOT for graph in graphs for node in graph.nodes):
+            yield "No kernel is a linear stencil, so none runs on the matrix engine."
+
+
+def _unconverged_loops(session: Session) -> list[UnconvergedLoop]:
+    """One entry for each line and count, however often that line was recorded."""
+    failures = session.executor.loops.unconverged if session.executor else {}
+    times = Counter(
+        (*loop.line, loop.count)
+        for loop in _loops(session)
+        if loop.line
+        for _ in failures.get(loop.step, ())
+    )
+    return [UnconvergedLoop(*loop, count) for loop, count in times.items()]
