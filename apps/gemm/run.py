@@ -25,7 +25,7 @@ def record(device: emu.Device, **options: Any) -> None:
 def run(options: Options) -> emu.Summary:
     problem = pose(options)
     device = emu.Device.from_options(options, app="gemm")
-    with Results(device) as results, warnings.catch_warnings():
+    with warnings.catch_warnings(), Results(device) as results:
         warnings.simplefilter("ignore", precision.AccuracyWarning)  # It is given below, in brief.
         _check_inputs(device, problem)
         product = problem.record(device)

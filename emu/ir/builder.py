@@ -110,6 +110,8 @@ class Builder:
         """The statements, changed to write the `wanted` variables in place of `results`."""
         names: dict[Variable, Variable] = {}
         for result, variable in zip(results, wanted, strict=True):
+            if result is variable:
+                continue
             result = self.converted(result, variable.format)
             if result in names or not any(result in s.writes for s in reversed(self.statements)):
                 (result,) = self.emit(Apply.copy((result,), (replace(result),)))

@@ -46,6 +46,9 @@ class _Assigner:
             if isinstance(recorded, Permute):
                 yield from self._permute(recorded, transposer)
                 continue
+            if isinstance(recorded, Transform):
+                yield from self._transform(recorded)
+                continue
             laid = self._statement(recorded, self.laid(*recorded.reads), transposer)
             self._layouts.update(zip(recorded.writes, laid.writes, strict=True))
             yield from (*transposer.builder.statements, laid)
@@ -72,8 +75,6 @@ class _Assigner:
             case SparseProduct():
                 axes = (1, 2)[: len(reads[2].axes)]
                 reads = *reads[:2], Multiplier(moves).laid_flat(reads[2], is_left=False)
-            case Transform():
-                axes = transforms.result_axes(replace(recorded, reads=reads), self._target)
             case _:
                 standard = {variable: moves.standard(variable) for variable in dict.fromkeys(reads)}
                 reads = tuple(standard[variable] for variable in reads)
@@ -88,6 +89,16 @@ class _Assigner:
             self._layouts[recorded.writes[0]] = result
             return []
         return moves.builder.finish([result], recorded.writes)
+
+    def _transform(self, recorded: Transform) -> list[Statement]:
+        """A transform's result stays where its last transpose leaves it. A trial run tells where."""
+        transform = replace(recorded, reads=self.laid(*recorded.reads))
+        statements, results = transforms.expand(transform, self._target)
+        if not set(results) & set(transform.reads):  # One of a single point is its own operand.
+            results = tuple(result.laid_along(results[0].axes) for result in recorded.writes)
+            statements = [replace(transform, writes=results)]
+        self._layouts.update(zip(recorded.writes, results, strict=True))
+        return statements
 
     def _loop(self, loop: Repeat, moves: Transposer) -> Repeat:
         """The state keeps the layouts that it starts with."""

@@ -39,9 +39,10 @@ def lower_transforms(program: Program, target: Target) -> Program:
     return rewrite(program, rule)
 
 
-def result_axes(transform: Transform, target: Target) -> tuple[int, ...]:
-    """The layout in which the last of a transform's transposes leaves its result."""
-    return _Lowering(transform, target).results()[0].axes
+def expand(transform: Transform, target: Target) -> tuple[list[Statement], Pair]:
+    """The statements for a transform, and their results."""
+    lowering = _Lowering(transform, target)
+    return lowering.builder.statements, lowering.results()
 
 
 class _Lowering:

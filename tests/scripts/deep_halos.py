@@ -14,6 +14,6 @@ try:
     device.repeat(1000, lambda _, t: grow(t), device.array(start)).gather()
 except emu.NonFiniteError as error:
     session = device._session
-    _, loop = tile_loops_in_time(Program(session.history), session.executor.ranks).statements
+    loop = tile_loops_in_time(Program(session.history), session.executor.ranks).statements[1]
     if device.is_root:
         print(f"{loop.fused.launches} steps a pass. {error}")
