@@ -1,40 +1,33 @@
-"""Options from flags and files. tyro splits the flags, and pydantic checks every value."""
+"""Options from flags and files. argparse splits the flags, and pydantic checks every value."""
 
-from __future__ import annotations
-
+import argparse
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
-from dataclasses import asdict, field, make_dataclass
-from io import StringIO
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
-import tyro
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from emu.machines.catalogue import is_machine_file
 from emu.mpi.process import world
-from emu.options import Options
 from waferio.errors import WaferbenchError, unknown_name
 from waferio.run_folder import RUN_FILE_VERSION
 from waferio.toml_files import as_number, read_toml, validate
 
-Kind = TypeVar("Kind", bound=Options)
+Kind = TypeVar("Kind", bound=BaseModel)
 
 _FLAG_OR_PATH = bool | Path
 
 
 def parse_options(kind: type[Kind], argv: list[str] | None, defaults: Path | None) -> Kind:
+    """Parse the fields of `kind`, a subclass of `emu.Options`."""
     world()  # From here on, one rank speaks for all.
     fields = {info.alias or name: info for name, info in kind.model_fields.items()}
-    description = " ".join((kind.__doc__ or "").split())
-    flags = _read_flags(
-        fields, sys.argv[1:] if argv is None else argv, description, kind.positional
-    )
+    flags = _read_flags(kind, fields, sys.argv[1:] if argv is None else argv)
     values: dict[str, Any] = {}
     labels: dict[str, str] = {}
-    for path in (Path(each) for each in (defaults, flags.get("config")) if each is not None):
+    for path in (Path(name) for name in (defaults, flags.get("config")) if name is not None):
         content = _read_file(path, fields)
         _merge(values, content, kind)
         labels |= {key: f"{path}: {key}" for key in content}
@@ -44,12 +37,12 @@ def parse_options(kind: type[Kind], argv: list[str] | None, defaults: Path | Non
 
 
 def split_arguments() -> tuple[list[str], list[str]]:
-    """A command's own, and those after `--`, which are for the program that it runs."""
+    """A command's own arguments, and those after `--`, which are for the program that it runs."""
     own = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
     return own, sys.argv[len(own) + 2 :]
 
 
-def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -> None:
+def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Any]) -> None:
     """Overrides of the same machine add up; everything else is replaced."""
     if newer.get("machine", values.get("machine")) != values.get("machine"):
         values.pop("set", None)
@@ -62,78 +55,72 @@ def _merge(values: dict[str, Any], newer: dict[str, Any], kind: type[Options]) -
         values["set"] = earlier + newer["set"]
 
 
-def _read_flags(
-    fields: dict[str, FieldInfo], argv: list[str], description: str, positional: str | None
-) -> dict[str, Any]:
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise WaferbenchError(f"{message[0].upper()}{message[1:]}. See --help.")
+
+    def print_help(self, file: Any = None) -> None:
+        if world().rank == 0:
+            super().print_help(file)
+
+
+def _read_flags(kind: type[Any], fields: dict[str, FieldInfo], argv: list[str]) -> dict[str, Any]:
     """The flags that were given, still as text."""
-    mirror = make_dataclass("Flags", [_mirror(key, info) for key, info in fields.items()])
-    parsed: Any
-    with _usage_errors():
-        parsed, unknown = tyro.cli(
-            mirror,
-            args=argv,
-            prog=_program_name(),
-            description=description,
-            return_unknown_args=True,
-            console_outputs=world().rank == 0,
-        )
-    if positional and unknown and not (unknown[0].startswith("-") or getattr(parsed, positional)):
-        setattr(parsed, positional, unknown.pop(0))
+    parser = _Parser(
+        _program_name(),
+        usage="%(prog)s [OPTIONS]",
+        description=kind.__doc__,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    for key, info in fields.items():
+        parser.add_argument(_flag(key), dest=key, help=_help(info), **_action(info.annotation))
+    parsed, unknown = parser.parse_known_args(_respelled(argv))
+    flags = vars(parsed)
+    if kind.positional and unknown and not (unknown[0].startswith("-") or kind.positional in flags):
+        flags[kind.positional] = unknown.pop(0)
     if unknown and not unknown[0].startswith("-"):
         raise WaferbenchError(f"{unknown[0]!r} follows no option that takes it. See --help.")
     if unknown:
         raise unknown_name("option", unknown[0].split("=")[0], map(_flag, fields))
-    flags = {key: value for key, value in asdict(parsed).items() if value not in (None, [])}
     for key, value in flags.items():
-        if value in ("", ("",)):
+        if value == "":
             raise WaferbenchError(f"{_flag(key)} is empty. Give it a value, or leave it out.")
         if fields[key].annotation is int:
             flags[key] = as_number(value)
-        if fields[key].annotation == _FLAG_OR_PATH:
-            if len(value) > 1:
-                raise WaferbenchError(f"{_flag(key)} takes one folder or none, not {len(value)}.")
-            flags[key] = Path(value[0]) if value else True
+        if fields[key].annotation == _FLAG_OR_PATH and value is not True:
+            flags[key] = Path(value)
     return flags
 
 
-def _mirror(key: str, info: FieldInfo) -> tuple[str, Any, Any]:
-    kind, default = info.annotation, info.get_default(call_default_factory=True)
-    shown = not (info.is_required() or default in (None, ()) or isinstance(default, bool))
-    hint = f"(default: {default})" if shown else ""
-    text = tyro.conf.arg(
-        metavar=_placeholder(key, kind), help=info.description or "", help_behavior_hint=hint
-    )
-    if kind == _FLAG_OR_PATH:
-        raw: Any = tuple[str, ...] | None
-    elif get_origin(kind) in (tuple, list):
-        appended = Annotated[list[str], tyro.conf.UseAppendAction, text]
-        return key, appended, field(default_factory=list)
-    else:
-        raw = (bool if kind is bool else str) | None
-    return key, Annotated[raw, tyro.conf.DisallowNone, text], field(default=None)
+def _respelled(argv: list[str]) -> list[str]:
+    """Take `--a_b` for `--a-b`, and any negative number, such as -1e5, for a flag's value."""
+    words: list[str] = []
+    for word in argv:
+        name, equals, value = word.partition("=")
+        if words and re.fullmatch(r"--[^=]+", words[-1]) and re.match(r"-(\.?\d|inf)", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(name.replace("_", "-") + equals + value if word[:2] == "--" else word)
+    return words
 
 
-def _placeholder(key: str, kind: Any) -> str | None:
-    if get_origin(kind) is Literal:
-        return "|".join(map(str, get_args(kind)))
-    return {bool: None, _FLAG_OR_PATH: "[DIR]", int: "N", Path | None: "PATH"}.get(
-        kind, key.upper()
-    )
+def _action(annotation: Any) -> dict[str, Any]:
+    if annotation is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if annotation == _FLAG_OR_PATH:
+        return {"nargs": "?", "const": True, "metavar": "DIR"}
+    if get_origin(annotation) is Literal:
+        return {"metavar": "|".join(map(str, get_args(annotation)))}
+    action = "append" if get_origin(annotation) in (tuple, list) else "store"
+    return {"action": action, "metavar": {int: "N", Path | None: "PATH"}.get(annotation)}
 
 
-@contextmanager
-def _usage_errors() -> Iterator[None]:
-    """Turn tyro's boxed complaint into a message like all others."""
-    complaint = StringIO()
-    try:
-        with redirect_stderr(complaint):
-            yield
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        lines = [line.strip("│ ") for line in complaint.getvalue().splitlines() if "─" not in line]
-        cause = next(filter(None, lines), "The options cannot be read").rstrip(".")
-        raise WaferbenchError(f"{cause}. See --help.") from None
+def _help(info: FieldInfo) -> str:
+    default = info.get_default(call_default_factory=True)
+    is_shown = not (info.is_required() or default in (None, ()) or isinstance(default, bool))
+    text = f"{info.description or ''} (default: {default})" if is_shown else info.description
+    return (text or "").replace("%", "%%")
 
 
 def _read_file(path: Path, fields: dict[str, FieldInfo]) -> dict[str, Any]:
@@ -148,7 +135,7 @@ def _read_file(path: Path, fields: dict[str, FieldInfo]) -> dict[str, Any]:
         if isinstance(value, bool) and key in fields and fields[key].annotation in (int, float):
             raise WaferbenchError(f"{path}: {key} is true or false, but should be a number.")
         if key == "set" and isinstance(value, dict):
-            value = [f"{name}={each}" for name, each in value.items()]
+            value = [f"{name}={setting}" for name, setting in value.items()]
         if isinstance(value, str) and key in fields and _is_path(key, fields[key], value):
             value = str(path.parent / Path(value).expanduser())
         content[key] = value

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from emu.command_line import parse_options
 from emu.targets.common.probes import Probes, parse_cut, parse_flip, parse_upset
 from precision.formats import float_format, rounding_mode
 
@@ -100,8 +101,6 @@ class Options(BaseModel):
     @classmethod
     def from_args(cls, argv: list[str] | None = None, *, defaults: Path | None = None) -> Self:
         """Parse the command line. Flags win over --config, and that over the `defaults` file."""
-        from emu.command_line import parse_options
-
         return parse_options(cls, argv, defaults)
 
     def completed(self, *, is_f64: bool) -> Self:
@@ -121,7 +120,7 @@ class Options(BaseModel):
 
     @property
     def overrides(self) -> dict[str, str]:
-        pairs = (each.split("=", 1) for each in self.set)
+        pairs = (pair.split("=", 1) for pair in self.set)
         return {key.strip().replace("-", "_"): value.strip() for key, value in pairs}
 
     @property
@@ -138,8 +137,8 @@ class Options(BaseModel):
     @classmethod
     def _spell_faults(cls, faults: Any, info: ValidationInfo) -> Any:
         listed = [faults] if isinstance(faults, str) else faults
-        for each in listed if isinstance(listed, tuple | list) else ():
-            (parse_cut if info.field_name == "cut" else parse_flip)(str(each))
+        for fault in listed if isinstance(listed, tuple | list) else ():
+            (parse_cut if info.field_name == "cut" else parse_flip)(str(fault))
         return listed
 
     @field_validator("cores", mode="before")
@@ -157,7 +156,7 @@ class Options(BaseModel):
         if isinstance(overrides, dict):
             return [f"{key}={value}" for key, value in overrides.items()]
         pairs = [overrides] if isinstance(overrides, str) else overrides
-        if isinstance(pairs, tuple | list) and not all("=" in str(each) for each in pairs):
+        if isinstance(pairs, tuple | list) and not all("=" in str(pair) for pair in pairs):
             raise ValueError("each should be KEY=VALUE, such as hop_cycles=2")
         return pairs
 

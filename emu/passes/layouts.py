@@ -91,7 +91,7 @@ class _Assigner:
         return moves.builder.finish([result], recorded.writes)
 
     def _transform(self, recorded: Transform) -> list[Statement]:
-        """A transform's result stays where its last transpose leaves it. A trial run tells where."""
+        """The result stays where the last transpose leaves it, which a trial expansion tells."""
         transform = replace(recorded, reads=self.laid(*recorded.reads))
         statements, results = transforms.expand(transform, self._target)
         if not set(results) & set(transform.reads):  # One of a single point is its own operand.

@@ -16,7 +16,7 @@ def reported(message, kind=emu.WaferbenchError):
     with pytest.raises(kind, match=message) as caught:
         yield
     name, line = re.findall(r"(test_\w+\.py):(\d+)", str(caught.value))[0]
-    source = linecache.getline(str(ROOT / "tests" / "cycle" / name), int(line))
+    source = linecache.getline(str(ROOT / "tests/targets/wafer" / name), int(line))
     assert source.endswith("# here\n"), caught.value
 
 

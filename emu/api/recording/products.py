@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 from emu.api.recording import indexing
 from emu.ir.builder import Builder, Operand, variable_of
@@ -115,7 +116,8 @@ def _emulated(
         reads = tuple(_floating(builder, part) for part in reads)
     if is_surveyed := method in OZAKI and not (choices.normwise or in_loop):
         builder.emit(SurveyFactors(reads, (), len(left)))
-    keywords = asdict(choices) | {"method": method, "left_parts": len(left)}
+    keywords: dict[str, Any] = asdict(choices)
+    keywords |= {"method": method, "left_parts": len(left)}
     keywords |= {"has_rows": has_rows, "has_columns": has_columns, "is_surveyed": is_surveyed}
     del keywords["accumulate"], keywords["transposed"]
     writes = tuple(replace(result) for _ in terms_of_parts(len(left), len(right)))
