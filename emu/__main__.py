@@ -31,7 +31,7 @@ def machines(
     """
     machine = load_machine(name) if name else None
     peaks = _peaks(machine, achieved) if machine else []
-    if achieved and not any(each.achieved for each in peaks):
+    if achieved and not any(peak.achieved for peak in peaks):
         raise WaferbenchError("--achieved needs a Tenstorrent machine's name, such as blackhole.")
     if machine is None:
         _list_machines(json)
@@ -46,10 +46,10 @@ def machines(
 def _list_machines(json: bool) -> None:
     known = list(map(load_machine, machine_names()))
     if json:
-        described = [_described(each, _peaks(each, achieved=False)) for each in known]
+        described = [_described(machine, _peaks(machine, achieved=False)) for machine in known]
         print(json_format.dumps(described, indent=2))
     else:
-        rows = [(each.name, each.description, each.validation) for each in known]
+        rows = [(machine.name, machine.description, machine.validation) for machine in known]
         print_table(("machine", "description", "validation"), rows)
 
 
@@ -78,7 +78,7 @@ def _print_machine(machine: Machine, path: Path) -> None:
 def _print_peaks(found: list[Peak]) -> None:
     print()
     print_table(
-        ("peak", "value", "achieved" * any(each.achieved for each in found), "basis"),
+        ("peak", "value", "achieved" if any(peak.achieved for peak in found) else "", "basis"),
         [
             (name, with_prefix(value, unit), with_prefix(reached, unit) if reached else "", basis)
             for name, value, unit, basis, reached in map(astuple, found)
@@ -109,11 +109,11 @@ def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bo
         ("machine", "benchmark", "parameters", "predicted", "measured", "unit", "error", "engine"),
         [
             (
-                *(each.machine, each.benchmark, each.parameters),
-                *(f"{number:,.8g}" for number in (each.predicted, each.measured)),
-                *(each.unit, f"{each.error:+.1%}", each.engine),
+                *(row.machine, row.benchmark, row.parameters),
+                *(f"{number:,.8g}" for number in (row.predicted, row.measured)),
+                *(row.unit, f"{row.error:+.1%}", row.engine),
             )
-            for each in comparisons
+            for row in comparisons
         ],
     )
     for machine, errors in summary["machines"].items():

@@ -14,9 +14,9 @@ from emu.api.complex import as_pair
 from emu.api.numpy_calls import numpy_function, numpy_ufunc
 from emu.api.recording import indexing
 from emu.api.recording.kernels import CAST
-from emu.api.recording.products import Choices
 from emu.api.workspace import Handle, Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
+from emu.ir.composites import Choices
 from precision.formats import F32X2
 from precision.kernel.trace import Call, LibraryKernel, OperatorKernel
 from precision.pairs import PAIR_DTYPE
@@ -24,6 +24,18 @@ from waferio.errors import NoSuchMethodError, WaferbenchError
 
 Operand = Any  # An Array or a number.
 _REDUCTIONS = ("sum", "min", "max", "argmin")
+
+
+def _unary(function: Callable[..., Any]) -> Callable[[Array], Array]:
+    return lambda array: _apply(function, array)
+
+
+def _binary(function: Callable[..., Any]) -> Callable[[Array, Operand], Array]:
+    return lambda array, other: _apply(function, array, other)
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[[Array, Operand], Array]:
+    return lambda array, other: _apply(function, other, array)
 
 
 class Array(Handle):
@@ -135,78 +147,24 @@ class Array(Handle):
     def __rmatmul__(self, other: Operand) -> Any:
         return self._multiply(other, self)
 
-    def __add__(self, other: Operand) -> Array:
-        return _apply(operator.add, self, other)
-
-    def __radd__(self, other: Operand) -> Array:
-        return _apply(operator.add, other, self)
-
-    def __sub__(self, other: Operand) -> Array:
-        return _apply(operator.sub, self, other)
-
-    def __rsub__(self, other: Operand) -> Array:
-        return _apply(operator.sub, other, self)
-
-    def __mul__(self, other: Operand) -> Array:
-        return _apply(operator.mul, self, other)
-
-    def __rmul__(self, other: Operand) -> Array:
-        return _apply(operator.mul, other, self)
-
-    def __truediv__(self, other: Operand) -> Array:
-        return _apply(operator.truediv, self, other)
-
-    def __rtruediv__(self, other: Operand) -> Array:
-        return _apply(operator.truediv, other, self)
-
     def __pow__(self, exponent: Operand) -> Array:
         if isinstance(exponent, Array):
             return _apply(operator.pow, self, exponent)
         return _apply(_power(exponent), self)
 
-    def __rpow__(self, base: Operand) -> Array:
-        return _apply(operator.pow, base, self)
-
-    def __floordiv__(self, other: Operand) -> Array:
-        return _apply(operator.floordiv, self, other)
-
-    def __mod__(self, other: Operand) -> Array:
-        return _apply(operator.mod, self, other)
-
-    def __neg__(self) -> Array:
-        return _apply(operator.neg, self)
-
-    def __abs__(self) -> Array:
-        return _apply(operator.abs, self)
-
-    def __lt__(self, other: Operand) -> Array:
-        return _apply(operator.lt, self, other)
-
-    def __le__(self, other: Operand) -> Array:
-        return _apply(operator.le, self, other)
-
-    def __gt__(self, other: Operand) -> Array:
-        return _apply(operator.gt, self, other)
-
-    def __ge__(self, other: Operand) -> Array:
-        return _apply(operator.ge, self, other)
-
-    def __eq__(self, other: Operand) -> Array:  # type: ignore[override]
-        return _apply(operator.eq, self, other)
-
-    def __ne__(self, other: Operand) -> Array:  # type: ignore[override]
-        return _apply(operator.ne, self, other)
-
-    def __and__(self, other: Operand) -> Array:
-        return _apply(operator.and_, self, other)
-
-    def __or__(self, other: Operand) -> Array:
-        return _apply(operator.or_, self, other)
-
-    def __invert__(self) -> Array:
-        return _apply(operator.invert, self)
-
-    __rand__, __ror__ = __and__, __or__
+    __add__, __radd__ = _binary(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _binary(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
+    __rpow__ = _reflected(operator.pow)
+    __neg__, __abs__ = _unary(operator.neg), _unary(operator.abs)
+    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
+    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
+    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)  # type: ignore[assignment]
+    __and__ = __rand__ = _binary(operator.and_)
+    __or__ = __ror__ = _binary(operator.or_)
+    __invert__ = _unary(operator.invert)
     __hash__ = object.__hash__
 
 

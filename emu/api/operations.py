@@ -9,10 +9,11 @@ from emu.api import builtin_kernels, sparse
 from emu.api.array import Array
 from emu.api.complex import Complex, is_complex
 from emu.api.nesting import leaves, map_leaves, shaped_like
-from emu.api.recording import indexing, kernels, loops, products, reductions, transforms
+from emu.api.recording import indexing, kernels, loops, reductions, transforms
 from emu.api.recording.shapes import Shape, checked_shape
 from emu.api.workspace import Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
+from emu.ir.composites import Choices
 from emu.ir.host_values import to_format
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
@@ -202,7 +203,7 @@ class Operations:
         are those of `precision.matmul`. With `normwise`, Ozaki's count needs no values: each entry
         is accurate beside the norms of its row and its column.
         """
-        choices = products.Choices(
+        choices = Choices(
             method, accumulate, algorithm, group, unit, slices, moduli, bits, normwise, transposed
         )
         if isinstance(a, sparse.Sparse):

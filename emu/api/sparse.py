@@ -10,9 +10,9 @@ import numpy as np
 
 from emu.api.array import Array
 from emu.api.complex import Complex
-from emu.api.recording.products import Choices
 from emu.api.recording.shapes import checked_shape
 from emu.api.workspace import Workspace
+from emu.ir.composites import Choices
 from emu.ir.host_values import to_format
 from emu.ir.operations import Load, SparseProduct
 from emu.ir.sparsity import Sparsity, Table

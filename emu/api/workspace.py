@@ -17,6 +17,7 @@ from emu.api.recording.recorder import Recorder
 from emu.api.recording.shapes import Shape, checked_shape
 from emu.ir.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.ir.callers import calling_line, script_line
+from emu.ir.composites import Choices
 from emu.ir.operations import Load, Sink, Source, Store
 from emu.ir.variable import ONLY_ON_ROOTS, Variable
 from emu.report.summary import Fallback
@@ -120,7 +121,7 @@ class Workspace(Generic[A]):
             results, traced = kernels.apply(builder, call, inputs, shape, boundaries)
         return traced.package(map(self.array, results))
 
-    def multiply(self, a: object, b: object, choices: products.Choices) -> Any:
+    def multiply(self, a: object, b: object, choices: Choices) -> Any:
         is_plain = choices.is_native and not choices.accumulate
         left, right = self.parts(a), self.parts(b)
         widest, in_loop = F32X2 if self.session.setup.family else F64, self.recorder.is_in_loop

@@ -11,7 +11,7 @@ from emu.ir.statement import Statement
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
-from precision.products.methods import OZAKI
+from precision.products.methods import OZAKI, method_name
 from waferio.errors import WaferbenchError, unknown_name
 
 ALGORITHMS: dict[str, Algorithm] = {name: name for name in get_args(Algorithm)}
@@ -28,16 +28,31 @@ class Permute(Statement):
     only_moves = True
 
 
-@dataclass(frozen=True, eq=False)
-class Matmul(Statement):
-    """The product of two real matrices or vectors, added up in the result's format.
+@dataclass(frozen=True)
+class Choices:
+    """The keywords of `Device.matmul`."""
 
-    With a vector, `algorithm` and `group` are those of a reduction.
-    """
-
+    method: str = "native"
+    accumulate: str | None = None
     algorithm: str | None = None
     group: int | None = None
-    is_transposed: bool = False  # Of the left factor.
+    unit: str | None = None
+    slices: int | None = None
+    moduli: int | None = None
+    bits: int | None = None
+    normwise: bool = False
+    transposed: bool = False
+
+    @property
+    def is_native(self) -> bool:
+        return method_name(self.method) == "native"
+
+
+@dataclass(frozen=True, eq=False)
+class Matmul(Statement):
+    """The product of two real matrices or vectors, added up in the result's format."""
+
+    choices: Choices
 
     @property
     def converts_operands(self) -> bool:
@@ -75,30 +90,23 @@ def product_tree(
     return None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class EmulatedMatmul(Statement):
-    """A product of matrices by splitting or by Ozaki's schemes, with `Device.matmul`'s keywords.
+    """A product of matrices by splitting or by Ozaki's schemes.
 
     It reads `left_parts` variables for the left factor, two if that is complex, and then the right
     factor's. A result lacks the rows or the columns if its factor was a vector.
     """
 
-    method: str
+    choices: Choices
     left_parts: int
     has_rows: bool
     has_columns: bool
-    algorithm: str | None = None
-    group: int | None = None
-    unit: str | None = None
-    slices: int | None = None
-    moduli: int | None = None
-    bits: int | None = None
-    normwise: bool = False
     is_surveyed: bool = False  # A `SurveyFactors` comes just before it.
 
     @property
     def is_ozaki(self) -> bool:
-        return self.method in OZAKI
+        return self.choices.method in OZAKI
 
     @property
     def converts_operands(self) -> bool:

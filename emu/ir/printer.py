@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from emu.ir.boundaries import Boundary, Edge
-from emu.ir.host_operations import TimeTiledRepeat
+from emu.ir.composites import Choices
 from emu.ir.operations import Repeat
 from emu.ir.sparsity import Sparsity
 from emu.ir.statement import LABEL, Statement
@@ -46,18 +46,21 @@ class Printer:
 
     def _loop(self, loop: Repeat, source: str) -> Iterator[str]:
         header = f"{self._names(loop.initial)}, count={loop.count}, start={loop.start}"
-        if isinstance(loop, TimeTiledRepeat):
-            header += f", steps_fused={loop.fused.launches}"
         yield f"{self._declared(loop.writes)} = repeat({header.removeprefix(', ')}):{source}"
         yield f"  step {self._names([loop.step])}, state {self._declared(loop.carried)}"
         yield from indented(self._block(loop.body))
         until = f" until {self._names([loop.stop])}" if loop.stop else ""
         yield f"  yield {self._names(loop.returned)}{until}"
 
-    def _attributes(self, statement: Statement) -> Iterator[str]:
-        for field in fields(statement)[2:]:
-            value = getattr(statement, field.name)
-            if field.metadata != LABEL and value != field.default:
+    def _attributes(self, record: Statement | Choices) -> Iterator[str]:
+        """The fields that are not at their defaults."""
+        for field in fields(record):
+            value = getattr(record, field.name)
+            if isinstance(value, Choices):
+                yield from self._attributes(value)
+            elif field.name in ("reads", "writes"):
+                continue
+            elif field.metadata != LABEL and value != field.default:
                 yield f"{field.name}={self._value_text(value)}"
 
     def _value_text(self, value: object) -> str:
@@ -85,7 +88,7 @@ class Printer:
 
 
 def _type_text(variable: Variable) -> str:
-    """As `f32[8x6]`; then its layout unless that is standard, and boundaries unless periodic."""
+    """A type such as `f32[8x6]`, with any layout that is not standard, and any boundaries."""
     text = f"{variable.format.name}[{dimensions(variable.shape)}]"
     if not variable.is_standard:
         text += "@" + "".join("zyx"[axis] for axis in variable.axes)

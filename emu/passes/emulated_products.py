@@ -26,38 +26,39 @@ from waferio.errors import WaferbenchError
 
 
 def multiplier_for(product: Matmul | EmulatedMatmul, target: Target) -> Multiplier:
-    moves = Transposer(builder_for(product), target)
-    return Multiplier(moves, product.algorithm, product.group, target.matrix_engine)
+    moves, choices = Transposer(builder_for(product), target), product.choices
+    return Multiplier(moves, choices.algorithm, choices.group, target.matrix_engine)
 
 
 def method_of(product: EmulatedMatmul, target: Target) -> Method:
-    unit_for, format = partial(_unit, product, target), product.writes[0].format
-    method = checked_method(product.method, unit_for, product.slices, product.moduli, product.bits)
+    choices, format = product.choices, product.writes[0].format
+    counts = choices.slices, choices.moduli, choices.bits
+    method = checked_method(choices.method, partial(_unit, product, target), *counts)
     assert isinstance(format, FloatFormat)
-    return replace(method, bits=product.bits or format.precision)
+    return replace(method, bits=choices.bits or format.precision)
 
 
 def require_count(product: EmulatedMatmul, target: Target) -> None:
     """Refuse a product by Ozaki's schemes that has no survey, and no other way to its count."""
-    has_count = product.slices or product.moduli or product.normwise
+    choices, method = product.choices, product.choices.method
+    has_count = choices.slices or choices.moduli or choices.normwise
     if product.is_ozaki and target.computes_values and not has_count:
         raise WaferbenchError(
-            f"{product.method} takes its count from the factors' values, which the body of a loop "
-            f"does not have yet. Give {'slices' if product.method == OZAKI[0] else 'moduli'}=, or "
+            f"{method} takes its count from the factors' values, which the body of a loop "
+            f"does not have yet. Give {'slices' if method == OZAKI[0] else 'moduli'}=, or "
             "normwise=True."
         )
 
 
 def by_splitting(product: EmulatedMatmul, target: Target) -> tuple[list[Statement], MethodFigures]:
-    multiplier, rule = multiplier_for(product, target), splitting.SPLITTINGS[product.method]
-    builder = multiplier.builder
+    multiplier, method = multiplier_for(product, target), method_of(product, target)
+    builder, rule = multiplier.builder, splitting.SPLITTINGS[method.name]
     factors = list(map(builder.operand, product.reads))
     left, right = factors[: product.left_parts], factors[product.left_parts :]
-    # A chain needs the fewest colours.
-    backend = ProductBackend(multiplier, method_of(product, target).unit, "chain")
+    backend = ProductBackend(multiplier, method.unit, "chain")  # That needs the fewest colours.
     parts = map(variable_of, splitting.multiply(backend, rule, left, right))
     results = [builder.with_axes(part, product.writes[0].axes) for part in parts]
-    figures = MethodFigures(product.method, rule.format, len(rule.pairs) * len(left) * len(right))
+    figures = MethodFigures(method.name, rule.format, len(rule.pairs) * len(left) * len(right))
     return builder.finish(results, product.writes), figures
 
 
@@ -65,22 +66,21 @@ def by_ozaki(
     multiplier: Multiplier, product: EmulatedMatmul, numbers: Sequence[Wide]
 ) -> tuple[list[Wide], MethodFigures]:
     """Emit the product of `numbers`, which are the words of what `product` reads."""
-    target, left, right = (
-        multiplier.moves.target,
-        product.left_parts,
-        len(numbers) - product.left_parts,
-    )
+    target, left = multiplier.moves.target, product.left_parts
     method, survey = method_of(product, target), target.survey if product.is_surveyed else None
     if survey is None:
         require_count(product, target)
     factors = Factors.unpacked(numbers[:left], numbers[left:])
-    unseen = Survey.of_norms if product.normwise else Survey.assumed
+    unseen = Survey.of_norms if product.choices.normwise else Survey.assumed
     scheme, warning = choose(method, survey or unseen(factors.length))
-    backend, count = ProductBackend(multiplier, method.unit), scheme.products * left * right
+    backend, count = (
+        ProductBackend(multiplier, method.unit),
+        scheme.products * left * len(numbers[left:]),
+    )
     if scheme.moduli and backend.cuts_in_two(product.reads[0], product.reads[-1], LARGEST_RESIDUE):
         count *= 2
-    if product.normwise or survey:
-        basis = "norms" if product.normwise else "values"
+    if product.choices.normwise or survey:
+        basis = "norms" if product.choices.normwise else "values"
     else:
         basis, warning = "given" if method.count else "assumed", None
     counts = count, scheme.slices, scheme.moduli or None
@@ -91,13 +91,14 @@ def by_ozaki(
 
 def _unit(product: EmulatedMatmul, target: Target, needed: str | None) -> MatrixUnit:
     """By default, the unit for the device's own format, or else the machine's first."""
+    method, given = product.choices.method, product.choices.unit
     if target.is_host:
-        return host_unit(product.method, product.unit, needed)
+        return host_unit(method, given, needed)
     units, own = {unit.operands: unit for unit in target.units}, builder_for(product).arithmetic
     default = own.format.name if own.format.bits <= 16 else next(iter(units), F32.name)
-    if (name := any_format(product.unit or needed or default).name) not in units:
+    if (name := any_format(given or needed or default).name) not in units:
         raise WaferbenchError(
-            f"{product.method} needs a unit that multiplies {name} exactly, and {target.name} has "
+            f"{method} needs a unit that multiplies {name} exactly, and {target.name} has "
             f"none. Its units take {', '.join(units) or 'nothing into f32 sums'}; --machine host "
             "has them all, without timing."
         )

@@ -18,7 +18,7 @@ _CANNOT_PROFILE = (
 def require_legal(statement: Statement, target: Target) -> None:
     if isinstance(statement, EmulatedMatmul):
         if target.profiles:
-            raise WaferbenchError(_CANNOT_PROFILE.format(statement.method))
+            raise WaferbenchError(_CANNOT_PROFILE.format(statement.choices.method))
         method_of(statement, target)
         if not statement.is_surveyed:
             require_count(statement, target)

@@ -17,7 +17,11 @@ def lower_products(program: Program, target: Target) -> Program:
         if isinstance(product, Matmul):
             multiplier, format = multiplier_for(product, target), product.writes[0].format
             assert isinstance(format, FloatFormat)
-            how = multiplier.multiply_transposed if product.is_transposed else multiplier.multiply
+            how = (
+                multiplier.multiply_transposed
+                if product.choices.transposed
+                else multiplier.multiply
+            )
             result = how(product.reads[0], product.reads[1], format)
             return multiplier.builder.finish([result], product.writes)
         if isinstance(product, EmulatedMatmul) and not product.is_ozaki:

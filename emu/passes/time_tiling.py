@@ -45,7 +45,7 @@ def tile_loops_in_time(program: Program, ranks: Decomposition) -> Program:
 
 
 def _fused_steps(loop: Repeat, ranks: Decomposition) -> FusedSteps | None:
-    """None if the loop's steps are best taken singly. All ranks decide alike."""
+    """Several of a loop's steps as one, or None if they are best taken singly. Ranks agree."""
     if loop.stop is not None or len(loop.body) != 1 or not isinstance(body := loop.body[0], Apply):
         return None
     slots = _slots(loop, body)

@@ -52,7 +52,7 @@ class Experiment:
         return options.model_copy(update=changes)
 
     def finish(self) -> None:
-        """As the script's exit would."""
+        """Finish every device, as the script's exit would."""
         if not self.devices:
             raise WaferbenchError(
                 'The script made no device, other than a bare Device("host"), which is taken for '

@@ -10,7 +10,7 @@ from emu.runtime.session import Session
 from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.family import Family
-from emu.targets.common.measurement import Measurement, Reading
+from emu.targets.common.measurement import Measurement, Reading, read_on_root
 from emu.targets.common.probes import Probes
 
 
@@ -39,15 +39,13 @@ class Meter:
         session, setup = self._session, self._session.setup
         setup.world.on_root("fit", session.placed)
         observed = self._observe(family, session.compiled()) if setup.uses_cycles else None
-        on_root: list[Measurement] = []
 
-        def work() -> Measurement:
+        def read() -> Reading:
             compiled = session.compiled()
-            on_root.append(figures.measure(compiled, family, self._events(compiled), observed))
-            return Measurement(on_root[0].figures, None)
+            return Reading(figures.measure(compiled, family, self._events(compiled), observed))
 
-        shared = setup.world.on_root("report", work)
-        measurement = on_root[0] if on_root else shared
+        measurement = read_on_root(setup.world, read).measurement
+        assert measurement is not None
         if setup.uses_cycles or not setup.options.trace:
             return measurement
         # The timer has no instructions to show, so the cycle engine runs the program's start.

@@ -34,7 +34,7 @@ from precision.products.units import MatrixUnit
 
 
 def can_evaluate_ahead(statements: Sequence[Statement], wanted: Collection[Variable]) -> bool:
-    """Not if the host takes part in the statements, nor if a wanted value depends on the tiles."""
+    """Whether the host can compute the `wanted` values alone, with no placement and no effect."""
     needed = set(wanted)
     for statement in reversed(statements):
         if _involves_the_host(statement):

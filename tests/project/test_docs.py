@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from emu.compile import PASSES
 from support import ROOT
 from support.processes import TIMEOUT_SECONDS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"python": [sys.executable, "-c"], "sh": ["sh", "-ec"]}
 BLOCKS = [
     pytest.param(
@@ -45,3 +46,12 @@ def test_block_runs(language, code):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?://)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_architecture_page_quotes_real_dumps():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    test_block_runs("sh", re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1])
+    dumps = "".join(file.read_text() for file in Path("run/stages").iterdir())
+    quotes = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert quotes and [quote for quote in quotes if quote not in dumps] == []
+    assert all(f"| `{transform.__name__}` |" in page for transform in PASSES)

@@ -1,13 +1,19 @@
 """Recording a product by the method that the user chose, of real or complex factors."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from emu.api.recording import indexing
 from emu.ir.builder import Builder, Operand, variable_of
-from emu.ir.composites import EmulatedMatmul, Matmul, SurveyFactors, product_result, product_tree
+from emu.ir.composites import (
+    Choices,
+    EmulatedMatmul,
+    Matmul,
+    SurveyFactors,
+    product_result,
+    product_tree,
+)
 from emu.ir.variable import Variable
 from precision.formats import F32, F32X2, F64, INT32, FloatFormat, float_format
 from precision.pairs import require_nearest_even
@@ -17,26 +23,6 @@ from precision.products.methods import OZAKI, checked_method, method_name
 from waferio.errors import WaferbenchError
 
 Parts = Sequence[Variable]  # One variable, or the real and the imaginary part.
-
-
-@dataclass(frozen=True)
-class Choices:
-    """The keywords of `Device.matmul`."""
-
-    method: str = "native"
-    accumulate: str | None = None
-    algorithm: str | None = None
-    group: int | None = None
-    unit: str | None = None
-    slices: int | None = None
-    moduli: int | None = None
-    bits: int | None = None
-    normwise: bool = False
-    transposed: bool = False
-
-    @property
-    def is_native(self) -> bool:
-        return method_name(self.method) == "native"
 
 
 def multiply(
@@ -73,15 +59,14 @@ def _natively(builder: Builder, left: Parts, right: Parts, choices: Choices) -> 
     any_unit = partial(host_unit, "native", None)
     checked_method("native", any_unit, choices.slices, choices.moduli, choices.bits)
     format = float_format(choices.accumulate) if choices.accumulate else builder.arithmetic.format
-    how = choices.algorithm, choices.group
 
     def product(a: Operand, b: Operand) -> Operand:
         first, second = reads = variable_of(a), variable_of(b)
         if choices.transposed:
             first = first.permuted(range(len(first.axes))[::-1])
-        product_tree(first.shape, second.shape, format, *how)
+        product_tree(first.shape, second.shape, format, choices.algorithm, choices.group)
         result = product_result(first, second, format).standard()
-        return builder.operand(builder.emit(Matmul(reads, (result,), *how, choices.transposed))[0])
+        return builder.operand(builder.emit(Matmul(reads, (result,), choices))[0])
 
     sides = (list(map(builder.operand, side)) for side in (left, right))
     return list(map(variable_of, by_parts(product, *sides)))
@@ -116,12 +101,9 @@ def _emulated(
         reads = tuple(_floating(builder, part) for part in reads)
     if is_surveyed := method in OZAKI and not (choices.normwise or in_loop):
         builder.emit(SurveyFactors(reads, (), len(left)))
-    keywords: dict[str, Any] = asdict(choices)
-    keywords |= {"method": method, "left_parts": len(left)}
-    keywords |= {"has_rows": has_rows, "has_columns": has_columns, "is_surveyed": is_surveyed}
-    del keywords["accumulate"], keywords["transposed"]
     writes = tuple(replace(result) for _ in terms_of_parts(len(left), len(right)))
-    return builder.emit(EmulatedMatmul(reads, writes, **keywords))
+    sides, choices = (len(left), has_rows, has_columns), replace(choices, method=method)
+    return builder.emit(EmulatedMatmul(reads, writes, choices, *sides, is_surveyed))
 
 
 def _floating(builder: Builder, variable: Variable) -> Variable:

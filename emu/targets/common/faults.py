@@ -43,7 +43,7 @@ def kernel_fault(statement: Statement, fault: Fault, step: int | None) -> NonFin
 def core_fault(
     statement: Statement | None, routine: str, node: int | None, core: str, step: int | None
 ) -> NonFiniteError:
-    """As a cycle engine finds it: at a core, and perhaps at the node with this number."""
+    """The error for a cycle engine's fault: at a core, and perhaps at the numbered `node`."""
     if isinstance(statement, Accumulation):
         return overflow(statement, step)
     place = f"{during(step)} at {core}"

@@ -24,9 +24,9 @@ class Measurement:
 
 class Reading(NamedTuple):
     measurement: Measurement | None  # None on `host`.
-    flops: int
-    compute_seconds: float
-    unused_probes: Probes  # The flips whose wavelets have not come.
+    flops: int = 0
+    compute_seconds: float = 0.0
+    unused_probes: Probes = Probes()  # The flips whose wavelets have not come.
     assumptions: tuple[str, ...] = ()
 
 
@@ -58,7 +58,7 @@ def measured(
     chips = family.system.chips_used(columns, rows)
     idle *= chips
     (flops, size), rate = family.core_peaks(), rows * columns * family.clock_hz
-    peaks = {unit: each * rate for unit, each in flops.items()}
+    peaks = {unit: peak * rate for unit, peak in flops.items()}
     machine = MachineFigures(
         cores=(columns, rows),
         chips=chips,

@@ -223,7 +223,7 @@ class Executor:
     def _note_fault(
         self, statement: Apply, fault: Fault, inputs: list[Block], outputs: list[Block]
     ) -> None:
-        """Of several steps, the first that fails is found by running ever more of them."""
+        """Keep a kernel's fault. Among fused steps, find the first by running ever more of them."""
         earlier, step = 0, self._step
         if isinstance(statement, FusedSteps) and step is not None:
             region = self.ranks.region(statement.writes[0].grid)
