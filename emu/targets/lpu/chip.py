@@ -6,6 +6,8 @@ Quads are numbered round the chip: the eastern ones outward, and then the wester
 two numbers after those stand for the links' buffers.
 """
 
+import math
+
 from emu.machines.schema import LpuParameters
 
 EAST, WEST = 1, -1
@@ -35,6 +37,8 @@ class Chip:
         self.positions = [*outward, *(-east for east in outward[::-1]), self.c2c, -self.c2c]
         self.read_cycles = parameters.read_cycles.value
         self.vxm_cycles = parameters.vxm_cycles.value
+        latency = parameters.link_latency_seconds.value * parameters.clock_hz.value
+        self.hop_cycles = math.ceil(latency)  # From one chip to the next.
 
     def place_of(self, side: int, slice: int) -> tuple[int, int]:
         """A slice's quad, and its number within that quad."""

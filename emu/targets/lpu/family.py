@@ -1,44 +1,50 @@
 """The Groq family, as the rest of the emulator sees it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emu.machines.schema import EmulatedMachine, LpuMachine, LpuParameters
-from emu.plan.core_roles import steps_at
-from emu.plan.cost_model import MemoryNeeds, RoughCost
 from emu.plan.loops import Loop
-from emu.plan.placement import CoreRole, Placement
+from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.plan.steps import Buffer
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
 from emu.plan.timeline import Event, HostCopy, tally
 from emu.report.peaks import Peak
 from emu.report.summary import CompilerFigures
 from emu.targets.common.activity import Timing
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
-from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
-from emu.targets.lpu.chip import BANKS, Chip
+from emu.targets.common.family import CoreWork, LayoutContext, Timer, Values
+from emu.targets.lpu.chip import BANKS, PLANES, Chip
 from emu.targets.lpu.code import Region
-from emu.targets.lpu.compiler.matrix import with_packed_factors
+from emu.targets.lpu.compiler.matrix import is_product, with_packed_factors
+from emu.targets.lpu.compiler.programs import vector_count
 from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine, weighted_sum
+from emu.targets.lpu.compiler.sections import wire_cycles
 from emu.targets.lpu.listing import listing
-from emu.targets.lpu.memory import buffer_bytes
-from emu.targets.lpu.peaks import peaks
-from emu.targets.lpu.ranking import rough_cycles
+from emu.targets.lpu.memory import buffer_bytes, most_rows
 from emu.targets.lpu.report import compiler_figures, padded
 from emu.targets.lpu.topology import LpuSystem
-from emu.targets.rounds.lowering import needs_of
-from emu.targets.rounds.program import CoreProgram, core_program, element_bytes
+from emu.targets.rounds.family import RoundsFamily
+from emu.targets.rounds.program import (
+    Round,
+    element_bytes,
+    views_among,
+)
 from emu.targets.rounds.run import PlannedRun
-from precision.formats import F16, F32, Format
+from precision.formats import F16, F32
 from precision.matrix_engine import WideEngine
 from precision.products.units import MatrixUnit
 
+_CONCURRENCY = 3  # The operations in flight that schedules of long tensors reach.
+_LATENCY = 30
 
-class LpuFamily(Family):
+
+class LpuFamily(RoundsFamily):
     """The back end for Groq's LPU. A chip counts as one core."""
 
     parameters: LpuParameters
@@ -58,19 +64,29 @@ class LpuFamily(Family):
         self.units = [MatrixUnit(F16.name, self.chip.terms)]
         assumed = [key for key, item in parameters if item.status == "assumed" and key != "effort"]
         self.assumptions = [f"Assumed parameters: {', '.join(assumed)}."]
-        self._compiler = Compiler(self.chip, self.system, parameters.power_cap_watts.value)
+        compiler = partial(Compiler, self.chip, self.system, self._lowered)
+        self._compiler, self._uncapped = compiler(parameters.power_cap_watts.value), compiler(0)
 
     @classmethod
     def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
         assert isinstance(machine, LpuMachine)
-        return peaks(machine.parameters)
+        parameters = machine.parameters
+        chip, chips = Chip(parameters), parameters.chips.value
+        vectors, lanes = chips * parameters.clock_hz.value * chip.lanes, chip.lanes
+        links = 2 * chips * parameters.ports.value * parameters.link_bytes_per_second.value
+        memory = chips * chip.memory_bytes
+        return [
+            Peak("MXM, int8", 2 * vectors * lanes * 2 * PLANES, "Op/s", "a product on every plane"),
+            Peak("MXM, f16", 2 * vectors * chip.terms * 2, "Flop/s", "one on each side's planes"),
+            Peak("VXM", vectors * parameters.vxm_alus.value, "Op/s", "32 bits on every ALU"),
+            Peak("SRAM", vectors * chip.slices * BANKS, "B/s", "a read and a write on every slice"),
+            Peak("links", links, "B/s", "every port, both ways"),
+            Peak("SRAM capacity", memory, "B", f"{memory / 2**20:,g} MiB"),
+        ]
 
     @property
     def most_cores(self) -> int:
         return self.system.chips
-
-    def element_bytes(self, format: Format) -> float:
-        return element_bytes(format)
 
     def buffer_bytes(self, buffer: Buffer) -> int:
         return buffer_bytes(self.chip, buffer)
@@ -102,7 +118,7 @@ class LpuFamily(Family):
     def link_loads(self, calls: Mapping[Routine, int], placement: Placement) -> dict[str, Values]:
         words = np.zeros((self.system.chips,) * 2, np.int64)
         for routine, times in calls.items():
-            for link, load in self._compiler.compile(routine, placement).loads.items():
+            for link, load in self.lower(routine, placement).loads.items():
                 words[link] += times * load
         return {"between_chips": words}
 
@@ -131,20 +147,35 @@ class LpuFamily(Family):
         copy = padded(self.chip, size_bytes) / parameters.host_bytes_per_second.value
         return parameters.host_latency_seconds.value + copy
 
-    @cached_property
-    def _uncapped(self) -> Compiler:
-        return Compiler(self.chip, self.system, 0)
+    def _rewritten(self, steps: Iterable[AnyStep]) -> Iterable[AnyStep]:
+        return with_packed_factors(self.chip, steps)
 
-    def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
-        program = core_program(with_packed_factors(self.chip, steps_at(routine, placement, core)))
-        cycles = rough_cycles(self.chip, self.system, program, routine, placement)
-        return RoughCost(self._needs_of([program]), cycles)
+    def _rough_round(self, round: Round, placement: Placement) -> tuple[float, float, float]:
+        chip = self.chip
+        opening, meanwhile = (
+            sum(times * _rough_cycles(chip, step) for step, times in counted_steps(steps))
+            for steps in (round.opening, round.meanwhile)
+        )
+        sizes = (vector_count(chip, message) for message in round.messages)
+        exchanges = (chip.hop_cycles + wire_cycles(chip, self.system, size) for size in sizes)
+        return opening, meanwhile, max(exchanges, default=0)
 
-    def _needs(self, routine: Routine, placement: Placement) -> MemoryNeeds:
-        return self._needs_of(self._compiler.lower(routine, placement).programs)
 
-    def _needs_of(self, programs: Sequence[CoreProgram]) -> MemoryNeeds:
-        return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)
+def _rough_cycles(chip: Chip, step: Step) -> float:
+    """A step's cycles, without scheduling it. They only rank placements."""
+    target, lanes = step.target, chip.lanes
+    assert isinstance(target, View)
+    if is_product(step):
+        terms, rows, columns = target.shape
+        sets = math.ceil(terms / chip.terms) * math.ceil(columns / lanes)
+        return sets * max(rows, 2 * chip.terms) / 2
+    terms = math.prod(
+        n for n, stride in zip(target.shape, target.strides, strict=True) if not stride
+    )
+    views = views_among(step.operands)
+    read = max((most_rows(view.shape, view.strides, lanes) for view in views), default=0)
+    rows = most_rows(target.shape, target.strides, lanes)
+    return _LATENCY + max(read / _CONCURRENCY, terms * max(rows / _CONCURRENCY, chip.vxm_cycles))
 
 
 def _timing(routines: Sequence[ScheduledRoutine], events: Sequence[Event]) -> Timing:

@@ -1,42 +1,65 @@
-"""The values of a step, on all the workers that have come to it together."""
+"""The values of a step, on all the workers that have come to it together, and their faults."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.steps import Coordinate, Immediate, Step, View
+from emu.plan.tasks import Call
+from emu.targets.common import faults
 from emu.targets.common.elements import LANES, element_function
-from emu.targets.rounds.post import Codes, Integers, Workers
+from emu.targets.rounds.workers import Codes, Integers, Workers
 from precision import exact
 from precision.counter_random import seed_key
 from precision.encoding import encode
 from precision.formats import INT32, FloatFormat, Format
 from precision.kernel.evaluate import Points
 from precision.kernel.graph import HERE, Op, Triple
-
-# Called with a step that gave non-finite results, its workers, and which had only finite operands.
-Watcher = Callable[[Step, Integers, NDArray[np.bool_]], None]
+from waferio.errors import NonFiniteError
 
 
-@dataclass(frozen=True)
-class Frame:
-    """What one call of a routine is given. `origins` is by axis and worker."""
+class NonFiniteTracker:
+    """Finds the non-finite values that reach a result. Of several cores, the first is named."""
 
-    numbers: Sequence[float]
+    def __init__(self, workers: Workers, call: Call) -> None:
+        self._workers, self._call = workers, call
+        self._sources: dict[int, Step] = {}  # By worker: its latest step that made such a value.
+        self._faults: dict[int, Step] = {}
+
+    def note(self, step: Step, numbers: Integers, is_new: NDArray[np.bool_]) -> None:
+        """Note non-finite results on some workers. `is_new` says which had finite operands."""
+        assert isinstance(step.target, View)
+        self._sources |= dict.fromkeys(numbers[is_new].tolist(), step)
+        if step.target.buffer.argument in self._call.routine.results:
+            for number in numbers.tolist():
+                self._faults.setdefault(number, self._sources.get(number, step))
+
+    def check(self, step: int | None) -> None:
+        """Raise any fault, the same on all ranks. `step` is the index of the enclosing loop."""
+        first = min(self._faults, key=self._workers.cores.__getitem__, default=None)
+        error = None if first is None else self._error(first, step)
+        order = () if first is None else (int(self._workers.cores[first]),)
+        self._workers.world.agree("finite values", error, order)
+
+    def _error(self, number: int, step: int | None) -> NonFiniteError:
+        call, workers, place = self._call, self._workers, self._faults[number].place
+        core = f"core ({workers.columns[number]}, {workers.rows[number]})"
+        node = place.node if place else None
+        return faults.core_fault(call.statement, call.routine.name, node, core, step)
+
+
+class Frame(NamedTuple):
+    """What one call of a routine runs with. `origins` has the tiles' corners by axis and worker."""
+
+    call: Call
     seed: int
     launch: int
-    grid: Triple
     origins: Integers
-    periodic: Sequence[bool]
-    watcher: Watcher | None
-
-
-def needs_points(step: Step) -> bool:
-    return step.operation is not None and (step.operation.draws or step.operation.op is Op.INDEX)
+    tracker: NonFiniteTracker | None
 
 
 class Calculator:
@@ -50,18 +73,25 @@ class Calculator:
             tiles = self._workers.tiles[operand.axis, self._numbers]
             return np.asarray(tiles, np.uint32).reshape(-1, 1, 1, 1)
         assert isinstance(operand, Immediate)
-        value = operand.value if operand.slot is None else self._frame.numbers[operand.slot]
+        value = operand.value if operand.slot is None else self._frame.call.numbers[operand.slot]
         return _code(float(value).hex(), operand.format)
 
-    def points(self, step: Step, slide: Integers | int, start: Triple, shape: Triple) -> Integers:
-        """The grid coordinates, by axis, of a box of the step's elements."""
+    def points(
+        self, step: Step, integer: Callable[[View], Integers | int], start: Triple, shape: Triple
+    ) -> Integers | None:
+        """The grid coordinates, by axis, of a box of the step's elements, if it needs them.
+
+        `integer` reads an integer from the workers' memory.
+        """
+        if not (step.operation and (step.operation.draws or step.operation.op is Op.INDEX)):
+            return None
         assert isinstance(step.target, View)
         place, whole = step.place, step.target.shape
         if place is None or place.corner is None:
             return np.zeros((3, 1, *shape), np.int64)
         firsts = self._frame.origins[:, self._numbers] + np.reshape(place.corner, (3, 1))
         if place.slide is not None:
-            firsts[place.slide[0]] += slide
+            firsts[place.slide[0]] += integer(place.slide[1])
         own = np.indices(shape).reshape(3, -1) + np.reshape(start, (3, 1))
         within = np.unravel_index(np.ravel_multi_index(tuple(own), whole), place.counted or whole)
         return np.asarray(firsts.reshape(3, -1, 1, 1, 1) + np.reshape(within, (3, 1, *shape)))
@@ -71,12 +101,12 @@ class Calculator:
     ) -> Codes:
         """A step's result. The operands and the `points` broadcast to its `shape`."""
         operation, frame = step.operation, self._frame
-        where = None if points is None else Points(list(points), frame.grid)
+        where = None if points is None else Points(list(points), frame.call.routine.grid)
         if operation is None:
             result = operands[0]
         elif operation.op is Op.INDEX and step.place and where:
             axis = step.place.axis
-            result = where.index(axis, HERE, frame.periodic[axis]).astype(np.uint32)
+            result = where.index(axis, HERE, frame.call.periodic[axis]).astype(np.uint32)
         else:
             result = self._computed(step, operands, shape, where.positions(HERE) if where else None)
         result = np.broadcast_to(result, shape)
@@ -84,7 +114,7 @@ class Calculator:
         return result
 
     def watch(self, step: Step, result: Codes, operands: list[Codes]) -> None:
-        if self._frame.watcher is None:
+        if self._frame.tracker is None:
             return
         is_bad = _is_non_finite(result, _format_of(step.target))
         if is_bad.any():
@@ -93,7 +123,7 @@ class Calculator:
                 if isinstance(operand, View):
                     is_new &= ~_is_non_finite(codes, operand.buffer.format)
             chosen, fresh = (np.asarray(mask.any(axis=(1, 2, 3))) for mask in (is_bad, is_new))
-            self._frame.watcher(step, self._numbers[chosen], fresh[chosen])
+            self._frame.tracker.note(step, self._numbers[chosen], fresh[chosen])
 
     def _computed(
         self, step: Step, operands: list[Codes], shape: tuple[int, ...], positions: Integers | None

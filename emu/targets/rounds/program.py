@@ -1,7 +1,7 @@
 """A plan's steps as a core does them: work on its own memory, and exchanges of whole messages."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from emu.plan.channels import Channel
 from emu.plan.loops import Loop, SectionOrder, with_counts
-from emu.plan.memory import Lifetime, LiveRanges
+from emu.plan.memory import Lifetime, LiveRanges, MemoryMap, allocate
 from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, counted_steps, exchanges, move
+from emu.targets.common.family import Programs
 from precision.formats import Format, HeldBlock
 
 
@@ -75,6 +76,10 @@ class CoreProgram:
         self._mark_uses(self.order, ranges)
         return ranges.lifetimes
 
+    def scratch_map(self, buffer_bytes: Callable[[Buffer], int]) -> MemoryMap[Buffer]:
+        uses = self.scratch.items()
+        return allocate({buffer: use._replace(bytes=buffer_bytes(buffer)) for buffer, use in uses})
+
     def _mark_uses(self, order: SectionOrder, ranges: LiveRanges[Buffer]) -> None:
         for part in order:
             if isinstance(part, Loop):
@@ -85,6 +90,21 @@ class CoreProgram:
                 for steps in (round.opening, round.meanwhile):
                     _mark_step_uses(steps, ranges)
                     _use_scratch([message.view for message in round.messages], ranges)
+
+
+class Lowered(Programs[CoreProgram]):
+    """A routine's core programs, which all have the same sections and loops."""
+
+    @property
+    def order(self) -> SectionOrder:
+        return self.programs[0].order
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        rounds = (round for program in self.programs for round, _ in program.rounds())
+        return list(
+            dict.fromkeys(message.channel for round in rounds for message in round.messages)
+        )
 
 
 def core_program(steps: Iterable[AnyStep]) -> CoreProgram:
@@ -167,14 +187,14 @@ def scratch_like(name: str, like: View) -> View:
     return Buffer(name, like.buffer.format, like.shape).whole()
 
 
-def operand_views(step: Step) -> list[View]:
-    return [operand for operand in step.operands if isinstance(operand, View)]
+def views_among(operands: Iterable[object]) -> list[View]:
+    return [operand for operand in operands if isinstance(operand, View)]
 
 
 def step_views(step: Step) -> list[View]:
     """A step's target, its operands and the integer that it slides by, where they are in memory."""
     slide = step.place and step.place.slide
-    return [end for end in (step.target, *step.operands, *(slide or ())) if isinstance(end, View)]
+    return views_among((step.target, *step.operands, *(slide or ())))
 
 
 def _mark_step_uses(steps: Iterable[AnyStep], ranges: LiveRanges[Buffer]) -> None:

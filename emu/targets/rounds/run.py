@@ -19,9 +19,8 @@ from emu.plan.timeline import Event, tally
 from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import CycleJob, Values
 from emu.targets.common.probes import Probes
-from emu.targets.rounds.arithmetic import Frame
-from emu.targets.rounds.faults import NonFiniteTracker
-from emu.targets.rounds.post import Codes, Integers, Workers
+from emu.targets.rounds.arithmetic import Frame, NonFiniteTracker
+from emu.targets.rounds.workers import Codes, Integers, Workers
 from precision.encoding import decode, encode
 
 
@@ -36,7 +35,7 @@ class Cores(Protocol):
 
     def get(self, storage: Storage, numbers: Integers, elements: Integers) -> Codes: ...
 
-    def call(self, call: Call, frame: Frame) -> None: ...
+    def call(self, frame: Frame) -> None: ...
 
     def was_upset(self) -> bool:
         """Whether --upset has flipped a bit, on any rank."""
@@ -142,9 +141,8 @@ class PlannedRun:
         splits = [job.placement.split(axis, grid[axis]) for axis in range(3)]
         tiles = zip(splits, workers.tiles, strict=True)
         origins = np.array([split.edges()[tile % split.parts] for split, tile in tiles])
-        tracker, seed = NonFiniteTracker(workers, call) if job.checks else None, job.seed or 0
-        frame = Frame(call.numbers, seed, self._launches, grid, origins, call.periodic, tracker)
-        self._cores.call(call, frame)
+        tracker = NonFiniteTracker(workers, call) if job.checks else None
+        self._cores.call(Frame(call, job.seed or 0, self._launches, origins, tracker))
         self._launches += call.counted
         if tracker:
             tracker.check(step)

@@ -14,8 +14,7 @@ from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Step, View
 from emu.targets.common.costs import Cost, by_counter, total
 from emu.targets.common.family import CoreWork
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.program import CoreProgram, Round, element_bytes
+from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
 from precision.fidelity import STEP_TERMS
 from precision.formats import FloatFormat, Format
 from precision.kernel.graph import Op, Operation
@@ -114,10 +113,6 @@ def work_of(params: TensixParameters, lowered: Lowered, link_words: int = 0) -> 
 
 def distinct_values(view: View) -> int:
     return math.prod(n for n, stride in zip(view.shape, view.strides, strict=True) if stride)
-
-
-def views_among(operands: Sequence[object]) -> list[View]:
-    return [operand for operand in operands if isinstance(operand, View)]
 
 
 def moved_bytes(view: View) -> float:

@@ -2,38 +2,39 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emu.machines.schema import FIDELITIES, EmulatedMachine, TensixMachine, TensixParameters
 from emu.machines.system import System
-from emu.plan.core_roles import steps_at
-from emu.plan.cost_model import MemoryNeeds, RoughCost
-from emu.plan.placement import CoreRole, Placement
+from emu.plan.placement import Placement
 from emu.plan.printer import program_lines
 from emu.plan.routines import Routine
 from emu.plan.timeline import Event
 from emu.report.peaks import Peak
 from emu.targets.common.activity import Timing
 from emu.targets.common.compiled import CycleJob, CycleRun
-from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
-from emu.targets.rounds.lowering import Lowered, lower, needs_of
-from emu.targets.rounds.program import CoreProgram, core_program, element_bytes
+from emu.targets.common.family import CoreWork, LayoutContext, Timer, Values
+from emu.targets.rounds.family import RoundsFamily
+from emu.targets.rounds.program import (
+    Lowered,
+    Message,
+    Round,
+)
 from emu.targets.rounds.run import PlannedRun
 from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.costs import work_of
+from emu.targets.tensix.costs import exchange_cost, work_cost, work_of
 from emu.targets.tensix.kernels import KernelBuilder
 from emu.targets.tensix.listing import listing
-from emu.targets.tensix.ranking import rough_cycles
-from precision.formats import F32, FloatFormat, Format, any_format
+from precision.formats import F32, FloatFormat, any_format
 from precision.matrix_engine import UNITS, PhasedEngine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
 
-class TensixFamily(Family):
+class TensixFamily(RoundsFamily):
     parameters: TensixParameters
     flushes = True
 
@@ -59,7 +60,6 @@ class TensixFamily(Family):
         self.units: Sequence[MatrixUnit] = [
             unit for unit in UNITS if F32 in floats and unit.operands in self._format_names
         ]
-        self._lower = lru_cache(maxsize=256)(lower)
 
     @classmethod
     def peaks(cls, machine: EmulatedMachine, emulated: bool) -> list[Peak]:
@@ -68,16 +68,13 @@ class TensixFamily(Family):
         assert isinstance(machine, TensixMachine)
         return peaks(machine.parameters, emulated)
 
-    def element_bytes(self, format: Format) -> float:
-        return element_bytes(format)
-
     def spill_bytes(self, placement: Placement) -> int:
         shares = self.system.shares(placement.columns, placement.rows)
         dram = len(self.chip.banks) * self.parameters.bank_bytes.value
         return dram // math.prod(share.largest for share in shares)
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
-        return self._lower(routine, placement)
+        return self._lowered(routine, placement)
 
     def listing(self, lowered: Lowered) -> Iterator[str]:
         lines = partial(listing, self.parameters)
@@ -128,10 +125,10 @@ class TensixFamily(Family):
         cores = partial(WorkerValues, self.chip, self.system, job)
         return PlannedRun(job, cores, NocClock(self.chip, self.system, job))
 
-    def layout(self, bench: LayoutContext) -> Any:
+    def layout(self, context: LayoutContext) -> Any:
         from emu.targets.tensix.by_hand.layout import TensixLayout
 
-        return TensixLayout(self, self.chip, bench)
+        return TensixLayout(self, self.chip, context)
 
     def transfer_seconds(self, size_bytes: int, inward: bool) -> float:
         """The time of a host copy. A copy to the host includes the launch that made the result."""
@@ -140,13 +137,21 @@ class TensixFamily(Family):
         copy = params.host_latency_seconds.value + size_bytes / params.host_bytes_per_second.value
         return copy if inward else copy + launch
 
-    def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
-        program = core_program(steps_at(routine, placement, core))
-        cycles = rough_cycles(self.chip, self.system, program, routine, placement)
-        return RoughCost(self._needs_of([program]), cycles)
+    def _rough_round(self, round: Round, placement: Placement) -> tuple[float, float, float]:
+        params = self.parameters
+        opening = work_cost(params, round.opening).cycles + exchange_cost(params, round).cycles
+        exchanges = (self._rough_exchange(message, placement) for message in round.messages)
+        return opening, work_cost(params, round.meanwhile).cycles, max(exchanges, default=0)
 
-    def _needs(self, routine: Routine, placement: Placement) -> MemoryNeeds:
-        return self._needs_of(self.lower(routine, placement).programs)
-
-    def _needs_of(self, programs: Sequence[CoreProgram]) -> MemoryNeeds:
-        return needs_of(programs, self.buffer_bytes, self.parameters.instruction_bytes.value)
+    def _rough_exchange(self, message: Message, placement: Placement) -> float:
+        """A message's cycles. All of a chip's lines of cores cross its edge at once."""
+        params, shares = self.parameters, self.system.shares(placement.columns, placement.rows)
+        along, beside = shares if message.channel.axis == 2 else shares[::-1]
+        transit = message.bytes / params.write_bytes_per_cycle.value
+        if along.parts != 1:
+            latency = params.link_latency_seconds.value * self.clock_hz
+            rate = self.system.payload_bytes_per_second / self.clock_hz
+            transit = 2 * latency + max(transit, beside.largest * message.bytes / rate)
+        # A credit, the data, and an acknowledgement that completes the ring.
+        handshake = max(self.chip.torus) * params.hop_cycles.value + params.barrier_cycles.value
+        return handshake + 4 * params.write_issue_cycles.value + transit

@@ -14,8 +14,7 @@ from emu.plan.core_roles import Kinds, assignment_of, distinct
 from emu.plan.loops import Loop, SectionOrder
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.program import Round
+from emu.targets.rounds.program import Lowered, Round
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.connections import Connections
 from emu.targets.tensix.costs import work_cost

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.channels import Channel
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.program import Message, Round
+from emu.targets.rounds.program import Lowered, Message, Round
 from emu.targets.tensix.connections import Connection, Connections, Endpoint
 from emu.targets.tensix.costs import exchange_cost
 from emu.targets.tensix.noc.commands import (

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from emu.machines.schema import TensixParameters
 from emu.plan.channels import Channel, Pairs, Ring
 from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
-from emu.targets.rounds.program import CoreProgram, Round, element_bytes
-from emu.targets.tensix.costs import moved_bytes, views_among
+from emu.targets.rounds.program import CoreProgram, Round, element_bytes, views_among
+from emu.targets.tensix.costs import moved_bytes
 
 _RESIDENT_SHARE = 1 / 16  # Scratch up to this share of a worker's memory stays there.
 _SUMS_SHARE = 1 / 2  # The share of a worker's memory for a block of a product's result.

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import shortest_path
 import emu
 from emu.machines.catalogue import load_machine
 from emu.targets.common.family import family_of
-from emu.targets.lpu.peaks import peaks
+from emu.targets.lpu.family import LpuFamily
 from emu.targets.lpu.report import throughput
 from support.applications import application
 from support.swe import swe
@@ -17,7 +17,7 @@ CHIP = family_of(GROQ, 1).chip
 
 
 def test_the_peaks():
-    found = {each.name: each.value for each in peaks(GROQ.parameters)}
+    found = {each.name: each.value for each in LpuFamily.peaks(GROQ, emulated=False)}
     assert found["SRAM capacity"] == 220 * 2**20
     assert round(found["MXM, int8"] / 1e12) == 737
     assert found["SRAM"] / 2**30 == pytest.approx(47206.878662, abs=1e-6)

@@ -10,7 +10,7 @@ from emu.machines.system import System
 from emu.machines.topologies import Pair
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Block
-from emu.targets.lpu.compiler.sections import hop_cycles, wire_cycles
+from emu.targets.lpu.compiler.sections import wire_cycles
 from emu.targets.lpu.cycle.checker import check_links
 from emu.targets.lpu.cycle.processor import CallContext, Processor
 from emu.targets.lpu.cycle.streams import StreamRegisters, Vectors
@@ -55,7 +55,7 @@ def check_wires(
             )
         both = (sorted(cycles.get((source, target), [])) for cycles in (sent, received))
         for leaving, taken in zip_longest(*both):
-            due = None if leaving is None else leaving + length + hop_cycles(chip)
+            due = None if leaving is None else leaving + length + chip.hop_cycles
             if taken is not None and (due is None or taken < due):
                 when = "none is sent" if due is None else f"it comes at {due}"
                 raise ConflictError(

@@ -18,7 +18,7 @@ from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.tiling import boxes, part_of
 from emu.targets.lpu.instructions import Flow, Instruction, Kind, MatrixOp, Rearrangement, Unit
 from emu.targets.lpu.memory import Window
-from emu.targets.rounds.program import operand_views
+from emu.targets.rounds.program import views_among
 from precision.kernel.graph import HERE, Triple
 
 _MANY_USES = 4
@@ -65,7 +65,7 @@ def _padded_scratch(name: str, like: View, unit: int) -> View:
 
 def _matrices(step: Step) -> tuple[View, View, View]:
     """The sums and the two factors, each along (y, x). In the step, z counts the terms."""
-    left, right, sums = operand_views(step)
+    left, right, sums = views_among(step.operands)
     return sums.layers(0, 0, 1), left.layers(2, 0, 1).swapped(2), right.layers(1, 0, 1).swapped(1)
 
 

@@ -15,7 +15,6 @@ from emu.targets.lpu.compiler.matrix import MatrixScheduler, is_product
 from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.vector import Layers, layers_of, schedule_layers
 from emu.targets.lpu.memory import Allocation, allocation_of, buffer_bytes, link_allocation
-from emu.targets.rounds.lowering import scratch_map
 from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like, step_views
 
 _LONG_KERNEL = 50  # A longer kernel gets its own block, which chips with other halos can share.
@@ -40,7 +39,7 @@ class ProgramCompiler:
 
     def sections(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
         chip = self._chip
-        scratch = scratch_map(program, lambda buffer: buffer_bytes(chip, buffer)).addresses
+        scratch = program.scratch_map(lambda buffer: buffer_bytes(chip, buffer)).addresses
         offsets = {buffer: address // chip.offset_bytes for buffer, address in scratch.items()}
         allocs = {buffer: allocation_of(chip, buffer, at) for buffer, at in offsets.items()}
 

@@ -1,9 +1,9 @@
 """A routine's whole schedule, on a system of chips."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -17,10 +17,9 @@ from emu.plan.routines import Routine
 from emu.targets.common.family import COUNTERS, CoreWork
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import TOTALS, Region
-from emu.targets.lpu.compiler.matrix import with_packed_factors
 from emu.targets.lpu.compiler.programs import ProgramCompiler, RoundCode
 from emu.targets.lpu.compiler.sections import Section, SectionScheduler
-from emu.targets.rounds.lowering import Lowered, lower
+from emu.targets.rounds.program import Lowered
 
 K = TypeVar("K")
 
@@ -83,15 +82,15 @@ class ScheduledRoutine:
 class Compiler:
     """Compiles routines, keeping the power of every chip within `cap` watts unless that is 0."""
 
-    def __init__(self, chip: Chip, system: System, cap: float) -> None:
-        self._chip, self._system = chip, system
+    def __init__(
+        self, chip: Chip, system: System, lower: Callable[[Routine, Placement], Lowered], cap: float
+    ) -> None:
+        self._chip, self._system, self._lower = chip, system, lower
         self._programs = ProgramCompiler(chip, cap)
-        rewrite = partial(with_packed_factors, chip)
-        self.lower = lru_cache(maxsize=256)(partial(lower, rewrite=rewrite))
         self.compile = lru_cache(maxsize=1024)(self._compile)
 
     def _compile(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
-        lowered, may_alias = self.lower(routine, placement), not isinstance(routine, KernelRoutine)
+        lowered, may_alias = self._lower(routine, placement), not isinstance(routine, KernelRoutine)
         rounds = [self._programs.sections(program, may_alias) for program in lowered.programs]
         kinds, sections = lowered.assignment.ravel().tolist(), []
         for number in range(len(rounds[0])):

@@ -18,8 +18,8 @@ from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Part, Region
 from emu.targets.lpu.compiler.programs import RoundCode, vector_count
 from emu.targets.lpu.compiler.reservations import ReservationTable
-from emu.targets.rounds.post import receivers_on
 from emu.targets.rounds.program import Message
+from emu.targets.rounds.workers import receivers_on
 from waferio.errors import DeadlockError
 
 
@@ -63,10 +63,6 @@ def wire_cycles(chip: Chip, system: System, vectors: int) -> int:
     parameters = chip.parameters
     rate = system.lanes * parameters.link_bytes_per_second.value / parameters.clock_hz.value
     return math.ceil(system.wire_bytes(vectors * chip.lanes) / rate)
-
-
-def hop_cycles(chip: Chip) -> int:
-    return math.ceil(chip.parameters.link_latency_seconds.value * chip.parameters.clock_hz.value)
 
 
 class SectionScheduler:
@@ -134,7 +130,7 @@ class SectionScheduler:
         """Route a message and return its targets. A chip forwards as soon as the link is free."""
         targets = receivers_on(message.channel, self._placement)[source]
         vectors = vector_count(self._chip, message)
-        length, latency = wire_cycles(self._chip, self._system, vectors), hop_cycles(self._chip)
+        length, latency = wire_cycles(self._chip, self._system, vectors), self._chip.hop_cycles
         heads, hops = {source: cycle}, []
         for target in targets:
             for link in self._system.route(source, target):

@@ -9,7 +9,7 @@ from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.tiling import box_count, box_for, box_within, boxes, part_of
 from emu.targets.lpu.instructions import Calculation, Instruction, Kind, Rearrangement
 from emu.targets.lpu.memory import Window, most_rows
-from emu.targets.rounds.program import operand_views
+from emu.targets.rounds.program import views_among
 from precision.kernel.graph import Op, Operation, Triple
 
 _BOXES = 8  # A whole tensor is cut into as many boxes as the streams can feed at once.
@@ -61,7 +61,7 @@ def schedule_layers(scheduler: Scheduler, layers: Layers, single_vectors: bool) 
         rows = most_rows(whole, target.strides, chip.lanes)
         parts, least = (_FINE_BOXES, 2) if single_vectors else (_BOXES, _LEAST_ROWS)
         rows = min(most, max(least, math.ceil(rows / parts) + 1))
-        shape = box_for(target.cropped(whole), operand_views(step), rows, most, chip.lanes)
+        shape = box_for(target.cropped(whole), views_among(step.operands), rows, most, chip.lanes)
     for start, box in boxes(whole, shape):
         _schedule_box(scheduler, layers, along(start, axis, start[axis] + layers.first), box)
     scheduler.end_step()
@@ -98,7 +98,7 @@ def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Tr
     pitch = max(rows, latency) if reduces else 0
     length = rows + pitch * (shape[axis] - 1)
     result = bundle.store(Rearrangement(target, target), rows, 0, length - rows + latency)
-    views = list(dict.fromkeys(operand_views(step)))
+    views = list(dict.fromkeys(views_among(step.operands)))
     inputs = [
         bundle.fetch(Rearrangement(target, target), rows, 0, 0)
         if view == step.target

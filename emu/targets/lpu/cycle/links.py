@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from emu.machines.system import System
 from emu.plan.channels import Channel
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.compiler.sections import Section, hop_cycles, wire_cycles
+from emu.targets.lpu.compiler.sections import Section, wire_cycles
 from emu.targets.lpu.cycle.checker import check_links
 from waferio.errors import ConflictError
 
@@ -23,7 +23,7 @@ def check_section(chip: Chip, system: System, section: Section) -> None:
                     f"Link conflict: chip {source} has nothing to send to chip {target} at cycle "
                     f"{start}, or no link to it."
                 )
-            heads[target] = start + hop_cycles(chip)
+            heads[target] = start + chip.hop_cycles
             uses.append(((source, target), start, length))
         for target in message.targets:
             arrivals[message.channel, target].append(heads[target] + length)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.steps import View
+from emu.plan.steps import View, along
 from emu.targets.common.probes import Upset
 from emu.targets.lpu.chip import QUAD, SUPERLANE, Chip
 from emu.targets.lpu.code import Block
@@ -24,6 +24,7 @@ from emu.targets.lpu.instructions import (
     WordAccess,
 )
 from emu.targets.lpu.memory import LINK, Allocation, Integers, Window, places_in_rows, rows_of
+from emu.targets.rounds.arithmetic import Calculator
 from waferio.errors import ConflictError
 
 Bases = Mapping[int, int]  # The offset of each argument, by its number, and of SCRATCH.
@@ -54,7 +55,7 @@ class CallContext:
     """What a block is executed with: addresses, the VXM's arithmetic and the loop's iteration."""
 
     bases: Bases = field(default_factory=dict)
-    calculate: Callable[["Execution", Calculation, list[Vectors]], Vectors] | None = None
+    calculator: Calculator | None = None
     iteration: int = 0
 
 
@@ -109,8 +110,7 @@ class Execution:
             case Rearrangement():
                 results = [self._rearranged(op, detail, taken[0])]
             case Calculation():
-                assert self.context.calculate is not None
-                results = [self.context.calculate(self, detail, taken)]
+                results = [self._calculated(detail, taken)]
             case Lanewise(function):
                 results = list(function(*taken))
             case _:
@@ -123,12 +123,12 @@ class Execution:
         for where, vector in reversed(self._overwritten):
             self._processor.memory.bytes[where] = vector
 
-    def integer(self, cell: View) -> int:
+    def _integer(self, cell: View) -> int:
         alloc, memory = self.block.allocs[cell.buffer], self._processor.memory
         place = memory.elements(alloc, self.context.bases[alloc.base], np.array(cell.offset))
         return int(memory.bytes.view(np.int32)[place])
 
-    def places(self, window: Window, axis: int = 0, pitch: int = 0) -> Integers:
+    def _places(self, window: Window, axis: int = 0, pitch: int = 0) -> Integers:
         """Where a window's elements are among the lanes of its vectors, as in a `Rearrangement`."""
         places = places_in_rows(window.view, self._lanes, self._shift(window))
         if not pitch:
@@ -138,7 +138,7 @@ class Execution:
 
     def _shift(self, window: Window) -> int:
         view = window.view
-        indexed = view.pitch * self.integer(view.index) if view.index else 0
+        indexed = view.pitch * self._integer(view.index) if view.index else 0
         return window.slide * self.context.iteration + indexed
 
     def _rows(
@@ -191,7 +191,7 @@ class Execution:
                 f"and a slice has {len(memory)}. Give each superlane one below that."
             )
         used = np.unique(offsets)
-        cycles, quads, bytes = (0 * used + n for n in (op.cycle, word.quad, word.byte))
+        cycles, quads, bytes = (np.full_like(used, n) for n in (op.cycle, word.quad, word.byte))
         access = Access(number, cycles, quads, bytes, used, 1, lambda n: offsets == used[n])
         self.accesses.append(lambda: access)
         where = offsets, word.quad, np.arange(self._lanes), word.byte
@@ -203,6 +203,33 @@ class Execution:
 
     def _rearranged(self, op: Instruction, shuffle: Rearrangement, taken: Vectors) -> Vectors:
         vectors = np.zeros((op.outputs[0].count, self._lanes), taken.dtype)
-        places = self.places(shuffle.target, shuffle.axis, shuffle.pitch)
-        vectors.reshape(-1)[places] = taken.reshape(-1)[self.places(shuffle.source)]
+        places = self._places(shuffle.target, shuffle.axis, shuffle.pitch)
+        vectors.reshape(-1)[places] = taken.reshape(-1)[self._places(shuffle.source)]
         return vectors
+
+    def _calculated(self, calc: Calculation, taken: list[Vectors]) -> Vectors:
+        """The vectors that the VXM computes from those that reach it."""
+        step, axis, shape = calc.step, calc.axis, calc.target.view.shape
+        lanes, calculator = self._lanes, self.context.calculator
+        assert calculator is not None
+        places, spread = (self._places(calc.target, axis, pitch)[None] for pitch in (0, calc.pitch))
+        start = along(calc.start, axis, calc.start[axis] + calc.stride * self.context.iteration)
+        points = calculator.points(step, self._integer, start, shape)
+        inputs = [vectors.reshape(-1) for vectors in taken]
+        accumulates = step.target in step.operands
+        total = calc.flows[step.operands.index(step.target)] if accumulates else None
+        results = np.zeros(calc.target.count(lanes) * lanes, np.uint32)
+        for term in range(shape[axis] if calc.pitch else 1):
+            layer = slice(term, term + 1) if calc.pitch else slice(None)
+            box = (*[slice(None)] * (1 + axis), layer)
+            operands = [
+                calculator.constant(operand)
+                if flow is None
+                else inputs[flow][(places if flow == total else spread)[box]]
+                for operand, flow in zip(step.operands, calc.flows, strict=True)
+            ]
+            where = None if points is None else points[:, *box]
+            results[places[box]] = calculator.perform(step, operands, places[box].shape, where)
+            if total is not None:  # The running total is fed back within the ALU.
+                inputs[total] = results
+        return results.reshape(-1, lanes)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from emu.targets.lpu.code import Region
 from emu.targets.lpu.compiler.programs import RoundCode, link_buffer
 from emu.targets.lpu.cycle.processor import Bases, CallContext, Memory, Processor
 from emu.targets.lpu.cycle.streams import Vectors
-from emu.targets.lpu.cycle.vector import calculate
 from emu.targets.lpu.memory import SCRATCH, allocation_of, link_allocation
 from emu.targets.rounds.arithmetic import Calculator, Frame
-from emu.targets.rounds.calls import Team, run_section
-from emu.targets.rounds.post import Codes, Integers, Workers
 from emu.targets.rounds.program import Message
+from emu.targets.rounds.workers import Codes, Integers, Team, Workers
 
 
 class ChipValues:
@@ -40,8 +37,9 @@ class ChipValues:
         found = [cells[where] for cells, where in self._cells(storage, numbers, elements)]
         return np.array(found, np.uint32).reshape(elements.shape)
 
-    def call(self, call: Call, frame: Frame) -> None:
-        workers, scheduled = self.workers, self._job.compiled.core_programs[call.routine]
+    def call(self, frame: Frame) -> None:
+        workers, call = self.workers, frame.call
+        scheduled = self._job.compiled.core_programs[call.routine]
         bases = dict(enumerate(map(self._offset, call.arguments))) | {SCRATCH: self._offset(call)}
         chips = [
             _ChipCall(processor, workers, number, bases, frame)
@@ -49,7 +47,7 @@ class ChipValues:
         ]
         for section in unrolled(scheduled.lowered.order):
             rounds = (scheduled.sections[section].rounds[core] for core in workers.cores.tolist())
-            run_section(workers, list(map(_ChipCall.team, chips, rounds)))
+            workers.run_section(list(map(_ChipCall.team, chips, rounds)))
         if self._chip.parameters.checksum.value:
             failures = (processor.matrix_units.failure for processor in self._processors)
             workers.world.agree("checksums", next(filter(None, failures), None))
@@ -67,7 +65,7 @@ class ChipValues:
         alloc = allocation_of(self._chip, storage.layout.buffer(0, self._job.placement))
         for number, row in zip(numbers.tolist(), elements, strict=True):
             memory = self._processors[number].memory
-            yield (memory.cells(alloc.width), memory.elements(alloc, self._offset(storage), row))
+            yield memory.cells(alloc.width), memory.elements(alloc, self._offset(storage), row)
 
 
 class _ChipCall:
@@ -77,12 +75,10 @@ class _ChipCall:
         self, processor: Processor, workers: Workers, number: int, bases: Bases, frame: Frame
     ) -> None:
         self._processor, self._workers, self._numbers = processor, workers, np.array([number])
-        calculator = Calculator(workers, self._numbers, frame)
-        self._context = CallContext(bases, partial(calculate, calculator))
+        self._context = CallContext(bases, Calculator(workers, self._numbers, frame))
 
     def team(self, rounds: Sequence[RoundCode]) -> Team:
         return Team(
-            self._workers,
             [code.round for code in rounds],
             self._numbers,
             lambda number, _: self._send(rounds[number]),

@@ -6,8 +6,9 @@ import numpy as np
 
 from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Buffer, Step, View
-from emu.targets.rounds.arithmetic import Calculator, Frame, needs_points
-from emu.targets.rounds.post import Codes, Integers, Workers
+from emu.targets.rounds.arithmetic import Calculator, Frame
+from emu.targets.rounds.program import views_among
+from emu.targets.rounds.workers import Codes, Integers, Workers
 from precision.encoding import decode, encode
 from precision.kernel.graph import HERE, Op, Operation
 from precision.kernel.tile_products import add_products
@@ -65,11 +66,7 @@ class Batch:
             return
         # A target that stands still along an axis accumulates, so those layers go in turn.
         turns = [1 if stride else n for n, stride in zip(target.shape, target.strides, strict=True)]
-        points, slide = None, step.place and step.place.slide
-        if needs_points(step):
-            points = self._calculator.points(
-                step, self._integer(slide[1]) if slide else 0, HERE, target.shape
-            )
+        points = self._calculator.points(step, self._integer, HERE, target.shape)
         for turn in np.ndindex(*turns):
             layers = zip((0, *turn), (1, *turns), strict=True)
             box = tuple(slice(at, at + 1) if n > 1 else slice(None) for at, n in layers)
@@ -87,7 +84,7 @@ class Batch:
 
     def _multiply(self, step: Step, operation: Operation, target: View) -> None:
         """A product on the matrix engine. The views' first axis runs over the terms of the sums."""
-        left, right = (view for view in step.operands[:2] if isinstance(view, View))
+        left, right = views_among(step.operands[:2])
         views = target.layers(0, 0, 1), left.layers(2, 0, 1), right.layers(1, 0, 1)
         sums, lefts, rights = (decode(self.read(view), view.buffer.format) for view in views)
         for total, a, b in zip(sums, lefts, rights, strict=True):

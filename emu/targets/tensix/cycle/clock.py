@@ -15,7 +15,7 @@ from emu.targets.common.activity import IDLE, Activity, Span
 from emu.targets.common.compiled import CycleJob
 from emu.targets.common.family import per_core_counters, wait_causes
 from emu.targets.common.probes import traced_cores
-from emu.targets.rounds.lowering import Lowered
+from emu.targets.rounds.program import Lowered
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.costs import work_of
 from emu.targets.tensix.kernels import KernelBuilder

@@ -10,13 +10,11 @@ from emu.plan.loops import unrolled
 from emu.plan.memory import allocate, map_memory
 from emu.plan.routines import Routine
 from emu.plan.steps import Buffer
-from emu.plan.tasks import Call, Storage
+from emu.plan.tasks import Storage
 from emu.targets.common.compiled import CycleJob
 from emu.targets.rounds.arithmetic import Frame
-from emu.targets.rounds.calls import Team, run_section
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.post import Codes, Integers, Workers
-from emu.targets.rounds.program import CoreProgram
+from emu.targets.rounds.program import CoreProgram, Lowered
+from emu.targets.rounds.workers import Codes, Integers, Team, Workers
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.cycle.arithmetic import Batch
 from emu.targets.tensix.grid import tiles_of
@@ -44,20 +42,18 @@ class WorkerValues:
     def get(self, storage: Storage, numbers: Integers, elements: Integers) -> Codes:
         return np.asarray(self._cells[numbers[:, None], self._addresses[storage] + elements])
 
-    def call(self, call: Call, frame: Frame) -> None:
-        workers, lowered = self.workers, self._lowered[call.routine]
+    def call(self, frame: Frame) -> None:
+        workers, lowered = self.workers, self._lowered[frame.call.routine]
         kinds = lowered.assignment[workers.rows, workers.columns]
         groups = [(lowered.programs[n], np.flatnonzero(kinds == n)) for n in np.unique(kinds)]
         for section in unrolled(lowered.order):
-            run_section(workers, [self._team(call, frame, section, *group) for group in groups])
+            workers.run_section([self._team(frame, section, *group) for group in groups])
 
     def was_upset(self) -> bool:
         return False
 
-    def _team(
-        self, call: Call, frame: Frame, section: int, program: CoreProgram, members: Integers
-    ) -> Team:
-        workers, rounds = self.workers, program.sections[section]
+    def _team(self, frame: Frame, section: int, program: CoreProgram, members: Integers) -> Team:
+        workers, call, rounds = self.workers, frame.call, program.sections[section]
 
         def address_of(buffer: Buffer) -> int:
             if buffer.argument is None:
@@ -77,4 +73,4 @@ class WorkerValues:
                 codes = workers.take(channel, numbers)
                 batch.write(view, codes.reshape(len(numbers), *view.shape))
 
-        return Team(workers, rounds, members, opening, closing)
+        return Team(rounds, members, opening, closing)

@@ -1,4 +1,4 @@
-"""A rank's share of the workers, and the messages that wait for them."""
+"""A rank's share of the workers: their mailboxes, and their progress through the rounds."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
@@ -13,9 +13,12 @@ from emu.ir.split import Split
 from emu.mpi.world import World
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
+from emu.targets.rounds.program import Round
+from waferio.errors import DeadlockError
 
 Integers = NDArray[Any]
 Codes = NDArray[np.uint32]
+HalfRound = Callable[[int, Integers], None]  # Runs half of round n on some workers.
 
 
 class Workers:
@@ -30,7 +33,7 @@ class Workers:
         self.cores = order[edges[world.rank] : edges[world.rank + 1]]  # Counted row by row.
         self.rows, self.columns = np.divmod(self.cores, placement.columns)
         down, across = (np.array(placement.tiles(axis)) for axis in (1, 2))
-        self.tiles = np.stack([0 * self.rows, down[self.rows], across[self.columns]])
+        self.tiles = np.stack([np.zeros_like(self.rows), down[self.rows], across[self.columns]])
         self._inboxes: dict[tuple[Channel, int], deque[Codes]] = defaultdict(deque)
         self._outboxes: list[list[tuple[Channel, int, Codes]]] = [[] for _ in range(world.size)]
         self._receivers: dict[Channel, list[list[tuple[int, int]]]] = {}
@@ -73,7 +76,17 @@ class Workers:
     def take(self, channel: Channel, numbers: Integers) -> Codes:
         return np.stack([self._inboxes[channel, n].popleft() for n in numbers.tolist()])
 
-    def synchronise(self, has_moved: bool, is_done: bool) -> tuple[bool, bool]:
+    def run_section(self, teams: Sequence["Team"]) -> None:
+        """Run one section of a routine. Each worker advances as long as its messages have come."""
+        is_done = False
+        while not is_done:
+            has_moved = sum(team.advance(self) for team in teams) > 0
+            is_done = not any(team.is_busy for team in teams)
+            has_moved, is_done = self._synchronise(has_moved, is_done)
+            if not (has_moved or is_done):
+                raise DeadlockError("Every core that has work left waits for a message.")
+
+    def _synchronise(self, has_moved: bool, is_done: bool) -> tuple[bool, bool]:
         """Exchange messages between ranks. Returns whether any rank advanced, and all are done."""
         replies = self.world.exchange([(outbox, has_moved, is_done) for outbox in self._outboxes])
         self._outboxes = [[] for _ in replies]
@@ -94,6 +107,36 @@ class Workers:
                 [addresses[target] for target in receivers[core]] for core in self.cores.tolist()
             ]
         return self._receivers[channel]
+
+
+class Team:
+    """Workers with one program. `_waiting[n]` has those that have sent in round n, and wait."""
+
+    def __init__(
+        self, rounds: Sequence[Round], numbers: Integers, opening: HalfRound, closing: HalfRound
+    ) -> None:
+        self._rounds, self._open, self._close = rounds, opening, closing
+        self._unstarted, self._waiting = numbers, [numbers[:0]] * len(rounds)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(map(len, self._waiting))
+
+    def advance(self, workers: Workers) -> bool:
+        """Run every worker as far as it can go, and return whether any advanced."""
+        arriving, self._unstarted, has_moved = self._unstarted, self._unstarted[:0], False
+        for number, round in enumerate(self._rounds):
+            if len(arriving):
+                self._open(number, arriving)
+            waiting = np.concatenate([self._waiting[number], arriving])
+            is_ready = np.ones(len(waiting), np.bool_)
+            for message in round.receives:
+                is_ready &= workers.has_message(message.channel, waiting)
+            has_moved |= bool(len(arriving) or is_ready.any())
+            arriving, self._waiting[number] = waiting[is_ready], waiting[~is_ready]
+            if len(arriving):
+                self._close(number, arriving)
+        return has_moved
 
 
 @lru_cache(maxsize=256)
