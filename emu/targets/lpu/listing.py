@@ -13,7 +13,7 @@ from emu.targets.lpu.memory import LINK
 
 
 def listing(code: Region, indent: str = "") -> Iterator[str]:
-    """Cycles count from the start of the block or the loop that a line is in."""
+    """A region as text. Cycles count from the start of the block or loop that a line is in."""
     for start, times, part in code.parts:
         inner = indent + "  "
         if isinstance(part, Region) and times == 1:

@@ -58,7 +58,7 @@ def row_count(chip: Chip, buffer: Buffer) -> int:
 
 
 def allocation_of(chip: Chip, buffer: Buffer, scratch_offset: int = 0) -> Allocation:
-    """Scratch starts in a quad that follows from its name, so that operands seldom share one."""
+    """Lay a buffer out. A scratch buffer's name picks its first quad, so operands seldom clash."""
     rows, width = row_count(chip, buffer), int(element_bytes(buffer.format))
     chunk = max(1, min(rows, _LEAST_CHUNK), math.ceil(rows / chip.quads))
     if buffer.argument is not None:

@@ -13,7 +13,7 @@ _POWER_POINTS = 100
 
 
 def throughput(chip: Chip, cycles: int, inward_bytes: int, outward_bytes: int) -> Throughput:
-    """Transfers are whole vectors and have no latency, as in Groq's own report."""
+    """Executions a second. As in Groq's report, transfers are whole vectors without latency."""
     parameters = chip.parameters
     rate = parameters.host_bytes_per_second.value
     inward, outward = (padded(chip, size) / rate for size in (inward_bytes, outward_bytes))
@@ -34,7 +34,7 @@ def compiler_figures(
     memory_bytes: int,
     uncapped_cycles: int | None = None,
 ) -> CompilerFigures | None:
-    """`code` is one chip's. `transfers` are the bytes from the host and to it."""
+    """The report on one chip's code. `transfers` are the bytes from the host and to it."""
     if not code.length:
         return None
     parameters, usage, capacity = chip.parameters, code.usage, capacities(chip)

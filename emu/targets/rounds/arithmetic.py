@@ -23,7 +23,7 @@ from waferio.errors import NonFiniteError
 
 
 class NonFiniteTracker:
-    """Finds the non-finite values that reach a result. Of several cores, the first is named."""
+    """Follows infinities and NaNs through a call, and names the first core whose result has one."""
 
     def __init__(self, workers: Workers, call: Call) -> None:
         self._workers, self._call = workers, call

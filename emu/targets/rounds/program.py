@@ -128,7 +128,7 @@ def core_program(steps: Iterable[AnyStep]) -> CoreProgram:
 
 
 def _rounds(steps: Iterable[AnyStep]) -> list[Round]:
-    """A message with gaps is packed before it is sent, or unpacked once it has arrived."""
+    """Cut steps into rounds. A message with gaps is packed to be sent, and unpacked on arrival."""
     rounds, local, unpacking = list[Round](), list[AnyStep](), list[AnyStep]()
     sends, receives, start = list[Message](), list[Message](), 0
     for step in (part for whole in _without_empty(steps) for part in _store_and_forward(whole)):
@@ -164,7 +164,7 @@ def _without_empty(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
 
 
 def _store_and_forward(step: AnyStep) -> list[AnyStep]:
-    """No engine computes on the network: a message lies whole in memory at both ends."""
+    """Split a step on a channel into messages and local work: no engine computes on a channel."""
     if not isinstance(step, Step) or step.background:
         return [step]
     ends = (step.target, *step.operands)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from emu.ir.split import Split
 from emu.machines.schema import TensixParameters
+from emu.machines.system import System
 from waferio.errors import WaferbenchError
 
 X, Y = 0, 1
@@ -14,6 +16,13 @@ X, Y = 0, 1
 class Router(NamedTuple):
     x: int
     y: int
+
+
+class Tile(NamedTuple):
+    """A worker or a DRAM bank of a system."""
+
+    router: Router
+    chip: int = 0
 
 
 class Hop(NamedTuple):
@@ -56,6 +65,15 @@ class Chip:
         parameters = self.parameters
         return Router(parameters.worker_columns.value[column], parameters.worker_rows.value[row])
 
+    def tiles(self, system: System, columns: int, rows: int) -> list[Tile]:
+        """The tile of each core, row by row. Each chip's share starts at its first worker."""
+        across, down = map(along_line, system.shares(columns, rows))
+        return [
+            Tile(self.worker(column, row), y * system.across + x)
+            for y, row in down
+            for x, column in across
+        ]
+
     def worker_coord(self, router: Router) -> tuple[int, int]:
         """A worker's column and row."""
         params = self.parameters
@@ -72,3 +90,8 @@ class Chip:
             while at[axis] != target[axis]:
                 yield Hop(Router(*at), axis)
                 at[axis] = (at[axis] + (-1 if noc else 1)) % self.torus[axis]
+
+
+def along_line(share: Split) -> list[tuple[int, int]]:
+    """For each core of a line: which of the line's chips it is on, and which worker it is there."""
+    return [(part, n) for part in range(share.parts) for n in range(share.size(part))]

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from emu.machines.system import System
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
-from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.grid import along_line, tiles_of
+from emu.targets.tensix.chip import Chip, along_line
 from emu.targets.tensix.noc.commands import Slot
 from emu.targets.tensix.noc.program import NocProgram
 from emu.targets.tensix.noc.routes import Routes
@@ -66,7 +65,7 @@ class Connections:
 
     def __init__(self, chip: Chip, system: System, placement: Placement) -> None:
         self._chip, self._placement = chip, placement
-        self._tiles = tiles_of(chip, system, placement.columns, placement.rows)
+        self._tiles = chip.tiles(system, placement.columns, placement.rows)
         across, down = system.shares(placement.columns, placement.rows)
         self._locations = {1: along_line(down), 2: along_line(across)}
         self.program = NocProgram(Routes(chip, system, self._tiles))

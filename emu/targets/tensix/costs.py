@@ -60,9 +60,8 @@ def product_cost(
 def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     """The cost of a step that stays within the worker."""
     if isinstance(step, Loop):
-        return total([work_cost(params, step.body), Cost(params.scalar_cycles.value)]).times(
-            step.count
-        )
+        iteration = total([work_cost(params, step.body), Cost(params.scalar_cycles.value)])
+        return iteration.times(step.count)
     if not isinstance(step, Step):
         return Cost(params.scalar_cycles.value)
     target, operation = step.target, step.operation
@@ -81,8 +80,9 @@ def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     if operation is None or not isinstance(operation.format, FloatFormat):
         by_scalar_code = target.size * params.scalar_cycles.value
         if by_scalar_code < cost.cycles:
-            cycles = (0, by_scalar_code) if operation is None else (by_scalar_code, 0)
-            return Cost(0, *cycles, 0, target.size * (operation is not None), cost.bytes)
+            if operation is None:
+                return Cost(copy=by_scalar_code, bytes=cost.bytes)
+            return Cost(arithmetic=by_scalar_code, operations=target.size, bytes=cost.bytes)
     return cost._replace(flops=target.size * operation.flops) if operation else cost
 
 
@@ -145,7 +145,7 @@ def _pipelined(
     read: float,
     written: float,
 ) -> Cost:
-    """`shape` is (passes, values in a pass). `accesses` counts a value's loads and stores."""
+    """The cost of (passes, values a pass) in `shape`, with so many loads and stores a value."""
     start, (passes, values) = params.tile_start_cycles.value, shape
     unpacking = read / params.unpack_bytes_per_cycle.value
     moving = max(unpacking, written / params.pack_bytes_per_cycle.value)

@@ -18,7 +18,7 @@ from emu.targets.tensix.kernels import KernelBuilder
 from emu.targets.tensix.noc.simulator import Simulator
 from emu.targets.tensix.streams import CAUSES
 
-# A loop's rate comes from n passes and 2n, for the largest n here whose packets are in its limit.
+# By n: the most packets in n passes. A loop's rate comes from n and 2n passes, for the largest n.
 _MOST_PACKETS = {32: 40_000, 16: 40_000, 8: 40_000, 4: 300_000}
 _LEAST_PASSES = 2
 

@@ -90,7 +90,7 @@ class KernelBuilder:
         return work
 
     def _work_kernels(self, stream: Stream, sizes: NDArray[np.float64]) -> Threads:
-        """`sizes` are the bytes that each core streams at this point of its program."""
+        """The kernels of a stream. `sizes` are the bytes that each core streams at this point."""
         if not any(stream.traffic):
             return [], [], [Delay(stream.cycles, stream.name)] if stream.cycles else []
         blocks = stream.blocks(self._chip)

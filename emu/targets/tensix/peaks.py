@@ -1,7 +1,5 @@
 """The most that a machine can compute and move, from its parameters alone."""
 
-from collections.abc import Sequence
-
 from emu.machines.schema import FIDELITIES, TensixParameters
 from emu.report.peaks import Peak
 from emu.targets.tensix.benchmarks.rates import achieved
@@ -44,15 +42,10 @@ def peaks(params: TensixParameters, emulated: bool = False) -> list[Peak]:
         ("DRAM", banks * params.bank_bytes_per_second.value, "all banks"),
         ("Ethernet", 2 * ports * params.link_bytes_per_second.value, "every tile, both ways"),
     ]
-    holding = [
-        ("SRAM capacity", params.sram_bytes.value * round(cycles / clock), "the workers'"),
-        ("DRAM capacity", banks * params.bank_bytes.value, "all banks"),
-    ]
-    groups: dict[str, Sequence[tuple[str, float, str]]]
-    groups = {"Flop/s": computing, "B/s": moving, "B": holding}
     reached = achieved(params) if emulated else {}
     return [
-        Peak(name, value, unit, basis, reached.get(name))
-        for unit, own in groups.items()
-        for name, value, basis in own
+        *(Peak(name, value, "Flop/s", basis) for name, value, basis in computing),
+        *(Peak(name, value, "B/s", basis, reached.get(name)) for name, value, basis in moving),
+        Peak("SRAM capacity", params.sram_bytes.value * round(cycles / clock), "B", "the workers'"),
+        Peak("DRAM capacity", banks * params.bank_bytes.value, "B", "all banks"),
     ]

@@ -12,17 +12,8 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from emu.targets.common.family import DRAM_WAIT, WAIT_CAUSES
-from emu.targets.tensix.chip import Chip, Router
-from emu.targets.tensix.noc.commands import (
-    Await,
-    Barrier,
-    Command,
-    Delay,
-    Dram,
-    Signal,
-    Tile,
-    Transfer,
-)
+from emu.targets.tensix.chip import Chip, Router, Tile
+from emu.targets.tensix.noc.commands import Await, Barrier, Command, Delay, Dram, Signal, Transfer
 from emu.targets.tensix.noc.timing import time_kernels
 from emu.targets.tensix.spills import Traffic
 

@@ -11,8 +11,13 @@ from hypothesis import strategies as st
 
 import emu
 from emu.targets.lpu.compiler.sections import Hop
-from emu.targets.lpu.cycle.checker import check_memory, check_power, check_streams, check_units
-from emu.targets.lpu.cycle.links import check_section
+from emu.targets.lpu.cycle.checker import (
+    check_memory,
+    check_power,
+    check_section,
+    check_streams,
+    check_units,
+)
 from emu.targets.lpu.cycle.processor import CallContext, Execution, Processor
 from emu.targets.lpu.instructions import RowAccess
 from emu.targets.lpu.memory import SCRATCH
@@ -56,7 +61,7 @@ def rivals(effort, resources):
 
 def with_moved(block, instruction, cycle):
     code = [x._replace(cycle=cycle) if x is instruction else x for x in block.instructions]
-    return replace(block, instructions=sorted(code, key=lambda each: each.cycle))
+    return replace(block, instructions=sorted(code, key=lambda op: op.cycle))
 
 
 def units(instruction):
@@ -76,9 +81,9 @@ efforts = st.sampled_from(["standard", "high"])
 
 @pytest.mark.parametrize("effort", ["standard", "high"])
 def test_the_schedules_pass_as_they_are(effort):
-    for each in blocks(effort):
-        check_units(each)
-        check_streams(each)
+    for block in blocks(effort):
+        check_units(block)
+        check_streams(block)
 
 
 @given(efforts, st.data())
@@ -107,22 +112,20 @@ def test_any_instruction_that_moves_a_cycle_misses_its_vectors(effort, data):
 @given(efforts, st.data())
 def test_a_read_moved_onto_a_busy_slice(effort, data):
     block = data.draw(st.sampled_from(blocks(effort)))
-    reads = [
-        each for each in block.instructions if each.name == "read" and not each.detail.window.moves
-    ]
+    reads = [op for op in block.instructions if op.name == "read" and not op.detail.window.moves]
     assume(reads)
     twice = replace(block, instructions=[data.draw(st.sampled_from(reads))] * 2)
     context = CallContext(dict.fromkeys([SCRATCH, 0, 1, 2], 0))
     execution = Execution(Processor(block.chip, 512, None, set()), twice, context)
     execution.execute(0)
-    check_memory(twice, [each() for each in execution.accesses])
+    check_memory(twice, [access() for access in execution.accesses])
     execution.execute(1)
     with pytest.raises(emu.ConflictError, match="one read and one write a cycle"):
-        check_memory(twice, [each() for each in execution.accesses])
+        check_memory(twice, [access() for access in execution.accesses])
 
 
 def test_a_schedule_over_the_cap():
-    busiest = max(blocks("standard"), key=lambda each: each.usage.peaks[-1])
+    busiest = max(blocks("standard"), key=lambda block: block.usage.peaks[-1])
     peak = busiest.chip.parameters.idle_watts.value + busiest.usage.peaks[-1]
     check_power(busiest, peak + 0.01)
     with pytest.raises(emu.ConflictError, match="power_cap_watts"):
@@ -132,7 +135,7 @@ def test_a_schedule_over_the_cap():
 @pytest.mark.parametrize("shift", [-1, 10**6])
 def test_a_message_that_leaves_too_early_or_too_late(shift):
     family, routines = compiled("standard")
-    section = next(x for each in routines for x in each.sections if x.messages)
+    section = next(x for routine in routines for x in routine.sections if x.messages)
     first, *others = section.messages
     check_section(family.chip, family.system, section)
     moved = first._replace(hops=[Hop(link, start + shift) for link, start in first.hops])

@@ -17,7 +17,7 @@ CHIP = family_of(GROQ, 1).chip
 
 
 def test_the_peaks():
-    found = {each.name: each.value for each in LpuFamily.peaks(GROQ, emulated=False)}
+    found = {peak.name: peak.value for peak in LpuFamily.peaks(GROQ, emulated=False)}
     assert found["SRAM capacity"] == 220 * 2**20
     assert round(found["MXM, int8"] / 1e12) == 737
     assert found["SRAM"] / 2**30 == pytest.approx(47206.878662, abs=1e-6)
@@ -98,12 +98,12 @@ def test_the_report_adds_up_and_says_what_it_rests_on():
     )
     assert figures.executions_per_second.ignoring_io == pytest.approx(1 / summary.seconds)
     assert "Specification-based" in summary.validation
-    assumed = [key for key, each in GROQ.parameters if each.status == "assumed"]
+    assumed = [key for key, item in GROQ.parameters if item.status == "assumed"]
     assert all(key in " ".join(summary.assumptions) for key in assumed)
 
 
 def layers(*shapes):
-    weights = [np.random.default_rng(0).normal(size=each) / 8 for each in shapes]
+    weights = [np.random.default_rng(0).normal(size=shape) / 8 for shape in shapes]
     return weights, [lambda device, x, w=w: device.matmul(x, device.array(w)) for w in weights]
 
 
@@ -114,8 +114,8 @@ def test_a_chain_chooses_by_estimate_and_computes_either_way():
     assert chain.best() == pipeline and pipeline.interval_seconds < within.interval_seconds
     assert chain.best("latency") == within
     x = np.random.default_rng(1).normal(size=(16, 40))
-    for each in (within, pipeline):
-        np.testing.assert_allclose(chain.run(x, each), x @ weights[0] @ weights[1], atol=0.01)
+    for partition in (within, pipeline):
+        np.testing.assert_allclose(chain.run(x, partition), x @ weights[0] @ weights[1], atol=0.01)
 
 
 def test_a_chain_whose_work_is_in_one_stage_is_cut_within_it():
@@ -130,7 +130,7 @@ def test_a_chain_whose_work_is_in_one_stage_is_cut_within_it():
 def test_a_pipeline_draws_the_random_numbers_that_one_device_does():
     stages = [lambda device, x: device.random((2, 2)), lambda device, x: x - device.random((2, 2))]
     chain = emu.Chain(stages, (2, 2), machine="groqnode", chips=2)
-    within, pipeline = (chain.run(np.zeros((2, 2)), each) for each in chain.partitions())
+    within, pipeline = (chain.run(np.zeros((2, 2)), partition) for partition in chain.partitions())
     assert within.all() and (within == pipeline).all()
 
 

@@ -43,16 +43,16 @@ def on_engine(a, b, format, sums=F32, phases=4):
 
 
 def recorded(device, kind):
-    return [each for each in walk(device._session.history) if isinstance(each, kind)]
+    return [statement for statement in walk(device._session.history) if isinstance(statement, kind)]
 
 
 def phases_of(device):
-    engines = (each.operation.engine for each in recorded(device, Product))
-    return {each and each.phases for each in engines}
+    engines = (product.operation.engine for product in recorded(device, Product))
+    return {engine and engine.phases for engine in engines}
 
 
 def dots(device):
-    nodes = (node for each in recorded(device, Apply) for node in each.graph.nodes)
+    nodes = (node for apply in recorded(device, Apply) for node in apply.graph.nodes)
     return [node.operation.terms for node in nodes if node.op is Op.DOT]
 
 
@@ -106,7 +106,7 @@ a = device.array(numpy.random.default_rng(0).normal(size=(29, 300)))
 result = device.matmul(a, a.T, algorithm="{algorithm}").gather()
 device.on_root(lambda: print(hashlib.sha256(result.tobytes()).hexdigest()))
 """
-    alone, shared = (launch("-c", script, ranks=each).stdout for each in (1, 4))
+    alone, shared = (launch("-c", script, ranks=ranks).stdout for ranks in (1, 4))
     assert alone.strip() and alone == shared
 
 
@@ -115,7 +115,7 @@ device.on_root(lambda: print(hashlib.sha256(result.tobytes()).hexdigest()))
 )
 def test_other_products_stay_chains_of_multiply_adds(format, choices):
     device = blackhole()
-    a, b = (precision.round(each, format).astype(np.float64) for each in factors())
+    a, b = (precision.round(factor, format).astype(np.float64) for factor in factors())
     np.testing.assert_allclose(multiplied(device, format, **choices), a @ b, rtol=0, atol=1e-4)
     assert phases_of(device) == {None}
 
@@ -129,7 +129,7 @@ def test_ozaki_is_exact_at_any_fidelity(method, fidelity):
     actual = multiplied(device, "f64", shape, method=method, bits=80)
     assert_same_bits(actual, exact)
     assert phases_of(device) - {None} == {1}
-    on_it = [each for each in recorded(device, Product) if each.operation.engine]
+    on_it = [product for product in recorded(device, Product) if product.operation.engine]
     assert device.report().methods[0].products == len(on_it)
 
 
@@ -143,7 +143,7 @@ def test_moves_keep_a_block_format_and_kernels_do_not():
     device, (a, _) = blackhole(), factors()
     held, values = device.array(a, format="bfp4"), precision.round(a, "bfp4")
     results = held.T, held[1:5], held.with_boundary("even"), held + 0.0, device.max(held, 0)
-    assert [each.format for each in results] == ["bfp4"] * 2 + ["f32"] * 3
+    assert [result.format for result in results] == ["bfp4"] * 2 + ["f32"] * 3
     for actual, expected in zip(
         results, (values.T, values[1:5], values, values, values.max(0)), strict=True
     ):
@@ -171,7 +171,7 @@ def test_a_linear_stencil_is_one_dot(format):
     operands = [
         np.float32(0.25),
         t,
-        *(x for each in neighbours for x in (np.float32(0.1875), each)),
+        *(x for neighbour in neighbours for x in (np.float32(0.1875), neighbour)),
     ]
     held = float_format(format)
     operation = engine_operation((TF32, TF32 if held == F32 else held), held, 4, 5)

@@ -150,7 +150,7 @@ def test_a_collective_of_one_byte_takes_two_crossings(benchmark, parameters):
 
 def test_a_sample_of_the_vendors_traffic_is_predicted():
     found = sample("tenstorrent-noc", 61)
-    assert statistics.median(abs(each.error) for each in found) <= 0.10
+    assert statistics.median(abs(row.error) for row in found) <= 0.10
     assert len(errors(found)["machines"]["wormhole"]["benchmarks"]) == 10
 
 
@@ -165,9 +165,9 @@ def test_the_command_converts_units_and_takes_overrides():
     row = "blackhole,noc,cores=2x2;pattern=one_to_one;bytes=64"
     Path("t.csv").write_text(f"{HEADER}{row},1,cycles\n{row},7,ns\n{row};hop_cycles=10,1,cycles\n")
     rows = json.loads(launch("-m", "emu", "validate", "t.csv", "--json").stdout)["rows"]
-    plain, nanoseconds, slower = (each["predicted"] for each in rows)
+    plain, nanoseconds, slower = (row["predicted"] for row in rows)
     assert nanoseconds == pytest.approx(plain / 1.35) and slower - plain == 17 + 12
-    assert {each["engine"] for each in rows} == {"cycle"}
+    assert {row["engine"] for row in rows} == {"cycle"}
 
 
 @pytest.mark.parametrize(

@@ -266,10 +266,10 @@ def test_the_example_is_the_same_on_any_ranks():
     assert result["same_bits_as_matmul"] and result["error"] < 1e-3
     assert result["double_buffered_cycles"] < 0.8 * result["single_buffered_cycles"]
     events = json.loads(Path("run2/trace.json").read_text())["traceEvents"]
-    spans = [each for each in events if each["ph"] == "X"]
-    assert max(each["ts"] + each["dur"] for each in spans) == pytest.approx(
+    spans = [event for event in events if event["ph"] == "X"]
+    assert max(span["ts"] + span["dur"] for span in spans) == pytest.approx(
         summaries[0]["cycles"], abs=1
     )
     for call in ("read", "multicast", "semaphore_wait", "matmul_tiles"):
-        span = next(each for each in spans if each["name"] == call)
+        span = next(span for span in spans if span["name"] == call)
         assert f"core.{call}(" in source_of(span["args"]["source"])

@@ -68,7 +68,7 @@ def test_a_deadlock_names_a_cycle_across_cores():
 
     _, waiting, cause = deadlock(rig, reader=reader)
     assert "semaphore 'sent' to reach 2, from 1" in waiting
-    assert [each[:6] for each in cause.split("core ")[1:]] == ["(0, 0)", "(2, 0)", "(1, 0)"]
+    assert [part[:6] for part in cause.split("core ")[1:]] == ["(0, 0)", "(2, 0)", "(1, 0)"]
 
 
 def test_a_deadlock_on_a_semaphore_that_nothing_increments():
@@ -94,7 +94,7 @@ def test_a_deadlock_under_mpi_is_one_message_and_a_timeline():
     assert "stuck.py:4: the compute kernel of cores (0, 0) and (1, 0)" in one_message(done)
     assert len(done.stdout.splitlines()) == 2
     events = json.loads(Path("run/trace.json").read_text())["traceEvents"]
-    assert [each["name"] for each in events].count("wait_front (unfinished)") == 2
+    assert [event["name"] for event in events].count("wait_front (unfinished)") == 2
 
 
 def test_a_failed_launch_changes_nothing():

@@ -11,17 +11,8 @@ from hypothesis import strategies as st
 
 from emu.machines.catalogue import load_machine
 from emu.machines.system import System
-from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.noc.commands import (
-    Await,
-    Barrier,
-    Delay,
-    Dram,
-    Multicast,
-    Signal,
-    Tile,
-    Transfer,
-)
+from emu.targets.tensix.chip import Chip, Tile
+from emu.targets.tensix.noc.commands import Await, Barrier, Delay, Dram, Multicast, Signal, Transfer
 from emu.targets.tensix.noc.program import NocProgram
 from emu.targets.tensix.noc.routes import Routes
 from emu.targets.tensix.noc.simulator import Simulator
@@ -33,7 +24,7 @@ def wormhole(**overrides):
 
 
 CHIP = wormhole()
-BANKS = [Tile(each) for each in CHIP.banks]
+BANKS = [Tile(bank) for bank in CHIP.banks]
 
 
 def worker(column, row, chip=0):
@@ -64,7 +55,7 @@ multicasts = st.builds(
 
 
 def programs(commands):
-    kernel = st.lists(commands, max_size=4).map(lambda each: [*each, Barrier()])
+    kernel = st.lists(commands, max_size=4).map(lambda body: [*body, Barrier()])
     return st.dictionaries(workers, st.tuples(kernel, kernel), min_size=1, max_size=15)
 
 
@@ -72,12 +63,12 @@ def programs(commands):
 def test_every_word_takes_its_route_and_no_link_carries_more_than_a_flit_a_cycle(cores):
     loads, word_hops = Counter(), 0
     for (tile, kernels), noc in product(cores.items(), (0, 1)):
-        for each in kernels[noc][:-1]:
-            headers = -(-each.size // 8192)
-            ends = (each.peer.router, tile.router)[:: 1 if each.is_read else -1]
-            word_hops += -(-each.size // 4) * each.times * len(list(CHIP.route(noc, *ends)))
-            for way, flits in ((ends, headers + -(-each.size // 32)), (ends[::-1], headers)):
-                loads.update({(noc, hop): flits * each.times for hop in CHIP.route(noc, *way)})
+        for transfer in kernels[noc][:-1]:
+            headers = -(-transfer.size // 8192)
+            ends = (transfer.peer.router, tile.router)[:: 1 if transfer.is_read else -1]
+            word_hops += -(-transfer.size // 4) * transfer.times * len(list(CHIP.route(noc, *ends)))
+            for way, flits in ((ends, headers + -(-transfer.size // 32)), (ends[::-1], headers)):
+                loads.update({(noc, hop): flits * transfer.times for hop in CHIP.route(noc, *way)})
     ends, simulator = simulated(cores)
     assert simulator.word_hops == word_hops
     assert ends.max() >= max(loads.values(), default=0)
@@ -112,11 +103,11 @@ def test_streams_slow_each_other_on_a_shared_link_and_not_where_they_cross():
 @given(st.sets(workers, min_size=1, max_size=6), sizes, times, st.booleans())
 def test_a_semaphore_counts_every_byte_and_no_more(peers, size, grain, is_multicast):
     sender, peers = worker(0, 0), tuple(peers - {worker(0, 0)}) or (worker(1, 1),)
-    sends = [Transfer(each, size, signal=0, posted=True, grain=grain) for each in peers]
+    sends = [Transfer(peer, size, signal=0, posted=True, grain=grain) for peer in peers]
     sends = [Multicast(peers, size, signal=0, grain=grain)] if is_multicast else sends
 
     def waiting_for(amount):
-        receivers = {each: [[], [], [Await(0, amount)]] for each in peers}
+        receivers = {peer: [[], [], [Await(0, amount)]] for peer in peers}
         return simulated({sender: [[Delay(1000), *sends]], **receivers})[0][1:, 2]
 
     assert waiting_for(size).min() > 1000 + size / 32
@@ -158,9 +149,9 @@ def test_each_further_chip_adds_a_links_latency_and_its_words():
 
 @pytest.mark.parametrize(("links", "sharing"), [(1, 2), (2, 1)])
 def test_ethernet_streams_at_its_framed_rate_on_each_link(links, sharing):
-    each = (6144 + 48 + 5 * 50) / 12.5 + CHIP.parameters.ethernet_packet_cycles.value
+    per_packet = (6144 + 48 + 5 * 50) / 12.5 + CHIP.parameters.ethernet_packet_cycles.value
     cycles, _ = across(200 * 6144, senders=2, links_per_neighbour=links)
-    assert cycles == pytest.approx(sharing * 200 * each, rel=0.02)
+    assert cycles == pytest.approx(sharing * 200 * per_packet, rel=0.02)
 
 
 def test_packets_go_round_a_dead_link():

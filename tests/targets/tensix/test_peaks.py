@@ -10,7 +10,7 @@ from support.processes import launch
 
 
 def values(machine, **overrides):
-    return {each.name: each.value for each in peaks(load_machine(machine, overrides).parameters)}
+    return {peak.name: peak.value for peak in peaks(load_machine(machine, overrides).parameters)}
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_the_engine_stays_under_the_ceilings(machine):
 def test_the_command_shows_them():
     assert "774 TFlop/s" in launch("-m", "emu", "machines", "blackhole").stdout
     shown = json.loads(launch("-m", "emu", "machines", "galaxy", "--json").stdout)["peaks"]
-    assert {each["name"]: each["value"] for each in shown} == values("galaxy")
+    assert {peak["name"]: peak["value"] for peak in shown} == values("galaxy")

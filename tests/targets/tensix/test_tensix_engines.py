@@ -157,9 +157,9 @@ def test_a_timeline_shows_all_three_kernels(engine):
         f"--machine wormhole --nx 12 --ny 8 --cores 3x2 --steps 3 --trace --engine {engine} --out a"
     )
     events = json.loads(Path("a/trace.json").read_text())["traceEvents"]
-    threads = {each["args"]["name"] for each in events if each["name"] == "thread_name"}
+    threads = {event["args"]["name"] for event in events if event["name"] == "thread_name"}
     assert threads == {"compute", "data movement 0", "data movement 1"}
-    assert {"halo wait", "transfer", "barrier"} <= {each["name"] for each in events}
+    assert {"halo wait", "transfer", "barrier"} <= {event["name"] for event in events}
 
 
 def test_faults_on_a_wafers_links_are_refused():

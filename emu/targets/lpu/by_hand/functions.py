@@ -18,10 +18,10 @@ _EXACT: dict[str, tuple[int, Callable[..., Any]]] = {
     **{name + suffix: (2, ufunc) for name, ufunc in _BINARY.items() for suffix in ("", "sat")},
     "min": (2, np.minimum),
     "max": (2, np.maximum),
-    "mask": (2, lambda ufunc, keep: np.where(keep != 0, ufunc, 0)),
+    "mask": (2, lambda x, keep: np.where(keep != 0, x, 0)),
     "negate": (1, np.negative),
     "abs": (1, np.abs),
-    "relu": (1, lambda ufunc: np.maximum(ufunc, 0)),
+    "relu": (1, lambda x: np.maximum(x, 0)),
     "convert": (1, np.positive),
 }
 _FLOAT_ONLY: dict[str, tuple[int, Callable[..., Any]]] = {
@@ -33,7 +33,10 @@ _FLOAT_ONLY: dict[str, tuple[int, Callable[..., Any]]] = {
 
 
 def pointwise(name: str, operands: int, source: DType, target: DType) -> Function:
-    """Integers wrap round, but for `convert` and the `sat` forms. Floats round to nearest even."""
+    """An operation of the VXM. Floats round to nearest even.
+
+    Integers wrap round, except in `convert` and the `sat` forms.
+    """
     known = _EXACT | (_FLOAT_ONLY if source.kind == "f" else {})
     if name not in known:
         raise unknown_name(f"operation on {source.name}", name, known)

@@ -26,7 +26,10 @@ from waferio.errors import WaferbenchError
 
 
 class LpuLayout(Assembler):
-    """An address is [device, hemisphere, slice, bank, offset]. Every rank runs all the chips."""
+    """An assembler with its chips, which every rank runs in full.
+
+    An address is [device, hemisphere, slice, bank, offset].
+    """
 
     def __init__(self, family: Family, chip: Chip, context: LayoutContext) -> None:
         super().__init__(chip, math.prod(context.cores))

@@ -1,4 +1,4 @@
-"""What a hand-written instruction is given: addresses, streams, types and numbers."""
+"""What a hand-written instruction is given: addresses, streams, units, types and numbers."""
 
 import re
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emu.targets.lpu.chip import BANKS, EAST, QUAD, WEST, Chip
-from emu.targets.lpu.instructions import Flow
+from emu.targets.lpu.chip import ACCUMULATORS, BANKS, EAST, PLANES, QUAD, WEST, Chip
+from emu.targets.lpu.instructions import Flow, Kind, Unit
 from waferio.errors import WaferbenchError, unknown_name
 
 DType = np.dtype[Any]
@@ -41,6 +41,12 @@ def array_of(values: Any) -> np.ndarray:
         return np.asarray(values)
     except ValueError:
         raise WaferbenchError("These rows differ in length. Give each as many lanes.") from None
+
+
+def lane_map(given: Sequence[int], count: int, least: int) -> np.ndarray:
+    if (shape := array_of(given).shape) != (count,):
+        raise WaferbenchError(f"The map has the shape {shape}. Give it {count} lanes.")
+    return np.array([checked_int(lane, "A lane of the map", count, least) for lane in given])
 
 
 def side_named(name: object) -> int:
@@ -86,3 +92,23 @@ def flow_named(chip: Chip, name: object, width: int, delay: int = 0, count: int 
             f"{width} below {streams}, as in S_{group}_eastward or SG{group}_1_westward."
         )
     return Flow(first, width, _SIDES[parts[3]], delay, count)
+
+
+def by_bytes(first: Flow, count: int) -> tuple[Flow, ...]:
+    """`count` flows of one byte each, from the stream of `first` on."""
+    return tuple(first._replace(stream=first.stream + n, width=1) for n in range(count))
+
+
+def planes_named(kind: Kind, hemisphere: str, plane: int, type: str) -> tuple[Unit, ...]:
+    """The planes, or their weight buffers, that a type takes: one for each of its bytes."""
+    dtype, side = type_named(type), side_named(hemisphere)
+    if dtype not in (np.int8, np.float16):
+        raise WaferbenchError(f"The MXM does not multiply {type}. Give it int8 or f16.")
+    first = checked_int(plane, f"The plane for {type}", PLANES // dtype.itemsize)
+    return tuple(Unit(kind, side, first + n) for n in range(dtype.itemsize))
+
+
+def accumulator_named(chip: Chip, hemisphere: str, number: int, vectors: int) -> Unit:
+    checked_int(vectors, "repeat", chip.parameters.accumulator_vectors.value + 1, 1)
+    side = side_named(hemisphere)
+    return Unit(Kind.ACCUMULATOR, side, checked_int(number, "The accumulator", ACCUMULATORS))

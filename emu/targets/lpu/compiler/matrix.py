@@ -79,7 +79,7 @@ class MatrixScheduler:
     def schedule(self, step: Step) -> None:
         chip, (sums, left, right) = self._scheduler.chip, _matrices(step)
         parameters, (_, height, width) = chip.parameters, sums.shape
-        columns = chip.lanes - parameters.checksum.value
+        columns = chip.lanes - parameters.checksum.value  # A checksum takes one lane.
         tallest = min(parameters.accumulator_vectors.value, parameters.sxm_vectors.value)
         bands = math.ceil(height / tallest)
         if bands * math.ceil(width / columns) % 2 and height > bands * chip.lanes:

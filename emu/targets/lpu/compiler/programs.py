@@ -89,7 +89,7 @@ class ProgramCompiler:
     def _scheduled(
         self, work: tuple[Work, ...], used: tuple[tuple[Buffer, Allocation], ...], may_alias: bool
     ) -> Block:
-        """High effort tries single vectors too, and keeps the shorter schedule."""
+        """Schedule a block. High effort tries single vectors too, and keeps the shorter."""
         chip, allocs, blocks = self._chip, dict(used), []
         for single_vectors in (False, True) if chip.parameters.effort.value == "high" else (False,):
             dependences = Dependences(chip, allocs, single_vectors, may_alias)

@@ -69,7 +69,7 @@ class ScheduledRoutine:
         return weighted_sum((section.loads, times) for section, times in self._counted_sections())
 
     def _counters(self, sections: Sequence[Sequence[RoundCode]]) -> dict[str, float]:
-        """Cycles in which vectors are only on their way count as `issue`."""
+        """One program's counters. Cycles in which vectors only travel count as `issue`."""
         order = with_counts(self.lowered.order)
         rounds = [(code, times) for n, times in order for code in sections[n]]
         whole = Region.chain((region, times) for code, times in rounds for region in code[1:])

@@ -40,7 +40,7 @@ class RoutedMessage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """`starts` has, by chip and round, the cycles of `before`, `meanwhile` and `after`."""
+    """A scheduled section. `starts` is by chip and round: `before`, `meanwhile` and `after`."""
 
     rounds: Sequence[Sequence[RoundCode]]
     starts: Sequence[Sequence[tuple[int, int, int]]]

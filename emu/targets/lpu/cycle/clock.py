@@ -14,7 +14,7 @@ from emu.targets.common.probes import TRACE_SPANS, traced_cores
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Region
 from emu.targets.lpu.compiler.routines import ScheduledRoutine
-from emu.targets.lpu.cycle.links import check_section
+from emu.targets.lpu.cycle.checker import check_section
 from emu.targets.lpu.listing import listing, spans
 
 

@@ -17,7 +17,7 @@ _LEAST_F16 = 2.0**-24
 
 
 class MatrixUnits:
-    """Codes of one byte are int8, on one plane. Those of two are f16, on both planes of a side.
+    """A chip's MXMs. Codes of one byte are int8, on one plane; of two, f16 on both planes.
 
     An `upset` flips a bit of one weight at each install, after the checksum has been taken.
     """

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import cycle
 from typing import NamedTuple
 
-from emu.targets.tensix.chip import Chip, Router
+from emu.targets.tensix.chip import Chip, Router, Tile
 from emu.targets.tensix.costs import tile_cost
 from emu.targets.tensix.noc.commands import (
     Await,
@@ -16,7 +16,6 @@ from emu.targets.tensix.noc.commands import (
     Dram,
     Kernels,
     Signal,
-    Tile,
     Transfer,
 )
 from precision.formats import Format

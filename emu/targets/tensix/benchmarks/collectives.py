@@ -23,9 +23,8 @@ from emu.targets.tensix.benchmarks.harness import (
     tile_format,
 )
 from emu.targets.tensix.benchmarks.schedules import DIRECTIONS, LinkWorker
-from emu.targets.tensix.chip import Chip
+from emu.targets.tensix.chip import Chip, Tile
 from emu.targets.tensix.costs import tile_bytes
-from emu.targets.tensix.noc.commands import Tile
 from emu.targets.tensix.noc.routes import ethernet_tile, lane_of
 from emu.targets.tensix.noc.timing import time_kernels
 from waferio.errors import WaferbenchError

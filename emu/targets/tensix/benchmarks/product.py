@@ -23,6 +23,7 @@ from emu.targets.tensix.benchmarks.harness import (
     tensix_machine,
     tile_format,
 )
+from emu.targets.tensix.chip import Tile
 from emu.targets.tensix.costs import TILE_SIDE, product_cost, tile_bytes
 from emu.targets.tensix.noc.commands import (
     Await,
@@ -33,7 +34,6 @@ from emu.targets.tensix.noc.commands import (
     Kernels,
     Multicast,
     Signal,
-    Tile,
     Transfer,
 )
 from emu.targets.tensix.noc.timing import Segment, time_kernels

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import product
 
 from emu.machines.schema import TensixParameters
-from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.noc.commands import Barrier, Command, Dram, Multicast, Tile, Transfer
+from emu.targets.tensix.chip import Chip, Tile
+from emu.targets.tensix.noc.commands import Barrier, Command, Dram, Multicast, Transfer
 from emu.targets.tensix.noc.timing import time_kernels
 
 _PACKETS = 8  # From each worker on each network.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from emu.targets.tensix.benchmarks.collective_kernels import Step
-from emu.targets.tensix.noc.commands import Tile
+from emu.targets.tensix.chip import Tile
 
 DIRECTIONS = (0, 1)  # Towards higher positions, and lower.
 

@@ -17,16 +17,8 @@ from emu.targets.tensix.benchmarks.harness import (
     read_options,
     tensix_machine,
 )
-from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.noc.commands import (
-    Barrier,
-    Command,
-    Delay,
-    Kernels,
-    Multicast,
-    Tile,
-    Transfer,
-)
+from emu.targets.tensix.chip import Chip, Tile
+from emu.targets.tensix.noc.commands import Barrier, Command, Delay, Kernels, Multicast, Transfer
 from emu.targets.tensix.noc.timing import time_kernels
 from waferio.errors import WaferbenchError
 

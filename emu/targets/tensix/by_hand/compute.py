@@ -15,7 +15,7 @@ from emu.targets.tensix.by_hand.core import Core
 from emu.targets.tensix.by_hand.handles import Pages
 from emu.targets.tensix.by_hand.instances import Instance
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.by_hand.registers import NOT_OPENED, Acquisition, Register, Registers, Units
+from emu.targets.tensix.by_hand.registers import NOT_OPENED, Acquisition, Register, Registers
 from emu.targets.tensix.by_hand.state import LaunchState
 from emu.targets.tensix.by_hand.vector import graph_cost, tile_kernel, traced
 from emu.targets.tensix.costs import product_cost, tile_cost
@@ -29,6 +29,7 @@ from precision.matrix_engine import engine_operation
 from waferio.errors import NonFiniteError, WaferbenchError, unknown_name
 
 _FIDELITIES = FIDELITIES[1:]  # By their phases.
+_UNITS = ("unpackers", "engines", "packers")  # They overlap, so the busiest counts.
 
 
 class ComputeCore(Core):
@@ -40,7 +41,7 @@ class ComputeCore(Core):
         super().__init__(state, instance)
         self._registers: Registers | None = None
         self._unopened: dict[Acquisition, SourceLine] = {}
-        self._units = Units()
+        self._busy = dict.fromkeys(_UNITS, 0)  # Cycles, since the registers were acquired.
         self._set_up_for: object = None
         self._costs: dict[Graph, Cost] = {}
 
@@ -57,7 +58,7 @@ class ComputeCore(Core):
         target._values = self._converted(values, format)
         self._set_up("unpacking")
         cycles = math.ceil(buffer._page_bytes / self._state.params.unpack_bytes_per_cycle.value)
-        self._work(Cost(bytes=buffer._page_bytes), self._units.add(unpacking=cycles))
+        self._work(Cost(bytes=buffer._page_bytes), "unpackers", cycles)
 
     def matmul_tiles(
         self, left: Pages, right: Pages, target: Register, *, fidelity: str | None = None
@@ -81,7 +82,7 @@ class ComputeCore(Core):
         phases, params = operation.engine.phases, self._state.params
         cost = product_cost(params, phases, (format, *held), len(left), 0)
         self._set_up(operation)
-        self._work(cost, self._units.add(engines=cost.arithmetic))
+        self._work(cost, "engines", cost.arithmetic)
 
     def apply(
         self,
@@ -108,7 +109,7 @@ class ComputeCore(Core):
         for target, values in zip(targets, results, strict=True):
             target._values = self._converted(values, formats[0])
         self._set_up(graph)
-        self._work(self._costs[graph], self._units.add(engines=self._costs[graph].arithmetic))
+        self._work(self._costs[graph], "engines", self._costs[graph].arithmetic)
 
     def pack_tile(self, source: Register, target: Pages) -> None:
         """Round a register to the format of one page that this kernel has reserved."""
@@ -125,7 +126,7 @@ class ComputeCore(Core):
         page.write(access, self._converted(source._values, format))
         self._kernel.end(access)
         cost = tile_cost(self._state.params, None, [format])
-        self._work(cost, self._units.add(packing=cost.copy))
+        self._work(cost, "packers", cost.copy)
 
     def _finish(self) -> None:
         if self._unopened:
@@ -142,13 +143,13 @@ class ComputeCore(Core):
             raise mistake(f"Registers cannot hold {held.name}. Choose f32, bf16 or f16.")
         if self._registers is not None:
             raise mistake("The registers are acquired already. End that `with` block first.")
-        self._registers, self._units = Registers(held), Units()
+        self._registers, self._busy = Registers(held), dict.fromkeys(_UNITS, 0)
         self._issue(self._state.params.buffer_call_cycles.value)
         try:
             yield self._registers
         finally:
-            self._registers, units = None, self._units
-            self._kernel.charge(Cost(arithmetic=units.engines, copy=units.cycles - units.engines))
+            self._registers, engines = None, self._busy["engines"]
+            self._kernel.charge(Cost(arithmetic=engines, copy=max(self._busy.values()) - engines))
 
     def _format_of(self, register: object) -> FloatFormat:
         if self._registers is None or not any(register is held for held in self._registers):
@@ -209,7 +210,9 @@ class ComputeCore(Core):
             self._set_up_for = work
             self._issue(self._state.params.tile_start_cycles.value)
 
-    def _work(self, cost: Cost, cycles: int) -> None:
-        """Record work. Its cycles are charged once the registers' release shows their overlap."""
-        self._record(Delay(cycles))
+    def _work(self, cost: Cost, unit: str, cycles: int) -> None:
+        """Record a unit's work. The cycles are charged at the release, which shows the overlap."""
+        before = max(self._busy.values())
+        self._busy[unit] += cycles
+        self._record(Delay(max(self._busy.values()) - before))
         self._kernel.charge(cost._replace(issue=0, arithmetic=0, copy=0))

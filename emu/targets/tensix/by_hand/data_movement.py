@@ -12,7 +12,8 @@ from emu.targets.tensix.by_hand.instances import Access, Instance
 from emu.targets.tensix.by_hand.pages import Page, Values
 from emu.targets.tensix.by_hand.semaphores import Increment, SemaphoreWait
 from emu.targets.tensix.by_hand.state import LaunchState
-from emu.targets.tensix.noc.commands import Await, Barrier, Multicast, Signal, Tile, Transfer
+from emu.targets.tensix.chip import Tile
+from emu.targets.tensix.noc.commands import Await, Barrier, Multicast, Signal, Transfer
 
 _WORD_BYTES = 4
 _MOST_COUNT = 2**32 - 1
@@ -53,9 +54,7 @@ class DataMovementCore(Core):
                 page.write(access, values)
             self._record_dram(target, size, is_read=False)
             return
-        coords = rectangle(at, self._state.context.cores)
-        if len(coords) != 1:
-            raise mistake(f"write goes to one core, and at={at!r} is {len(coords)}. Use multicast.")
+        coords = self._one_core(at, instead="multicast")
         size, times = self._deliver(source, target, coords, is_multicast=False)
         self._record(Transfer(self._tiles(coords)[0], size, times=times, counted=True))
 
@@ -81,12 +80,7 @@ class DataMovementCore(Core):
     def semaphore_inc(self, semaphore: Semaphore, amount: int = 1, *, at: Coord) -> None:
         """Add to the semaphore of one core. It arrives after this kernel's writes to that core."""
         self._enter("semaphore_inc")
-        coords = rectangle(at, self._state.context.cores)
-        if len(coords) != 1:
-            raise mistake(
-                f"semaphore_inc goes to one core, and at={at!r} is {len(coords)}. Use "
-                "semaphore_multicast."
-            )
+        coords = self._one_core(at, instead="semaphore_multicast")
         number, amount = self._increment(semaphore, amount, coords, is_multicast=False)
         if coords == [self._kernel.coord] and not self._has_transfers:
             self._issue(self._state.params.buffer_call_cycles.value)
@@ -194,6 +188,13 @@ class DataMovementCore(Core):
         self._has_transfers = True
         words = size // _WORD_BYTES if is_sent else 0
         self._kernel.charge(Cost(bytes=size * (1 + receivers), words_sent=words))
+
+    def _one_core(self, at: Coord, instead: str) -> list[Coord]:
+        coords = rectangle(at, self._state.context.cores)
+        if len(coords) != 1:
+            call, count = self._kernel.call, len(coords)
+            raise mistake(f"{call} goes to one core, and at={at!r} is {count}. Use {instead}.")
+        return coords
 
     def _others(self, at: CoreRange) -> list[Coord]:
         coords = rectangle(at, self._state.context.cores)

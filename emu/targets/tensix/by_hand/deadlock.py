@@ -13,7 +13,6 @@ _MOST_GROUPS = 12
 _MOST_CAUSES = 3
 _MOST_LINKS = 6  # A cycle of waits names at most so many kernels.
 
-
 _site = attrgetter("role", "line")
 
 

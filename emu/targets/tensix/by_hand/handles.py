@@ -33,6 +33,10 @@ class DramBuffer(Buffer):
         """The number of rows and columns of tiles."""
         return -(-self.shape[0] // TILE_SIDE), -(-self.shape[1] // TILE_SIDE)
 
+    @property
+    def _bytes(self) -> int:
+        return self.tiles[0] * self.tiles[1] * self._page_bytes
+
     def __getitem__(self, key: tuple[int | slice, int | slice]) -> Pages:
         if not (isinstance(key, tuple) and len(key) == 2):
             raise mistake(f"'{self.name}' takes a row and a column of tiles, not {key!r}.")

@@ -10,6 +10,8 @@ from waferio.errors import WaferbenchError
 Coord = tuple[int, int]  # A core's column and row.
 CoreRange = tuple[int | slice, int | slice]
 
+EVERYWHERE: CoreRange = (slice(None), slice(None))
+
 
 class NoSuchCallError(WaferbenchError, AttributeError):
     """An unknown call. It is an AttributeError too, so that `hasattr` still works."""

@@ -65,9 +65,9 @@ class Instance:
     def __str__(self) -> str:
         return f"the {self.role} of core {self.coord}"
 
-    def record(self, *commands: Command) -> None:
-        self.commands += commands
-        self.origins += [(self.call, self.line)] * len(commands)
+    def record(self, command: Command) -> None:
+        self.commands.append(command)
+        self.origins.append((self.call, self.line))
 
     def charge(self, cost: Cost) -> None:
         self._charges[cost] += 1

@@ -1,42 +1,41 @@
-"""A rectangle of Tensix cores with buffers and semaphores, and the host's side of launches."""
+"""A rectangle of Tensix cores with buffers and semaphores, and the host's copies and launches."""
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+import precision
+from emu.ir.host_values import to_format
 from emu.report.summary import Memory
 from emu.targets.common.activity import StuckError
-from emu.targets.common.by_hand import int_if_round, mistake
+from emu.targets.common.by_hand import mistake
 from emu.targets.common.family import Family, LayoutContext
 from emu.targets.common.measurement import Reading, measured, read_on_root
 from emu.targets.common.probes import Probes
-from emu.targets.tensix.by_hand.allocator import Allocator
-from emu.targets.tensix.by_hand.copies import size_bytes, tiled, untiled
 from emu.targets.tensix.by_hand.deadlock import explain
 from emu.targets.tensix.by_hand.handles import CircularBuffer, DramBuffer, Semaphore
-from emu.targets.tensix.by_hand.indices import CoreRange, NoSuchCallError, checked_int, rectangle
+from emu.targets.tensix.by_hand.indices import EVERYWHERE, CoreRange, NoSuchCallError, rectangle
 from emu.targets.tensix.by_hand.instances import Role
 from emu.targets.tensix.by_hand.launching import Arguments, Function, run_kernels
-from emu.targets.tensix.by_hand.scheduler import Limits, Scheduler
-from emu.targets.tensix.by_hand.state import LaunchState, LayoutState
+from emu.targets.tensix.by_hand.pages import Values
+from emu.targets.tensix.by_hand.scheduler import Scheduler
+from emu.targets.tensix.by_hand.state import DramPages, LaunchState, LayoutState
 from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.grid import tiles_of
+from emu.targets.tensix.costs import TILE_SIDE
+from precision.arrays import real_array
 from precision.environment import keeping_subnormals
+from precision.formats import HeldBlock
 from waferio.errors import WaferbenchError
 
 if TYPE_CHECKING:
     from emu.targets.tensix.by_hand.timing import LaunchTimer
 
 T = TypeVar("T")
-
-_EVERYWHERE = (slice(None), slice(None))
-_MOST_CALLS = 10**12
 
 
 class TensixLayout:
@@ -53,12 +52,7 @@ class TensixLayout:
             )
         self.columns, self.rows = context.cores
         self._family, self._context = family, context
-        coords = rectangle(_EVERYWHERE, context.cores)
-        tiles = dict(zip(coords, tiles_of(chip, family.system, *context.cores), strict=True))
-        own = self._allocator = Allocator(family, chip, coords, context.arithmetic.format)
-        self._layout = LayoutState(
-            family, context, chip, tiles, own.dram, own.circular_buffers, own.semaphores
-        )
+        self._layout = LayoutState(family, chip, context)
         self._timer: LaunchTimer | None = None
         self._launches, self._is_running = 0, False
         self._transfer_seconds = self._seconds = 0.0
@@ -66,33 +60,33 @@ class TensixLayout:
     def dram(self, name: str, shape: tuple[int, int], format: str | None = None) -> DramBuffer:
         """A matrix in tiles of 32 x 32, whose pages go round the DRAM banks row by row."""
         self._require_host()
-        return self._allocator.add_dram(str(name), shape, format)
+        return self._layout.add_dram(str(name), shape, format)
 
     def circular_buffer(
-        self, name: str, pages: int, format: str | None = None, *, at: CoreRange = _EVERYWHERE
+        self, name: str, pages: int, format: str | None = None, *, at: CoreRange = EVERYWHERE
     ) -> CircularBuffer:
         """A queue of so many tiles, in the SRAM of each core of a rectangle."""
         self._require_host()
         coords = rectangle(at, self._context.cores)
-        return self._allocator.add_circular_buffer(str(name), pages, format, coords)
+        return self._layout.add_circular_buffer(str(name), pages, format, coords)
 
     def semaphore(self, name: str) -> Semaphore:
         """A counter on each core, which is 0 at the start of a launch."""
         self._require_host()
-        return self._allocator.add_semaphore(str(name))
+        return self._layout.add_semaphore(str(name))
 
     @keeping_subnormals()
     def load(self, buffer: DramBuffer, values: ArrayLike) -> None:
         """Copy from the host, rounding to the buffer's format."""
-        stored = self._allocator.stored(buffer)
-        self._on_root("load", lambda: stored.update(tiled(buffer, values, self._context.checks)))
-        self._transfer_seconds += self._family.transfer_seconds(size_bytes(buffer), inward=True)
+        stored = self._layout.stored(buffer)
+        self._on_root("load", lambda: stored.update(_tiled(buffer, values, self._context.checks)))
+        self._transfer_seconds += self._family.transfer_seconds(buffer._bytes, inward=True)
 
     def read(self, buffer: DramBuffer) -> NDArray[Any]:
         """Copy to the host, on every rank, as float32."""
-        stored = self._allocator.stored(buffer)
-        values = self._on_root("read", lambda: untiled(buffer, stored))
-        self._transfer_seconds += self._family.transfer_seconds(size_bytes(buffer), inward=False)
+        stored = self._layout.stored(buffer)
+        values = self._on_root("read", lambda: _untiled(buffer, stored))
+        self._transfer_seconds += self._family.transfer_seconds(buffer._bytes, inward=False)
         return values
 
     @keeping_subnormals()
@@ -118,10 +112,10 @@ class TensixLayout:
             )
         named = {Role.READER: reader, Role.COMPUTE_KERNEL: compute, Role.WRITER: writer}
         functions = {role: function for role, function in named.items() if function is not None}
-        limits = _checked_limits(max_calls, patience_seconds)
+        scheduler = Scheduler(max_calls, patience_seconds)
         self._context.when_loaded()
         try:
-            return self._on_root("launch", lambda: self._launch(functions, arguments, limits))
+            return self._on_root("launch", lambda: self._launch(functions, arguments, scheduler))
         except WaferbenchError as error:
             self._context.when_failed(error)
             raise
@@ -137,10 +131,10 @@ class TensixLayout:
             )
 
     def _launch(
-        self, functions: Mapping[Role, Function], arguments: Arguments | None, limits: Limits
+        self, functions: Mapping[Role, Function], arguments: Arguments | None, scheduler: Scheduler
     ) -> int:
         started, self._is_running = time.perf_counter(), True
-        state = LaunchState(self._layout, Scheduler(limits), self._launches)
+        state = LaunchState(self._layout, scheduler, self._launches)
         try:
             instances = run_kernels(state, functions, arguments)
         finally:
@@ -150,7 +144,7 @@ class TensixLayout:
             if self._context.probes.trace:
                 error.spans = self._launch_timer().timeline_of_deadlock(instances)
             raise error
-        self._allocator.add_code(instances)
+        self._layout.add_code(instances)
         cycles = self._launch_timer().add(instances)
         state.commit()
         self._launches += 1
@@ -160,7 +154,7 @@ class TensixLayout:
     def _read(self) -> Reading:
         def read() -> Reading:
             activity = self._launch_timer().activity()
-            memory = Memory(*self._allocator.fullest(), self._family.reserved_bytes)
+            memory = Memory(*self._layout.fullest(), self._family.reserved_bytes)
             measurement = measured(self._family, activity, memory, self._transfer_seconds)
             flops = int(activity.per_core["flops"].sum())
             return Reading(measurement, flops, self._seconds, Probes())
@@ -183,7 +177,36 @@ class TensixLayout:
             raise mistake("A kernel cannot call the layout. Do that before or after the launch.")
 
 
-def _checked_limits(calls: float, seconds: float) -> Limits:
-    if not (isinstance(seconds, Real) and 0 < seconds <= math.inf):
-        raise mistake(f"patience_seconds is {seconds!r}. Give a positive number.")
-    return Limits(checked_int(int_if_round(calls), "max_calls", 1, _MOST_CALLS), seconds)
+def _tiled(buffer: DramBuffer, values: ArrayLike, checks: bool) -> DramPages:
+    """A matrix as rounded tiles, padded with zeros. `checks` refuses values that are not finite."""
+    try:
+        rounded = _rounded(buffer, real_array(values), checks)
+    except WaferbenchError as error:
+        raise mistake(f"'{buffer.name}' cannot take these values. {error}", type(error)) from None
+    rows, columns = buffer.tiles
+    padded = np.zeros((rows * TILE_SIDE, columns * TILE_SIDE), np.float32)
+    padded[: buffer.shape[0], : buffer.shape[1]] = rounded
+    tiles = padded.reshape(rows, TILE_SIDE, columns, TILE_SIDE).swapaxes(1, 2)
+    return dict(enumerate(tiles.reshape(-1, TILE_SIDE, TILE_SIDE)))
+
+
+def _untiled(buffer: DramBuffer, stored: DramPages) -> Values:
+    rows, columns = buffer.tiles
+    if missing := rows * columns - len(stored):
+        first = next(number for number in range(rows * columns) if number not in stored)
+        more = f", nor were {missing - 1:,} more" if missing > 1 else ""
+        raise mistake(
+            f"Tile {divmod(first, columns)} of '{buffer.name}' was never written{more}. Have a "
+            "kernel write every tile, or load the buffer first."
+        )
+    tiles = np.array([stored[number] for number in range(rows * columns)])
+    padded = tiles.reshape(rows, columns, TILE_SIDE, TILE_SIDE).swapaxes(1, 2)
+    return padded.reshape(rows * TILE_SIDE, -1)[: buffer.shape[0], : buffer.shape[1]].copy()
+
+
+def _rounded(buffer: DramBuffer, values: Values, checks: bool) -> Values:
+    if values.shape != buffer.shape:
+        raise WaferbenchError(f"Their shape is {values.shape}. Give {buffer.shape}.")
+    if isinstance(buffer._format, HeldBlock):
+        values = precision.round(values, buffer._format.name)
+    return to_format(values, buffer._format, checks)

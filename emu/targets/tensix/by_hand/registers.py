@@ -1,4 +1,4 @@
-"""The destination register, and the cycles of the three units that work on it."""
+"""The destination register, whose tiles a compute kernel acquires and works on."""
 
 from __future__ import annotations
 
@@ -81,22 +81,3 @@ class Acquisition:
 
     def __repr__(self) -> str:
         return "the result of acquire_registers()"
-
-
-class Units:
-    """The cycles of the unpackers, engines and packers. They overlap, so the busiest counts."""
-
-    def __init__(self) -> None:
-        self.unpacking = self.engines = self.packing = 0
-
-    @property
-    def cycles(self) -> int:
-        return max(self.unpacking, self.engines, self.packing)
-
-    def add(self, unpacking: int = 0, engines: int = 0, packing: int = 0) -> int:
-        """Add work to the units, and return by how many cycles the acquisition grows."""
-        before = self.cycles
-        self.unpacking += unpacking
-        self.engines += engines
-        self.packing += packing
-        return self.cycles - before

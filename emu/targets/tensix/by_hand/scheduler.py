@@ -5,6 +5,7 @@ that makes no more calls.
 """
 
 import ctypes
+import math
 import sys
 import threading
 import traceback
@@ -13,31 +14,32 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from inspect import iscoroutine, isgenerator
+from numbers import Real
 from types import FrameType
-from typing import NamedTuple
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
 from emu.ir.callers import calling_line, is_ours
-from emu.targets.common.by_hand import Notices, mistake
+from emu.targets.common.by_hand import Notices, int_if_round, mistake
+from emu.targets.tensix.by_hand.indices import checked_int
 from emu.targets.tensix.by_hand.instances import Instance, Wait
 from precision.kernel.graph import SourceLine
 from waferio.errors import WaferbenchError
 
+_MOST_CALLS = 10**12
 _PRIORITIES = 3
 _POLL_SECONDS = 0.1
 _STOP_POLLS = 20  # After so many, a kernel that will not stop is left behind.
 _LIBRARIES = (f"{sys.prefix}/lib/", f"{sys.base_prefix}/lib/", "<frozen ")
 
 
-class Limits(NamedTuple):
-    calls: int  # By all kernels together.
-    seconds: float  # From one call to the next.
-
-
 class Scheduler:
-    def __init__(self, limits: Limits) -> None:
-        self._limits, self._calls = limits, 0
+    """All kernels together may make `max_calls`, and go `patience_seconds` without any."""
+
+    def __init__(self, max_calls: int, patience_seconds: float) -> None:
+        self._patience_seconds = _checked_patience(patience_seconds)
+        self._max_calls = checked_int(int_if_round(max_calls), "max_calls", 1, _MOST_CALLS)
+        self._calls = 0
         self._ready: list[deque[Instance]] = [deque() for _ in range(_PRIORITIES)]
         self._greenlets: dict[Instance, greenlet] = {}
         self._running: Instance | None = None
@@ -63,9 +65,9 @@ class Scheduler:
             raise mistake(f"This `core` belongs to {instance}. Use it in that kernel alone.")
         instance.call, instance.line = call, calling_line()
         self._calls += 1
-        if self._calls > self._limits.calls:
+        if self._calls > self._max_calls:
             error = mistake(
-                f"The kernels have made {self._limits.calls:,} calls. Look for an endless loop, "
+                f"The kernels have made {self._max_calls:,} calls. Look for an endless loop, "
                 "or give launch a larger max_calls."
             )
             self._fail(instance, error)
@@ -131,15 +133,15 @@ class Scheduler:
         while not self._over.wait(_POLL_SECONDS):
             running, calls = latest = self._running, self._calls
             seen, silence = latest, silence + _POLL_SECONDS if latest == seen else 0.0
-            if running is not None and silence >= self._limits.seconds:
+            if running is not None and silence >= self._patience_seconds:
                 error = WaferbenchError(
-                    f"It has made no call for {self._limits.seconds:g} s. Look for an endless "
+                    f"It has made no call for {self._patience_seconds:g} s. Look for an endless "
                     "loop, or give launch a larger patience_seconds."
                 )
                 frame = sys._current_frames().get(thread.ident or 0)
                 self._fail(running, error, reversed(list(traceback.walk_stack(frame))))
             elif running is not None and notices.is_due():
-                line = f"call {calls:,} of at most {self._limits.calls:,}"
+                line = f"call {calls:,} of at most {self._max_calls:,}"
                 notices.show(f"{line}; {running} is at {running.line}")
 
     def _stop(self, thread: threading.Thread) -> None:
@@ -152,3 +154,9 @@ class Scheduler:
             if thread.is_alive() and self._running is running:
                 identity, stop = ctypes.c_ulong(thread.ident or 0), ctypes.py_object(GreenletExit)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, stop)
+
+
+def _checked_patience(seconds: float) -> float:
+    if not (isinstance(seconds, Real) and 0 < seconds <= math.inf):
+        raise mistake(f"patience_seconds is {seconds!r}. Give a positive number.")
+    return seconds

@@ -86,8 +86,8 @@ class SemaphoreWait:
 
     @property
     def priority(self) -> int:
-        """A semaphore's waiter resumes late, so that a sender which can overtake another has."""
-        return 1 + (len(self.counter.senders) > 1)
+        """The waiter resumes late, so that any sender which could overtake another runs first."""
+        return 2 if len(self.counter.senders) > 1 else 1
 
     def is_over(self) -> bool:
         return self.counter.value >= self.count

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from emu.targets.common.activity import Activity, Span
+from emu.targets.common.activity import IDLE, Activity, Span
 from emu.targets.common.costs import Cost
+from emu.targets.common.family import BUSY_CAUSES
 from emu.targets.common.probes import traced_cores
 from emu.targets.tensix.by_hand.core import WAIT_CAUSES
 from emu.targets.tensix.by_hand.instances import Instance, Role
@@ -50,8 +51,6 @@ class LaunchTimer:
         return cycles
 
     def timeline_of_deadlock(self, instances: Sequence[Instance]) -> list[Span]:
-        if not self._traced:
-            return []
         simulator = self._simulator(instances)
         with suppress(DeadlockError):
             simulator.run([0], np.zeros(len(self._coords), np.int64))
@@ -70,9 +69,9 @@ class LaunchTimer:
             name: values if name == "operations" else values.round().astype(np.int64)
             for name, values in zip(Cost._fields, self._costs.copy(), strict=True)
         }
-        busy = sum(int(per_core[name].sum()) for name in ("issue", "arithmetic", "copy"))
+        busy = sum(int(per_core[name].sum()) for name in BUSY_CAUSES)
         idle = self._cycles * len(self._coords) - busy - self._waits.total()
-        waits = {**self._waits, "idle": idle}
+        waits = {**self._waits, IDLE: idle}
         return Activity(self._cycles, self._link_words, waits, per_core, spans=list(self._spans))
 
     def _simulator(self, instances: Sequence[Instance]) -> Simulator:

@@ -19,9 +19,9 @@ def arrive(state: State, node: int, number: int, time: float) -> None:
         return
     ends = node, as_int64(thread.node)
     if kind == Kind.READ.value:
-        inject(state, ends, Kind.DATA.value, owner, size, time + is_bank * costs.bank_read_latency)
+        inject(state, ends, Kind.DATA.value, owner, size, time + is_bank * costs.bank_read_cycles)
     elif kind == Kind.WRITE.value:
-        _write_arrived(state, ends, owner, size, time + is_bank * costs.bank_write_latency)
+        _write_arrived(state, ends, owner, size, time + is_bank * costs.bank_write_cycles)
     else:
         thread.outstanding -= 1
         thread.answered_at = max(thread.answered_at, time)
@@ -72,14 +72,15 @@ def _send_to_next_chip(state: State, number: int, now: float) -> float:
     route, command = state.routes[chunk.route], state.commands[chunk.command]
     following = state.next_chips[chunk.target, state.nodes[route.node].chip]
     packets = math.ceil(chunk.packet_size / costs.link_packet_bytes)
-    size = chunk.packet_size / packets + costs.link_header_bytes
-    size += math.ceil(size / costs.frame_bytes) * costs.frame_overhead_bytes
+    size = chunk.packet_size / packets + costs.link_packet_header_bytes
+    size += math.ceil(size / costs.link_frame_bytes) * costs.link_frame_overhead_bytes
     wire_cycles = size / costs.link_bytes_per_cycle
     start = max(now, state.lanes[chunk.target, following, route.lane])
-    left = start + packets * (wire_cycles + costs.ethernet_packet)
+    left = start + packets * (wire_cycles + costs.ethernet_packet_cycles)
     state.lanes[chunk.target, following, route.lane], chunk.target = left, following
     if command.flags & Flag.COUNTED.value:
         state.totals[0].word_hops += (chunk.packet_size + 3) // 4
-    arrival = left - costs.ethernet_packet + costs.link_latency  # This includes a packet's work.
+    # The latency includes one packet's work.
+    arrival = left - costs.ethernet_packet_cycles + costs.link_latency
     schedule(state, len(state.links) + len(state.threads) + number, arrival)
     return float(left)

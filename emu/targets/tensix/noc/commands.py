@@ -5,17 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, Self
 
-from emu.targets.tensix.chip import Router
+from emu.targets.tensix.chip import Tile
 
 COMPUTE = 2  # Threads 0 and 1 move data, each on the network of its own number.
 THREADS = 3
-
-
-class Tile(NamedTuple):
-    """A worker or a DRAM bank of a system."""
-
-    router: Router
-    chip: int = 0
 
 
 class Slot(NamedTuple):

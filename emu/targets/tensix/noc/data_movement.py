@@ -77,23 +77,23 @@ def _multicast(state: State, number: int, route: int, size: int) -> bool:
     start = thread.clock
     if not thread.holds_path:
         depth, is_free = _reservation(state, number, route)
-        start += 2 * costs.hop * depth
+        start += 2 * costs.hop_cycles * depth
         if not is_free:
             totals.random = totals.random * 48271 % 2147483647
-            thread.clock = start + 1 + costs.back_off * totals.random / 2147483647
+            thread.clock = start + 1 + costs.back_off_cycles * totals.random / 2147483647
             return False
     branches = state.branches[state.routes[route].first : state.routes[route].stop]
     for branch in branches:
-        start = max(start, state.links[branch.link].left_at - costs.hop * branch.depth)
+        start = max(start, state.links[branch.link].left_at - costs.hop_cycles * branch.depth)
     thread.sent_at = start + command.grain + size / costs.write_bytes_per_cycle
     has_more = thread.times_done + 1 < command.times or thread.bytes_done + size < command.size
     thread.holds_path = has_more and command.flags & Flag.LINKED.value != 0
     for branch in branches:
         link, node = state.links[branch.link], as_int64(branch.link // PORTS)
         link.holder, link.held_until = number, np.inf if thread.holds_path else thread.sent_at
-        link.left_at = thread.sent_at + costs.hop * branch.depth
+        link.left_at = thread.sent_at + costs.hop_cycles * branch.depth
         if branch.link % PORTS == EJECT:
-            ends, ready = (node, as_int64(thread.node)), link.left_at + 2 * costs.ramp
+            ends, ready = (node, as_int64(thread.node)), link.left_at + 2 * costs.ramp_cycles
             owner = number, as_int64(thread.command), route
             inject(state, ends, Kind.ACKNOWLEDGEMENT.value, owner, 0, ready)
             thread.outstanding += 1

@@ -62,7 +62,7 @@ def _has_room(state: State, number: int, queue_id: int) -> bool:
     costs, chunk = state.costs, state.chunks[state.queues[queue_id].head]
     if number % PORTS != EJECT:
         waiting = state.queues[_downstream(state, number, queue_id)].flits
-        return bool(waiting == 0 or waiting + chunk.room <= costs.queue_flits)
+        return bool(waiting == 0 or waiting + chunk.room <= costs.router_buffer_flits)
     answers = state.queues[number // PORTS * QUEUES + TILE_QUEUES + RESPONSE_VC]
     backlog = answers.flits * costs.flit_bytes
     return bool(chunk.kind != Kind.READ.value or backlog <= costs.packet_bytes)
@@ -81,10 +81,10 @@ def _send(state: State, number: int, queue_id: int, now: float) -> None:
     pop(state, queue_id, link.free_at)
     _wake_upstream(state, queue_id, now)
     if port == EJECT:
-        arrive(state, node, head, link.free_at + state.costs.ramp)
+        arrive(state, node, head, link.free_at + state.costs.ramp_cycles)
         return
     downstream = _downstream(state, number, queue_id)
-    chunk.ready = now + (state.costs.ramp if port == INJECT else state.costs.hop)
+    chunk.ready = now + (state.costs.ramp_cycles if port == INJECT else state.costs.hop_cycles)
     chunk.link = next_link(state, downstream // QUEUES, chunk.target)
     if port != INJECT and state.commands[chunk.command].flags & Flag.COUNTED.value:
         state.totals[0].word_hops += (chunk.size + 3) // 4
@@ -99,7 +99,9 @@ def _cycles(state: State, node: int, port: int, chunk: Record, now: float) -> fl
     headers = chunk.is_first * state.commands[chunk.command].grain
     if bank != NONE and ((port == EJECT and is_write) or (port == INJECT and is_data)):
         is_partial = chunk.packet_size < costs.bank_line_bytes * headers
-        least = costs.bank_write_least * is_partial if is_write else costs.bank_read_least
+        least = costs.bank_read_interval_cycles
+        if is_write:
+            least = costs.bank_write_interval_cycles if is_partial else 0.0
         cycles = max(chunk.size / costs.bank_bytes_per_cycle, least * headers)
         state.banks[bank] = max(state.banks[bank], now) + cycles
         return float(max(chunk.flits, state.banks[bank] - now))

@@ -31,7 +31,7 @@ def inject(
     """
     costs, vc = state.costs, RESPONSE_VC if kind >= Kind.DATA.value else 0
     grain = as_int64(state.commands[owner[1]].grain)
-    most = costs.queue_flits * costs.flit_bytes * grain
+    most = costs.router_buffer_flits * costs.flit_bytes * grain
     carried = 0 if kind == Kind.READ.value else size
     for start in range(0, max(1, carried), most):
         number, own = new_chunk(state), min(most, carried - start)

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from emu.machines.system import System
 from emu.targets.common.probes import SIDES
-from emu.targets.tensix.chip import Chip, Router
-from emu.targets.tensix.noc.commands import Tile
+from emu.targets.tensix.chip import Chip, Router, Tile
 from emu.targets.tensix.noc.state import BRANCH, EJECT, INJECT, NODE, NONE, PORTS, ROUTE, Records
 
 _HEADINGS = (("east", "south"), ("west", "north"))  # By network and axis.

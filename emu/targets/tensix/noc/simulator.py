@@ -109,30 +109,12 @@ def _new_state(program: NocProgram, traced: Sequence[int]) -> State:
 
 def _costs(params: TensixParameters) -> Costs:
     clock = params.clock_hz.value
-    return Costs(
-        flit_bytes=params.flit_bytes.value,
-        packet_bytes=params.packet_bytes.value,
-        queue_flits=params.router_buffer_flits.value,
-        request_flits=params.router_buffer_flits.value // params.router_buffer_requests.value,
-        shared_flit=1 / params.shared_link_flits_per_cycle.value,
-        hop=float(params.hop_cycles.value),
-        ramp=float(params.ramp_cycles.value),
-        write_bytes_per_cycle=params.write_bytes_per_cycle.value,
-        read_bytes_per_cycle=params.read_bytes_per_cycle.value,
-        barrier=float(params.barrier_cycles.value),
-        back_off=float(params.back_off_cycles.value),
-        bank_bytes_per_cycle=params.bank_bytes_per_second.value / clock,
-        bank_read_latency=float(params.bank_read_cycles.value),
-        bank_write_latency=float(params.bank_write_cycles.value),
-        bank_read_least=float(params.bank_read_interval_cycles.value),
-        bank_write_least=float(params.bank_write_interval_cycles.value),
-        bank_line_bytes=params.bank_line_bytes.value,
-        page_bytes=params.page_bytes.value,
-        link_packet_bytes=params.link_packet_bytes.value,
-        link_header_bytes=params.link_packet_header_bytes.value,
-        frame_bytes=params.link_frame_bytes.value,
-        frame_overhead_bytes=params.link_frame_overhead_bytes.value,
-        link_bytes_per_cycle=params.link_bytes_per_second.value / clock,
-        link_latency=params.link_latency_seconds.value * clock,
-        ethernet_packet=float(params.ethernet_packet_cycles.value),
-    )
+    derived = {
+        "request_flits": params.router_buffer_flits.value // params.router_buffer_requests.value,
+        "shared_flit": 1 / params.shared_link_flits_per_cycle.value,
+        "bank_bytes_per_cycle": params.bank_bytes_per_second.value / clock,
+        "link_bytes_per_cycle": params.link_bytes_per_second.value / clock,
+        "link_latency": params.link_latency_seconds.value * clock,
+    }
+    values = {name: parameter.value for name, parameter in params} | derived
+    return Costs(*(kind(values[name]) for name, kind in Costs.__annotations__.items()))

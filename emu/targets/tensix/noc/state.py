@@ -125,31 +125,33 @@ TOTALS = _record(events="i8", chunks="i8", free="i8", random="i8", word_hops="i8
 
 
 class Costs(NamedTuple):
+    """The machine's parameters under their own names, and a few that follow from them."""
+
     flit_bytes: int
     packet_bytes: int
-    queue_flits: int
+    router_buffer_flits: int
     request_flits: int  # The least room that a request takes up in a queue.
     shared_flit: float  # Cycles, on a link whose inputs take turns.
-    hop: float
-    ramp: float
+    hop_cycles: float
+    ramp_cycles: float
     write_bytes_per_cycle: float
     read_bytes_per_cycle: float
-    barrier: float
-    back_off: float
+    barrier_cycles: float
+    back_off_cycles: float
     bank_bytes_per_cycle: float
-    bank_read_latency: float
-    bank_write_latency: float
-    bank_read_least: float
-    bank_write_least: float  # Cycles, for a write of less than a line.
+    bank_read_cycles: float
+    bank_write_cycles: float
+    bank_read_interval_cycles: float
+    bank_write_interval_cycles: float  # For a write of less than a line.
     bank_line_bytes: int
     page_bytes: int
     link_packet_bytes: int
-    link_header_bytes: int
-    frame_bytes: int
-    frame_overhead_bytes: int
+    link_packet_header_bytes: int
+    link_frame_bytes: int
+    link_frame_overhead_bytes: int
     link_bytes_per_cycle: float
     link_latency: float
-    ethernet_packet: float
+    ethernet_packet_cycles: float
 
 
 class State(NamedTuple):

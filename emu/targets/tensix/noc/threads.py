@@ -46,7 +46,7 @@ def _perform(state: State, number: int) -> bool:
     elif command.kind == Kind.BARRIER.value:
         thread.is_waiting = thread.outstanding > 0
         if not thread.is_waiting:
-            thread.clock = max(thread.clock, thread.answered_at) + state.costs.barrier
+            thread.clock = max(thread.clock, thread.answered_at) + state.costs.barrier_cycles
     else:
         return move(state, number)
     return not thread.is_waiting

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.machines.system import System
-from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.noc.commands import Kernels, Tile
+from emu.targets.tensix.chip import Chip, Tile
+from emu.targets.tensix.noc.commands import Kernels
 from emu.targets.tensix.noc.program import NocProgram
 from emu.targets.tensix.noc.routes import Routes
 
