@@ -1,5 +1,7 @@
 """Problems that are too large for the workers' own memory, and stream from DRAM."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -28,8 +30,7 @@ def heated(device, shape=(900, 800), steps=3):
 @pytest.fixture
 def _everything_spills(monkeypatch):
     """Even tiny arrays, with room for blocks of a few elements."""
-    housed = lambda self, placement: type(placement)(**{**vars(placement), "room": 96})  # noqa: E731
-    monkeypatch.setattr(Fitter, "housed", housed)
+    monkeypatch.setattr(Fitter, "with_spilling", lambda _, placement: replace(placement, room=96))
     monkeypatch.setattr(spills, "_RESIDENT_SHARE", 1e-5)
 
 
