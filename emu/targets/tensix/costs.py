@@ -14,8 +14,7 @@ from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Step, View
 from emu.targets.common.costs import Cost, by_counter, total
 from emu.targets.common.family import CoreWork
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.program import CoreProgram, Round, element_bytes
+from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
 from precision.fidelity import STEP_TERMS
 from precision.formats import FloatFormat, Format
 from precision.kernel.graph import Op, Operation
@@ -61,9 +60,8 @@ def product_cost(
 def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     """The cost of a step that stays within the worker."""
     if isinstance(step, Loop):
-        return total([work_cost(params, step.body), Cost(params.scalar_cycles.value)]).times(
-            step.count
-        )
+        iteration = total([work_cost(params, step.body), Cost(params.scalar_cycles.value)])
+        return iteration.times(step.count)
     if not isinstance(step, Step):
         return Cost(params.scalar_cycles.value)
     target, operation = step.target, step.operation
@@ -82,8 +80,9 @@ def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     if operation is None or not isinstance(operation.format, FloatFormat):
         by_scalar_code = target.size * params.scalar_cycles.value
         if by_scalar_code < cost.cycles:
-            cycles = (0, by_scalar_code) if operation is None else (by_scalar_code, 0)
-            return Cost(0, *cycles, 0, target.size * (operation is not None), cost.bytes)
+            if operation is None:
+                return Cost(copy=by_scalar_code, bytes=cost.bytes)
+            return Cost(arithmetic=by_scalar_code, operations=target.size, bytes=cost.bytes)
     return cost._replace(flops=target.size * operation.flops) if operation else cost
 
 
@@ -116,10 +115,6 @@ def distinct_values(view: View) -> int:
     return math.prod(n for n, stride in zip(view.shape, view.strides, strict=True) if stride)
 
 
-def views_among(operands: Sequence[object]) -> list[View]:
-    return [operand for operand in operands if isinstance(operand, View)]
-
-
 def moved_bytes(view: View) -> float:
     """The bytes that an access moves: each contiguous run of elements takes whole words."""
     run = _run_length(view)
@@ -150,7 +145,7 @@ def _pipelined(
     read: float,
     written: float,
 ) -> Cost:
-    """`shape` is (passes, values in a pass). `accesses` counts a value's loads and stores."""
+    """The cost of (passes, values a pass) in `shape`, with so many loads and stores a value."""
     start, (passes, values) = params.tile_start_cycles.value, shape
     unpacking = read / params.unpack_bytes_per_cycle.value
     moving = max(unpacking, written / params.pack_bytes_per_cycle.value)

@@ -14,8 +14,7 @@ from emu.plan.core_roles import Kinds, assignment_of, distinct
 from emu.plan.loops import Loop, SectionOrder
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.targets.rounds.lowering import Lowered
-from emu.targets.rounds.program import Round
+from emu.targets.rounds.program import Lowered, Round
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.connections import Connections
 from emu.targets.tensix.costs import work_cost
@@ -91,7 +90,7 @@ class KernelBuilder:
         return work
 
     def _work_kernels(self, stream: Stream, sizes: NDArray[np.float64]) -> Threads:
-        """`sizes` are the bytes that each core streams at this point of its program."""
+        """The kernels of a stream. `sizes` are the bytes that each core streams at this point."""
         if not any(stream.traffic):
             return [], [], [Delay(stream.cycles, stream.name)] if stream.cycles else []
         blocks = stream.blocks(self._chip)
