@@ -5,9 +5,9 @@ import pytest
 from scipy.sparse.csgraph import shortest_path
 
 import emu
-from emu.machines.borders import Border, crossings
 from emu.machines.catalogue import load_machine
 from emu.machines.system import System
+from emu.targets.wafer.borders import Border, crossings
 from support.processes import launch, one_message
 from support.swe import swe
 

@@ -18,7 +18,6 @@ from emu.ir.variable import Variable
 from emu.plan.steps import UNIT, Buffer, Coordinate, Immediate, View, Wait
 from emu.plan.tasks import Call, LoopTask, Storage, Task, Transfer
 from emu.targets.common.compiled import Compiled
-from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.fabric import OPPOSITE, STEPS, Port
 from emu.targets.wafer.family import WaferFamily
 from emu.targets.wafer.instructions import (
@@ -29,6 +28,7 @@ from emu.targets.wafer.instructions import (
     Operand,
     element_bytes,
 )
+from emu.targets.wafer.lowering import CoreProgram
 from emu.targets.wafer.routes import Routes
 from precision import exact
 from precision.counter_random import launch_key, random_bits

@@ -1,7 +1,7 @@
 """The time of a whole run: routines one after another, and loops skipped once they repeat."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.loops import Loop, SectionOrder, with_counts
+from emu.plan.loops import Loop, with_counts
 from emu.plan.timeline import Event, HostCopy, stretches
 from emu.targets.common.activity import IDLE, Timing
-from emu.targets.timer.model import SegmentSimulator
+from emu.targets.timer.model import Network, TimedRoutine
+from emu.targets.timer.simulator import PacketSimulator
 
 _LONGEST_PERIOD = 4
 # Work is counted in passes of one core. A pass of all cores counts as at least this much.
@@ -42,8 +43,8 @@ class _Snapshot:
         return np.asarray(advances)
 
 
-def time_run(events: Sequence[Event], simulator: SegmentSimulator) -> Timing:
-    clock = _Clock(simulator)
+def time_run(events: Sequence[Event], routines: Sequence[TimedRoutine], network: Network) -> Timing:
+    clock = _Clock(PacketSimulator(routines, network))
     clock.run_stretches(events)
     return Timing(int(clock.clocks[0]), clock.counts)
 
@@ -51,7 +52,7 @@ def time_run(events: Sequence[Event], simulator: SegmentSimulator) -> Timing:
 class _Clock:
     """Collects pending segments, and simulates them only when the clocks are read."""
 
-    def __init__(self, simulator: SegmentSimulator) -> None:
+    def __init__(self, simulator: PacketSimulator) -> None:
         self._simulator = simulator
         self._pending: list[int] = []
         self.counts: Counter[str] = Counter()  # Waits by cause.
@@ -61,7 +62,7 @@ class _Clock:
     def clocks(self) -> NDArray[np.int64]:
         if self._pending:
             self.counts.update(self._simulator.run(self._pending))
-            self._pending = []
+            self._pending.clear()
         return self._simulator.clocks
 
     def run_stretches(self, events: Sequence[Event]) -> None:
@@ -83,17 +84,13 @@ class _Clock:
             elif event in self._calls:
                 self._call_cached(event)
             else:
-                self._call(self._simulator.segments[event])
-                if any(times > 2 for _, times in with_counts(self._simulator.segments[event])):
+                self._call(event)
+                if max(self._simulator.segments[event].values()) > 2:
                     self._calls[event] = deque(maxlen=_CACHED_CALLS)
 
-    def _call(self, order: SectionOrder) -> None:
-        for part in order:
-            if isinstance(part, Loop):
-                segments = (number for number, _ in with_counts(part.body))
-                self._repeat(part.count, partial(self._call, part.body), segments)
-            else:
-                self._pending.append(part)
+    def _call(self, routine: int) -> None:
+        for segment, passes in self._simulator.segments[routine].items():
+            self._repeat(passes, partial(self._pending.append, segment), [segment])
 
     def _call_cached(self, routine: int) -> None:
         """Call a routine that loops. If the cores start as in a cached call, reuse its timing."""
@@ -103,22 +100,22 @@ class _Clock:
                 self.clocks[:] += after.advances(before)
                 self.counts += after.counts - before.counts
                 return
-        self._call(self._simulator.segments[routine])
+        self._call(routine)
         self._calls[routine].append((now, self._snapshot()))
 
     def _segments(self, events: Sequence[Event]) -> Iterator[int]:
         for event, _ in with_counts(events):
             if isinstance(event, int):
-                yield from (number for number, _ in with_counts(self._simulator.segments[event]))
+                yield from self._simulator.segments[event]
 
     def _barrier(self) -> None:
         latest = self.clocks.max()
         self.counts[IDLE] += int((latest - self.clocks).sum())
         self.clocks[:] = latest
 
-    def _repeat(self, count: int, body: Callable[[], None], segments: Iterator[int]) -> None:
+    def _repeat(self, count: int, body: Callable[[], None], segments: Iterable[int]) -> None:
         done = 0
-        if count > 2 and (congested := list(filter(self._simulator.is_congested, segments))):
+        if count > 2 and (congested := [n for n in segments if self._simulator.congested[n]]):
             packets = max(self._simulator.packets[segment] for segment in congested)
             done = self._skip_by_batches(count, body, max(1, packets // _PACKETS_IN_A_PASS))
         elif count > 2:

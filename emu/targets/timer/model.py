@@ -1,12 +1,10 @@
 """What the timer is given: core programs reduced to costs and messages, and their paths."""
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from emu.plan.loops import SectionOrder
 
 NONE = -1
 
@@ -84,17 +82,3 @@ class Segment(NamedTuple):
 class TimedRoutine(NamedTuple):
     segments: list[Segment]
     waits_for: str
-
-
-class SegmentSimulator(Protocol):
-    """Runs segments on all cores, without values. `clock.time_run` skips the loops."""
-
-    segments: list[SectionOrder]  # By routine.
-    packets: list[int]  # By segment: the most packets that a core sends.
-    clocks: NDArray[np.int64]
-
-    def is_congested(self, segment: int) -> bool:
-        """Whether one pass's messages may get in the way of another's."""
-
-    def run(self, sequence: list[int]) -> dict[str, int]:
-        """Advance the clocks, and return the cycles that cores waited, by cause."""

@@ -6,7 +6,6 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.loops import Loop, SectionOrder
 from emu.targets.timer import engine
 from emu.targets.timer.model import NONE, TIMER_OP, Kind, Network, TimedRoutine, TimerOp
 from emu.targets.timer.state import Code, new_state
@@ -52,23 +51,25 @@ def _slow_senders(network: Network) -> NDArray[np.int32]:
 
 
 class PacketSimulator:
+    """Runs segments on all cores, without values. `clock.time_run` skips the loops."""
+
     def __init__(self, routines: Sequence[TimedRoutine], network: Network) -> None:
         self._network = network
         self._slowest = float(network.nodes["word_cycles"].max(initial=network.cycles_per_word))
         self._causes = list(dict.fromkeys(routine.waits_for for routine in routines))
-        self.segments: list[SectionOrder] = []
-        self._congested: list[bool] = []
+        self.segments: list[dict[int, int]] = []  # By routine: each segment's passes, in order.
+        self.congested: list[bool] = []  # By segment: whether passes may get in each other's way.
         self.packets: list[int] = []  # By segment: the most packets that a core sends.
         ops: list[TimerOp] = []
         entries: list[list[int]] = []
         assignments = []
         for routine in routines:
             numbered = enumerate(routine.segments, len(entries))
-            self.segments.append(tuple(Loop(segment.passes, (n,)) for n, segment in numbered))
+            self.segments.append({number: segment.passes for number, segment in numbered})
             for _, programs, assignment in routine.segments:
                 cycles = _zero_load_cycles(programs, self._slowest)
                 queued = max(map(self._queued_cycles, programs))
-                self._congested.append(queued > _CONGESTED * cycles)
+                self.congested.append(queued > _CONGESTED * cycles)
                 packet = _sole_message(programs) or _packet_size(programs, network.cycles_per_word)
                 slow_packet = _packet_size(programs, self._slowest)
                 self.packets.append(max(map(_words_sent, programs)) // packet)
@@ -87,10 +88,8 @@ class PacketSimulator:
         self.clocks = np.zeros(len(assignments[0]), np.int64)
         self._state = new_state(network, self._code, len(self._causes), np.float32)
 
-    def is_congested(self, segment: int) -> bool:
-        return self._congested[segment]
-
     def run(self, sequence: list[int]) -> dict[str, int]:
+        """Advance the clocks, and return the cycles that cores waited, by cause."""
         base = self.clocks.min()
         self.clocks -= base
         if self._simulate(sequence).max() > _F32_CYCLES and self._state.free_at.dtype == np.float32:

@@ -17,17 +17,14 @@ from emu.targets.common.activity import Timing
 from emu.targets.common.compiled import CycleJob, CycleRun
 from emu.targets.common.costs import by_counter
 from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
-from emu.targets.timer.clock import time_run
 from emu.targets.timer.model import TimedRoutine
 from emu.targets.wafer.borders import border_links
-from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.costs import total_cost
 from emu.targets.wafer.instructions import element_bytes, flatten
 from emu.targets.wafer.listing import listing
-from emu.targets.wafer.loads import link_loads, link_words
-from emu.targets.wafer.lowering import Lowered, lower, lower_core
+from emu.targets.wafer.lowering import CoreProgram, Lowered, lower, lower_core
 from emu.targets.wafer.ranking import rough_cycles
-from emu.targets.wafer.routes import Routes
+from emu.targets.wafer.routes import Routes, link_loads, link_words
 from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
 from precision.products.units import MatrixUnit
@@ -110,9 +107,9 @@ class WaferFamily(Family):
             )
 
         def timer(events: Sequence[Event]) -> Timing:
-            from emu.targets.timer.simulator import PacketSimulator  # Only one rank loads Numba.
+            from emu.targets.timer.clock import time_run  # Only one rank loads Numba.
 
-            return time_run(events, PacketSimulator(timed, model.network))
+            return time_run(events, timed, model.network)
 
         return work, timer
 

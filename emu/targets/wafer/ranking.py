@@ -8,7 +8,7 @@ from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.targets.timer.model import NONE, Kind
 from emu.targets.wafer.borders import Borders
-from emu.targets.wafer.builder import CoreProgram
+from emu.targets.wafer.lowering import CoreProgram
 from emu.targets.wafer.timer_ops import cut_at_loops, timer_ops
 
 

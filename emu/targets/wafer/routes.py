@@ -1,4 +1,4 @@
-"""The routes that carry a plan's channels. Every row gets the same, and so does every column."""
+"""The routes of a plan's channels, and their loads. All rows are alike, and so are all columns."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
+from emu.targets.common.probes import SIDES
 from emu.targets.wafer.fabric import NO_COLOUR, PORTS_ALONG, Fabric, Port, free_colours
+from emu.targets.wafer.lowering import Lowered
 from waferio.errors import DoesNotFitError
 
 
@@ -84,6 +86,34 @@ class Routes:
         line = np.full(self.shape[axis - 1], NO_COLOUR, np.int32)
         line[list(by_position)] = list(by_position.values())
         return np.broadcast_to(line[:, None] if axis == 1 else line, self.shape)
+
+
+def link_words(lowered: Lowered, routes: Routes) -> int:
+    words = (_sent(lowered, channel) * routes.hops(channel) for channel in lowered.channels)
+    return sum(int(by_core.sum()) for by_core in words)
+
+
+def link_loads(lowered: Lowered, routes: Routes) -> NDArray[np.int64]:
+    """The words that leave each router, by side, row and column."""
+    loads = np.zeros((len(SIDES), *routes.shape), np.int64)
+    for axis, sides in PORTS_ALONG.items():
+        # Where along the axis a load begins and ends, for each line beside it.
+        changes = np.zeros((2, routes.shape[axis - 1] + 1, routes.shape[2 - axis]), np.int64)
+        for channel in (channel for channel in lowered.channels if channel.axis == axis):
+            sent = np.moveaxis(_sent(lowered, channel), axis - 1, 0)
+            for route in routes.of[channel]:
+                spans = (route.low + 1, route.source + 1), (route.source, route.high)
+                for change, (first, end) in zip(changes, spans, strict=True):
+                    change[first] += sent[route.source]
+                    change[end] -= sent[route.source]
+        for side, change in zip(sides, changes, strict=True):
+            loads[list(SIDES).index(str(side))] = np.moveaxis(change.cumsum(0)[:-1], 0, axis - 1)
+    return loads
+
+
+def _sent(lowered: Lowered, channel: Channel) -> NDArray[Any]:
+    words = np.array([program.words_sent(channel) for program in lowered.programs], np.int64)
+    return np.asarray(words[lowered.assignment])
 
 
 def _routes(channel: Channel, placement: Placement) -> Iterator[Route]:

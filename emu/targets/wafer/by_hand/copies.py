@@ -15,7 +15,7 @@ from emu.targets.common.by_hand import mistake
 from emu.targets.wafer.by_hand.definition import Allocation, ProgramDef
 from emu.targets.wafer.by_hand.descriptors import Descriptor
 from emu.targets.wafer.by_hand.regions import Cores, name_cores
-from emu.targets.wafer.instructions import WAVELET_BYTES, element_bytes
+from emu.targets.wafer.instructions import element_bytes
 from precision.arrays import real_array
 from precision.encoding import decode, encode
 from precision.environment import keeping_subnormals
@@ -72,13 +72,13 @@ class HostArray:
         batch = max(1, _BATCH // size)
         for first in range(0, len(cores), batch):
             rows = first + np.flatnonzero(is_mine[first : first + batch])
-            simulation.write(cores[rows], self._addresses(rows), by_core[rows], self._is_wide)
+            simulation.write(cores[rows], self._addresses(rows), by_core[rows], self._element_bytes)
 
     def read(self, simulation: Simulation) -> NDArray[Any]:
         """The values, on every rank. Rank 0 collects them, and broadcasts them."""
         cores, buffer, world = self.cores.reshape(-1), self.array.buffer, simulation.world
         rows = np.arange(len(cores) if world.rank == 0 else 0)
-        answer = simulation.read(cores[rows], self._addresses(rows), self._is_wide)
+        answer = simulation.read(cores[rows], self._addresses(rows), self._element_bytes)
         codes, written = world.broadcast(answer)
         if not written.all():
             row, element = np.argwhere(~written)[0]
@@ -93,15 +93,11 @@ class HostArray:
     def _element_bytes(self) -> int:
         return element_bytes(self.array.buffer.format)
 
-    @property
-    def _is_wide(self) -> bool:
-        return self._element_bytes == WAVELET_BYTES
-
     def _addresses(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """The addresses in 16-bit words, by core and element."""
+        """The addresses in bytes, by core and element."""
         offsets = np.arange(self.array.buffer.size) * self._element_bytes
         starts = np.broadcast_to(self.starts, self.cores.shape).flat[rows]
-        return np.asarray(np.add.outer(starts, offsets) // 2)
+        return np.asarray(np.add.outer(starts, offsets))
 
 
 def find_array(

@@ -1,13 +1,16 @@
-"""What a hand-written program holds. `Program` fills it in, and the layout loads it."""
+"""A hand-written program's arrays, tasks and `with` blocks, which `Program` fills in."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
+from emu.ir.callers import calling_line
 from emu.machines.schema import WaferParameters
 from emu.plan.steps import Buffer
+from emu.targets.common.by_hand import mistake
 from emu.targets.wafer.by_hand.colours import Queues
 from emu.targets.wafer.by_hand.regions import Cores
 from emu.targets.wafer.instructions import (
@@ -63,3 +66,36 @@ class ProgramDef:
         yield from (array.buffer.format for array in self.arrays.values())
         for task in self.tasks:
             yield from (vector.fabric_format for vector in vector_instructions(task.body))
+
+
+class Block:
+    """A task, a loop or a choice. Its program cannot be loaded until a `with` has opened it."""
+
+    def __init__(self, owner: ProgramDef, what: str, body: AbstractContextManager[None]) -> None:
+        self.owner, self._what, self._body = owner, what, body
+        owner.unopened[self] = (
+            f"{calling_line()}: {what} has no body. Open it in a `with` statement, and indent "
+            "the body, or `pass`, below that."
+        )
+
+    def __enter__(self) -> Self:
+        if self.owner.unopened.pop(self, None) is None:
+            raise mistake(f"{self._what} has a body already. Open it only once.")
+        self._body.__enter__()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._body.__exit__(*failure)
+
+
+class Task(Block):
+    """A task of a program. Write its body in `with task:`."""
+
+    def __init__(
+        self, owner: ProgramDef, code: TaskCode, body: AbstractContextManager[None]
+    ) -> None:
+        super().__init__(owner, f"Task '{code.name}'", body)
+        self.code, self.name = code, code.name
+
+    def __repr__(self) -> str:
+        return f"task '{self.name}' of {self.owner.label}"

@@ -17,10 +17,9 @@ from emu.targets.common.by_hand import int_if_round, mistake
 from emu.targets.common.family import Family, LayoutContext
 from emu.targets.common.measurement import Reading, measured, read_on_root
 from emu.targets.wafer.borders import border_links
-from emu.targets.wafer.by_hand.blocks import Task
 from emu.targets.wafer.by_hand.colours import Colour, ColourTable, Queues
 from emu.targets.wafer.by_hand.copies import NO_PROGRAM, HostArray, encoded, find_array
-from emu.targets.wafer.by_hand.definition import ProgramDef, TaskCode
+from emu.targets.wafer.by_hand.definition import ProgramDef, Task, TaskCode
 from emu.targets.wafer.by_hand.program import Program
 from emu.targets.wafer.by_hand.regions import Where, core_numbers, is_int_in, name_cores
 from emu.targets.wafer.by_hand.routing import Routing, checked_position, ports

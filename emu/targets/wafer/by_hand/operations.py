@@ -1,6 +1,5 @@
 """The vector operations of a hand-written program. Each writes its first argument."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
@@ -11,11 +10,18 @@ import numpy as np
 from emu.ir.callers import calling_line
 from emu.plan.steps import UNIT, Immediate, View
 from emu.targets.common.by_hand import mistake
-from emu.targets.wafer.by_hand.blocks import Task
 from emu.targets.wafer.by_hand.colours import Colour
+from emu.targets.wafer.by_hand.definition import ProgramDef, Task
 from emu.targets.wafer.by_hand.descriptors import Descriptor, Position
 from emu.targets.wafer.by_hand.regions import is_int_in
-from emu.targets.wafer.instructions import FabricDsd, Instruction, Operand, Signal, TaskAction
+from emu.targets.wafer.instructions import (
+    AnyInstruction,
+    FabricDsd,
+    Instruction,
+    Operand,
+    Signal,
+    TaskAction,
+)
 from precision.formats import BOOL, INT32, Arithmetic, FloatFormat, Format, storage_format
 from precision.kernel.graph import Op, Operation, Triple, triple
 
@@ -36,10 +42,12 @@ class Options(TypedDict, total=False):
     format: str  # The elements' format, where no array gives it.
 
 
-class Operations(ABC):
+class Operations:
     """Arrays broadcast as in NumPy, the target too, which then accumulates element by element."""
 
-    _arithmetic: Arithmetic
+    def __init__(self, definition: ProgramDef, arithmetic: Arithmetic) -> None:
+        self._definition, self._arithmetic = definition, arithmetic
+        self._bodies: list[list[AnyInstruction]] = []  # Of the open blocks, the innermost last.
 
     def move(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
         self._operate(None, target, [a], options)
@@ -89,20 +97,57 @@ class Operations(ABC):
     def where(self, target: Descriptor, condition: Descriptor, a: Input, b: Input) -> None:
         self._operate(Op.WHERE, target, [condition, a, b], {})
 
-    @abstractmethod
-    def _append(self, instruction: Instruction) -> None: ...
+    def _append(self, instruction: AnyInstruction) -> None:
+        self._require_task()
+        if (
+            isinstance(instruction, Instruction)
+            and instruction.background
+            and not instruction.wavelets
+        ):
+            raise mistake(
+                "only an operation that sends or receives can run in the background. Leave out "
+                "background, activate and unblock."
+            )
+        self._bodies[-1].append(instruction)
 
-    @abstractmethod
-    def _view(self, descriptor: Descriptor) -> View: ...
+    def _view(self, descriptor: Descriptor) -> View:
+        if isinstance(descriptor, Position):
+            raise mistake(
+                f"{descriptor!r} is not in memory. Move it into an int32 array first, or give "
+                "these cores a program of their own with layout.program(at=...)."
+            )
+        if not isinstance(descriptor, Descriptor):
+            raise mistake(f"{descriptor!r} is not an array. Make one with program.array.")
+        view, definition = descriptor.view, self._definition
+        for buffer in (part.buffer for part in (view, view.index) if part is not None):
+            own = definition.arrays.get(buffer.name)
+            if own is None or own.buffer is not buffer:
+                owner = f", that of {descriptor.cores}" if buffer is view.buffer else ""
+                raise mistake(
+                    f"Array '{buffer.name}' belongs to another program{owner}. The program of "
+                    f"{definition.label} needs one of its own, or must receive the values on a "
+                    "colour."
+                )
+        return view
 
-    @abstractmethod
-    def _receiving(self, colour: Colour) -> FabricDsd: ...
+    def _signal(self, action: TaskAction, task: Task) -> Signal:
+        if not isinstance(task, Task):
+            raise mistake(f"{task!r} is not a task. Give what program.task returns.")
+        if task.owner is not self._definition:
+            raise mistake(
+                f"The program of {self._definition.label} cannot signal {task!r}, which belongs to "
+                "another program. Send a wavelet that starts a task there."
+            )
+        if action is TaskAction.ACTIVATE and task.code.trigger is not None:
+            raise mistake(f"Task '{task.name}' is started by wavelets. It can only be (un)blocked.")
+        return Signal(action, task.code.number)
 
-    @abstractmethod
-    def _sending(self, colour: Colour) -> FabricDsd: ...
-
-    @abstractmethod
-    def _signal(self, action: TaskAction, task: Task) -> Signal: ...
+    def _require_task(self) -> None:
+        if not self._bodies:
+            raise mistake(
+                f"No task of the program of {self._definition.label} is open. Put this in its "
+                "`with program.task(name):`."
+            )
 
     def _operate(
         self, op: Op | None, target: Target, inputs: Sequence[Input], options: Options
@@ -122,7 +167,7 @@ class Operations(ABC):
         format, result = self._formats(op, target, inputs, options.get("format"))
         written: View | FabricDsd
         if isinstance(target, Colour):
-            written, fabric_format = self._sending(target), result
+            written, fabric_format = self._definition.outputs.descriptor(target), result
         else:
             written, fabric_format = _broadcast(self._view(target), shape), format
         on_completion = self._completion_signal(options)
@@ -143,7 +188,7 @@ class Operations(ABC):
         if isinstance(given, Descriptor):
             return _broadcast(self._view(given), shape)
         if isinstance(given, Colour):
-            return self._receiving(given)
+            return self._definition.inputs.descriptor(given)
         return given.coordinate if isinstance(given, Position) else _immediate(given, format)
 
     def _completion_signal(self, options: Options) -> Signal | None:

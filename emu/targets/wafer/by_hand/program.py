@@ -12,11 +12,9 @@ from emu.machines.schema import WaferParameters
 from emu.plan.steps import UNIT, Buffer, Coordinate, View, Wait
 from emu.targets.common.by_hand import mistake
 from emu.targets.common.family import LayoutContext
-from emu.targets.wafer.builder import ProgramBuilder
-from emu.targets.wafer.by_hand.blocks import Block, Task
 from emu.targets.wafer.by_hand.colours import Colour, ColourTable
 from emu.targets.wafer.by_hand.copies import encoded
-from emu.targets.wafer.by_hand.definition import Allocation, ProgramDef, TaskCode
+from emu.targets.wafer.by_hand.definition import Allocation, Block, ProgramDef, Task, TaskCode
 from emu.targets.wafer.by_hand.descriptors import Descriptor, Position
 from emu.targets.wafer.by_hand.operations import MAX_COUNT, Operations
 from emu.targets.wafer.by_hand.regions import is_int_in
@@ -30,7 +28,6 @@ from emu.targets.wafer.instructions import (
     FabricDsd,
     Instruction,
     Reroute,
-    Signal,
     TaskAction,
     element_bytes,
 )
@@ -54,10 +51,8 @@ class Program(Operations):
         colours: ColourTable,
         definition: ProgramDef,
     ) -> None:
-        self._parameters, self._arithmetic = parameters, context.arithmetic
-        self._checks, self._colours, self._definition = context.checks, colours, definition
-        self._builder = ProgramBuilder(parameters)
-        self._bodies: list[list[AnyInstruction]] = []  # Of the open blocks, the innermost last.
+        super().__init__(definition, context.arithmetic)
+        self._parameters, self._checks, self._colours = parameters, context.checks, colours
 
     def array(
         self,
@@ -108,7 +103,7 @@ class Program(Operations):
         if (data is None) != (into is None) or (data is not None and control is not None):
             raise mistake("A task has data= with into=, or control=, or neither.")
         colour = control if data is None else data
-        trigger = None if colour is None else self._receiving(colour)
+        trigger = None if colour is None else self._definition.inputs.descriptor(colour)
         store = None if trigger is None or into is None else self._wavelet_store(trigger, into)
         code = TaskCode(str(name), len(tasks), calling_line(), bool(blocked), trigger, store)
         for other in tasks:
@@ -132,7 +127,8 @@ class Program(Operations):
 
     def send_control(self, colour: Colour, *, advance: bool = False) -> None:
         """Send a control wavelet. With `advance`, each router on its way moves its switch on."""
-        self._append(Control(self._sending(colour), bool(advance), calling_line()))
+        end = self._definition.outputs.descriptor(colour)
+        self._append(Control(end, bool(advance), calling_line()))
 
     def switch(self, colour: Colour, position: int) -> None:
         """Set the colour's switch in this core's router, without waiting for wavelets to leave."""
@@ -195,12 +191,11 @@ class Program(Operations):
     def _body(self) -> Iterator[list[AnyInstruction]]:
         if len(self._bodies) >= MAX_NESTING:
             raise mistake(f"Blocks nest up to {MAX_NESTING} deep.")
-        with self._builder.block() as body:
-            self._bodies.append(body)
-            try:
-                yield body
-            finally:
-                self._bodies.pop()
+        self._bodies.append([])
+        try:
+            yield self._bodies[-1]
+        finally:
+            self._bodies.pop()
 
     def _condition(self, condition: Descriptor) -> View:
         view = self._view(condition)
@@ -238,55 +233,6 @@ class Program(Operations):
             raise mistake(
                 f"{both} are both {kind} tasks of colour '{names[mine.channel]}'. Join them into "
                 "one, or use two colours."
-            )
-
-    def _append(self, instruction: AnyInstruction) -> None:
-        self._require_task()
-        self._builder.append(instruction)
-
-    def _view(self, descriptor: Descriptor) -> View:
-        if isinstance(descriptor, Position):
-            raise mistake(
-                f"{descriptor!r} is not in memory. Move it into an int32 array first, or give "
-                "these cores a program of their own with layout.program(at=...)."
-            )
-        if not isinstance(descriptor, Descriptor):
-            raise mistake(f"{descriptor!r} is not an array. Make one with program.array.")
-        view, definition = descriptor.view, self._definition
-        for buffer in (part.buffer for part in (view, view.index) if part is not None):
-            own = definition.arrays.get(buffer.name)
-            if own is None or own.buffer is not buffer:
-                owner = f", that of {descriptor.cores}" if buffer is view.buffer else ""
-                raise mistake(
-                    f"Array '{buffer.name}' belongs to another program{owner}. The program of "
-                    f"{definition.label} needs one of its own, or must receive the values on a "
-                    "colour."
-                )
-        return view
-
-    def _receiving(self, colour: Colour) -> FabricDsd:
-        return self._definition.inputs.descriptor(colour)
-
-    def _sending(self, colour: Colour) -> FabricDsd:
-        return self._definition.outputs.descriptor(colour)
-
-    def _signal(self, action: TaskAction, task: Task) -> Signal:
-        if not isinstance(task, Task):
-            raise mistake(f"{task!r} is not a task. Give what program.task returns.")
-        if task.owner is not self._definition:
-            raise mistake(
-                f"The program of {self._definition.label} cannot signal {task!r}, which belongs to "
-                "another program. Send a wavelet that starts a task there."
-            )
-        if action is TaskAction.ACTIVATE and task.code.trigger is not None:
-            raise mistake(f"Task '{task.name}' is started by wavelets. It can only be (un)blocked.")
-        return Signal(action, task.code.number)
-
-    def _require_task(self) -> None:
-        if not self._bodies:
-            raise mistake(
-                f"No task of the program of {self._definition.label} is open. Put this in its "
-                "`with program.task(name):`."
             )
 
     def _require_memory(self, more_bytes: int, cause: str) -> None:

@@ -1,10 +1,10 @@
 """Instructions as the engine's records."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Unpack, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from emu.plan.steps import Branch, Buffer, Coordinate, Immediate, View, Wait
 from emu.targets.common.costs import Cost
 from emu.targets.common.elements import element_function
 from emu.targets.wafer.costs import cost, duration
-from emu.targets.wafer.cycle.fields import Fields, OperandFields
 from emu.targets.wafer.cycle.records import (
     CHUNK,
     FRACTION,
@@ -43,6 +42,8 @@ from precision.encoding import encode
 from precision.formats import INT32, FloatFormat, Format
 from precision.kernel.graph import Op
 from precision.simd.encoding import largest_code
+
+Fields = dict[str, Any]  # Some fields of an `INSTRUCTION` or an `OPERAND`, by name.
 
 _WORD_CODES = 2**32
 
@@ -77,7 +78,7 @@ class Assembler:
     depth: int = 0
     level: int = 0
     _records: list[Fields] = field(default_factory=list)
-    _operands: list[OperandFields] = field(default_factory=list)
+    _operands: list[Fields] = field(default_factory=list)
 
     @property
     def next_pc(self) -> int:
@@ -94,12 +95,11 @@ class Assembler:
         opcode: Opcode,
         scope: Scope,
         origin: AnyInstruction | None = None,
-        **fields: Unpack[Fields],
+        **fields: Any,
     ) -> Fields:
         """Add a record, which costs what its `origin` does."""
-        spent = Cost(0) if origin is None or scope.is_free else cost(origin, self.parameters)
-        record = {**_DEFAULTS, **spent._asdict(), "opcode": opcode, **fields}
-        self._records.append(cast(Fields, record))
+        spent = Cost() if origin is None or scope.is_free else cost(origin, self.parameters)
+        self._records.append({**_DEFAULTS, **spent._asdict(), "opcode": opcode, **fields})
         self.origins.append(Origin(origin, scope))
         return self._records[-1]
 
@@ -220,9 +220,9 @@ class Assembler:
             fields |= {"outgoing": self.channel(outgoing.channel), "output_queue": outgoing.queue}
         return fields
 
-    def _operand(self, operand: Operand, fabric_format: Format, scope: Scope) -> OperandFields:
+    def _operand(self, operand: Operand, fabric_format: Format, scope: Scope) -> Fields:
         format = _format(operand, fabric_format)
-        fields: OperandFields = {
+        fields: Fields = {
             "wide": element_bytes(format) == 4,
             "mask": _WORD_CODES - 1,
             "largest": _WORD_CODES,
@@ -263,14 +263,14 @@ def _is_checked(instruction: Instruction, scope: Scope) -> bool:
     return scope.checks_sends and instruction.operation is not None
 
 
-def _descriptor(view: View, scope: Scope) -> OperandFields:
+def _descriptor(view: View, scope: Scope) -> Fields:
     def start(view: View) -> tuple[int, int]:
         base, beyond = scope.address(view.buffer)
         return base, (beyond + view.offset * element_bytes(view.buffer.format)) // 2
 
     words = element_bytes(view.buffer.format) // 2
     strides = [words * stride for stride in view.strides]
-    fields: OperandFields = {"source": Source.MEMORY, "strides": strides}
+    fields: Fields = {"source": Source.MEMORY, "strides": strides}
     fields["base"], fields["offset"] = start(view)
     if view.index is not None:
         low, high = view.ends
@@ -295,7 +295,7 @@ def _independent_elements(instruction: Instruction) -> int:
     return min(CHUNK, math.prod(target.shape[fixed[-1] + 1 :])) if own and fixed else CHUNK
 
 
-def _table(rows: Sequence[Mapping[str, object]], kind: np.dtype[Any]) -> Records:
+def _table(rows: Sequence[Fields], kind: np.dtype[Any]) -> Records:
     table = np.zeros(len(rows) + 1, kind)
     for record, fields in zip(table, rows, strict=False):
         for name, value in fields.items():

@@ -20,15 +20,13 @@ from emu.targets.common.compiled import CycleJob
 from emu.targets.common.family import WAIT_CAUSES
 from emu.targets.common.probes import Probes
 from emu.targets.wafer.borders import Borders
-from emu.targets.wafer.builder import CoreProgram
 from emu.targets.wafer.cycle import diagnosis, readout, records
-from emu.targets.wafer.cycle.assembler import Assembler, Scope, code_of
-from emu.targets.wafer.cycle.fields import Fields
+from emu.targets.wafer.cycle.assembler import Assembler, Fields, Scope, code_of
 from emu.targets.wafer.cycle.records import NONE, Mode, Opcode
 from emu.targets.wafer.cycle.simulation import Image, Simulation
 from emu.targets.wafer.cycle.wiring import Binding
 from emu.targets.wafer.instructions import Instruction, element_bytes, vector_instructions
-from emu.targets.wafer.lowering import Lowered
+from emu.targets.wafer.lowering import CoreProgram, Lowered
 from emu.targets.wafer.routes import Routes
 from precision.encoding import decode, encode
 from precision.formats import INT32
@@ -86,18 +84,18 @@ class PlannedRun:
         cores = self._simulation.cores
         cores["pc"], cores["launches"] = start, job.launches
         for axis in (1, 2):
-            tiles = np.argsort(job.placement.positions(axis))
+            tiles = np.array(job.placement.tiles(axis))
             cores["tile"][:, axis] = tiles[cores["coordinates"][:, axis]]
 
     def write(self, storage: Storage, cores: Values, elements: Values, values: Values) -> None:
         size, codes = element_bytes(storage.format), encode(values, storage.format)
-        addresses = (self._addresses[storage] + size * elements) // 2
-        self._simulation.write(cores, addresses, codes.astype(np.uint32), size == 4)
+        addresses = self._addresses[storage] + size * elements
+        self._simulation.write(cores, addresses, codes.astype(np.uint32), size)
 
     def read(self, holder: Storage | Variable, cores: Values, elements: Values) -> Values:
         size = element_bytes(holder.format)
-        addresses = (self._addresses[holder] + size * elements) // 2
-        return decode(self._simulation.read(cores, addresses, size == 4)[0], holder.format)
+        addresses = self._addresses[holder] + size * elements
+        return decode(self._simulation.read(cores, addresses, size)[0], holder.format)
 
     def transfers(self, observer: Callable[[int], None] | None) -> Iterator[Transfer]:
         simulation, world = self._simulation, self._job.world
@@ -244,7 +242,7 @@ class PlannedRun:
             kinds = (programs.assignment[:, 0] - programs.column_kinds[0], programs.column_kinds)
             for axis, line in zip((1, 2), kinds, strict=True):
                 split = placement.split(axis, routine.grid[axis])
-                tiles = np.argsort(placement.positions(axis))
+                tiles = np.array(placement.tiles(axis))
                 tile_info["kind"][number, axis, : len(line)] = line
                 tile_info["origin"][number, axis, : len(line)] = split.edges()[tiles % split.parts]
 

@@ -18,9 +18,8 @@ from emu.targets.common.probes import TRACE_SPANS, Probes, traced_cores
 from emu.targets.wafer.borders import Borders
 from emu.targets.wafer.cycle import engine, records
 from emu.targets.wafer.cycle.assembler import Assembler, word_time
-from emu.targets.wafer.cycle.links import Links
 from emu.targets.wafer.cycle.records import NEVER, NONE, WHEEL, Records, Remote, State, Wavelet
-from emu.targets.wafer.cycle.wiring import Binding, Integers, Partition, Wiring
+from emu.targets.wafer.cycle.wiring import Binding, Integers, Links, Partition, Wiring
 from emu.targets.wafer.fabric import Fabric, Port, buffer_depths
 from precision.counter_random import seed_key
 from precision.simd.jit import Function
@@ -80,24 +79,24 @@ class Simulation:
         starts = self.state.memory_starts
         return self.state.memory[starts[number] : starts[number + 1]]
 
-    def write(self, cores: Integers, addresses: Integers, codes: Integers, wide: bool) -> None:
-        """Write to any rank's cores. `addresses` and `codes` have a row for each core."""
+    def write(self, cores: Integers, addresses: Integers, codes: Integers, size: int) -> None:
+        """Write `size`-byte codes at byte addresses, with a row for each core, of any rank."""
         state = self.state
-        _, received = self._to_owners(cores, addresses, codes)
+        _, received = self._to_owners(cores, addresses // 2, codes)
         for local, where, values in received:
             words = state.memory_starts[local] + where
             state.memory[words], state.written[words] = values & 0xFFFF, True
-            if wide:
+            if size == 4:
                 state.memory[words + 1] = values >> 16
 
-    def read(self, cores: Integers, addresses: Integers, wide: bool) -> tuple[Integers, Integers]:
-        """Read the codes at these addresses, and whether they were ever written."""
+    def read(self, cores: Integers, addresses: Integers, size: int) -> tuple[Integers, Integers]:
+        """Read `size`-byte codes at byte addresses, and whether they were ever written."""
         state, answers = self.state, []
-        chosen, requests = self._to_owners(cores, addresses)
+        chosen, requests = self._to_owners(cores, addresses // 2)
         for local, where in requests:
             words = state.memory_starts[local] + where
             values = state.memory[words].astype(np.uint32)
-            if wide:
+            if size == 4:
                 values |= state.memory[words + 1].astype(np.uint32) << 16
             answers.append((values, state.written[words]))
         codes, written = np.zeros(addresses.shape, np.uint32), np.zeros(addresses.shape, np.bool_)

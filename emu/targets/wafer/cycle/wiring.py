@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ir.split import Split
-from emu.targets.wafer.cycle.links import Links
-from emu.targets.wafer.cycle.records import NONE, QUEUE, RAMP, ROUTER, Remote
-from emu.targets.wafer.fabric import OPPOSITE, STEPS, BufferDepths, Fabric, Port
+from emu.machines.schema import WaferParameters
+from emu.targets.wafer.borders import BorderLink, Borders
+from emu.targets.wafer.cycle.records import FRACTION, LINK, NONE, QUEUE, RAMP, ROUTER, Remote
+from emu.targets.wafer.fabric import OPPOSITE, PORTS_ALONG, STEPS, BufferDepths, Fabric, Port
 from waferio.errors import DoesNotFitError
 
 INBOX = RAMP + 1  # In place of a lane's entry.
+_HOP, _RAMP = 0, 1  # Two kinds of link. The kinds of border follow them.
 _MAX_LANES = 63
 _MAX_SLOTS = 2**31 - 1
 
@@ -66,6 +68,28 @@ class Binding:
     takes_control: Any = False
 
 
+class Links:
+    """Each link's kind, in `kinds[port, row, column]`. A kind indexes `table` and `added_depth`."""
+
+    def __init__(
+        self, parameters: WaferParameters, borders: Borders, shape: tuple[int, int]
+    ) -> None:
+        hop, ramp = parameters.hop_cycles.value, parameters.ramp_cycles.value
+        plain = BorderLink(0, parameters.cycles_per_wavelet.value)
+        kinds = {link: n for n, link in enumerate(dict.fromkeys(borders.values()), _RAMP + 1)}
+        links = [plain, plain, *kinds]
+        self.table = np.array(
+            [(hop + link.cycles, round(link.word_cycles * (1 << FRACTION))) for link in links], LINK
+        )
+        self.table["cycles"][_RAMP] = ramp
+        self.added_depth = np.array([link.words for link in links])
+        self.kinds = np.full((len(Port), *shape), _HOP, np.uint16)
+        self.kinds[RAMP] = _RAMP
+        for (axis, source, target, lines), link in borders.items():
+            kinds_out = self.kinds[PORTS_ALONG[axis][target > source].number]
+            (kinds_out if axis == 1 else kinds_out.T)[source, lines] = kinds[link]
+
+
 class Wiring:
     """A rank's queues. A core's are adjacent: its lanes by colour and entry, then its inboxes."""
 
@@ -89,7 +113,7 @@ class Wiring:
         self.routers["first"], self.routers["lanes"] = np.cumsum(totals) - totals, lanes
         self.routers["flip_word"] = NONE
         for port in Port:
-            self.routers["links"][:, port.number] = partition.of(links.out_of(port))
+            self.routers["links"][:, port.number] = partition.of(links.kinds[port.number])
         self.queues = np.zeros(totals.sum(), QUEUE)
 
         self._numbers: dict[tuple[int, int], Integers] = {}
