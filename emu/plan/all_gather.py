@@ -26,7 +26,8 @@ def all_reduce_sum(
         return []
     format = view.buffer.format
     assert isinstance(format, FloatFormat)
-    chain, broadcast = (Channel(axis, Chain(count - 1, answers)) for answers in (False, True))
+    chain = Channel(axis, Chain(count - 1))
+    broadcast = Channel(axis, Chain(count - 1, broadcasts=True))
     addition = addition or Operation(Op.ADD, format, Arithmetic(format))
     if role.last:
         return [Step(addition, view, (chain, view), place), move(broadcast, view)]

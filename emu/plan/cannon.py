@@ -7,9 +7,8 @@ from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
 from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.products import SHARED_AXES, MatrixProduct, panel_width
-from emu.plan.scalars import assign, int_op, int_var
-from emu.plan.steps import AnyStep, Buffer, Coordinate, Wait, move
-from precision.formats import BOOL
+from emu.plan.scalars import assign, bool_var, int_op, int_var
+from emu.plan.steps import AnyStep, Coordinate, Wait, move
 from precision.kernel.graph import Op
 
 
@@ -49,7 +48,7 @@ class CannonRoutine(MatrixProduct):
         multiply = self._multiply(total, *current)
         if count == 1:
             return steps + multiply
-        remaining, is_moving = int_var("moves left", 2), Buffer("moves", BOOL, (1, 1, 2)).whole()
+        remaining, is_moving = int_var("moves left", 2), bool_var("moves", 2)
         is_far = [role.variant[1] for role in core.roles[1:]]  # type: ignore[index]
         for side, far in enumerate(is_far):
             hops, line = remaining.layers(2, side, 1), Coordinate(1 + side)

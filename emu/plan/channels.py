@@ -37,13 +37,13 @@ class Multicast:
 
 @dataclass(frozen=True)
 class Chain:
-    """Each core before `last` sends to the next. With `answers`, `last` multicasts instead."""
+    """Each core before `last` sends to the next. If it `broadcasts`, `last` sends to all."""
 
     last: int
-    answers: bool = False
+    broadcasts: bool = False
 
     def links(self, count: int) -> list[Link]:
-        if self.answers:
+        if self.broadcasts:
             return Multicast(self.last).links(count)
         return [Link(tile, (tile + 1,), 1) for tile in range(self.last)]
 

@@ -1,4 +1,4 @@
-"""Broadcast, reduce and all-reduce, along the rows or the columns of cores."""
+"""Broadcast, reduce and all-reduce along lines of cores, and the matrix-vector product."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from emu.ir.trees import Tree
 from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
-from emu.plan.steps import AnyStep, Place, Step, View, along, move
+from emu.plan.steps import AnyStep, Immediate, Place, Step, View, along, move
 from precision.kernel.fold import WITHIN_TILE
-from precision.kernel.graph import HERE, Operation
+from precision.kernel.graph import HERE, Operation, Triple
 
 
 class _TreeNode(NamedTuple):
@@ -66,7 +66,7 @@ class ReduceRoutine(Routine):
         broadcast = Channel(axis, Multicast(self.tree.root(count)))
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
         if self._is_chain and count > 1:  # The same links, as a pattern that a sample can shorten.
-            broadcast = Channel(axis, Chain(count - 1, answers=True))
+            broadcast = Channel(axis, Chain(count - 1, broadcasts=True))
             channels = [Channel(axis, Chain(count - 1))]
         if not all(core.tile):
             return [move(total, broadcast)]
@@ -112,6 +112,38 @@ def _tree_nodes(tree: Tree, count: int) -> list[_TreeNode]:
             nodes[sender] = nodes[sender]._replace(sends=number)
             nodes[receiver] = _TreeNode((*nodes[receiver].receives, number), None)
     return nodes
+
+
+@dataclass(frozen=True)
+class MatrixVectorRoutine(ReduceRoutine):
+    """A matrix times a vector along `axis`: each core multiplies its tile, then all-reduces."""
+
+    multiply: Operation
+
+    @property
+    def grid(self) -> Triple:
+        """The matrix's grid, with a z that counts the multiply-adds within a tile."""
+        matrix = self.arguments[0].grid
+        return along(matrix, 0, matrix[self.axis])
+
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        return super().steps(placement, core.with_depth(1))
+
+    def _reduce_tile(
+        self, placement: Placement, core: CoreRole, total: View
+    ) -> tuple[list[AnyStep], View]:
+        matrix, vector, _ = self.buffers(placement)
+        axis, depth = self.axis, core.tile[self.axis]
+        spans = tuple(other == axis for other in range(3))
+        views = [matrix.view(HERE, core.tile), vector.view(HERE, core.tile, spans)]
+        views.append(total.repeated(axis, depth))
+        if axis == 2:  # The core's vectors run along the result.
+            views = [view.transposed() for view in views]
+        place = Place(WITHIN_TILE, HERE, counted=along(total.shape, 0, depth))
+        return [
+            move(total, Immediate(total.buffer.format)),
+            Step(self.multiply, views[2], tuple(views), place, by_rows=True),
+        ], total
 
 
 @dataclass(frozen=True)

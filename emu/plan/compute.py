@@ -7,6 +7,8 @@ from emu.plan.steps import UNIT, AnyStep, Buffer, Immediate, Place, Step, View, 
 from precision.kernel.graph import HERE, Graph, Node, Op, Triple, moved, triple
 from precision.kernel.reach import Reach, reaches, resolve
 
+Box = tuple[Triple, Triple]  # Start and shape.
+
 _NOT_COMPUTED = (Op.INPUT, Op.PARAMETER, Op.CONSTANT, Op.SHIFT)
 _NO_AXES = (False,) * 3
 
@@ -18,11 +20,7 @@ class BoxComputation:
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        inputs: Sequence[Buffer],
-        outputs: Sequence[Buffer],
-        box: tuple[Triple, Triple],
+        self, graph: Graph, inputs: Sequence[Buffer], outputs: Sequence[Buffer], box: Box
     ) -> None:
         self.graph, self.inputs, self.outputs = graph, inputs, outputs
         self.start, self.shape = box

@@ -16,11 +16,11 @@ from emu.plan.tasks import Call, Plan, Storage
 from emu.plan.timeline import tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
 
-# Placements that look this close to the best are settled by the timer, if they are small.
+# Placements whose rough cycles are within this factor of the best are timed, if they are small.
 _CANDIDATE_MARGIN = 1.1
 _MAX_CANDIDATE_CORES = 128 * 128
-_MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Whole tiles that go round take the timer far longer.
-_MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # The timer takes a transpose word by word.
+_MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Tiles that circulate take far longer to time.
+_MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -48,15 +48,15 @@ class Footprint:
 
 
 class Fitter:
-    """Answers those questions for one plan on one machine."""
+    """Chooses and checks the placements of one plan on one machine."""
 
     def __init__(self, family: CostModel, plan: Plan) -> None:
         self.family, self.plan = family, plan
         grids = {storage.grid for storage in plan.storages} or {(1, 1, 1)}
         self.grid = plan.largest_grid
-        self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]
+        self.extents = [max(grid[axis] for grid in grids) for axis in (2, 1)]  # Along x and y.
         self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
-        self._square = next((r for r in plan.routines if r.needs_square), None)
+        self._square = next((routine for routine in plan.routines if routine.needs_square), None)
         self._keeps_tiles = all(routine.keeps_tiles for routine in plan.routines)
         self._streams = any(routine.can_stream for routine in plan.routines)
 
@@ -77,13 +77,13 @@ class Fitter:
         return replace(placement, room=max(1, free - self.footprint(placement).code_bytes))
 
     def choose(self, constraints: Constraints, time: Callable[[Placement], int]) -> Placement:
-        """The fastest placement that fits."""
+        """The fastest placement that fits. `time` gives the cycles of close candidates."""
         if constraints.cores is not None:
             self._check_cores(*constraints.cores)
-        sizes = (
-            [constraints.cores] if constraints.cores else list(dict.fromkeys(self._core_counts()))
-        )
-        block = min(constraints.block or 0, self.grid[0]) * self._streams
+            sizes = [constraints.cores]
+        else:
+            sizes = list(dict.fromkeys(self._core_counts()))
+        block = min(constraints.block or 0, self.grid[0]) if self._streams else 0
         variants = self._variants(constraints, sizes[-1])
         series = [[Placement(*cores, *variant, block) for cores in sizes] for variant in variants]
         scores = self._scores(series, descends=constraints.cores is None)
@@ -92,16 +92,16 @@ class Fitter:
             return self._when_none_fits(series[0], constraints, time)
         if routed := list(filter(self._has_routes, candidates)):
             return routed[0] if len(routed) == 1 else min(routed, key=time)
-        if constraints.wrap is None:
-            return self.choose(replace(constraints, wrap="long"), time)  # It needs fewest colours.
+        if constraints.wrap is None:  # A long wrap needs the fewest colours.
+            return self.choose(replace(constraints, wrap="long"), time)
         for slower in sorted(scores, key=scores.__getitem__):
             if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
                 return slower
-        self.family.route(self.plan.routines, candidates[0])  # It says why.
+        self.family.route(self.plan.routines, candidates[0])  # Raises the error that explains.
         raise AssertionError("A placement without routes has been routed.")
 
     def _scores(self, series: list[list[Placement]], descends: bool) -> dict[Placement, float]:
-        """The rough cycles of each placement that is looked at; infinite if it does not fit."""
+        """The rough cycles of each placement that the search tries; infinite if it does not fit."""
         counts = tally(timeline(self.plan, {}))
         scores: dict[Placement, float] = {}
 
@@ -136,7 +136,7 @@ class Fitter:
         raise self._refusal(roomiest, cores_are_fixed)
 
     def _fits_by_spilling(self, placement: Placement) -> bool:
-        """Code stays in a core's own memory, and leaves half of that for buffers."""
+        """Whether the arrays fit in DRAM, and the code in half of a core's free memory."""
         family, code_bytes = self.family, self.footprint(placement).code_bytes
         if 2 * code_bytes > family.capacity_bytes - family.reserved_bytes:
             return False
@@ -146,7 +146,7 @@ class Fitter:
     def _variants(
         self, constraints: Constraints, cores: tuple[int, int]
     ) -> Iterator[tuple[Wrap, bool]]:
-        """Wraps and overlaps. Halos can hide a long route; tiles that go round a ring cannot."""
+        """The (wrap, overlap) pairs to try. Only halos can hide the delay of a long wrap."""
         routines = self.plan.routines
         halos = [r for r in routines if isinstance(r, KernelRoutine) and r.halos]
         wrapping = [routine for routine in routines if routine.wraps(Placement(*cores))]
@@ -160,10 +160,10 @@ class Fitter:
         )
 
     def _longest_block(self, placement: Placement) -> int:
-        """The most levels whose halos fit, evened out over the blocks that it then takes."""
+        """The levels in a block: as few blocks as fit, of nearly equal size. 0 if none fits."""
         depth = self.grid[0]
         most = _last_true(lambda n: n <= depth and self._fits(replace(placement, block=n)), 0)
-        return most and math.ceil(depth / math.ceil(depth / most))
+        return math.ceil(depth / math.ceil(depth / most)) if most else 0
 
     def _descend(self, best: Placement, score: Callable[[Placement], float]) -> None:
         """Try larger tiles along each axis in turn, for as long as that helps."""
@@ -185,6 +185,7 @@ class Fitter:
                 return
 
     def _candidates(self, scores: dict[Placement, float]) -> list[Placement]:
+        """The best placement that fits, and those close enough to it to be worth timing."""
         candidates: list[Placement] = []
         most = _MAX_CANDIDATE_CORES if self._keeps_tiles else _MAX_CANDIDATE_CORES_ON_RINGS
         if self._square and math.prod(self.grid) > _MAX_CANDIDATE_POINTS_ON_SQUARES:
@@ -198,14 +199,13 @@ class Fitter:
                 or math.prod(candidates[0].cores) > most
             ):
                 break
-            if all(scores[placement] != scores[known] for known in candidates) and self._fits(
-                placement
-            ):
+            is_new = all(scores[placement] != scores[known] for known in candidates)
+            if is_new and self._fits(placement):
                 candidates.append(placement)
         return candidates
 
     def _limit(self, axis: int) -> tuple[int, str]:
-        """The most cores along an axis, and whose points set that."""
+        """The most cores along an axis, and a phrase that names the array which limits them."""
         limits = [(self.extents[2 - axis], "any array has")]
         for routine in self.plan.routines:
             if axis in routine.full_axes() and routine.grid[axis] > 1:
@@ -213,7 +213,7 @@ class Fitter:
         return min(limits)
 
     def _core_counts(self) -> Iterator[tuple[int, int]]:
-        """From the cores that the smallest array fills, doubling, up to all that can be used."""
+        """Grids of cores to try: what the smallest array fills, doubled up to the limit."""
         most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
         if math.prod(most) > self.family.most_cores:
             yield from self._shapes(most, self.family.most_cores)
@@ -222,7 +222,7 @@ class Fitter:
             yield self._evened(list(map(min, most, (n << doublings for n in self._least))))
 
     def _shapes(self, most: tuple[int, int], count: int) -> list[tuple[int, int]]:
-        """One core, and the largest grids that take at most `count`. The last has the most."""
+        """One core, and the largest grids of at most `count` cores, in order of size."""
         widths = {min(most[0], count // rows) for rows in range(1, min(most[1], count) + 1)}
         shapes = [self._evened([n, min(most[1], count // n)]) for n in sorted(widths)]
         return sorted([(1, 1), *shapes], key=lambda shape: (math.prod(shape), min(shape)))
@@ -269,10 +269,8 @@ class Fitter:
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
         family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
-        footprint, share = (
-            self.footprint(self.with_spilling(placement)),
-            family.spill_bytes(placement),
-        )
+        footprint = self.footprint(self.with_spilling(placement))
+        share = family.spill_bytes(placement)
         if 0 < share < footprint.data.bytes:
             return DoesNotFitError(
                 f"On {placement.columns}x{placement.rows} cores, the fullest needs "
@@ -312,7 +310,7 @@ class Fitter:
         )
 
     def _largest(self, placement: Placement) -> tuple[int, int] | None:
-        """The largest square tile that fits, then grown along x and along y."""
+        """The largest (nx, ny) that fits: the largest square tile, grown along x and then y."""
 
         def extents(width: int, height: int) -> tuple[int, int]:
             return width * placement.columns, height * placement.rows
@@ -358,5 +356,6 @@ def _last_true(holds: Callable[[int], bool], known: int) -> int:
     while holds(known + stride):
         known, stride = known + stride, stride * 2
     while stride := stride // 2:
-        known += stride * holds(known + stride)
+        if holds(known + stride):
+            known += stride
     return known

@@ -1,21 +1,20 @@
 """A kernel on every tile: the halo exchange, and the work that may overlap it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from operator import or_
 
 from emu.ir.boundaries import Boundary, Edge
-from emu.plan.compute import BoxComputation, staged_outputs
+from emu.plan.compute import Box, BoxComputation, staged_outputs
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
+from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
-from emu.plan.routines import Routine, TileLayout
-from emu.plan.steps import AnyStep, Buffer
-from emu.plan.streaming import streamed_steps
-from precision.kernel.graph import HERE, Graph, Triple, triple
+from emu.plan.routines import Routine, TileLayout, with_ghosts
+from emu.plan.scalars import assign, int_op, int_var, offset_steps
+from emu.plan.steps import AnyStep, Buffer, along, move
+from precision.kernel.graph import HERE, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
-
-Box = tuple[Triple, Triple]  # Start and shape.
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class KernelRoutine(Routine):
             fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
         if placement.block and any(field.crosses_cores for field in fields):
             inputs, outputs = [buffers[n] for n in self.inputs], [buffers[n] for n in self.outputs]
-            return streamed_steps(self.graph, inputs, outputs, fields, core, placement.block)
+            return _streamed_steps(self.graph, inputs, outputs, fields, core, placement.block)
         phases = exchange_phases(fields, core)
         waiting = [phase for phase in phases if phase.waits]
         early, late = _compute_steps(self, buffers, core.tile, placement.overlap and bool(waiting))
@@ -137,3 +136,50 @@ def _outer_strips(tile: Triple, interior: Box) -> Iterator[Box]:
         ((0, top, left + width), (depth, height, tile[2] - left - width)),
     ]
     return (box for box in boxes if all(box[1]))
+
+
+def _streamed_steps(
+    graph: Graph,
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+    fields: Sequence[Field],
+    core: CoreRole,
+    block: int,
+) -> list[AnyStep]:
+    """A kernel whose halos would not fit, strip-mined along z: `block` levels at a time."""
+    # Later blocks still read the old levels of arrays that are updated in place.
+    reread = [field.buffer for field in fields if field.halo.before[0] or field.halo.after[0]]
+    staged, write_back = staged_outputs(outputs, reread, core.tile)
+    level, (full_blocks, rest) = int_var("level"), divmod(core.tile[0], block)
+    crossing = [field for field in fields if field.crosses_cores]
+
+    def one_block(levels: int) -> list[AnyStep]:
+        part = core.with_depth(levels)
+        windows = {field.buffer: _window(field, part) for field in crossing}
+        steps = [_fill(window, buffer, part) for buffer, window in windows.items()]
+        for phase in exchange_phases(list(windows.values()), part, along=(1, 2)):
+            steps += phase.start + phase.finish
+        sources = [windows[array].buffer if array in windows else array for array in inputs]
+        steps += BoxComputation(graph, sources, staged, (HERE, part.tile)).steps()
+        return offset_steps(steps, 0, level, {*inputs, *staged})
+
+    steps = [step for phase in exchange_phases(fields, core, along=(0,)) for step in phase.start]
+    steps.append(assign(level, 0))
+    if full_blocks:
+        steps.append(Loop(full_blocks, (*one_block(block), int_op(Op.ADD, level, level, block))))
+    if rest:
+        steps += one_block(rest)
+    return steps + write_back
+
+
+def _window(field: Field, part: CoreRole) -> Field:
+    shape, start = with_ghosts(field.shape_in(part.tile), field.halo)
+    name = f"window on {field.buffer.name}"
+    return replace(field, buffer=Buffer(name, field.buffer.format, shape, start))
+
+
+def _fill(window: Field, source: Buffer, part: CoreRole) -> AnyStep:
+    """Copy the core's own points into a window, with their ghosts along z."""
+    start = along(HERE, 0, window.buffer.start[0])
+    shape = along(window.shape_in(part.tile), 0, window.buffer.shape[0])
+    return move(window.buffer.view(start, shape), source.view(start, shape, window.spans))

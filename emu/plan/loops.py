@@ -34,5 +34,5 @@ def unrolled(items: Iterable[object]) -> Iterator[Any]:
             yield item
 
 
-# A routine's sections, by their numbers, within its loops of messages.
+# The order in which a routine's numbered sections run. Its loops are those that communicate.
 SectionOrder = tuple[int | Loop[int], ...]

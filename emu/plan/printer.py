@@ -18,7 +18,7 @@ from precision.kernel.graph import Operation
 
 P = TypeVar("P")
 
-_MOST_PROGRAMS = 4  # Of a routine's distinct programs, so many are shown.
+_MOST_PROGRAMS = 4  # How many of a routine's distinct programs are shown.
 
 
 def plan_lines(plan: Plan, placement: Placement, footprint: Footprint) -> Iterator[str]:

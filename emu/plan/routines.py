@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 from emu.ir.sparsity import Table
 from emu.plan.placement import AxisRole, CoreRole, Placement
-from emu.plan.steps import UNIT, AnyStep, Branch, Buffer, Immediate, Step
+from emu.plan.scalars import int_op
+from emu.plan.steps import UNIT, AnyStep, Branch, Buffer
 from precision.formats import INT32, Format
-from precision.kernel.graph import Op, Operation, Triple, triple
+from precision.kernel.graph import Op, Triple, triple
 from precision.kernel.reach import Halo
 
 
@@ -94,7 +95,7 @@ class Routine(ABC):
         return placement.wrap == "folded" or axis not in self.rings(placement)
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        """The relaying cores and the tiles crossed on the longest message path, for ranking."""
+        """How many cores relay the longest message, and how many tiles it crosses; for ranking."""
         return 0, 0
 
     def multicast_hops(self, placement: Placement) -> int:
@@ -125,4 +126,4 @@ class LoopRoutine(Routine):
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         counter = self.arguments[0].buffer(0, placement).whole()
-        return [Step(Operation(Op.ADD, INT32), counter, (counter, Immediate(INT32, 1))), Branch()]
+        return [int_op(Op.ADD, counter, counter, 1), Branch()]

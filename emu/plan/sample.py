@@ -39,7 +39,7 @@ class Sample:
 
     def tiles(self, axis: int) -> NDArray[np.int64]:
         """The true tile at each of the sample's positions."""
-        return np.argsort(self.whole.positions(axis))[self.rows if axis == 1 else self.columns]
+        return np.array(self.whole.tiles(axis))[self.rows if axis == 1 else self.columns]
 
     def channel(self, channel: Channel) -> Channel:
         """Renumber a channel for the sample's cores."""
@@ -56,7 +56,7 @@ def sample_of(
     kept = [_kept_tiles(routines, placement, axis, required.get(axis, ())) for axis in (1, 2)]
     small = replace(placement, rows=len(kept[0]), columns=len(kept[1]))
     rows, columns = (
-        np.array(placement.positions(axis))[tiles][np.argsort(small.positions(axis))]
+        np.array(placement.positions(axis))[tiles][small.tiles(axis)]
         for axis, tiles in zip((1, 2), kept, strict=True)
     )
     return Sample(placement, small, rows, columns)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from emu.ir.split import Split
-from emu.plan.steps import UNIT, AnyStep, Buffer, Coordinate, Immediate, Step, View
+from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Step, View
 from precision.formats import BOOL, INT32
 from precision.kernel.graph import Op, Operation
 
@@ -13,8 +13,8 @@ def int_var(name: str, count: int = 1) -> View:
     return Buffer(name, INT32, (1, 1, count)).whole()
 
 
-def bool_var(name: str) -> View:
-    return Buffer(name, BOOL, UNIT).whole()
+def bool_var(name: str, count: int = 1) -> View:
+    return Buffer(name, BOOL, (1, 1, count)).whole()
 
 
 IS_LONGER = bool_var("is longer")

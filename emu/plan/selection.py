@@ -1,4 +1,4 @@
-"""Which routine carries out each operation. That of a plain kernel is chosen in `tasks`."""
+"""Which routine carries out each operation. A plain kernel's is built in `tasks`."""
 
 from emu.ir.operations import (
     Fourier,
@@ -15,9 +15,8 @@ from emu.ir.operations import (
 from emu.ir.statement import Statement
 from emu.plan.all_to_all import AllToAllRoutine
 from emu.plan.cannon import CannonRoutine
-from emu.plan.collectives import BroadcastRoutine, ReduceRoutine
+from emu.plan.collectives import BroadcastRoutine, MatrixVectorRoutine, ReduceRoutine
 from emu.plan.fourier import FourierRoutine
-from emu.plan.matrix_vector import MatrixVectorRoutine
 from emu.plan.rearranging import SliceRoutine, TransposeRoutine
 from emu.plan.routines import Routine, TileLayout
 from emu.plan.scans import ScanRoutine

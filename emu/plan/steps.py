@@ -35,7 +35,7 @@ class Buffer:
 
     def view(self, start: Triple, shape: Triple, spans: tuple[bool, ...] = (True,) * 3) -> View:
         """View a box by tile-local indices, broadcast along the axes that it does not span."""
-        strides = triple(n * span for n, span in zip(packed(self.shape), spans, strict=True))
+        strides = triple(n if spans[axis] else 0 for axis, n in enumerate(packed(self.shape)))
         offset = sum((at - low) * n for at, low, n in zip(start, self.start, strides, strict=True))
         return View(self, offset, shape, strides)
 

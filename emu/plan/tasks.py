@@ -42,7 +42,7 @@ class Storage:
 
 @dataclass(eq=False)
 class Call:
-    """A routine on storages. What the plan adds, copies and the ends of loops, is not `counted`."""
+    """A routine on storages. The copies and loop ends that the plan adds are not `counted`."""
 
     number: int
     statement: Statement | None
@@ -63,14 +63,14 @@ class Call:
 
     @cached_property
     def arguments(self) -> list[Storage]:
-        """A kernel's steps depend on which storages are the same, so it gets each once."""
+        """The storages to pass. A kernel gets each once, as its steps depend on aliasing."""
         every = self.inputs + self.outputs
         is_plain = self.statement is None or isinstance(self.statement, Apply)
         return list(dict.fromkeys(every)) if is_plain else every
 
     @cached_property
     def routine(self) -> Routine:
-        """Ask for it only when the plan is whole, as later kernels may widen the ghosts."""
+        """The routine to call. Valid once the plan is complete: later kernels may widen ghosts."""
         statement, layouts = self.statement, tuple(storage.layout for storage in self.arguments)
         if statement is None:
             return LoopRoutine()

@@ -32,7 +32,7 @@ Stretch = tuple[Event, ...]
 
 
 def timeline(plan: Plan, trips: Trips) -> tuple[Event, ...]:
-    """A loop that is not in `trips`, as in an estimate, is taken to make all its passes."""
+    """A plan's events. A loop that is not in `trips`, as in an estimate, makes all its passes."""
     numbers = {routine: number for number, routine in enumerate(plan.routines)}
     remaining: dict[Repeat, Iterator[int]] = {}
 
@@ -68,7 +68,7 @@ def tally(events: Sequence[Event]) -> Counter[int | HostCopy]:
 
 
 def stretches(events: Sequence[Event]) -> Counter[Stretch]:
-    """How often each run of events comes that lies between two host copies, or at an end."""
+    """Cut the events at every host copy, and count how often each piece occurs."""
     first, between, last = _cut(events)
     between.update([first] if last is None else [first, last])
     return between

@@ -63,7 +63,7 @@ def _comparison_name(folders: Sequence[Path]) -> str:
 
 
 def _holds_study(folder: Path) -> bool:
-    """Release 0.1.0 could leave a study and a run in one folder. The later counts."""
+    """Whether a folder holds a study. Release 0.1.0 could leave a run there too; the newer wins."""
     study, run = folder / STUDY_FILE, folder / SUMMARY_FILE
     return study.exists() and not (run.exists() and run.stat().st_mtime > study.stat().st_mtime)
 

@@ -50,7 +50,7 @@ class HeatMap(NamedTuple):
     is_grid: bool = False
 
 
-def panels(count: int, height: float, across: int = _SIDE_BY_SIDE) -> tuple[Figure, list[Axes]]:
+def panels(count: int, height: float, across: int) -> tuple[Figure, list[Axes]]:
     columns = min(count, across)
     rows = math.ceil(count / columns)
     width = _WIDTH_INCHES * (columns / across if across > 1 and columns == 1 else 1)

@@ -32,7 +32,7 @@ def _winner(point: Point) -> str:
 
 
 def verdicts(study: Study) -> list[tuple[str, str, str]]:
-    """The headlines of a study: a question, the figure that answers it, and whose that is."""
+    """The headlines of a study: a question, the figure that answers it, and its point or tally."""
     eligible = list(filter(study.is_eligible, study.points))
     counts = Counter(point.status for point in study.points)
     tally = ", ".join(f"{n:,} {status}" for status, n in counts.items())

@@ -75,7 +75,7 @@ def test_one_link_joins_every_two_groups_of_a_dragonfly():
 @pytest.mark.parametrize("topology", TOPOLOGIES[:-1])
 def test_chips_that_stand_side_by_side_are_neighbours(topology):
     chips = system(32, topology=topology)
-    assert {each.seconds for each in crossings(chips, 64, 64).values()} == {5e-6}
+    assert {lane.seconds for lane in crossings(chips, 64, 64).values()} == {5e-6}
 
 
 def test_a_mesh_routes_along_the_row_first():

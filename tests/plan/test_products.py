@@ -17,7 +17,7 @@ def test_a_long_sum_in_f16_stalls_as_it_did_on_a_cs3():
 
 
 def test_summa_is_one_chain_of_fused_multiply_adds():
-    a, b = (random_file(*each).astype("f2") for each in (("a", (7, 50)), ("b", (50, 9))))
+    a, b = (random_file(*spec).astype("f2") for spec in (("a", (7, 50)), ("b", (50, 9))))
     expected = np.zeros((7, 9), "f2")
     for column, row in zip(a.T.astype("f8"), b.astype("f8"), strict=True):
         expected = (expected + np.outer(column, row)).astype("f2")  # Exact until the cast.

@@ -25,7 +25,7 @@ def test_a_sparse_product_is_scipys(machine):
     a, b = factors(70, 90, 37, 0.1)
     device = emu.Device(machine)
     held = device.sparse(sparse.coo_array(a))
-    results = [held @ device.array(each) for each in (b, b[:, 0], b + 2j * b)]
+    results = [held @ device.array(factor) for factor in (b, b[:, 0], b + 2j * b)]
     for result, right in zip(results, (b, b[:, 0], b + 2j * b), strict=True):
         np.testing.assert_allclose(result.gather(), sparse.csr_array(a) @ right, atol=1e-5)
     assert device.report().flops == 2 * np.count_nonzero(a) * (3 * 37 + 1)
@@ -39,7 +39,7 @@ def test_it_has_the_values_of_the_dense_product(format, sums):
         device.matmul(left, device.array(b), accumulate=sums)
         for left in (device.sparse(a), device.array(a))
     ]
-    np.testing.assert_array_equal(*(each.gather() for each in results))
+    np.testing.assert_array_equal(*(result.gather() for result in results))
 
 
 @settings(max_examples=15)
@@ -135,8 +135,8 @@ def test_a_transposed_product_is_numpys(machine, shape):
     a, b = np.random.default_rng(0).random((2, *shape))
     device = emu.Device(machine)
     left, right = device.array(a), device.array(b)
-    results = [device.matmul(left, each, transposed=True) for each in (left, right)]
-    square, other = (each.gather() for each in results)
+    results = [device.matmul(left, factor, transposed=True) for factor in (left, right)]
+    square, other = (result.gather() for result in results)
     np.testing.assert_allclose([square, other], [a.T @ a, a.T @ b], rtol=1e-6)
     np.testing.assert_array_equal(square, square.T)
 

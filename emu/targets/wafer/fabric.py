@@ -35,7 +35,7 @@ PORTS_ALONG = {1: (Port.NORTH, Port.SOUTH), 2: (Port.WEST, Port.EAST)}  # Downwa
 
 
 def free_colours(parameters: WaferParameters) -> int:
-    reserved = parameters.host_colours.value * parameters.host_border.value
+    reserved = parameters.host_colours.value if parameters.host_border.value else 0
     return max(0, parameters.colours.value - reserved)
 
 

@@ -37,9 +37,11 @@ class WaferFamily(Family):
 
     def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
         super().__init__(machine, chips)
-        parameters, border = machine.parameters, machine.parameters.host_border.value
-        self.columns = parameters.fabric_columns.value - border * parameters.border_columns.value
-        self.rows = parameters.fabric_rows.value - border * parameters.border_rows.value
+        parameters = machine.parameters
+        self.columns, self.rows = parameters.fabric_columns.value, parameters.fabric_rows.value
+        if parameters.host_border.value:
+            self.columns -= parameters.border_columns.value
+            self.rows -= parameters.border_rows.value
         if min(self.columns, self.rows) < 1:
             raise WaferbenchError(
                 f"The border for host transfer leaves {self.name} no cores. Enlarge fabric_columns "

@@ -100,7 +100,7 @@ class TimingModel:
             return Correction(hop * missing, buffer_depths(parameters).router * missing)
         if not (isinstance(pattern, Chain) and missing):
             return Correction()
-        if pattern.answers:
+        if pattern.broadcasts:
             whole = (sample.rows if route.axis == 1 else sample.columns).tolist()
             source = route.source
             hops = (abs(whole[at] - whole[source]) - abs(at - source) for at in route.targets)

@@ -38,8 +38,8 @@ def test_bits_cycles_counters_and_diagnoses_equal_those_of_one_rank(serial, rank
     parallel = run_cases(Path.cwd(), ranks)
     for name in ("long", "few_cores", "by_hand"):
         assert contents(parallel / name) == contents(serial / name)
-    timelines = (each.with_suffix(".cut") / "trace.json" for each in (parallel, serial))
-    assert len({each.read_text() for each in timelines}) == 1
+    timelines = (run.with_suffix(".cut") / "trace.json" for run in (parallel, serial))
+    assert len({path.read_text() for path in timelines}) == 1
     for name in ("long", "few_cores"):
         assert_same_bits(records(parallel / name), records(serial / name))
     with np.load(parallel / "script.npz") as actual, np.load(serial / "script.npz") as expected:

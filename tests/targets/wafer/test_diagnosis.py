@@ -285,7 +285,7 @@ def test_a_deadlock_leaves_its_timeline():
     with pytest.raises(emu.DeadlockError):
         layout.launch()
     events = json.loads(Path("run/trace.json").read_text())["traceEvents"]
-    names = {each["name"] for each in events if each["ph"] == "X"}
+    names = {event["name"] for event in events if event["ph"] == "X"}
     assert names == {"task 'main' (unfinished)", "move", "receive", "receive (unfinished)"}
     device.finish()
 

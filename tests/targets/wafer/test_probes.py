@@ -82,9 +82,9 @@ def threads(folder):
 def test_the_timeline_accounts_for_a_cores_cycles():
     summary = swe("--nx 4 --ny 4 --cores 2x2 --steps 2 --engine cycle --trace --out run")
     own = threads("run")[1, 1]
-    instructions = [each for each in own if not each["name"].startswith(("kernel", "loop"))]
-    assert sum(each["dur"] for each in instructions) == summary.cycles
-    assert [each["name"] for each in own].count("kernel scaled_step") == 2
+    instructions = [span for span in own if not span["name"].startswith(("kernel", "loop"))]
+    assert sum(span["dur"] for span in instructions) == summary.cycles
+    assert [span["name"] for span in own].count("kernel scaled_step") == 2
     assert all("scheme.py:" in x["args"]["source"] for x in own if x["name"] == "divide")
     with h5py.File("run/run.h5") as file:
         assert file["links/words"][:].sum() == summary.link_words

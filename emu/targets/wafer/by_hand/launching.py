@@ -1,4 +1,4 @@
-"""One launch of hand-written programs: running it, and saying how it goes."""
+"""One launch of hand-written programs: running it, and reporting progress and faults."""
 
 from functools import partial
 

@@ -30,7 +30,7 @@ from waferio.errors import DoesNotFitError, WaferbenchError, unknown_name
 if TYPE_CHECKING:
     from emu.targets.wafer.cycle.simulation import Simulation
 
-MAX_CYCLES = 10**12  # The most for a launch. The engine's finest clock can hold a hundred.
+MAX_CYCLES = 10**12  # In one launch. The engine's clocks have room for a hundred such launches.
 
 _WAIT_CAUSES = ("fabric_wait", "fabric_wait", "idle")
 

@@ -47,7 +47,7 @@ class Operations:
 
     def __init__(self, definition: ProgramDef, arithmetic: Arithmetic) -> None:
         self._definition, self._arithmetic = definition, arithmetic
-        self._bodies: list[list[AnyInstruction]] = []  # Of the open blocks, the innermost last.
+        self._bodies: list[list[AnyInstruction]] = []  # The open blocks' code, the innermost last.
 
     def move(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
         self._operate(None, target, [a], options)

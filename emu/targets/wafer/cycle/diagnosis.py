@@ -1,4 +1,4 @@
-"""Saying why a simulation stopped: a core's fault, or who waits for whom."""
+"""Why a simulation stopped: a core's fault, or who waits for whom."""
 
 from collections.abc import Callable
 

@@ -43,7 +43,7 @@ class Partition:
         return slice(*(self.split.start(self.rank + n) - self.first for n in (0, 1)))
 
     def of(self, values: Any) -> Integers:
-        """This rank's part of what is given by row and column."""
+        """This rank's part, with its ghosts, of values that are given by row and column."""
         return np.broadcast_to(values, self.shape).reshape(-1)[self.first : self.stop]
 
     def local(self, cores: Integers) -> Integers:
