@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.ir.operations import Apply, Load
+from emu.ir.operations import Load
 from emu.ir.variable import Variable
 from emu.plan.steps import UNIT, Buffer, Coordinate, Immediate, View, Wait
 from emu.plan.tasks import Call, LoopTask, Storage, Task, Transfer
@@ -284,14 +284,10 @@ class Interpreter:
                 return self.addresses[call] + program.scratch.addresses[buffer]
             return self.addresses[call.arguments[buffer.argument]]
 
-        kernel, grid = call.statement, call.routine.grid
-        numbers: Sequence[float] = ()
-        periodic: Sequence[bool] = (True,) * 3
-        if isinstance(kernel, Apply):
-            numbers, periodic = kernel.numbers, kernel.graph.signature.periodic
+        grid = call.routine.grid
         origin = triple(part.start for part in self._share(core, grid))
         key = launch_key(self.seed, self.launches)
-        return _Frame(address_of, numbers, key, origin, grid, periodic)
+        return _Frame(address_of, call.numbers, key, origin, grid, call.periodic)
 
     def _share(self, core: _Core, grid: Triple) -> tuple[slice, ...]:
         splits = [self.placement.split(axis, grid[axis]) for axis in range(3)]
