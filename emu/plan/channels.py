@@ -1,6 +1,6 @@
 """Communication patterns along a line of cores, which are numbered in the order of their tiles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -20,7 +20,7 @@ class Ring:
     """Each core, or each of the first `members`, sends to the core `step` ahead, cyclically."""
 
     step: int
-    members: int | None = None
+    members: int | None = field(default=None, repr=False)
 
     def links(self, count: int) -> list[Link]:
         count = self.members or count

@@ -18,7 +18,7 @@ from precision.kernel.graph import Operation
 
 P = TypeVar("P")
 
-_MOST_PROGRAMS = 4  # How many of a routine's distinct programs are shown.
+_MOST_PROGRAMS = 9  # How many of a routine's distinct programs are shown.
 
 
 def plan_lines(plan: Plan, placement: Placement, footprint: Footprint) -> Iterator[str]:
@@ -32,7 +32,8 @@ def plan_lines(plan: Plan, placement: Placement, footprint: Footprint) -> Iterat
         for task in tasks:
             if isinstance(task, Call):
                 routine = f"routine {numbers[task.routine]} ({task.routine.name})"
-                yield f"{task.number}: {listed(task.outputs)} = {routine} of {listed(task.inputs)}"
+                operands = f" of {listed(task.inputs)}" if task.inputs else ""
+                yield f"{task.number}: {listed(task.outputs)} = {routine}{operands}"
             elif isinstance(task, Transfer):
                 yield f"{task.statement.name} {listed(task.storages)}"
             else:
@@ -71,12 +72,16 @@ def program_lines(
 ) -> Iterator[str]:
     """The programs that most cores run. `assignment` has each core's index into `programs`."""
     numbers, firsts, counts = np.unique(assignment, return_index=True, return_counts=True)
+    groups: dict[tuple[str, ...], list[int]] = {}  # Programs that read alike are shown once.
     for place in np.argsort(-counts, kind="stable")[:_MOST_PROGRAMS]:
-        row, column = divmod(firsts[place], assignment.shape[1])
-        yield f"core ({column}, {row}) and {counts[place] - 1} like it:"
-        yield from indented(lines_of(programs[numbers[place]]))
+        groups.setdefault(tuple(lines_of(programs[numbers[place]])), []).append(place)
+    for lines, places in groups.items():
+        row, column = divmod(firsts[places[0]], assignment.shape[1])
+        count = counts[places].sum()
+        yield f"{f'{count} cores, such as' if count > 1 else 'core'} ({column}, {row}):"
+        yield from indented(lines)
     if len(numbers) > _MOST_PROGRAMS:
-        yield f"{len(numbers) - _MOST_PROGRAMS} more programs, for fewer cores, are not shown"
+        yield f"the programs of {np.sort(counts)[:-_MOST_PROGRAMS].sum()} more cores are not shown"
 
 
 def step_lines(steps: Iterable[AnyStep]) -> Iterator[str]:
@@ -94,7 +99,7 @@ def step_lines(steps: Iterable[AnyStep]) -> Iterator[str]:
 def assignment_text(operation: Operation | None, ends: Sequence[str], background: bool) -> str:
     """A vector operation or a move. `ends` are its target, and then its operands."""
     name = operation_text(operation) if operation else "move"
-    return f"{ends[0]} = {name} {', '.join(ends[1:])}{' &' if background else ''}"
+    return f"{ends[0]} = {name} {', '.join(ends[1:])}{' &' if background else ''}".rstrip()
 
 
 def operand_text(operand: View | Immediate | Coordinate | Channel) -> str:
@@ -103,7 +108,8 @@ def operand_text(operand: View | Immediate | Coordinate | Channel) -> str:
         case View(buffer, offset, shape, strides, index, pitch):
             moving = f"+{pitch}*{operand_text(index)}" if index else ""
             gaps = "" if operand.is_packed else f"/{','.join(map(str, strides))}"
-            return f"{buffer.name.replace(' ', '_')}[{offset}{moving}:{dimensions(shape)}{gaps}]"
+            name = buffer.name.replace(", ", ",").replace(" ", "_")
+            return f"{name}[{offset}{moving}:{dimensions(shape)}{gaps}]"
         case Immediate(_, value, slot):
             return f"{value:g}" if slot is None else f"number_{slot}"
         case Coordinate(axis):
