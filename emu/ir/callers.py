@@ -22,7 +22,10 @@ class Caller(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where a statement was recorded, and the arithmetic and the policy that held there."""
+    """Where a statement was recorded, and the arithmetic that held there.
+
+    `surroundings` has the precision policy, and the `precision.region`s that were open.
+    """
 
     caller: Caller
     arithmetic: Arithmetic

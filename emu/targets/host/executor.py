@@ -50,7 +50,7 @@ from emu.targets.host.compiling import compile_together
 from emu.targets.host.halos import Field, plan_exchange
 from emu.targets.host.keeping import LoopKeeper, LoopLog, Progress
 from emu.targets.host.memory import Memory
-from emu.targets.host.replay import Action, Tape
+from emu.targets.host.tape import Action, Tape
 from emu.targets.host.share import Share
 from precision.counter_random import launch_key
 from precision.kernel.block import Block
@@ -91,7 +91,7 @@ class Executor:
     A rank that meets one goes on exchanging until the next roll call, where the earliest wins.
     """
 
-    replays = True
+    uses_tapes = True
     keeps_loops = True  # Whether a signal may have it save a loop.
 
     def __init__(
@@ -312,12 +312,12 @@ class Executor:
         memory, (passes, stopped, self.launches) = self.memory, start
         local = [v for v in (*loop.kept, *loop.unused) if v not in loop.captured]
         steps = loop.fused if isinstance(loop, TimeTiledRepeat) else None
-        tape = Tape() if self.replays and steps is None and Tape.suits(loop) else None
+        tape = Tape() if self.uses_tapes and steps is None and Tape.suits(loop) else None
         while passes < end and not stopped:
             if tape is not None:
                 blocks = tuple(memory.blocks[variable] for variable in loop.carried)
                 remaining = range(loop.start + passes, loop.start + end - 1)
-                passes += self._replay(tape.period(blocks), remaining, observer)
+                passes += self._play_tape(tape.period(blocks), remaining, observer)
                 self._actions = tape.begin(blocks)
                 tape = None if self._actions is None else tape
             self._step = loop.start + passes
@@ -337,10 +337,10 @@ class Executor:
             memory.hand_over(loop.returned, loop.carried, local)
         return Progress(passes, stopped, self.launches)
 
-    def _replay(
+    def _play_tape(
         self, period: list[list[Action]], steps: range, observer: Callable[[int], None] | None
     ) -> int:
-        """Replay as many of these steps as make whole periods, and return their number."""
+        """Play as many of these steps as make whole periods, and return their number."""
         count = len(steps) // len(period) * len(period) if period else 0
         for step, actions in zip(steps[:count], cycle(period)):
             self._step = step

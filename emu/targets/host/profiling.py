@@ -23,7 +23,7 @@ from precision.simd.tallies import new_rows
 class ProfilingExecutor(Executor):
     """Adds up what each `Measure` finds, and maps the errors of the largest results."""
 
-    replays = False
+    uses_tapes = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
