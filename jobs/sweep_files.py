@@ -24,7 +24,11 @@ _READY = Path(__file__).with_name("sweeps")
 _SET = "set."
 _OWN = [
     "resume",
-    *(x.alias or k for k, x in Options.model_fields.items() if x.json_schema_extra == TRANSIENT),
+    *(
+        x.alias or k
+        for k, x in Options.model_fields.items()
+        if x.json_schema_extra == TRANSIENT and k != "dump"
+    ),
 ]
 
 Settings = dict[str, Any]  # By option, or by set.PARAMETER.

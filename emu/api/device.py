@@ -19,6 +19,7 @@ from emu.mpi.process import at_successful_exit, report_failures_briefly
 from emu.options import Options
 from emu.report.progress import progress_bar
 from emu.report.summary import Summary
+from emu.runtime.dump import stage_texts
 from emu.runtime.experiment import Experiment, current_experiment
 from emu.runtime.meter import Meter
 from emu.runtime.run_record import RunRecord, machine_digest
@@ -211,10 +212,16 @@ class Device(Transfers):
         return self._summary({}, {})
 
     def stages(self) -> dict[str, str]:
-        """Run, and give the text of each stage of the compiler, by name. It needs `dump=True`."""
+        """Run, and give the text of each stage of the compiler, by name. It needs `dump=True`.
+
+        If the program does not fit, the last stage is the refusal.
+        """
         if not self.options.dump:
             raise WaferbenchError("This device keeps no stages. Make it with dump=True, or --dump.")
-        self.run()
+        try:
+            self.run()
+        except DoesNotFitError as error:
+            return stage_texts(self._session.lowering.stages) | {"plan": f"{error}\n"}
         return self.on_root(self._session.stage_texts)
 
     def finish(
@@ -234,9 +241,10 @@ class Device(Transfers):
         findings = {k: x.gather() if isinstance(x, Array) else x for k, x in (result or {}).items()}
         summary = self._final = replace(self._summary(findings, remarks or {}), error=error)
         if record := self._session.record:
-            stages = self.stages() if self.options.dump else {}
             record.open(self.options, self._session.placement)
-            record.close(summary, self._meter.last, error_maps, stages)
+            if self.options.dump:
+                record.keep_stages(self._session.stage_texts)
+            record.close(summary, self._meter.last, error_maps)
         if self.options.as_json:
             sys.stdout = self._stdout
         if self.is_root and self.options.as_json:

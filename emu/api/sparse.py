@@ -52,7 +52,7 @@ class Sparse:
         """A table of places or of values. The cores hold it, and the ranks' blocks do not."""
         variable = replace(Variable.new((), format), table=Table(self._sparsity, format))
         with self._workspace.recorder.call(before_loops=True) as builder:
-            builder.emit(Load((), (variable,), lambda box: 0))
+            builder.emit(Load((), (variable,), lambda box: 0, is_constant=True))
         return self._workspace.array(variable)
 
 

@@ -84,7 +84,9 @@ class Workspace(Generic[A]):
                 "An array made inside device.repeat is used outside it. Return it in the state."
             )
         if array._variable in self.session.dropped:
-            raise WaferbenchError("This array is of work that did not fit. Make it again.")
+            raise WaferbenchError(
+                "This array is of work that did not fit, or was refused. Make it again."
+            )
         return array._variable
 
     def operand(self, array: object) -> Variable:
@@ -124,9 +126,10 @@ class Workspace(Generic[A]):
     def multiply(self, a: object, b: object, choices: Choices) -> Any:
         is_plain = choices.is_native and not choices.accumulate
         left, right = self.parts(a), self.parts(b)
-        widest, in_loop = F32X2 if self.session.setup.family else F64, self.recorder.is_in_loop
+        widest = F32X2 if self.session.setup.family else F64
+        can_survey = not (self.recorder.is_in_loop or self.session.is_replaying)
         with self.recorder.call(left + right if is_plain else ()) as builder:
-            return self.joined(products.multiply(builder, left, right, choices, widest, in_loop))
+            return self.joined(products.multiply(builder, left, right, choices, widest, can_survey))
 
     def load(
         self,

@@ -45,7 +45,8 @@ def require_count(product: EmulatedMatmul, target: Target) -> None:
     if product.is_ozaki and target.computes_values and not has_count:
         raise WaferbenchError(
             f"{method} takes its count from the factors' values, which the body of a loop "
-            f"does not have yet. Give {'slices' if method == OZAKI[0] else 'moduli'}=, or "
+            f"does not have yet, nor replayed work. Give "
+            f"{'slices' if method == OZAKI[0] else 'moduli'}=, or "
             "normwise=True."
         )
 

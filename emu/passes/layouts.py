@@ -26,19 +26,18 @@ Variables = tuple[Variable, ...]
 def assign_layouts(program: Program, target: Target) -> Program:
     assigner = _Assigner(target, dict(program.layouts))
     statements = tuple(assigner.block(program.statements))
-    layouts = {variable: assigner.laid(variable)[0] for variable in program.outputs}
-    return replace(
-        program, statements=statements, outputs=frozenset(layouts.values()), layouts=layouts
-    )
+    layouts = {old: new for old, new in assigner.layouts.items() if old in program.outputs}
+    outputs = program.outputs.difference(layouts).union(layouts.values())
+    return replace(program, statements=statements, outputs=outputs, layouts=layouts)
 
 
 class _Assigner:
     def __init__(self, target: Target, layouts: dict[Variable, Variable]) -> None:
-        self._target, self._layouts = target, layouts
+        self._target, self.layouts = target, layouts
 
     def laid(self, *recorded: Variable) -> Variables:
         """The variables that stand for recorded ones."""
-        return tuple(self._layouts.get(variable, variable) for variable in recorded)
+        return tuple(self.layouts.get(variable, variable) for variable in recorded)
 
     def block(self, statements: Iterable[Statement]) -> Iterator[Statement]:
         for recorded in statements:
@@ -50,7 +49,8 @@ class _Assigner:
                 yield from self._transform(recorded)
                 continue
             laid = self._statement(recorded, self.laid(*recorded.reads), transposer)
-            self._layouts.update(zip(recorded.writes, laid.writes, strict=True))
+            if laid is not recorded:
+                self.layouts.update(zip(recorded.writes, laid.writes, strict=True))
             yield from (*transposer.builder.statements, laid)
 
     def _statement(self, recorded: Statement, reads: Variables, moves: Transposer) -> Statement:
@@ -62,9 +62,14 @@ class _Assigner:
             case Reduce() | Take() | Slice():
                 return _along_own_axis(recorded, reads[0])
             case Load():
-                return replace(recorded, writes=self.laid(*recorded.writes))
+                restored = self.laid(*recorded.writes)
+                return (
+                    recorded if restored == recorded.writes else replace(recorded, writes=restored)
+                )
             case Store() if len({variable.axes for variable in reads}) == 1:
                 pass
+            case Store() if rooted := [variable for variable in reads if any(variable.roots)]:
+                reads = tuple(moves.along(variable, rooted[0].axes) for variable in reads)
             case Apply() if (model := _shared_layout(reads)) and _is_pointwise(recorded.graph):
                 axes = model.axes
                 recorded = replace(recorded, graph=_laid_along(recorded.graph, axes))
@@ -85,8 +90,10 @@ class _Assigner:
 
     def _permute(self, recorded: Permute, moves: Transposer) -> list[Statement]:
         result = moves.permuted(self.laid(*recorded.reads)[0], recorded.order)
-        if not moves.builder.statements:
-            self._layouts[recorded.writes[0]] = result
+        (wanted,) = recorded.writes
+        is_alike = all(result.boundaries[axis] == wanted.boundaries[axis] for axis in wanted.axes)
+        if is_alike and not moves.builder.statements:
+            self.layouts[wanted] = result
             return []
         return moves.builder.finish([result], recorded.writes)
 
@@ -97,14 +104,14 @@ class _Assigner:
         if not set(results) & set(transform.reads):  # One of a single point is its own operand.
             results = tuple(result.laid_along(results[0].axes) for result in recorded.writes)
             statements = [replace(transform, writes=results)]
-        self._layouts.update(zip(recorded.writes, results, strict=True))
+        self.layouts.update(zip(recorded.writes, results, strict=True))
         return statements
 
     def _loop(self, loop: Repeat, moves: Transposer) -> Repeat:
         """The state keeps the layouts that it starts with."""
         initial = self.laid(*loop.initial)
         carried, writes = (tuple(map(replace, initial)) for _ in range(2))
-        self._layouts.update(zip(loop.carried, carried, strict=True))
+        self.layouts.update(zip(loop.carried, carried, strict=True))
         # The state goes back to those layouts as soon as it is whole: before the loop's condition.
         end = len(loop.body)
         while end and (last := loop.body[end - 1].writes) and not set(last) & set(loop.returned):

@@ -40,8 +40,8 @@ Words = tuple[Variable, ...]
 def split_words(program: Program, target: Target) -> Program:
     splitter = _Splitter(program, target)
     split = rewrite(program, splitter.split)
-    words = {variable: splitter.words_of(variable) for variable in program.outputs}
-    outputs = frozenset(word for own in words.values() for word in own)
+    words = {whole: own for whole, own in splitter.words.items() if whole in program.outputs}
+    outputs = program.outputs.difference(words).union(*words.values())
     return replace(split, outputs=outputs, words=words, methods=tuple(splitter.methods))
 
 
@@ -75,21 +75,21 @@ def require_f64_unused(statement: Statement, target: Target) -> None:
 
 class _Splitter:
     def __init__(self, program: Program, target: Target) -> None:
-        self._target, self._words = target, dict(program.words)
+        self._target, self.words = target, dict(program.words)
         self.methods = list(program.methods)
 
     def words_of(self, *variables: Variable) -> Words:
         for variable in variables:
-            if variable in self._words:
+            if variable in self.words:
                 continue
             if variable.format == F32X2:
                 edges = (tuple(_word_at_edge(b, n) for b in variable.boundaries) for n in range(2))
-                self._words[variable] = tuple(
+                self.words[variable] = tuple(
                     replace(variable, format=F32, boundaries=own) for own in edges
                 )
             elif is_emulated_f64(variable, self._target):
-                self._words[variable] = _f32_words(variable, on_host.F64_WORDS)
-        return tuple(word for v in variables for word in self._words.get(v, (v,)))
+                self.words[variable] = _f32_words(variable, on_host.F64_WORDS)
+        return tuple(word for v in variables for word in self.words.get(v, (v,)))
 
     def split(self, statement: Statement) -> Iterable[Statement]:
         target = self._target
@@ -125,8 +125,9 @@ class _Splitter:
         initial, carried, returned, writes = (self.words_of(*part) for part in parts)
         if not len(initial) == len(carried) == len(returned):
             raise WaferbenchError(
-                "A product with one term, or of over 53 bits, is held in more words than a loop's "
-                'f64 state has. Give it accumulate="f32x2", and start from that format.'
+                f"{loop.line}: a product with one term, or of over 53 bits, is held in more words "
+                "than a loop's f64 state has. "
+                'Give it accumulate="f32x2", and start from that format.'
             )
         return replace(loop, initial=initial, carried=carried, returned=returned, writes=writes)
 
@@ -145,14 +146,14 @@ class _Splitter:
             through = F64 if self._target.is_host else F32X2
             return variable_of(rounded_product(total, wanted.format.name, through.name))
         matrix = wanted if wanted.axes == (1, 2) else replace(wanted, axes=(1, 2))
-        self._words[matrix] = tuple(map(variable_of, (*total.words, total.exponent)))
+        self.words[matrix] = tuple(map(variable_of, (*total.words, total.exponent)))
         return matrix
 
     def _conversion(self, statement: Statement) -> list[Statement]:
         """From f64 in words, to the format of what the statement writes."""
         builder, (source,), (result,) = builder_for(statement), statement.reads, statement.writes
         if result.format == F64:
-            self._words[result] = self.words_of(source)
+            self.words[result] = self.words_of(source)
             return []
         rounded = rounded_product(self._number(builder, source), result.format.name, F32X2.name)
         return builder.finish([variable_of(rounded)], [result])
@@ -163,7 +164,7 @@ class _Splitter:
     def _moved(self, statement: Statement) -> list[Statement]:
         for source, result in zip(statement.reads, statement.writes, strict=True):
             if is_emulated_f64(source, self._target):
-                self._words[result] = _f32_words(result, len(self.words_of(source)))
+                self.words[result] = _f32_words(result, len(self.words_of(source)))
         reads, writes = self.words_of(*statement.reads), self.words_of(*statement.writes)
         if isinstance(statement, Apply):
             return [replace(Apply.copy(reads, writes), origin=statement.origin)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from emu.ir.builder import Builder
-from emu.ir.operations import IndexMap, Slice, Swap, Transpose
+from emu.ir.operations import Apply, IndexMap, Slice, Swap, Transpose
 from emu.ir.variable import ONLY_ON_ROOTS, Variable, standard_axes
 from emu.passes.rewriting import Target
-from precision.kernel.graph import Triple, triple
+from precision.kernel.graph import SourceLine, Triple, triple
 from waferio.errors import WaferbenchError
 
 Exchange = tuple[int, int]
@@ -30,7 +30,12 @@ class Transposer:
     def along(self, variable: Variable, axes: tuple[int, ...]) -> Variable:
         """The same array, in the layout `axes`."""
         moves = dict(zip(variable.axes, axes, strict=True))
-        return self.builder.with_axes(self.moved(variable, moves), axes)
+        moved = self.moved(variable, moves)
+        if moved.axes == axes:
+            return moved
+        # Axes of one point have not moved, and their boundaries must follow them.
+        result = replace(moved.laid_along(axes), grid=moved.grid)
+        return self.builder.emit(Apply.copy((moved,), (result,)))[0]
 
     def permuted(self, variable: Variable, order: Sequence[int | None]) -> Variable:
         """The array with its axes in `order`, where None is a new axis, in the standard layout."""
@@ -45,7 +50,7 @@ class Transposer:
         if all(old == new for old, new in needed.items()):
             return variable
         if any(variable.roots):
-            raise WaferbenchError(ONLY_ON_ROOTS)
+            raise WaferbenchError(f"{SourceLine(*self.builder.origin.caller[:2])}: {ONLY_ON_ROOTS}")
         allowed = _EXCHANGES if self.target.may_be_square else _EXCHANGES[:2]
         ways = (way for length in (1, 2, 3) for way in product(allowed, repeat=length))
         right = (way for way in ways if all(_after(way, a) == b for a, b in needed.items()))

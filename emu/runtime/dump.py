@@ -11,7 +11,9 @@ from emu.targets.common.family import Family
 
 
 def stage_texts(
-    programs: Mapping[str, Sequence[Statement]], compiled: Compiled | None, family: Family | None
+    programs: Mapping[str, Sequence[Statement]],
+    compiled: Compiled | None = None,
+    family: Family | None = None,
 ) -> dict[str, str]:
     """The `programs` that the passes gave, in order, and then any stages for a machine."""
     printer = Printer()

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from emu.compile import run_passes
 from emu.ir.composites import SurveyFactors
@@ -13,6 +13,8 @@ from emu.ir.variable import Variable
 from emu.passes.rewriting import Target
 from emu.report.summary import MethodFigures
 from precision.products.methods import AccuracyWarning
+
+_WARNED: dict[Any, Any] = {}  # Where `warnings` notes what it has shown.
 
 
 class Part(NamedTuple):
@@ -63,21 +65,23 @@ class Lowering:
 
     def words_of(self, recorded: Variable) -> tuple[Variable, ...]:
         """The variables that stand for one of the latest part's outputs."""
-        return self._latest.words[self._latest.layouts[recorded]]
+        laid = self._latest.layouts.get(recorded, recorded)
+        return self._latest.words.get(laid, (laid,))
 
     def lower(self, part: Part, target: Target) -> tuple[Statement, ...]:
         given = replace(self._latest, statements=part.statements, outputs=part.outputs, methods=())
-        if self._keeps_stages:
-            surveys = [part.survey] if part.survey else []
-            self._keep("recorded", Program((*part.statements, *surveys)))
-        lowered = run_passes(given, target, self._keep if self._keeps_stages else None)
+        surveys = [part.survey] if part.survey else []
+        stages = {"recorded": Program((*part.statements, *surveys))}
+        lowered = run_passes(given, target, stages.__setitem__ if self._keeps_stages else None)
         self._latest = replace(lowered, statements=())
-        for line, figures in lowered.methods:
-            self.methods.append(figures)
-            if figures.warning and line and self._warns:
-                warnings.warn_explicit(figures.warning, AccuracyWarning, *line)
+        self.methods += (figures for _, figures in lowered.methods)
+        for name, program in stages.items() if self._keeps_stages else ():
+            kept = (statement.without_callbacks() for statement in program.statements)
+            self.stages.setdefault(name, []).extend(kept)
         return lowered.statements
 
-    def _keep(self, stage: str, program: Program) -> None:
-        kept = (statement.without_callbacks() for statement in program.statements)
-        self.stages.setdefault(stage, []).extend(kept)
+    def warn(self) -> None:
+        """Give the latest part's warnings, at the lines of its products."""
+        for line, figures in self._latest.methods:
+            if figures.warning and line and self._warns:
+                warnings.warn_explicit(figures.warning, AccuracyWarning, *line, registry=_WARNED)

@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -81,11 +81,7 @@ class RunRecord:
         return self._keeper.notes if self._keeper else []
 
     def close(
-        self,
-        summary: Summary,
-        measurement: Measurement | None,
-        maps: Sequence[ErrorMap],
-        stages: Mapping[str, str],
+        self, summary: Summary, measurement: Measurement | None, maps: Sequence[ErrorMap]
     ) -> None:
         folder, activity = self._opened(), measurement.activity if measurement else None
         LoopKeeper.current = None
@@ -106,7 +102,6 @@ class RunRecord:
             if activity and activity.listing and self._options.trace:
                 with replacing(folder / run_folder.SCHEDULE_FILE) as draft:
                     draft.write_text("\n".join(activity.listing) + "\n", encoding="utf-8")
-            run_folder.write_stages(folder, stages)
             if summary.profile is not None:
                 summary.profile.save(folder)
             with replacing(folder / run_folder.SUMMARY_FILE) as draft:
@@ -117,6 +112,10 @@ class RunRecord:
                 self._lock = None
 
         self._world.on_root("close folder", write)
+
+    def keep_stages(self, texts: Callable[[], Mapping[str, str]]) -> None:
+        folder = self._opened()
+        self._world.on_root("dump", lambda: run_folder.write_stages(folder, texts()))
 
     def keep_evidence(self, error: BaseException) -> None:
         """After a deadlock or a non-finite value, which all ranks meet together."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from emu import compile
 from emu.ir.composites import SurveyFactors
-from emu.ir.operations import Trips
+from emu.ir.operations import Load, Trips
 from emu.ir.program import Program
 from emu.ir.statement import Statement, grids
 from emu.ir.variable import Variable
@@ -57,8 +57,9 @@ class Session:
         self._done: list[Statement] = []
         self._replayed: set[Statement] = set()  # Among the recorded and the pending.
         self._shadows = Program().shadows
+        self._latest_survey: Survey | None = None
         self._ranks: Decomposition | None = None
-        self._is_replaying, self._skipped_launches = False, 0
+        self.is_replaying, self._skipped_launches = False, 0
         self._checked_length, self._checked_grids = 0, grids(())
         self._was_refused = False
         self._failure: BaseException | None = None
@@ -98,17 +99,18 @@ class Session:
     def add(self, statement: Statement) -> None:
         self._recorded.append(statement)
         self.recorded_count += not statement.is_free
-        if self._is_replaying and not statement.is_free:
+        is_constant = isinstance(statement, Load) and statement.is_constant
+        if self.is_replaying and not (statement.is_free or is_constant):
             self._replayed.add(statement)
 
     @contextmanager
     def replaying(self) -> Iterator[None]:
         """Record work that an earlier run has done: it counts, but is not done again."""
-        self._is_replaying = True
+        self.is_replaying = True
         try:
             yield
         finally:
-            self._is_replaying = False
+            self.is_replaying = False
 
     def run(self, live: frozenset[Variable]) -> None:
         """Afterwards, the recorded variables that are `live` have values."""
@@ -125,19 +127,24 @@ class Session:
             raise
 
     def lower(self, live: frozenset[Variable]) -> None:
-        """Put the recorded statements through the passes. Only a survey computes values here."""
-        survey = None
-        for part in split_into_parts(self._recorded, self._replayed, live):
-            target = replace(self.setup.target(self.placement), survey=survey)
+        """Put the recorded statements through the passes. Only a survey computes values here.
+
+        After an interruption, or a warning that was raised, it goes on from where it was.
+        """
+        for part in split_into_parts(self._recorded[self._lowered_count :], self._replayed, live):
+            target = replace(self.setup.target(self.placement), survey=self._latest_survey)
             statements = self.lowering.lower(part, target)
             if part.is_replayed:
                 statements = tuple(statement.without_callbacks() for statement in statements)
                 self._replayed.update(statements)
                 self.skip_launches(sum(statement.launches for statement in statements))
             self._pending += statements
-            self._lowered_count += len(part.statements) + bool(part.survey)
-            has_values = self.setup.computes_values and not part.is_replayed
-            survey = self._survey(part.survey) if part.survey and has_values else None
+            self._lowered_count += len(part.statements)
+            self.lowering.warn()
+            if part.survey:
+                has_values = self.setup.computes_values
+                self._latest_survey = self._survey(part.survey) if has_values else None
+                self._lowered_count += 1
 
     def compiled(self) -> Compiled:
         """The whole history, on the cores that a run has chosen."""
@@ -196,10 +203,10 @@ class Session:
         """The family's API for programming cores by hand."""
         family, options, size = self.setup.family, self.setup.options, f"{cores[0]}x{cores[1]}"
         is_used = self.recorded_count or self.layout
-        if family is None or options.estimate or options.profile or is_used:
+        if family is None or options.estimate or options.profile or options.dump or is_used:
             raise WaferbenchError(
                 "A layout runs in the cycle engine, and needs a device to itself: a machine with "
-                "cores, with no arrays, no other layout, and no --estimate or --profile."
+                "cores, with no arrays, no other layout, and no --estimate, --profile or --dump."
             )
         require_cores(family, *cores)
         if options.cores not in (None, size):
@@ -220,6 +227,7 @@ class Session:
         self._fit()
         statements = self._to_execute()
         if statements and self.setup.computes_values:
+            self._require_operands(statements)
             with self._stopping_at_failure():
                 self._execute(statements)
         charged = (statement for statement in self._pending if not statement.is_free)
@@ -230,6 +238,16 @@ class Session:
 
     def _to_execute(self) -> tuple[Statement, ...]:
         return tuple(statement for statement in self._pending if statement not in self._replayed)
+
+    def _require_operands(self, statements: tuple[Statement, ...]) -> None:
+        held, made = self.executor.memory.blocks if self.executor else {}, set[Variable]()
+        for statement in statements:
+            if any(variable not in made and variable not in held for variable in statement.reads):
+                raise WaferbenchError(
+                    f"{statement.line}: an array that was made while replaying has no values. "
+                    "Give it them with device.restore."
+                )
+            made.update(statement.writes)
 
     def _fit(self) -> None:
         """Check that the history fits, if it has doubled or has new shapes.
@@ -313,3 +331,5 @@ class Session:
     def _keep_evidence(self, error: BaseException) -> None:
         if self.record is not None:
             self.record.keep_evidence(error)
+            if self.setup.options.dump and isinstance(error, NonFiniteError):
+                self.record.keep_stages(self.stage_texts)

@@ -123,6 +123,8 @@ def clear(folder: Path, keep_progress: bool) -> None:
                 (folder / name).unlink(missing_ok=True)
         for path in (*folder.glob(COMPARISON_FILES), *folder.glob(_STAGE_FILES)):
             path.unlink()
+        with suppress(OSError):  # It stays if the user has files in it.
+            (folder / _STAGE_FILES).parent.rmdir()
         for name in _RUN_FILES:
             draft_of(folder / name).unlink(missing_ok=True)
             if name in _RESULT_FILES or not keep_progress:

@@ -111,3 +111,62 @@ def test_results_on_root_cores_are_not_transposed_to_be_written_together():
     device.write([device.sum(x, axis, everywhere=False) for axis in (0, 1)], print)
     with pytest.raises(emu.WaferbenchError, match="only the host can read it"):
         device.run()
+
+
+def test_a_result_on_root_cores_can_be_written_beside_another_array():
+    device, slabs = emu.Device(cores=(2, 2), engine="cycle"), []
+    sums = device.sum(device.array(np.eye(4)), axis=1, everywhere=False)
+    device.write([sums, device.array(np.arange(4))], lambda rows, *parts: slabs.extend(parts))
+    device.run()
+    np.testing.assert_array_equal(slabs, [np.ones(4), np.arange(4)])
+
+
+@pytest.mark.parametrize("machine", ["host", "wse2"])
+def test_an_axis_of_one_point_keeps_its_boundary(machine):
+    device, neighbours = emu.Device(machine), emu.kernel(lambda x: x[1] + x[-1])
+    total = device.sum(device.array(np.ones((1, 4)), boundary=("even", -2.0)), axis=1)
+    assert (neighbours(total).item(), neighbours(neighbours(total)).item()) == (8, 16)
+    turned = device.array(np.ones((1, 1)), boundary=("even", -2.0)).T
+    assert emu.kernel(lambda x: 10 * x[1, 0] + x[0, 1])(turned).item() == -19
+
+
+@pytest.mark.parametrize("where", ["emu.compile.place", "emu.runtime.lowering.Lowering.warn"])
+def test_an_interrupted_run_goes_on_as_if_it_had_not_been(where, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    def outcome(is_interrupted):
+        device, slabs = emu.Device(cores=(2, 2)), []
+        x = device.random((4, 4))
+        device.write(x, lambda rows, slab: slabs.append(slab))
+        x = device.matmul(device.sum(x, 0, keepdims=True), x, method="ozaki2") + device.random(4)
+        if is_interrupted:
+            with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+                patch.setattr(where, interrupt)
+                device.run()
+        values, report = x.gather().tolist(), device.report()
+        return values, len(slabs), report.cycles, report.methods
+
+    assert outcome(True) == outcome(False)
+
+
+def test_the_stages_of_a_run_that_fails():
+    device = emu.Device(cores=(1, 1), dump=True)
+    device.zeros((400, 400))
+    stages = device.stages()
+    assert "apply(" in stages["split_words"] and "tile needs" in stages["plan"]
+    device = emu.Device.from_args(["--dump", "--format=f16", "--out=run"])
+    with pytest.raises(emu.NonFiniteError):
+        (device.full(4, 6e4) * 2).gather()
+    assert "multiply.f16" in Path("run/stages/10-core_programs.dump.txt").read_text()
+
+
+def test_what_was_replayed_has_no_values_but_a_sparse_matrix():
+    device = emu.Device()
+    with device.replaying():
+        matrix, x = device.sparse(np.eye(4)), device.zeros(4)
+        with pytest.raises(emu.WaferbenchError, match="nor replayed work"):
+            device.matmul(x, x, method="ozaki2")
+    assert (matrix @ device.full(4, 2.0)).gather().tolist() == [2] * 4
+    with pytest.raises(emu.WaferbenchError, match=r"device\.restore"):
+        x.gather()

@@ -31,9 +31,12 @@ def multiply(
     right: Parts,
     choices: Choices,
     widest: FloatFormat,
-    in_loop: bool,
+    can_survey: bool,
 ) -> Parts:
-    """`widest` is the default format of the result of Ozaki's schemes, for factors not in f64."""
+    """`widest` is the default format of the result of Ozaki's schemes, for factors not in f64.
+
+    Unless it `can_survey`, the factors will have no values before the product is compiled.
+    """
     if choices.transposed and left[0].shape[:1] != right[0].shape[:1]:
         raise WaferbenchError(
             f"A transposed product got shapes {left[0].shape} and {right[0].shape}. Give the "
@@ -47,7 +50,7 @@ def multiply(
         return _natively(builder, left, right, choices)
     if any(part.format == F64 for part in (*left, *right)):
         widest = F64
-    return _emulated(builder, left, right, choices, widest, in_loop)
+    return _emulated(builder, left, right, choices, widest, can_survey)
 
 
 def _natively(builder: Builder, left: Parts, right: Parts, choices: Choices) -> Parts:
@@ -59,6 +62,8 @@ def _natively(builder: Builder, left: Parts, right: Parts, choices: Choices) -> 
     any_unit = partial(host_unit, "native", None)
     checked_method("native", any_unit, choices.slices, choices.moduli, choices.bits)
     format = float_format(choices.accumulate) if choices.accumulate else builder.arithmetic.format
+    if format == F32X2:
+        require_nearest_even(format.name, builder.arithmetic)
 
     def product(a: Operand, b: Operand) -> Operand:
         first, second = reads = variable_of(a), variable_of(b)
@@ -78,7 +83,7 @@ def _emulated(
     right: Parts,
     choices: Choices,
     widest: FloatFormat,
-    in_loop: bool,
+    can_survey: bool,
 ) -> Parts:
     method = method_name(choices.method)
     if not isinstance(choices.unit, str | None):
@@ -99,7 +104,7 @@ def _emulated(
     product_tree(reads[0].shape, reads[-1].shape, F32, choices.algorithm, choices.group)
     if method in OZAKI:
         reads = tuple(_floating(builder, part) for part in reads)
-    if is_surveyed := method in OZAKI and not (choices.normwise or in_loop):
+    if is_surveyed := method in OZAKI and can_survey and not choices.normwise:
         builder.emit(SurveyFactors(reads, (), len(left)))
     writes = tuple(replace(result) for _ in terms_of_parts(len(left), len(right)))
     sides, choices = (len(left), has_rows, has_columns), replace(choices, method=method)

@@ -50,8 +50,8 @@ from emu.targets.host.compiling import compile_together
 from emu.targets.host.halos import Field, plan_exchange
 from emu.targets.host.keeping import LoopKeeper, LoopLog, Progress
 from emu.targets.host.memory import Memory
-from emu.targets.host.tape import Action, Tape
 from emu.targets.host.share import Share
+from emu.targets.host.tape import Action, Tape
 from precision.counter_random import launch_key
 from precision.kernel.block import Block
 from precision.kernel.compiled import CompiledKernel, Fault, Launch, compile_kernel
