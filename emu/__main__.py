@@ -1,6 +1,7 @@
 """`python -m emu`: commands about the machines, and reports of runs."""
 
 import json as json_format
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,37 +87,57 @@ def _print_peaks(found: list[Peak]) -> None:
     )
 
 
-def validate(file: Annotated[Path | None, tyro.conf.Positional] = None, json: bool = False) -> None:
-    """Emulate each row of a table of measurements, and compare.
+def validate(
+    files: Annotated[tuple[Path, ...], tyro.conf.Positional] = (),
+    json: bool = False,
+    plot: Path | None = None,
+) -> None:
+    """Emulate each row of tables of measurements, and compare.
 
     Args:
-        file: A CSV file with the columns machine, benchmark, parameters, value and unit. By
+        files: CSV files with the columns machine, benchmark, parameters, value and unit. By
             default, the published figures that come with waferbench.
         json: Print JSON.
+        plot: A picture to write, of predicted against measured.
     """
     from apps import validation  # A row runs an application's own program.
     from emu.targets.tensix.benchmarks.catalogue import PROBES
 
-    comparisons = validation.compare(file, PROBES)
+    if plot:
+        validation.require_picture(plot)
+    comparisons = validation.compare(*files, probes=PROBES)
     if world().rank:
         return
     summary = validation.errors(comparisons)
     if json:
         content = {"schema": 1, "rows": list(map(asdict, comparisons)), **summary}
         print(json_format.dumps(content, indent=2))
-        return
-    print_table(
-        ("machine", "benchmark", "parameters", "predicted", "measured", "unit", "error", "engine"),
-        [
-            (
-                *(row.machine, row.benchmark, row.parameters),
-                *(f"{number:,.8g}" for number in (row.predicted, row.measured)),
-                *(row.unit, f"{row.error:+.1%}", row.engine),
-            )
-            for row in comparisons
-        ],
-    )
-    for machine, errors in summary["machines"].items():
+    else:
+        _print_comparisons(comparisons, summary["machines"])
+    if plot:
+        validation.save_plot(comparisons, plot)
+
+
+def _print_comparisons(comparisons: Sequence[Any], machines: Mapping[str, Any]) -> None:
+    def cells(row: Any) -> tuple[str, ...]:
+        times = (f"{x:,.8g}" if x else "-" for x in (row.measured, row.predicted, row.automatic))
+        error = "-" if row.error is None else f"{row.error:+.1%}"
+        return (
+            row.machine,
+            row.benchmark,
+            row.parameters,
+            row.unit,
+            *times,
+            error,
+            row.program or "-",
+        )
+
+    headings = "machine benchmark parameters unit measured predicted automatic error program"
+    print_table(tuple(headings.split()), list(map(cells, comparisons)))
+    for benchmark, note in dict.fromkeys((row.benchmark, row.note) for row in comparisons):
+        if note:
+            print(f"{benchmark}: {note}")
+    for machine, errors in machines.items():
         print(f"{machine}: median error {errors['median']:.1%}, worst {errors['worst']:.1%}")
         for name, own in errors["benchmarks"].items() if errors["rows"] > _FEW_ROWS else ():
             print(f"  {name}: median {own['median']:.1%} in {own['rows']:,} rows")

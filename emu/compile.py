@@ -18,6 +18,7 @@ from emu.ir.statement import Statement, walk
 from emu.mpi.decomposition import Decomposition
 from emu.passes.constants import hoist_constants
 from emu.passes.layouts import assign_layouts
+from emu.passes.library_calls import call_libraries
 from emu.passes.multiword import split_words
 from emu.passes.pair_reductions import lower_pair_reductions
 from emu.passes.products import lower_products
@@ -41,6 +42,7 @@ PASSES: tuple[Pass, ...] = (
     lower_pair_reductions,
     map_stencils,
     split_words,
+    call_libraries,
 )
 
 
@@ -63,7 +65,7 @@ def prepare_for_host(program: Program, ranks: Decomposition, profiles: bool) -> 
 def make_plan(statements: Sequence[Statement], family: Family) -> Plan:
     """Plan what the passes gave, unless it has a format that the machine lacks."""
     formats = {variable.format for statement in walk(statements) for variable in statement.writes}
-    for graph in filter(None, {statement.kernel for statement in walk(statements)}):
+    for graph in filter(None, {statement.on_cores for statement in walk(statements)}):
         formats.update(node.format for node in graph.nodes)
     family.check(formats)
     return Plan(statements)

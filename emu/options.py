@@ -43,6 +43,9 @@ class Options(BaseModel):
         ge=0,
         description="Stream halos this many levels at a time; 0 for never. By default, to fit.",
     )
+    memory: Literal["dram"] | None = Field(
+        None, description="dram: keep arrays in DRAM. By default they go there only to fit."
+    )
     engine: Literal["fast", "cycle"] = Field(
         "fast",
         description="Compiled values and a timer, or every core and wavelet, cycle by cycle.",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from precision.formats import TF32, FloatFormat
 
 STEP_TERMS = 16
+TILE_TERMS = 32  # Each phase goes through so many terms, in steps, before the next phase begins.
 GROUP_TERMS = 8  # These are aligned to one exponent before they are added.
 PRODUCT_FRACTION_BITS = 10
 ALIGNED_FRACTION_BITS = (23, 10)  # Only 16-bit sums are rounded the second time.
@@ -43,7 +44,7 @@ PHASES = (Phase(False, False), Phase(False, True), Phase(True, False), Phase(Tru
 
 @dataclass(frozen=True)
 class MatrixEngine:
-    """Each step of 16 terms does the first `phases` phases.
+    """Each tile of 32 terms goes through the first `phases` phases.
 
     Values that are subnormal in the formats of the two `factors` count as zero.
     """

@@ -70,14 +70,20 @@ class KernelStatement(Statement):
 
     graph: Graph
     numbers: tuple[float, ...] = ()
+    # A graph with the same values for the cores, where a pass has found them another.
+    core_graph: Graph | None = field(default=None, kw_only=True, metadata=LABEL)
 
     @property
     def kernel(self) -> Graph:
         return self.graph
 
     @property
+    def on_cores(self) -> Graph:
+        return self.core_graph or self.graph
+
+    @property
     def flops(self) -> int:
-        return self.graph.flops_per_point * self.writes[0].size
+        return self.on_cores.flops_per_point * self.writes[0].size
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,6 +56,8 @@ class Printer:
         """The fields that are not at their defaults."""
         for field in fields(record):
             value = getattr(record, field.name)
+            if isinstance(value, Graph) and isinstance(record, Statement):
+                value = record.on_cores
             if isinstance(value, Choices):
                 yield from self._attributes(value)
             elif field.name in ("reads", "writes"):

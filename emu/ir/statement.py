@@ -48,6 +48,11 @@ class Statement:
         return None
 
     @property
+    def on_cores(self) -> Graph | None:
+        """The kernel as an emulated machine runs it."""
+        return self.kernel
+
+    @property
     def nested(self) -> tuple[Statement, ...]:
         """The statements inside this one."""
         return ()

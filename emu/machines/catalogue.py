@@ -10,6 +10,15 @@ from waferio.toml_files import as_number, read_toml, validate
 
 _FOLDER = Path(__file__).parent
 _OVERRIDE_SOURCE = "set for this run"
+# What version 2 of the format added to each family's parameters, and what it took away.
+_FUNCTIONS = "exp_cycles log_cycles sine_cycles tanh_cycles"
+_ADDED = {
+    "wafer": f"{_FUNCTIONS} f32_lanes rate_f32_copy bank_conflict_factor descriptor_registers "
+    "row_fetch_cycles host_queues queue_names_microthread",
+    "tensix": f"{_FUNCTIONS} harvested dispatch multiply_add_cycles compare_cycles sqrt_cycles "
+    "tile_cycles unpack_word_bytes matrix_rows stream_block_pages matrix_energy_share",
+}
+_RETIRED = "start_interval_cycles"
 
 
 def machine_names() -> list[str]:
@@ -46,6 +55,8 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
     family = str(content["family"])
     if family not in FAMILIES:
         raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
+    if content["version"] == 1:
+        content = _from_version_1(content)
     machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
     if is_machine_file(name):
         built_in = map(load_machine, machine_names())
@@ -57,6 +68,8 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         return machine
 
     for key, value in overrides.items():
+        if key == _RETIRED and family == "tensix":  # A stored run file may set it.
+            continue
         if not content.get("parameters"):
             raise WaferbenchError(f"Machine {machine.name} has no parameters. Leave out --set.")
         if key not in content["parameters"]:
@@ -67,6 +80,24 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         parameter.update(value=as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
     content["validation"] += f" Changed for this run: {', '.join(overrides)}."
     return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Take the parameters that version 2 added from the built-in machine that is most alike.
+
+    The file keeps all its workers, and every value that it states.
+    """
+    own, family = content.get("parameters"), content["family"]
+    if family not in _ADDED or not isinstance(own, dict):
+        return content | {"version": VERSION}
+    models = [load_machine(name).model_dump(mode="json") for name in machine_names()]
+    tables = [model["parameters"] for model in models if model["family"] == family]
+    nearest = max(tables, key=lambda table: sum(own.get(key) == table[key] for key in table))
+    added = {key: nearest[key] for key in _ADDED[family].split()}
+    for key in added.keys() & {"harvested", "dispatch"}:
+        added[key] |= {"value": [0, 0], "status": "assumed", "source": "none in version 1"}
+    kept = {key: value for key, value in own.items() if key != _RETIRED}
+    return content | {"version": VERSION, "parameters": added | kept}
 
 
 def _with_base(path: Path, content: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from waferio.errors import WaferbenchError
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 
 Count = Annotated[int, Field(ge=1, le=10**12)]
 NonNegative = Annotated[int, Field(ge=0, le=10**12)]
@@ -24,6 +24,18 @@ Chips = Annotated[int, Field(ge=1, le=1024)]
 Packet = Annotated[int, Field(ge=64, le=2**16, multiple_of=4)]
 Topology = Literal["line", "ring", "mesh", "torus", "hypercube", "flattened-butterfly", "dragonfly"]
 Fidelity = Literal["auto", "lofi", "hifi2", "hifi3", "hifi4"]
+WorkKind = Literal[
+    "stencils",
+    "pointwise kernels",
+    "functions",
+    "scans",
+    "reductions",
+    "matrix products",
+    "vector products",
+    "sparse products",
+    "transforms",
+    "data movement",
+]
 Rate = Annotated[float, Field(ge=1e-6, le=1e18)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
 
@@ -62,7 +74,16 @@ class ClusterParameters(Record):
         raise NotImplementedError
 
 
-class WaferParameters(ClusterParameters):
+class LibraryParameters(ClusterParameters):
+    """The costs of the vendor's mathematical functions: each in f32, and then in 16 bits."""
+
+    exp_cycles: Parameter[tuple[Amount, Amount]]
+    log_cycles: Parameter[tuple[Amount, Amount]]
+    sine_cycles: Parameter[tuple[Amount, Amount]]
+    tanh_cycles: Parameter[tuple[Amount, Amount]]
+
+
+class WaferParameters(LibraryParameters):
     fabric_columns: Parameter[Cores]
     fabric_rows: Parameter[Cores]
     host_border: Parameter[bool]
@@ -76,16 +97,21 @@ class WaferParameters(ClusterParameters):
     flush_subnormals: Parameter[bool]
 
     rate_16bit: Parameter[Rate]
+    f32_lanes: Parameter[Count]
+    rate_f32_copy: Parameter[Rate]
     rate_f32_add: Parameter[Rate]
     rate_f32_multiply: Parameter[Rate]
     rate_mixed_multiply: Parameter[Rate]
     rate_f32_max: Parameter[Rate]
     rate_convert: Parameter[Rate]
+    bank_conflict_factor: Parameter[Annotated[float, Field(ge=1, le=1000)]]
     scalar_cycles: Parameter[Cycles]
     accumulate_cycles: Parameter[Cycles]
     divide_cycles: Parameter[Cycles]
     vector_start_cycles: Parameter[Cycles]
     descriptor_load_cycles: Parameter[Cycles]
+    descriptor_registers: Parameter[NonNegative]
+    row_fetch_cycles: Parameter[Cycles]
     branch_cycles: Parameter[Delay]
     task_start_cycles: Parameter[Cycles]
     completion_cycles: Parameter[Cycles]
@@ -93,6 +119,8 @@ class WaferParameters(ClusterParameters):
 
     colours: Parameter[Annotated[int, Field(ge=1, le=127)]]
     host_colours: Parameter[NonNegative]
+    host_queues: Parameter[NonNegative]
+    queue_names_microthread: Parameter[bool]
     microthreads: Parameter[Count]
     input_queue_words: Parameter[Annotated[tuple[Count, ...], Field(min_length=1)]]
     output_queue_words: Parameter[Annotated[tuple[Count, ...], Field(min_length=1)]]
@@ -118,11 +146,13 @@ class WaferParameters(ClusterParameters):
         return self.ports.value
 
 
-class TensixParameters(ClusterParameters):
+class TensixParameters(LibraryParameters):
     torus_columns: Parameter[Side]
     torus_rows: Parameter[Side]
     worker_columns: Parameter[Coordinates]
     worker_rows: Parameter[Coordinates]
+    harvested: Parameter[tuple[Cores, Cores]]
+    dispatch: Parameter[tuple[Cores, Cores]]
     clock_hz: Parameter[Rate]
 
     flit_bytes: Parameter[Annotated[int, Field(ge=4, le=1024, multiple_of=4)]]
@@ -152,6 +182,7 @@ class TensixParameters(ClusterParameters):
     bank_line_bytes: Parameter[Count]
     bank_bytes: Parameter[Count]
     page_bytes: Parameter[Packet]
+    stream_block_pages: Parameter[Annotated[int, Field(ge=1, le=1024)]]
 
     ethernet_columns: Parameter[Coordinates]
     ethernet_rows: Parameter[Coordinates]
@@ -162,19 +193,24 @@ class TensixParameters(ClusterParameters):
     instruction_bytes: Parameter[NonNegative]
     unpack_bytes_per_cycle: Parameter[Rate]
     pack_bytes_per_cycle: Parameter[Rate]
+    unpack_word_bytes: Parameter[Count]
     vector_lanes: Parameter[Count]
     vector_cycles: Parameter[Delay]
+    multiply_add_cycles: Parameter[Amount]
+    compare_cycles: Parameter[Amount]
     divide_cycles: Parameter[Delay]
+    sqrt_cycles: Parameter[Amount]
+    tile_cycles: Parameter[Cycles]
     tile_start_cycles: Parameter[Cycles]
     scalar_cycles: Parameter[Delay]
     buffer_call_cycles: Parameter[Delay]
     matrix_flops_per_cycle: Parameter[Count]
+    matrix_rows: Parameter[Count]
     operand_bytes_per_cycle: Parameter[Rate]
     fidelity: Parameter[Fidelity]
     linear_stencils: Parameter[Literal["vector", "matrix"]]
 
     launch_cycles: Parameter[Cycles]
-    start_interval_cycles: Parameter[Cycles]
     dispatch_seconds: Parameter[Amount]
     host_bytes_per_second: Parameter[Rate]
     host_latency_seconds: Parameter[Amount]
@@ -183,6 +219,7 @@ class TensixParameters(ClusterParameters):
     joules_per_operation: Parameter[Amount]
     joules_per_byte: Parameter[Amount]
     joules_per_hop: Parameter[Amount]
+    matrix_energy_share: Parameter[Amount]
 
     @property
     def port_count(self) -> int:
@@ -203,6 +240,9 @@ class TensixParameters(ClusterParameters):
                 "Each worker, DRAM bank and Ethernet tile needs a router of its own within the "
                 "torus. Check the _columns and _rows of worker, bank and ethernet."
             )
+        taken = map(sum, zip(self.harvested.value, self.dispatch.value, strict=True))
+        if any(n >= len(line) for n, line in zip(taken, (columns, rows), strict=True)):
+            raise WaferbenchError("harvested and dispatch leave no workers. Lower them.")
         if 2 * self.runtime_bytes.value > self.sram_bytes.value:
             raise WaferbenchError("runtime_bytes takes over half of sram_bytes. Lower it.")
         return self
@@ -256,11 +296,21 @@ class LpuParameters(ClusterParameters):
         return self
 
 
+class Check(Record):
+    """How far the predictions for one kind of work were from so many measured `rows`."""
+
+    rows: Count
+    median: Amount
+    worst: Amount
+    fitted: bool  # Whether costs were fitted to those rows.
+
+
 class _Machine(Record):
-    version: Literal[1]
+    version: Literal[2]
     name: str
     description: str
     validation: str
+    checks: dict[WorkKind, Check] = Field(default_factory=dict)
 
 
 class HostMachine(_Machine):

@@ -25,6 +25,7 @@ class Target:
     matrix_engine: Engine | None = None
     stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
     units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
+    has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
     may_be_square: bool = True  # False once the cores are known to be no square.
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 

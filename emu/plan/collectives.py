@@ -36,6 +36,7 @@ class ReduceRoutine(Routine):
 
     waits_for = "collective_wait"
     involves_empty_cores = True
+    kind = "reductions"
 
     def variant(self, placement: Placement, axis: int, tile: int) -> _TreeNode | bool:
         if (source_tree := self.roots[axis]) and tile != source_tree.root(placement.cores[axis]):
@@ -119,6 +120,8 @@ class MatrixVectorRoutine(ReduceRoutine):
     """A matrix times a vector along `axis`: each core multiplies its tile, then all-reduces."""
 
     multiply: Operation
+
+    kind = "vector products"
 
     @property
     def grid(self) -> Triple:

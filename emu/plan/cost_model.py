@@ -36,6 +36,7 @@ class CostModel(ABC):
     system: System
     columns: int  # Columns and rows of cores, on all chips together.
     rows: int
+    reserved_lines = (0, 0)  # Further columns and rows, which only a user's own `cores` take.
     capacity_bytes: int  # The size of one core's local memory.
     reserved_bytes: int
     most_candidates: int = 4  # At most this many placements are timed, if rough costs are close.

@@ -32,6 +32,7 @@ class Constraints:
     wrap: Wrap | None = None
     overlap: bool | None = None
     block: int | None = None
+    in_dram: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ class Fitter:
         """The placement, set to spill to DRAM if the plan is too large for the cores' memory."""
         if placement.spills or not self.family.spill_bytes(placement) or self._fits(placement):
             return placement
+        return self._spilled(placement)
+
+    def _spilled(self, placement: Placement) -> Placement:
         free = self.family.capacity_bytes - self.family.reserved_bytes
         return replace(placement, room=max(1, free - self.footprint(placement).code_bytes))
 
@@ -86,6 +90,9 @@ class Fitter:
         block = min(constraints.block or 0, self.grid[0]) if self._streams else 0
         variants = self._variants(constraints, sizes[-1])
         series = [[Placement(*cores, *variant, block) for cores in sizes] for variant in variants]
+        if constraints.in_dram:
+            self.check(spilled := self._spilled(series[0][-1]), constraints.cores is not None)
+            return spilled
         scores = self._scores(series, descends=constraints.cores is None)
         candidates = self._candidates(scores)
         if not candidates:
@@ -333,7 +340,8 @@ def require_cores(family: CostModel, columns: int, rows: int) -> None:
             f"{columns}x{rows} cores were asked for; {family.name} has {family.most_cores}, one "
             "on each chip. Ask for fewer, or for more --chips."
         )
-    if columns > family.columns or rows > family.rows:
+    spare_columns, spare_rows = family.reserved_lines
+    if columns > family.columns + spare_columns or rows > family.rows + spare_rows:
         system = family.system
         chips = f" on {system.across}x{system.down} chips" if system.chips > 1 else ""
         raise DoesNotFitError(

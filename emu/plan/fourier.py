@@ -169,6 +169,8 @@ class FourierRoutine(Routine):
     arithmetic: Arithmetic
     arguments: tuple[TileLayout, ...]
 
+    kind = "transforms"
+
     @property
     def results(self) -> Sequence[int]:
         return range(len(self.arguments) // 5 * 3, len(self.arguments))

@@ -6,6 +6,7 @@ from functools import lru_cache, reduce
 from operator import or_
 
 from emu.ir.boundaries import Boundary, Edge
+from emu.machines.schema import WorkKind
 from emu.plan.compute import Box, BoxComputation, staged_outputs
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
 from emu.plan.loops import Loop
@@ -13,7 +14,7 @@ from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout, with_ghosts
 from emu.plan.scalars import assign, int_op, int_var, offset_steps
 from emu.plan.steps import AnyStep, Buffer, along, move
-from precision.kernel.graph import HERE, Graph, Op, Triple, triple
+from precision.kernel.graph import HERE, TRANSCENDENTAL, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
 
@@ -36,6 +37,12 @@ class KernelRoutine(Routine):
     @property
     def name(self) -> str:
         return f"kernel {self.graph.name}"
+
+    @property
+    def kind(self) -> WorkKind:  # type: ignore[override]
+        if any(node.op in TRANSCENDENTAL for node in self.graph.nodes):
+            return "functions"
+        return "stencils" if self.halos else "pointwise kernels"
 
     @property
     def results(self) -> Sequence[int]:

@@ -12,7 +12,7 @@ from emu.plan.tasks import Call, Plan, Storage
 
 K = TypeVar("K", bound=Hashable)
 
-_ALIGNMENT_BYTES = 4
+_ALIGNMENT_BYTES = 8  # So that a view's offset alone decides which of a wafer's banks collide.
 
 
 class Lifetime(NamedTuple):

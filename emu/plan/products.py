@@ -47,6 +47,8 @@ class MatrixProduct(MovingRoutine):
     operation: Operation
     arguments: tuple[TileLayout, ...]
 
+    kind = "matrix products"
+
     @property
     def words(self) -> int:
         return len(self.arguments) // 3

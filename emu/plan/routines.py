@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from emu.ir.sparsity import Table
+from emu.machines.schema import WorkKind
 from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.scalars import int_op
 from emu.plan.steps import UNIT, AnyStep, Branch, Buffer
@@ -48,6 +49,7 @@ def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:
 
 class Routine(ABC):
     arguments: tuple[TileLayout, ...]
+    kind: WorkKind = "data movement"  # Whose measured error a report gives for it.
     waits_for = "idle"  # The cause that the summary gives for time spent waiting.
     needs_square = False  # Whether there must be as many rows of cores as columns.
     can_stream = False  # Whether the routine streams its halos if the placement has a `block`.
@@ -123,6 +125,8 @@ class LoopRoutine(Routine):
     """The end of a loop iteration: increment the counter, and branch back."""
 
     arguments: tuple[TileLayout, ...] = (TileLayout(UNIT, INT32, Halo()),)
+
+    kind = "pointwise kernels"
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         counter = self.arguments[0].buffer(0, placement).whole()

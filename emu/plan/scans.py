@@ -23,6 +23,7 @@ class ScanRoutine(Routine):
     arguments: tuple[TileLayout, ...]
 
     waits_for = "collective_wait"
+    kind = "scans"
 
     @property
     def grid(self) -> Triple:

@@ -29,7 +29,7 @@ def routine_for(statement: Statement, layouts: tuple[TileLayout, ...]) -> Routin
     """`layouts` are those of the statement's operands, and then of its results."""
     match statement:
         case Scan():
-            return ScanRoutine(statement.graph, statement.axis, statement.reverse, layouts)
+            return ScanRoutine(statement.on_cores, statement.axis, statement.reverse, layouts)
         case Reduce((source,), (result,), operation, axis, tree):
             everywhere = result.roots[axis] is None
             return ReduceRoutine(operation, axis, layouts, tree, everywhere, source.roots)

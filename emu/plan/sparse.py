@@ -25,6 +25,8 @@ class SparseProductRoutine(MovingRoutine):
     sparsity: Sparsity
     arguments: tuple[TileLayout, ...]
 
+    kind = "sparse products"
+
     @property
     def name(self) -> str:
         return "sparse product"

@@ -34,6 +34,7 @@ class StationaryRoutine(MovingRoutine):
     arguments: tuple[TileLayout, ...]
 
     needs_square = True
+    kind = "matrix products"
 
     @property
     def grid(self) -> Triple:

@@ -28,6 +28,7 @@ class Buffer:
     start: Triple = HERE
     argument: int | None = None
     is_near: bool = False
+    address: int = 0  # In bytes, in a program by hand. A plan aligns every buffer to all banks.
 
     @property
     def size(self) -> int:

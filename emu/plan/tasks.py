@@ -77,7 +77,7 @@ class Call:
         if not isinstance(statement, Apply):
             return routine_for(statement, layouts)
         return KernelRoutine(
-            statement.graph,
+            statement.on_cores,
             layouts,
             tuple(map(self.arguments.index, self.inputs)),
             tuple(map(self.arguments.index, self.outputs)),

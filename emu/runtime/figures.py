@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -47,11 +48,11 @@ def measure(
         transfer_seconds=sum(times * _transfer_seconds(copy, family) for copy, times in copies),
         placement=PlacementFigures(tile, placement.wrap, placement.overlap, placement.block),
         wrap=wrap,
-        operations=_busiest_cycles(compiled, calls),
+        operations=_busiest_cycles(compiled, calls, "name"),
         compiler=family.compiler_figures(compiled, events, memory.data_bytes),
     )
     groups = partial(_groups, compiled, family, calls, bool(observed.per_link))
-    return replace(measurement, plan=groups)
+    return replace(measurement, plan=groups, kinds=_busiest_cycles(compiled, calls, "kind"))
 
 
 def _memory(compiled: Compiled, family: Family) -> Memory:
@@ -63,12 +64,12 @@ def _memory(compiled: Compiled, family: Family) -> Memory:
     return Memory(buffers, code, reserved, data, family.spill_bytes(compiled.placement))
 
 
-def _busiest_cycles(compiled: Compiled, calls: Calls) -> dict[str, int]:
-    """The busy cycles of each routine's busiest core, by the routine's name."""
+def _busiest_cycles(compiled: Compiled, calls: Calls, by: str) -> dict[Any, int]:
+    """The busy cycles of each routine's busiest core, added up `by` an attribute of routines."""
     cycles: Counter[str] = Counter()
     for routine, (work, times) in zip(compiled.plan.routines, calls, strict=True):
         busiest = np.max(sum(work.counters[cause] for cause in BUSY_CAUSES))
-        cycles[routine.name] += times * int(busiest)
+        cycles[getattr(routine, by)] += times * int(busiest)
     return dict(cycles)
 
 

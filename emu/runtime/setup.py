@@ -48,7 +48,9 @@ class Setup:
         options = self.options
         wrap = None if options.wrap == "auto" else options.wrap
         overlap = None if options.overlap == "auto" else options.overlap == "on"
-        return Constraints(options.core_counts, wrap, overlap, options.block)
+        return Constraints(
+            options.core_counts, wrap, overlap, options.block, options.memory == "dram"
+        )
 
     def target(self, placement: Placement | None) -> Target:
         """What the passes may know, given the placement that an earlier run has chosen."""
@@ -56,7 +58,7 @@ class Setup:
         if family is None:
             return Target(*run)
         cores = placement.cores[1:] if placement else self.options.core_counts or (1, 1)
-        units = family.matrix_engine, family.stencil_phases, family.units
+        units = family.matrix_engine, family.stencil_phases, family.units, family.has_library
         return Target(*run, family.name, False, *units, may_be_square=cores[0] == cores[1])
 
     def require_formats(self, *formats: Format | BlockFormat) -> None:
@@ -99,7 +101,7 @@ def settle(
     rounding = default.rounding or rounding if rounding is Rounding.NEAREST_EVEN else rounding
     if family is not None:
         family.check([F32 if format == F32X2 else format])
-    _require_compatible(options, machine, has_cores=family is not None)
+    _require_compatible(options, machine, family)
     arithmetic = Arithmetic(format, rounding, family is not None and family.flushes)
     if format == F32X2:
         require_nearest_even(format.name, arithmetic)
@@ -115,15 +117,17 @@ def settle(
     return Setup(machine, family, options, arithmetic, policy, world(), checks, has_values)
 
 
-def _require_compatible(options: Options, machine: Machine, has_cores: bool) -> None:
+def _require_compatible(options: Options, machine: Machine, family: Family | None) -> None:
     has_faults = options.cut or options.flip or options.upset
-    if not has_cores and options.chips not in (None, 1):
+    if family is None and options.chips not in (None, 1):
         raise WaferbenchError(f"{machine.name} has no chips. Leave out --chips.")
-    if not has_cores and (options.trace or has_faults):
+    if family is None and (options.trace or has_faults):
         raise WaferbenchError(
             f"{machine.name} has no cores to emulate. Leave out --trace, "
             "--cut, --flip and --upset, or choose another --machine."
         )
+    if options.memory and not (family and family.spill_bytes(Placement(1, 1))):
+        raise WaferbenchError(f"{machine.name} has no DRAM beside its cores. Leave out --memory.")
     if options.profile and (options.estimate or has_faults):
         raise WaferbenchError(
             "A profile needs the true values. Leave out --estimate and any fault, or --profile."

@@ -7,6 +7,7 @@ from emu.ir.operations import Repeat
 from emu.ir.statement import walk
 from emu.report.summary import Fallback, MachineFigures, Summary, UnconvergedLoop
 from emu.runtime.session import Session
+from emu.runtime.trust import trust
 from emu.targets.common.measurement import Reading
 from precision.kernel.graph import Op
 
@@ -33,7 +34,7 @@ def summarize(
         ranks=setup.world.size,
         flops=reading.flops,
         compute_seconds=reading.compute_seconds,
-        validation=setup.machine.validation,
+        validation=trust(setup.machine, reading.measurement.kinds if reading.measurement else {}),
         assumptions=[
             *reading.assumptions,
             *_notes_on_the_run(session, reading, host_work),
@@ -67,6 +68,8 @@ def _notes_on_the_run(
         yield f"Rounding is set to {options.rounding}, at no cost in cycles."
     if setup.family is None and setup.uses_cycles:
         yield f"{setup.machine.name} has no cores, so the engines are one and the same."
+    if setup.family and reading.measurement and (cores := reading.measurement.figures.cores):
+        yield from setup.family.notes_on(*cores)
     used = reading.measurement and reading.measurement.figures.chips
     if options.chips and used and used < options.chips:
         yield f"Only {used} of the {options.chips} chips hold any of these cores."

@@ -1,6 +1,7 @@
 """The matrix engine's sum of products in NumPy: the reference for `simd.matrix_steps`."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from precision.fidelity import (
     PORTS,
     PRODUCT_FRACTION_BITS,
     STEP_TERMS,
+    TILE_TERMS,
     MatrixEngine,
     aligned_bits,
 )
@@ -25,9 +27,11 @@ def dot(engine: MatrixEngine, format: FloatFormat, operands: Sequence[Values]) -
     stacked = np.array(np.broadcast_arrays(*operands), np.float64)
     left, right = (_pieces(stacked[side::2], engine, side) for side in range(2))
     total = np.zeros(stacked.shape[1:])
-    for first in range(0, len(stacked) // 2, STEP_TERMS):
-        step = slice(first, first + STEP_TERMS)
-        for phase in PHASES[: engine.phases]:
+    depth = len(stacked) // 2
+    for tile in range(0, depth, TILE_TERMS):
+        firsts = range(tile, min(depth, tile + TILE_TERMS), STEP_TERMS)
+        for phase, first in product(PHASES[: engine.phases], firsts):
+            step = slice(first, first + STEP_TERMS)
             products = left[1 + phase.left][step] * right[1 + phase.right][step]
             scales = left[0][step] * right[0][step] * 2.0**-phase.drop
             total = np.where(np.isfinite(total), _added(total, products, scales, format), total)

@@ -56,7 +56,7 @@ class Op(Enum):
 
     PROBE = auto()  # The profiler's: it measures a result, into the row `slot` of its tallies.
 
-    # `transcendentals.expand` rewrites these, so no engine meets them.
+    # `transcendentals.expand` rewrites these. Only emulated cores meet them, as library calls.
     EXP = auto()
     LOG = auto()
     SIN = auto()
@@ -108,7 +108,7 @@ class Operation:
     def draws(self) -> bool:
         """Whether it consumes random bits."""
         stochastic = self.arithmetic is not None and self.arithmetic.rounding is Rounding.STOCHASTIC
-        return self.op is Op.RANDOM or (stochastic and self.op in ROUNDED)
+        return self.op is Op.RANDOM or (stochastic and self.op in ROUNDED | TRANSCENDENTAL)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,11 +7,11 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from precision.fidelity import STEP_TERMS, MatrixEngine
+from precision.fidelity import TILE_TERMS, MatrixEngine
 from precision.formats import FloatFormat
 from precision.kernel.graph import Operation
 from precision.simd.jit import Function, Words, host_target
-from precision.simd.matrix_steps import Pieces, add_step, as_floats, split
+from precision.simd.matrix_steps import Pieces, add_tile, as_floats, split
 from precision.simd.vector import DOUBLE, LONG, POINTER, Emitter
 from precision.wide_sums import add_wide_products
 
@@ -33,7 +33,7 @@ def add_products(operation: Operation, sums: Values, left: Values, right: Values
     assert left.shape == (rows, terms) and right.shape == (terms, columns)
     if not (sums.size and terms):
         return
-    depth, width = terms + -terms % STEP_TERMS, columns + -columns % _LANES
+    depth, width = terms + -terms % TILE_TERMS, columns + -columns % _LANES
     totals = _padded(sums, rows, width)
     strips = _padded(right, depth, width).reshape(depth, -1, _LANES).swapaxes(0, 1)
     pieces = _pieces(engine, 0, _padded(left, rows, depth)), _pieces(engine, 1, strips)
@@ -85,13 +85,13 @@ def _product(engine: MatrixEngine, format: FloatFormat) -> Function:
         rows, width, depth = (words.next() for _ in range(3))
         with emitter.loop(LONG(0), width, _LANES) as column, emitter.loop(LONG(0), rows) as row:
             home = emitter.advance(sums, builder.add(builder.mul(row, width), column), _FLOAT32)
-            with emitter.loop(LONG(0), depth, STEP_TERMS) as first:
+            with emitter.loop(LONG(0), depth, TILE_TERMS) as first:
                 in_row = builder.add(builder.mul(row, depth), first)
                 in_strip = builder.add(builder.mul(column, depth), builder.mul(first, LONG(_LANES)))
                 starts = _pieces_from(emitter, left, in_row), _pieces_from(emitter, right, in_strip)
-                terms = [_term(emitter, *starts, number) for number in range(STEP_TERMS)]
+                terms = [_term(emitter, *starts, number) for number in range(TILE_TERMS)]
                 total = emitter.load(home, _FLOAT32).to(DOUBLE)
-                emitter.store(as_floats(add_step(engine, format, total, terms)), home)
+                emitter.store(as_floats(add_tile(engine, format, total, terms)), home)
         builder.ret(LONG(0))
 
     return Function(emit, _LANES, host_target())

@@ -1,8 +1,8 @@
 """The pass that turns exp, log, sin, cos, tanh and powers into polynomials.
 
-Every engine then gives the same bits, whatever the maths library, and the cost on a machine
-follows from the operations. The work is done in f32 (in f64 for wider formats, or in f32x2)
-with nearest-even, and the result is rounded once to the node's own arithmetic.
+Every engine then gives the same bits, whatever the maths library. The work is done in f32 (in f64
+for wider formats, or in f32x2) with nearest-even, and the result is rounded once to the node's own
+arithmetic.
 """
 
 import math
@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Context, Decimal
 from fractions import Fraction
+from functools import cache
 
 from precision import exact
-from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat
+from precision.formats import F32, F32X2, F64, Arithmetic, FloatFormat, Format
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.functions import floor, fma, maximum, minimum, where
 from precision.kernel.graph import Graph, Node, Op, Operation
@@ -54,6 +55,15 @@ def applied(builder: GraphBuilder, operation: Operation, operands: Sequence[Node
     result = _RULES[operation.op](working, *arguments).operand
     builder.arithmetic = arithmetic
     return builder.convert(result, arithmetic.format)
+
+
+@cache
+def polynomial_of(operation: Operation, formats: tuple[Format, ...]) -> Graph:
+    """A function on operands of these formats, as the graph that `expand` gives it."""
+    assert operation.arithmetic is not None
+    builder = GraphBuilder.on_points(operation.op.name, formats, operation.arithmetic, __file__)
+    with builder.active():
+        return builder.finish([applied(builder, operation, builder.inputs())])
 
 
 def _can_work(working: FloatFormat, format: FloatFormat) -> bool:

@@ -11,6 +11,7 @@ from precision.fidelity import (
     PORTS,
     PRODUCT_FRACTION_BITS,
     STEP_TERMS,
+    TILE_TERMS,
     MatrixEngine,
     Phase,
     aligned_bits,
@@ -42,15 +43,18 @@ def split(value: Vector, engine: MatrixEngine, side: int) -> Pieces:
     return Pieces(binade(wide), *(each * _NUDGE if side else each for each in pieces))
 
 
-def add_step(
+def add_tile(
     engine: MatrixEngine, format: FloatFormat, total: Vector, terms: Sequence[tuple[Pieces, Pieces]]
 ) -> Vector:
-    """`total` is doubles that hold values of `format`. There are up to 16 terms."""
+    """`total` is doubles that hold values of `format`. There are up to 32 terms."""
     groups = [terms[first : first + GROUP_TERMS] for first in range(0, len(terms), GROUP_TERMS)]
     tops = [reduce(Vector.at_least, (a.scale * b.scale for a, b in group)) for group in groups]
+    per_step = STEP_TERMS // GROUP_TERMS
     for phase in PHASES[: engine.phases]:
         sums = [_group_sum(*each, phase, format) for each in zip(groups, tops, strict=True)]
-        total = total.is_finite().select(_joined(total, sums, format), total)
+        for first in range(0, len(sums), per_step):
+            joined = _joined(total, sums[first : first + per_step], format)
+            total = total.is_finite().select(joined, total)
     return total
 
 
@@ -62,10 +66,10 @@ def as_floats(total: Vector) -> Vector:
 def dot(engine: MatrixEngine, format: FloatFormat, operands: Sequence[Vector]) -> Vector:
     """The operands are a left factor and a right one for each term in turn."""
     total = operands[0].emitter.constant(DOUBLE, 0.0)
-    for first in range(0, len(operands), 2 * STEP_TERMS):
-        step = operands[first : first + 2 * STEP_TERMS]
+    for first in range(0, len(operands), 2 * TILE_TERMS):
+        step = operands[first : first + 2 * TILE_TERMS]
         pieces = [split(each, engine, n % 2) for n, each in enumerate(step)]
-        total = add_step(engine, format, total, list(zip(pieces[::2], pieces[1::2], strict=True)))
+        total = add_tile(engine, format, total, list(zip(pieces[::2], pieces[1::2], strict=True)))
     return as_floats(total)
 
 

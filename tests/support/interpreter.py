@@ -34,7 +34,8 @@ from precision import exact
 from precision.counter_random import launch_key, random_bits
 from precision.encoding import decode, encode
 from precision.kernel.evaluate import Points, perform
-from precision.kernel.graph import HERE, Op, Triple, triple
+from precision.kernel.graph import HERE, TRANSCENDENTAL, Op, Triple, triple
+from precision.kernel.transcendentals import polynomial_of
 from waferio.errors import DeadlockError, WaferbenchError
 
 Values = NDArray[Any]
@@ -200,7 +201,17 @@ def _compute(
     if operation.op is Op.INDEX:
         return points.index(place.axis, HERE, frame.periodic[place.axis])
     bits = random_bits(frame.key, place.node, points.positions(HERE)) if operation.draws else None
-    return perform(operation, operands, bits)
+    if operation.op not in TRANSCENDENTAL:
+        return perform(operation, operands, bits)
+    graph, values = polynomial_of(operation, (operation.format,) * len(operands)), {}
+    for node in graph.nodes:
+        if node.op in (Op.INPUT, Op.CONSTANT):
+            constant = np.asarray(node.constant, node.format.carrier)
+            values[node] = operands[node.slot] if node.op is Op.INPUT else constant
+        else:
+            own = bits if node.operation.draws else None
+            values[node] = perform(node.operation, [values[x] for x in node.operands], own)
+    return values[graph.outputs[0]]
 
 
 def _word(view: View) -> str:

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from emu.machines.schema import LibraryParameters
+from precision.kernel.graph import Op, Operation
+
 
 class Cost(NamedTuple):
     """The cost of some work, which holds a core for `issue`, then `arithmetic` or `copy` cycles."""
@@ -33,3 +36,17 @@ def total(costs: Iterable[Cost]) -> Cost:
 def by_counter(costs: Sequence[Cost]) -> dict[str, NDArray[Any]]:
     columns = zip(*costs, strict=True)
     return dict(zip(Cost._fields, map(np.array, columns), strict=True))
+
+
+def function_cycles(parameters: LibraryParameters, operation: Operation) -> float:
+    """What the vendor's routine for a function takes, in the operation's format."""
+    exp, log = parameters.exp_cycles, parameters.log_cycles
+    routines = {
+        Op.EXP: [exp],
+        Op.LOG: [log],
+        Op.SIN: [parameters.sine_cycles],
+        Op.COS: [parameters.sine_cycles],
+        Op.TANH: [parameters.tanh_cycles],
+        Op.POWER: [log, exp],
+    }
+    return sum(routine.value[operation.format.bits <= 16] for routine in routines[operation.op])

@@ -5,11 +5,12 @@ from functools import cache
 import numpy as np
 
 from precision.formats import Format
-from precision.kernel.graph import Operation
+from precision.kernel.graph import TRANSCENDENTAL, Graph, Node, Op, Operation
 from precision.kernel.instructions import emit_operation
+from precision.kernel.transcendentals import polynomial_of
 from precision.simd import encoding, random
 from precision.simd.jit import Function, Words, host_target
-from precision.simd.vector import LONG, POINTER, Emitter
+from precision.simd.vector import LONG, POINTER, Emitter, Vector, element_type
 
 LANES = 4
 _CODE, _POSITION = np.dtype(np.int32), np.dtype(np.int64)
@@ -37,9 +38,30 @@ def element_function(operation: Operation, formats: tuple[Format, ...]) -> Funct
                 where = emitter.load(emitter.advance(positions, index, _POSITION), _POSITION)
                 for counter in (emitter.splat(launch), emitter.splat(node), where):
                     bits = random.derive(bits, counter)
-            values = emit_operation(operation, operands, (*formats, operation.format)[0], bits)
+            if operation.op in TRANSCENDENTAL:
+                values = _emit_graph(polynomial_of(operation, formats), operands, bits)
+            else:
+                values = emit_operation(operation, operands, (*formats, operation.format)[0], bits)
             codes = encoding.encode(values, operation.format)
             emitter.store(codes, emitter.advance(result, index, _CODE))
         emitter.builder.ret(LONG(0))
 
     return Function(emit, LANES, host_target())
+
+
+def _emit_graph(graph: Graph, inputs: list[Vector], bits: Vector | None) -> Vector:
+    """The one output of a pointwise graph, in which at most one node draws random `bits`."""
+    values: dict[Node, Vector] = {}
+    for node in graph.nodes:
+        if node.op is Op.INPUT:
+            values[node] = inputs[node.slot]
+        elif node.op is Op.CONSTANT:
+            kind = element_type(node.format.carrier)
+            values[node] = inputs[0].emitter.constant(kind, node.constant)
+        else:
+            operands, own = (
+                [values[x] for x in node.operands],
+                bits if node.operation.draws else None,
+            )
+            values[node] = emit_operation(node.operation, operands, node.operands[0].format, own)
+    return values[graph.outputs[0]]

@@ -100,6 +100,7 @@ class Family(CostModel):
     default_format: FloatFormat
     matrix_engine: Engine | None = None
     stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
+    has_library = True  # Whether the machine file has costs for exp, log and the like.
     assumptions: Sequence[str] = ()  # For every report.
     faults: Sequence[str] = ()  # The options that inject one into its cycle engine.
     units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.
@@ -138,6 +139,10 @@ class Family(CostModel):
         self, core_programs: Mapping[Routine, Any], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
         """Each routine's work, and the fast engine's timer for calls of them."""
+
+    def notes_on(self, columns: int, rows: int) -> list[str]:
+        """What a report must say about a run on so many cores."""
+        return []
 
     def timing(self, compiled: Compiled, events: Sequence[Event]) -> Timing:
         """The fast engine's time for `events`."""

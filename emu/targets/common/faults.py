@@ -48,7 +48,7 @@ def core_fault(
         return overflow(statement, step)
     place = f"{during(step)} at {core}"
     if isinstance(statement, KernelStatement) and node is not None:
-        return node_fault(statement, {x.number: x for x in statement.graph.nodes}[node], place)
+        return node_fault(statement, {x.number: x for x in statement.on_cores.nodes}[node], place)
     return NonFiniteError(
         f"Non-finite values{place}: a constant, an argument or a message of {routine} "
         "is not finite."

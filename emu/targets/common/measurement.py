@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from emu.machines.schema import WorkKind
 from emu.mpi.world import World
 from emu.report.summary import Energy, MachineFigures, Memory, Roofline
 from emu.targets.common.activity import Activity
@@ -20,6 +21,7 @@ class Measurement:
     figures: MachineFigures
     activity: Activity | None  # On rank 0 only.
     plan: Callable[[], Groups] = dict  # What the plan adds to `run.h5`.
+    kinds: Mapping[WorkKind, int] = field(default_factory=dict)  # The busy cycles of each.
 
 
 class Reading(NamedTuple):
@@ -37,7 +39,7 @@ def read_on_root(world: World, read: Callable[[], Reading]) -> Reading:
     def without_activity() -> Reading:
         whole.append(reading := read())
         assert reading.measurement is not None
-        return reading._replace(measurement=Measurement(reading.measurement.figures, None))
+        return reading._replace(measurement=replace(reading.measurement, activity=None, plan=dict))
 
     shared = world.on_root("report", without_activity)
     return whole[0] if whole else shared

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from emu.ir.operations import Product
 from emu.mpi.world import World
 from emu.targets.host.boxes import Subarray, fetch
-from precision.fidelity import STEP_TERMS
+from precision.fidelity import TILE_TERMS
 from precision.kernel.chains import Rotation
 from precision.kernel.tile_products import add_products
 
-_STEPS_AT_ONCE = 16
+_TILES_AT_ONCE = 8
 
 
 def multiply(
@@ -26,7 +26,7 @@ def multiply(
 ) -> None:
     """Multiply into `target`. With a rotation, a second lap adds the terms before each start."""
     box, depth, operation = target.box, statement.depth, statement.operation
-    at_once = operation.terms or _STEPS_AT_ONCE * STEP_TERMS
+    at_once = operation.terms or _TILES_AT_ONCE * TILE_TERMS
     target.values[...] = 0.0
     for lap in range(2 if rotation else 1):
         for start in range(0, depth, at_once):

@@ -48,6 +48,7 @@ class LpuFamily(RoundsFamily):
     """The back end for Groq's LPU. A chip counts as one core."""
 
     parameters: LpuParameters
+    has_library = False
     flushes = False
     default_format = F32
     reserved_bytes = 0

@@ -11,21 +11,18 @@ import numpy as np
 
 from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Step, View
-from emu.targets.common.costs import Cost, by_counter, total
+from emu.plan.steps import AnyStep, Buffer, Step, View
+from emu.targets.common.costs import Cost, by_counter, function_cycles, total
 from emu.targets.common.family import CoreWork
 from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
-from precision.fidelity import STEP_TERMS
-from precision.formats import FloatFormat, Format
-from precision.kernel.graph import Op, Operation
+from precision.fidelity import PHASES, STEP_TERMS
+from precision.formats import BF16, F16, FloatFormat, Format, Rounding
+from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
 
 TILE_SIDE = 32
 TILE_VALUES = TILE_SIDE**2
 
-_WORD_BYTES = 16  # The least that an unpacker or a packer moves.
-_ENGINE_ROWS = 8  # The rows of the left factor that the matrix engine takes in a cycle.
-_DIVISIONS = (Op.DIVIDE, Op.SQRT, Op.QUOTIENT)
-_MATRIX_SHARE = 1 / 24  # The energy of a flop in one phase, relative to the vector engine's.
+_ON_MATRIX_ENGINE = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
 
 
 def tile_bytes(format: Format) -> int:
@@ -36,8 +33,36 @@ def tile_cost(
     params: TensixParameters, operation: Operation | None, formats: Sequence[Format], tiles: int = 1
 ) -> Cost:
     """The cost of an operation or a copy on whole tiles. `formats` starts with the result's."""
-    written, *read = (tiles * TILE_VALUES * element_bytes(format) for format in formats)
-    return _pipelined(params, operation, (1, tiles * TILE_VALUES), len(formats), sum(read), written)
+    written, *read = (Buffer(str(n), f, (1, tiles, TILE_VALUES)) for n, f in enumerate(formats))
+    return step_cost(params, Step(operation, written.whole(), tuple(x.whole() for x in read)))
+
+
+def vector_cycles(params: TensixParameters, operation: Operation, accesses: int) -> float:
+    """The cycles of an operation on all lanes, with so many loads and stores of the registers."""
+    own = {
+        **dict.fromkeys((*_ON_MATRIX_ENGINE, Op.FMA), params.multiply_add_cycles.value),
+        **dict.fromkeys((Op.MIN, Op.MAX), params.compare_cycles.value),
+        **dict.fromkeys((Op.DIVIDE, Op.QUOTIENT), params.divide_cycles.value),
+        Op.SQRT: params.sqrt_cycles.value,
+    }.get(operation.op, params.vector_cycles.value)
+    if operation.op in TRANSCENDENTAL:
+        own = function_cycles(params, operation)
+    return own + accesses * params.vector_cycles.value
+
+
+def is_on_matrix_engine(step: Step) -> bool:
+    """Whether the matrix engine can add or multiply a step's two arrays, with the same bits.
+
+    It gathers the phases of a product, or the two terms of a sum one after the other, in f32. That
+    is exact, or close enough for the packer's rounding to 16 bits to be that of the exact result.
+    """
+    operation, views = step.operation, set(views_among(step.operands))
+    if not (operation and operation.op in _ON_MATRIX_ENGINE and operation.arithmetic):
+        return False
+    is_narrow = operation.format in (BF16, F16)
+    is_nearest = operation.arithmetic.rounding is Rounding.NEAREST_EVEN
+    is_sum = isinstance(step.target, View) and distinct_values(step.target) < step.target.size
+    return len(views) == 2 and is_narrow and is_nearest and not is_sum
 
 
 def product_cost(
@@ -53,7 +78,7 @@ def product_cost(
     engine += products * (left + right) / 2 / params.operand_bytes_per_cycle.value
     cycles = max(engine, results * written / params.pack_bytes_per_cycle.value)
     size = products * (left + right) / 2 + results * written
-    operations = phases * flops * _MATRIX_SHARE
+    operations = phases * flops * params.matrix_energy_share.value
     return Cost(params.tile_start_cycles.value, math.ceil(cycles), 0, flops, operations, size)
 
 
@@ -73,9 +98,9 @@ def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     # A running total stays in the destination register.
     sources = [view for view in views_among(step.operands) if view != target or passes == 1]
     shape = (passes, layer) if passes > 1 else (1, TILE_VALUES * math.ceil(layer / TILE_VALUES))
-    accesses, read = len(sources) + (passes == 1), sum(map(moved_bytes, sources))
-    cost = _pipelined(params, operation, shape, accesses, read, moved_bytes(target))
-    gathered = sum(distinct_values(view) for view in (target, *sources) if _is_scattered(view))
+    cost = _pipelined(params, step, shape, sources, target)
+    scattered = (view for view in (target, *sources) if _is_scattered(params, view))
+    gathered = sum(map(distinct_values, scattered))
     cost = cost._replace(copy=cost.copy + gathered * params.scalar_cycles.value)
     if operation is None or not isinstance(operation.format, FloatFormat):
         by_scalar_code = target.size * params.scalar_cycles.value
@@ -115,11 +140,11 @@ def distinct_values(view: View) -> int:
     return math.prod(n for n, stride in zip(view.shape, view.strides, strict=True) if stride)
 
 
-def moved_bytes(view: View) -> float:
+def moved_bytes(params: TensixParameters, view: View) -> float:
     """The bytes that an access moves: each contiguous run of elements takes whole words."""
-    run = _run_length(view)
-    words = math.ceil(run * element_bytes(view.buffer.format) / _WORD_BYTES)
-    return distinct_values(view) // run * words * _WORD_BYTES
+    run, word = _run_length(view), params.unpack_word_bytes.value
+    words = math.ceil(run * element_bytes(view.buffer.format) / word)
+    return distinct_values(view) // run * words * word
 
 
 def _run_length(view: View) -> int:
@@ -131,35 +156,38 @@ def _run_length(view: View) -> int:
     return run
 
 
-def _is_scattered(view: View) -> bool:
+def _is_scattered(params: TensixParameters, view: View) -> bool:
     """Whether a view's runs are shorter than a word, so that a RISC-V core must copy each value."""
     run = _run_length(view)
-    return run < distinct_values(view) and run * element_bytes(view.buffer.format) < _WORD_BYTES
+    return (
+        run < distinct_values(view)
+        and run * element_bytes(view.buffer.format) < params.unpack_word_bytes.value
+    )
 
 
 def _pipelined(
-    params: TensixParameters,
-    operation: Operation | None,
-    shape: tuple[int, int],
-    accesses: int,
-    read: float,
-    written: float,
+    params: TensixParameters, step: Step, shape: tuple[int, int], sources: list[View], target: View
 ) -> Cost:
-    """The cost of (passes, values a pass) in `shape`, with so many loads and stores a value."""
-    start, (passes, values) = params.tile_start_cycles.value, shape
+    """The cost of (passes, values a pass) in `shape`. With several, the target stays in place."""
+    start, (passes, values), operation = params.tile_start_cycles.value, shape, step.operation
+    sources = list(dict.fromkeys(sources))
+    read, written = sum(moved_bytes(params, view) for view in sources), moved_bytes(params, target)
     unpacking = read / params.unpack_bytes_per_cycle.value
     moving = max(unpacking, written / params.pack_bytes_per_cycle.value)
     if operation is None:
         return Cost(start, copy=math.ceil(moving), bytes=read + written)
-    flops = passes * values * operation.flops
+    flops, share = passes * values * operation.flops, params.matrix_energy_share.value
+    loading = params.tile_cycles.value * passes * values / TILE_VALUES
     if operation.engine:  # A linear stencil: its coefficients fill one row of the left factor.
-        issued = 2 * _ENGINE_ROWS * STEP_TERMS * math.ceil(operation.terms / STEP_TERMS) * values
-        engine = operation.engine.phases * issued / params.matrix_flops_per_cycle.value
-        operations = operation.engine.phases * issued * _MATRIX_SHARE
-    else:
-        own = params.divide_cycles if operation.op in _DIVISIONS else params.vector_cycles
-        per_vector = own.value + accesses * params.vector_cycles.value
+        terms = STEP_TERMS * math.ceil(operation.terms / STEP_TERMS)
+        issued = operation.engine.phases * 2 * params.matrix_rows.value * terms * values
+        engine, operations = issued / params.matrix_flops_per_cycle.value, issued * share
+    elif is_on_matrix_engine(step):
+        engine, operations = loading, flops * len(PHASES) * share
+    else:  # The matrix engine first copies each operand's tiles into the registers.
+        per_vector = vector_cycles(params, operation, len(sources) + (passes == 1))
         engine = passes * math.ceil(values / params.vector_lanes.value) * per_vector
+        engine += loading * max(1, sum(distinct_values(view) > 1 for view in sources))
         operations = max(flops, passes * values)
     return Cost(start, math.ceil(max(engine, moving)), 0, flops, operations, read + written)
 

@@ -42,8 +42,10 @@ class TensixFamily(RoundsFamily):
         super().__init__(machine, chips)
         params, self.chip = machine.parameters, Chip(machine.parameters)
         self.system = System(self.name, params, chips)
-        self.columns = self.chip.workers[0] * self.system.across
-        self.rows = self.chip.workers[1] * self.system.down
+        across, down = map(sum, zip(params.harvested.value, params.dispatch.value, strict=True))
+        self.reserved_lines = across * self.system.across, down * self.system.down
+        self.columns = (self.chip.workers[0] - across) * self.system.across
+        self.rows = (self.chip.workers[1] - down) * self.system.down
         self.capacity_bytes = params.sram_bytes.value
         self.reserved_bytes = params.runtime_bytes.value
         formats = list(map(any_format, machine.formats))
@@ -67,6 +69,14 @@ class TensixFamily(RoundsFamily):
 
         assert isinstance(machine, TensixMachine)
         return peaks(machine.parameters, emulated)
+
+    def notes_on(self, columns: int, rows: int) -> list[str]:
+        if columns <= self.columns and rows <= self.rows:
+            return []
+        return [
+            f"{columns}x{rows} cores include workers that harvesting or dispatch takes. A real "
+            f"{self.name} offers {self.columns}x{self.rows}."
+        ]
 
     def spill_bytes(self, placement: Placement) -> int:
         shares = self.system.shares(placement.columns, placement.rows)

@@ -33,10 +33,10 @@ class _Accesses:
         self.reread = 0  # Bytes that are read more than once.
         for step, times in counted_steps(steps):
             for view in views_among(step.operands):
-                if self.written[view.buffer] < (size := math.ceil(moved_bytes(view))):
+                if self.written[view.buffer] < (size := math.ceil(moved_bytes(params, view))):
                     self.read[view.buffer] += times * size
             assert isinstance(step.target, View)
-            self.written[step.target.buffer] += times * math.ceil(moved_bytes(step.target))
+            self.written[step.target.buffer] += times * math.ceil(moved_bytes(params, step.target))
             self.reread += times * _reread_bytes(params, step, step.target) if step.by_rows else 0
 
 
@@ -87,7 +87,7 @@ def _reread_bytes(params: TensixParameters, step: Step, sums: View) -> int:
     if sums.strides[0] or math.prod(sums.shape[1:]) <= room:
         return 0
     uses = [(view, columns if view.strides[1] else rows) for view in views_among(step.operands[:2])]
-    return math.ceil(sum((count - 1) * moved_bytes(view) for view, count in uses))
+    return math.ceil(sum((count - 1) * moved_bytes(params, view) for view, count in uses))
 
 
 def _bytes_of(buffer: Buffer) -> int:

@@ -21,7 +21,6 @@ CAUSES = (*WAIT_CAUSES, DRAM_WAIT)
 Threads = tuple[list[Command], list[Command], list[Command]]
 
 _DRAM_WAIT = CAUSES.index(DRAM_WAIT)
-_BLOCK_PAGES = 16
 _DEPTH = 2
 _COARSE_BLOCKS = 4
 _SAMPLE_BLOCKS = (3, 6)
@@ -47,7 +46,10 @@ class Stream(NamedTuple):
     name: str = "work"
 
     def blocks(self, chip: Chip) -> int:
-        return math.ceil(max(self.traffic) / (_BLOCK_PAGES * chip.parameters.page_bytes.value))
+        return math.ceil(
+            max(self.traffic)
+            / (chip.parameters.stream_block_pages.value * chip.parameters.page_bytes.value)
+        )
 
 
 def stream_kernels(chip: Chip, stream: Stream, blocks: int, coarse: bool = False) -> Threads:

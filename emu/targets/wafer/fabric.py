@@ -47,6 +47,11 @@ class BufferDepths(NamedTuple):
     input: int  # The ramp down, and an input queue.
 
 
+def host_queues(parameters: WaferParameters) -> int:
+    """How many of a core's first input queues, and of its first output queues, the host takes."""
+    return parameters.host_queues.value if parameters.host_border.value else 0
+
+
 def buffer_depths(
     parameters: WaferParameters, output_words: int = 0, input_words: int = 0
 ) -> BufferDepths:

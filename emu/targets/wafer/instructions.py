@@ -62,6 +62,7 @@ class Instruction:
     on_completion: Signal | None = None
     source: SourceLine | None = None
     by_rows: bool = False
+    kept: int = 0  # How many of its descriptors stay loaded in registers.
 
     @cached_property
     def views(self) -> list[View]:
@@ -98,8 +99,8 @@ class Instruction:
 
     @property
     def relays(self) -> bool:
-        """Whether the instruction does more with arriving words than to store them."""
-        return bool(self.incoming and (self.operation or self.outgoing))
+        """Whether the instruction passes arriving words on."""
+        return bool(self.incoming and self.outgoing)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """From a routine to a program on every core, within a core's queues and microthreads."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
@@ -12,6 +13,7 @@ from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine
 from emu.plan.steps import AnyStep, Branch, Buffer, Step, View, Wait, exchanges
 from emu.targets.common.family import Programs
+from emu.targets.wafer.fabric import host_queues
 from emu.targets.wafer.instructions import (
     AnyInstruction,
     CountedLoop,
@@ -22,6 +24,8 @@ from emu.targets.wafer.instructions import (
     vector_instructions,
 )
 from waferio.errors import DoesNotFitError, WaferbenchError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,11 @@ class _ProgramBuilder:
     def __init__(self, parameters: WaferParameters) -> None:
         self._parameters = parameters
         self._running: list[Instruction] = []  # In the background, until the next `Wait`.
+        self._deferred: list[Step] = []  # Receives for which no microthread was left.
         self._ranges = LiveRanges[Buffer]()
+        self._microthreads = parameters.microthreads.value
+        if parameters.queue_names_microthread.value:
+            self._microthreads -= host_queues(parameters)
 
     def build(self, steps: Iterable[AnyStep]) -> CoreProgram:
         code = self._block(steps)
@@ -86,9 +94,14 @@ class _ProgramBuilder:
                     code.append(CountedLoop(step.count, self._block(step.body), exchanges(step)))
             self._ranges.now += 1
             if isinstance(step, Step):
-                code.append(instruction := self._instruction(step))
-                self._record_use(instruction)
+                is_receive = step.background and not isinstance(step.target, Channel)
+                if is_receive and len(self._running) >= self._microthreads:
+                    self._deferred.append(replace(step, background=False))
+                else:
+                    code.append(self._instruction(step))
             elif isinstance(step, Wait):
+                code += map(self._instruction, self._deferred)  # The core itself does these.
+                self._deferred.clear()
                 code.append(Wait(len(self._running)))
                 for running in self._running:
                     self._record_use(running)  # Its buffers were in use until now.
@@ -98,20 +111,8 @@ class _ProgramBuilder:
         return tuple(code)
 
     def _instruction(self, step: Step) -> Instruction:
-        parameters = self._parameters
-        target: View | FabricDsd
-        if isinstance(step.target, Channel):
-            busy = [running.outgoing for running in self._running]
-            queues = len(parameters.output_queue_words.value)
-            target = _free_dsd(step.target, busy, queues, "output")
-        else:
-            target = step.target
-        busy = [running.incoming for running in self._running]
-        queues = len(parameters.input_queue_words.value)
-        operands = tuple(
-            _free_dsd(item, busy, queues, "input") if isinstance(item, Channel) else item
-            for item in step.operands
-        )
+        target = self._dsd(step.target, step, "output")
+        operands = tuple(self._dsd(operand, step, "input") for operand in step.operands)
         view = next(operand for operand in (target, *operands) if isinstance(operand, View))
         instruction = Instruction(
             step.operation,
@@ -125,13 +126,36 @@ class _ProgramBuilder:
             by_rows=step.by_rows,
         )
         if step.background:
-            if len(self._running) >= parameters.microthreads.value:
+            if len(self._running) >= self._microthreads:
                 raise DoesNotFitError(
-                    f"A core needs more than its {parameters.microthreads.value} microthreads "
-                    "at once. Use one row of cores, or --set microthreads=N."
+                    f"A core needs more than its {self._microthreads} microthreads at once. Use "
+                    "one row of cores, or --set microthreads=N."
                 )
             self._running.append(instruction)
+        self._record_use(instruction)
         return instruction
+
+    def _dsd(self, end: T | Channel, step: Step, kind: str) -> T | FabricDsd:
+        """A channel on a free queue. Concurrent operations share neither a colour nor a queue."""
+        if not isinstance(end, Channel):
+            return end
+        parameters, is_input = self._parameters, kind == "input"
+        inputs = [running.incoming for running in self._running if running.incoming]
+        outputs = [running.outgoing for running in self._running if running.outgoing]
+        busy, opposite = (inputs, outputs) if is_input else (outputs, inputs)
+        if any(other.channel == end for other in busy):
+            raise WaferbenchError(f"Two operations at once use the {kind} colour of {end}.")
+        if step.background and parameters.queue_names_microthread.value:
+            busy = busy + opposite
+        depths = parameters.input_queue_words if is_input else parameters.output_queue_words
+        queues = range(host_queues(parameters), len(depths.value))
+        free = [queue for queue in queues if all(other.queue != queue for other in busy)]
+        if not free:
+            raise DoesNotFitError(
+                f"A core needs more than the {len(queues)} {kind} queues that host transfer leaves "
+                f"it. Use one row of cores, or give it more with --set {kind}_queue_words=4,4,4,4."
+            )
+        return FabricDsd(end, free[-1] if is_input else free[0])  # There are more input queues.
 
     def _record_use(self, instruction: Instruction) -> None:
         for view in (*instruction.views, *instruction.index_scalars):
@@ -144,16 +168,3 @@ class _ProgramBuilder:
                 )
             if buffer.argument is None:
                 self._ranges.use(buffer, buffer.size * element_bytes(buffer.format))
-
-
-def _free_dsd(channel: Channel, busy: list[FabricDsd | None], queues: int, kind: str) -> FabricDsd:
-    """A descriptor on a free queue. Concurrent operations share neither a colour nor a queue."""
-    ends = [end for end in busy if end is not None]
-    if any(end.channel == channel for end in ends):
-        raise WaferbenchError(f"Two operations at once use the {kind} colour of {channel}.")
-    if len(ends) >= queues:
-        raise DoesNotFitError(
-            f"A core needs more than its {queues} {kind} queues at once. Use one row of cores, or "
-            f"give it more with --set {kind}_queue_words=4,4,4,4."
-        )
-    return FabricDsd(channel, len(ends))

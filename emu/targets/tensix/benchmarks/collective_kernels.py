@@ -18,7 +18,8 @@ from emu.targets.tensix.noc.commands import (
     Signal,
     Transfer,
 )
-from precision.formats import Format
+from precision.formats import Arithmetic, FloatFormat
+from precision.kernel.graph import Op, Operation
 
 _BATCH = 4  # Packets that a reader fetches before it waits.
 _BUFFERS = 3  # Batches that a worker holds.
@@ -54,7 +55,7 @@ class CollectiveKernels:
     """Builds the kernels of a collective's workers. `chip` has pages of one tile."""
 
     chip: Chip
-    format: Format
+    format: FloatFormat
 
     def kernels(
         self, worker: Tile, steps: Sequence[Step], peers: Sequence[Tile], senders: int
@@ -100,8 +101,8 @@ class CollectiveKernels:
     def _add(self, step: Step, tiles: int) -> Iterator[Command]:
         yield Await(Semaphore.READ)
         if additions := step.own + len(step.arrivals) - 1:
-            # The matrix engine adds faster than the unpackers can feed it.
-            cost = tile_cost(self.chip.parameters, None, [self.format] * 3, tiles)
+            addition = Operation(Op.ADD, self.format, Arithmetic(self.format))
+            cost = tile_cost(self.chip.parameters, addition, [self.format] * 3, tiles)
             yield Delay(additions * cost.cycles)
         yield Signal(Semaphore.SUMMED)
 

@@ -137,7 +137,7 @@ class ProductBenchmark:
         block = [*(step * owners // steps for step in range(steps - 1)), owners]
         cores = [self._worker(*coord) for coord in coords]
         sequence = [owners + 1, *block * blocks]
-        return float(time_kernels(self._chip, cores, segments, sequence, staggered=True).max())
+        return float(time_kernels(self._chip, cores, segments, sequence).max())
 
     def _start(self, column: int, row: int) -> Kernels:
         return [[Signal(factor + Semaphore.FREE, _BUFFERS) for factor in (_A, _B)]]

@@ -104,18 +104,15 @@ class TrafficBenchmark:
 
 @lru_cache(maxsize=4096)
 def _timed(chip: Chip, traffic: Traffic) -> float:
-    """The median of the cores' own times; with DRAM, from the first start to the last end.
-
-    The source does not say which it took.
-    """
-    groups, in_dram = _groups(traffic), traffic.memory != "l1"
+    """The median of the cores' own times. The source does not say which statistic it took."""
+    groups = _groups(traffic)
     cores = [Tile(chip.worker(*core)) for core, _ in groups]
     kernels: list[Kernels] = [
         [[]] * traffic.noc + [[*_commands(chip, traffic, number, peers), Barrier()]]
         for number, (_, peers) in enumerate(groups)
     ]
-    ends: list[float] = time_kernels(chip, cores, [kernels], staggered=in_dram).tolist()
-    return max(ends) if in_dram else statistics.median(ends)
+    ends: list[float] = time_kernels(chip, cores, [kernels]).tolist()
+    return statistics.median(ends)
 
 
 def _commands(chip: Chip, traffic: Traffic, number: int, peers: list[Core]) -> Iterator[Command]:

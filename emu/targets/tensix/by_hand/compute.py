@@ -59,6 +59,7 @@ class ComputeCore(Core):
         self._set_up("unpacking")
         cycles = math.ceil(buffer._page_bytes / self._state.params.unpack_bytes_per_cycle.value)
         self._work(Cost(bytes=buffer._page_bytes), "unpackers", cycles)
+        self._work(Cost(), "engines", self._state.params.tile_cycles.value)
 
     def matmul_tiles(
         self, left: Pages, right: Pages, target: Register, *, fidelity: str | None = None

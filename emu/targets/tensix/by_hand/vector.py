@@ -1,5 +1,6 @@
 """An `emu.kernel` on whole tiles, as the vector engine runs it."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ from emu.machines.schema import TensixParameters
 from emu.targets.common.by_hand import mistake
 from emu.targets.common.costs import Cost, total
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.costs import TILE_SIDE, tile_cost
+from emu.targets.tensix.costs import TILE_SIDE, TILE_VALUES, vector_cycles
 from precision.formats import F32, Arithmetic, FloatFormat
 from precision.kernel.block import Block
 from precision.kernel.compiled import Region, compile_kernel
@@ -50,9 +51,11 @@ tile_kernel = lru_cache(maxsize=256)(TileKernel)
 
 def graph_cost(params: TensixParameters, graph: Graph) -> Cost:
     """A kernel's cost on one tile. Each operation loads from the registers, and stores there."""
-    costs = []
-    for node in graph.nodes:
+    costs, vectors = [], math.ceil(TILE_VALUES / params.vector_lanes.value)
+    for node in graph.as_written[0].nodes:
         if node.varying and node.op is not Op.INPUT:
-            formats = [value.format for value in (node, *node.operands) if value.varying]
-            costs.append(tile_cost(params, node.operation, formats))
-    return total(costs)._replace(issue=0, bytes=0.0)
+            accesses = len({value for value in (node, *node.operands) if value.varying})
+            cycles = math.ceil(vectors * vector_cycles(params, node.operation, accesses))
+            flops = TILE_VALUES * node.operation.flops
+            costs.append(Cost(0, cycles, 0, flops, max(flops, TILE_VALUES)))
+    return total(costs)

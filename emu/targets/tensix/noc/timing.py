@@ -20,14 +20,12 @@ def time_kernels(
     segments: Sequence[Segment],
     sequence: Sequence[int] = (0,),
     system: System | None = None,
-    staggered: bool = False,
 ) -> NDArray[np.float64]:
-    """The cycle at which each core ends. All start at 0, or if `staggered` one after another."""
+    """The cycle at which each core ends. All start at 0."""
     from emu.targets.tensix.noc.simulator import Simulator
 
     program = NocProgram(Routes(chip, system or System("", chip.parameters, 1), cores))
     for segment in segments:
         program.add(segment)
-    interval = chip.parameters.start_interval_cycles.value if staggered else 0
-    ends = Simulator(program).run(sequence, np.arange(len(cores)) * interval)
+    ends = Simulator(program).run(sequence, np.zeros(len(cores), np.int64))
     return np.asarray(ends.max(axis=1))

@@ -53,7 +53,11 @@ class ColourTable:
 class Queues:
     """The input queues of some cores, or their output queues."""
 
-    def __init__(self, kind: str, depths: Sequence[int], table: ColourTable, cores: str) -> None:
+    def __init__(
+        self, kind: str, depths: Sequence[int], table: ColourTable, cores: str, hosts: int
+    ) -> None:
+        """Host transfer takes the first `hosts` queues, so those are given out last."""
+        self._hosts = hosts
         self._kind, self._depths, self._colours, self._cores = kind, depths, table, cores
         self._taken: dict[int, int] = {}  # By colour.
 
@@ -76,12 +80,16 @@ class Queues:
             )
         return FabricDsd(colour.number, queue)
 
+    @property
+    def takes_the_hosts(self) -> bool:
+        return any(queue < self._hosts for queue in self._taken.values())
+
     def depth(self, colour: int) -> int | None:
         """The depth in words of the colour's queue, if it has one."""
         return self._depths[self._taken[colour]] if colour in self._taken else None
 
     def _free_queue(self, colour: Colour) -> int:
-        for queue in range(len(self._depths)):
+        for queue in sorted(range(len(self._depths)), key=lambda queue: queue < self._hosts):
             if queue not in self._taken.values():
                 return queue
         raise mistake(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from emu.ir.callers import calling_line
 from emu.machines.schema import WaferParameters
-from emu.plan.steps import Buffer
+from emu.plan.steps import Buffer, View
 from emu.targets.common.by_hand import mistake
 from emu.targets.wafer.by_hand.colours import Queues
 from emu.targets.wafer.by_hand.regions import Cores
@@ -55,6 +55,7 @@ class ProgramDef:
     arrays: dict[str, Allocation] = field(default_factory=dict)
     tasks: list[TaskCode] = field(default_factory=list)
     unopened: dict[object, str] = field(default_factory=dict)  # Errors for blocks without `with`.
+    kept: set[View | int] = field(default_factory=set)  # Loaded descriptors, and colours.
     data_bytes: int = 0
     is_loaded: bool = False
 

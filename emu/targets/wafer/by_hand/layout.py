@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,7 @@ from emu.targets.wafer.by_hand.definition import ProgramDef, Task, TaskCode
 from emu.targets.wafer.by_hand.program import Program
 from emu.targets.wafer.by_hand.regions import Where, core_numbers, is_int_in, name_cores
 from emu.targets.wafer.by_hand.routing import Routing, checked_position, ports
-from emu.targets.wafer.fabric import free_colours
+from emu.targets.wafer.fabric import free_colours, host_queues
 from precision.environment import keeping_subnormals
 from waferio.errors import DoesNotFitError, WaferbenchError, unknown_name
 
@@ -84,8 +84,20 @@ class WaferLayout:
         if taken.size:
             raise mistake(f"There is a program for {name_cores(taken, self.columns)} already.")
         parameters, label = self._parameters, name_cores(cores, self.columns)
-        inputs = Queues("input", parameters.input_queue_words.value, self._colours, label)
-        outputs = Queues("output", parameters.output_queue_words.value, self._colours, label)
+        inputs = Queues(
+            "input",
+            parameters.input_queue_words.value,
+            self._colours,
+            label,
+            host_queues(parameters),
+        )
+        outputs = Queues(
+            "output",
+            parameters.output_queue_words.value,
+            self._colours,
+            label,
+            host_queues(parameters),
+        )
         self._program_of.flat[cores] = len(self._programs)
         self._programs.append(ProgramDef(cores, label, inputs, outputs))
         return Program(parameters, self._context, self._colours, self._programs[-1])
@@ -140,9 +152,19 @@ class WaferLayout:
             assert activity is not None
             measurement = measured(self._family, activity, self._memory(), self._transfer_seconds)
             flops = int(activity.per_core["flops"].sum())
-            return Reading(measurement, flops, self._seconds, unused, _notes(activity))
+            return Reading(measurement, flops, self._seconds, unused, tuple(self._notes(activity)))
 
         return read_on_root(self._context.world, read)
+
+    def _notes(self, activity: Activity) -> Iterator[str]:
+        if most := int(activity.per_core["background_arithmetic"].max()):
+            yield (
+                f"Microthreads did up to {most:,} cycles of arithmetic on a core. It is assumed to "
+                "slow neither the core nor other microthreads, and is not in the breakdown's "
+                "arithmetic."
+            )
+        if any(own.takes_the_hosts for p in self._programs for own in (p.inputs, p.outputs)):
+            yield "A program uses a queue that host transfer takes, so the two could not overlap."
 
     @cached_property
     def _simulation(self) -> Simulation:
@@ -200,13 +222,3 @@ def _checked_limit(max_cycles: float) -> int:
     if not is_int_in(int_if_round(max_cycles), 1, MAX_CYCLES):
         raise mistake(f"max_cycles={max_cycles!r} is no limit. Give a whole number, 1 to 10**12.")
     return int(max_cycles)
-
-
-def _notes(activity: Activity) -> tuple[str, ...]:
-    most = int(activity.per_core["background_arithmetic"].max())
-    if not most:
-        return ()
-    return (
-        f"Microthreads did up to {most:,} cycles of arithmetic on a core. It is assumed to slow "
-        "neither the core nor other microthreads, and is not in the breakdown's arithmetic.",
-    )

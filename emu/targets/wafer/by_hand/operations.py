@@ -31,7 +31,9 @@ Input = Descriptor | Colour | Position | float
 MAX_COUNT = 2**31 - 1
 
 _COMPARISONS = (Op.LESS, Op.LESS_EQUAL, Op.EQUAL)
-_IN_MEMORY = (*_COMPARISONS, Op.CAST, Op.WHERE)  # These take no colour.
+_FUNCTIONS = {op.name.lower(): op for op in (Op.EXP, Op.LOG, Op.SIN, Op.COS, Op.TANH)}
+_IN_MEMORY = (*_COMPARISONS, *_FUNCTIONS.values(), Op.CAST, Op.WHERE)  # These take no colour.
+_ONLY_ON_FLOATS = (Op.FMA, Op.SQRT, *_FUNCTIONS.values())
 
 
 class Options(TypedDict, total=False):
@@ -75,6 +77,12 @@ class Operations:
 
     def sqrt(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
         self._operate(Op.SQRT, target, [a], options)
+
+    def function(self, name: str, target: Descriptor, a: Input) -> None:
+        """The library's exp, log, sin, cos or tanh."""
+        if name not in _FUNCTIONS:
+            raise mistake(f"{name!r} is no function. Choose from {', '.join(_FUNCTIONS)}.")
+        self._operate(_FUNCTIONS[name], target, [a], {})
 
     def abs(self, target: Target, a: Input, **options: Unpack[Options]) -> None:
         self._operate(Op.ABS, target, [a], options)
@@ -181,8 +189,15 @@ class Operations:
                 background=bool(options.get("background")) or on_completion is not None,
                 on_completion=on_completion,
                 source=calling_line(),
+                kept=sum(self._is_kept(operand) for operand in (target, *inputs)),
             )
         )
+
+    def _is_kept(self, operand: Input) -> bool:
+        if isinstance(operand, Colour):
+            return operand.number in self._definition.kept
+        view = operand.view if isinstance(operand, Descriptor) else None
+        return view is not None and view.size > 1 and view in self._definition.kept
 
     def _operand(self, given: Input, shape: Triple, format: Format) -> Operand:
         if isinstance(given, Descriptor):
@@ -231,7 +246,7 @@ class Operations:
         working = result if op is Op.CAST else format
         if isinstance(working, FloatFormat):
             return Operation(op, result, replace(self._arithmetic, format=working))
-        if op not in (Op.CAST, Op.WHERE) and (format != INT32 or op in (Op.FMA, Op.SQRT)):
+        if op not in (Op.CAST, Op.WHERE) and (format != INT32 or op in _ONLY_ON_FLOATS):
             raise mistake(f"There is no {op.name.lower()} in {format.name}. Use convert first.")
         return Operation(Op.QUOTIENT if op is Op.DIVIDE else op, result)
 

@@ -74,13 +74,28 @@ class Program(Operations):
             raise mistake(f"The program has an array '{name}' already. Choose another name.")
         extents = tuple(map(int, given))
         held = storage_format(format) if format else self._arithmetic.format
-        buffer = Buffer(name, held, triple((*UNIT, *extents)[-3:]), argument=len(definition.arrays))
+        box, number = triple((*UNIT, *extents)[-3:]), len(definition.arrays)
+        buffer = Buffer(name, held, box, argument=number, address=definition.data_bytes)
         size = math.ceil(buffer.size * element_bytes(held) / WAVELET_BYTES) * WAVELET_BYTES
         self._require_memory(size, f"With '{name}'")
         codes = None if fill is None else encoded(fill, buffer, extents, self._checks)
         definition.arrays[name] = Allocation(buffer, extents, definition.data_bytes, codes)
         definition.data_bytes += size
         return Descriptor(buffer.whole(), len(extents), definition.label)
+
+    def keep_loaded(self, *operands: Descriptor | Colour) -> None:
+        """Hold these descriptors in registers, so that later operations need not load them."""
+        self._require_open()
+        kept, most = self._definition.kept, self._parameters.descriptor_registers.value
+        for operand in operands:
+            if isinstance(operand, Colour):
+                self._colours.require_own(operand)
+            elif self._view(operand).index is not None:
+                raise mistake("A descriptor with an index in memory moves. It cannot stay loaded.")
+            key = operand.number if isinstance(operand, Colour) else operand.view
+            if key not in kept and len(kept) >= most:
+                raise mistake(f"A core keeps up to {most} descriptors loaded.", DoesNotFitError)
+            kept.add(key)
 
     def task(
         self,
