@@ -125,7 +125,7 @@ def _one_core(kernel: str, n: str, code: str = "scalar") -> Programs:
 
 
 def _spmv(cores: str, n: str, nonzeros: str, launch_floor: str | None = None) -> Programs:
-    """`launch_floor` is a separate measurement, of an empty launch. No machine file has that cost."""
+    """`launch_floor` is a separate measurement, of an empty launch, and is added."""
     grid, (size,), (entries,) = (
         counts("cores", cores, 2),
         counts("n", n),

@@ -18,7 +18,7 @@ PUBLISHED = Path(__file__).with_name("published.csv")
 class Comparison:
     """`predicted` is for the measured program, and `automatic` for a user's. Either may be None.
 
-    `error` is that of `predicted`: signed, and relative to `measured`. See `Prediction` for the rest.
+    `error` is that of `predicted`: signed, and relative to `measured`. `Prediction` has more.
     """
 
     machine: str

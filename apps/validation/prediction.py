@@ -100,7 +100,8 @@ class _Runner:
             device = emu.Device(self.machine, **{**self.options, "cores": None})
             kind, engines = "hand", {"cycle": self._time(measured.cycles(device), device.report())}
         else:
-            assert (program := measured or automatic)
+            program = measured or automatic
+            assert program is not None
             kind, engines = "schedule" if measured else "automatic", self._in_engines(program)
         if measured is None or measured is automatic:
             return Prediction(kind, engines, list(engines.values())[-1], programs.note)
@@ -129,5 +130,5 @@ class _Runner:
 
     def _time(self, cycles: float, report: emu.Summary) -> float:
         if self.unit is None:
-            return int(cycles) if cycles.is_integer() else cycles
+            return int(cycles) if cycles % 1 == 0 else cycles
         return (report.seconds or 0) * (cycles / (report.cycles or 1)) / self.unit

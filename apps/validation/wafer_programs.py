@@ -54,7 +54,9 @@ def _star_core(
     moves = [(colour, outer_layers(centre, side)) for side, colour in sending.items()]
     moves += [(outer_layers(shifted(s, radius), s), colour) for s, colour in receiving.items()]
     neighbours = [(r, shifted(side, r)) for r in range(1, radius + 1) for side in _MOVES]
-    core.keep_loaded(*(end for ends in moves for end in ends))
+    if radius == 1:
+        core.keep_loaded(total, centre, *(points for _, points in neighbours))
+        core.keep_loaded(*(end for ends in moves for end in ends))
     start, compute = core.task("main"), core.task("compute")
     endings = [core.task(f"move {number} ended") for number in range(len(moves))]
     with start:
@@ -70,7 +72,6 @@ def _star_core(
                 core.activate(compute)
     with compute:
         if radius == 1:
-            core.keep_loaded(total, centre, *(points for _, points in neighbours))
             core.multiply(total, centre, w[0])
             for _, points in neighbours:
                 core.add(total, total, points)
@@ -188,7 +189,7 @@ def matrix_vector(rows: int, columns: int, device: emu.Device) -> float:
 def sparse_product(cores: tuple[int, ...], n: int, nonzeros: int, device: emu.Device) -> float:
     """Each core scatters the products of its triples, and a chain adds up each row of cores.
 
-    Rows of cores do not meet. So one is run, whose cores each have the most triples in their column.
+    Rows of cores do not meet. So one is run, with the fullest core of each column.
     """
     (columns, rows), random = cores, np.random.default_rng(device.options.seed)
     height, width = -(-n // rows), -(-n // columns)

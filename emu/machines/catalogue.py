@@ -16,7 +16,15 @@ _ADDED = {
     "wafer": f"{_FUNCTIONS} f32_lanes rate_f32_copy bank_conflict_factor descriptor_registers "
     "row_fetch_cycles host_queues queue_names_microthread",
     "tensix": f"{_FUNCTIONS} harvested dispatch multiply_add_cycles compare_cycles sqrt_cycles "
-    "tile_cycles unpack_word_bytes matrix_rows stream_block_pages matrix_energy_share",
+    "tile_cycles unpack_word_bytes matrix_rows stream_block_pages matrix_energy_share "
+    "ethernet_core_bytes_per_cycle ethernet_interval_cycles",
+    "lpu": "unit_gap_cycles",
+}
+_WITHOUT_EFFECT = {
+    "harvested": [0, 0],
+    "dispatch": [0, 0],
+    "ethernet_interval_cycles": 0,
+    "ethernet_core_bytes_per_cycle": 1e6,
 }
 _RETIRED = "start_interval_cycles"
 
@@ -94,8 +102,8 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     tables = [model["parameters"] for model in models if model["family"] == family]
     nearest = max(tables, key=lambda table: sum(own.get(key) == table[key] for key in table))
     added = {key: nearest[key] for key in _ADDED[family].split()}
-    for key in added.keys() & {"harvested", "dispatch"}:
-        added[key] |= {"value": [0, 0], "status": "assumed", "source": "none in version 1"}
+    for key in added.keys() & _WITHOUT_EFFECT:
+        added[key] |= {"value": _WITHOUT_EFFECT[key], "status": "assumed", "source": "no effect"}
     kept = {key: value for key, value in own.items() if key != _RETIRED}
     return content | {"version": VERSION, "parameters": added | kept}
 

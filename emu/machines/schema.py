@@ -187,6 +187,8 @@ class TensixParameters(LibraryParameters):
     ethernet_columns: Parameter[Coordinates]
     ethernet_rows: Parameter[Coordinates]
     ethernet_packet_cycles: Parameter[Cycles]
+    ethernet_interval_cycles: Parameter[Cycles]
+    ethernet_core_bytes_per_cycle: Parameter[Rate]
 
     sram_bytes: Parameter[Annotated[int, Field(ge=2**17, le=10**12)]]
     runtime_bytes: Parameter[NonNegative]
@@ -261,6 +263,7 @@ class LpuParameters(ClusterParameters):
     iteration_alus: Parameter[Count]
     instruction_bytes: Parameter[NonNegative]
 
+    unit_gap_cycles: Parameter[Annotated[int, Field(ge=2, le=32)]]
     read_cycles: Parameter[Stages]
     vxm_cycles: Parameter[Annotated[int, Field(ge=1, le=32)]]
     sxm_cycles: Parameter[Stages]

@@ -18,8 +18,6 @@ BANKS = 2
 PLANES = 2  # On each side. Together they make one for f16.
 ACCUMULATORS = 2  # On each side.
 
-_FIRST_QUAD, _GAP = 2, 2
-
 
 class Chip:
     def __init__(self, parameters: LpuParameters) -> None:
@@ -30,10 +28,11 @@ class Chip:
         self.quads = self.slices // QUAD
         self.offset_bytes = self.slices * self.lanes  # One offset of every slice.
         self.memory_bytes = self.offset_bytes * parameters.slice_vectors.value
-        outward = range(_FIRST_QUAD, _FIRST_QUAD + self.quads // 2)
-        self.c2c = outward[-1] + _GAP
-        self.sxm = self.c2c + _GAP
-        self.mxm = self.sxm + 2 * _GAP
+        gap = parameters.unit_gap_cycles.value
+        outward = range(gap, gap + self.quads // 2)
+        self.c2c = outward[-1] + gap
+        self.sxm = self.c2c + gap
+        self.mxm = self.sxm + 2 * gap
         self.positions = [*outward, *(-east for east in outward[::-1]), self.c2c, -self.c2c]
         self.read_cycles = parameters.read_cycles.value
         self.vxm_cycles = parameters.vxm_cycles.value

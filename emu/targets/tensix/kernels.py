@@ -21,10 +21,9 @@ from emu.targets.tensix.costs import work_cost
 from emu.targets.tensix.messages import MessageLowering
 from emu.targets.tensix.noc.commands import Command, Delay, Multicast, Transfer
 from emu.targets.tensix.spills import Traffic, traffic_of
-from emu.targets.tensix.streams import CAUSES, Stream, Threads, sampled_kernels, stream_kernels
+from emu.targets.tensix.streams import CAUSES, Stream, Threads, stream_kernels
 
 _MOST_PAGES = 10_000  # With more pages over all cores, the fast engine coarsens the streams.
-_MOST_STREAMS = 600  # With more streams, it samples those of one chip.
 
 
 class KernelBuilder:
@@ -34,7 +33,6 @@ class KernelBuilder:
         self._chip, self._placement, self._coarse = chip, placement, coarse
         self._connections = Connections(chip, system, placement)
         self.program = self._connections.program
-        self._chips = np.array([tile.chip for tile in self.program.routes.cores])
         self.packets: list[float] = []  # By segment: what the average core sends or asks for.
 
     def add(self, routine: Routine, lowered: Lowered) -> SectionOrder:
@@ -95,15 +93,7 @@ class KernelBuilder:
             return [], [], [Delay(stream.cycles, stream.name)] if stream.cycles else []
         blocks = stream.blocks(self._chip)
         pages = sizes.sum() / self._chip.parameters.page_bytes.value
-        if not self._coarse or pages <= _MOST_PAGES:
-            return stream_kernels(self._chip, stream, blocks)
-        if np.count_nonzero(sizes) <= _MOST_STREAMS:
-            return stream_kernels(self._chip, stream, blocks, coarse=True)
-        contenders = np.flatnonzero(2 * sizes > sum(stream.traffic))
-        chips = self._chips[contenders]
-        fullest = contenders[chips == np.bincount(chips).argmax()]
-        workers = tuple(self.program.routes.cores[core].router for core in fullest)
-        return sampled_kernels(self._chip, workers, stream)
+        return stream_kernels(self._chip, stream, blocks, self._coarse and pages > _MOST_PAGES)
 
     def _packets(self, kernels: Sequence[Sequence[Command]]) -> int:
         page = self._chip.parameters.page_bytes.value

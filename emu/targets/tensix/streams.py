@@ -7,14 +7,12 @@ writer on network 1, where each is faster.
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from emu.targets.common.family import DRAM_WAIT, WAIT_CAUSES
-from emu.targets.tensix.chip import Chip, Router, Tile
+from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.noc.commands import Await, Barrier, Command, Delay, Dram, Signal, Transfer
-from emu.targets.tensix.noc.timing import time_kernels
 from emu.targets.tensix.spills import Traffic
 
 CAUSES = (*WAIT_CAUSES, DRAM_WAIT)
@@ -23,8 +21,6 @@ Threads = tuple[list[Command], list[Command], list[Command]]
 _DRAM_WAIT = CAUSES.index(DRAM_WAIT)
 _DEPTH = 2
 _COARSE_BLOCKS = 4
-_SAMPLE_BLOCKS = (3, 6)
-_STEPS_IN_AN_OCTAVE = 32  # Sizes are rounded to these steps, so similar streams share a sample.
 
 
 class Semaphore(IntEnum):
@@ -97,33 +93,3 @@ def _dram_commands(chip: Chip, size: int, blocks: float, is_read: bool) -> list[
     others = round((blocks - 1) * (trip + params.barrier_cycles.value))
     transfer = Transfer(Dram.INTERLEAVED, size, is_read, grain=math.ceil(blocks))
     return [transfer, Barrier(), Delay(others, "DRAM")] if others else [transfer, Barrier()]
-
-
-def sampled_kernels(chip: Chip, workers: tuple[Router, ...], stream: Stream) -> Threads:
-    """Kernels that only wait as long as these workers of a chip take, all streaming at once."""
-    blocks, (few, more) = stream.blocks(chip), _SAMPLE_BLOCKS
-    read, written, cycles = (_rounded(n / blocks) for n in (*stream.traffic, stream.cycles))
-
-    def timed(count: int) -> float:
-        return _timed(chip, workers, Traffic(count * read, count * written), count * cycles, count)
-
-    if blocks <= more:
-        whole = timed(blocks)
-    else:
-        whole = timed(more) + (timed(more) - timed(few)) * (blocks - more) / (more - few)
-    start, end, work = Semaphore.START_READER, Semaphore.STREAMED, Delay(stream.cycles, stream.name)
-    reader: list[Command] = [Await(start), Delay(round(whole), "DRAM"), Signal(end)]
-    return reader, [], [Signal(start), work, Await(end, cause=_DRAM_WAIT)]
-
-
-def _rounded(amount: float) -> int:
-    steps = round(_STEPS_IN_AN_OCTAVE * math.log2(max(1, amount)))
-    return math.floor(2 ** (steps / _STEPS_IN_AN_OCTAVE)) if amount else 0
-
-
-@lru_cache(maxsize=1024)
-def _timed(
-    chip: Chip, workers: tuple[Router, ...], traffic: Traffic, cycles: int, blocks: int
-) -> float:
-    kernels = stream_kernels(chip, Stream(traffic, cycles), blocks)
-    return float(time_kernels(chip, list(map(Tile, workers)), [[kernels] * len(workers)]).max())

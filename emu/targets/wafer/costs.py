@@ -69,7 +69,7 @@ def _issue(instruction: Instruction, parameters: WaferParameters) -> int:
     # A loop offsets and loads the descriptors for each plane. They advance by themselves from row
     # to row, and each row fetches its number into a register.
     planes, rows, _ = instruction.shape
-    cycles += (planes - 1) * (parameters.scalar_cycles.value + 2 * load * views)
+    cycles += (planes - 1) * (parameters.branch_cycles.value + 2 * load * views)
     return cycles + (planes * rows - 1) * (start + parameters.row_fetch_cycles.value)
 
 
@@ -108,7 +108,7 @@ def _run_length(instruction: Instruction) -> int:
 
 
 def _reads(instruction: Instruction) -> list[View]:
-    """The operands that are read element by element. One number for a whole row is in a register."""
+    """The operands that are read element by element. A number for a whole row is in a register."""
     inner = max((axis for axis in range(3) if instruction.shape[axis] > 1), default=2)
     views = (operand for operand in instruction.operands if isinstance(operand, View))
     return [view for view in dict.fromkeys(views) if view.strides[inner]]

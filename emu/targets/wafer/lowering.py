@@ -23,9 +23,12 @@ from emu.targets.wafer.instructions import (
     flatten,
     vector_instructions,
 )
+from precision.formats import FloatFormat
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 T = TypeVar("T")
+
+_MOST_UNROLLED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +89,7 @@ class _ProgramBuilder:
 
     def _block(self, steps: Iterable[AnyStep]) -> tuple[AnyInstruction, ...]:
         code: list[AnyInstruction] = []
-        for step in steps:
+        for step in (part for whole in steps for part in _unrolled(whole)):
             if isinstance(step, Step) and step.is_empty:
                 continue
             if isinstance(step, Loop):
@@ -168,3 +171,20 @@ class _ProgramBuilder:
                 )
             if buffer.argument is None:
                 self._ranges.use(buffer, buffer.size * element_bytes(buffer.format))
+
+
+def _unrolled(step: AnyStep) -> list[AnyStep]:
+    """A few integers in a row take one scalar instruction each, which is quicker than a loop."""
+    if not (isinstance(step, Step) and step.operation and isinstance(step.target, View)):
+        return [step]
+    target, count = step.target, step.target.size
+    is_short_row = 1 < count == target.shape[2] <= _MOST_UNROLLED
+    is_local = not (step.place or any(isinstance(end, Channel) for end in step.operands))
+    if isinstance(step.operation.format, FloatFormat) or not (is_short_row and is_local):
+        return [step]
+
+    def element(index: int) -> Step:
+        operands = (x.layers(2, index, 1) if isinstance(x, View) else x for x in step.operands)
+        return replace(step, target=target.layers(2, index, 1), operands=tuple(operands))
+
+    return list(map(element, range(count)))

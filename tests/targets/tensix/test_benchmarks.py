@@ -22,13 +22,13 @@ def cycles(benchmark, parameters, machine="wormhole"):
 
 def compared(rows):
     Path("t.csv").write_text(HEADER + "".join(f"{row}\n" for row in rows))
-    return compare(Path("t.csv"), PROBES)
+    return compare(Path("t.csv"), probes=PROBES)
 
 
 def sample(name, step):
     header, *rows = outside_data(f"measurements/{name}.csv").read_text().splitlines(True)
     Path("sample.csv").write_text("".join([header, *rows[::step]]))
-    return compare(Path("sample.csv"), PROBES)
+    return compare(Path("sample.csv"), probes=PROBES)
 
 
 @pytest.mark.parametrize(("machine", "cores"), [("wormhole", "8x8"), ("blackhole", "11x10")])

@@ -61,9 +61,8 @@ def test_a_product_by_blocks_has_the_bits_of_one_that_fits(format, chips):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("chips", "most_streams"), [(1, 0), (2, 0), (1, 600)])
-def test_sampled_and_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips, most_streams):
-    monkeypatch.setattr(kernels, "_MOST_STREAMS", most_streams)
+@pytest.mark.parametrize("chips", [1, 2])
+def test_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips):
     monkeypatch.setattr(kernels, "_MOST_PAGES", 0)
     compare(lambda x: heated(x, (2100, 1900)), machine="wormhole", chips=chips, cores=(4, 3))
 
@@ -95,3 +94,14 @@ def test_a_problem_too_large_for_dram_is_refused_and_fits_more_chips():
     with pytest.raises(emu.DoesNotFitError, match=r"DRAM is [\d,]+\. Use more --chips"):
         application("swe", flags)
     assert application("swe", f"{flags} --chips 2").chips == 2
+
+
+@pytest.mark.slow
+def test_the_engines_agree_when_780_workers_stream():
+    def report(engine):
+        options = {"chips": 6, "cores": (39, 20), "memory": "dram", "wrap": "folded"}
+        device = emu.Device("blackhole", engine=engine, estimate=True, **options)
+        heated(device, (6000, 9000), 4)
+        return device.report()
+
+    assert report("fast").cycles == pytest.approx(report("cycle").cycles, rel=0.05)

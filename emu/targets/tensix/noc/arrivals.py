@@ -76,8 +76,16 @@ def _send_to_next_chip(state: State, number: int, now: float) -> float:
     size += math.ceil(size / costs.link_frame_bytes) * costs.link_frame_overhead_bytes
     wire_cycles = size / costs.link_bytes_per_cycle
     start = max(now, state.lanes[chunk.target, following, route.lane])
-    left = start + packets * (wire_cycles + costs.ethernet_packet_cycles)
+    left = start + packets * max(
+        wire_cycles + costs.ethernet_packet_cycles, costs.ethernet_interval_cycles
+    )
+    # An Ethernet core serves both directions of its link, while the wires are busy.
+    low, high = min(chunk.target, following), max(chunk.target, following)
+    served = max(now, state.ethernet_cores[low, high, route.lane])
+    served += packets * size / costs.ethernet_core_bytes_per_cycle
+    state.ethernet_cores[low, high, route.lane] = served
     state.lanes[chunk.target, following, route.lane], chunk.target = left, following
+    left = max(left, served)
     if command.flags & Flag.COUNTED.value:
         state.totals[0].word_hops += (chunk.packet_size + 3) // 4
     # The latency includes one packet's work.

@@ -43,6 +43,7 @@ class Simulator:
         threads["answered_at"] = threads["sent_at"] = state.semaphores["time"] = 0
         links["free_at"] = links["held_until"] = links["left_at"] = state.queues["free_at"] = 0
         state.banks[:] = state.lanes[:] = state.waits[:] = state.totals["started"] = 0
+        state.ethernet_cores[:] = 0
         while not engine.run(state, self._room):
             chunks, events = (self._with_room(state, name) for name in ("chunks", "events"))
             state = state._replace(chunks=chunks, events=events)
@@ -100,6 +101,7 @@ def _new_state(program: NocProgram, traced: Sequence[int]) -> State:
         chunks=np.zeros(0, dtypes.CHUNK),
         banks=np.zeros(routes.chips * len(routes.chip.banks)),
         lanes=np.zeros((system.chips, system.chips, system.lanes)),
+        ethernet_cores=np.zeros((system.chips, system.chips, system.lanes)),
         events=np.zeros(threads.size, dtypes.EVENT),
         waits=np.zeros(1 + commands["cause"].max()),
         spans=np.zeros((THREADS * len(traced), TRACE_SPANS), dtypes.SPAN),

@@ -152,6 +152,8 @@ class Costs(NamedTuple):
     link_bytes_per_cycle: float
     link_latency: float
     ethernet_packet_cycles: float
+    ethernet_interval_cycles: float
+    ethernet_core_bytes_per_cycle: float
 
 
 class State(NamedTuple):
@@ -177,6 +179,7 @@ class State(NamedTuple):
     chunks: Records
     banks: NDArray[np.float64]  # When each bank is free.
     lanes: NDArray[np.float64]  # [chip, next chip, Ethernet lane]: when it is free.
+    ethernet_cores: NDArray[np.float64]  # The same for the cores at both ends, lower chip first.
     events: Records
     waits: NDArray[np.float64]  # By cause.
     spans: Records  # [traced thread, number]
