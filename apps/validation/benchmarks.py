@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from waferio.errors import unknown_name
 _STEPS = 100
 _MESH = 4
 _TILE_SIDE = 32  # Of a Tensix tile.
-_MOST_IN_A_CORE = 1 << 20
+_MOST_IN_A_CORE = _MOST_CORES = 1 << 20
 
 
 def _input(device: emu.Device, *shape: int, format: str | None = None) -> emu.Array:
@@ -44,8 +44,18 @@ def _gemv_allreduce(shape: str, group: str | None = None) -> Programs:
 
 
 def _matvec(shape: str) -> Programs:
-    by_hand = partial(wafer_programs.matrix_vector, *counts("shape", shape, 2))
-    return Programs(ByHand(by_hand), Recorded(_gemm("MxK", shape)))
+    rows, columns = counts("shape", shape, 2)
+    by_hand = ByHand(partial(wafer_programs.matrix_vector, rows, columns))
+    return Programs(by_hand, Recorded(_gemm("MxK", shape), {"cores": (1, 1)}))
+
+
+def _library_summa(cores: str, shape: str) -> Programs:
+    columns, rows = counts("cores", cores, 2)
+    if columns != rows:
+        raise emu.WaferbenchError(f"cores={cores} is not square. Give {rows}x{rows}.")
+    tile = [math.ceil(extent / rows) for extent in counts("shape", shape, 3)]
+    by_hand = ByHand(partial(wafer_programs.library_summa, rows, tile))
+    return Programs(by_hand, Recorded(_gemm("MxKxN", shape), {"cores": (columns, rows)}))
 
 
 def _chain_reduce(words: str) -> Programs:
@@ -124,14 +134,18 @@ def _one_core(kernel: str, n: str, code: str = "scalar") -> Programs:
     return Programs(ByHand(partial(wafer_programs.scalar_loop, kernel, count)), automatic)
 
 
-def _spmv(cores: str, n: str, nonzeros: str, launch_floor: str | None = None) -> Programs:
+def _spmv(cores: str, n: str, nonzeros: str, launch_floor: str = "0") -> Programs:
     """`launch_floor` is a separate measurement, of an empty launch, and is added."""
     grid, (size,), (entries,) = (
         counts("cores", cores, 2),
         counts("n", n),
         counts("nonzeros", nonzeros),
     )
-    (floor,) = counts("launch_floor", launch_floor) if launch_floor else (0,)
+    (floor,) = (0,) if launch_floor == "0" else counts("launch_floor", launch_floor)
+    if math.prod(grid) > _MOST_CORES:
+        raise emu.WaferbenchError(f"No wafer has {cores} cores. Give fewer.")
+    if entries > size**2:
+        raise emu.WaferbenchError(f"n={n} has no room for {entries:,} nonzeros. Give fewer.")
     if entries > _MOST_IN_A_CORE * math.prod(grid):
         raise emu.WaferbenchError(f"{entries:,} nonzeros do not fit {cores} cores. Give fewer.")
     by_hand = ByHand(
@@ -214,19 +228,15 @@ def _softmax(cores: str, n: str) -> Programs:
     return Programs(Recorded(dealt, schedule), automatic)
 
 
-def _attention_product(n: str, depth: str) -> Programs:
-    why = "The measured program reads its factors from DRAM, and keeps the result in SRAM."
-    return _unwritten(_gemm("MxKxN", f"{n}x{depth}x{n}"), why)
-
-
 def _fft_1d(n: str) -> Programs:
     why = "The measured program reorders its data with the RISC-V cores at each stage."
     return _unwritten(partial(fft.record, shape=n), why)
 
 
-def gemm_multicast(shape: str, format: str = "bf16") -> Recorded:
-    """The vendor's product, as a user would write it."""
-    rows, depth, columns = counts("shape", shape, 3)
+def probed_product(parameters: Mapping[str, str]) -> Recorded:
+    """The product of a `gemm-multicast` or an `attention-product` row, as a user would write it."""
+    shape = parameters.get("shape") or "{n}x{depth}x{n}".format_map(parameters)
+    (rows, depth, columns), format = counts("shape", shape, 3), parameters.get("format", "bf16")
 
     def record(device: emu.Device) -> None:
         a, b = (
@@ -242,14 +252,12 @@ def _inexpressible(lack: str) -> Callable[..., Programs]:
     return lambda **parameters: Programs(None, None, f"It needs {lack}, which waferbench lacks.")
 
 
-_LIBRARY = "The SDK's collectives, which the measured program calls, are not modelled."
-
 BENCHMARKS: dict[str, Callable[..., Programs]] = {
     "gemm-cannon": lambda shape: _scheduled(_gemm("MxKxN", shape), algorithm="cannon"),
     "gemm-summa": lambda shape: _scheduled(_gemm("MxKxN", shape), algorithm="summa"),
     "gemv-allreduce": _gemv_allreduce,
-    "gemv-library": lambda shape: _unwritten(_gemm("MxK", shape), _LIBRARY),
-    "summa-library": lambda shape: _unwritten(_gemm("MxKxN", shape), _LIBRARY),
+    "gemv-library": lambda shape: _scheduled(_gemm("MxK", shape), algorithm="chain"),
+    "summa-library": _library_summa,
     "gemv-best": lambda shape: _unwritten(_gemm("MxK", shape), "Its cores are not known."),
     "matvec": _matvec,
     "chain-reduce": _chain_reduce,
@@ -262,7 +270,6 @@ BENCHMARKS: dict[str, Callable[..., Programs]] = {
     "tile-op": _tile_op,
     "ttnn-exp": _ttnn_exp,
     "softmax": _softmax,
-    "attention-product": _attention_product,
     "fft-1d": _fft_1d,
     "ising": _inexpressible("bit operations on packed spins"),
     "smiles-transformer": _inexpressible("a front end for neural networks"),

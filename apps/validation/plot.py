@@ -16,6 +16,8 @@ _DENSE = 500  # A benchmark with more rows is drawn as faint dots, so as not to 
 def require_picture(path: Path) -> None:
     if path.suffix[1:].lower() not in _FORMATS:
         raise WaferbenchError(f"{path} is no picture. End its name in .{', .'.join(_FORMATS)}.")
+    if not path.parent.is_dir():
+        raise WaferbenchError(f"There is no folder {path.parent}. Make it, or change --plot.")
 
 
 def save_plot(comparisons: Sequence[Comparison], path: Path) -> None:
@@ -24,7 +26,7 @@ def save_plot(comparisons: Sequence[Comparison], path: Path) -> None:
 
     figure = Figure(figsize=(11, 5.2), layout="constrained")
     titles = "The machine: the measured program", "The compiler: a user's program"
-    names = list(dict.fromkeys(row.benchmark for row in comparisons))
+    names = list(dict.fromkeys(row.benchmark for row in comparisons if row.predicted))
     ends = [
         0.5 * min(row.measured for row in comparisons),
         2 * max(r.measured for r in comparisons),

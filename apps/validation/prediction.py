@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, Protocol
 
 import emu
-from apps.validation.benchmarks import BENCHMARKS, gemm_multicast
-from apps.validation.programs import ByHand, Programs, Recorded
+from apps.validation.benchmarks import BENCHMARKS, probed_product
+from apps.validation.programs import ByHand, Programs, Recorded, counts
 from waferio.errors import unknown_name
 from waferio.measurements import Experiment
 
@@ -61,9 +61,13 @@ def prediction(experiment: Experiment, probes: Probes) -> Callable[[], Predictio
             raise emu.WaferbenchError(f"{experiment.benchmark} needs a {name}=. Add it.")
     programs = benchmark(**own)
     if not (programs.measured or programs.automatic):
+        emu.Device(experiment.machine)
         return lambda: Prediction(note=programs.note)
     # Parameters that are neither the benchmark's nor the device's override the machine's.
     options: dict[str, Any] = {key: rest.pop(key) for key in _DEVICE_OPTIONS if key in rest}
+    fixed = programs.automatic and programs.automatic.options.get("cores")
+    if fixed and "cores" in options and counts("cores", options["cores"], 2) != fixed:
+        raise emu.WaferbenchError(f"{experiment.benchmark} sets its own cores. Leave out cores=.")
     runner = _Runner(experiment.machine, options | {"set": rest}, _unit_seconds(experiment))
     runner.recorded(programs.automatic or Recorded(lambda device: None), "fast")
     return partial(runner.predict, programs)
@@ -78,14 +82,12 @@ def _unit_seconds(experiment: Experiment) -> float | None:
 
 def _probed(experiment: Experiment, probe: Probe, unit: float | None) -> Prediction:
     engines = {"cycle": probe.cycles() / (probe.clock_hz * unit if unit else 1)}
-    if experiment.benchmark != "gemm-multicast":
+    if experiment.benchmark not in ("gemm-multicast", "attention-product"):
         return Prediction("hand", engines)
     given = experiment.parameters
     options = {"cores": given["cores"], "set": {"fidelity": given.get("fidelity", "auto").lower()}}
-    program = gemm_multicast(given["shape"], given.get("format", "bf16"))
-    return Prediction(
-        "hand", engines, *_Runner(experiment.machine, options, unit).automatic(program)
-    )
+    runner = _Runner(experiment.machine, options, unit)
+    return Prediction("hand", engines, *runner.automatic(probed_product(given)))
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,8 @@ class _Runner:
     def predict(self, programs: Programs) -> Prediction:
         measured, automatic = programs.measured, programs.automatic
         if isinstance(measured, ByHand):
-            device = emu.Device(self.machine, **{**self.options, "cores": None})
+            options = {key: value for key, value in self.options.items() if key != "cores"}
+            device = emu.Device(self.machine, **options)
             kind, engines = "hand", {"cycle": self._time(measured.cycles(device), device.report())}
         else:
             program = measured or automatic

@@ -1,6 +1,6 @@
 """Programs that others have timed on wafers, written by hand from their descriptions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from typing import Any
@@ -17,7 +17,7 @@ _FEW_STEPS, _MORE_STEPS = 4, 12
 
 def star(width: int, height: int, radius: int, device: emu.Device) -> float:
     """A step of a star stencil on tiles: eight background moves with their tasks, then the sums."""
-    layout = device.layout((_MESH, _MESH))
+    layout = _layout(device, (_MESH, _MESH))
     colours = {(side, n): layout.colour(f"{side} {n}") for side in _MOVES for n in (0, 1)}
     for x, y in product(range(_MESH), repeat=2):
         sending = {side: colours[side, (x + y) % 2] for side in _sides(x, y)}
@@ -89,7 +89,7 @@ def _star_core(
 
 def star_on_points(device: emu.Device) -> float:
     """A step with one point a core, which adds its neighbours' values straight from the fabric."""
-    layout = device.layout((_MESH, _MESH))
+    layout = _layout(device, (_MESH, _MESH))
     colours = [layout.colour(f"value {number}") for number in range(5)]
 
     def colour_of(x: int, y: int) -> Any:
@@ -115,6 +115,13 @@ def star_on_points(device: emu.Device) -> float:
                 for colour in incoming:
                     core.add(u, u, colour)
     return float(layout.launch("more") - layout.launch("few")) / (_MORE_STEPS - _FEW_STEPS)
+
+
+def _layout(device: emu.Device, cores: tuple[int, int]) -> Any:
+    layout = device.layout(cores)
+    if not hasattr(layout, "colour"):
+        raise emu.WaferbenchError("This benchmark is a wafer's program. Name wse2 or wse3.")
+    return layout
 
 
 def _sides(x: int, y: int) -> list[str]:
@@ -164,7 +171,7 @@ LOOP_BODIES: dict[str, Callable[[Any, Any, Any, Any], None]] = {
 
 
 def scalar_loop(kernel: str, count: int, device: emu.Device) -> float:
-    layout = device.layout((1, 1))
+    layout = _layout(device, (1, 1))
     core = layout.program()
     x, y = core.array("x", count, fill=1), core.array("y", count, fill=1)
     total = core.array("total", fill=0)
@@ -175,7 +182,7 @@ def scalar_loop(kernel: str, count: int, device: emu.Device) -> float:
 
 def matrix_vector(rows: int, columns: int, device: emu.Device) -> float:
     """A multiply-add for each column. Columns are padded to a multiple of four, in other banks."""
-    layout, padded = device.layout((1, 1)), rows + -rows % 4
+    layout, padded = _layout(device, (1, 1)), rows + -rows % 4
     core = layout.program()
     y = core.array("y", padded + 1, fill=0)[:padded]
     a, x = core.array("a", (columns, padded), fill=1), core.array("x", columns, fill=1)
@@ -186,6 +193,39 @@ def matrix_vector(rows: int, columns: int, device: emu.Device) -> float:
     return float(layout.launch("main"))
 
 
+def library_summa(side: int, tile: Sequence[int], device: emu.Device) -> float:
+    """SUMMA on `side` x `side` cores in plain code: two broadcasts, and then nested loops.
+
+    Nothing overlaps, so a step takes as long on a small mesh.
+    """
+    layout, (rows, depth, columns) = _layout(device, (_MESH, _MESH)), tile
+    colours = layout.colour("along rows"), layout.colour("down columns")
+    for place in product(range(_MESH), repeat=2):
+        core, format = layout.program(at=place), device.options.format or "f32"
+        shapes = {"a": (depth, rows), "b": (depth * columns,), "c": (columns, rows)}
+        a, b, c = (core.array(name, shape, format, fill=0) for name, shape in shapes.items())
+        steps, entry = (core.array(name, format="int32") for name in ("steps", "entry"))
+        start = core.task("main")
+        with start:
+            for colour, panel, onward, hops in zip(
+                colours, (a, b), ("east", "south"), place, strict=True
+            ):
+                beyond = [onward] if hops < _MESH - 1 else []
+                ports = (_OPPOSITE[onward], ["ramp", *beyond]) if hops else ("ramp", beyond)
+                layout.route(colour, *ports, at=place)
+                core.switch(colour, 0)  # The root moves on, so each broadcast sets its routes.
+                core.move(*((panel, colour) if hops else (colour, panel)), background=True)
+                core.wait()
+            core.move(entry, 0)
+            with _indexed_loop(core, "k", depth) as k, _indexed_loop(core, "j", columns) as j:
+                core.fma(c[j], a[k], b[entry], c[j])
+                core.add(entry, entry, 1)
+            core.subtract(steps, steps, 1)
+            with core.when(steps):
+                core.activate(start)
+    return side * _cycles_a_step(layout)
+
+
 def sparse_product(cores: tuple[int, ...], n: int, nonzeros: int, device: emu.Device) -> float:
     """Each core scatters the products of its triples, and a chain adds up each row of cores.
 
@@ -194,7 +234,7 @@ def sparse_product(cores: tuple[int, ...], n: int, nonzeros: int, device: emu.De
     (columns, rows), random = cores, np.random.default_rng(device.options.seed)
     height, width = -(-n // rows), -(-n // columns)
     fullest = random.poisson(nonzeros / (rows * columns), (rows, columns)).max(axis=0)
-    layout = device.layout((columns, 1))
+    layout = _layout(device, (columns, 1))
     colours = [layout.colour("even"), layout.colour("odd")]
     for column, count in enumerate(np.maximum(1, fullest).tolist()):
         core, (onward, arriving) = layout.program(at=(column, 0)), colours[:: 1 - column % 2 * 2]

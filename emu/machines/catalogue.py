@@ -27,6 +27,10 @@ _WITHOUT_EFFECT = {
     "ethernet_core_bytes_per_cycle": 1e6,
 }
 _RETIRED = "start_interval_cycles"
+_OLD_FIT = (
+    "That was said of version 1 of the cost model. These values are unchecked with today's: use "
+    "based_on to take the built-in ones."
+)
 
 
 def machine_names() -> list[str]:
@@ -53,7 +57,8 @@ def _normalised(name: str) -> str:
 def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machine:
     path = machine_path(name)
     content = read_toml(path, VERSION)
-    if "based_on" in content:
+    is_whole = "based_on" not in content
+    if not is_whole:
         content = _with_base(path, content)
     if "family" not in content:
         raise WaferbenchError(
@@ -64,7 +69,7 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
     if family not in FAMILIES:
         raise WaferbenchError(f"{path}: {unknown_name('family', family, FAMILIES)}")
     if content["version"] == 1:
-        content = _from_version_1(content)
+        content = _from_version_1(content, is_whole)
     machine = validate(FAMILIES[family], content, lambda key: f"{path}: {key}")
     if is_machine_file(name):
         built_in = map(load_machine, machine_names())
@@ -72,12 +77,12 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         _check_units(path, machine, same_family[0])
         content["validation"] += _caveat(machine, same_family)
         machine = machine.model_copy(update={"validation": content["validation"]})
+    if family == "tensix":  # A stored run file may set the retired parameter.
+        overrides = {key: value for key, value in (overrides or {}).items() if key != _RETIRED}
     if not overrides:
         return machine
 
     for key, value in overrides.items():
-        if key == _RETIRED and family == "tensix":  # A stored run file may set it.
-            continue
         if not content.get("parameters"):
             raise WaferbenchError(f"Machine {machine.name} has no parameters. Leave out --set.")
         if key not in content["parameters"]:
@@ -85,15 +90,18 @@ def load_machine(name: str, overrides: Mapping[str, Any] | None = None) -> Machi
         parameter = content["parameters"][key]
         if isinstance(parameter["value"], list) and isinstance(value, str):
             value = value.strip("[] ").split(",")
+        if key in _FUNCTIONS.split() and not (isinstance(value, list | tuple) and len(value) == 2):
+            raise WaferbenchError(f"{key} is two numbers, for f32 and 16 bits. Give them as 90,50.")
         parameter.update(value=as_number(value), status="assumed", source=_OVERRIDE_SOURCE)
     content["validation"] += f" Changed for this run: {', '.join(overrides)}."
     return validate(FAMILIES[family], content, lambda key: f"--set {key.split('.')[1]}")
 
 
-def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(content: dict[str, Any], is_whole: bool) -> dict[str, Any]:
     """Take the parameters that version 2 added from the built-in machine that is most alike.
 
-    The file keeps all its workers, and every value that it states.
+    The file keeps every value that it states. If it `is_whole`, and not based on a built-in
+    machine, it keeps all its workers too.
     """
     own, family = content.get("parameters"), content["family"]
     if family not in _ADDED or not isinstance(own, dict):
@@ -105,6 +113,8 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     for key in added.keys() & _WITHOUT_EFFECT:
         added[key] |= {"value": _WITHOUT_EFFECT[key], "status": "assumed", "source": "no effect"}
     kept = {key: value for key, value in own.items() if key != _RETIRED}
+    if is_whole and family != "lpu" and isinstance(content.get("validation"), str):
+        content = content | {"validation": f"{content['validation']} {_OLD_FIT}"}
     return content | {"version": VERSION, "parameters": added | kept}
 
 
@@ -116,6 +126,8 @@ def _with_base(path: Path, content: dict[str, Any]) -> dict[str, Any]:
             f"{path}: based_on names a built-in machine, and [parameters] holds what differs."
         )
     base = load_machine(name).model_dump(mode="json")
+    if "validation" in content and path.parent != _FOLDER:
+        del base["checks"]  # The file speaks for itself.
     for key, given in own.items():
         stated = given if isinstance(given, dict) else {"value": given}
         unit = {"unit": base["parameters"][key]["unit"]} if key in base["parameters"] else {}

@@ -38,6 +38,7 @@ WorkKind = Literal[
 ]
 Rate = Annotated[float, Field(ge=1e-6, le=1e18)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
+Duration = Annotated[float, Field(ge=0, le=10**6)]  # In cycles, as an average.
 
 FIDELITIES: tuple[Fidelity, ...] = get_args(Fidelity)  # After "auto", index n has n phases.
 
@@ -77,10 +78,10 @@ class ClusterParameters(Record):
 class LibraryParameters(ClusterParameters):
     """The costs of the vendor's mathematical functions: each in f32, and then in 16 bits."""
 
-    exp_cycles: Parameter[tuple[Amount, Amount]]
-    log_cycles: Parameter[tuple[Amount, Amount]]
-    sine_cycles: Parameter[tuple[Amount, Amount]]
-    tanh_cycles: Parameter[tuple[Amount, Amount]]
+    exp_cycles: Parameter[tuple[Duration, Duration]]
+    log_cycles: Parameter[tuple[Duration, Duration]]
+    sine_cycles: Parameter[tuple[Duration, Duration]]
+    tanh_cycles: Parameter[tuple[Duration, Duration]]
 
 
 class WaferParameters(LibraryParameters):
@@ -198,10 +199,10 @@ class TensixParameters(LibraryParameters):
     unpack_word_bytes: Parameter[Count]
     vector_lanes: Parameter[Count]
     vector_cycles: Parameter[Delay]
-    multiply_add_cycles: Parameter[Amount]
-    compare_cycles: Parameter[Amount]
+    multiply_add_cycles: Parameter[Duration]
+    compare_cycles: Parameter[Duration]
     divide_cycles: Parameter[Delay]
-    sqrt_cycles: Parameter[Amount]
+    sqrt_cycles: Parameter[Duration]
     tile_cycles: Parameter[Cycles]
     tile_start_cycles: Parameter[Cycles]
     scalar_cycles: Parameter[Delay]
@@ -242,9 +243,6 @@ class TensixParameters(LibraryParameters):
                 "Each worker, DRAM bank and Ethernet tile needs a router of its own within the "
                 "torus. Check the _columns and _rows of worker, bank and ethernet."
             )
-        taken = map(sum, zip(self.harvested.value, self.dispatch.value, strict=True))
-        if any(n >= len(line) for n, line in zip(taken, (columns, rows), strict=True)):
-            raise WaferbenchError("harvested and dispatch leave no workers. Lower them.")
         if 2 * self.runtime_bytes.value > self.sram_bytes.value:
             raise WaferbenchError("runtime_bytes takes over half of sram_bytes. Lower it.")
         return self

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from emu.ir.trees import Tree
+from emu.machines.schema import WorkKind
 from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
@@ -36,7 +37,7 @@ class ReduceRoutine(Routine):
 
     waits_for = "collective_wait"
     involves_empty_cores = True
-    kind = "reductions"
+    kind: ClassVar[WorkKind] = "reductions"
 
     def variant(self, placement: Placement, axis: int, tile: int) -> _TreeNode | bool:
         if (source_tree := self.roots[axis]) and tile != source_tree.root(placement.cores[axis]):

@@ -7,6 +7,7 @@ so every call that looks alike shares its code, its lowering and its timing.
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from emu.ir.sparsity import Table
 from emu.machines.schema import WorkKind
@@ -49,7 +50,7 @@ def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:
 
 class Routine(ABC):
     arguments: tuple[TileLayout, ...]
-    kind: WorkKind = "data movement"  # Whose measured error a report gives for it.
+    kind: ClassVar[WorkKind] = "data movement"  # Whose measured error a report gives for it.
     waits_for = "idle"  # The cause that the summary gives for time spent waiting.
     needs_square = False  # Whether there must be as many rows of cores as columns.
     can_stream = False  # Whether the routine streams its halos if the placement has a `block`.

@@ -58,8 +58,9 @@ class Setup:
         if family is None:
             return Target(*run)
         cores = placement.cores[1:] if placement else self.options.core_counts or (1, 1)
-        units = family.matrix_engine, family.stencil_phases, family.units, family.has_library
-        return Target(*run, family.name, False, *units, may_be_square=cores[0] == cores[1])
+        units = family.matrix_engine, family.stencil_phases, family.units
+        is_square = cores[0] == cores[1]
+        return Target(*run, family.name, False, *units, family.has_library, may_be_square=is_square)
 
     def require_formats(self, *formats: Format | BlockFormat) -> None:
         if self.family is not None:

@@ -21,7 +21,7 @@ def trust(machine: Machine, cycles: Mapping[WorkKind, int]) -> str:
 
 def _evidence(check: Check | None) -> str:
     if check is None:
-        return "not compared with any measurement"
+        return "not checked against a measured program"
     fitted = ", to which costs were fitted" if check.fitted else ""
     if check.rows == 1:
         return f"{check.worst:.0%} off one measured program{fitted}"

@@ -158,7 +158,7 @@ def test_the_stages_of_a_run_that_fails():
     device = emu.Device.from_args(["--dump", "--format=f16", "--out=run"])
     with pytest.raises(emu.NonFiniteError):
         (device.full(4, 6e4) * 2).gather()
-    assert "multiply.f16" in Path("run/stages/10-core_programs.dump.txt").read_text()
+    assert "multiply.f16" in next(Path("run/stages").glob("*-core_programs.*")).read_text()
 
 
 def test_what_was_replayed_has_no_values_but_a_sparse_matrix():

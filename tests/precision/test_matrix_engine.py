@@ -1,5 +1,6 @@
 """The matrix engine's compiled arithmetic, held to a slow one in whole numbers."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -66,9 +67,9 @@ def one_phase(total, pairs, phase, format, factors):
 
 def slow_sum(operation, total, row, column):
     pairs, engine = list(zip(row.tolist(), column.tolist(), strict=True)), operation.engine
-    for first in range(0, len(pairs), 16):
-        for phase in range(engine.phases):
-            if math.isfinite(total):
+    for tile in range(0, len(pairs), 32):  # As tt-llk does, each phase replays a whole tile.
+        for phase, first in itertools.product(range(engine.phases), (tile, tile + 16)):
+            if math.isfinite(total) and first < len(pairs):
                 step = pairs[first : first + 16]
                 total = one_phase(total, step, phase, operation.format, engine.factors)
     return total

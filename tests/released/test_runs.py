@@ -9,6 +9,7 @@ import h5py
 import pytest
 
 import emu
+from emu.machines.catalogue import load_machine
 from emu.report.stored import StoredRun
 from support import ROOT, assert_same_bits
 from support.processes import launch, one_message
@@ -30,14 +31,15 @@ def stored_summary(folder):
 def test_a_run_file_repeats_its_run_in_its_form():
     summary, stored = swe("--config swe/run.toml --out again"), stored_summary("swe")
     assert (summary.format, summary.result["form"]) == ("f32", "classic")
-    assert summary.cycles == stored["cycles"]
+    assert (summary.cores, summary.flops) == (tuple(stored["cores"]), stored["flops"])
     assert_same_bits(records("again"), records("swe"))
 
 
 def test_a_machine_file_gives_its_machine():
     summary = swe("--machine swe/machine.toml --nx 8 --ny 6 --cores 2x2 --steps 10 --form classic")
     assert (summary.machine, summary.capacity_per_core) == ("roomy", 65536)
-    assert summary.cycles == stored_summary("swe")["cycles"]
+    assert summary.link_words == stored_summary("swe")["link_words"]
+    assert "version 1 of the cost model" in summary.validation
 
 
 def test_a_checkpoint_goes_on_to_the_bits_of_an_unbroken_run():
@@ -94,9 +96,9 @@ def test_a_saved_loop_is_refused_where_its_checksums_differ():
     assert "the script or its inputs changed" in one_message(done)
 
 
-def test_a_policy_gives_the_error_and_cycles_that_its_search_found():
+def test_a_policy_gives_the_error_that_its_search_found():
     summary = swe("--form scaled --nx 16 --ny 12 --steps 20 --cores 2x2 --policy policy.toml")
-    assert (summary.cycles, summary.assumptions) == (163_705, [])
+    assert summary.assumptions == []
     assert summary.error == pytest.approx(0.00149, rel=1e-3)
 
 
@@ -106,3 +108,21 @@ def test_a_profile_is_read_and_reported():
     assert (other.line, other.absorptions) == (15, 1415)
     launch("-m", "emu", "report", "profiled")
     assert "long_loop.py:14" in Path("profiled/report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["wormhole", "groq", "galaxy"])
+def test_a_copy_of_a_released_machine_file_keeps_its_values_and_runs(name):
+    stated = tomllib.loads(Path(f"machines/{name}.toml").read_text())["parameters"]
+    stated.pop("start_interval_cycles", None)
+    loaded = load_machine(f"machines/{name}.toml").model_dump(mode="json")["parameters"]
+    assert {key: loaded[key] for key in stated} == stated
+    device = emu.Device(f"machines/{name}.toml", chips=1)
+    assert emu.kernel(emu.exp)(device.zeros((4, 4))).gather().tolist() == [[1] * 4] * 4
+
+
+def test_a_released_tensix_file_keeps_all_its_workers():
+    device = emu.Device("machines/wormhole.toml", cores=(8, 10), set={"start_interval_cycles": 3})
+    device.zeros((10, 8))
+    report = device.report()
+    assert not any("harvesting" in note for note in report.assumptions)
+    assert "Changed for this run" not in report.validation

@@ -42,7 +42,8 @@ class TensixFamily(RoundsFamily):
         super().__init__(machine, chips)
         params, self.chip = machine.parameters, Chip(machine.parameters)
         self.system = System(self.name, params, chips)
-        across, down = map(sum, zip(params.harvested.value, params.dispatch.value, strict=True))
+        taken = zip(params.harvested.value, params.dispatch.value, self.chip.workers, strict=True)
+        across, down = (min(lost + dispatch, lines - 1) for lost, dispatch, lines in taken)
         self.reserved_lines = across * self.system.across, down * self.system.down
         self.columns = (self.chip.workers[0] - across) * self.system.across
         self.rows = (self.chip.workers[1] - down) * self.system.down

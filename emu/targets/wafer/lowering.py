@@ -131,8 +131,8 @@ class _ProgramBuilder:
         if step.background:
             if len(self._running) >= self._microthreads:
                 raise DoesNotFitError(
-                    f"A core needs more than its {self._microthreads} microthreads at once. Use "
-                    "one row of cores, or --set microthreads=N."
+                    f"A core needs more than the {self._microthreads} microthreads that host "
+                    "transfer leaves it. Use one row of cores, or --set microthreads=N."
                 )
             self._running.append(instruction)
         self._record_use(instruction)
@@ -154,9 +154,10 @@ class _ProgramBuilder:
         queues = range(host_queues(parameters), len(depths.value))
         free = [queue for queue in queues if all(other.queue != queue for other in busy)]
         if not free:
+            more = ",".join(["4"] * max(8, len(depths.value) + 1))
             raise DoesNotFitError(
                 f"A core needs more than the {len(queues)} {kind} queues that host transfer leaves "
-                f"it. Use one row of cores, or give it more with --set {kind}_queue_words=4,4,4,4."
+                f"it. Use one row of cores, or list more with --set {kind}_queue_words={more}."
             )
         return FabricDsd(end, free[-1] if is_input else free[0])  # There are more input queues.
 

@@ -247,7 +247,8 @@ def test_the_report_counts_what_the_kernels_did():
     assert report.flops == rig.values.size
     assert report.memory.data_bytes == 4 * 4096 + 2 * 16
     assert sum(report.breakdown.values()) == report.cycles == rig.cycles
-    assert report.breakdown["arithmetic"] == 4 * 32 * 3  # A load, a product and a store.
+    # A tile's way into the registers; then a load, a product of two cycles, and a store.
+    assert report.breakdown["arithmetic"] == 4 * (84 + 32 * 4)
     assert report.breakdown["input_wait"] > report.breakdown["output_wait"]
     assert report.link_words > 2 * rig.values.size
     assert report.energy.active_joules > 0

@@ -20,7 +20,7 @@ def test_two_cores_that_each_receive_first():
     first = r"Core \(0, 0\), in task 'main', .* receive 3 more wavelets on colour 'left'"
     second = r"Core \(1, 0\), in task 'main', .* receive 3 more wavelets on colour 'right'"
     with reported(
-        rf"cycle 14, .*\n  {second}.\n  {first}.\n  That closes the cycle", emu.DeadlockError
+        rf"cycle 12, .*\n  {second}.\n  {first}.\n  That closes the cycle", emu.DeadlockError
     ):
         layout.launch()
 
@@ -257,9 +257,9 @@ def test_a_cycle_of_waits_that_keeps_a_task_blocked_names_it():
 def test_a_deadlock_is_dated_by_the_last_work_and_names_a_core_without_tasks():
     layout, (_, left), (core, _) = two_way()
     with core.task("main"):
-        core.move(core.array("busy", 1978), 0.0)  # Two elements a cycle.
+        core.move(core.array("busy", 1220), 0.0)  # 1.22 elements a cycle.
         core.move(core.array("a"), left)  # here
-    cycle = 3 + 7 + 1978 // 2 + 11  # The task's start, and each move's issue.
+    cycle = 3 + 5 + 1000 + 5  # The task's start, and each move's issue.
     with reported(
         rf"(?s)cycle {cycle:,}, .*\(1, 0\) has no tasks, and sends nothing on colour 'left'"
     ):

@@ -6,12 +6,12 @@ import pytest
 
 import emu
 
-# On the WSE-2: a task starts in 3 cycles, and a move with two descriptors is issued in 11.
-READY = 3 + 11
+# On the WSE-2: a task starts in 3 cycles, and a move with two descriptors is issued in 9.
+READY = 3 + 9
 
 
 def line(cores, **overrides):
-    device = emu.Device("wse2", set=overrides)
+    device = emu.Device("wse2", set={"rate_f32_copy": 2} | overrides)  # Faster than a link.
     return device, device.layout((cores, 1))
 
 
@@ -48,7 +48,8 @@ def test_latency(words, hops, hop, ramp):
     colour = connect(layout, 0, hops)
     send(layout, 0, colour, words)
     receive(layout, hops, colour, words)
-    assert layout.launch() == READY + 2 * ramp + hops * hop + words
+    saved = 4 if words == 1 else 0  # A single number needs no descriptor.
+    assert layout.launch() == READY - saved + 2 * ramp + hops * hop + words
     assert device.report().link_words == words * hops
 
 
@@ -85,7 +86,7 @@ def test_a_route_holds_as_many_words_as_its_buffers(hops, buffer):
         send(layout, 0, colour, words)
         late = layout.program(at=(hops, 0))
         with late.task("main"):
-            late.move(late.array("busy", 1978), 0.0)  # 1000 cycles, with its issue.
+            late.move(late.array("busy", 1982), 0.0)  # 1000 cycles, with its issue.
             late.move(late.array("in", words), colour)
         layout.launch()
         return counters(device)["send_stall"][0, 0]
@@ -101,7 +102,7 @@ def test_a_slow_consumer_sets_the_pace():
     slow = layout.program(at=(2, 0))
     with slow.task("main"):
         slow.divide(slow.array("in", 100), colour, 3.0)
-    assert layout.launch() == READY + 2 * 2 + 2 + 1 + 100 * 50
+    assert layout.launch() == READY + 2 * 2 + 2 + 100 * 50
     assert counters(device)["send_stall"][0, 0] == pytest.approx((100 - 16) * 49, abs=60)
 
 

@@ -51,7 +51,7 @@ class Product(Options):
     shape: Shape
     format: str = "bf16"
     fidelity: Fidelity | None = None
-    placement: Literal["a-c-sram", "dram", "unstated"] = "unstated"
+    placement: Literal["a-c-sram", "c-sram", "dram", "unstated"] = "unstated"
     host_dispatch: bool = False
 
 
@@ -90,8 +90,9 @@ class ProductBenchmark:
         m, k, n = (math.ceil(extent / TILE_SIDE) for extent in counts(options.shape))
         self._share = share = Block(k, math.ceil(m / rows), math.ceil(n / columns))
         self._columns, self._rows = math.ceil(n / share.columns), math.ceil(m / share.rows)
-        self._in_sram, self._block = self._placed()
-        in_dram = self._tile * (k * n + (0 if self._in_sram else m * (k + n)))
+        self._keeps_c, self._block = self._placed()
+        self._keeps_a = self._keeps_c and options.placement != "c-sram"
+        in_dram = self._tile * (k * n + m * k * (not self._keeps_a) + m * n * (not self._keeps_c))
         if in_dram > (dram := len(self._chip.banks) * self._params.bank_bytes.value):
             raise WaferbenchError(
                 f"shape={options.shape} needs {in_dram:,} bytes of DRAM; {found.name} has "
@@ -111,17 +112,17 @@ class ProductBenchmark:
         return dispatch_seconds * self.clock_hz + self._params.launch_cycles.value + device
 
     def _placed(self) -> tuple[bool, Block]:
-        """Whether A and C are in SRAM, and the block. A panel of A is at most a core's share."""
+        """Whether C is in SRAM, and the block. A panel of A is at most a core's share."""
         params, share, placement = self._params, self._share, self._options.placement
         room = (params.sram_bytes.value - params.runtime_bytes.value) // self._tile
         largest = share._replace(depth=math.ceil(share.depth / self._columns))
-        held = largest.rows * (largest.depth + largest.columns)
+        held = largest.rows * (largest.columns + (0 if placement == "c-sram" else largest.depth))
         if placement != "dram" and (block := _shallower(largest, room - held)):
             return True, block
-        if placement == "a-c-sram":
+        if placement in ("a-c-sram", "c-sram"):
             raise WaferbenchError(
-                f"A and C take {held * self._tile:,} bytes of each core's {room * self._tile:,}, "
-                "which leaves no room for panels. Give placement=dram."
+                f"{placement} takes {held * self._tile:,} of each core's {room * self._tile:,} "
+                "bytes, which leaves no room for panels. Give placement=dram."
             )
         return False, _smaller(largest, room)
 
@@ -131,7 +132,7 @@ class ProductBenchmark:
         def segment(kernels: Callable[..., Kernels], *arguments: int) -> Segment:
             return [kernels(column, row, *arguments) for column, row in coords]
 
-        owners = self._columns if self._in_sram else 1
+        owners = self._columns if self._keeps_a else 1
         segments = [segment(self._step, owner) for owner in range(owners)]
         segments += [segment(self._step, owners - 1, True), segment(self._start)]
         block = [*(step * owners // steps for step in range(steps - 1)), owners]
@@ -149,7 +150,7 @@ class ProductBenchmark:
         along = [self._worker(x, row) for x in range(self._columns)]
         b = [*self._panel(_B, own, down[0], down, block.columns)]
         a = [*self._panel(_A, own, along[owner], along, block.rows)]
-        if is_last and not self._in_sram:
+        if is_last and not self._keeps_c:
             a += self._store()
         return b, a, [*self._compute(is_last)]
 
@@ -163,7 +164,7 @@ class ProductBenchmark:
             yield Transfer.increment(sender, ready)
             yield Await(arrived, size)
         else:
-            if factor == _B or not self._in_sram:
+            if factor == _B or not self._keeps_a:
                 yield from (Transfer(Dram.INTERLEAVED, size, is_read=True), Barrier())
             if others := tuple(peer for peer in line if peer != own):
                 yield Await(ready, len(others))
@@ -195,6 +196,17 @@ class ProductBenchmark:
 
     def _worker(self, column: int, row: int) -> Tile:
         return Tile(self._chip.worker(column, row))
+
+
+def attention_product(machine: str, parameters: Mapping[str, str]) -> ProductBenchmark:
+    """n x depth times depth x n. The factors come from DRAM, and the result stays in SRAM."""
+    rest = dict(parameters)
+    if not {"n", "depth"} <= rest.keys():
+        raise WaferbenchError("attention-product needs an n= and a depth=. Add them.")
+    size, depth = rest.pop("n"), rest.pop("depth")
+    return ProductBenchmark(
+        machine, rest | {"shape": f"{size}x{depth}x{size}", "placement": "c-sram"}
+    )
 
 
 def _panel_tiles(block: Block) -> int:

@@ -1,6 +1,7 @@
 """The vendor's data-movement benchmarks, as the commands that their cores issue."""
 
 import math
+import statistics
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import product
@@ -103,7 +104,7 @@ class TrafficBenchmark:
 
 @lru_cache(maxsize=4096)
 def _timed(chip: Chip, traffic: Traffic) -> float:
-    """The time until the last core ends, as for any program. The source's statistic is unknown."""
+    """The median of the issuing cores' times, which is probably what the source gives."""
     groups = _groups(traffic)
     cores = [Tile(chip.worker(*core)) for core, _ in groups]
     kernels: list[Kernels] = [
@@ -111,7 +112,7 @@ def _timed(chip: Chip, traffic: Traffic) -> float:
         for number, (_, peers) in enumerate(groups)
     ]
     ends: list[float] = time_kernels(chip, cores, [kernels]).tolist()
-    return max(ends)
+    return statistics.median(ends)
 
 
 def _commands(chip: Chip, traffic: Traffic, number: int, peers: list[Core]) -> Iterator[Command]:

@@ -76,15 +76,15 @@ def _send_to_next_chip(state: State, number: int, now: float) -> float:
     size += math.ceil(size / costs.link_frame_bytes) * costs.link_frame_overhead_bytes
     wire_cycles = size / costs.link_bytes_per_cycle
     start = max(now, state.lanes[chunk.target, following, route.lane])
-    left = start + packets * max(
-        wire_cycles + costs.ethernet_packet_cycles, costs.ethernet_interval_cycles
-    )
+    interval = max(wire_cycles + costs.ethernet_packet_cycles, costs.ethernet_interval_cycles)
+    left = start + (packets - 1) * interval + wire_cycles + costs.ethernet_packet_cycles
     # An Ethernet core serves both directions of its link, while the wires are busy.
     low, high = min(chunk.target, following), max(chunk.target, following)
     served = max(now, state.ethernet_cores[low, high, route.lane])
     served += packets * size / costs.ethernet_core_bytes_per_cycle
     state.ethernet_cores[low, high, route.lane] = served
-    state.lanes[chunk.target, following, route.lane], chunk.target = left, following
+    state.lanes[chunk.target, following, route.lane] = start + packets * interval
+    chunk.target = following
     left = max(left, served)
     if command.flags & Flag.COUNTED.value:
         state.totals[0].word_hops += (chunk.packet_size + 3) // 4
