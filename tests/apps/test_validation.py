@@ -50,7 +50,7 @@ def test_a_row_is_the_applications_own_run_whatever_was_measured():
         ("wse2,star-2d,tile=2x2;radius=1,141,cycles", 0.1),
         ("wse2,star-2d,tile=4x5;radius=3,693,cycles", 0.1),
         ("wse3,star-2d,tile=25x25;radius=1,2852,cycles", 0.15),
-        ("wse2,star-2d-point,,16,cycles", 0.25),
+        ("wse2,star-2d-point,radius=1,16,cycles", 0.25),
         ("wse3,one-core,kernel=sigmoid;n=512,113757,cycles", 0.05),
         ("wse3,summa-library,cores=360x360;shape=2160x2160x2160;format=f16,642894.5,cycles", 0.1),
         ("wormhole,tile-op,op=log;tiles=128;format=bf16,92309,cycles", 0.05),

@@ -5,7 +5,7 @@ import numpy as np
 import emu
 from emu.machines.catalogue import load_machine
 
-A = np.ones((64, 64))
+A = np.ones((32, 32))
 
 
 def trust(work, machine="wse3"):
