@@ -46,6 +46,12 @@ class Options(BaseModel):
     memory: Literal["dram"] | None = Field(
         None, description="dram: keep arrays in DRAM. By default they go there only to fit."
     )
+    optimize: Literal["off", "on", "search"] = Field(
+        "on", description="Straightforward code; optimised code; or a search for a schedule too."
+    )
+    fast_math: bool = Field(
+        False, description="Let the compiler change bits: contract, reassociate, use narrow units."
+    )
     engine: Literal["fast", "cycle"] = Field(
         "fast",
         description="Compiled values and a timer, or every core and wavelet, cycle by cycle.",
@@ -163,10 +169,10 @@ class Options(BaseModel):
             raise ValueError("each should be KEY=VALUE, such as hop_cycles=2")
         return pairs
 
-    @field_validator("overlap", mode="before")
+    @field_validator("overlap", "optimize", mode="before")
     @classmethod
-    def _spell_overlap(cls, overlap: Any) -> Any:
-        return ("on" if overlap else "off") if isinstance(overlap, bool) else overlap
+    def _spell_switch(cls, switch: Any) -> Any:
+        return ("on" if switch else "off") if isinstance(switch, bool) else switch
 
     @field_validator("format")
     @classmethod

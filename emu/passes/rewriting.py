@@ -27,6 +27,7 @@ class Target:
     units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
     has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
     may_be_square: bool = True  # False once the cores are known to be no square.
+    fast_math: bool = False  # Whether a pass may change bits.
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 
     def uses_libraries(self, builder: Builder) -> bool:

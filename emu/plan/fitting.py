@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from itertools import product
 from operator import truediv
 
@@ -33,6 +34,7 @@ class Constraints:
     overlap: bool | None = None
     block: int | None = None
     in_dram: bool = False
+    optimized: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ class Fitter:
             sizes = list(dict.fromkeys(self._core_counts()))
         block = min(constraints.block or 0, self.grid[0]) if self._streams else 0
         variants = self._variants(constraints, sizes[-1])
-        series = [[Placement(*cores, *variant, block) for cores in sizes] for variant in variants]
+        new = partial(Placement, block=block, optimized=constraints.optimized)
+        series = [[new(*cores, *variant) for cores in sizes] for variant in variants]
         if constraints.in_dram:
             self.check(spilled := self._spilled(series[0][-1]), constraints.cores is not None)
             return spilled

@@ -25,6 +25,7 @@ class Placement:
     in DRAM, and a core has that many bytes of local memory for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
+    Unless it is `optimized`, routines and back ends give straightforward code.
     """
 
     columns: int
@@ -34,6 +35,7 @@ class Placement:
     block: int = 0
     room: int = 0
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
+    optimized: bool = False
 
     @property
     def cores(self) -> Triple:

@@ -48,19 +48,22 @@ class Setup:
         options = self.options
         wrap = None if options.wrap == "auto" else options.wrap
         overlap = None if options.overlap == "auto" else options.overlap == "on"
-        return Constraints(
-            options.core_counts, wrap, overlap, options.block, options.memory == "dram"
-        )
+        in_dram, optimizes = options.memory == "dram", options.optimize != "off"
+        return Constraints(options.core_counts, wrap, overlap, options.block, in_dram, optimizes)
 
     def target(self, placement: Placement | None) -> Target:
         """What the passes may know, given the placement that an earlier run has chosen."""
         family, run = self.family, (self.checks, self.options.profile, self.computes_values)
         if family is None:
-            return Target(*run)
+            return Target(*run, fast_math=self.options.fast_math)
         cores = placement.cores[1:] if placement else self.options.core_counts or (1, 1)
         units = family.matrix_engine, family.stencil_phases, family.units
         is_square = cores[0] == cores[1]
-        return Target(*run, family.name, False, *units, family.has_library, may_be_square=is_square)
+        return Target(
+            *(*run, family.name, False, *units, family.has_library),
+            may_be_square=is_square,
+            fast_math=self.options.fast_math,
+        )
 
     def require_formats(self, *formats: Format | BlockFormat) -> None:
         if self.family is not None:
