@@ -7,6 +7,7 @@ from emu.api.device import Device
 from emu.api.preflight import require_fit
 from emu.api.sparse import Sparse
 from emu.options import TRANSIENT, Options
+from emu.passes.transformations import IllegalScheduleError, Transformation
 from emu.report.summary import Summary
 from emu.report.text import with_prefix
 from precision.kernel.functions import (
@@ -50,12 +51,14 @@ __all__ = [
     "Device",
     "DoesNotFitError",
     "ErrorMap",
+    "IllegalScheduleError",
     "NonFiniteError",
     "Options",
     "Partition",
     "Sparse",
     "StoppedError",
     "Summary",
+    "Transformation",
     "Value",
     "WaferbenchError",
     "arithmetic",

@@ -2,23 +2,34 @@
 
     record      emu.api         calls on a device become a `Program`, which knows no machine
     passes      `run_passes`    program to program, until the machine has every operation
+    optimise    `optimise`      program to program, with the same bits; then a schedule, if any
     plan        `make_plan`     each statement becomes a call of a routine, on storages
     place       `place`         the cores to use, which are the fastest that are found to fit
     lower       `lower`         each routine becomes core programs; the result is `Compiled`
 
 The cycle engine runs a `Compiled`, and the fast engine's timer times one. The fast engine takes
-its values from the program itself, after `prepare_for_host`.
+its values from the program before the optimiser, after `prepare_for_host`.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
 from types import MappingProxyType
 
 from emu.ir.program import Program
 from emu.ir.statement import Statement, walk
 from emu.mpi.decomposition import Decomposition
+from emu.passes.common_work import remove_common_work
 from emu.passes.constants import hoist_constants
+from emu.passes.dead_code import remove_dead_code
+from emu.passes.fast_math import relax_arithmetic
+from emu.passes.fusion import fuse_kernels
+from emu.passes.hoisting import hoist_invariants
+from emu.passes.kernel_cleanup import simplify_kernels
+from emu.passes.launch_counts import with_counts_of
 from emu.passes.layouts import assign_layouts
 from emu.passes.library_calls import call_libraries
+from emu.passes.loop_joining import join_loops
 from emu.passes.multiword import split_words
 from emu.passes.pair_reductions import lower_pair_reductions
 from emu.passes.products import lower_products
@@ -26,7 +37,9 @@ from emu.passes.rewriting import Pass, Target
 from emu.passes.shadows import add_shadows
 from emu.passes.stencils import map_stencils
 from emu.passes.time_tiling import tile_loops_in_time
+from emu.passes.transformations import Schedule, transformed
 from emu.passes.transforms import lower_transforms
+from emu.passes.windows import compute_in_windows
 from emu.plan.fitting import Constraints, Fitter
 from emu.plan.placement import Placement
 from emu.plan.tasks import Plan
@@ -35,6 +48,7 @@ from emu.targets.common.compiled import Compiled
 from emu.targets.common.family import Family
 
 PASSES: tuple[Pass, ...] = (
+    relax_arithmetic,
     assign_layouts,
     lower_products,
     lower_transforms,
@@ -43,6 +57,20 @@ PASSES: tuple[Pass, ...] = (
     map_stencils,
     split_words,
     call_libraries,
+)
+
+OPTIMISATIONS: tuple[Pass, ...] = (
+    remove_common_work,
+    compute_in_windows,
+    remove_dead_code,
+    simplify_kernels,
+    hoist_invariants,
+    fuse_kernels,
+    simplify_kernels,
+)
+# For a program that would not fit otherwise: without the passes that keep arrays for longer.
+LEAN_OPTIMISATIONS = tuple(
+    p for p in OPTIMISATIONS if p not in (remove_common_work, hoist_invariants)
 )
 
 
@@ -57,18 +85,40 @@ def run_passes(
     return program
 
 
+def optimise(
+    program: Program,
+    target: Target,
+    passes: Sequence[Pass],
+    schedule: Schedule = (),
+    observe: Callable[[str, Program], None] | None = None,
+) -> Program:
+    """The whole program as a machine runs it. Only the engines that emulate cores see the result."""
+    if not passes:
+        return program
+    program = joined = join_loops(program, target)
+    for transform in passes:
+        program = transform(program, target)
+        if observe is not None:
+            observe(transform.__name__, program)
+    program = reduce(transformed, schedule, program)
+    program = replace(program, statements=with_counts_of(joined.statements, program.statements))
+    if observe is not None:
+        observe("schedule", program)
+    return program
+
+
 def prepare_for_host(program: Program, ranks: Decomposition, profiles: bool) -> Program:
     """The passes for the fast engine's values. No emulated machine sees their results."""
     return add_shadows(program) if profiles else tile_loops_in_time(program, ranks)
 
 
-def make_plan(statements: Sequence[Statement], family: Family) -> Plan:
+def make_plan(statements: Sequence[Statement], family: Family, optimized: bool = False) -> Plan:
     """Plan what the passes gave, unless it has a format that the machine lacks."""
     formats = {variable.format for statement in walk(statements) for variable in statement.writes}
     for graph in filter(None, {statement.on_cores for statement in walk(statements)}):
         formats.update(node.format for node in graph.nodes)
     family.check(formats)
-    return Plan(statements)
+    return Plan(statements, family.loop_registers if optimized else 0)
 
 
 def place(plan: Plan, family: Family, constraints: Constraints, is_timed: bool = True) -> Placement:

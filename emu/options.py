@@ -49,6 +49,7 @@ class Options(BaseModel):
     optimize: Literal["off", "on", "search"] = Field(
         "on", description="Straightforward code; optimised code; or a search for a schedule too."
     )
+    schedule: Path | None = Field(None, description="Repeat the schedule in this TOML file.")
     fast_math: bool = Field(
         False, description="Let the compiler change bits: contract, reassociate, use narrow units."
     )

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,14 +16,15 @@ from emu.api.transfers import Transfers
 from emu.api.workspace import Workspace
 from emu.ir.fingerprints import digest
 from emu.machines.catalogue import is_machine_file
-from emu.mpi.process import at_successful_exit, report_failures_briefly
+from emu.mpi.process import at_successful_exit, report_failures_briefly, world
 from emu.options import Options
 from emu.report.progress import progress_bar
 from emu.report.summary import Summary
 from emu.runtime.dump import stage_texts
 from emu.runtime.experiment import Experiment, current_experiment
 from emu.runtime.meter import Meter
-from emu.runtime.run_record import RunRecord, machine_digest
+from emu.runtime.run_record import RunRecord, machine_digest, with_earlier_placement
+from emu.runtime.schedules import Schedules
 from emu.runtime.session import Session
 from emu.runtime.setup import settle
 from emu.runtime.summarizing import summarize
@@ -71,6 +73,11 @@ class Device(Transfers):
     ) -> Self:
         """As `from_args`, for parsed options. With `resuming`, the folder's files are kept."""
         device, experiment = cls.__new__(cls), current_experiment()
+        options = (
+            world().on_root("earlier run", partial(with_earlier_placement, options))
+            if options.resumable
+            else options
+        )
         setup = settle(options, None, allow_non_finite, experiment)
         record = RunRecord(setup, app or _program_name(), resuming)
         device._start(Session(setup, record), experiment)
@@ -178,6 +185,12 @@ class Device(Transfers):
         machine = trial.setup.machine
         described = machine_digest(machine) if is_machine_file(options.machine) else machine.name
         return digest((described, options.overrides)), digest(trial.history)
+
+    def schedules(self) -> Schedules:
+        """The schedules of what has been recorded so far, to list, check, time and search."""
+        self._workspace.require_top_level("schedules()")
+        self._session.lower(self._workspace.live)
+        return self._session.schedules()
 
     def layout(self, cores: tuple[int, int] | None = None) -> Any:
         """Program (columns, rows) cores by hand, in place of arrays. By default, --cores."""

@@ -5,7 +5,7 @@ An `axis` is one of the (z, y, x) grid.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -16,11 +16,11 @@ from emu.ir.sparsity import Sparsity
 from emu.ir.statement import LABEL, Statement, last_uses
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
-from precision.formats import F64, Arithmetic, FloatFormat, Format
+from precision.formats import F64, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel import shadow
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.chains import term_graph
-from precision.kernel.graph import Graph, Op, Operation
+from precision.kernel.graph import Graph, Op, Operation, Triple
 
 Source = Callable[[tuple[slice, ...]], ArrayLike]
 Sink = Callable[..., Any]
@@ -55,10 +55,14 @@ class Load(HostTransfer):
 
 @dataclass(frozen=True, eq=False)
 class Store(HostTransfer):
-    """Values to the host, in slabs that overlap by `margin` rows."""
+    """Values to the host, in slabs that overlap by `margin` rows.
+
+    A `window` is the start and the shape of the part of the grid that goes, if not all does.
+    """
 
     sink: Sink | None = field(metadata=LABEL)
     margin: int = 0
+    window: tuple[Triple, Triple] | None = None
 
     def without_callbacks(self) -> Self:
         return replace(self, sink=None)
@@ -84,6 +88,10 @@ class KernelStatement(Statement):
     @property
     def flops(self) -> int:
         return self.on_cores.flops_per_point * self.writes[0].size
+
+    @property
+    def identity(self) -> Hashable:
+        return super().identity, repr(self.numbers)  # 0.0 and -0.0 are equal as numbers.
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +128,17 @@ class Scan(KernelStatement):
 
     def in_f64(self) -> Self:
         return replace(self, graph=shadow.in_f64(self.graph))
+
+
+@dataclass(frozen=True, eq=False)
+class Skip(Statement):
+    """No work, counted as so many launches. It keeps the random bits of an optimised program."""
+
+    count: int
+
+    @property
+    def launches(self) -> int:
+        return self.count
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +198,11 @@ class Accumulation(Statement):
     rounds = True
     # For the message about an overflow: what overflowed, and the way out.
     overflow: ClassVar[tuple[str, str]]
+
+    @property
+    def draws(self) -> bool:
+        arithmetic = self.operation.arithmetic
+        return arithmetic is not None and arithmetic.rounding is Rounding.STOCHASTIC
 
     def in_f64(self) -> Self:
         if not isinstance(self.operation.format, FloatFormat):
@@ -353,6 +377,18 @@ class Repeat(Statement):
         return self.count * sum(statement.launches for statement in self.body)
 
     @cached_property
+    def draws(self) -> bool:
+        return any(statement.draws for statement in self.body)
+
+    @cached_property
+    def is_counted(self) -> bool:
+        return self.stop is not None or any(statement.is_counted for statement in self.body)
+
+    @cached_property
+    def is_pinned(self) -> bool:
+        return self.stop is not None or any(statement.is_pinned for statement in self.body)
+
+    @cached_property
     def kept(self) -> tuple[Variable, ...]:
         """The variables that must outlive a pass through the body."""
         return (*self.returned, self.step, *([self.stop] if self.stop else []))
@@ -393,14 +429,3 @@ class Repeat(Statement):
 
 # For a loop with `stop`, by its `step`: the passes that each of its executions took.
 Trips = Mapping[Variable, Sequence[int]]
-
-
-def total_flops(statements: Sequence[Statement], trips: Trips, executions: int = 1) -> int:
-    """A loop that is not in `trips` is taken to make all its passes."""
-    total = 0
-    for statement in statements:
-        total += executions * statement.flops
-        if isinstance(statement, Repeat):
-            passes = sum(trips.get(statement.step) or [executions * statement.count])
-            total += total_flops(statement.body, trips, passes)
-    return total

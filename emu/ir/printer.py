@@ -1,7 +1,7 @@
 """A program as text: a statement on each line, and then the graphs of its kernels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
@@ -20,7 +20,9 @@ _MOST_NODES = 200  # Of a kernel's graph, so many are shown.
 class Printer:
     """Numbers variables as it meets them. Use one for all stages, so that the numbers agree."""
 
-    def __init__(self) -> None:
+    def __init__(self, numbers: Mapping[Statement, int] | None = None) -> None:
+        """The statements that have `numbers` show them."""
+        self._numbers = numbers or {}
         self._variables: dict[Variable, str] = {}
         self._kernels: dict[Graph, str] = {}
         self._namesakes = Counter[str]()
@@ -37,16 +39,17 @@ class Printer:
         for statement in statements:
             line = statement.line
             source = f"  # {Path(line.file).name}:{line.line}" if line else ""
+            label = f"{self._numbers[statement]}: " if statement in self._numbers else ""
             if isinstance(statement, Repeat):
-                yield from self._loop(statement, source)
+                yield from self._loop(statement, label, source)
                 continue
             operands = [self._names(statement.reads), *self._attributes(statement)]
             results = f"{self._declared(statement.writes)} = " if statement.writes else ""
-            yield f"{results}{statement.name}({', '.join(filter(None, operands))}){source}"
+            yield f"{label}{results}{statement.name}({', '.join(filter(None, operands))}){source}"
 
-    def _loop(self, loop: Repeat, source: str) -> Iterator[str]:
+    def _loop(self, loop: Repeat, label: str, source: str) -> Iterator[str]:
         header = f"{self._names(loop.initial)}, count={loop.count}, start={loop.start}"
-        yield f"{self._declared(loop.writes)} = repeat({header.removeprefix(', ')}):{source}"
+        yield f"{label}{self._declared(loop.writes)} = repeat({header.removeprefix(', ')}):{source}"
         yield f"  step {self._names([loop.step])}, state {self._declared(loop.carried)}"
         yield from indented(self._block(loop.body))
         until = f" until {self._names([loop.stop])}" if loop.stop else ""

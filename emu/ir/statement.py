@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from emu.ir.callers import Origin
@@ -68,6 +69,27 @@ class Statement:
         return 0 if self.is_transfer or self.is_shadow else 1
 
     @property
+    def draws(self) -> bool:
+        """Whether it consumes random bits."""
+        return self.kernel is not None and self.kernel.draws
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the count of launches before it matters, or that after it depends on values."""
+        return self.draws
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether an optimiser must keep it, and keep its order with others of its kind."""
+        return self.is_transfer or self.is_counted
+
+    @property
+    def identity(self) -> Hashable:
+        """A value that is equal for statements that do the same to the same operands."""
+        own = (getattr(self, name) for name in _attribute_names(type(self)))  # type: ignore[arg-type]
+        return type(self), *own, *(variable.type for variable in self.writes)
+
+    @property
     def is_free(self) -> bool:
         """Whether the emulated machine never sees it, as with a checkpoint's transfers."""
         return False
@@ -94,6 +116,12 @@ class Statement:
         """A copy that reads and writes other variables."""
         reads, writes = (tuple(names.get(v, v) for v in side) for side in (self.reads, self.writes))
         return replace(self, reads=reads, writes=writes)
+
+
+@cache
+def _attribute_names(kind: type[Statement]) -> list[str]:
+    own = (field for field in fields(kind) if field.name not in ("reads", "writes"))
+    return [field.name for field in own if field.metadata != LABEL]
 
 
 def walk(statements: Iterable[Statement]) -> Iterator[Statement]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary
@@ -51,6 +51,11 @@ class Variable:
     @property
     def size(self) -> int:
         return self.table.size if self.table else math.prod(self.grid)
+
+    @property
+    def type(self) -> Hashable:
+        """A value that is equal for variables that can stand for each other."""
+        return self.grid, self.axes, self.format, self.boundaries, self.roots, self.table
 
     @property
     def is_standard(self) -> bool:

@@ -1,12 +1,13 @@
 """What the passes share: what they know of the machine, and the walk over a program."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from emu.ir.builder import Builder
 from emu.ir.operations import Repeat
 from emu.ir.program import Program
 from emu.ir.statement import Statement
+from emu.ir.variable import Variable
 from precision.formats import Rounding
 from precision.matrix_engine import Engine
 from precision.products.survey import Survey
@@ -37,6 +38,7 @@ class Target:
 
 Pass = Callable[[Program, Target], Program]
 Rule = Callable[[Statement], Iterable[Statement]]
+BlockRule = Callable[[Sequence[Statement], Collection[Variable]], Iterable[Statement]]
 
 
 def rewrite(program: Program, rule: Rule) -> Program:
@@ -52,6 +54,21 @@ def rewrite(program: Program, rule: Rule) -> Program:
         return tuple(new for statement in inner_first for new in rule(statement))
 
     return replace(program, statements=block(program.statements))
+
+
+def rewrite_blocks(program: Program, rule: BlockRule) -> Program:
+    """Replace each loop's body, and then the whole program, by what `rule` gives for it.
+
+    That is also told which variables are needed after the block.
+    """
+
+    def in_loops(statement: Statement) -> list[Statement]:
+        if isinstance(statement, Repeat):
+            return [replace(statement, body=tuple(rule(statement.body, statement.kept)))]
+        return [statement]
+
+    statements = rewrite(program, in_loops).statements
+    return replace(program, statements=tuple(rule(statements, program.outputs)))
 
 
 def builder_for(statement: Statement) -> Builder:

@@ -48,11 +48,11 @@ def _fused_steps(loop: Repeat, ranks: Decomposition) -> FusedSteps | None:
     """Several of a loop's steps as one, or None if they are best taken singly. Ranks agree."""
     if loop.stop is not None or len(loop.body) != 1 or not isinstance(body := loop.body[0], Apply):
         return None
-    slots = _slots(loop, body)
+    slots = state_slots(loop, body)
     if slots is None or not _is_plain(body.graph) or not keeps_non_finite(body.graph, slots):
         return None
     radius = input_radius(body.graph, cut_stages(body.graph))
-    walls = _walls(body, slots, radius)
+    walls = walls_of(body, body.graph, slots, radius)
     if walls is None or not any(radius) or (count := _best_count(loop, body, radius, ranks)) == 1:
         return None
     unrolling = Unrolling(slots, walls, count)
@@ -81,7 +81,7 @@ def _best_count(loop: Repeat, body: Apply, radius: Triple, ranks: Decomposition)
     return next((steps for steps in _STEPS if steps <= most), 1)
 
 
-def _slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
+def state_slots(loop: Repeat, body: Apply) -> tuple[int, ...] | None:
     """The input that each output becomes, if they pair off."""
     becomes = dict(zip(loop.returned, loop.carried, strict=True))
     if len(becomes) < len(loop.carried) or becomes.keys() != set(body.writes):
@@ -101,9 +101,11 @@ def _is_plain(graph: Graph) -> bool:
     )
 
 
-def _walls(body: Apply, slots: tuple[int, ...], radius: Triple) -> tuple[Wall, ...] | None:
+def walls_of(
+    body: Apply, graph: Graph, slots: tuple[int, ...], radius: Triple
+) -> tuple[Wall, ...] | None:
     """The fixed boundaries. None unless each axis is periodic, or fixed for all of the state."""
-    state, graph, walls = [body.reads[slot] for slot in slots], body.graph, []
+    state, walls = [body.reads[slot] for slot in slots], []
     for axis in (axis for axis in range(3) if radius[axis]):
         wraps = graph.signature.periodic[axis]
         has_index = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)

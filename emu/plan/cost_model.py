@@ -39,6 +39,8 @@ class CostModel(ABC):
     reserved_lines = (0, 0)  # Further columns and rows, which only a user's own `cores` take.
     capacity_bytes: int  # The size of one core's local memory.
     reserved_bytes: int
+    stream_words = 0  # What the network takes of a message that a core itself sends, at the least.
+    loop_registers = 0  # The registers that the kernels of a loop may share out, and keep loaded.
     most_candidates: int = 4  # At most this many placements are timed, if rough costs are close.
 
     def __init__(self) -> None:

@@ -2,11 +2,12 @@
 
 Axes go in turn (z, y, x); where diagonals are needed, later axes carry the ghosts of earlier ones.
 A halo wider than a tile arrives in rounds, each relaying what the last one brought. All fields
-of one format share a message.
+of one format share a message. A core that can wait on the network itself takes its messages
+straight into the ghosts, and sends the short ones straight from the tile: no task then runs.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary, Edge
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
@@ -66,14 +67,20 @@ def exchanged_halo(halo: Halo, boundaries: Sequence[Boundary]) -> Halo:
 
 
 def exchange_phases(
-    fields: Sequence[Field], core: CoreRole, along: Collection[int] = (0, 1, 2)
+    fields: Sequence[Field],
+    core: CoreRole,
+    along: Collection[int] = (0, 1, 2),
+    stream_words: int = 0,
 ) -> list[Phase]:
-    """The phases that fill the ghost points. Phases along z are local, and come first."""
+    """The phases that fill the ghost points. Phases along z are local, and come first.
+
+    With `stream_words`, the core itself receives, and sends the messages of up to so many words.
+    """
     formats = dict.fromkeys(field.buffer.format for field in fields)
     groups = [[field for field in fields if field.buffer.format == format] for format in formats]
     diagonals = any(field.halo.diagonals for field in fields)
     return [
-        _phase(group, core, axes, number, f"{group[0].buffer.format.name} {number}")
+        _phase(group, core, axes, number, stream_words)
         for axes in (((0,), (1,), (2,)) if diagonals else ((0,), (1, 2)))
         if axes[0] in along
         for group in groups
@@ -87,25 +94,37 @@ def _rounds(fields: list[Field], core: CoreRole, axis: int) -> int:
 
 
 def _phase(
-    fields: list[Field], core: CoreRole, axes: tuple[int, ...], number: int, tag: str
+    fields: list[Field], core: CoreRole, axes: tuple[int, ...], number: int, stream_words: int
 ) -> Phase:
     sends: list[AnyStep] = []
     receives: list[AnyStep] = []
     fills: list[AnyStep] = []
     unpacking: list[AnyStep] = []
+    format, waits = fields[0].buffer.format, False
+    # Two narrow values share a word, so both ends must cut a message of them alike.
+    is_divisible = stream_words > 0 and format.bits > 16
     for axis in axes:
         for direction in (FORWARD, BACKWARD):
-            channel, name = Channel(axis, direction), f"{'zyx'[axis]} {direction.step:+} {tag}"
+            channel = Channel(axis, replace(direction, members=core.roles[axis].members))
+            name = f"{'zyx'[axis]} {direction.step:+} {format.name} {number}"
             outgoing, incoming = _Round(core, axis, direction, number).strips(fields, fills)
-            if outgoing:
+            is_short = sum(strip.size for strip in outgoing) <= stream_words
+            if is_short and is_divisible:
+                sends += [move(channel, strip) for strip in outgoing]
+            elif outgoing:
                 message, slots = _message(f"send {name}", outgoing)
                 sends += [move(slot, strip) for strip, slot in slots]
-                sends.append(move(channel, message, background=True))
-            if incoming:
+                sends.append(move(channel, message, background=not is_short))
+                waits |= not is_short
+            if is_divisible:
+                receives += [move(strip, channel) for strip in incoming]
+            elif incoming:
                 message, slots = _message(f"receive {name}", incoming)
-                receives.append(move(message, channel, background=True))
+                receives.append(move(message, channel, background=not stream_words))
                 unpacking += [move(strip, slot) for strip, slot in slots]
-    return Phase(sends + receives + fills, [Wait(), *unpacking] if sends or receives else [])
+                waits |= not stream_words
+    start = sends + fills + receives if stream_words else sends + receives + fills
+    return Phase(start, [Wait(), *unpacking] if waits else unpacking)
 
 
 def _message(name: str, strips: list[View]) -> tuple[View, list[tuple[View, View]]]:

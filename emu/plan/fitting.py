@@ -1,20 +1,21 @@
 """Does a program fit, where does it run fastest, and what is the largest that would fit?"""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
-from itertools import product
+from functools import cached_property
 from operator import truediv
 
 from emu.plan.cost_model import CostModel, MemoryNeeds
 from emu.plan.kernels import KernelRoutine
 from emu.plan.memory import MemoryMap, map_memory
+from emu.plan.memory_users import largest_users
 from emu.plan.placement import Placement, Wrap
 from emu.plan.routines import Routine
 from emu.plan.tasks import Call, Plan, Storage
-from emu.plan.timeline import tally, timeline
+from emu.plan.timeline import HostCopy, tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 # Placements whose rough cycles are within this factor of the best are timed, if they are small.
@@ -22,6 +23,7 @@ _CANDIDATE_MARGIN = 1.1
 _MAX_CANDIDATE_CORES = 128 * 128
 _MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Tiles that circulate take far longer to time.
 _MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
+_STRIPS = 4  # Of a tile that does not fit whole.
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -35,6 +37,7 @@ class Constraints:
     block: int | None = None
     in_dram: bool = False
     optimized: bool = False
+    strips: int = 1
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,14 @@ class Fitter:
         else:
             sizes = list(dict.fromkeys(self._core_counts()))
         block = min(constraints.block or 0, self.grid[0]) if self._streams else 0
-        variants = self._variants(constraints, sizes[-1])
-        new = partial(Placement, block=block, optimized=constraints.optimized)
-        series = [[new(*cores, *variant) for cores in sizes] for variant in variants]
+        plain = Placement(*sizes[-1], block=block, optimized=constraints.optimized)
+        plain = replace(plain, strips=constraints.strips)
+        if constraints.optimized:
+            plain = replace(plain, stream_words=self.family.stream_words)
+        series = [
+            [replace(variant, columns=columns, rows=rows) for columns, rows in sizes]
+            for variant in self._variants(constraints, plain)
+        ]
         if constraints.in_dram:
             self.check(spilled := self._spilled(series[0][-1]), constraints.cores is not None)
             return spilled
@@ -110,18 +118,25 @@ class Fitter:
         self.family.route(self.plan.routines, candidates[0])  # Raises the error that explains.
         raise AssertionError("A placement without routes has been routed.")
 
+    def rough_cycles(self, placement: Placement) -> float:
+        """A guess to rank placements by. It is infinite if the plan does not fit the cores."""
+        costs = {r: self.family.rough_cost(r, placement) for r in self.plan.routines}
+        needs = {routine: cost.needs for routine, cost in costs.items()}
+        if self._footprint(placement, needs).bytes > self.family.capacity_bytes:
+            return math.inf
+        return sum(self._calls[n] * cost.cycles for n, cost in enumerate(costs.values()))
+
+    @cached_property
+    def _calls(self) -> Counter[int | HostCopy]:
+        return tally(timeline(self.plan, {}))
+
     def _scores(self, series: list[list[Placement]], descends: bool) -> dict[Placement, float]:
         """The rough cycles of each placement that the search tries; infinite if it does not fit."""
-        counts = tally(timeline(self.plan, {}))
         scores: dict[Placement, float] = {}
 
         def score(placement: Placement) -> float:
             if placement not in scores:
-                costs = {r: self.family.rough_cost(r, placement) for r in self.plan.routines}
-                needs = {routine: cost.needs for routine, cost in costs.items()}
-                fits = self._footprint(placement, needs).bytes <= self.family.capacity_bytes
-                cycles = sum(counts[n] * cost.cycles for n, cost in enumerate(costs.values()))
-                scores[placement] = cycles if fits else math.inf
+                scores[placement] = self.rough_cycles(placement)
             return scores[placement]
 
         for start in (min(sizes, key=score) for sizes in series):
@@ -132,12 +147,15 @@ class Fitter:
     def _when_none_fits(
         self, sizes: list[Placement], constraints: Constraints, time: Callable[[Placement], int]
     ) -> Placement:
-        """Spill to DRAM, or take the levels in blocks, or refuse."""
+        """Spill to DRAM, or take tiles in strips or levels in blocks, or refuse."""
         cores_are_fixed = constraints.cores is not None
         if self.family.spill_bytes(sizes[-1]):
             # The most cores: DRAM is shared, so fewer would have more each, but no more in all.
             self.check(sizes[-1], cores_are_fixed)
             return sizes[-1]
+        if constraints.optimized and constraints.strips == 1 and not sizes[-1].block:
+            if any(self._fits(replace(size, strips=_STRIPS)) for size in sizes):
+                return self.choose(replace(constraints, strips=_STRIPS), time)
         if self._streams and constraints.block is None:
             sizes = [replace(size, block=1) for size in sizes]
             if levels := self._longest_block(sizes[-1]):
@@ -153,21 +171,22 @@ class Fitter:
         data_bytes = self.footprint(self.with_spilling(placement)).data.bytes
         return 0 < data_bytes <= family.spill_bytes(placement)
 
-    def _variants(
-        self, constraints: Constraints, cores: tuple[int, int]
-    ) -> Iterator[tuple[Wrap, bool]]:
-        """The (wrap, overlap) pairs to try. Only halos can hide the delay of a long wrap."""
+    def _variants(self, constraints: Constraints, plain: Placement) -> Iterator[Placement]:
+        """The kinds of wrap and of exchange to try. Only halos can hide a long wrap's delay."""
         routines = self.plan.routines
         halos = [r for r in routines if isinstance(r, KernelRoutine) and r.halos]
-        wrapping = [routine for routine in routines if routine.wraps(Placement(*cores))]
+        wrapping = [routine for routine in routines if routine.wraps(plain)]
         kinds: list[Wrap] = ["folded"] if wrapping else []
         if all(routine in halos for routine in wrapping):
             kinds.append("long")
-        overlaps = [False, True] if halos else [False]
-        return product(
-            [constraints.wrap] if constraints.wrap else kinds,
-            overlaps if constraints.overlap is None else [constraints.overlap],
-        )
+        overlaps = [False, True] if halos and plain.strips == 1 else [False]
+        has_rims = plain.optimized and not plain.block and plain.strips == 1
+        has_rims = has_rims and any(routine.stages for routine in halos)
+        for wrap in [constraints.wrap] if constraints.wrap else kinds:
+            for overlap in overlaps if constraints.overlap is None else [constraints.overlap]:
+                yield replace(plain, wrap=wrap, overlap=overlap)
+            if has_rims and not constraints.overlap:
+                yield replace(plain, wrap=wrap, exchanges_rims=True)
 
     def _longest_block(self, placement: Placement) -> int:
         """The levels in a block: as few blocks as fit, of nearly equal size. 0 if none fits."""
@@ -278,6 +297,10 @@ class Fitter:
             )
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
+        users = largest_users(self.plan, self.footprint(self.with_spilling(placement)).data)
+        return DoesNotFitError(f"{self._shortfall(placement, cores_are_fixed)}{users}")
+
+    def _shortfall(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
         family, (depth, height, width) = self.family, placement.largest_tile(self.grid)
         footprint = self.footprint(self.with_spilling(placement))
         share = family.spill_bytes(placement)
@@ -327,7 +350,8 @@ class Fitter:
 
         def fits(width: int, height: int) -> bool:
             x, y = map(Fraction, extents(width, height), self.extents)
-            return self._fits(replace(placement, stretch=(y, x)))
+            ways = (1, _STRIPS) if placement.optimized and not placement.block else (1,)
+            return any(self._fits(replace(placement, stretch=(y, x), strips=n)) for n in ways)
 
         side = _last_true(lambda n: fits(n, n), 0)
         if side == 0:

@@ -1,32 +1,41 @@
 """A kernel on every tile: the halo exchange, and the work that may overlap it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
+from itertools import count
 from operator import or_
 
 from emu.ir.boundaries import Boundary, Edge
 from emu.machines.schema import WorkKind
-from emu.plan.compute import Box, BoxComputation, staged_outputs
+from emu.plan.compute import BoxComputation, staged_outputs
 from emu.plan.exchange import Field, exchange_phases, exchanged_halo
 from emu.plan.loops import Loop
-from emu.plan.placement import CoreRole, Placement
+from emu.plan.masks import Box, TileMasks, profiles_in_tile
+from emu.plan.placement import AxisRole, CoreRole, Placement
+from emu.plan.rims import Stage, stages_of
 from emu.plan.routines import Routine, TileLayout, with_ghosts
 from emu.plan.scalars import assign, int_op, int_var, offset_steps
 from emu.plan.steps import AnyStep, Buffer, along, move
+from precision.kernel.editing import with_late_leaves
 from precision.kernel.graph import HERE, TRANSCENDENTAL, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
 
 @dataclass(frozen=True)
 class KernelRoutine(Routine):
-    """`inputs` and `outputs` index `arguments`; an output may take an input's place."""
+    """`inputs` and `outputs` index `arguments`; an output may take an input's place.
+
+    In a loop, the routine has some `registers` to itself, if the machine has any.
+    """
 
     graph: Graph
     arguments: tuple[TileLayout, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     boundaries: tuple[tuple[Boundary, ...], ...]
+    registers: range = range(0)
 
     waits_for = "halo_wait"
 
@@ -48,7 +57,7 @@ class KernelRoutine(Routine):
     def results(self) -> Sequence[int]:
         return self.outputs
 
-    @property
+    @cached_property
     def halos(self) -> dict[int, Halo]:
         """The halo of each argument that has one, merged if an array is passed twice."""
         merged: dict[int, Halo] = {}
@@ -63,8 +72,26 @@ class KernelRoutine(Routine):
         crosses = any(any(halo.before[1:] + halo.after[1:]) for halo in self.halos.values())
         return crosses and self.grid[0] > 1
 
-    def full_axes(self) -> Sequence[int]:
-        return (1, 2) if self.halos else ()
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The parts between which rims may be exchanged. There are none if they may not."""
+        return stages_of(self.graph, self.boundaries)
+
+    def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
+        role = placement.role_among_holders(self.grid, axis, tile)
+        if axis not in self._bounded_axes:  # The ends of a ring are like its middle.
+            role = replace(role, first=role.alone, last=role.alone)
+        if not placement.optimized or (placement.block and self.can_stream):
+            return role
+        split = placement.split(axis, self.grid[axis])
+        origin = split.start(tile % split.parts)
+        seen = profiles_in_tile(self.graph, self.grid, axis, origin, role.extent)
+        return replace(role, variant=seen) if seen and role.extent else role
+
+    @cached_property
+    def _bounded_axes(self) -> set[int]:
+        edges = (self.boundaries[self.inputs.index(argument)] for argument in self.halos)
+        return {n for own in edges for n in range(3) if own[n].edge is not Edge.PERIODIC}
 
     def rings(self, placement: Placement) -> Sequence[int]:
         return [axis for axis in (1, 2) if len(self._periodic_sides(axis)) == 1]
@@ -86,17 +113,25 @@ class KernelRoutine(Routine):
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers = self.buffers(placement)
-        fields = []
+        inputs, outputs = [buffers[n] for n in self.inputs], [buffers[n] for n in self.outputs]
+        fields, masks = [], TileMasks.of([role.variant for role in core.roles])
         for argument, halo in self.halos.items():
             slot = self.inputs.index(argument)
             spans = self.graph.signature.arrays[slot].spans
             fields.append(Field(buffers[argument], spans, self.boundaries[slot], halo))
         if placement.block and any(field.crosses_cores for field in fields):
-            inputs, outputs = [buffers[n] for n in self.inputs], [buffers[n] for n in self.outputs]
             return _streamed_steps(self.graph, inputs, outputs, fields, core, placement.block)
-        phases = exchange_phases(fields, core)
+        stream_words = 0 if placement.overlap else placement.stream_words
+        if placement.exchanges_rims and self.stages:
+            return _staged_steps(self.stages, inputs, outputs, core, masks, stream_words)
+        phases = exchange_phases(fields, core, stream_words=stream_words)
+        graph = with_late_leaves(self.graph) if placement.optimized else self.graph
+        if placement.strips > 1:
+            exchange = [step for phase in phases for step in phase.start + phase.finish]
+            return exchange + _strip_steps(graph, inputs, outputs, fields, core, placement, masks)
         waiting = [phase for phase in phases if phase.waits]
-        early, late = _compute_steps(self, buffers, core.tile, placement.overlap and bool(waiting))
+        overlaps = placement.overlap and bool(waiting)
+        early, late = _compute_steps(self, graph, buffers, core.tile, overlaps, masks)
         steps: list[AnyStep] = []
         done = 0
         for phase in phases:
@@ -111,7 +146,12 @@ class KernelRoutine(Routine):
 
 @lru_cache(maxsize=64)
 def _compute_steps(
-    routine: KernelRoutine, buffers: tuple[Buffer, ...], tile: Triple, overlap: bool
+    routine: KernelRoutine,
+    graph: Graph,
+    buffers: tuple[Buffer, ...],
+    tile: Triple,
+    overlap: bool,
+    masks: TileMasks,
 ) -> tuple[list[AnyStep], list[AnyStep]]:
     """The steps that can run while the halos travel, and the steps that need the halos."""
     inputs = [buffers[n] for n in routine.inputs]
@@ -120,16 +160,16 @@ def _compute_steps(
     start = (0, halo.before[1], halo.before[2])
     shape = (tile[0], *(tile[axis] - halo.before[axis] - halo.after[axis] for axis in (1, 2)))
     if not overlap or min(shape) < 1:
-        return [], BoxComputation(routine.graph, inputs, outputs, (HERE, tile)).steps()
+        return [], BoxComputation(graph, inputs, outputs, (HERE, tile), masks).steps()
 
     # The outer strips still read the old values of arrays that are updated in place.
     staged, write_back = staged_outputs(outputs, [buffers[n] for n in routine.halos], tile)
     interior = (start, triple(shape))
-    early = BoxComputation(routine.graph, inputs, staged, interior).steps()
+    early = BoxComputation(graph, inputs, staged, interior, masks).steps()
     late = [
         step
         for box in _outer_strips(tile, interior)
-        for step in BoxComputation(routine.graph, inputs, staged, box).steps()
+        for step in BoxComputation(graph, inputs, staged, box, masks).steps()
     ]
     return early, late + write_back
 
@@ -143,6 +183,66 @@ def _outer_strips(tile: Triple, interior: Box) -> Iterator[Box]:
         ((0, top, left + width), (depth, height, tile[2] - left - width)),
     ]
     return (box for box in boxes if all(box[1]))
+
+
+def _strip_steps(
+    graph: Graph,
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+    fields: Sequence[Field],
+    core: CoreRole,
+    placement: Placement,
+    masks: TileMasks,
+) -> list[AnyStep]:
+    """A kernel strip by strip. What the next strip still reads is overwritten only after it."""
+    (depth, height, width), reread = core.tile, {field.buffer for field in fields}
+    above = max((field.halo.before[1] for field in fields), default=0)
+    rows = max(above, math.ceil(height / placement.strips))
+    steps, write_back = list[AnyStep](), list[AnyStep]()
+    for top in range(0, height, rows):
+        box = (0, top, 0), (depth, min(rows, height - top), width)
+        staged = [
+            Buffer(f"row {top} of {output.name}", output.format, box[1], box[0])
+            if output in reread
+            else output
+            for output in outputs
+        ]
+        steps += [*BoxComputation(graph, inputs, staged, box, masks).steps(), *write_back]
+        pairs = zip(outputs, staged, strict=True)
+        write_back = [
+            move(output.view(*box), own.whole()) for output, own in pairs if own != output
+        ]
+    return steps + write_back
+
+
+def _staged_steps(
+    stages: Sequence[Stage],
+    inputs: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+    core: CoreRole,
+    masks: TileMasks,
+    stream_words: int,
+) -> list[AnyStep]:
+    """A kernel that exchanges its rims: each stage has an exchange of its own."""
+    steps, held, periodic = list[AnyStep](), list(inputs), (Boundary(),) * 3
+    for stage in stages:
+        fields: dict[Buffer, Field] = {}
+        arrays = stage.graph.signature.arrays
+        for buffer, array, halo in zip(held, arrays, reaches(stage.graph)[1], strict=True):
+            if halo:
+                wider = fields[buffer].halo | halo if buffer in fields else halo
+                fields[buffer] = Field(buffer, array.spans, periodic, wider)
+        for phase in exchange_phases(list(fields.values()), core, stream_words=stream_words):
+            steps += phase.start + phase.finish
+        results = [
+            Buffer(f"shared {slot}", node.format, *with_ghosts(core.tile, ghosts))
+            for slot, node, ghosts in zip(count(len(held)), stage.graph.outputs, stage.ghosts)
+        ]
+        steps += BoxComputation(
+            stage.graph, held, results or outputs, (HERE, core.tile), masks
+        ).steps()
+        held += results
+    return steps
 
 
 def _streamed_steps(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -25,7 +24,10 @@ class Placement:
     in DRAM, and a core has that many bytes of local memory for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
-    Unless it is `optimized`, routines and back ends give straightforward code.
+    Unless it is `optimized`, routines and back ends give straightforward code. With `exchanges_rims`,
+    a kernel's values that are read at an offset come from the neighbours, and are not computed
+    again on a rim. A core can itself send `stream_words` without waiting for the receiver.
+    A kernel takes its tile in so many `strips` of rows, which need smaller temporaries.
     """
 
     columns: int
@@ -36,6 +38,9 @@ class Placement:
     room: int = 0
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
     optimized: bool = False
+    exchanges_rims: bool = False
+    stream_words: int = 0
+    strips: int = 1
 
     @property
     def cores(self) -> Triple:
@@ -45,11 +50,16 @@ class Placement:
     def spills(self) -> bool:
         return self.room > 0
 
+    def straightforward(self) -> Placement:
+        """The same cores and layout, without the optimiser's code."""
+        return replace(self, optimized=False, exchanges_rims=False, stream_words=0, strips=1)
+
     def split(self, axis: int, extent: int) -> Split:
         """Split an axis among the cores. An axis of extent 1 is replicated on all of them."""
         if axis == 0 or extent == 1:
             return Split(extent, 1)
-        return Split(math.ceil(extent * self.stretch[axis - 1]), self.cores[axis])
+        stretch = self.stretch[axis - 1]
+        return Split(-(-extent * stretch.numerator // stretch.denominator), self.cores[axis])
 
     def largest_tile(self, grid: Triple) -> Triple:
         return triple(self.split(axis, grid[axis]).largest for axis in range(3))
@@ -70,12 +80,20 @@ class Placement:
         part = tile % split.parts
         return AxisRole(split.size(part), split.smallest, part == 0, part == split.parts - 1)
 
+    def role_among_holders(self, grid: Triple, axis: int, tile: int) -> AxisRole:
+        """The role on a line that ends with the last core that holds a point."""
+        role, split = self.role(grid, axis, tile), self.split(axis, grid[axis])
+        if split.smallest:
+            return role
+        return replace(role, shortest=1, last=tile == split.extent - 1, members=split.extent)
+
 
 @dataclass(frozen=True)
 class AxisRole:
     """A core's role along one axis. `shortest` is the smallest tile extent of any core along it.
 
     `variant` is whatever else a routine needs to know, such as the core's place in a tree.
+    If only the first cores along the axis take part, `members` counts them.
     """
 
     extent: int
@@ -83,6 +101,7 @@ class AxisRole:
     first: bool
     last: bool
     variant: Hashable = None
+    members: int | None = None
 
     @property
     def alone(self) -> bool:

@@ -122,6 +122,40 @@ class MovingRoutine(Routine):
 
 
 @dataclass(frozen=True)
+class IdleRoutine(Routine):
+    """Nothing at all. A call of it only counts launches."""
+
+    arguments: tuple[TileLayout, ...] = ()
+
+    @property
+    def grid(self) -> Triple:
+        return UNIT
+
+    @property
+    def results(self) -> Sequence[int]:
+        return ()
+
+    def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetupRoutine(IdleRoutine):
+    """Before a loop: load the registers that one of its routines keeps. The back end says how."""
+
+    of: Routine
+
+    kind = "pointwise kernels"
+
+    @property
+    def name(self) -> str:
+        return "loop"
+
+    def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
+        return self.of.role(placement, axis, tile)
+
+
+@dataclass(frozen=True)
 class LoopRoutine(Routine):
     """The end of a loop iteration: increment the counter, and branch back."""
 

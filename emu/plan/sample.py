@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.channels import Chain, Channel
+from emu.plan.channels import Chain, Channel, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 
@@ -43,10 +43,12 @@ class Sample:
 
     def channel(self, channel: Channel) -> Channel:
         """Renumber a channel for the sample's cores."""
-        if not isinstance(chain := channel.pattern, Chain):
-            return channel
-        last = int((self.tiles(channel.axis) < chain.last).sum())
-        return replace(channel, pattern=replace(chain, last=last))
+        pattern, tiles = channel.pattern, self.tiles(channel.axis)
+        if isinstance(pattern, Chain):
+            pattern = replace(pattern, last=int((tiles < pattern.last).sum()))
+        elif isinstance(pattern, Ring) and pattern.members:
+            pattern = replace(pattern, members=int((tiles < pattern.members).sum()))
+        return replace(channel, pattern=pattern)
 
 
 def sample_of(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from emu.plan.channels import BACKWARD, FORWARD, Channel
 from emu.plan.compute import BoxComputation
 from emu.plan.loops import Loop
-from emu.plan.placement import CoreRole, Placement
+from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
 from emu.plan.scalars import assign, int_op, int_var, offset_steps
 from emu.plan.steps import AnyStep, Buffer, along, move
@@ -37,14 +37,15 @@ class ScanRoutine(Routine):
     def results(self) -> Sequence[int]:
         return range(len(self.graph.signature.arrays), len(self.arguments))
 
-    def full_axes(self) -> Sequence[int]:
-        return (self.axis,)
+    def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
+        find = placement.role_among_holders if axis == self.axis else placement.role
+        return find(self.grid, axis, tile)
 
     def is_uniform_along(self, placement: Placement, axis: int) -> bool:
         return axis != self.axis
 
     def turns(self, placement: Placement) -> int:
-        return placement.split(self.axis, self.grid[self.axis]).parts
+        return placement.split(self.axis, self.grid[self.axis]).occupied
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         buffers, count = self.buffers(placement), len(self.graph.outputs)

@@ -11,17 +11,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from emu.ir.operations import Apply, KernelStatement, Load, Repeat, Store
+from emu.ir.operations import Apply, KernelStatement, Load, Repeat, Skip, Store
 from emu.ir.sparsity import Table
 from emu.ir.statement import Statement, last_uses
 from emu.ir.variable import Variable
 from emu.plan.exchange import exchanged_halo
 from emu.plan.kernels import KernelRoutine
-from emu.plan.routines import LoopRoutine, Routine, TileLayout
+from emu.plan.routines import IdleRoutine, LoopRoutine, Routine, SetupRoutine, TileLayout
 from emu.plan.selection import routine_for
 from precision.formats import Format
 from precision.kernel.graph import Triple
 from precision.kernel.reach import Halo, reaches
+
+_LEAST_REGISTERS = 3  # With fewer each, a loop's kernels keep none.
 
 
 @dataclass(eq=False)
@@ -42,13 +44,15 @@ class Storage:
 
 @dataclass(eq=False)
 class Call:
-    """A routine on storages. The copies and loop ends that the plan adds are not `counted`."""
+    """A routine on storages. It is `counted` as so many launches, which key random bits."""
 
     number: int
     statement: Statement | None
     inputs: list[Storage]
     outputs: list[Storage]
-    counted: bool = True
+    counted: int = 1
+    registers: range = range(0)  # Those that a kernel keeps loaded through its loop.
+    prepares: Call | None = None  # The call whose registers this one loads.
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -73,7 +77,9 @@ class Call:
         """The routine to call. Valid once the plan is complete: later kernels may widen ghosts."""
         statement, layouts = self.statement, tuple(storage.layout for storage in self.arguments)
         if statement is None:
-            return LoopRoutine()
+            return SetupRoutine(of=self.prepares.routine) if self.prepares else LoopRoutine()
+        if isinstance(statement, Skip):
+            return IdleRoutine()
         if not isinstance(statement, Apply):
             return routine_for(statement, layouts)
         return KernelRoutine(
@@ -82,6 +88,7 @@ class Call:
             tuple(map(self.arguments.index, self.inputs)),
             tuple(map(self.arguments.index, self.outputs)),
             tuple(variable.boundaries for variable in statement.reads),
+            self.registers,
         )
 
 
@@ -103,9 +110,13 @@ Task = Call | Transfer | LoopTask
 
 
 class Plan:
-    """`tasks` is the program, and `parts` has the tasks of each statement."""
+    """`tasks` is the program, and `parts` has the tasks of each statement.
 
-    def __init__(self, program: Sequence[Statement]) -> None:
+    The kernels of each innermost loop share out so many `registers`.
+    """
+
+    def __init__(self, program: Sequence[Statement], registers: int = 0) -> None:
+        self.statements, self._registers = program, registers
         self.storages: list[Storage] = []
         self._homes: dict[Variable, Storage] = {}
         self._now = 0
@@ -170,6 +181,7 @@ class Plan:
     def _loop(self, loop: Repeat, dying: list[Variable]) -> list[Task]:
         self._now += 1
         opening, homes = self._enter(loop, dying)
+        first = self._now
         self._homes.update(zip(loop.carried, homes, strict=True))
         counter = self._homes[loop.step] = self._new(loop.step)
 
@@ -184,7 +196,7 @@ class Plan:
         if loop.stop in loop.returned:
             stop = homes[loop.returned.index(loop.stop)]
         self._now += 1
-        body.append(Call(self._now, None, [counter], [counter], counted=False))
+        body.append(Call(self._now, None, [counter], [counter], counted=0))
 
         for storage in (*homes, counter, *map(self._use, loop.captured), *filter(None, [stop])):
             storage.last = self._now
@@ -192,7 +204,20 @@ class Plan:
         self._homes.update(zip(loop.writes, homes, strict=True))
         self.places.update(zip(loop.writes, homes, strict=True))
         self._forget(dying)
-        return [*opening, LoopTask(loop, body, counter, stop)]
+        setup = [Call(first, None, [], [], 0, prepares=call) for call in self._keepers(loop, body)]
+        return [*opening, *setup, LoopTask(loop, body, counter, stop)]
+
+    def _keepers(self, loop: Repeat, body: list[Task]) -> list[Call]:
+        """Give the kernels of an innermost loop their registers, and return those calls."""
+        calls = [task for task in body if isinstance(task, Call)]
+        kernels = [call for call in calls if isinstance(call.statement, Apply)]
+        kernels = [call for call in kernels if math.prod(call.outputs[0].grid) > 1]
+        share = self._registers // max(1, len(kernels))
+        if share < _LEAST_REGISTERS or not loop.count or any(s.nested for s in loop.body):
+            return []
+        for number, call in enumerate(kernels):
+            call.registers = range(number * share, (number + 1) * share)
+        return kernels
 
     def _enter(self, loop: Repeat, dying: list[Variable]) -> tuple[list[Task], list[Storage]]:
         """The copies that set up a loop's state, and the storages in which it stays."""
@@ -216,7 +241,7 @@ class Plan:
             for storage in (*inputs, *outputs):
                 storage.last = self._now
             copy = Apply.copy(reads, reads)
-            tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=False))
+            tasks.append(Call(self._now, copy, list(inputs), list(outputs), counted=0))
         return tasks
 
     def _call(self, statement: Statement, inputs: list[Storage], outputs: list[Storage]) -> Call:
@@ -225,7 +250,7 @@ class Plan:
             for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):
                 if halo:
                     storage.ghosts |= exchanged_halo(halo, variable.boundaries)
-        return Call(self._now, statement, inputs, outputs)
+        return Call(self._now, statement, inputs, outputs, statement.launches)
 
     def _use(self, variable: Variable) -> Storage:
         storage = self._homes[variable]

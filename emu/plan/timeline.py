@@ -5,6 +5,7 @@ However a run was cut into loops and calls, equal work gives an equal timeline.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,10 @@ def timeline(plan: Plan, trips: Trips) -> tuple[Event, ...]:
                 found.append(numbers[task.routine])
             elif isinstance(task, Transfer):
                 arrays = (*task.statement.reads, *task.statement.writes)
-                sizes = tuple((array.format, array.size) for array in arrays)
+                window = None if isinstance(task.statement, Load) else task.statement.window
+                sizes = tuple(
+                    (x.format, math.prod(window[1]) if window else x.size) for x in arrays
+                )
                 found.append(HostCopy(isinstance(task.statement, Load), sizes))
             else:
                 found += passes(task)

@@ -15,6 +15,7 @@ from precision.profiling.findings import Profile
 SCHEMA = 1
 
 _POWER_INTERVALS = 10
+_MOST_SHOWN = 3  # Of the operations, and of the advice.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,22 @@ class WrapFigures:
     long_route_hidden: bool
     long_route_cycles: int
     folded_cycles: int
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The cycles that no program for this arithmetic could beat on these cores, and `by` what."""
+
+    cycles: int
+    by: str
+
+
+@dataclass(frozen=True)
+class Advice:
+    """A change to try. Its `gain` is an estimate of the time now over the time then."""
+
+    text: str
+    gain: float
 
 
 @dataclass(frozen=True)
@@ -156,6 +173,8 @@ class MachineFigures:
     roofline: Roofline | None = None
     wrap: WrapFigures | None = None
     compiler: CompilerFigures | None = None
+    bound: Bound | None = None
+    advice: list[Advice] | None = None  # The best first.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,6 +279,7 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     causes = (f"{cause.replace('_', ' ')} {n / cycles:.0%}" for cause, n in shares if n)
     overlap = "; interior work overlaps the halos" if placement and placement.overlap else ""
     yield "Cycles", ", ".join(causes) + overlap
+    yield from _optimiser_rows(summary)
     if summary.wrap and placement:
         extra = f"{summary.wrap.long_route_cycles / summary.wrap.folded_cycles - 1:+z.1%}"
         verdict = "hidden" if summary.wrap.long_route_hidden else "not hidden"
@@ -272,6 +292,20 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
         efficiency = with_prefix(summary.flops / joules, "Flop/J")
         idle = f"{summary.energy.idle_joules / joules:.0%} is the idle power of the chips in use"
         yield "Energy", f"{energy}, {efficiency}; an estimate, of which {idle}"
+
+
+def _optimiser_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
+    busiest = sorted((summary.operations or {}).items(), key=lambda item: -item[1])[:_MOST_SHOWN]
+    if busiest:
+        yield "Work", ", ".join(f"{name} {cycles:,}" for name, cycles in busiest) + " cycles"
+    if (bound := summary.bound) and bound.cycles and summary.cycles:
+        share = bound.cycles / summary.cycles
+        yield "Bound", f"{bound.cycles:,} cycles, by {bound.by}: {share:.0%} of the time"
+    if advice := (summary.advice or [])[:_MOST_SHOWN]:
+        yield (
+            "Advice",
+            "\n".join(f"{text.text} About {text.gain:.2g} times as fast." for text in advice),
+        )
 
 
 def _compiler_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from emu.ir.operations import Load, Repeat, Store
 from emu.ir.statement import Statement, walk
 from emu.ir.variable import Variable
+from emu.plan.masks import profiles_of
+from emu.plan.placement import Placement
 from emu.targets.host.executor import Executor
-from emu.targets.host.faults import may_overflow_unseen
+from emu.targets.host.faults import has_infinite_halos, may_overflow_unseen
 from emu.targets.host.keeping import LoopLog
 
 
@@ -26,6 +28,20 @@ def needs_audit(statements: Sequence[Statement], check: bool) -> bool:
         else check and may_overflow_unseen(statement)
         for statement in walk(statements)
     )
+
+
+def misleads_checks(
+    recorded: Sequence[Statement], optimised: Sequence[Statement], placement: Placement
+) -> bool:
+    """Whether the cores could meet a fault that the program has not, or miss one that it has.
+
+    A kernel may discard an infinite boundary, or what it computes outside a mask or a window. The
+    optimiser may have removed the work that overflows.
+    """
+    before, after = ([(s.name, s.on_cores) for s in walk(side)] for side in (recorded, optimised))
+    masks = (profiles_of(s.on_cores, s.writes[0].grid) for s in walk(optimised) if s.on_cores)
+    is_changed = before != after or (placement.optimized and any(masks))
+    return is_changed or any(map(has_infinite_halos, walk(recorded)))
 
 
 class Auditor(Executor):

@@ -14,22 +14,22 @@ from emu.ir.statement import walk
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
+from emu.passes.dead_code import results_of
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.tasks import Plan, Storage, Task, calls_in
-from emu.runtime.auditing import Auditor, needs_audit
+from emu.runtime.auditing import Auditor, misleads_checks, needs_audit
 from emu.runtime.tiles import TilePoints, table_points, tile_points
 from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.family import Family
 from emu.targets.common.probes import Probes
 from emu.targets.host.executor import Executor
-from emu.targets.host.faults import has_infinite_halos
 from precision.simd.jit import Function
 
 
 class CycleExecutor(Executor):
-    """`compile()` compiles the whole history, of which each program that it runs is the end."""
+    """`compile` is given each program that it runs, with a load for each operand from before."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class CycleExecutor(Executor):
         seed: int,
         check: bool,
         family: Family,
-        compile: Callable[[], Compiled],
+        compile: Callable[[Program], Compiled],
         probes: Probes,
     ) -> None:
         super().__init__(world, ranks, placement, seed, check)
@@ -51,7 +51,7 @@ class CycleExecutor(Executor):
         self._runs: list[tuple[list[Routine], Activity | None]] = []
 
     def run(self, program: Program) -> None:
-        compiled, later = self._compile(), list(program.statements)
+        later = list(program.statements)
         for is_free, group in groupby(program.statements, lambda statement: statement.is_free):
             batch = tuple(group)
             del later[: len(batch)]
@@ -59,7 +59,7 @@ class CycleExecutor(Executor):
             if is_free or all(statement.is_transfer for statement in batch):
                 super().run(Program(batch, wanted))
             else:
-                self._emulate(compiled, Program(batch, wanted))
+                self._emulate(Program(batch, wanted))
                 self.keep_only(wanted)
 
     def has_timed(self, plan: Plan) -> bool:
@@ -70,19 +70,27 @@ class CycleExecutor(Executor):
     def activity(self) -> Activity | None:
         return self._runs[-1][1]
 
-    def _emulate(self, compiled: Compiled, program: Program) -> None:
+    def _emulate(self, program: Program) -> None:
         started, compiling = time.perf_counter(), Function.seconds_compiling
-        plan, batch, wanted = compiled.plan, program.statements, program.outputs
-        tasks = [task for statement in batch for task in plan.parts[statement]]
-        made = {variable: statement for statement in batch for variable in statement.writes}
+        batch, wanted = program.statements, program.outputs
+        written = {variable for statement in batch for variable in statement.writes}
+        inputs = list(dict.fromkeys(v for s in batch for v in s.reads if v not in written))
+        loads = tuple(Load((), (variable,), None) for variable in inputs)
+        results = results_of(batch, wanted) | (wanted & written)
+        compiled = self._compile(Program(loads + batch, results))
+        plan = compiled.plan
+        optimised = plan.statements[len(loads) :]
+        tasks = [task for statement in optimised for task in plan.parts[statement]]
         kept: dict[Task, list[tuple[Variable, Storage]]] = {}
-        for variable, statement in made.items():
-            if variable in wanted and not isinstance(statement, Load):
-                place = (variable, plan.places[variable])
-                kept.setdefault(plan.parts[statement][-1], []).append(place)
-        is_audited = not self._is_tampered_with and needs_audit(batch, self._check)
-        # The cores would stop at an infinite boundary, though a kernel may discard it.
-        is_left_to_audit = is_audited and any(map(has_infinite_halos, walk(batch)))
+        for statement in (s for s in optimised if not isinstance(s, Load)):
+            if places := [(v, plan.places[v]) for v in statement.writes if v in wanted]:
+                kept.setdefault(plan.parts[statement][-1], []).extend(places)
+        # The cores would stop at values that the program discards, and miss those of removed work.
+        is_misleading = self._check and misleads_checks(batch, optimised, self._placement)
+        is_audited = not self._is_tampered_with and (
+            is_misleading or needs_audit(batch, self._check)
+        )
+        is_left_to_audit = is_audited and is_misleading
         job = CycleJob(
             self.world,
             compiled,
@@ -94,7 +102,6 @@ class CycleExecutor(Executor):
             kept=kept,
         )
         run = self._family.cycle_run(job)
-        inputs = list(dict.fromkeys(v for s in batch for v in s.reads if v not in made))
         auditor = Auditor(self, inputs) if is_audited else None
         for variable in inputs:
             self._to_cores(run, variable, plan.places[variable])
@@ -110,7 +117,10 @@ class CycleExecutor(Executor):
         for variable, storage in (place for places in kept.values() for place in places):
             self._from_cores(run, variable, storage, variable)
 
-        self.launches, self.probes = run.launches(), run.probes()
+        self.launches = (
+            auditor.launches if auditor else self.launches + sum(s.launches for s in batch)
+        )
+        self.probes = run.probes()
         routines = [call.routine for call in calls_in(tasks)]
         self._runs = [*((first, None) for first, _ in self._runs[:1]), (routines, run.activity())]
         self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)

@@ -1,12 +1,15 @@
 """Taking a device's figures from whichever engine has them."""
 
+import math
 from dataclasses import replace
 
-from emu.ir.operations import total_flops
+from emu.passes.dead_code import dead_lines
 from emu.plan.timeline import Event, timeline
 from emu.runtime import figures
+from emu.runtime.advice import Adviser
 from emu.runtime.cycle_executor import CycleExecutor
 from emu.runtime.session import Session
+from emu.runtime.work import bound_of, executions, work_of
 from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.family import Family
@@ -32,17 +35,19 @@ class Meter:
         if family and session.placement and self._measured_length != len(history):
             self.last, self._measured_length = self._measure(family), len(history)
         probes = executor.probes if isinstance(executor, CycleExecutor) else Probes()
-        flops = total_flops(history, session.trips)
+        flops = sum(n * statement.flops for statement, n in executions(history, session.trips))
         return Reading(self.last, flops, session.compute_seconds, probes)
 
     def _measure(self, family: Family) -> Measurement:
         session, setup = self._session, self._session.setup
-        setup.world.on_root("fit", session.placed)
+        session.fix_build()
         observed = self._observe(family, session.compiled()) if setup.uses_cycles else None
 
         def read() -> Reading:
             compiled = session.compiled()
-            return Reading(figures.measure(compiled, family, self._events(compiled), observed))
+            return Reading(
+                self._judged(figures.measure(compiled, family, self._events(compiled), observed))
+            )
 
         measurement = read_on_root(setup.world, read).measurement
         assert measurement is not None
@@ -54,6 +59,25 @@ class Meter:
         start, whole = run.activity(), measurement.activity
         shown = start and whole and replace(whole, spans=start.spans, listing=start.listing)
         return replace(measurement, activity=shown)
+
+    def _judged(self, measurement: Measurement) -> Measurement:
+        """With the bound, the advice, and the lines of the work that was left out."""
+        session, own = self._session, measurement.figures
+        planner, build, program, trips = (
+            session.planner,
+            session.build,
+            session.program,
+            session.trips,
+        )
+        assert planner and build and own.cores
+        least = planner.least(program)
+        work = work_of(least.statements, trips)
+        adviser = Adviser(planner, session.setup.options, build, program, least, trips, work, own)
+        bound = bound_of(work, planner.family, math.prod(own.cores))
+        unused = dead_lines(program) if build.passes else []
+        return replace(
+            measurement, figures=replace(own, bound=bound, advice=adviser.advice()), unused=unused
+        )
 
     def _observe(self, family: Family, compiled: Compiled) -> Activity | None:
         """If the values came in several runs or not at all, the program runs again for its time."""

@@ -29,7 +29,7 @@ from waferio.counters import write_counters
 from waferio.errors import NonFiniteError, WaferbenchError
 from waferio.files import replacing
 from waferio.run_folder import RUN_FILE_VERSION
-from waferio.toml_files import read_toml, write_toml
+from waferio.toml_files import read_toml, validate, write_toml
 from waferio.trace import write_trace
 
 _DEFAULT_PARENT = Path("runs")
@@ -46,6 +46,22 @@ def machine_digest(machine: Machine) -> str:
     return digest((machine.family, getattr(machine, "formats", ()), values))
 
 
+def with_earlier_placement(options: Options) -> Options:
+    """For an unfinished run that goes on: its own placement, where the options leave that open.
+
+    Another release may choose another, and the order of the run's sums would change with it.
+    """
+    if options.force or not (
+        options.resumable and options.out and run_folder.is_unfinished(options.out)
+    ):
+        return options
+    earlier = read_toml(options.out / run_folder.RUN_FILE, RUN_FILE_VERSION)
+    names = earlier.keys() & {"cores", "wrap", "overlap", "block"}
+    placed = validate(Options, {name: earlier[name] for name in names}, str)
+    left_open = (name for name in names if getattr(options, name) in (None, "auto"))
+    return options.model_copy(update={name: getattr(placed, name) for name in left_open})
+
+
 class RunRecord:
     """The folder is touched only once the program is known to fit, and only by rank 0."""
 
@@ -54,6 +70,7 @@ class RunRecord:
         self.folder: Path | None = None
         self._world, self._machine, self._options = setup.world, setup.machine, setup.options
         self._placement: Placement | None = None
+        self.schedule_file: Mapping[str, object] | None = None  # Its content, if there is one.
         self._lock: int | None = None
         self._keeper: LoopKeeper | None = None
         if setup.options.resumable:
@@ -100,7 +117,7 @@ class RunRecord:
             if activity and self._options.trace:
                 write_trace(folder / run_folder.TRACE_FILE, activity.spans)
             if activity and activity.listing and self._options.trace:
-                with replacing(folder / run_folder.SCHEDULE_FILE) as draft:
+                with replacing(folder / run_folder.LISTING_FILE) as draft:
                     draft.write_text("\n".join(activity.listing) + "\n", encoding="utf-8")
             if summary.profile is not None:
                 summary.profile.save(folder)
@@ -145,7 +162,7 @@ class RunRecord:
                 )
             return
         if not (options.force or (options.resumable and run_folder.is_unfinished(options.out))):
-            run_folder.check_vacant(options.out, with_machine=self._copies_machine(options.out))
+            run_folder.check_vacant(options.out, self._other_files(options.out))
         for name, value in options:
             is_input = isinstance(value, Path) and name not in ("config", "out")
             if is_input and run_folder.is_run_file(value, options.out):
@@ -168,6 +185,18 @@ class RunRecord:
         name, copy = self._options.machine, folder / run_folder.MACHINE_FILE
         return is_machine_file(name) and Path(name).resolve() != copy.resolve()
 
+    def _other_files(self, folder: Path) -> list[str]:
+        options, names = (
+            self._options,
+            [run_folder.MACHINE_FILE] if self._copies_machine(folder) else [],
+        )
+        copy = (folder / run_folder.SCHEDULE_FILE).resolve()
+        if options.optimize == "search" or (
+            options.schedule and options.schedule.resolve() != copy
+        ):
+            names.append(run_folder.SCHEDULE_FILE)
+        return names
+
     def _open(self) -> Path:
         options = self._options
         folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self.app)
@@ -179,6 +208,8 @@ class RunRecord:
         if self._copies_machine(folder):
             description = self._machine.model_dump(mode="json")
             write_toml(folder / run_folder.MACHINE_FILE, description)
+        if self.schedule_file and run_folder.SCHEDULE_FILE in self._other_files(folder):
+            write_toml(folder / run_folder.SCHEDULE_FILE, self.schedule_file)
         write_toml(folder / run_folder.RUN_FILE, self._run_file())
         return folder.absolute()  # The script may change its directory.
 
@@ -187,6 +218,12 @@ class RunRecord:
         if not (options.resumable and run_folder.is_unfinished(folder)):
             return False
         earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
+        earlier = (
+            Options().model_dump(
+                mode="json", include=now.keys() - earlier.keys(), exclude_none=True
+            )
+            | earlier
+        )
         changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
         if not (changed or self._has_same_machine(folder / run_folder.RUN_FILE)):
             changed = ["machine"]
@@ -209,6 +246,8 @@ class RunRecord:
                 content[name] = str(value.absolute())
         if is_machine_file(options.machine):
             content["machine"] = run_folder.MACHINE_FILE
+        if self.schedule_file:  # The run is repeated without its search.
+            content |= {"optimize": "on", "schedule": run_folder.SCHEDULE_FILE}
         if placement is not None:
             content["cores"] = f"{placement.columns}x{placement.rows}"
             content["wrap"] = placement.wrap

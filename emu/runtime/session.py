@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,14 +15,18 @@ from emu.ir.program import Program
 from emu.ir.statement import Statement, grids
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
+from emu.passes.dead_code import results_of
 from emu.passes.legality import require_legal
-from emu.plan.fitting import Fitter, require_cores
+from emu.passes.transformations import IllegalScheduleError
+from emu.plan.fitting import require_cores
 from emu.plan.placement import Placement
 from emu.runtime import surveys
 from emu.runtime.cycle_executor import CycleExecutor
 from emu.runtime.dump import stage_texts
 from emu.runtime.lowering import Lowering, split_into_parts
+from emu.runtime.planner import Build, Planner
 from emu.runtime.run_record import RunRecord
+from emu.runtime.schedules import Schedules
 from emu.runtime.setup import Setup
 from emu.targets.common.compiled import Compiled
 from emu.targets.common.family import LayoutContext
@@ -32,7 +36,7 @@ from precision.environment import keeping_subnormals
 from precision.products.survey import Survey
 from precision.profiling.findings import Profile
 from precision.profiling.ledger import Ledger
-from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError
+from waferio.errors import NonFiniteError, WaferbenchError
 
 
 class Session:
@@ -44,13 +48,16 @@ class Session:
     def __init__(self, setup: Setup, record: RunRecord | None = None) -> None:
         self.setup, self.record = setup, record
         self.lowering = Lowering(setup.options.dump, warns=setup.world.rank == 0)
-        self.placement: Placement | None = None
+        self.build: Build | None = None  # The first run chooses it, which fixes the cores.
+        self.schedule_file: Mapping[str, object] | None = None  # What a search has found.
         self.executor: Executor | None = None
         self.observer: Callable[[int], None] | None = None  # It is told each step that is done.
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.dropped: set[Variable] = set()  # The results of work that was refused.
         self.recorded_count = 0
         self._target = setup.target(None)
+        self.planner = setup.family and Planner(setup.family, self._target, setup.constraints)
+        self._saved: set[Variable] = set()  # Those that a checkpoint has read.
         self._recorded: list[Statement] = []  # All that have not run yet.
         self._lowered_count = 0  # How many of those the passes have made into the pending ones.
         self._pending: list[Statement] = []
@@ -68,6 +75,16 @@ class Session:
     def history(self) -> list[Statement]:
         """The program that the emulated machine sees: all that has been through the passes."""
         return self._done + [statement for statement in self._pending if not statement.is_free]
+
+    @property
+    def program(self) -> Program:
+        """The history, with the results that it is for."""
+        history = self.history
+        return Program(tuple(history), results_of(history, self.lowering.outputs | self._saved))
+
+    @property
+    def placement(self) -> Placement | None:
+        return self.build and self.build.placement
 
     @property
     def has_failed(self) -> bool:
@@ -139,6 +156,7 @@ class Session:
                 self._replayed.update(statements)
                 self.skip_launches(sum(statement.launches for statement in statements))
             self._pending += statements
+            self._saved.update(v for free in statements if free.is_free for v in free.reads)
             self._lowered_count += len(part.statements)
             self.lowering.warn()
             if part.survey:
@@ -146,45 +164,71 @@ class Session:
                 self._latest_survey = self._survey(part.survey) if has_values else None
                 self._lowered_count += 1
 
-    def compiled(self) -> Compiled:
+    def compiled(self, observe: Callable[[str, Program], None] | None = None) -> Compiled:
         """The whole history, on the cores that a run has chosen."""
-        family, placement = self.setup.family, self.placement
-        assert family is not None and placement is not None
-        return compile.lower(compile.make_plan(self.history, family), family, placement)
+        assert self.planner is not None and self.build is not None
+        return self.planner.compiled(self.program, self.build, observe=observe)
+
+    def _compiled_part(self, part: Program) -> Compiled:
+        """Some of the history, for its values. A schedule is for the whole of it only."""
+        assert self.planner is not None and self.build is not None
+        is_whole = len(part.statements) == len(self.history) and not self._done
+        with suppress(IllegalScheduleError):
+            if is_whole:
+                return self.planner.compiled(part, self.build, for_values=True)
+        return self.planner.compiled(part, replace(self.build, schedule=()), for_values=True)
 
     def stage_texts(self) -> dict[str, str]:
-        compiled = self.compiled() if self.placement else None
-        return stage_texts(self.lowering.stages, compiled, self.setup.family)
+        stages: dict[str, Sequence[Statement]] = dict(self.lowering.stages)
+
+        def keep(name: str, program: Program) -> None:
+            stages.pop(name, None)  # Of a pass that runs twice, the later result is shown.
+            stages[name] = program.statements
+
+        compiled = self.compiled(keep) if self.build else None
+        return stage_texts(stages, compiled, self.setup.family)
+
+    def schedules(self) -> Schedules:
+        if self.planner is None or not self.planner.constraints.optimized:
+            raise WaferbenchError(
+                "Schedules need a machine with cores, and the optimiser. Choose another --machine, "
+                "or leave out --optimize off."
+            )
+        return Schedules(self.planner, self.program)
 
     def trial(self) -> Session:
         """A new session on the same cores, which estimates, to try a program on."""
         changes = {"estimate": True, "profile": False, "dump": False, "cut": (), "flip": ()}
         options = self.setup.options.model_copy(update=changes)
         trial = Session(replace(self.setup, options=options, checks=False, computes_values=False))
-        trial.placement = self.placement
+        trial.build = self.build
         return trial
 
     def place_as(self, trial: Session) -> None:
-        self.placement = self.setup.world.on_root("fit", trial.placed)
+        self.build, self.schedule_file = self.setup.world.on_root("fit", trial.planned)
 
     def require_fit(self) -> None:
         if self.setup.family is not None:
-            self.setup.world.on_root("fit", partial(self.placed, is_timed=False))
+            self.setup.world.on_root("fit", partial(self.planned, is_timed=False))
 
-    def placed(self, is_timed: bool = True) -> Placement:
-        """The placement that is fixed, if the history still fits it, or else a new one."""
-        family = self.setup.family
-        assert family is not None
-        plan = compile.make_plan(self.history, family)
-        if self.placement is None:
-            return compile.place(plan, family, self.setup.constraints, is_timed)
-        try:
-            Fitter(family, plan).check(self.placement, cores_are_fixed=True)
-        except DoesNotFitError as error:
-            raise DoesNotFitError(
-                f"{error} This device's cores were fixed when it first ran, so make a new one."
-            ) from None
-        return self.placement
+    def planned(self, is_timed: bool = True) -> tuple[Build, Mapping[str, object] | None]:
+        """The build that is fixed, if the history still fits it, or a new one; and its file."""
+        planner, options = self.planner, self.setup.options
+        assert planner is not None
+        if self.build is not None:
+            return planner.refitted(self.program, self.build), self.schedule_file
+        if not is_timed or not (options.schedule or options.optimize == "search"):
+            return planner.default(self.program, is_timed), None
+        schedules = self.schedules()
+        given = options.schedule and schedules.build(schedules.load(options.schedule))
+        build = given or schedules.best()
+        return build, schedules.content(build.schedule)
+
+    def fix_build(self) -> None:
+        """Have rank 0 choose or check the build, for all."""
+        build, file = self.setup.world.on_root("fit", self.planned)
+        self.setup.options.probes.check(build.placement.columns, build.placement.rows)
+        self.build, self.schedule_file = build, file
 
     def free_memory(self) -> None:
         """Keep only the arrays that are still wanted, as the timer needs memory of its own."""
@@ -260,9 +304,7 @@ class Session:
             return
         setup.require_injectable_faults()
         if setup.family is not None:
-            placement = setup.world.on_root("fit", self.placed)
-            setup.options.probes.check(placement.columns, placement.rows)
-            self.placement = placement
+            self.fix_build()
         self._checked_length = length
         self._checked_grids |= new_grids
         self._open_folder()
@@ -285,7 +327,7 @@ class Session:
             return ProfilingExecutor(*common)
         if setup.family is None or not setup.uses_cycles:
             return Executor(*common)
-        return CycleExecutor(*common, setup.family, self.compiled, options.probes)
+        return CycleExecutor(*common, setup.family, self._compiled_part, options.probes)
 
     def _decomposition(self) -> Decomposition:
         self._ranks = self._ranks or decompose(self.setup.world, self.history)
@@ -326,6 +368,7 @@ class Session:
 
     def _open_folder(self) -> None:
         if self.record is not None:
+            self.record.schedule_file = self.schedule_file
             self.record.open(self.setup.options, self.placement)
 
     def _keep_evidence(self, error: BaseException) -> None:

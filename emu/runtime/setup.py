@@ -132,6 +132,13 @@ def _require_compatible(options: Options, machine: Machine, family: Family | Non
         )
     if options.memory and not (family and family.spill_bytes(Placement(1, 1))):
         raise WaferbenchError(f"{machine.name} has no DRAM beside its cores. Leave out --memory.")
+    if options.schedule and (family is None or options.optimize != "on"):
+        raise WaferbenchError(
+            "A schedule needs a machine with cores, and --optimize on. Leave out --schedule, or "
+            "change those."
+        )
+    if options.profile and options.fast_math:
+        raise WaferbenchError("A profile follows the lines as written. Leave out --fast-math.")
     if options.profile and (options.estimate or has_faults):
         raise WaferbenchError(
             "A profile needs the true values. Leave out --estimate and any fault, or --profile."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from emu.ir.operations import Repeat
 from emu.ir.statement import walk
@@ -12,6 +13,7 @@ from emu.targets.common.measurement import Reading
 from precision.kernel.graph import Op
 
 ALL_PASSES = "Loops with until= are assumed to take all their passes."
+_MOST_LINES = 5
 
 
 def summarize(
@@ -73,6 +75,10 @@ def _notes_on_the_run(
     used = reading.measurement and reading.measurement.figures.chips
     if options.chips and used and used < options.chips:
         yield f"Only {used} of the {options.chips} chips hold any of these cores."
+    if unused := reading.measurement and reading.measurement.unused:
+        lines = ", ".join(f"{Path(file).name}:{line}" for file, line in unused[:_MOST_LINES])
+        more = f", and {len(unused) - _MOST_LINES} more" if len(unused) > _MOST_LINES else ""
+        yield f"Nothing uses the results of these lines, so they are not timed: {lines}{more}."
     if host_work:
         names = ", ".join(dict.fromkeys(host_work))
         yield f"Work on the host is not timed, but its transfers are: {names}."

@@ -4,7 +4,7 @@ import fcntl
 import itertools
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,17 +21,18 @@ FIELDS_FILE = "fields.nc"
 RESULT_FILE = "result.h5"
 CHECKPOINT_FILE = "checkpoint.h5"
 TRACE_FILE = "trace.json"
-SCHEDULE_FILE = "schedule.txt"
+LISTING_FILE = "schedule.txt"
+SCHEDULE_FILE = "schedule.toml"
 REPORT_FILE = "report.html"
 OWN_REPORT_FILE = "report-own.html"
 COMPARISON_FILES = "report-with-*.html"
 PROFILE_FILES = ("profile.json", "profile.h5", "profile.html")
 
-_VIEWS = (TRACE_FILE, SCHEDULE_FILE, REPORT_FILE, OWN_REPORT_FILE, *PROFILE_FILES)
+_VIEWS = (TRACE_FILE, LISTING_FILE, REPORT_FILE, OWN_REPORT_FILE, *PROFILE_FILES)
 _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
 _STAGE_FILES = "stages/[0-9][0-9]-*.dump.txt"
 _LOOP_FILES = "saved-loop-*.h5"
-# A folder's other files are the user's, and so is a machine file that the run did not write.
+# A folder's other files are the user's, and so is a machine or schedule file that the run did not write.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
 # NFS shows other nodes the locks of files alone, and only of those that are open for writing. The
 # file stays: were it removed, two runs could each lock a file of that name.
@@ -39,8 +40,9 @@ _LOCK_FILE = ".waferbench.lock"
 _LOCK_PATIENCE_SECONDS = 3.0  # The ranks of a job that was just killed may take a moment to go.
 
 
-def check_vacant(folder: Path, with_machine: bool) -> None:
-    names = [*_RUN_FILES, STUDY_FILE, *([MACHINE_FILE] if with_machine else [])]
+def check_vacant(folder: Path, others: Sequence[str] = ()) -> None:
+    """`others` are the files that only some runs write."""
+    names = [*_RUN_FILES, STUDY_FILE, *others]
     with explaining("write", folder):
         present = [name for name in names if (folder / name).exists()]
     if present:

@@ -271,8 +271,10 @@ class Interpreter:
             return
         for variable, storage in zip(transfer.statement.reads, transfer.storages, strict=True):
             values = self._collect(variable, storage)
+            if window := transfer.statement.window:
+                values = values[tuple(slice(at, at + n) for at, n in zip(*window, strict=True))]
             in_order = np.moveaxis(values, variable.axes, range(len(variable.axes)))
-            self._outputs.append(in_order.reshape(variable.shape))
+            self._outputs.append(in_order.reshape([values.shape[n] for n in variable.axes]))
 
     def _call(self, call: Call) -> None:
         lowered = self.family.lower(call.routine, self.placement)

@@ -74,7 +74,5 @@ class CycleRun(Protocol):
     def activity(self) -> Activity | None:
         """The counters of the run so far, on rank 0."""
 
-    def launches(self) -> int: ...
-
     def probes(self) -> Probes:
         """The job's probes, less the faults that have been injected."""

@@ -23,6 +23,7 @@ from emu.targets.common.activity import Timing
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.probes import Probes
 from precision.formats import Arithmetic, BlockFormat, FloatFormat, Format, IntegerFormat
+from precision.kernel.graph import Operation
 from precision.matrix_engine import Engine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
@@ -172,6 +173,10 @@ class Family(CostModel):
     @abstractmethod
     def core_peaks(self) -> tuple[dict[str, float], float]:
         """In a cycle: the flops of each unit, and the bytes of a core's memory."""
+
+    @abstractmethod
+    def peak_rate(self, operation: Operation) -> float:
+        """The most elements of a floating-point operation that a core can compute in a cycle."""
 
     def joules(
         self, seconds: float, operations: float, size_bytes: float, hops: int

@@ -1,7 +1,7 @@
 """From what an engine saw to the figures of a report."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from emu.report.summary import Energy, MachineFigures, Memory, Roofline
 from emu.targets.common.activity import Activity
 from emu.targets.common.family import BUSY_CAUSES, Family
 from emu.targets.common.probes import Probes
+from precision.kernel.graph import SourceLine
 from waferio.counters import Groups
 
 
@@ -22,6 +23,7 @@ class Measurement:
     activity: Activity | None  # On rank 0 only.
     plan: Callable[[], Groups] = dict  # What the plan adds to `run.h5`.
     kinds: Mapping[WorkKind, int] = field(default_factory=dict)  # The busy cycles of each.
+    unused: Sequence[SourceLine] = ()  # The lines whose work nothing needs, and is not timed.
 
 
 class Reading(NamedTuple):

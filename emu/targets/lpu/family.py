@@ -25,6 +25,7 @@ from emu.targets.lpu.compiler.matrix import is_product, with_packed_factors
 from emu.targets.lpu.compiler.programs import vector_count
 from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine, weighted_sum
 from emu.targets.lpu.compiler.sections import wire_cycles
+from emu.targets.lpu.compiler.vector import chained_alus
 from emu.targets.lpu.listing import listing
 from emu.targets.lpu.memory import buffer_bytes, most_rows
 from emu.targets.lpu.report import compiler_figures, padded
@@ -37,6 +38,7 @@ from emu.targets.rounds.program import (
 )
 from emu.targets.rounds.run import PlannedRun
 from precision.formats import F16, F32
+from precision.kernel.graph import Operation
 from precision.matrix_engine import WideEngine
 from precision.products.units import MatrixUnit
 
@@ -130,6 +132,12 @@ class LpuFamily(RoundsFamily):
             "VXM multiply-add": 2 * chip.lanes * chip.parameters.vxm_alus.value,
         }
         return flops, chip.lanes * chip.slices * BANKS
+
+    def peak_rate(self, operation: Operation) -> float:
+        chip = self.chip
+        if operation.terms:
+            return 2 * chip.lanes * chip.terms
+        return chip.lanes * chip.parameters.vxm_alus.value / chained_alus(chip, operation)
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.targets.lpu.cycle.clock import ScheduleClock

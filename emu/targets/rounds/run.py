@@ -88,9 +88,6 @@ class PlannedRun:
     def activity(self) -> Activity | None:
         return None if self._job.world.rank else self._clock.activity(self._calls)
 
-    def launches(self) -> int:
-        return self._launches
-
     def probes(self) -> Probes:
         probes = self._job.probes
         is_upset = probes.upset and self._cores.was_upset()

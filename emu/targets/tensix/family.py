@@ -25,13 +25,16 @@ from emu.targets.rounds.program import (
 )
 from emu.targets.rounds.run import PlannedRun
 from emu.targets.tensix.chip import Chip
-from emu.targets.tensix.costs import exchange_cost, work_cost, work_of
+from emu.targets.tensix.costs import exchange_cost, vector_cycles, work_cost, work_of
 from emu.targets.tensix.kernels import KernelBuilder
 from emu.targets.tensix.listing import listing
 from precision.formats import F32, FloatFormat, any_format
+from precision.kernel.graph import Op, Operation
 from precision.matrix_engine import UNITS, PhasedEngine
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
+
+_SIMPLE = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.FMA)  # Independent ones can start in every cycle.
 
 
 class TensixFamily(RoundsFamily):
@@ -128,6 +131,13 @@ class TensixFamily(RoundsFamily):
             "vector engine": 2 * params.vector_lanes.value / params.vector_cycles.value,
         }
         return flops, params.unpack_bytes_per_cycle.value + params.pack_bytes_per_cycle.value
+
+    def peak_rate(self, operation: Operation) -> float:
+        params = self.parameters
+        if operation.engine:
+            return params.matrix_flops_per_cycle.value / operation.engine.phases / operation.flops
+        rate = params.vector_lanes.value / max(1, vector_cycles(params, operation, 0))
+        return max(rate, params.vector_lanes.value) if operation.op in _SIMPLE else rate
 
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.targets.tensix.cycle.clock import NocClock  # Numba: only its users pay for it.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary
 
 from emu.machines.schema import WaferParameters
 from emu.plan.steps import View, Wait
@@ -10,17 +11,19 @@ from emu.targets.wafer.instructions import (
     AnyInstruction,
     Control,
     Instruction,
+    Preload,
     Reroute,
     Signal,
     element_bytes,
     flatten,
 )
 from precision.formats import FloatFormat
-from precision.kernel.graph import TRANSCENDENTAL, Op
+from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
 
 _LIKE_ADD = (None, Op.ADD, Op.SUBTRACT, Op.NEGATE, Op.ABS)  # None is a move.
 _LIKE_MULTIPLY = (Op.MULTIPLY, Op.FMA)
 _LIKE_MAX = (Op.MIN, Op.MAX)
+_KNOWN = WeakKeyDictionary[Instruction, tuple[WaferParameters, Cost]]()  # Each is asked for often.
 
 
 def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
@@ -31,6 +34,8 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
         return Cost(tasks + instruction.joins * parameters.completion_cycles.value)
     if isinstance(instruction, Reroute):
         return Cost(parameters.reroute_cycles.value)
+    if isinstance(instruction, Preload):
+        return Cost(parameters.descriptor_load_cycles.value)
     if isinstance(instruction, Signal):
         return Cost(1)
     if isinstance(instruction, Control):
@@ -38,11 +43,15 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
         return Cost(issue, words_sent=1)
     if not isinstance(instruction, Instruction):
         return Cost(parameters.branch_cycles.value)
-    issue, count, operation = (
-        _issue(instruction, parameters),
-        instruction.size,
-        instruction.operation,
-    )
+    known = _KNOWN.get(instruction)
+    if known is None or known[0] is not parameters:
+        known = _KNOWN[instruction] = parameters, _vector_cost(instruction, parameters)
+    return known[1]
+
+
+def _vector_cost(instruction: Instruction, parameters: WaferParameters) -> Cost:
+    issue, count = _issue(instruction, parameters), instruction.size
+    operation = instruction.operation
     traffic = count * sum(element_bytes(view.buffer.format) for view in instruction.views)
     sent = instruction.wavelets if instruction.outgoing else 0
     # Background work takes its time from a microthread, and none from the core.
@@ -57,10 +66,25 @@ def total_cost(code: Iterable[AnyInstruction], parameters: WaferParameters) -> C
     return total(cost(item, parameters).times(times) for item, times in flatten(code))
 
 
+def peak_rate(operation: Operation, parameters: WaferParameters) -> float:
+    """The elements a cycle, with the operands that suit an operation best."""
+    if operation.op in TRANSCENDENTAL:
+        return 1 / max(1, function_cycles(parameters, operation))
+    if operation.op in (Op.DIVIDE, Op.SQRT):
+        return 1 / max(1, parameters.divide_cycles.value)
+    if element_bytes(operation.format) == 2:
+        return parameters.rate_16bit.value
+    if operation.op is Op.FMA:
+        return max(parameters.rate_f32_multiply.value, parameters.rate_mixed_multiply.value)
+    if operation.op is Op.MULTIPLY:
+        return parameters.rate_f32_multiply.value
+    return max(parameters.rate_f32_add.value, parameters.rate_f32_copy.value)
+
+
 def _issue(instruction: Instruction, parameters: WaferParameters) -> int:
     """The cycles to load descriptors, offset them, and start. A single number needs none."""
     start, load = parameters.vector_start_cycles.value, parameters.descriptor_load_cycles.value
-    views = sum(any(view.strides) for view in instruction.views) if instruction.size > 1 else 0
+    views = sum(map(instruction.is_described, instruction.views))
     views = len(instruction.views) if instruction.by_rows else views
     ends = bool(instruction.incoming) + bool(instruction.outgoing)
     cycles = start + load * (views + ends - instruction.kept + len(instruction.indices))
@@ -75,7 +99,8 @@ def _issue(instruction: Instruction, parameters: WaferParameters) -> int:
 
 def duration(instruction: Instruction, parameters: WaferParameters) -> int:
     """An instruction's cycles after it is issued, if the fabric keeps up."""
-    run = instruction.shape[2] if instruction.by_rows else _run_length(instruction)
+    is_single = instruction.by_rows or instruction.size == 1
+    run = instruction.shape[2] if is_single else _run_length(instruction)
     runs, rate = instruction.size // run, _vector_rate(instruction, parameters)
     if rate is None:
         return math.ceil(instruction.size * _scalar_cycles(instruction, parameters))

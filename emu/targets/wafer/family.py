@@ -19,14 +19,17 @@ from emu.targets.common.costs import by_counter
 from emu.targets.common.family import CoreWork, Family, LayoutContext, Timer, Values
 from emu.targets.timer.model import TimedRoutine
 from emu.targets.wafer.borders import border_links
-from emu.targets.wafer.costs import total_cost
+from emu.targets.wafer.costs import peak_rate, total_cost
+from emu.targets.wafer.descriptors import loop_registers
+from emu.targets.wafer.fabric import buffer_depths
 from emu.targets.wafer.instructions import element_bytes, flatten
 from emu.targets.wafer.listing import listing
-from emu.targets.wafer.lowering import CoreProgram, Lowered, lower, lower_core
+from emu.targets.wafer.lowering import CoreProgram, Lowered, Lowerer
 from emu.targets.wafer.ranking import rough_cycles
 from emu.targets.wafer.routes import Routes, link_loads, link_words
 from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
+from precision.kernel.graph import Operation
 from precision.products.units import MatrixUnit
 from waferio.errors import WaferbenchError
 
@@ -52,6 +55,8 @@ class WaferFamily(Family):
         self.rows *= self.system.down
         self.capacity_bytes = parameters.sram_bytes.value
         self.reserved_bytes = parameters.runtime_bytes.value
+        self.stream_words = sum(buffer_depths(parameters))
+        self.loop_registers = loop_registers(parameters)
         self.flushes = parameters.flush_subnormals.value
         self._formats = [float_format(name) for name in machine.formats]
         if any(format.bits > 32 for format in self._formats):
@@ -63,7 +68,7 @@ class WaferFamily(Family):
         factors = sorted(factors, key=element_bytes) if F32 in self._formats else []
         self.units: Sequence[MatrixUnit] = [MatrixUnit(format.name) for format in factors]
         self._borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
-        self._lower = lru_cache(maxsize=256)(partial(lower, parameters=parameters))
+        self._lowerer = Lowerer(parameters)
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         super().check(formats)
@@ -84,7 +89,7 @@ class WaferFamily(Family):
         return Routes(self.parameters, placement, dict.fromkeys(channels))
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
-        return self._lower(routine, placement)
+        return self._lowerer.lower(routine, placement)
 
     def listing(self, lowered: Lowered) -> Iterator[str]:
         def lines(program: CoreProgram) -> Iterator[str]:
@@ -127,6 +132,9 @@ class WaferFamily(Family):
         memory = 3 * max(2 * narrow, 4 * given.rate_f32_add.value)
         return {"16-bit multiply-add": 2 * narrow, "f32 multiply-add": 2 * wide}, memory
 
+    def peak_rate(self, operation: Operation) -> float:
+        return peak_rate(operation, self.parameters)
+
     def cycle_run(self, job: CycleJob) -> CycleRun:
         from emu.targets.wafer.cycle.planned import PlannedRun  # Loads Numba.
 
@@ -147,7 +155,7 @@ class WaferFamily(Family):
         return parameters.host_latency_seconds.value + size_bytes / rate.value
 
     def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
-        program = lower_core(routine, placement, core, self.parameters)
+        program = self._lowerer.lower_core(routine, placement, core)
         borders = self._borders(placement.columns, placement.rows)
         cycles = rough_cycles(program, routine, placement, self.parameters, borders)
         return RoughCost(self._needs_of([program]), cycles)

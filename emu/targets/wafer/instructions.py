@@ -45,7 +45,7 @@ class Signal:
     task: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Instruction:
     """A vector operation on descriptors; without an `operation`, a move.
 
@@ -62,11 +62,18 @@ class Instruction:
     on_completion: Signal | None = None
     source: SourceLine | None = None
     by_rows: bool = False
-    kept: int = 0  # How many of its descriptors stay loaded in registers.
+    kept: int = 0  # How many of its descriptors it finds loaded in registers.
+    registers: tuple[int | None, ...] = ()  # In a plan: the target's register, and each operand's.
 
     @cached_property
     def views(self) -> list[View]:
         return [operand for operand in (self.target, *self.operands) if isinstance(operand, View)]
+
+    def is_described(self, operand: Operand) -> bool:
+        """Whether an operand needs a descriptor. A single number needs none."""
+        if isinstance(operand, View):
+            return self.size > 1 and any(operand.strides)
+        return isinstance(operand, FabricDsd)
 
     @property
     def indices(self) -> list[View]:
@@ -78,7 +85,7 @@ class Instruction:
         slide = self.place.slide if self.place else None
         return [*self.indices, slide[1]] if slide else self.indices
 
-    @property
+    @cached_property
     def incoming(self) -> FabricDsd | None:
         return next((end for end in self.operands if isinstance(end, FabricDsd)), None)
 
@@ -86,7 +93,7 @@ class Instruction:
     def outgoing(self) -> FabricDsd | None:
         return self.target if isinstance(self.target, FabricDsd) else None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -101,6 +108,14 @@ class Instruction:
     def relays(self) -> bool:
         """Whether the instruction passes arriving words on."""
         return bool(self.incoming and self.outgoing)
+
+
+@dataclass(frozen=True)
+class Preload:
+    """Load a descriptor into a register, ahead of the instructions that use it."""
+
+    register: int
+    descriptor: View | FabricDsd
 
 
 @dataclass(frozen=True)
@@ -142,7 +157,7 @@ class Conditional:
 
 
 AnyInstruction = (
-    Instruction | Wait | Branch | CountedLoop | Conditional | Signal | Control | Reroute
+    Instruction | Wait | Branch | CountedLoop | Conditional | Signal | Control | Reroute | Preload
 )
 
 

@@ -1,6 +1,7 @@
 """A core's instructions as text, each with the cycles for which it holds the core."""
 
 from collections.abc import Iterable, Iterator
+from itertools import starmap, zip_longest
 
 from emu.ir.printer import indented
 from emu.machines.schema import WaferParameters
@@ -12,6 +13,7 @@ from emu.targets.wafer.instructions import (
     FabricDsd,
     Instruction,
     Operand,
+    Preload,
 )
 
 
@@ -23,10 +25,14 @@ def listing(code: Iterable[AnyInstruction], parameters: WaferParameters) -> Iter
             continue
         text = type(instruction).__name__.lower()
         if isinstance(instruction, Instruction):
-            ends = list(map(_operand_text, (instruction.target, *instruction.operands)))
+            operands = instruction.target, *instruction.operands
+            ends = list(starmap(_operand_text, zip_longest(operands, instruction.registers)))
             text = assignment_text(instruction.operation, ends, instruction.background)
+        elif isinstance(instruction, Preload):
+            text = f"load {_operand_text(instruction.descriptor, instruction.register)}"
         yield f"{text}  # {cost(instruction, parameters).cycles} cycles"
 
 
-def _operand_text(operand: Operand) -> str:
-    return f"queue_{operand.queue}" if isinstance(operand, FabricDsd) else operand_text(operand)
+def _operand_text(operand: Operand, register: int | None) -> str:
+    text = f"queue_{operand.queue}" if isinstance(operand, FabricDsd) else operand_text(operand)
+    return text if register is None else f"r{register}:{text}"

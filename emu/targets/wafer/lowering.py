@@ -2,23 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.core_roles import core_roles, steps_at
+from emu.plan.kernels import KernelRoutine
 from emu.plan.loops import Loop
 from emu.plan.memory import LiveRanges, MemoryMap, allocate
 from emu.plan.placement import CoreRole, Placement
-from emu.plan.routines import Routine
+from emu.plan.routines import Routine, SetupRoutine
 from emu.plan.steps import AnyStep, Branch, Buffer, Step, View, Wait, exchanges
 from emu.targets.common.family import Programs
+from emu.targets.wafer.descriptors import with_registers
 from emu.targets.wafer.fabric import host_queues
+from emu.targets.wafer.fabric_operands import with_fabric_operands
 from emu.targets.wafer.instructions import (
     AnyInstruction,
     CountedLoop,
     FabricDsd,
     Instruction,
+    Preload,
     element_bytes,
     flatten,
     vector_instructions,
@@ -35,6 +40,7 @@ _MOST_UNROLLED = 4
 class CoreProgram:
     instructions: tuple[AnyInstruction, ...]
     scratch: MemoryMap[Buffer]
+    setup: tuple[Preload, ...] = ()  # What must have run before its loop.
 
     @property
     def channels(self) -> list[Channel]:
@@ -57,16 +63,37 @@ class Lowered(Programs[CoreProgram]):
         return list(dict.fromkeys(channels))
 
 
-def lower(routine: Routine, placement: Placement, parameters: WaferParameters) -> Lowered:
-    cores, row_kinds, column_kinds = core_roles(routine, placement)
-    programs = [lower_core(routine, placement, core, parameters) for core in cores]
-    return Lowered(programs, row_kinds, column_kinds)
+class Lowerer:
+    """Lowers routines for one machine, and remembers the results."""
+
+    def __init__(self, parameters: WaferParameters) -> None:
+        self._lower_core = lru_cache(maxsize=1024)(partial(_lower_core, parameters=parameters))
+        self.lower = lru_cache(maxsize=256)(self._lower)
+
+    def _lower(self, routine: Routine, placement: Placement) -> Lowered:
+        cores, row_kinds, column_kinds = core_roles(routine, placement)
+        programs = [self.lower_core(routine, placement, core) for core in cores]
+        return Lowered(programs, row_kinds, column_kinds)
+
+    def lower_core(self, routine: Routine, placement: Placement, core: CoreRole) -> CoreProgram:
+        if isinstance(routine, SetupRoutine):
+            return CoreProgram(self.lower_core(routine.of, placement, core).setup, allocate({}))
+        if isinstance(routine, KernelRoutine):  # Only its routes depend on the wrap.
+            placement = replace(placement, wrap="folded")
+        return self._lower_core(routine, placement, core)
 
 
-def lower_core(
+def _lower_core(
     routine: Routine, placement: Placement, core: CoreRole, parameters: WaferParameters
 ) -> CoreProgram:
-    return _ProgramBuilder(parameters).build(steps_at(routine, placement, core))
+    steps = steps_at(routine, placement, core)
+    if not (placement.optimized and isinstance(routine, KernelRoutine)):
+        return _ProgramBuilder(parameters).build(steps)
+    program = _ProgramBuilder(parameters).build(with_fabric_operands(steps))
+    code, setup = with_registers(
+        program.instructions, program.scratch, routine.registers, parameters
+    )
+    return CoreProgram(code, program.scratch, setup)
 
 
 class _ProgramBuilder:
@@ -77,6 +104,7 @@ class _ProgramBuilder:
         self._running: list[Instruction] = []  # In the background, until the next `Wait`.
         self._deferred: list[Step] = []  # Receives for which no microthread was left.
         self._ranges = LiveRanges[Buffer]()
+        self._queues: dict[tuple[str, int], Channel] = {}  # The channel that last used each.
         self._microthreads = parameters.microthreads.value
         if parameters.queue_names_microthread.value:
             self._microthreads -= host_queues(parameters)
@@ -159,7 +187,13 @@ class _ProgramBuilder:
                 f"A core needs more than the {len(queues)} {kind} queues that host transfer leaves "
                 f"it. Use one row of cores, or list more with --set {kind}_queue_words={more}."
             )
-        return FabricDsd(end, free[-1] if is_input else free[0])  # There are more input queues.
+        free = free[::-1] if is_input else free  # There are more input queues.
+        # A channel keeps a queue to itself if it can, since its words may wait there.
+        queue = next((n for n in free if self._queues.get((kind, n)) == end), None)
+        if queue is None:
+            queue = next((n for n in free if (kind, n) not in self._queues), free[0])
+        self._queues[kind, queue] = end
+        return FabricDsd(end, queue)
 
     def _record_use(self, instruction: Instruction) -> None:
         for view in (*instruction.views, *instruction.index_scalars):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import BACKWARD, FORWARD, Channel, Ring
+from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.targets.timer.model import NONE, Kind
@@ -31,26 +32,35 @@ def rough_cycles(
     hop, ramps = parameters.hop_cycles.value, 2 * parameters.ramp_cycles.value
     folded, channels = placement.wrap == "folded", program.channels
     costs = [_border_cost(channel, channels, routine, placement, borders) for channel in channels]
+    is_kernel = isinstance(routine, KernelRoutine)
     relays, tiles = routine.relays(placement)
     tile_cycles = hop * (2.0 if folded else 1.0)
     total = relays * (ramps + parameters.relay_cycles.value) + tiles * tile_cycles
     total += sum(cost.once for cost in costs)
     for passes, code in cut_at_loops(program.instructions):
         clock, arrival, crossed = 0.0, 0.0, {1: 0.0, 2: 0.0}  # When each axis' borders are free.
+        sent: dict[
+            int, float
+        ] = {}  # When the neighbour sends on a channel, if it is like this core.
         for op in timer_ops(code, channels, parameters):
             flow = op.words * parameters.cycles_per_wavelet.value
-            if op.kind == Kind.RECEIVE:
+            sent[op.outgoing] = clock
+            is_blocking = op.kind == Kind.STREAM and op.outgoing == NONE and is_kernel
+            receives = is_blocking or op.kind == Kind.RECEIVE
+            start = sent.get(op.incoming, clock) if is_blocking else clock
+            if receives:
                 hops = _longest_link(channels[op.incoming], placement)
-                arrival = max(arrival, clock + flow + ramps + hop * hops) if hops else arrival
+                arrival = max(arrival, start + flow + ramps + hop * hops) if hops else arrival
             number = op.outgoing if op.incoming == NONE else op.incoming
             if number != NONE and (cost := costs[number]).word_cycles:
                 slow, axis = op.words * cost.word_cycles, channels[number].axis
-                flow = max(flow, slow)
-                if op.kind == Kind.RECEIVE:
-                    crossed[axis] = max(crossed[axis], clock) + slow
+                flow = flow if is_kernel else max(flow, slow)
+                if receives:
+                    crossed[axis] = max(crossed[axis], start) + slow
                     arrival = max(arrival, crossed[axis] + cost.per_message)
             clock = max(clock, arrival) if op.kind == Kind.WAIT else clock
             clock += max(op.cycles, flow) if op.kind == Kind.STREAM else op.cycles
+            clock = max(clock, arrival) if is_blocking else clock
         total += passes * clock * routine.turns(placement)
     return round(total)
 

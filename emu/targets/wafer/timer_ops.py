@@ -11,6 +11,8 @@ from emu.targets.wafer.instructions import AnyInstruction, CountedLoop, Instruct
 
 Code = Sequence[AnyInstruction]
 
+_SHORT_WORDS, _SHORT_GAP = 16, 9
+
 
 def cut_at_loops(code: Code) -> list[tuple[int, Code]]:
     """The loops that send or receive, and the code between them, each with its passes."""
@@ -24,6 +26,27 @@ def cut_at_loops(code: Code) -> list[tuple[int, Code]]:
 
 
 def timer_ops(
+    code: Code, channels: Sequence[Channel], parameters: WaferParameters
+) -> list[TimerOp]:
+    """Short moves in a row on one channel become one op, which is quicker to time."""
+    ops: list[TimerOp] = []
+    for op in _single_ops(code, channels, parameters):
+        if len(ops) > 1 and _continues(ops[-2], ops[-1], op):
+            gap, last = ops.pop(), ops.pop()
+            op = op._replace(
+                cycles=last.cycles + gap.cycles + op.cycles, words=last.words + op.words
+            )
+        ops.append(op)
+    return ops
+
+
+def _continues(last: TimerOp, gap: TimerOp, op: TimerOp) -> bool:
+    is_alike = last._replace(cycles=0, words=0) == op._replace(cycles=0, words=0)
+    is_short = last.words + op.words <= _SHORT_WORDS and gap.cycles <= _SHORT_GAP
+    return op.kind == Kind.STREAM and NONE in (op.incoming, op.outgoing) and is_alike and is_short
+
+
+def _single_ops(
     code: Code, channels: Sequence[Channel], parameters: WaferParameters
 ) -> Iterator[TimerOp]:
     busy = 0
@@ -45,7 +68,11 @@ def timer_ops(
                 parameters.relay_cycles.value if instruction.relays else 0,
             )
         else:
-            busy += total_cost([instruction], parameters).cycles
+            is_loop = isinstance(instruction, CountedLoop)
+            spent = (
+                total_cost([instruction], parameters) if is_loop else cost(instruction, parameters)
+            )
+            busy += spent.cycles
             continue
         yield TimerOp(Kind.BUSY, busy)
         yield op

@@ -87,7 +87,7 @@ class TimingModel:
         segments = []
         cut_programs = [cut_at_loops(program.instructions) for program in lowered.programs]
         for parts in zip(*cut_programs, strict=True):
-            programs = [list(timer_ops(code, self._channels, parameters)) for _, code in parts]
+            programs = [timer_ops(code, self._channels, parameters) for _, code in parts]
             segments.append(Segment(parts[0][0], programs, assignment))
         for ops in segments[-1].programs:
             ops.insert(-1, TimerOp(Kind.BUSY, sample.lag(routine) * parameters.hop_cycles.value))
@@ -97,6 +97,9 @@ class TimingModel:
         sample, parameters, pattern = self._sample, self._parameters, channel.pattern
         hop, missing = parameters.hop_cycles.value, sample.missing(route.axis)
         if isinstance(pattern, Ring) and route.high - route.low > 2:
+            if pattern.members:
+                true = (sample.rows if route.axis == 1 else sample.columns).tolist()
+                missing = true[route.high] - true[route.low] - (route.high - route.low)
             return Correction(hop * missing, buffer_depths(parameters).router * missing)
         if not (isinstance(pattern, Chain) and missing):
             return Correction()

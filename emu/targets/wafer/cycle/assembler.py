@@ -33,6 +33,7 @@ from emu.targets.wafer.instructions import (
     FabricDsd,
     Instruction,
     Operand,
+    Preload,
     Reroute,
     Signal,
     element_bytes,
@@ -128,7 +129,7 @@ class Assembler:
                         self.add(body, scope)
                 case Conditional():
                     self._conditional(instruction, scope)
-                case Wait() | Branch():
+                case Wait() | Branch() | Preload():
                     opcode = Opcode.WAIT if isinstance(instruction, Wait) else Opcode.DELAY
                     self.emit(opcode, scope, instruction)
                 case Signal(action, task):

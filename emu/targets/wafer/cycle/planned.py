@@ -136,9 +136,6 @@ class PlannedRun:
     def activity(self) -> Activity | None:
         return readout.read_activity(self._simulation, WAIT_CAUSES)
 
-    def launches(self) -> int:
-        return self._of_first_core("launches")
-
     def probes(self) -> Probes:
         return self._job.probes.after(readout.words_on_flipped_links(self._simulation))
 

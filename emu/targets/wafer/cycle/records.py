@@ -117,7 +117,7 @@ OPERAND = _record(
     u1="source",
     bool="wide",
 )
-FRAME = _record(i8="grid:3", i4="routine first_entry", u1="cause periodic:3", bool="counted")
+FRAME = _record(i8="grid:3 counted", i4="routine first_entry", u1="cause periodic:3")
 TILE_INFO = _record(i4="kind origin")
 TASK = _record(i4="entry channel", u1="trigger")
 

@@ -1,0 +1,202 @@
+"""Choosing how a whole program is built: how far it is optimised, its schedule, and its placement."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from emu import compile
+from emu.ir.operations import Apply, Repeat, Slice
+from emu.ir.program import Program
+from emu.ir.statement import Statement, walk
+from emu.ir.variable import Variable
+from emu.passes.rewriting import Pass, Target
+from emu.passes.transformations import (
+    IllegalScheduleError,
+    Schedule,
+    Transformation,
+    numbered,
+    require,
+)
+from emu.passes.windows import compute_in_windows
+from emu.plan.fitting import Constraints, Fitter
+from emu.plan.placement import Placement
+from emu.plan.tasks import Plan
+from emu.plan.timeline import timeline
+from emu.targets.common.compiled import Compiled
+from emu.targets.common.family import Family
+from precision.kernel.reach import reaches
+from waferio.errors import DoesNotFitError
+
+Observer = Callable[[str, Program], None]
+
+_STEPS_A_PASS = (4, 8)  # The tilings in time that are tried by default.
+_LIGHT_FLOPS = 32  # A point. Only such a kernel is, as only its steps are short beside their waits.
+_LEAST_GAIN = 1.05
+
+
+@dataclass(frozen=True)
+class Build:
+    """All that was chosen for a program. Without `passes`, it is not optimised."""
+
+    placement: Placement
+    passes: tuple[Pass, ...] = ()
+    schedule: Schedule = ()
+
+
+class Planner:
+    """Builds programs for one machine, within what its user has fixed."""
+
+    def __init__(self, family: Family, target: Target, constraints: Constraints) -> None:
+        self.family, self.constraints = family, constraints
+        self._target = replace(target, computes_values=False)
+        self._optimised = lru_cache(maxsize=4)(self._optimise)
+
+    def optimised(
+        self, program: Program, schedule: Schedule = (), passes: tuple[Pass, ...] | None = None
+    ) -> Program:
+        """By default, with all the passes."""
+        chosen = compile.OPTIMISATIONS if passes is None else passes
+        return self._optimised(program.statements, program.outputs, chosen, schedule)
+
+    def compiled(
+        self,
+        program: Program,
+        build: Build,
+        for_values: bool = False,
+        observe: Observer | None = None,
+    ) -> Compiled:
+        """If it is `for_values`, the host gets whole arrays, and never a window in one."""
+        if for_values or observe:
+            target = replace(self._target, computes_values=for_values)
+            done = compile.optimise(program, target, build.passes, build.schedule, observe)
+        else:
+            done = self.optimised(program, build.schedule, build.passes)
+        return compile.lower(self._plan(done, build.passes), self.family, build.placement)
+
+    def cycles(self, program: Program, build: Build) -> int:
+        """By the timer. A loop that may stop early is taken to make all its passes."""
+        compiled = self.compiled(program, build)
+        return self.family.timing(compiled, timeline(compiled.plan, {})).cycles
+
+    def rough_cycles(self, program: Program, build: Build) -> float:
+        """A guess to rank builds by. It is infinite if the build does not fit the cores."""
+        plan = self._plan(self.optimised(program, build.schedule, build.passes), build.passes)
+        with suppress(DoesNotFitError):
+            return Fitter(self.family, plan).rough_cycles(build.placement)
+        return math.inf
+
+    def least(self, program: Program) -> Program:
+        """The program with the least arithmetic: optimised, but never computing outside a slice."""
+        passes = compile.OPTIMISATIONS
+        if any(isinstance(statement, Slice) for statement in walk(program.statements)):
+            passes = tuple(step for step in passes if step is not compute_in_windows)
+        return self.optimised(program, (), passes)
+
+    def default(self, program: Program, is_timed: bool = True) -> Build:
+        """The most optimised build that fits. Unless it `is_timed`, any placement will do."""
+        refusals = []
+        for passes in self._efforts():
+            try:
+                build = self.placed(program, (), passes, is_timed)
+            except DoesNotFitError as refusal:
+                refusals.append(refusal)
+            else:
+                return self._tiled_in_time(program, build) if is_timed and passes else build
+        raise refusals[0]
+
+    def placed(
+        self,
+        program: Program,
+        schedule: Schedule,
+        passes: tuple[Pass, ...] = compile.OPTIMISATIONS,
+        is_timed: bool = True,
+        cores: tuple[int, int] | None = None,
+    ) -> Build:
+        """The best placement for a schedule: on its own tiles, or else on `cores` if given."""
+        self.require_legal(program, schedule, passes)
+        tiles = [(step.first, step.second) for step in schedule if step.kind == "tile"]
+        cores = tiles[-1] if tiles else self.constraints.cores or cores
+        constraints = replace(self.constraints, optimized=bool(passes), cores=cores)
+        plan = self._plan(self.optimised(program, schedule, passes), passes)
+        return Build(compile.place(plan, self.family, constraints, is_timed), passes, schedule)
+
+    def require_legal(
+        self, program: Program, schedule: Schedule, passes: tuple[Pass, ...] = compile.OPTIMISATIONS
+    ) -> None:
+        self.optimised(program, schedule, passes)
+        for tile in (step for step in schedule if step.kind == "tile"):
+            cores, fixed = (tile.first, tile.second), self.constraints.cores
+            if min(cores) < 1 or fixed not in (None, cores):
+                raise IllegalScheduleError(f"{tile} is illegal: it does not agree with --cores.")
+            sums = any(statement.depends_on_placement for statement in walk(program.statements))
+            require(fixed or not sums, f"{tile} is illegal: the order of a sum follows the tiles.")
+
+    def refitted(self, program: Program, build: Build) -> Build:
+        """The build of a program that has grown: the same if that fits, or else a plainer one."""
+        refusals = []
+        plainer = (Build(build.placement, passes) for passes in self._efforts())
+        for trial in dict.fromkeys((build, *plainer)):
+            placement = trial.placement if trial.passes else trial.placement.straightforward()
+            try:
+                plan = self._plan(
+                    self.optimised(program, trial.schedule, trial.passes), trial.passes
+                )
+                Fitter(self.family, plan).check(placement, cores_are_fixed=True)
+                return replace(trial, placement=placement)
+            except IllegalScheduleError:
+                continue
+            except DoesNotFitError as refusal:
+                refusals.append(refusal)
+        raise DoesNotFitError(
+            f"{refusals[0]} This device's cores were fixed when it first ran, so make a new one."
+        )
+
+    def _efforts(self) -> Iterator[tuple[Pass, ...]]:
+        if self.constraints.optimized:
+            yield from (compile.OPTIMISATIONS, compile.LEAN_OPTIMISATIONS)
+        yield ()
+
+    def _optimise(
+        self,
+        statements: tuple[Statement, ...],
+        outputs: frozenset[Variable],
+        passes: tuple[Pass, ...],
+        schedule: Schedule,
+    ) -> Program:
+        program = Program(statements, outputs)
+        return compile.optimise(program, self._target, passes, schedule)
+
+    def _plan(self, program: Program, passes: tuple[Pass, ...]) -> Plan:
+        return compile.make_plan(program.statements, self.family, bool(passes))
+
+    def _tiled_in_time(self, program: Program, build: Build) -> Build:
+        """Take several steps in a pass, where a step is short beside a link's delay or a branch."""
+        placement, statements = (
+            build.placement,
+            self.optimised(program, (), build.passes).statements,
+        )
+        loops = [(n, s) for n, s in enumerate(numbered(statements)) if _is_light_stencil(s)]
+        if len(loops) != 1 or not isinstance(loop := loops[0][1], Repeat):
+            return build
+        shares = self.family.system.shares(placement.columns, placement.rows)
+        is_point = placement.largest_tile(loop.writes[0].grid) == (1, 1, 1)
+        if not (is_point or any(share.parts > 1 for share in shares)):
+            return build
+
+        def score(trial: Build) -> float:
+            return self.rough_cycles(program, trial) * (_LEAST_GAIN if trial.schedule else 1)
+
+        trials, cores = [build], (placement.columns, placement.rows)
+        for steps in _STEPS_A_PASS:
+            with suppress(IllegalScheduleError, DoesNotFitError):
+                schedule = (Transformation("tile_time", loops[0][0], steps),)
+                trials.append(self.placed(program, schedule, build.passes, False, cores))
+        return min(trials, key=score)
+
+
+def _is_light_stencil(loop: Statement) -> bool:
+    if len(loop.nested) != 1 or not isinstance(kernel := loop.nested[0], Apply):
+        return False
+    return kernel.on_cores.flops_per_point <= _LIGHT_FLOPS and any(reaches(kernel.on_cores)[1])
