@@ -185,6 +185,8 @@ class Fitter:
         for wrap in [constraints.wrap] if constraints.wrap else kinds:
             for overlap in overlaps if constraints.overlap is None else [constraints.overlap]:
                 yield replace(plain, wrap=wrap, overlap=overlap)
+                if overlap and plain.optimized and any(r.starts_without_ghosts for r in halos):
+                    yield replace(plain, wrap=wrap, overlap=True, overlaps_operations=True)
             if has_rims and not constraints.overlap:
                 yield replace(plain, wrap=wrap, exchanges_rims=True)
 

@@ -24,10 +24,12 @@ class Placement:
     in DRAM, and a core has that many bytes of local memory for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
-    Unless it is `optimized`, routines and back ends give straightforward code. With `exchanges_rims`,
-    a kernel's values that are read at an offset come from the neighbours, and are not computed
-    again on a rim. A core can itself send `stream_words` without waiting for the receiver.
-    A kernel takes its tile in so many `strips` of rows, which need smaller temporaries.
+
+    Unless it is `optimized`, routines and back ends give straightforward code. The rest are choices
+    of the optimiser. With `exchanges_rims`, a kernel's values that are read at an offset come from
+    the neighbours, and are not computed again on a rim. With `overlaps_operations`, what overlaps
+    the halo is the operations that need no ghosts. A kernel takes its tile in so many `strips` of
+    rows, which need smaller temporaries. A core can itself send `stream_words` without waiting.
     """
 
     columns: int
@@ -41,6 +43,7 @@ class Placement:
     exchanges_rims: bool = False
     stream_words: int = 0
     strips: int = 1
+    overlaps_operations: bool = False
 
     @property
     def cores(self) -> Triple:
@@ -52,7 +55,14 @@ class Placement:
 
     def straightforward(self) -> Placement:
         """The same cores and layout, without the optimiser's code."""
-        return replace(self, optimized=False, exchanges_rims=False, stream_words=0, strips=1)
+        return replace(
+            self,
+            optimized=False,
+            overlaps_operations=False,
+            exchanges_rims=False,
+            stream_words=0,
+            strips=1,
+        )
 
     def split(self, axis: int, extent: int) -> Split:
         """Split an axis among the cores. An axis of extent 1 is replicated on all of them."""
