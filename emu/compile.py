@@ -92,7 +92,7 @@ def optimise(
     schedule: Schedule = (),
     observe: Callable[[str, Program], None] | None = None,
 ) -> Program:
-    """The whole program as a machine runs it. Only the engines that emulate cores see the result."""
+    """The whole program as a machine's cores run it."""
     if not passes:
         return program
     program = joined = join_loops(program, target)

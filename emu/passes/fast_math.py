@@ -1,4 +1,4 @@
-"""Pass, with `--fast-math`: fuse the user's operators, and rewrite kernels in ways that change bits.
+"""Pass, with `--fast-math`: fuse the user's operators, and rewrite kernels, changing bits.
 
 It comes before the passes that write kernels of their own, whose exact sums must stay as they are.
 """

@@ -114,7 +114,7 @@ def uses_indices(graph: Graph) -> bool:
 
 
 def split(statement: Apply, nodes: Sequence[Node]) -> tuple[Apply, Apply]:
-    """A kernel that stores some of a statement's values in periodic arrays, and one for the rest."""
+    """A kernel that stores some of a statement's values in periodic arrays, and the rest."""
     first, second = _split(statement.on_cores, tuple(nodes))
     model = replace(statement.writes[0], boundaries=(Boundary(),) * 3)
     stored = tuple(replace(model, format=node.format) for node in nodes)

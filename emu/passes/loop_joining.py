@@ -24,16 +24,21 @@ def _joined(statements: Sequence[Statement], kept: Collection[Variable]) -> list
     block: list[Statement] = []
     for loop in statements:
         last = block[-1] if block else None
-        if isinstance(last, Repeat) and isinstance(loop, Repeat) and _continues(last, loop):
-            if all(readers[variable] == 1 for variable in last.writes):
-                block[-1] = replace(last, count=last.count + loop.count, writes=loop.writes)
-                continue
-        block.append(loop)
+        if (
+            isinstance(last, Repeat)
+            and isinstance(loop, Repeat)
+            and _continues(last, loop, readers)
+        ):
+            block[-1] = replace(last, count=last.count + loop.count, writes=loop.writes)
+        else:
+            block.append(loop)
     return block
 
 
-def _continues(first: Repeat, second: Repeat) -> bool:
+def _continues(first: Repeat, second: Repeat, readers: Counter[Variable]) -> bool:
     if second.initial != first.writes or second.start != first.start + first.count:
+        return False
+    if any(readers[variable] > 1 for variable in first.writes):
         return False
     is_plain = not any(
         loop.stop or any(s.nested or s.is_transfer for s in loop.body) for loop in (first, second)

@@ -153,9 +153,9 @@ class Fitter:
             # The most cores: DRAM is shared, so fewer would have more each, but no more in all.
             self.check(sizes[-1], cores_are_fixed)
             return sizes[-1]
-        if constraints.optimized and constraints.strips == 1 and not sizes[-1].block:
-            if any(self._fits(replace(size, strips=_STRIPS)) for size in sizes):
-                return self.choose(replace(constraints, strips=_STRIPS), time)
+        may_cut = constraints.optimized and constraints.strips == 1 and not sizes[-1].block
+        if may_cut and any(self._fits(replace(size, strips=_STRIPS)) for size in sizes):
+            return self.choose(replace(constraints, strips=_STRIPS), time)
         if self._streams and constraints.block is None:
             sizes = [replace(size, block=1) for size in sizes]
             if levels := self._longest_block(sizes[-1]):

@@ -1,4 +1,4 @@
-"""Choosing how a whole program is built: how far it is optimised, its schedule, and its placement."""
+"""Choosing how a whole program is built: its optimisations, its schedule and its placement."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The arithmetic that a program cannot do without, and the time that it takes at a machine's peak."""
+"""The arithmetic that a program cannot do without, and its time at a machine's peak."""
 
 import math
 from collections import Counter
@@ -19,7 +19,7 @@ Work = Counter[Operation]  # How many elements each operation computes.
 def executions(
     statements: Sequence[Statement], trips: Trips, times: int = 1
 ) -> Iterator[tuple[Statement, int]]:
-    """Each statement, with how often it runs. A loop that is not in `trips` makes all its passes."""
+    """Each statement, with how often it runs. A loop not in `trips` makes all its passes."""
     for statement in statements:
         yield statement, times
         if isinstance(statement, Repeat):

@@ -32,7 +32,7 @@ _VIEWS = (TRACE_FILE, LISTING_FILE, REPORT_FILE, OWN_REPORT_FILE, *PROFILE_FILES
 _RESULT_FILES = (SUMMARY_FILE, COUNTERS_FILE, *_VIEWS)
 _STAGE_FILES = "stages/[0-9][0-9]-*.dump.txt"
 _LOOP_FILES = "saved-loop-*.h5"
-# A folder's other files are the user's, and so is a machine or schedule file that the run did not write.
+# A folder's other files are the user's, also a machine or schedule file that no run wrote.
 _RUN_FILES = (*_RESULT_FILES, CHECKPOINT_FILE, FIELDS_FILE, RESULT_FILE, RUN_FILE)
 # NFS shows other nodes the locks of files alone, and only of those that are open for writing. The
 # file stays: were it removed, two runs could each lock a file of that name.

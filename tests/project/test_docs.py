@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from emu.compile import PASSES
+from emu.compile import OPTIMISATIONS, PASSES
 from support import ROOT
 from support.processes import TIMEOUT_SECONDS
 
@@ -54,4 +54,4 @@ def test_the_architecture_page_quotes_real_dumps():
     dumps = "".join(file.read_text() for file in Path("run/stages").iterdir())
     quotes = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
     assert quotes and [quote for quote in quotes if quote not in dumps] == []
-    assert all(f"| `{transform.__name__}` |" in page for transform in PASSES)
+    assert all(f"| `{transform.__name__}` |" in page for transform in (*PASSES, *OPTIMISATIONS))

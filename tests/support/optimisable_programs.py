@@ -13,7 +13,11 @@ class OptimisableProgram:
     """Each method takes the arrays so far, which have one shape, and records another."""
 
     def __init__(self, device, seed):
-        self.device, self.rng, self.values = device, random.Random(seed), np.random.default_rng(seed)
+        self.device, self.rng, self.values = (
+            device,
+            random.Random(seed),
+            np.random.default_rng(seed),
+        )
         self.boundary = self.rng.choice(BOUNDARIES)
         depth = [self.rng.randint(2, 3)] * (self.rng.random() < 0.25)
         self.shape = (*depth, self.rng.randint(3, 12), self.rng.randint(4, 12))
@@ -37,7 +41,9 @@ class OptimisableProgram:
 
     def operators(self, arrays):
         a, b = arrays[-1], self.rng.choice(arrays)
-        return self.rng.choice([(a * 0.5 + b) * a - b, a * b - (a * b) / 3, a + (b * b + 1) / 4]) * 0.5
+        return (
+            self.rng.choice([(a * 0.5 + b) * a - b, a * b - (a * b) / 3, a + (b * b + 1) / 4]) * 0.5
+        )
 
     def stencil(self, arrays):
         one, other = self.offset(), self.offset()
@@ -91,7 +97,9 @@ class OptimisableProgram:
         kernel = emu.kernel(lambda a, k: (a[one] + a[other] + a) / (3 + k * k))
         state, count = arrays[-1], self.rng.randint(2, 9)
         for part in range(self.rng.randint(1, 2)):
-            state = self.device.repeat(count, lambda _, a: kernel(a, arrays[0]), state, start=part * count)
+            state = self.device.repeat(
+                count, lambda _, a: kernel(a, arrays[0]), state, start=part * count
+            )
         return state
 
     def pause(self, arrays):
@@ -105,7 +113,18 @@ class OptimisableProgram:
 
     def small(self):
         kernel = emu.kernel(lambda a: a[0, 1] + a[-1, 0] - a[1, -2])
-        return self.device.scan(emu.kernel(lambda t, a: t + a), 0.0, kernel(self.new((2, 2))), axis=1)
+        return self.device.scan(
+            emu.kernel(lambda t, a: t + a), 0.0, kernel(self.new((2, 2))), axis=1
+        )
 
 
-SIMPLE = ["operators", "operators", "stencil", "two_stages", "masked", "masked", "noise", "reduction"]
+SIMPLE = [
+    "operators",
+    "operators",
+    "stencil",
+    "two_stages",
+    "masked",
+    "masked",
+    "noise",
+    "reduction",
+]

@@ -80,7 +80,7 @@ class _Allocator:
         return tuple(parts)
 
     def assigned(self, code: Sequence[AnyInstruction], kept: dict[Hashable, int]) -> Code:
-        """Give each descriptor its `kept` register, or the working one that was used longest ago."""
+        """Give each descriptor its `kept` register, or the working one used longest ago."""
         held, result = OrderedDict[Hashable, int](), list[AnyInstruction]()
         for item in code:
             if isinstance(item, CountedLoop):
