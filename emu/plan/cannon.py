@@ -45,7 +45,7 @@ class CannonRoutine(MatrixProduct):
             ]
 
         steps.append(assign(front, 0))
-        multiply = self._multiply(total, *current)
+        multiply = self.multiply(total, *current)
         if count == 1:
             return steps + multiply
         remaining, is_moving = int_var("moves left", 2), bool_var("moves", 2)

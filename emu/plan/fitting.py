@@ -12,7 +12,9 @@ from emu.plan.cost_model import CostModel, MemoryNeeds
 from emu.plan.kernels import KernelRoutine
 from emu.plan.memory import MemoryMap, map_memory
 from emu.plan.placement import Placement, Wrap
+from emu.plan.residency import with_residents
 from emu.plan.routines import Routine
+from emu.plan.summa import SummaRoutine
 from emu.plan.tasks import Call, Plan, Storage
 from emu.plan.timeline import tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
@@ -76,7 +78,12 @@ class Fitter:
         """The placement, set to spill to DRAM if the plan is too large for the cores' memory."""
         if placement.spills or not self.family.spill_bytes(placement) or self._fits(placement):
             return placement
-        return self._spilled(placement)
+        spilled, chips = self._spilled(placement), self.family.system.chips
+        # Products that shift their panels need all of the room for their blocks.
+        products = (routine for routine in self.plan.routines if isinstance(routine, SummaRoutine))
+        if placement.optimized and all(each.fetches_panels(placement, chips) for each in products):
+            return with_residents(self.plan, spilled, self.family.buffer_bytes)
+        return spilled
 
     def _spilled(self, placement: Placement) -> Placement:
         free = self.family.capacity_bytes - self.family.reserved_bytes

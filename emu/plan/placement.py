@@ -6,12 +6,20 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from emu.ir.split import Split
 from precision.kernel.graph import Triple, triple
 
 Wrap = Literal["long", "folded"]
+
+
+class Resident(NamedTuple):
+    """A `share` of the pages of a routine's argument, which stays in the cores' own memory."""
+
+    routine: Hashable
+    argument: int
+    share: float
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Placement:
     A `folded` ring runs out on the even cores and back on the odd ones, so no link exceeds two
     hops. With `overlap`, a tile's interior is computed while its halo travels. With a `block`,
     halos are streamed, that many levels at a time. With `room`, the placement spills: arrays are
-    in DRAM, and a core has that many bytes of local memory for buffers.
+    in DRAM, but for the `residents`, and a core has that many bytes of local memory for buffers.
 
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
     Unless it is `optimized`, routines and back ends give straightforward code.
@@ -36,6 +44,7 @@ class Placement:
     room: int = 0
     stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
     optimized: bool = False
+    residents: frozenset[Resident] = frozenset()
 
     @property
     def cores(self) -> Triple:
@@ -44,6 +53,10 @@ class Placement:
     @property
     def spills(self) -> bool:
         return self.room > 0
+
+    def shares_kept(self, routine: Hashable) -> dict[int, float]:
+        """By argument of a routine: the share that is resident, if any is."""
+        return {number: share for owner, number, share in self.residents if owner == routine}
 
     def split(self, axis: int, extent: int) -> Split:
         """Split an axis among the cores. An axis of extent 1 is replicated on all of them."""

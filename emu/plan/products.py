@@ -107,7 +107,7 @@ class MatrixProduct(MovingRoutine):
         clearing = [move(total, Immediate(total.buffer.format)) for total in totals]
         return [*clearing, assign(int_var("done"), 0)], totals
 
-    def _multiply(self, totals: list[View], left: View, right: View) -> list[AnyStep]:
+    def multiply(self, totals: list[View], left: View, right: View) -> list[AnyStep]:
         """Add the product of two panels to `totals`, as one rank-1 update for each k."""
         if len(totals) > 1:
             return self._multiply_words(totals, left, right)

@@ -32,6 +32,15 @@ class SummaRoutine(MatrixProduct):
     def multicast_hops(self, placement: Placement) -> int:
         return max(placement.cores) - 1
 
+    @property
+    def can_be_blocked(self) -> bool:
+        """Random bits follow a tile's own order, and f32x2 has a loop of its own."""
+        return self.words == 1 and not self.operation.draws
+
+    def fetches_panels(self, placement: Placement, chips: int) -> bool:
+        """Whether a family whose cores can read one another's arrays does so, and shifts none."""
+        return placement.optimized and chips == 1 and self.can_be_blocked
+
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         if sizes := self._blocking(placement):
             return self._dram_steps(sizes, placement, core)
@@ -39,7 +48,7 @@ class SummaRoutine(MatrixProduct):
         steps, total = self._init_sums(placement, core)
         if placement.cores == UNIT and self.words == 1:
             factors = (self._factor(placement, core, side) for side in range(2))
-            return steps + self._multiply(total, *factors)
+            return steps + self.multiply(total, *factors)
         queues = []
         for side, axis in enumerate(SHARED_AXES):
             count = self._queued(placement, side)
@@ -48,18 +57,15 @@ class SummaRoutine(MatrixProduct):
             steps += fill + queues[-1].setup()
         send = [step for queue in queues for step in queue.send()]
         finish = [Wait(), *(step for queue in queues for step in queue.advance())]
-        multiply = self._multiply(total, *(queue.current for queue in queues))
+        multiply = self.multiply(total, *(queue.current for queue in queues))
         steps += send + finish
         if rest := math.ceil(self.depth / width) - 1:
             steps.append(Loop(rest, (*send, *multiply, *finish)))
         return steps + multiply
 
     def _blocking(self, placement: Placement) -> Blocking | None:
-        """The block sizes if the placement spills. Stochastic rounding and f32x2 are never blocked.
-
-        Random bits follow a tile's own order, and f32x2 has a loop of its own.
-        """
-        if not placement.spills or self.words > 1 or self.operation.draws:
+        """The block sizes if the placement spills."""
+        if not (placement.spills and self.can_be_blocked):
             return None
         bits = triple(32 if layout.format.bits > 16 else 16 for layout in self.arguments)
         unit = ENGINE_TILE if self.operation.engine else 1
@@ -72,7 +78,7 @@ class SummaRoutine(MatrixProduct):
             fetch, window = self._panel_window(placement, side).steps(axis, held, f"side {side}")
             steps += fetch
             windows.append(window)
-        return steps + blocked_steps(sizes, core, windows, buffers[-1], self._multiply)
+        return steps + blocked_steps(sizes, core, windows, buffers[-1], self.multiply)
 
     def _factor(self, placement: Placement, core: CoreRole, side: int) -> View:
         return self.buffers(placement)[side].view(HERE, self._factor_tile(core, SHARED_AXES[side]))

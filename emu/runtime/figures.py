@@ -12,6 +12,7 @@ import numpy as np
 from emu.compile import lower
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
+from emu.plan.residency import spilled_bytes
 from emu.plan.tasks import Call
 from emu.plan.timeline import Event, HostCopy, tally
 from emu.report.summary import Memory, PlacementFigures, WrapFigures
@@ -61,7 +62,8 @@ def _memory(compiled: Compiled, family: Family) -> Memory:
     if not compiled.placement.spills:
         return Memory(data, code, reserved)
     buffers = family.capacity_bytes - code - reserved  # All the rest of a core's own memory.
-    return Memory(buffers, code, reserved, data, family.spill_bytes(compiled.placement))
+    in_dram = spilled_bytes(compiled.plan, compiled.placement, footprint.data)
+    return Memory(buffers, code, reserved, in_dram, family.spill_bytes(compiled.placement))
 
 
 def _busiest_cycles(compiled: Compiled, calls: Calls, by: str) -> dict[Any, int]:

@@ -11,7 +11,14 @@ from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine
 from emu.plan.steps import AnyStep
 from emu.targets.common.family import Family
-from emu.targets.rounds.program import CoreProgram, Lowered, Round, core_program, element_bytes
+from emu.targets.rounds.program import (
+    CoreProgram,
+    Lowered,
+    Round,
+    core_program,
+    element_bytes,
+    in_step,
+)
 from precision.formats import Format
 
 
@@ -37,12 +44,7 @@ class RoundsFamily(Family):
     def _lower_to_rounds(self, routine: Routine, placement: Placement) -> Lowered:
         cores, row_kinds, column_kinds = core_roles(routine, placement)
         programs = [self._program(routine, placement, core) for core in cores]
-        longest = max(programs, key=lambda program: len(program.sections))
-        padded = []
-        for program in programs:  # Idle cores have none of the loops.
-            missing = len(longest.sections) - len(program.sections)
-            padded.append(CoreProgram(program.sections + [[]] * missing, longest.order))
-        return Lowered(padded, row_kinds, column_kinds)
+        return Lowered(in_step(programs), row_kinds, column_kinds)
 
     def _rough_cost(self, routine: Routine, placement: Placement, core: CoreRole) -> RoughCost:
         program = self._program(routine, placement, core)

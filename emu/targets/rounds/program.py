@@ -50,6 +50,11 @@ class Round:
     def messages(self) -> list[Message]:
         return [*self.sends, *self.receives]
 
+    @property
+    def views(self) -> list[View]:
+        """The memory that data movement uses throughout the round."""
+        return [message.view for message in self.messages]
+
 
 @dataclass(frozen=True, eq=False)
 class CoreProgram:
@@ -89,7 +94,7 @@ class CoreProgram:
             for round in self.sections[part]:
                 for steps in (round.opening, round.meanwhile):
                     _mark_step_uses(steps, ranges)
-                    _use_scratch([message.view for message in round.messages], ranges)
+                    _use_scratch(round.views, ranges)
 
 
 class Lowered(Programs[CoreProgram]):
@@ -125,6 +130,16 @@ def core_program(steps: Iterable[AnyStep]) -> CoreProgram:
         return *order, section(plain)
 
     return CoreProgram(sections, cut(steps))
+
+
+def in_step(programs: Sequence[CoreProgram]) -> list[CoreProgram]:
+    """The programs with the same sections and loops. Idle cores have none of their own."""
+    longest = max(programs, key=lambda program: len(program.sections))
+    blank: list[list[Round]] = [[]] * len(longest.sections)
+    return [
+        CoreProgram(program.sections + blank[len(program.sections) :], longest.order)
+        for program in programs
+    ]
 
 
 def _rounds(steps: Iterable[AnyStep]) -> list[Round]:

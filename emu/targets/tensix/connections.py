@@ -5,6 +5,7 @@ message on to the rest of that chip and to the next.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from emu.machines.system import System
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
 from emu.targets.tensix.chip import Chip, along_line
+from emu.targets.tensix.fetches import PanelMulticast, panel_noc
 from emu.targets.tensix.noc.commands import Slot
 from emu.targets.tensix.noc.program import NocProgram
 from emu.targets.tensix.noc.routes import Routes
@@ -51,6 +53,13 @@ class Connection(NamedTuple):
     routes: NDArray[np.int32]
 
 
+class Reading(NamedTuple):
+    """Reads by the first core of each line: the `requests`' routes, and those of the `replies`."""
+
+    requests: Slot
+    replies: NDArray[np.int32]
+
+
 class _Edge(NamedTuple):
     """A write from one position along a line of cores to others."""
 
@@ -70,18 +79,33 @@ class Connections:
         self._locations = {1: along_line(down), 2: along_line(across)}
         self.program = NocProgram(Routes(chip, system, self._tiles))
         self._connections: dict[Channel, Connection] = {}
+        self.reading = cache(self._reading)
 
     def __getitem__(self, channel: Channel) -> Connection:
         if channel not in self._connections:
             self._connections[channel] = self._connect(channel)
         return self._connections[channel]
 
+    def _lines(self, axis: int) -> list[list[int]]:
+        cores = np.arange(len(self._tiles)).reshape(self._placement.cores[1:])
+        return list((cores if axis == 2 else cores.T).tolist())
+
+    def _reading(self, axis: int, tile: int) -> Reading:
+        """The routes by which each line's first core reads the SRAM of the line's `tile`."""
+        routes, noc = self.program.routes, panel_noc(axis)
+        requests, replies = np.zeros((2, len(self._tiles)), np.int32)
+        position = self._placement.positions(axis)[tile]
+        for line in self._lines(axis):
+            reader, owner = line[0], line[position]
+            requests[reader] = routes.number(reader, noc, self._tiles[owner])
+            replies[reader] = routes.number(owner, noc, self._tiles[reader])
+        return Reading(self.program.slot(requests), replies.reshape(self._placement.cores[1:]))
+
     def _connect(self, channel: Channel) -> Connection:
         axis, routes, shape = channel.axis, self.program.routes, self._placement.cores[1:]
-        cores = np.arange(len(self._tiles)).reshape(shape)
-        lines = (cores if axis == 2 else cores.T).tolist()
+        lines = self._lines(axis)
         endpoints, locations = [Endpoint()] * len(lines[0]), self._locations[axis]
-        credit, *writes = np.zeros((1 + MOST_WRITES, cores.size), np.int32)
+        credit, *writes = np.zeros((1 + MOST_WRITES, len(self._tiles)), np.int32)
         for source, targets, noc, relays in self._edges(channel):
             earlier = endpoints[source].writes
             leaves_chip = locations[source][0] != locations[targets[0]][0]
@@ -106,14 +130,16 @@ class Connections:
         axis, positions = channel.axis, self._placement.positions(channel.axis)
         for link in channel.pattern.links(len(positions)):
             source, targets = positions[link.source], [positions[target] for target in link.targets]
-            if len(targets) == 1:
+            if isinstance(channel.pattern, PanelMulticast):
+                yield from self._tree(axis, panel_noc(axis), source, sorted([source, *targets]))
+            elif len(targets) == 1:
                 yield _Edge(source, (targets[0],), self._nearer_noc(axis, source, targets[0]))
             elif targets:
-                yield from self._tree(axis, source, sorted([source, *targets]))
+                yield from self._tree(axis, 2 - axis, source, sorted([source, *targets]))
 
-    def _tree(self, axis: int, root: int, members: Sequence[int]) -> Iterator[_Edge]:
-        """A multicast's writes. Rows use network 0 and columns network 1, so they never collide."""
-        noc, locations = 2 - axis, self._locations[axis]
+    def _tree(self, axis: int, noc: int, root: int, members: Sequence[int]) -> Iterator[_Edge]:
+        """A multicast's writes. Rows and columns use different networks, so they never collide."""
+        locations = self._locations[axis]
         chips = [list(group) for _, group in groupby(members, lambda member: locations[member][0])]
         leaders = [min(group, key=lambda member: abs(member - root)) for group in chips]
         for pair in pairwise(leaders):

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from emu.machines.schema import FIDELITIES, EmulatedMachine, TensixMachine, TensixParameters
 from emu.machines.system import System
-from emu.plan.placement import Placement
+from emu.plan.placement import CoreRole, Placement
 from emu.plan.printer import program_lines
 from emu.plan.routines import Routine
 from emu.plan.timeline import Event
@@ -19,15 +19,17 @@ from emu.targets.common.compiled import CycleJob, CycleRun
 from emu.targets.common.family import CoreWork, LayoutContext, Timer, Values
 from emu.targets.rounds.family import RoundsFamily
 from emu.targets.rounds.program import (
-    Lowered,
+    CoreProgram,
     Message,
     Round,
 )
 from emu.targets.rounds.run import PlannedRun
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.costs import exchange_cost, work_cost, work_of
+from emu.targets.tensix.fetches import fetches_of
 from emu.targets.tensix.kernels import KernelBuilder
-from emu.targets.tensix.listing import listing
+from emu.targets.tensix.listing import home_lines, listing
+from emu.targets.tensix.lowering import RoutineLowering, WorkerPrograms
 from precision.formats import F32, FloatFormat, any_format
 from precision.matrix_engine import UNITS, PhasedEngine
 from precision.products.units import MatrixUnit
@@ -42,6 +44,7 @@ class TensixFamily(RoundsFamily):
         super().__init__(machine, chips)
         params, self.chip = machine.parameters, Chip(machine.parameters)
         self.system = System(self.name, params, chips)
+        self._lowering = lru_cache(maxsize=256)(partial(RoutineLowering, params, self.system.chips))
         taken = zip(params.harvested.value, params.dispatch.value, self.chip.workers, strict=True)
         across, down = (min(lost + dispatch, lines - 1) for lost, dispatch, lines in taken)
         self.reserved_lines = across * self.system.across, down * self.system.down
@@ -84,15 +87,18 @@ class TensixFamily(RoundsFamily):
         dram = len(self.chip.banks) * self.parameters.bank_bytes.value
         return dram // math.prod(share.largest for share in shares)
 
-    def lower(self, routine: Routine, placement: Placement) -> Lowered:
-        return self._lowered(routine, placement)
+    def lower(self, routine: Routine, placement: Placement) -> WorkerPrograms:
+        lowered = self._lowered(routine, placement)
+        assert isinstance(lowered, WorkerPrograms)
+        return lowered
 
-    def listing(self, lowered: Lowered) -> Iterator[str]:
+    def listing(self, lowered: WorkerPrograms) -> Iterator[str]:
         lines = partial(listing, self.parameters)
-        return program_lines(lowered.programs, lowered.assignment, lines)
+        yield from home_lines(lowered)
+        yield from program_lines(lowered.programs, lowered.assignment, lines)
 
     def cost(
-        self, core_programs: Mapping[Routine, Lowered], placement: Placement
+        self, core_programs: Mapping[Routine, WorkerPrograms], placement: Placement
     ) -> tuple[list[CoreWork], Timer]:
         builder = KernelBuilder(self.chip, self.system, placement, coarse=True)
 
@@ -148,11 +154,20 @@ class TensixFamily(RoundsFamily):
         copy = params.host_latency_seconds.value + size_bytes / params.host_bytes_per_second.value
         return copy if inward else copy + launch
 
+    def _program(self, routine: Routine, placement: Placement, core: CoreRole) -> CoreProgram:
+        return self._lowering(routine, placement).program(core)
+
+    def _lower_to_rounds(self, routine: Routine, placement: Placement) -> WorkerPrograms:
+        return self._lowering(routine, placement).programs()
+
     def _rough_round(self, round: Round, placement: Placement) -> tuple[float, float, float]:
         params = self.parameters
         opening = work_cost(params, round.opening).cycles + exchange_cost(params, round).cycles
         exchanges = (self._rough_exchange(message, placement) for message in round.messages)
-        return opening, work_cost(params, round.meanwhile).cycles, max(exchanges, default=0)
+        fetched = (fetch.bytes_of(fetch.target.shape[1]) for fetch in fetches_of(round))
+        reading = max(fetched, default=0) / params.read_bytes_per_cycle.value
+        moving = reading + max(exchanges, default=0)
+        return opening, work_cost(params, round.meanwhile).cycles, moving
 
     def _rough_exchange(self, message: Message, placement: Placement) -> float:
         """A message's cycles. All of a chip's lines of cores cross its edge at once."""

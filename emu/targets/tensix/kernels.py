@@ -14,10 +14,11 @@ from emu.plan.core_roles import Kinds, assignment_of, distinct
 from emu.plan.loops import Loop, SectionOrder
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.targets.rounds.program import Lowered, Round
+from emu.targets.rounds.program import Round
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.connections import Connections
 from emu.targets.tensix.costs import work_cost
+from emu.targets.tensix.lowering import WorkerPrograms
 from emu.targets.tensix.messages import MessageLowering
 from emu.targets.tensix.noc.commands import Command, Delay, Multicast, Transfer
 from emu.targets.tensix.spills import Traffic, traffic_of
@@ -35,7 +36,7 @@ class KernelBuilder:
         self.program = self._connections.program
         self.packets: list[float] = []  # By segment: what the average core sends or asks for.
 
-    def add(self, routine: Routine, lowered: Lowered) -> SectionOrder:
+    def add(self, routine: Routine, lowered: WorkerPrograms) -> SectionOrder:
         """Add each section of a routine as a segment, and return the order of those segments."""
         down, rows, row_kinds = self._kinds(lowered, 1, lowered.row_kinds)
         across, columns, column_kinds = self._kinds(lowered, 2, lowered.column_kinds)
@@ -58,21 +59,23 @@ class KernelBuilder:
             self.program.add(programs, assignment)
         return _shifted(lowered.order, first)
 
-    def messages(self, lowered: Lowered) -> MessageLowering:
-        return MessageLowering(self._connections, lowered, self._placement.spills, self._coarse)
+    def messages(self, lowered: WorkerPrograms) -> MessageLowering:
+        return MessageLowering(self._connections, lowered, self._coarse)
 
-    def _kinds(self, lowered: Lowered, axis: int, kinds: Kinds) -> tuple[list[Channel], Any, Kinds]:
+    def _kinds(
+        self, lowered: WorkerPrograms, axis: int, kinds: Kinds
+    ) -> tuple[list[Channel], Any, Kinds]:
         """An axis's channels, its distinct (kind, *endpoints), and which each position has."""
         channels = [channel for channel in lowered.channels if channel.axis == axis]
         endpoints = (self._connections[channel].endpoints for channel in channels)
         return channels, *distinct(zip(kinds.tolist(), *endpoints, strict=True))
 
-    def _work(self, name: str, lowered: Lowered) -> dict[Round, list[Threads]]:
+    def _work(self, name: str, lowered: WorkerPrograms) -> dict[Round, list[Threads]]:
         """By round: the kernels of its opening, and the kernels of its steps meanwhile."""
         params, work = self._chip.parameters, dict[Round, list[Threads]]()
         streams: dict[tuple[int, int, int], dict[int, Stream]] = {}  # By position, then program.
         for number, program in enumerate(lowered.programs):
-            traffic = traffic_of(params, program) if self._placement.spills else {}
+            traffic = traffic_of(lowered.homes, program) if self._placement.spills else {}
             for section, rounds in enumerate(program.sections):
                 for (position, round), part in product(enumerate(rounds), range(2)):
                     cycles = work_cost(params, round.meanwhile if part else round.opening).cycles

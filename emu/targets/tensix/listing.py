@@ -8,6 +8,14 @@ from emu.plan.loops import Loop, SectionOrder
 from emu.plan.printer import operand_text, step_lines
 from emu.targets.rounds.program import CoreProgram, Round
 from emu.targets.tensix.costs import work_cost
+from emu.targets.tensix.fetches import fetches_of
+from emu.targets.tensix.lowering import WorkerPrograms
+
+
+def home_lines(lowered: WorkerPrograms) -> Iterator[str]:
+    """The arguments that stay in SRAM, though the placement spills."""
+    for argument, share in sorted(lowered.homes.kept.items()):
+        yield f"array_{argument}: {share:.0%} in SRAM"
 
 
 def listing(
@@ -26,6 +34,12 @@ def listing(
 
 def _round_lines(round: Round) -> Iterator[str]:
     yield from step_lines(round.opening)
+    for fetch in fetches_of(round):
+        tiles = ", ".join(f"{terms} from tile {tile}" for tile, terms in fetch.owners)
+        yield (
+            f"{operand_text(fetch.target)} = fetch {operand_text(fetch.source)} from term "
+            f"{operand_text(fetch.first)} along {'zyx'[fetch.axis]}: {tiles or 'from DRAM'}"
+        )
     for verb, messages in (("send", round.sends), ("receive", round.receives)):
         for channel, view in messages:
             yield f"{verb} {operand_text(view)} on {operand_text(channel)}"

@@ -5,15 +5,18 @@ says that its buffer is free; the data then adds to a semaphore there as it arri
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.channels import Channel
-from emu.targets.rounds.program import Lowered, Message, Round
+from emu.targets.rounds.program import Message, Round
 from emu.targets.tensix.connections import Connection, Connections, Endpoint
 from emu.targets.tensix.costs import exchange_cost
+from emu.targets.tensix.fetches import Fetch, fetches_of, panel_noc
+from emu.targets.tensix.lowering import WorkerPrograms
 from emu.targets.tensix.noc.commands import (
     COMPUTE,
     Await,
@@ -25,7 +28,7 @@ from emu.targets.tensix.noc.commands import (
     Signal,
     Transfer,
 )
-from emu.targets.tensix.spills import by_reference_channels, is_in_dram
+from emu.targets.tensix.spills import by_reference_channels
 from emu.targets.tensix.streams import Semaphore, Threads
 
 _ADDRESS_BYTES = 16
@@ -36,13 +39,11 @@ _MOST_PARTS = 16  # The fast engine splits a message into at most so many.
 class MessageLowering:
     """Turns one routine's messages into commands. `coarse` is for the fast engine."""
 
-    def __init__(
-        self, connections: Connections, lowered: Lowered, spills: bool, coarse: bool
-    ) -> None:
+    def __init__(self, connections: Connections, lowered: WorkerPrograms, coarse: bool) -> None:
         params = connections.program.routes.chip.parameters
         self._params, self._connections, self._lowered = params, connections, lowered
-        self._spills, self._coarse = spills, coarse
-        self._by_reference = by_reference_channels(params, lowered.programs) if spills else set()
+        self._coarse, homes = coarse, lowered.homes
+        self._by_reference = by_reference_channels(homes, lowered.programs) if homes.spills else ()
 
     def commands(
         self, round: Round, endpoints: Mapping[Channel, Endpoint], cause: int
@@ -58,6 +59,12 @@ class MessageLowering:
             connection = self._connections[channel]
             credit = Transfer.increment(connection.credit, _credits(connection))
             starting[endpoints[channel].credit_noc].append(credit)
+        for fetch in fetches_of(round):
+            kernel = starting[panel_noc(fetch.axis)]
+            for channel in (channel for channel, _ in round.sends if channel.axis == fetch.axis):
+                # A core's credit also says that it has finished writing its part of the factor.
+                kernel.append(self._credits_awaited(channel, endpoints[channel], takes=False))
+            kernel += [*self._reads(fetch), Barrier()]
         for message in round.sends:
             end = endpoints[message.channel]
             size, is_stored = self._payload(message, end.writes[0].leaves_chip)
@@ -96,7 +103,25 @@ class MessageLowering:
         return sum(int((hops[routes] * words).sum()) for routes, words in traffic)
 
     def traffic(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
-        """By channel: the routes of the cores' writes, and the words that each core writes."""
+        """Routes by core, and the words that each core moves on them."""
+        yield from self._fetched_traffic()
+        yield from self._written_traffic()
+
+    def _fetched_traffic(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
+        programs = self._lowered.programs
+        words = defaultdict[tuple[int, int], NDArray[np.int64]](
+            lambda: np.zeros(len(programs), np.int64)
+        )
+        for number, program in enumerate(programs):
+            for round, times in program.rounds():
+                for fetch in fetches_of(round):
+                    for tile, terms in fetch.owners:
+                        size = fetch.bytes_of(terms)
+                        words[fetch.axis, tile][number] += times * math.ceil(size / 4)
+        for source, counts in words.items():
+            yield self._connections.reading(*source).replies, counts[self._lowered.assignment]
+
+    def _written_traffic(self) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
         lowered, count = self._lowered, len(self._lowered.programs)
         # By program: the words that it sends, those that it receives, and its addresses' words.
         words = {channel: np.zeros((3, count), np.int64) for channel in lowered.channels}
@@ -119,17 +144,29 @@ class MessageLowering:
         """The bytes that travel, and whether this end of the channel keeps them in DRAM."""
         if message.channel in self._by_reference and not crosses_chips:
             return _ADDRESS_BYTES, False
-        return message.bytes, self._spills and is_in_dram(self._params, message.view.buffer)
+        return message.bytes, self._lowered.homes.is_in_dram(message.view.buffer)
 
     def _dram_transfer(self, size: int, is_read: bool) -> Transfer:
         grain = self._grain(size, self._params.page_bytes.value)
         return Transfer(Dram.INTERLEAVED, size, is_read, grain=grain)
 
+    def _reads(self, fetch: Fetch) -> Iterator[Command]:
+        if not fetch.owners:
+            yield self._dram_transfer(fetch.bytes_of(fetch.target.shape[1]), is_read=True)
+        for tile, terms in fetch.owners:
+            size, slot = fetch.bytes_of(terms), self._connections.reading(fetch.axis, tile).requests
+            grain = self._grain(size, self._params.packet_bytes.value)
+            yield Transfer(slot, size, is_read=True, counted=True, grain=grain)
+
+    def _credits_awaited(self, channel: Channel, end: Endpoint, takes: bool = True) -> Await:
+        receivers = sum(write.receivers for write in end.writes)
+        return Await(_credits(self._connections[channel]), receivers, takes)
+
     def _writes(self, channel: Channel, size: int, end: Endpoint) -> Iterator[Command]:
         connection, params = self._connections[channel], self._params
         chunk = params.router_buffer_flits.value * params.flit_bytes.value
         signal, grain = _arrivals(connection), self._grain(size, chunk)
-        yield Await(_credits(connection), sum(write.receivers for write in end.writes))
+        yield self._credits_awaited(channel, end)
         for write, slot in zip(end.writes, connection.writes, strict=False):
             if write.receivers > 1:
                 yield Multicast(slot, size, linked=True, signal=signal, counted=True, grain=grain)

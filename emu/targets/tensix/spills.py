@@ -6,7 +6,7 @@ never leaves the worker.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from emu.machines.schema import TensixParameters
@@ -22,6 +22,25 @@ _SUMS_SHARE = 1 / 2  # The share of a worker's memory for a block of a product's
 class Traffic(NamedTuple):
     read: int = 0
     written: int = 0
+
+
+class Homes(NamedTuple):
+    """Where a routine's buffers lie. `kept` has the share of each argument that stays in SRAM."""
+
+    params: TensixParameters
+    spills: bool
+    kept: Mapping[int, float]
+
+    def dram_share(self, buffer: Buffer) -> float:
+        params, size = self.params, _bytes_of(buffer)
+        if not self.spills or buffer.is_near:
+            return 0
+        if buffer.argument is None:
+            return size > _RESIDENT_SHARE * params.sram_bytes.value
+        return 1 - self.kept.get(buffer.argument, 0) if size > params.page_bytes.value else 0
+
+    def is_in_dram(self, buffer: Buffer) -> bool:
+        return self.dram_share(buffer) > 0
 
 
 class _Accesses:
@@ -40,9 +59,9 @@ class _Accesses:
             self.reread += times * _reread_bytes(params, step, step.target) if step.by_rows else 0
 
 
-def traffic_of(params: TensixParameters, program: CoreProgram) -> dict[Round, list[Traffic]]:
+def traffic_of(homes: Homes, program: CoreProgram) -> dict[Round, list[Traffic]]:
     """By round: the DRAM traffic of its opening, and of its steps meanwhile."""
-    rounds = [round for round, _ in program.rounds()]
+    params, rounds = homes.params, [round for round, _ in program.rounds()]
     accesses = {
         round: (_Accesses(params, round.opening), _Accesses(params, round.meanwhile))
         for round in rounds
@@ -51,8 +70,8 @@ def traffic_of(params: TensixParameters, program: CoreProgram) -> dict[Round, li
     wanted |= {message.view.buffer for round in rounds for message in round.sends}
 
     def total(buffers: Iterable[Buffer], sizes: Counter[Buffer]) -> int:
-        in_dram = (buffer for buffer in buffers if is_in_dram(params, buffer))
-        return sum(min(sizes[buffer], _bytes_of(buffer)) for buffer in in_dram)
+        moved = ((buffer, min(sizes[buffer], _bytes_of(buffer))) for buffer in buffers)
+        return sum(math.ceil(homes.dram_share(buffer) * size) for buffer, size in moved)
 
     def traffic(part: _Accesses) -> Traffic:
         kept = (out for out in part.written if out.argument is not None or out in wanted)
@@ -61,23 +80,17 @@ def traffic_of(params: TensixParameters, program: CoreProgram) -> dict[Round, li
     return {round: list(map(traffic, pair)) for round, pair in accesses.items()}
 
 
-def by_reference_channels(params: TensixParameters, programs: list[CoreProgram]) -> set[Channel]:
+def by_reference_channels(homes: Homes, programs: list[CoreProgram]) -> set[Channel]:
     """The channels that carry only a block's address, since a chip's workers share its DRAM."""
     rounds = [round for program in programs for round, _ in program.rounds()]
     messages = [message for round in rounds for message in round.messages]
     copied = {
         channel
         for channel, view in messages
-        if view.buffer.argument is not None or not is_in_dram(params, view.buffer)
+        if view.buffer.argument is not None or not homes.is_in_dram(view.buffer)
     }
     unicasts = {channel for channel, _ in messages if isinstance(channel.pattern, Ring | Pairs)}
     return unicasts - copied
-
-
-def is_in_dram(params: TensixParameters, buffer: Buffer) -> bool:
-    if buffer.argument is None:
-        return not buffer.is_near and _bytes_of(buffer) > _RESIDENT_SHARE * params.sram_bytes.value
-    return _bytes_of(buffer) > params.page_bytes.value
 
 
 def _reread_bytes(params: TensixParameters, step: Step, sums: View) -> int:
@@ -86,7 +99,8 @@ def _reread_bytes(params: TensixParameters, step: Step, sums: View) -> int:
     rows, columns = (math.ceil(extent / math.sqrt(room)) for extent in sums.shape[1:])
     if sums.strides[0] or math.prod(sums.shape[1:]) <= room:
         return 0
-    uses = [(view, columns if view.strides[1] else rows) for view in views_among(step.operands[:2])]
+    factors = (view for view in views_among(step.operands[:2]) if not view.buffer.is_near)
+    uses = [(view, columns if view.strides[1] else rows) for view in factors]
     return math.ceil(sum((count - 1) * moved_bytes(params, view) for view, count in uses))
 
 

@@ -15,10 +15,10 @@ from emu.targets.common.activity import IDLE, Activity, Span
 from emu.targets.common.compiled import CycleJob
 from emu.targets.common.family import per_core_counters, wait_causes
 from emu.targets.common.probes import traced_cores
-from emu.targets.rounds.program import Lowered
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.costs import work_of
 from emu.targets.tensix.kernels import KernelBuilder
+from emu.targets.tensix.lowering import WorkerPrograms
 from emu.targets.tensix.noc.commands import COMPUTE, Await, Command, Delay
 from emu.targets.tensix.noc.simulator import Simulator
 from emu.targets.tensix.streams import CAUSES
@@ -30,7 +30,7 @@ _TRACED_SEGMENTS = 100  # The most that are simulated when only a timeline is wa
 class NocClock:
     def __init__(self, chip: Chip, system: System, job: CycleJob) -> None:
         self._chip, self._system, self._job = chip, system, job
-        self._lowered: Mapping[Routine, Lowered] = job.compiled.core_programs
+        self._lowered: Mapping[Routine, WorkerPrograms] = job.compiled.core_programs
         self._sequence: list[int] = []
         self._cycles, self._waits = 0, Counter[str]()
         self._simulator = self._new_simulator() if job.world.rank == 0 and self._lowered else None

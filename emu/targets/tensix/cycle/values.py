@@ -1,7 +1,7 @@
 """A program's values, on a rank's share of the workers."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from emu.plan.loops import Loop, unrolled
 from emu.plan.memory import allocate, map_memory
 from emu.plan.routines import Routine
 from emu.plan.steps import AnyStep, Buffer, Step, View
-from emu.plan.tasks import Storage
+from emu.plan.tasks import Call, Storage
 from emu.targets.common.compiled import CycleJob
 from emu.targets.rounds.arithmetic import Calculator, Frame
-from emu.targets.rounds.program import CoreProgram, Lowered, views_among
+from emu.targets.rounds.program import CoreProgram, views_among
 from emu.targets.rounds.workers import Codes, Integers, Team, Workers
 from emu.targets.tensix.chip import Chip
+from emu.targets.tensix.fetches import Fetch, fetches_of
+from emu.targets.tensix.lowering import WorkerPrograms
 from precision.encoding import decode, encode
 from precision.kernel.graph import HERE, Op, Operation
 from precision.kernel.tile_products import add_products
@@ -27,7 +29,8 @@ class WorkerValues:
     def __init__(self, chip: Chip, system: System, job: CycleJob) -> None:
         tiles = chip.tiles(system, job.placement.columns, job.placement.rows)
         self.workers = Workers(job.world, job.placement, [tile.chip for tile in tiles])
-        self._lowered: Mapping[Routine, Lowered] = job.compiled.core_programs
+        self._lowered: Mapping[Routine, WorkerPrograms] = job.compiled.core_programs
+        self._placement = job.placement
         self._scratch = cache(lambda program: allocate(program.scratch))
         cells = {
             routine: max(self._scratch(program).bytes for program in lowered.programs)
@@ -48,18 +51,43 @@ class WorkerValues:
         kinds = lowered.assignment[workers.rows, workers.columns]
         groups = [(lowered.programs[n], np.flatnonzero(kinds == n)) for n in np.unique(kinds)]
         for section in unrolled(lowered.order):
+            for number, program in enumerate(lowered.programs):  # All ranks serve every fetch.
+                for round in program.sections[section]:
+                    for fetch in fetches_of(round):
+                        self._fetch(frame, program, np.flatnonzero(kinds == number), fetch)
             workers.run_section([self._team(frame, section, *group) for group in groups])
 
     def was_upset(self) -> bool:
         return False
 
-    def _team(self, frame: Frame, section: int, program: CoreProgram, members: Integers) -> Team:
-        workers, call, rounds = self.workers, frame.call, program.sections[section]
+    def _address(self, call: Call, program: CoreProgram, buffer: Buffer) -> int:
+        if buffer.argument is None:
+            return self._addresses[call] + int(self._scratch(program).addresses[buffer])
+        return self._addresses[call.arguments[buffer.argument]]
 
-        def address_of(buffer: Buffer) -> int:
-            if buffer.argument is None:
-                return self._addresses[call] + int(self._scratch(program).addresses[buffer])
-            return self._addresses[call.arguments[buffer.argument]]
+    def _fetch(self, frame: Frame, program: CoreProgram, readers: Integers, fetch: Fetch) -> None:
+        """Read each term of a panel from the memory of the core that has it, on any rank."""
+        workers, placement, source = self.workers, self._placement, fetch.source
+        address_of = partial(self._address, frame.call, program)
+        batch = _Batch(workers, readers, frame, self._cells, address_of)
+        (_, count, width), edges = fetch.target.shape, fetch.split.edges()
+        terms = batch.integer(fetch.first)[:, None] + np.arange(count)
+        tiles = np.searchsorted(edges, terms, side="right") - 1
+        positions = np.array(placement.positions(fetch.axis))[tiles]
+        cores = workers.cores[readers, None] + positions * placement.columns ** (2 - fetch.axis)
+        assert source.index is not None
+        corners = source.offset + source.pitch * batch.integer(source.index)[:, None]
+        starts = address_of(source.buffer) + corners + (terms - edges[tiles]) * source.strides[1]
+        cells = starts.reshape(-1, 1) + source.strides[2] * np.arange(width)
+        codes = workers.read(
+            cores.reshape(-1), cells, lambda who, at: self._cells[who[:, None], at]
+        )
+        if len(readers):
+            batch.write(fetch.target, codes.reshape(-1, *fetch.target.shape))
+
+    def _team(self, frame: Frame, section: int, program: CoreProgram, members: Integers) -> Team:
+        workers, rounds = self.workers, program.sections[section]
+        address_of = partial(self._address, frame.call, program)
 
         def opening(number: int, numbers: Integers) -> None:
             batch = _Batch(workers, numbers, frame, self._cells, address_of)
@@ -113,14 +141,14 @@ class _Batch:
     def _windows(self, view: View) -> tuple[Codes, Integers]:
         """Sliding windows of the view's shape over all memory, and each worker's window."""
         (low, high), memory = view.ends, self._memory
-        lows = low + (view.pitch * self._integer(view.index) if view.index else np.zeros(1, int))
+        lows = low + (view.pitch * self.integer(view.index) if view.index else np.zeros(1, int))
         assert lows.min() >= 0 and lows.max() + high - low < view.buffer.size, view
         strides = [memory.itemsize * stride for stride in (1, *view.strides)]
         shape, offset = (len(memory) - high + low, *view.shape), view.offset - low
         windows: Codes = np.ndarray(shape, np.uint32, memory, offset * memory.itemsize, strides)
         return windows, self._starts + self._address_of(view.buffer) + lows
 
-    def _integer(self, cell: View) -> Integers:
+    def integer(self, cell: View) -> Integers:
         first = self._address_of(cell.buffer) + cell.offset
         return np.asarray(self._memory[self._starts + first].view(np.int32), np.int64)
 
@@ -132,7 +160,7 @@ class _Batch:
             return
         # A target that stands still along an axis accumulates, so those layers go in turn.
         turns = [1 if stride else n for n, stride in zip(target.shape, target.strides, strict=True)]
-        points = self._calculator.points(step, self._integer, HERE, target.shape)
+        points = self._calculator.points(step, self.integer, HERE, target.shape)
         for turn in np.ndindex(*turns):
             layers = zip((0, *turn), (1, *turns), strict=True)
             box = tuple(slice(at, at + 1) if n > 1 else slice(None) for at, n in layers)
