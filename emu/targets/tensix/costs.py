@@ -5,16 +5,19 @@ sets the pace.
 """
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
 from emu.targets.common.costs import Cost, by_counter, function_cycles, total
 from emu.targets.common.family import CoreWork
 from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
+from emu.targets.tensix.instructions import Blocks, Chain, Merge, in_memory, sliced, target_of
 from precision.fidelity import PHASES, STEP_TERMS
 from precision.formats import BF16, F16, FloatFormat, Format, Rounding
 from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
@@ -22,11 +25,17 @@ from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
 TILE_SIDE = 32
 TILE_VALUES = TILE_SIDE**2
 
+_HALF_BYTES = 16384  # Of the destination register. The packers empty one half as the other fills.
 _ON_MATRIX_ENGINE = (Op.ADD, Op.SUBTRACT, Op.MULTIPLY)
 
 
 def tile_bytes(format: Format) -> int:
     return round(TILE_VALUES * element_bytes(format))
+
+
+def register_count(formats: Iterable[Format]) -> int:
+    """The tiles in half of the destination register, whose values all have 16 bits or all 32."""
+    return _HALF_BYTES // max(tile_bytes(format) for format in (BF16, *formats))
 
 
 def tile_cost(
@@ -84,6 +93,10 @@ def product_cost(
 
 def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     """The cost of a step that stays within the worker."""
+    if isinstance(step, Blocks):
+        return _blocks_cost(params, step)
+    if isinstance(step, Chain):
+        return _pipelined(params, [part for part, _ in counted_steps([step])])
     if isinstance(step, Loop):
         iteration = total([work_cost(params, step.body), Cost(params.scalar_cycles.value)])
         return iteration.times(step.count)
@@ -93,22 +106,14 @@ def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     assert isinstance(target, View)
     if operation and operation.engine and operation.op is Op.FMA:
         return _panel_product(params, step, operation.engine.phases, target)
-    layer = distinct_values(target)
-    passes = target.size // layer
-    # A running total stays in the destination register.
-    sources = [view for view in views_among(step.operands) if view != target or passes == 1]
-    shape = (passes, layer) if passes > 1 else (1, TILE_VALUES * math.ceil(layer / TILE_VALUES))
-    cost = _pipelined(params, step, shape, sources, target)
-    scattered = (view for view in (target, *sources) if _is_scattered(params, view))
-    gathered = sum(map(distinct_values, scattered))
-    cost = cost._replace(copy=cost.copy + gathered * params.scalar_cycles.value)
+    cost = _pipelined(params, [step])
     if operation is None or not isinstance(operation.format, FloatFormat):
         by_scalar_code = target.size * params.scalar_cycles.value
         if by_scalar_code < cost.cycles:
             if operation is None:
                 return Cost(copy=by_scalar_code, bytes=cost.bytes)
             return Cost(arithmetic=by_scalar_code, operations=target.size, bytes=cost.bytes)
-    return cost._replace(flops=target.size * operation.flops) if operation else cost
+    return cost
 
 
 def work_cost(params: TensixParameters, steps: Sequence[AnyStep]) -> Cost:
@@ -156,7 +161,7 @@ def _run_length(view: View) -> int:
     return run
 
 
-def _is_scattered(params: TensixParameters, view: View) -> bool:
+def is_scattered(params: TensixParameters, view: View) -> bool:
     """Whether a view's runs are shorter than a word, so that a RISC-V core must copy each value."""
     run = _run_length(view)
     return (
@@ -165,31 +170,78 @@ def _is_scattered(params: TensixParameters, view: View) -> bool:
     )
 
 
-def _pipelined(
-    params: TensixParameters, step: Step, shape: tuple[int, int], sources: list[View], target: View
-) -> Cost:
-    """The cost of (passes, values a pass) in `shape`. With several, the target stays in place."""
-    start, (passes, values), operation = params.tile_start_cycles.value, shape, step.operation
-    sources = list(dict.fromkeys(sources))
-    read, written = sum(moved_bytes(params, view) for view in sources), moved_bytes(params, target)
-    unpacking = read / params.unpack_bytes_per_cycle.value
-    moving = max(unpacking, written / params.pack_bytes_per_cycle.value)
-    if operation is None:
-        return Cost(start, copy=math.ceil(moving), bytes=read + written)
-    flops, share = passes * values * operation.flops, params.matrix_energy_share.value
+class _Load(NamedTuple):
+    """What a step asks of an engine, in cycles, and of the unpackers and packers, in bytes."""
+
+    engine: float
+    read: float
+    written: float
+    flops: int
+    operations: float
+
+
+def _load(params: TensixParameters, step: Step) -> _Load:
+    """With several passes over a target that stands still, its running total stays in place."""
+    target, operation = target_of(step), step.operation
+    layer = distinct_values(target)
+    passes = target.size // layer
+    values = layer if passes > 1 else TILE_VALUES * math.ceil(layer / TILE_VALUES)
+    sources = tuple(dict.fromkeys(_sources(step)))
+    unpacked = in_memory(sources)
+    read = sum(moved_bytes(params, view) for view in unpacked)
+    written = sum(moved_bytes(params, view) for view in in_memory((target,)))
     loading = params.tile_cycles.value * passes * values / TILE_VALUES
+    vectors = passes * math.ceil(values / params.vector_lanes.value)
+    if isinstance(step, Merge):  # Each operand is loaded under its mask, and the result stored.
+        engine = len(sources) * loading + vectors * 3 * params.vector_cycles.value
+        return _Load(engine, read, written, 0, values)
+    if operation is None:
+        return _Load(0, read, written, 0, 0)
+    flops, share = passes * values * operation.flops, params.matrix_energy_share.value
     if operation.engine:  # A linear stencil: its coefficients fill one row of the left factor.
         terms = STEP_TERMS * math.ceil(operation.terms / STEP_TERMS)
         issued = operation.engine.phases * 2 * params.matrix_rows.value * terms * values
         engine, operations = issued / params.matrix_flops_per_cycle.value, issued * share
-    elif is_on_matrix_engine(step):
+    elif unpacked and is_on_matrix_engine(step):
         engine, operations = loading, flops * len(PHASES) * share
     else:  # The matrix engine first copies each operand's tiles into the registers.
-        per_vector = vector_cycles(params, operation, len(sources) + (passes == 1))
-        engine = passes * math.ceil(values / params.vector_lanes.value) * per_vector
-        engine += loading * max(1, sum(distinct_values(view) > 1 for view in sources))
+        engine = vectors * vector_cycles(params, operation, len(sources) + (passes == 1))
+        tiles = sum(distinct_values(view) > 1 for view in unpacked)
+        engine += loading * (tiles or len(unpacked) == len(sources))
         operations = max(flops, passes * values)
-    return Cost(start, math.ceil(max(engine, moving)), 0, flops, operations, read + written)
+    return _Load(engine, read, written, target.size * operation.flops, operations)
+
+
+def _sources(step: Step) -> list[View]:
+    """A step's operands in memory or in registers, but for a running total."""
+    target = target_of(step)
+    is_sum = distinct_values(target) < target.size
+    return [view for view in views_among(step.operands) if not (is_sum and view == target)]
+
+
+def _pipelined(params: TensixParameters, steps: Sequence[Step]) -> Cost:
+    """The cost of a step, or of a chain's steps, through which the tiles go one after another."""
+    engine, read, written, flops, operations = map(
+        sum, zip(*(_load(params, step) for step in steps), strict=True)
+    )
+    unpacking = read / params.unpack_bytes_per_cycle.value
+    cycles = math.ceil(max(engine, unpacking, written / params.pack_bytes_per_cycle.value))
+    views = (view for step in steps for view in in_memory((step.target, *_sources(step))))
+    gathered = sum(distinct_values(view) for view in views if is_scattered(params, view))
+    copy, size = gathered * params.scalar_cycles.value, read + written
+    computing = sum(step.operation is not None for step in steps)
+    start = params.tile_start_cycles.value * max(1, computing)
+    if not computing:
+        return Cost(start, 0, cycles + copy, 0, operations, size)
+    return Cost(start, cycles, copy, flops, operations, size)
+
+
+def _blocks_cost(params: TensixParameters, blocks: Blocks) -> Cost:
+    turns = Counter((number, count) for number, _, count in blocks.turns())
+    return total(
+        step_cost(params, sliced(blocks.body[number], blocks.axis, 0, count)).times(times)
+        for (number, count), times in turns.items()
+    )
 
 
 def _panel_product(params: TensixParameters, step: Step, phases: int, target: View) -> Cost:

@@ -1,15 +1,22 @@
 """A routine as the programs of Tensix workers, with the optimisations that the placement allows."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from emu.machines.schema import TensixParameters
 from emu.plan.core_roles import core_roles, steps_at
+from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.residency import BUFFERS_SHARE
 from emu.plan.routines import Routine
+from emu.plan.steps import AnyStep, Buffer
 from emu.plan.summa import SummaRoutine
 from emu.targets.rounds.program import CoreProgram, Lowered, core_program, in_step
+from emu.targets.tensix.blocks import blocked
+from emu.targets.tensix.chains import chained
+from emu.targets.tensix.dataflow import scalars_first, shared_scratch
+from emu.targets.tensix.padding import padded
 from emu.targets.tensix.products import PanelProduct
 from emu.targets.tensix.spills import Homes
 
@@ -40,7 +47,31 @@ class RoutineLowering:
     def program(self, core: CoreRole) -> CoreProgram:
         if self._product:
             return self._product.program(core)
-        return core_program(steps_at(self._routine, self._placement, core))
+        program = core_program(steps_at(self._routine, self._placement, core))
+        if not self._placement.optimized:
+            return program
+        improved = partial(self._improved, shared=shared_scratch(program))
+        sections = [
+            [
+                replace(round, opening=improved(round.opening), meanwhile=improved(round.meanwhile))
+                for round in rounds
+            ]
+            for rounds in program.sections
+        ]
+        return CoreProgram(sections, program.order)
+
+    def _improved(self, steps: Sequence[AnyStep], shared: frozenset[Buffer]) -> list[AnyStep]:
+        """Steps with padded moves, in chains, and in blocks if the placement spills."""
+        improved: list[AnyStep] = []
+        for step in scalars_first(steps):
+            if isinstance(step, Loop):
+                improved.append(Loop(step.count, tuple(self._improved(step.body, shared))))
+            else:
+                improved += padded(self._params, step)
+        improved = chained(improved, shared)
+        if self._placement.spills:
+            return blocked(improved, shared, self._homes, self._room)
+        return improved
 
     @cached_property
     def _product(self) -> PanelProduct | None:

@@ -12,12 +12,11 @@ from emu.ir.callers import calling_line
 from emu.targets.common.by_hand import mistake
 from emu.targets.tensix.by_hand.indices import checked_int
 from emu.targets.tensix.by_hand.pages import Values
-from emu.targets.tensix.costs import TILE_SIDE, tile_bytes
+from emu.targets.tensix.costs import TILE_SIDE, register_count
 from precision.formats import FloatFormat
 from precision.kernel.graph import SourceLine
 from precision.kernel.trace import Call, KernelArray
 
-_HALF_BYTES = 16384  # The engines fill one half while the packers empty the other.
 NOT_OPENED = (
     "acquire_registers() gives registers only to a `with` statement. Write "
     "`with core.acquire_registers() as registers:`, and indent their uses below that."
@@ -43,8 +42,7 @@ class Registers:
 
     def __init__(self, format: FloatFormat) -> None:
         self._format = format
-        count = _HALF_BYTES // tile_bytes(format)
-        self._tiles = [Register(number) for number in range(count)]
+        self._tiles = [Register(number) for number in range(register_count([format]))]
 
     def __len__(self) -> int:
         return len(self._tiles)

@@ -1,0 +1,143 @@
+"""Cuts elementwise work into blocks, so that what its steps hand on needs little SRAM.
+
+The steps take turns on a few layers each. A step that reads ahead of an earlier step's writes, or
+overwrites what that step has yet to read, lags behind it. Nothing is computed twice.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, packed
+from emu.targets.rounds.program import element_bytes
+from emu.targets.tensix.costs import step_cost
+from emu.targets.tensix.dataflow import is_elementwise, is_whole, live_after
+from emu.targets.tensix.instructions import (
+    Blocks,
+    Chain,
+    CircularBuffer,
+    corner_of,
+    in_memory,
+    shape_of,
+    target_of,
+)
+from emu.targets.tensix.spills import Homes
+
+
+class _Access(NamedTuple):
+    view: View
+    writes: bool
+
+
+def blocked(
+    steps: Sequence[AnyStep], shared: frozenset[Buffer], homes: Homes, room: int
+) -> list[AnyStep]:
+    """Block each run of steps whose scratch is too large for SRAM, if blocks fit `room` bytes."""
+    runs = [(is_regular, list(run)) for is_regular, run in groupby(steps, _is_regular)]
+    lives, result = live_after([run for _, run in runs], shared), list[AnyStep]()
+    for (is_regular, run), live in zip(runs, lives, strict=True):
+        choices = []
+        if is_regular and (passing := set(filter(homes.is_in_dram, _own_scratch(run))) - live):
+            choices = [*filter(None, (_along(n, run, passing, homes, room) for n in range(3)))]
+        if choices:
+            result.append(min(choices, key=lambda blocks: step_cost(homes.params, blocks).cycles))
+        else:
+            result += run
+    return result
+
+
+def _accesses(step: AnyStep) -> Iterator[_Access]:
+    for part, _ in counted_steps([step]):
+        yield from (_Access(view, False) for view in in_memory(part.operands))
+        yield from (_Access(view, True) for view in in_memory((part.target,)))
+
+
+def _is_regular(step: AnyStep) -> bool:
+    """Whether a step is elementwise, on several points of boxes that lie as their buffers do."""
+    if not (isinstance(step, Chain) or is_elementwise(step)) or math.prod(shape_of(step)) == 1:
+        return False
+    return all(_is_box(view) for view, _ in _accesses(step))
+
+
+def _is_box(view: View) -> bool:
+    shape = view.buffer.shape
+    axes = zip(view.strides, packed(shape), corner_of(view), view.shape, shape, strict=True)
+    return view.index is None and all(
+        stride == 0 or (stride == natural and first + count <= extent)
+        for stride, natural, first, count, extent in axes
+    )
+
+
+def _own_scratch(run: Sequence[AnyStep]) -> list[Buffer]:
+    """The scratch that a run fills before it reads it."""
+    firsts: dict[Buffer, _Access] = {}
+    for access in (access for step in run for access in _accesses(step)):
+        firsts.setdefault(access.view.buffer, access)
+    filled = (view.buffer for view, writes in firsts.values() if writes and is_whole(view))
+    return [buffer for buffer in filled if buffer.argument is None]
+
+
+def _along(
+    axis: int, run: Sequence[AnyStep], passing: set[Buffer], homes: Homes, room: int
+) -> Blocks | None:
+    """The longest blocks along `axis` that fit, with a window on each array that is in DRAM."""
+    accesses = [list(_accesses(step)) for step in run]
+    every = [access for own in accesses for access in own]
+    written = {view.buffer for view, writes in every if writes}
+    if any(not view.strides[axis] and view.buffer in written for view, _ in every):
+        return None
+    lags, spans = _skew(axis, accesses)
+    sizes = {
+        buffer: buffer.size // buffer.shape[axis] * element_bytes(buffer.format)
+        for buffer in spans
+        if homes.is_in_dram(buffer)
+    }
+    overlaps = sum(size * spans[buffer] for buffer, size in sizes.items())
+    layers = int((room - overlaps) // sum(sizes.values()))
+    if layers < 1:
+        return None
+    circular = {buffer: _circular(buffer, axis, layers + spans[buffer]) for buffer in passing}
+    return Blocks(1, tuple(_rehoused(step, circular) for step in run), axis, layers, tuple(lags))
+
+
+def _skew(axis: int, accesses: Sequence[Sequence[_Access]]) -> tuple[list[int], dict[Buffer, int]]:
+    """Each step's least lag, and by buffer the layers between its first and last access in a turn.
+
+    An access's delay is its step's lag, less the layer at which its view starts. Of two accesses
+    to a buffer of which one writes, the later must not have the shorter delay.
+    """
+    lags, delays, write_delays = [], dict[Buffer, list[int]](), dict[Buffer, list[int]]()
+    for own in accesses:
+        starts = [(view.buffer, corner_of(view)[axis], writes) for view, writes in own]
+        lag = 0
+        for buffer, start, writes in starts:
+            earlier = (delays if writes else write_delays).get(buffer, ())
+            lag = max([lag, *(delay + start for delay in earlier)])
+        for buffer, start, writes in starts:
+            delays.setdefault(buffer, []).append(lag - start)
+            if writes:
+                write_delays.setdefault(buffer, []).append(lag - start)
+        lags.append(lag)
+    return lags, {buffer: max(own) - min(own) for buffer, own in delays.items()}
+
+
+def _circular(buffer: Buffer, axis: int, layers: int) -> CircularBuffer:
+    held = min(layers, buffer.shape[axis])
+    return CircularBuffer(
+        buffer.name, buffer.format, buffer.shape, buffer.start, is_near=True, axis=axis, layers=held
+    )
+
+
+def _rehoused(step: AnyStep, buffers: Mapping[Buffer, Buffer]) -> Any:
+    """A step or a chain, with some of its buffers replaced."""
+    if isinstance(step, Chain):
+        return replace(step, body=tuple(_rehoused(part, buffers) for part in step.body))
+    assert isinstance(step, Step)
+
+    def moved(view: View) -> View:
+        return replace(view, buffer=buffers.get(view.buffer, view.buffer))
+
+    operands = tuple(moved(each) if isinstance(each, View) else each for each in step.operands)
+    return replace(step, target=moved(target_of(step)), operands=operands)

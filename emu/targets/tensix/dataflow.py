@@ -1,0 +1,88 @@
+"""What a worker's steps read and write, for the passes that regroup them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from emu.plan.loops import Loop
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
+from emu.targets.rounds.program import CoreProgram, step_views, views_among
+from emu.targets.tensix.instructions import target_of
+
+
+def buffers_read(step: Step) -> list[Buffer]:
+    """The buffers of a step's operands, and of the integers that shift its views."""
+    target, *operands = step_views(step)
+    indices = (view.index for view in (target, *operands) if view.index)
+    return [view.buffer for view in (*operands, *indices)]
+
+
+def is_whole(view: View) -> bool:
+    return view.shape == view.buffer.shape and view.is_packed
+
+
+def is_elementwise(step: AnyStep) -> bool:
+    """Whether each element of a step's result is its own, so that any part can be done alone."""
+    if type(step) is not Step or step.by_rows or (step.place and step.place.counted):
+        return False
+    target = target_of(step)
+    if any(n > 1 and not stride for n, stride in zip(target.shape, target.strides, strict=True)):
+        return False
+    return all(
+        view == target if view.buffer == target.buffer else view.shape == target.shape
+        for view in views_among(step.operands)
+    )
+
+
+def shared_scratch(program: CoreProgram) -> frozenset[Buffer]:
+    """The buffers whose values may pass from one list of steps to another, or into a message."""
+    shared: set[Buffer] = set()
+    for round, _ in program.rounds():
+        shared.update(view.buffer for view in round.views)
+        shared.update(view.index.buffer for view in round.views if view.index)
+        for steps in (round.opening, round.meanwhile):
+            shared.update(_read_before_written(steps))
+    return frozenset(shared)
+
+
+def live_after(groups: Sequence[Sequence[AnyStep]], shared: frozenset[Buffer]) -> list[set[Buffer]]:
+    """For each group of one list's steps: the scratch that is read after it.
+
+    Arguments are always live, and are not listed.
+    """
+    live, found = set(shared), []
+    for group in reversed(groups):
+        found.append(live | shared)
+        for step, times in reversed(list(counted_steps(group))):
+            if times and is_whole(target_of(step)):
+                live.discard(target_of(step).buffer)
+            live.update(buffers_read(step))
+    return found[::-1]
+
+
+def scalars_first(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
+    """Move each step on one value ahead of the longer steps that it does not depend on."""
+    passed, read, written = list[AnyStep](), set[Buffer](), set[Buffer]()
+    for step in steps:
+        if isinstance(step, Step):
+            target, sources = target_of(step), buffers_read(step)
+            if target.size > 1:
+                passed.append(step)
+                read.update(sources)
+                written.add(target.buffer)
+                continue
+            if target.buffer not in read and written.isdisjoint((target.buffer, *sources)):
+                yield step
+                continue
+        yield from (*passed, step)
+        passed, read, written = [], set(), set()
+    yield from passed
+
+
+def _read_before_written(steps: Iterable[AnyStep]) -> Iterator[Buffer]:
+    written: set[Buffer] = set()
+    for step in steps:
+        if isinstance(step, Loop):
+            yield from _read_before_written(step.body)
+        elif isinstance(step, Step):
+            yield from (buffer for buffer in buffers_read(step) if buffer not in written)
+            if is_whole(target_of(step)):
+                written.add(target_of(step).buffer)
