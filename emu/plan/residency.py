@@ -71,7 +71,7 @@ def spilled_bytes(plan: Plan, placement: Placement, memory: MemoryMap[Storage | 
             spilled[first : last + 1] += (1 - kept.get(key, 0.0)) * size
         else:
             spilled[first] += max(0, size - placement.room)
-    return math.ceil(spilled.max())
+    return math.ceil(float(spilled.max()))
 
 
 def _timeline(plan: Plan) -> NDArray[np.float64]:

@@ -30,6 +30,9 @@ class Buffer:
     is_near: bool = False
     address: int = 0  # In bytes, in a program by hand. A plan aligns every buffer to all banks.
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.shape))  # A format is slow to hash.
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)

@@ -5,15 +5,13 @@ overwrites what that step has yet to read, lags behind it. Nothing is computed t
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, packed
+from emu.plan.steps import AnyStep, Buffer, View, counted_steps, packed
 from emu.targets.rounds.program import element_bytes
-from emu.targets.tensix.costs import step_cost
-from emu.targets.tensix.dataflow import is_elementwise, is_whole, live_after
+from emu.targets.tensix.dataflow import is_elementwise, is_whole, live_after, rehoused
 from emu.targets.tensix.instructions import (
     Blocks,
     Chain,
@@ -21,7 +19,6 @@ from emu.targets.tensix.instructions import (
     corner_of,
     in_memory,
     shape_of,
-    target_of,
 )
 from emu.targets.tensix.spills import Homes
 
@@ -38,14 +35,23 @@ def blocked(
     runs = [(is_regular, list(run)) for is_regular, run in groupby(steps, _is_regular)]
     lives, result = live_after([run for _, run in runs], shared), list[AnyStep]()
     for (is_regular, run), live in zip(runs, lives, strict=True):
-        choices = []
-        if is_regular and (passing := set(filter(homes.is_in_dram, _own_scratch(run))) - live):
-            choices = [*filter(None, (_along(n, run, passing, homes, room) for n in range(3)))]
-        if choices:
-            result.append(min(choices, key=lambda blocks: step_cost(homes.params, blocks).cycles))
-        else:
-            result += run
+        passing = set(filter(homes.is_in_dram, _own_scratch(run))) - live if is_regular else set()
+        result += _in_blocks(run, passing, homes, room) if passing else run
     return result
+
+
+def _in_blocks(run: list[AnyStep], passing: set[Buffer], homes: Homes, room: int) -> list[AnyStep]:
+    """Block the steps from the first to the last that uses `passing`, on the outermost axis."""
+    users = [
+        number
+        for number, step in enumerate(run)
+        if any(view.buffer in passing for view, _ in _accesses(step))
+    ]
+    start, stop = users[0], users[-1] + 1
+    for axis in range(3):
+        if blocks := _along(axis, run[start:stop], passing, homes, room):
+            return [*run[:start], blocks, *run[stop:]]
+    return run
 
 
 def _accesses(step: AnyStep) -> Iterator[_Access]:
@@ -99,7 +105,7 @@ def _along(
     if layers < 1:
         return None
     circular = {buffer: _circular(buffer, axis, layers + spans[buffer]) for buffer in passing}
-    return Blocks(1, tuple(_rehoused(step, circular) for step in run), axis, layers, tuple(lags))
+    return Blocks(1, tuple(rehoused(step, circular) for step in run), axis, layers, tuple(lags))
 
 
 def _skew(axis: int, accesses: Sequence[Sequence[_Access]]) -> tuple[list[int], dict[Buffer, int]]:
@@ -128,16 +134,3 @@ def _circular(buffer: Buffer, axis: int, layers: int) -> CircularBuffer:
     return CircularBuffer(
         buffer.name, buffer.format, buffer.shape, buffer.start, is_near=True, axis=axis, layers=held
     )
-
-
-def _rehoused(step: AnyStep, buffers: Mapping[Buffer, Buffer]) -> Any:
-    """A step or a chain, with some of its buffers replaced."""
-    if isinstance(step, Chain):
-        return replace(step, body=tuple(_rehoused(part, buffers) for part in step.body))
-    assert isinstance(step, Step)
-
-    def moved(view: View) -> View:
-        return replace(view, buffer=buffers.get(view.buffer, view.buffer))
-
-    operands = tuple(moved(each) if isinstance(each, View) else each for each in step.operands)
-    return replace(step, target=moved(target_of(step)), operands=operands)

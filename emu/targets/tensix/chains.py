@@ -74,21 +74,23 @@ def _within_registers(run: list[AnyStep]) -> Iterator[list[AnyStep]]:
 
     The matrix engine takes at most one operand from the registers, so a cut goes before two.
     """
-    steps, start, held = _plain(run), 0, set[int]()
     if len(run) == 1:
         yield run
         return
-    producers, last_readers = _producers(steps)
-    room = register_count(view.buffer.format for step in steps for view in _tiles(step))
-    for number, step in enumerate(steps):
-        inside = {view for view, producer in producers[number].items() if producer >= start}
-        unpacked = set(_tiles(step)[1:]) - inside
-        ending = {producer for producer in held if last_readers[producer] == number}
-        demand = len(held) + (len(unpacked) or not ending)
-        if number > start and (demand > room or (len(inside) == 2 and is_on_matrix_engine(step))):
+    steps, start, demands, held_until = _plain(run), 0, list[int](), list[int]()
+    room = register_count({view.buffer.format for step in steps for view in _tiles(step)})
+    for number, (step, made) in enumerate(zip(steps, _producers(steps)[0], strict=True)):
+        inside = {view: producer for view, producer in made.items() if producer >= start}
+        demands.append(max(1, len(set(_tiles(step)[1:]) - inside.keys())))
+        held_until.append(number)
+        for producer in inside.values():
+            for passed in range(held_until[producer] + 1, number + 1):
+                demands[passed] += 1
+            held_until[producer] = number
+        is_full = max(demands[start:]) > room
+        if inside and (is_full or (len(inside) == 2 and is_on_matrix_engine(step))):
             yield run[start:number]
-            start, held = number, set()
-        held = held - ending | ({number} & last_readers.keys())
+            start, demands[number] = number, len(set(_tiles(step)[1:]))
     yield run[start:]
 
 

@@ -7,7 +7,9 @@ sets the pace.
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,10 +19,20 @@ from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
 from emu.targets.common.costs import Cost, by_counter, function_cycles, total
 from emu.targets.common.family import CoreWork
 from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
-from emu.targets.tensix.instructions import Blocks, Chain, Merge, in_memory, sliced, target_of
+from emu.targets.tensix.instructions import (
+    Blocks,
+    Chain,
+    Merge,
+    cell_bytes,
+    in_memory,
+    sliced,
+    target_of,
+)
 from precision.fidelity import PHASES, STEP_TERMS
 from precision.formats import BF16, F16, FloatFormat, Format, Rounding
 from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
+
+T = TypeVar("T")
 
 TILE_SIDE = 32
 TILE_VALUES = TILE_SIDE**2
@@ -93,10 +105,8 @@ def product_cost(
 
 def step_cost(params: TensixParameters, step: AnyStep) -> Cost:
     """The cost of a step that stays within the worker."""
-    if isinstance(step, Blocks):
-        return _blocks_cost(params, step)
-    if isinstance(step, Chain):
-        return _pipelined(params, [part for part, _ in counted_steps([step])])
+    if isinstance(step, Blocks | Chain):
+        return _group_cost(_Same(params), _Same(step))
     if isinstance(step, Loop):
         iteration = total([work_cost(params, step.body), Cost(params.scalar_cycles.value)])
         return iteration.times(step.count)
@@ -148,7 +158,7 @@ def distinct_values(view: View) -> int:
 def moved_bytes(params: TensixParameters, view: View) -> float:
     """The bytes that an access moves: each contiguous run of elements takes whole words."""
     run, word = _run_length(view), params.unpack_word_bytes.value
-    words = math.ceil(run * element_bytes(view.buffer.format) / word)
+    words = math.ceil(run * cell_bytes(view.buffer) / word)
     return distinct_values(view) // run * words * word
 
 
@@ -166,7 +176,7 @@ def is_scattered(params: TensixParameters, view: View) -> bool:
     run = _run_length(view)
     return (
         run < distinct_values(view)
-        and run * element_bytes(view.buffer.format) < params.unpack_word_bytes.value
+        and run * cell_bytes(view.buffer) < params.unpack_word_bytes.value
     )
 
 
@@ -236,10 +246,28 @@ def _pipelined(params: TensixParameters, steps: Sequence[Step]) -> Cost:
     return Cost(start, cycles, copy, flops, operations, size)
 
 
-def _blocks_cost(params: TensixParameters, blocks: Blocks) -> Cost:
-    turns = Counter((number, count) for number, _, count in blocks.turns())
+@dataclass(frozen=True, eq=False)
+class _Same(Generic[T]):
+    """A cache's key that compares by identity, for a value that is slow to hash."""
+
+    value: T
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+@lru_cache(maxsize=1024)
+def _group_cost(machine: _Same[TensixParameters], steps: _Same[Blocks | Chain]) -> Cost:
+    """The cost of a chain or of blocks, which many cores' programs share."""
+    params, group = machine.value, steps.value
+    if isinstance(group, Chain):
+        return _pipelined(params, [step for step, _ in counted_steps([group])])
+    turns = Counter((number, count) for number, _, count in group.turns())
     return total(
-        step_cost(params, sliced(blocks.body[number], blocks.axis, 0, count)).times(times)
+        step_cost(params, sliced(group.body[number], group.axis, 0, count)).times(times)
         for (number, count), times in turns.items()
     )
 

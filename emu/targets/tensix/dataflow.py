@@ -1,11 +1,13 @@
 """What a worker's steps read and write, for the passes that regroup them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
-from emu.targets.rounds.program import CoreProgram, step_views, views_among
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, packed
+from emu.targets.rounds.program import CoreProgram, Round, step_views, views_among
 from emu.targets.tensix.instructions import target_of
+from precision.kernel.graph import triple
 
 
 def buffers_read(step: Step) -> list[Buffer]:
@@ -77,11 +79,48 @@ def scalars_first(steps: Iterable[AnyStep]) -> Iterator[AnyStep]:
     yield from passed
 
 
+def with_views(step: AnyStep, changed: Callable[[View], View]) -> AnyStep:
+    """A step, a chain or a loop, with each target and operand in memory `changed`."""
+    if isinstance(step, Loop):
+        return replace(step, body=tuple(with_views(part, changed) for part in step.body))
+    if not isinstance(step, Step):
+        return step
+    operands = tuple(changed(each) if isinstance(each, View) else each for each in step.operands)
+    return replace(step, target=changed(target_of(step)), operands=operands)
+
+
+def rehoused(step: AnyStep, buffers: Mapping[Buffer, Buffer]) -> AnyStep:
+    return with_views(
+        step, lambda view: replace(view, buffer=buffers.get(view.buffer, view.buffer))
+    )
+
+
+def unbroadcast(view: View) -> View:
+    """A view without broadcasts to one layer, so that views of the same elements are equal."""
+    if (1, 0) not in zip(view.shape, view.strides, strict=True):
+        return view
+    axes = zip(view.shape, view.strides, packed(view.buffer.shape), strict=True)
+    return replace(view, strides=triple(own if n == 1 else stride for n, stride, own in axes))
+
+
+def with_steps(
+    program: CoreProgram, rewritten: Callable[[Sequence[AnyStep]], Sequence[AnyStep]]
+) -> CoreProgram:
+    """A program in which each list of a round's steps is `rewritten`."""
+
+    def new(round: Round) -> Round:
+        opening, meanwhile = rewritten(round.opening), rewritten(round.meanwhile)
+        return replace(round, opening=opening, meanwhile=meanwhile)
+
+    return CoreProgram([list(map(new, rounds)) for rounds in program.sections], program.order)
+
+
 def _read_before_written(steps: Iterable[AnyStep]) -> Iterator[Buffer]:
     written: set[Buffer] = set()
     for step in steps:
         if isinstance(step, Loop):
             yield from _read_before_written(step.body)
+            written -= {target_of(part).buffer for part, _ in counted_steps(step.body)}
         elif isinstance(step, Step):
             yield from (buffer for buffer in buffers_read(step) if buffer not in written)
             if is_whole(target_of(step)):

@@ -12,6 +12,7 @@ from emu.machines.system import System
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.printer import program_lines
 from emu.plan.routines import Routine
+from emu.plan.steps import Buffer
 from emu.plan.timeline import Event
 from emu.report.peaks import Peak
 from emu.targets.common.activity import Timing
@@ -27,6 +28,7 @@ from emu.targets.rounds.run import PlannedRun
 from emu.targets.tensix.chip import Chip
 from emu.targets.tensix.costs import exchange_cost, work_cost, work_of
 from emu.targets.tensix.fetches import fetches_of
+from emu.targets.tensix.instructions import cell_bytes
 from emu.targets.tensix.kernels import KernelBuilder
 from emu.targets.tensix.listing import home_lines, listing
 from emu.targets.tensix.lowering import RoutineLowering, WorkerPrograms
@@ -81,6 +83,9 @@ class TensixFamily(RoundsFamily):
             f"{columns}x{rows} cores include workers that harvesting or dispatch takes. A real "
             f"{self.name} offers {self.columns}x{self.rows}."
         ]
+
+    def buffer_bytes(self, buffer: Buffer) -> int:
+        return math.ceil(buffer.size * cell_bytes(buffer))
 
     def spill_bytes(self, placement: Placement) -> int:
         shares = self.system.shares(placement.columns, placement.rows)
@@ -155,7 +160,7 @@ class TensixFamily(RoundsFamily):
         return copy if inward else copy + launch
 
     def _program(self, routine: Routine, placement: Placement, core: CoreRole) -> CoreProgram:
-        return self._lowering(routine, placement).program(core)
+        return self._lowering(routine, placement).draft(core)
 
     def _lower_to_rounds(self, routine: Routine, placement: Placement) -> WorkerPrograms:
         return self._lowering(routine, placement).programs()

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, along, counted_steps, packed
-from emu.targets.rounds.program import views_among
+from emu.plan.steps import AnyStep, Branch, Buffer, Step, View, Wait, along, counted_steps, packed
+from emu.targets.rounds.program import element_bytes, views_among
 from precision.kernel.graph import Triple, triple
 
 
-@dataclass(frozen=True)
 class Register(Buffer):
     """One tile of the destination register. Its `shape` is that of all that passes through it."""
 
@@ -40,7 +39,14 @@ class CircularBuffer(Buffer):
 
 
 @dataclass(frozen=True)
-class Chain(Loop[Step]):
+class WideBuffer(Buffer):
+    """Scratch that stands in for an `original` of 16-bit values, and has 32 bits for each."""
+
+    original: Buffer | None = None
+
+
+@dataclass(frozen=True)
+class Chain(Loop[Step | Wait | Branch]):
     """Steps of one shape. A tile goes through all of them, in `Register`s, before the next does.
 
     Operands in memory are unpacked, and a move packs a register.
@@ -48,7 +54,7 @@ class Chain(Loop[Step]):
 
 
 @dataclass(frozen=True)
-class Blocks(Loop[Step]):
+class Blocks(Loop[Step | Wait | Branch]):
     """Steps and chains that take turns, each for `layers` along `axis`, and so many `lags` late."""
 
     axis: int
@@ -80,6 +86,15 @@ class Merge(Step):
     """
 
     lanes: int = 0
+
+
+@dataclass(frozen=True)
+class Repacking(Step):
+    """A move of a whole array, with any cells that it does not use, to or from a `WideBuffer`."""
+
+
+def cell_bytes(buffer: Buffer) -> float:
+    return 4 if isinstance(buffer, WideBuffer) else element_bytes(buffer.format)
 
 
 def target_of(step: Step) -> View:

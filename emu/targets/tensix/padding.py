@@ -1,34 +1,60 @@
 """Moves rows that are shorter than a word as whole words, so no RISC-V core copies each value."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from emu.machines.schema import TensixParameters
+from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Immediate, Step, View, along
-from emu.targets.rounds.program import element_bytes, views_among
+from emu.targets.rounds.program import views_among
 from emu.targets.tensix.costs import is_scattered, work_cost
-from emu.targets.tensix.instructions import Compaction, Merge, sliced, target_of
+from emu.targets.tensix.dataflow import with_views
+from emu.targets.tensix.instructions import (
+    Compaction,
+    Merge,
+    cell_bytes,
+    shape_of,
+    sliced,
+    target_of,
+)
 
 
-def padded(params: TensixParameters, step: AnyStep) -> list[AnyStep]:
-    """A step, or else the faster steps that move its rows padded.
+def padded(params: TensixParameters, steps: Sequence[AnyStep]) -> list[AnyStep]:
+    return [part for step in steps for part in _padded_step(params, step)]
 
-    The last rows have nothing after them to take their padding, and go as they did.
-    """
+
+def _padded_step(params: TensixParameters, step: AnyStep) -> list[AnyStep]:
+    """A step, or else the faster steps that move its rows padded."""
+    if isinstance(step, Loop):
+        return [Loop(step.count, tuple(padded(params, step.body)))]
     if type(step) is not Step or step.operation is not None:
         return [step]
     target, views = target_of(step), views_among((step.target, *step.operands))
-    lanes = int(params.unpack_word_bytes.value / element_bytes(target.buffer.format))
-    depth, height, width = target.shape
-    if width >= lanes or not any(is_scattered(params, view) for view in views):
+    lanes = int(params.unpack_word_bytes.value / min(cell_bytes(view.buffer) for view in views))
+    if target.shape[2] >= lanes or not any(is_scattered(params, view) for view in views):
         return [step]
-    axis, layer = (0, height * width) if depth > 1 else (1, width)
-    body = target.shape[axis] - math.ceil((lanes - width) / layer)
-    main = _widened(sliced(step, axis, 0, body), lanes) if body > 0 else None
-    if main is None:
+    if target.size * params.scalar_cycles.value < 2 * params.tile_start_cycles.value:
         return [step]
-    steps = [main, sliced(step, axis, body, target.shape[axis] - body)]
+    # Padded rows that would overlap in the target are merged in turns.
+    turns = 1 if target.is_packed else math.ceil(lanes / max(1, abs(target.strides[1])))
+    parts = (_every_nth_row(step, first, turns) for first in range(min(turns, target.shape[1])))
+    steps = [piece for part in parts for piece in _pieces(part, lanes)]
     return min([step], steps, key=lambda choice: work_cost(params, choice).cycles)
+
+
+def _every_nth_row(step: Step, first: int, turns: int) -> AnyStep:
+    count = math.ceil((target_of(step).shape[1] - first) / turns)
+    return with_views(step, lambda view: view.layers(1, first, 1).strided(1, turns, count))
+
+
+def _pieces(step: AnyStep, lanes: int) -> list[AnyStep]:
+    """A padded move, and a plain one of the last rows, which have nothing after them to cover."""
+    depth, height, width = shape = shape_of(step)
+    axis, layer = (0, height * width) if depth > 1 else (1, width)
+    body = shape[axis] - math.ceil((lanes - width) / layer)
+    main = _widened(sliced(step, axis, 0, body), lanes) if body > 0 else None
+    return [main, sliced(step, axis, body, shape[axis] - body)] if main else [step]
 
 
 def _widened(step: AnyStep, lanes: int) -> Step | None:

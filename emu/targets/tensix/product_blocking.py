@@ -47,7 +47,10 @@ class BlockingSearch:
         least = min(self._unit, self._depth)
         shapes = [Blocking(*self._tile, least)]
         if self._in_dram[2]:
-            shapes = [Blocking(*sides, least) for sides in product(*map(self._sides, self._tile))]
+            shapes = [
+                Blocking(rows, columns, least)
+                for rows, columns in product(*map(self._sides, self._tile))
+            ]
         fitting = [shape for shape in shapes if self._bytes(shape) <= room]
         if not fitting:
             return shapes[-1]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,8 @@ from emu.targets.tensix.instructions import (
     Compaction,
     Merge,
     Register,
+    Repacking,
+    WideBuffer,
     corner_of,
     in_memory,
     shape_of,
@@ -56,6 +59,8 @@ class Batch:
                 self._run_chain(step)
             elif isinstance(step, Compaction | Merge):
                 self._move_padded(step)
+            elif isinstance(step, Repacking):
+                self.write(target_of(step), self._operand(step.operands[0], ()))
             elif isinstance(step, Loop):
                 for _ in range(step.count):
                     self.run(step.body)
@@ -134,6 +139,9 @@ class Batch:
             )
             self._registers[target.buffer.name] = result
             return
+        named = step  # A fault is in the array that a wide buffer stands in for.
+        if isinstance(target.buffer, WideBuffer) and target.buffer.original:
+            named = replace(step, target=replace(target, buffer=target.buffer.original))
         # A target that stands still along an axis accumulates, so those layers go in turn.
         turns = [1 if stride else n for n, stride in zip(target.shape, target.strides, strict=True)]
         for turn in np.ndindex(*turns):
@@ -143,7 +151,7 @@ class Batch:
             operands = [self._operand(operand, box) for operand in step.operands]
             shape = (len(firsts), *windows[box].shape[1:])
             where = None if points is None else points[:, *box]
-            windows[box][firsts] = self._calculator.perform(step, operands, shape, where)
+            windows[box][firsts] = self._calculator.perform(named, operands, shape, where)
 
     def _operand(self, operand: object, box: tuple[slice, ...]) -> Codes:
         if isinstance(operand, View):
