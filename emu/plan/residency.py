@@ -17,6 +17,7 @@ from emu.plan.memory import MemoryMap
 from emu.plan.placement import Placement, Resident
 from emu.plan.routines import Routine
 from emu.plan.steps import Buffer
+from emu.plan.summa import SummaRoutine
 from emu.plan.tasks import Call, LoopTask, Plan, Storage, Task
 
 BUFFERS_SHARE = 1 / 4  # Of a core's free memory: what arrays leave for blocks and panels.
@@ -33,7 +34,8 @@ def with_residents(
     uses, budget = _uses(plan), (1 - BUFFERS_SHARE) * placement.room
     layouts = {storage.layout for storage in plan.storages}
     sizes = {layout: buffer_bytes(layout.buffer(0, placement)) for layout in layouts}
-    held, residents = _timeline(plan), list[Resident]()
+    held, residents, kept = _timeline(plan), list[Resident](), set[Storage]()
+    factors = _mere_factors(plan, uses)
 
     def need_of(storages: Sequence[Storage]) -> NDArray[np.float64]:
         need = _timeline(plan)
@@ -41,19 +43,23 @@ def with_residents(
             need[storage.first : storage.last + 1] += sizes[storage.layout]
         return need
 
-    def rank(storages: Sequence[Storage]) -> tuple[float, int]:
-        """The most uses for each array that is held at once, and among equals the smallest."""
+    def rank(storages: Sequence[Storage]) -> tuple[bool, float, int]:
+        """Mere factors last. Else the most uses for each array that is held at once, then size."""
         size = sizes[storages[0].layout]
-        return -sum(uses[storage] for storage in storages) * size / need_of(storages).max(), size
+        density = sum(uses[storage] for storage in storages) * size / need_of(storages).max()
+        return all(storage in factors for storage in storages), -density, size
 
-    waiting = sorted(_groups(plan), key=lambda group: rank(group[0]))
-    for storages, slots in waiting:
+    for storages, slots in sorted(_groups(plan), key=lambda group: rank(group[0])):
+        is_mere_factor = rank(storages)[0]
+        if is_mere_factor and any(factors[storage] not in kept for storage in storages):
+            continue
         need = need_of(storages)
         share = min(1.0, float(((budget - held[need > 0]) / need[need > 0]).min()))
         share = math.floor(share * _PAGES_IN_A_ROUND) / _PAGES_IN_A_ROUND
         # A routine that moves tiles reads them from one place.
         if share == 1 or (share > 0 and all(routine.keeps_tiles for routine, _ in slots)):
             held += share * need
+            kept.update(storages)
             residents += (Resident(*slot, share) for slot in slots)
     room = max(1, placement.room - math.ceil(held.max()))
     return replace(placement, room=room, residents=frozenset(residents))
@@ -102,6 +108,21 @@ def _groups(plan: Plan) -> Iterator[tuple[list[Storage], list[_Slot]]]:
                         slots.append(slot)
                         pending += storages_in.pop(slot)
         yield storages, slots
+
+
+def _mere_factors(plan: Plan, uses: Counter[Storage]) -> dict[Storage, Storage]:
+    """The storages that serve little but a product, each with that product's result.
+
+    Their panels are read while others are multiplied. So unless the result stays, its blocks make
+    better use of the room.
+    """
+    return {
+        factor: call.outputs[0]
+        for call in plan.calls
+        if isinstance(call.routine, SummaRoutine)
+        for factor in call.inputs
+        if uses[factor] < 2 * uses[call.outputs[0]]
+    }
 
 
 def _uses(plan: Plan) -> Counter[Storage]:

@@ -13,6 +13,7 @@ from emu.targets.tensix import kernels, spills
 from support import assert_same_bits
 from support.applications import application
 from support.engines import compare
+from support.random_kernels import recipes
 from support.random_operations import KINDS, case
 
 SMALL = {"sram_bytes": 2**17, "runtime_bytes": 2**15}
@@ -45,6 +46,22 @@ def test_every_operation(kind, seed, chips):
     compare(example.record, machine="wormhole", chips=chips, cores=example.cores, **example.options)
 
 
+@settings(max_examples=settings().max_examples // 2)
+@given(recipes(longest=12, outputs=[2]), st.sampled_from([300, 1000, 4000]), st.data())
+def test_random_kernels_in_blocks(recipe, room, data):
+    height, width = (1, *recipe.shape)[-2:]
+    kernel = recipe.kernel()
+
+    def record(device):
+        return device.repeat(2, lambda step, state: kernel(*state, 0.3), recipe.arrays(device))
+
+    cores = data.draw(st.tuples(st.integers(1, min(2, width)), st.integers(1, min(2, height))))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Fitter, "with_spilling", lambda _, placement: replace(placement, room=room))
+        patch.setattr(spills, "_RESIDENT_SHARE", 1e-5)
+        compare(record, machine="wormhole", cores=cores, rounding="stochastic")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("format", "chips"), [("bf16", 1), ("bf16", 4), ("f32", 2)])
 def test_a_product_by_blocks_has_the_bits_of_one_that_fits(format, chips):
@@ -72,8 +89,9 @@ def test_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips):
     ("machine", "bytes_per_second"), [("wormhole", 288e9), ("blackhole", 512e9)]
 )
 def test_a_light_stencil_is_bound_by_the_published_bandwidth(machine, bytes_per_second):
-    device = emu.Device(machine, estimate=True, wrap="folded")
-    heated(device, (12_000, 12_000), 100)
+    device = emu.Device(machine, estimate=True, wrap="folded", memory="dram")
+    smooth = emu.kernel(lambda t: 0.5 * (t[-1, 0] + t[1, 0]))
+    device.repeat(100, lambda step, t: smooth(t), device.random((12_000, 12_000)))
     report = device.report()
     least = 100 * 2 * 4 * 12_000**2 / bytes_per_second
     assert least < report.seconds < 2 * least
