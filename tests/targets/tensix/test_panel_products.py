@@ -5,7 +5,8 @@ import pytest
 
 import emu
 from support import assert_same_bits
-from support.engines import compare
+from support.engines import assert_figures_agree, compare
+from support.processes import launch
 
 SMALL = {"sram_bytes": 2**17, "runtime_bytes": 2**15}
 
@@ -53,3 +54,30 @@ def test_the_listing_shows_where_each_panel_comes_from():
     product((60, 700, 521))(device)
     listing = device.stages()["core_programs"]
     assert "from DRAM" in listing and "from tile 1" in listing
+
+
+@pytest.mark.slow
+def test_a_panel_is_fetched_from_any_rank():
+    script = """
+import hashlib, numpy, emu
+device = emu.Device("wormhole", cores=(3, 2), format="bf16", engine="cycle")
+a = device.array(numpy.random.default_rng(0).normal(size=(29, 100)))
+result, cycles = (a @ a.T).gather(), device.report().cycles
+device.on_root(lambda: print(hashlib.sha256(result.tobytes()).hexdigest(), cycles))
+"""
+    alone, shared = (launch("-c", script, ranks=ranks).stdout for ranks in (1, 3))
+    assert alone.strip() and alone == shared
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("machine", "shape", "memory"),
+    [("wormhole", (6000, 2000, 7000), None), ("blackhole", (640, 3000, 9000), "dram")],
+)
+def test_the_engines_agree_on_a_product_from_dram(machine, shape, memory):
+    def report(engine):
+        device = emu.Device(machine, engine=engine, format="bf16", memory=memory, estimate=True)
+        device.zeros(shape[:2]) @ device.zeros(shape[1:])
+        return device.report()
+
+    assert_figures_agree(report("fast"), report("cycle"))

@@ -90,7 +90,7 @@ def test_coarse_streams_take_the_time_of_whole_ones(monkeypatch, chips):
 )
 def test_a_light_stencil_is_bound_by_the_published_bandwidth(machine, bytes_per_second):
     device = emu.Device(machine, estimate=True, wrap="folded", memory="dram")
-    smooth = emu.kernel(lambda t: 0.5 * (t[-1, 0] + t[1, 0]))
+    smooth = emu.kernel(lambda t: 0.25 * (t[-1, 0] + t[1, 0] + t[0, -1] + t[0, 1]))
     device.repeat(100, lambda step, t: smooth(t), device.random((12_000, 12_000)))
     report = device.report()
     least = 100 * 2 * 4 * 12_000**2 / bytes_per_second
