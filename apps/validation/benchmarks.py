@@ -223,7 +223,7 @@ def _softmax(cores: str, n: str) -> Programs:
     down = math.ceil(busy / columns)
     across = math.ceil(busy / down)
     dealt = partial(record, (size, down, across * share * _TILE_SIDE), 0)
-    schedule = {"cores": (across, down), "memory": "dram"}
+    schedule = {"cores": (across, down), "memory": "dram", "optimize": "off"}
     automatic = Recorded(partial(record, (size, size), 1), {"cores": (columns, rows)})
     return Programs(Recorded(dealt, schedule), automatic)
 
