@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
-from emu.ir.trees import Tree
+from emu.ir.trees import Stage, Tree
 from emu.machines.schema import WorkKind
 from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import CoreRole, Placement
@@ -49,7 +49,11 @@ class ReduceRoutine(Routine):
         return () if self.everywhere else (self.axis,)
 
     def is_uniform_along(self, placement: Placement, axis: int) -> bool:
-        return axis != self.axis or self._count(placement) == 1 or self._is_chain
+        return axis != self.axis or self._count(placement) == 1 or self.everywhere
+
+    def stages(self, placement: Placement, axis: int) -> Sequence[Stage]:
+        is_tree = axis == self.axis and not self._is_chain
+        return self.tree.stages(self._count(placement)) if is_tree else ()
 
     @property
     def _is_chain(self) -> bool:
@@ -65,10 +69,9 @@ class ReduceRoutine(Routine):
             return []
         axis, role, count = self.axis, core.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(core.tile, axis, 1))
-        broadcast = Channel(axis, Multicast(self.tree.root(count)))
+        broadcast = Channel(axis, Chain(self.tree.root(count), broadcasts=True))
         channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
         if self._is_chain and count > 1:  # The same links, as a pattern that a sample can shorten.
-            broadcast = Channel(axis, Chain(count - 1, broadcasts=True))
             channels = [Channel(axis, Chain(count - 1))]
         if not all(core.tile):
             return [move(total, broadcast)]

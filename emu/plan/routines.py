@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from emu.ir.sparsity import Table
+from emu.ir.trees import Stage
 from emu.machines.schema import WorkKind
 from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.scalars import int_op
@@ -96,6 +97,10 @@ class Routine(ABC):
     def is_uniform_along(self, placement: Placement, axis: int) -> bool:
         """Whether neighbours with equal roles have equal timing, which `sample_of` relies on."""
         return placement.wrap == "folded" or axis not in self.rings(placement)
+
+    def stages(self, placement: Placement, axis: int) -> Sequence[Stage]:
+        """The messages of a tree along `axis`, which a sample of the cores must keep connected."""
+        return ()
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         """How many cores relay the longest message, and how many tiles it crosses; for ranking."""

@@ -2,7 +2,7 @@
 
 In a long run of tiles that have one role and talk only to neighbours, each tile repeats its
 neighbour's timing. So a sample keeps the tiles near each end, near the fold and near every change
-of role, and leaves out the rest. A chain is charged for the cores that were left out.
+of role, and leaves out the rest. A reduction is charged for the cores that were left out.
 A family may require more positions, such as those at the borders between chips.
 """
 
@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.channels import Chain, Channel
-from emu.plan.placement import Placement
+from emu.plan.channels import Chain, Channel, Pairs
+from emu.plan.placement import AxisRole, Placement
 from emu.plan.routines import Routine
+from emu.plan.sampled_trees import completed, shortened
 
 _MARGIN = 6  # The tiles kept on each side of an end, the fold or a change of role.
 _LEAST_CORES = 48 * 48  # Smaller grids are timed in full.
@@ -43,6 +44,11 @@ class Sample:
 
     def channel(self, channel: Channel) -> Channel:
         """Renumber a channel for the sample's cores."""
+        if isinstance(channel.pattern, Pairs):
+            numbers = {tile: n for n, tile in enumerate(sorted(self.tiles(channel.axis).tolist()))}
+            paths = shortened(channel.pattern.pairs, numbers).values()
+            pairs = tuple((numbers[path[0]], numbers[path[-1]]) for path in paths)
+            return replace(channel, pattern=Pairs(pairs))
         if not isinstance(chain := channel.pattern, Chain):
             return channel
         last = int((self.tiles(channel.axis) < chain.last).sum())
@@ -69,10 +75,23 @@ def _kept_tiles(
     is_small = placement.rows * placement.columns < _LEAST_CORES
     if is_small or not all(routine.is_uniform_along(placement, axis) for routine in routines):
         return list(range(count))
-    roles = [[routine.role(placement, axis, tile) for routine in routines] for tile in range(count)]
-    changes = [tile for tile in range(1, count) if roles[tile] != roles[tile - 1]]
+    roles = list(zip(*(_roles(routine, placement, axis) for routine in routines), strict=True))
+    changes = [tile for tile in range(1, len(roles)) if roles[tile] != roles[tile - 1]]
     changes += map(placement.tiles(axis).__getitem__, required)
     near = {at + n for at in (0, count // 2, count, *changes) for n in range(-_MARGIN, _MARGIN)}
-    if required and placement.wrap == "folded":  # Keep their physical neighbours across the fold.
-        near |= {count - 1 - tile for tile in near}
-    return [tile for tile in range(count) if tile in near]
+    stages = {stage for routine in routines for stage in routine.stages(placement, axis)}
+    kept: set[int] = set()
+    while near != kept:
+        kept = near
+        near = completed(kept, list(stages))
+        if required and placement.wrap == "folded":  # Keep their neighbours across the fold.
+            near |= {count - 1 - tile for tile in near}
+    return [tile for tile in range(count) if tile in kept]
+
+
+def _roles(routine: Routine, placement: Placement, axis: int) -> list[AxisRole]:
+    """Each tile's role, but for its place in a tree: one group of tiles stands for the others."""
+    tiles = range(placement.cores[axis])
+    if routine.stages(placement, axis):
+        return [placement.role(routine.grid, axis, tile) for tile in tiles]
+    return [routine.role(placement, axis, tile) for tile in tiles]

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from emu.machines.schema import WaferParameters
-from emu.plan.channels import BACKWARD, FORWARD, Chain, Channel, Ring
+from emu.plan.channels import BACKWARD, FORWARD, Chain, Channel, Pairs, Ring
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.sample import Sample, sample_of
+from emu.plan.sampled_trees import shortened
 from emu.targets.timer.model import PATH_NODE, Kind, Network, PathNode, Segment, TimerOp
 from emu.targets.wafer.borders import Borders
 from emu.targets.wafer.fabric import buffer_depths
@@ -41,7 +43,7 @@ def _keeps_delays(
     What moves one way carries a border's delay along, and would meet the next too soon in a sample.
     """
     along = (channel.pattern for channel in channels if channel.axis == axis)
-    patterns = {pattern for pattern in along if not isinstance(pattern, Chain)}
+    patterns = {pattern for pattern in along if not isinstance(pattern, Chain | Pairs)}
     return axis not in routine.rings(placement) and patterns in (set(), {FORWARD, BACKWARD})
 
 
@@ -98,6 +100,13 @@ class TimingModel:
         hop, missing = parameters.hop_cycles.value, sample.missing(route.axis)
         if isinstance(pattern, Ring) and route.high - route.low > 2:
             return Correction(hop * missing, buffer_depths(parameters).router * missing)
+        if isinstance(pattern, Pairs) and missing:
+            path = shortened(pattern.pairs, set(tiles))[tiles[route.source]]
+            places = map(sample.whole.positions(route.axis).__getitem__, path)
+            left_out = sum(abs(b - a) for a, b in pairwise(places)) - (route.high - route.low)
+            relay = 2 * parameters.ramp_cycles.value + parameters.relay_cycles.value
+            cycles = max(0, hop * left_out + relay * (len(path) - 2))
+            return Correction(cycles, math.ceil(cycles / parameters.cycles_per_wavelet.value))
         if not (isinstance(pattern, Chain) and missing):
             return Correction()
         if pattern.broadcasts:
