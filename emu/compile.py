@@ -20,6 +20,7 @@ from emu.passes.constants import hoist_constants
 from emu.passes.layouts import assign_layouts
 from emu.passes.library_calls import call_libraries
 from emu.passes.multiword import split_words
+from emu.passes.open_trees import choose_trees
 from emu.passes.pair_reductions import lower_pair_reductions
 from emu.passes.products import lower_products
 from emu.passes.rewriting import Pass, Target
@@ -42,6 +43,7 @@ PASSES: tuple[Pass, ...] = (
     lower_pair_reductions,
     map_stencils,
     split_words,
+    choose_trees,
     call_libraries,
 )
 

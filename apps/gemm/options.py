@@ -25,7 +25,7 @@ class Options(ArrayOptions):
         Field(
             "auto",
             description="summa (the default), cannon or stationary. With a vector, the all-reduce: "
-            "two-phase (the default), chain or tree.",
+            "two-phase, chain or tree; by default the fastest.",
         )
     )
     group: int | None = Field(

@@ -38,7 +38,7 @@ class Factor(NamedTuple):
 class Problem:
     left: Factor
     right: Factor
-    algorithm: str
+    algorithm: str | None  # None leaves it to the compiler.
     options: Options
 
     @property
@@ -55,6 +55,16 @@ class Problem:
         left, right = self.left, self.right
         terms = math.prod(left.shape + right.shape[1:])
         return 2 * terms * len(left.sources) * len(right.sources)
+
+    @property
+    def algorithm_name(self) -> str:
+        """With a vector, `all-reduce` stands for the reduction that the compiler chooses."""
+        sides = self.left.shape + self.right.shape
+        if len(sides) == 4 and 1 not in sides:
+            return self.algorithm or "summa"
+        if self.algorithm in (None, "summa", "cannon", "stationary"):
+            return "two-phase" if self.options.group else "all-reduce"
+        return str(self.algorithm)
 
     def factors_format(self, device: emu.Device) -> str:
         method = self.options.method
@@ -91,11 +101,7 @@ def pose(options: Options) -> Problem:
             f"{left.origin} has shape {left.shape} and {right.origin} has {right.shape}. Give "
             "matrices or vectors, with as many columns in --a as there are rows in --b."
         )
-    is_thin = len(left.shape + right.shape) < 4 or 1 in left.shape + right.shape
-    algorithm: str = options.algorithm
-    if algorithm == "auto" or (is_thin and algorithm in ("summa", "cannon", "stationary")):
-        algorithm = "two-phase" if is_thin else "summa"
-    return Problem(left, right, algorithm, options)
+    return Problem(left, right, None if options.algorithm == "auto" else options.algorithm, options)
 
 
 def _random(options: Options) -> list[Factor]:

@@ -62,14 +62,14 @@ def _description(
     result = {
         "inputs": [each.origin for each in sides],
         "shapes": [each.shape for each in sides],
-        "algorithm": problem.algorithm,
+        "algorithm": problem.algorithm_name,
         "method": problem.options.method,
         "factors": factors,
         "accumulate": sums,
         "mean": mean,
     }
     product = " times ".join(f"{spell(each.shape)} ({each.origin})" for each in sides)
-    text = f"{product} in {factors}, by {problem.algorithm}, with sums in {sums}"
+    text = f"{product} in {factors}, by {problem.algorithm_name}, with sums in {sums}"
     return result, {"Problem": text + ("" if mean is None else f"; mean {mean:.6g}")}
 
 

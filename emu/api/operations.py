@@ -15,7 +15,7 @@ from emu.api.workspace import Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
 from emu.ir.composites import Choices
 from emu.ir.host_values import to_format
-from emu.ir.trees import Tree
+from emu.ir.trees import tree_for
 from emu.ir.variable import Variable
 from precision.formats import INT32, IntegerFormat, storage_format
 from precision.kernel.graph import Op
@@ -29,7 +29,7 @@ Axes = int | Sequence[int] | None
 
 class Reduction(TypedDict, total=False):
     keepdims: bool
-    algorithm: str  # chain, tree or two-phase.
+    algorithm: str | None  # chain, tree or two-phase. By default, the fastest.
     group: int | None  # The cores in each group of two-phase.
     everywhere: bool  # If false, the result is not broadcast, and only the host can read it.
 
@@ -253,9 +253,9 @@ class Operations:
         array: Array,
         axis: int | None,
         keepdims: bool = False,
-        algorithm: str = "chain",
+        algorithm: str | None = None,
         group: int | None = None,
         everywhere: bool = True,
     ) -> Array:
-        how = keepdims, Tree(algorithm, group), everywhere
+        how = keepdims, tree_for(algorithm, group, "chain"), everywhere
         return self._workspace.record(reductions.reduce, array, op, axis, *how)

@@ -8,7 +8,7 @@ from typing import get_args
 
 from emu.ir.operations import Algorithm
 from emu.ir.statement import Statement
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree, tree_for
 from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
 from precision.products.methods import OZAKI, method_name
@@ -77,10 +77,10 @@ def product_tree(
     format: Format,
     algorithm: str | None,
     group: int | None,
-) -> Tree | None:
+) -> AnyTree | None:
     """Check a product's keywords against its shapes. If a side is 1, give its reduction's tree."""
     if 1 in (*left, *right) or len(left + right) < 4:
-        return Tree("two-phase" if algorithm in (None, *ALGORITHMS) else str(algorithm), group)
+        return tree_for(None if algorithm in tuple(ALGORITHMS) else algorithm, group, "two-phase")
     if (algorithm or "summa") not in ALGORITHMS:
         raise unknown_name("algorithm for two matrices", str(algorithm), ALGORITHMS)
     if group is not None:

@@ -17,14 +17,16 @@ import numpy as np
 
 from emu.ir.operations import Repeat
 from emu.ir.statement import LABEL
+from emu.ir.trees import OpenTree
 from precision.kernel.graph import Graph, Node, Signature, SourceLine
 
-# The fields of a kernel that change no value. Nor does any field that holds a `SourceLine`.
+# The fields of a kernel or a tree that change no value. Nor does any field that holds a `SourceLine`.
 _LABELS: dict[type, set[str]] = {
     # Policies and regions have had their effect by now: it is in each node's operation.
     Signature: {"surroundings", "minds_its_range"},
     Node: {"number", "scope", "function", "regions", "literal", "guard"},
     Graph: {"name", "written"},
+    OpenTree: {"choose"},  # It follows from the statement and the machine.
 }
 
 

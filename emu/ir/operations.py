@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from emu.ir.sparsity import Sparsity
 from emu.ir.statement import LABEL, Statement, last_uses
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
 from precision.formats import F64, Arithmetic, FloatFormat, Format
 from precision.kernel import shadow
@@ -191,7 +191,7 @@ class Reduce(Accumulation):
     """A reduction along `axis`, whose tiles are joined in the order of `tree`."""
 
     axis: int
-    tree: Tree
+    tree: AnyTree
 
     noun = "sum"
     overflow = "a sum", "Scale the terms, or give sum() a wider format."
@@ -267,7 +267,7 @@ class VectorProduct(AnyProduct):
     """A matrix times a vector along `axis`. `tree` adds the tiles' sums; without one, BLAS does."""
 
     axis: int
-    tree: Tree | None
+    tree: AnyTree | None
 
     @property
     def addition(self) -> Operation:

@@ -1,12 +1,15 @@
 """The order in which a reduction joins the tiles of a line. Both engines follow it."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from numbers import Integral
 
+from precision.kernel.graph import Triple
 from waferio.errors import WaferbenchError, unknown_name
 
 Stage = tuple[tuple[int, int], ...]  # Each sender with its receiver.
@@ -36,6 +39,10 @@ class Tree:
                 "two-phase has groups, of one core or more."
             )
 
+    def on(self, cores: Triple) -> Tree:
+        """The tree to use on so many cores. Only an `OpenTree` has a choice."""
+        return self
+
     def stages(self, count: int) -> tuple[Stage, ...]:
         return _stages(self.algorithm, self.group or round(math.sqrt(count)), count)
 
@@ -48,6 +55,37 @@ class Tree:
         for sender, receiver in (pair for stage in self.stages(count) for pair in stage):
             depths[receiver] = max(depths[receiver], depths[sender]) + 1
         return max(depths)
+
+    def hops(self, count: int) -> int:
+        """How many tiles lie between the root and the farthest one."""
+        return max(self.root(count), count - 1 - self.root(count))
+
+
+@dataclass(frozen=True)
+class OpenTree:
+    """A tree that the user left to the compiler. A pass says how to `choose` it, for a machine.
+
+    The host takes the `usual` one, and so does a machine on which no other is clearly faster.
+    """
+
+    usual: Tree
+    choose: Callable[[Triple], Tree] | None = None
+
+    def on(self, cores: Triple) -> Tree:
+        return self.choose(cores) if self.choose else self.usual
+
+    def __str__(self) -> str:
+        return "open"
+
+
+AnyTree = Tree | OpenTree
+
+
+def tree_for(algorithm: str | None, group: int | None, usual: str) -> AnyTree:
+    """The tree that a user's keywords ask for. A group alone asks for the `usual` algorithm."""
+    if algorithm is None and group is None:
+        return OpenTree(Tree(usual))
+    return Tree(usual if algorithm is None else algorithm, group)
 
 
 @lru_cache(maxsize=256)

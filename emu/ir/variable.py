@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary
 from emu.ir.sparsity import Table
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree
 from precision.formats import Format
 from precision.kernel.graph import Triple, triple
 
@@ -31,7 +31,7 @@ class Variable:
     axes: tuple[int, ...]
     format: Format
     boundaries: tuple[Boundary, ...]  # By grid axis.
-    roots: tuple[Tree | None, ...] = (None, None, None)
+    roots: tuple[AnyTree | None, ...] = (None, None, None)
     table: Table | None = None
 
     @classmethod

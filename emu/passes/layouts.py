@@ -16,6 +16,7 @@ from emu.ir.statement import Statement
 from emu.ir.variable import Variable, axis_order
 from emu.passes import transforms
 from emu.passes.multiplier import Multiplier
+from emu.passes.open_trees import with_chooser
 from emu.passes.rewriting import Target, builder_for
 from emu.passes.transposes import Transposer
 from precision.kernel.graph import Graph, Op
@@ -60,7 +61,7 @@ class _Assigner:
             case Repeat():
                 return self._loop(recorded, moves)
             case Reduce() | Take() | Slice():
-                return _along_own_axis(recorded, reads[0])
+                return _along_own_axis(recorded, reads[0], self._target)
             case Load():
                 restored = self.laid(*recorded.writes)
                 return (
@@ -125,16 +126,18 @@ class _Assigner:
         return replace(loop, body=tuple(body), stop=stop, **state)  # type: ignore[arg-type]
 
 
-def _along_own_axis(recorded: Reduce | Take | Slice, operand: Variable) -> Statement:
+def _along_own_axis(recorded: Reduce | Take | Slice, operand: Variable, target: Target) -> Statement:
     """The operand stays where it is, and the statement's axis follows it."""
     (before,), (after,) = recorded.reads, recorded.writes
     own = before.axes.index(recorded.axis)
     axis, keepdims = operand.axes[own], len(after.axes) == len(before.axes)
     result = operand.resized(axis, after.shape[own]) if keepdims else operand.collapsed(axis, False)
-    if isinstance(recorded, Reduce) and any(after.roots) and axis and operand.grid[axis] > 1:
-        roots = (recorded.tree if n == axis else root for n, root in enumerate(result.roots))
-        result = replace(result, roots=tuple(roots))
-    return replace(recorded, reads=(operand,), writes=(result,), axis=axis)
+    laid = replace(recorded, reads=(operand,), writes=(result,), axis=axis)
+    if isinstance(laid, Reduce) and any(after.roots) and axis and operand.grid[axis] > 1:
+        laid = with_chooser(laid, target, everywhere=False)  # The result must name the same root.
+        roots = (laid.tree if n == axis else root for n, root in enumerate(result.roots))
+        return replace(laid, writes=(replace(result, roots=tuple(roots)),))
+    return laid
 
 
 def _shared_layout(operands: Variables) -> Variable | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from emu.ir.builder import Builder
 from emu.ir.composites import ALGORITHMS, product_result, product_tree
 from emu.ir.operations import Product, Reduce, VectorProduct
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
 from emu.passes.transposes import Transposer
 from precision.formats import F32, F32X2, F64, FloatFormat
@@ -85,7 +85,7 @@ class Multiplier:
         return self.builder.converted(sums, format)
 
     def _with_a_vector(
-        self, left: Variable, right: Variable, format: FloatFormat, tree: Tree, result: Variable
+        self, left: Variable, right: Variable, format: FloatFormat, tree: AnyTree, result: Variable
     ) -> Variable:
         builder, ndim = self.builder, len(left.axes)
         if result.grid[2] == 1:

@@ -4,7 +4,7 @@ from emu.ir.builder import Builder
 from emu.ir.operations import IndexMap, Reduce
 from emu.ir.program import Program
 from emu.ir.statement import Statement
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
 from emu.passes.rewriting import Target, builder_for, rewrite
 from precision.formats import F32, F32X2
@@ -31,12 +31,12 @@ def _lower(reduce: Statement) -> list[Statement]:
     return builder.finish([builder.with_axes(result, reduce.writes[0].axes)], reduce.writes)
 
 
-def _reduced(builder: Builder, op: Op, words: Variable, axis: int, tree: Tree) -> Variable:
+def _reduced(builder: Builder, op: Op, words: Variable, axis: int, tree: AnyTree) -> Variable:
     operation, result = builder.operation(op, words.format), words.collapsed(axis, keepdims=True)
     return builder.emit(Reduce((words,), (result,), operation, axis, tree))[0]
 
 
-def _sum_of_pairs(builder: Builder, op: Op, terms: Variable, axis: int, tree: Tree) -> Variable:
+def _sum_of_pairs(builder: Builder, op: Op, terms: Variable, axis: int, tree: AnyTree) -> Variable:
     """Terms are cut into slices whose sums are exact in f32 (Rump, Ogita and Oishi, 2008)."""
     count, apply = terms.grid[axis], builder.apply
     if count > _MOST_TERMS:
@@ -55,7 +55,7 @@ def _sum_of_pairs(builder: Builder, op: Op, terms: Variable, axis: int, tree: Tr
 
 
 def _extreme_of_pairs(
-    builder: Builder, op: Op, values: Variable, axis: int, tree: Tree
+    builder: Builder, op: Op, values: Variable, axis: int, tree: AnyTree
 ) -> Variable:
     """Find the extreme of the high words, and then that of the low words beside it."""
     high = _reduced(builder, op, builder.converted(values, F32), axis, tree)

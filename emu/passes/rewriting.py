@@ -7,6 +7,7 @@ from emu.ir.builder import Builder
 from emu.ir.operations import Repeat
 from emu.ir.program import Program
 from emu.ir.statement import Statement
+from emu.plan.cost_model import CostModel
 from precision.formats import Rounding
 from precision.matrix_engine import Engine
 from precision.products.survey import Survey
@@ -28,6 +29,7 @@ class Target:
     has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
     may_be_square: bool = True  # False once the cores are known to be no square.
     fast_math: bool = False  # Whether a pass may change bits.
+    tree_costs: CostModel | None = None  # What decides a reduction's tree, if that is open.
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 
     def uses_libraries(self, builder: Builder) -> bool:

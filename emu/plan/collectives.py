@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
-from emu.ir.trees import Stage, Tree
+from emu.ir.trees import AnyTree, Stage, Tree
 from emu.machines.schema import WorkKind
 from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import CoreRole, Placement
@@ -31,19 +31,22 @@ class ReduceRoutine(Routine):
     operation: Operation
     axis: int
     arguments: tuple[TileLayout, ...]
-    tree: Tree
+    tree: AnyTree
     everywhere: bool
-    roots: tuple[Tree | None, ...]
+    roots: tuple[AnyTree | None, ...]
 
     waits_for = "collective_wait"
     involves_empty_cores = True
     kind: ClassVar[WorkKind] = "reductions"
 
     def variant(self, placement: Placement, axis: int, tile: int) -> _TreeNode | bool:
-        if (source_tree := self.roots[axis]) and tile != source_tree.root(placement.cores[axis]):
+        cores, source_tree = placement.cores, self.roots[axis]
+        if source_tree and tile != source_tree.on(cores).root(cores[axis]):
             return False
-        nodes = _tree_nodes(self.tree, self._count(placement))
-        return nodes[min(tile, len(nodes) - 1)] if axis == self.axis else True
+        if axis != self.axis:
+            return True
+        nodes = _tree_nodes(self.tree.on(cores), self._count(placement))
+        return nodes[min(tile, len(nodes) - 1)]
 
     def full_axes(self) -> Sequence[int]:
         return () if self.everywhere else (self.axis,)
@@ -52,26 +55,26 @@ class ReduceRoutine(Routine):
         return axis != self.axis or self._count(placement) == 1 or self.everywhere
 
     def stages(self, placement: Placement, axis: int) -> Sequence[Stage]:
-        is_tree = axis == self.axis and not self._is_chain
-        return self.tree.stages(self._count(placement)) if is_tree else ()
+        tree = self.tree.on(placement.cores)
+        is_tree = axis == self.axis and not self._is_chain(tree)
+        return tree.stages(self._count(placement)) if is_tree else ()
 
-    @property
-    def _is_chain(self) -> bool:
-        return self.everywhere and self.tree.algorithm == "chain"
+    def _is_chain(self, tree: Tree) -> bool:
+        return self.everywhere and tree.algorithm == "chain"
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        count = self._count(placement)
-        hops = max(self.tree.root(count), count - 1 - self.tree.root(count))
-        return self.tree.depth(count), 2 * hops if self.everywhere else hops
+        tree, count = self.tree.on(placement.cores), self._count(placement)
+        return tree.depth(count), tree.hops(count) * (2 if self.everywhere else 1)
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         if not all(role.variant for role in core.roles):
             return []
         axis, role, count = self.axis, core.roles[self.axis], self._count(placement)
         total = self.buffers(placement)[-1].view(HERE, along(core.tile, axis, 1))
-        broadcast = Channel(axis, Chain(self.tree.root(count), broadcasts=True))
-        channels = [Channel(axis, Pairs(stage)) for stage in self.tree.stages(count)]
-        if self._is_chain and count > 1:  # The same links, as a pattern that a sample can shorten.
+        tree = self.tree.on(placement.cores)
+        broadcast = Channel(axis, Chain(tree.root(count), broadcasts=True))
+        channels = [Channel(axis, Pairs(stage)) for stage in tree.stages(count)]
+        if self._is_chain(tree) and count > 1:  # The same links, as a pattern with no list.
             channels = [Channel(axis, Chain(count - 1))]
         if not all(core.tile):
             return [move(total, broadcast)]

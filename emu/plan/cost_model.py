@@ -34,6 +34,7 @@ class CostModel(ABC):
 
     name: str
     system: System
+    clock_hz: float
     columns: int  # Columns and rows of cores, on all chips together.
     rows: int
     reserved_lines = (0, 0)  # Further columns and rows, which only a user's own `cores` take.

@@ -16,6 +16,7 @@ from emu.ir.statement import Statement, grids
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.passes.legality import require_legal
+from emu.passes.open_trees import has_open_trees, with_usual_trees
 from emu.plan.fitting import Fitter, require_cores
 from emu.plan.placement import Placement
 from emu.runtime import surveys
@@ -62,6 +63,7 @@ class Session:
         self.is_replaying, self._skipped_launches = False, 0
         self._checked_length, self._checked_grids = 0, grids(())
         self._was_refused = False
+        self._keeps_usual_trees = False  # Whether the program fits with no faster ones.
         self._failure: BaseException | None = None
 
     @property
@@ -133,6 +135,8 @@ class Session:
         """
         for part in split_into_parts(self._recorded[self._lowered_count :], self._replayed, live):
             target = replace(self.setup.target(self.placement), survey=self._latest_survey)
+            if self._keeps_usual_trees:
+                target = replace(target, tree_costs=None)
             statements = self.lowering.lower(part, target)
             if part.is_replayed:
                 statements = tuple(statement.without_callbacks() for statement in statements)
@@ -165,11 +169,12 @@ class Session:
         return trial
 
     def place_as(self, trial: Session) -> None:
-        self.placement = self.setup.world.on_root("fit", trial.placed)
+        self.placement = trial._fitted()
+        self._keeps_usual_trees = trial._keeps_usual_trees
 
     def require_fit(self) -> None:
         if self.setup.family is not None:
-            self.setup.world.on_root("fit", partial(self.placed, is_timed=False))
+            self._fitted(is_timed=False)
 
     def placed(self, is_timed: bool = True) -> Placement:
         """The placement that is fixed, if the history still fits it, or else a new one."""
@@ -236,6 +241,20 @@ class Session:
         del self._recorded[: self._lowered_count]
         self._pending, self._lowered_count = [], 0
 
+    def _fitted(self, is_timed: bool = True) -> Placement:
+        """What `placed` gives on rank 0. Where faster trees do not fit, the usual ones are tried."""
+        fit = partial(self.setup.world.on_root, "fit", partial(self.placed, is_timed))
+        try:
+            return fit()
+        except DoesNotFitError:
+            if not has_open_trees(self._pending):
+                raise
+        usual = {statement: with_usual_trees(statement) for statement in self._pending}
+        self._replayed = {usual.get(statement, statement) for statement in self._replayed}
+        self._pending = [usual[statement] for statement in self._pending]
+        placement, self._keeps_usual_trees = fit(), True
+        return placement
+
     def _to_execute(self) -> tuple[Statement, ...]:
         return tuple(statement for statement in self._pending if statement not in self._replayed)
 
@@ -260,7 +279,7 @@ class Session:
             return
         setup.require_injectable_faults()
         if setup.family is not None:
-            placement = setup.world.on_root("fit", self.placed)
+            placement = self._fitted()
             setup.options.probes.check(placement.columns, placement.rows)
             self.placement = placement
         self._checked_length = length

@@ -62,6 +62,7 @@ class Setup:
         return Target(
             *(*run, family.name, False, *units, family.has_library),
             may_be_square=is_square,
+            tree_costs=family,
             fast_math=self.options.fast_math,
         )
 

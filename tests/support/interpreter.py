@@ -324,7 +324,8 @@ class Interpreter:
     def _collect(self, variable: Variable, storage: Storage) -> Values:
         values = np.empty(storage.grid, storage.format.carrier)
         for core, share, view in self._tiles(storage):
-            holders = zip(variable.roots, core.tile, self.placement.cores, strict=True)
+            trees = (tree and tree.on(self.placement.cores) for tree in variable.roots)
+            holders = zip(trees, core.tile, self.placement.cores, strict=True)
             if all(tree is None or tree.root(count) == tile for tree, tile, count in holders):
                 values[share] = core.read(view, self.addresses[storage])
         return values

@@ -5,7 +5,7 @@ from dataclasses import replace
 from emu.api.recording.shapes import checked_axis
 from emu.ir.builder import Builder
 from emu.ir.operations import Reduce
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
 from precision.formats import BOOL, F32, F32X2, HeldBlock
 from precision.kernel.graph import Op
@@ -17,7 +17,7 @@ def reduce(
     op: Op,
     axis: int | None,
     keepdims: bool,
-    tree: Tree,
+    tree: AnyTree,
     everywhere: bool,
 ) -> Variable:
     """Unless the result is wanted `everywhere`, it gets `roots`, and is not broadcast."""

@@ -11,7 +11,7 @@ from emu.plan.products import panel_width
 from emu.plan.steps import along
 from emu.targets.host import blas, matrix_unit, thin_products
 from emu.targets.host.boxes import Box, Subarray, fetch, redistribute
-from emu.targets.host.reductions import order_of
+from emu.targets.host.reductions import order_of, tree_in_use
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
 from precision.kernel.chains import Chains, Rotation
@@ -82,7 +82,8 @@ def multiply_vector(
         chains = Chains(statement.operation, shape, key, first, (strides[0], 0, strides[other]))
         chains.add([weights[:, span]], [terms[span]], 0)
         np.moveaxis(totals.values[0], axis - 1, 0)[tile] = chains.sums[0, 0]
-    order, region = order_of(statement.tree, tiles), Region(box.origin, totals.shape, grid)
+    order = order_of(tree_in_use(share, statement.tree), tiles)
+    region = Region(box.origin, totals.shape, grid)
     state = np.zeros((order.slots, *along(box.shape, axis, 1)), totals.dtype)
     fold_block(statement.addition, totals, region, axis, order.joining_steps(), state, key)
     redistribute(world, target, Subarray(box.origin, state[order.total]))

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from emu.ir.operations import Reduce
 from emu.ir.split import Split
-from emu.ir.trees import Tree
+from emu.ir.trees import AnyTree, Tree
+from emu.plan.steps import UNIT
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
 from precision.kernel.fold import Order, fold_block
@@ -21,7 +22,8 @@ def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -
     if not all(target.shape):
         return
     parts, mine, region = ranks.split(grid, axis).parts, ranks.part(grid, axis), ranks.region(grid)
-    order, steps = _steps(statement.tree, tiles, region.origin[axis], region.shape[axis])
+    tree = tree_in_use(share, statement.tree)
+    order, steps = _steps(tree, tiles, region.origin[axis], region.shape[axis])
     state = np.zeros((order.slots, *target.shape), target.dtype)
     if mine > 0:
         world.receive(state, ranks.peer(axis, mine - 1))
@@ -49,6 +51,10 @@ def wraps(share: Share, statement: Reduce, source: Block) -> bool:
         return False
     largest = statement.writes[0].format.largest
     return bool(((totals > largest) | (totals < -largest - 1)).any())
+
+
+def tree_in_use(share: Share, tree: AnyTree) -> Tree:
+    return tree.on(share.placement.cores if share.placement else UNIT)
 
 
 @lru_cache(maxsize=16)
