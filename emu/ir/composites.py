@@ -3,11 +3,12 @@
 An `axis` is one of the array, as in NumPy.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from emu.ir.operations import Algorithm
-from emu.ir.statement import Statement
+from emu.ir.statement import Statement, walk
 from emu.ir.trees import AnyTree, tree_for
 from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
@@ -111,6 +112,12 @@ class EmulatedMatmul(Statement):
     @property
     def converts_operands(self) -> bool:
         return self.is_ozaki
+
+
+def states_an_algorithm(statements: Iterable[Statement]) -> bool:
+    """Whether the user has said how to do any product among them."""
+    products = (s for s in walk(statements) if isinstance(s, Matmul | EmulatedMatmul))
+    return any(product.choices.algorithm or product.choices.group for product in products)
 
 
 @dataclass(frozen=True, eq=False)

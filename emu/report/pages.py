@@ -113,10 +113,11 @@ def _run_page(run: StoredRun) -> str:
 
 def _verdicts(summary: PlainSummary) -> list[tuple[str, str, str]]:
     found = []
-    if summary.cores and summary.bytes_per_core and summary.capacity_per_core and summary.memory:
+    cores = summary.cores_in_use
+    if cores and summary.bytes_per_core and summary.capacity_per_core and summary.memory:
         share = f"Yes, in {summary.bytes_per_core / summary.capacity_per_core:.0%}"
         chips = "1 chip" if summary.chips == 1 else f"{summary.chips} chips"
-        where = f"{summary.cores[0]} x {summary.cores[1]} cores of {chips}"
+        where = f"{cores[0]} x {cores[1]} cores of {chips}"
         is_spilt = summary.memory.dram_bytes
         fit = ("From DRAM", f"on {where}") if is_spilt else (share, f"of the memory of {where}")
         found.append(("Does it fit?", *fit))

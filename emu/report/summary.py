@@ -23,6 +23,7 @@ class PlacementFigures:
     wrap: str
     overlap: bool
     block: int  # The levels whose halos are streamed at a time, or 0.
+    cores: tuple[int, int] | None = None  # Those in use, as (columns, rows). Old runs lack it.
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,11 @@ class MachineFigures:
     wrap: WrapFigures | None = None
     compiler: CompilerFigures | None = None
 
+    @property
+    def cores_in_use(self) -> tuple[int, int] | None:
+        """The part of `cores` that runs the program. All other figures are of these."""
+        return (self.placement and self.placement.cores) or self.cores
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlainSummary(MachineFigures):
@@ -232,7 +238,7 @@ def findings(summary: PlainSummary) -> list[tuple[str, str]]:
 
 
 def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
-    cores, placement, used = summary.cores, summary.placement, summary.bytes_per_core
+    cores, placement, used = summary.cores_in_use, summary.placement, summary.bytes_per_core
     memory, capacity = summary.memory, summary.capacity_per_core
     if not (cores and used and capacity and memory):
         return

@@ -52,6 +52,7 @@ class CycleExecutor(Executor):
 
     def run(self, program: Program) -> None:
         compiled, later = self._compile(), list(program.statements)
+        self._placement = compiled.placement  # It may be a part of the run's cores.
         for is_free, group in groupby(program.statements, lambda statement: statement.is_free):
             batch = tuple(group)
             del later[: len(batch)]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from emu.ir.operations import total_flops
+from emu.plan.placement import Placement
 from emu.plan.timeline import Event, timeline
 from emu.runtime import figures
 from emu.runtime.cycle_executor import CycleExecutor
@@ -45,7 +46,8 @@ class Meter:
             return Reading(figures.measure(compiled, family, self._events(compiled), observed))
 
         measurement = read_on_root(setup.world, read).measurement
-        assert measurement is not None
+        assert measurement is not None and session.placement is not None
+        measurement = _within(measurement, session.placement)
         if setup.uses_cycles or not setup.options.trace:
             return measurement
         # The timer has no instructions to show, so the cycle engine runs the program's start.
@@ -72,3 +74,11 @@ class Meter:
 
     def _events(self, compiled: Compiled) -> tuple[Event, ...]:
         return timeline(compiled.plan, self._session.trips)
+
+
+def _within(measurement: Measurement, given: Placement) -> Measurement:
+    """A measurement whose `cores` are the `given` ones, and whose placement has those in use."""
+    own = measurement.figures
+    placement = own.placement and replace(own.placement, cores=own.cores)
+    shown = replace(own, cores=(given.columns, given.rows), placement=placement)
+    return replace(measurement, figures=shown)

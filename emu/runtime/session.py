@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from emu import compile
-from emu.ir.composites import SurveyFactors
+from emu.ir.composites import SurveyFactors, states_an_algorithm
 from emu.ir.operations import Load, Trips
 from emu.ir.program import Program
 from emu.ir.statement import Statement, grids
@@ -17,6 +17,7 @@ from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.passes.legality import require_legal
 from emu.passes.open_trees import has_open_trees, with_usual_trees
+from emu.plan.fewer_cores import fastest_part
 from emu.plan.fitting import Fitter, require_cores
 from emu.plan.placement import Placement
 from emu.runtime import surveys
@@ -64,6 +65,7 @@ class Session:
         self._checked_length, self._checked_grids = 0, grids(())
         self._was_refused = False
         self._keeps_usual_trees = False  # Whether the program fits with no faster ones.
+        self._may_idle_cores = setup.may_idle_cores
         self._failure: BaseException | None = None
 
     @property
@@ -143,6 +145,7 @@ class Session:
                 self._replayed.update(statements)
                 self.skip_launches(sum(statement.launches for statement in statements))
             self._pending += statements
+            self._may_idle_cores &= not states_an_algorithm(part.statements)
             self._lowered_count += len(part.statements)
             self.lowering.warn()
             if part.survey:
@@ -151,10 +154,16 @@ class Session:
                 self._lowered_count += 1
 
     def compiled(self) -> Compiled:
-        """The whole history, on the cores that a run has chosen."""
+        """The whole history, on the cores that a run has chosen, or on a faster part of them.
+
+        Which part may change as the history grows, for no value depends on it.
+        """
         family, placement = self.setup.family, self.placement
         assert family is not None and placement is not None
-        return compile.lower(compile.make_plan(self.history, family), family, placement)
+        plan = compile.make_plan(self.history, family)
+        if self._may_idle_cores:
+            placement = fastest_part(plan, family, placement)
+        return compile.lower(plan, family, placement)
 
     def stage_texts(self) -> dict[str, str]:
         compiled = self.compiled() if self.placement else None

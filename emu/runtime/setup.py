@@ -51,12 +51,19 @@ class Setup:
         in_dram, optimizes = options.memory == "dram", options.optimize != "off"
         return Constraints(options.core_counts, wrap, overlap, options.block, in_dram, optimizes)
 
+    @property
+    def may_idle_cores(self) -> bool:
+        """Whether a program may run on a part of its cores. A fault names places among them all."""
+        options = self.options
+        return self.constraints.optimized and not (options.cut or options.flip or options.upset)
+
     def target(self, placement: Placement | None) -> Target:
         """What the passes may know, given the placement that an earlier run has chosen."""
         family, run = self.family, (self.checks, self.options.profile, self.computes_values)
         if family is None:
             return Target(*run, fast_math=self.options.fast_math)
-        cores = placement.cores[1:] if placement else self.options.core_counts or (1, 1)
+        given = (placement.columns, placement.rows) if placement else self.options.core_counts
+        cores = given or (1, 1)
         units = family.matrix_engine, family.stencil_phases, family.units
         is_square = cores[0] == cores[1]
         return Target(

@@ -68,9 +68,15 @@ def _notes_on_the_run(
         yield f"Rounding is set to {options.rounding}, at no cost in cycles."
     if setup.family is None and setup.uses_cycles:
         yield f"{setup.machine.name} has no cores, so the engines are one and the same."
-    if setup.family and reading.measurement and (cores := reading.measurement.figures.cores):
+    figures = reading.measurement.figures if reading.measurement else MachineFigures()
+    if setup.family and (given := figures.cores) and (cores := figures.cores_in_use):
+        if cores != given:
+            yield (
+                f"Only {cores[0]}x{cores[1]} of the {given[0]}x{given[1]} cores are used, as that "
+                "is estimated to be faster. --optimize off uses them all."
+            )
         yield from setup.family.notes_on(*cores)
-    used = reading.measurement and reading.measurement.figures.chips
+    used = figures.chips
     if options.chips and used and used < options.chips:
         yield f"Only {used} of the {options.chips} chips hold any of these cores."
     if host_work:

@@ -1,0 +1,136 @@
+"""Leaving cores idle where a transform or a product is clearly faster on fewer of them.
+
+Their tiles go round rings of all the cores in a line, so each further core adds messages. Their
+time is also far from smooth: it is least where the cores divide the arrays' extents.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from emu.ir.operations import AnyFourier, AnyProduct
+from emu.plan.cost_model import CostModel
+from emu.plan.fitting import Fitter
+from emu.plan.placement import Placement
+from emu.plan.tasks import Plan
+from emu.plan.timeline import tally, timeline
+from waferio.errors import DoesNotFitError
+
+Cores = tuple[int, int]  # Columns and rows.
+
+_WORTH_IDLING = 0.93  # Fewer cores must take less than this share of the rough cycles of all.
+_LEAST_SHARE = 0.1  # An extent counts if it has this share of the cycles of the busiest.
+_LEAST_STEP = 1.1  # The ratio between one number of cores that is tried and the next.
+_HOPELESS = 1.25  # A search goes on past a worse grid, unless that is so many times as slow.
+
+
+def fastest_part(plan: Plan, costs: CostModel, given: Placement) -> Placement:
+    """The `given` placement, or a part of its cores that is faster and gives the same bits."""
+    statements = [call.statement for call in plan.calls if call.statement]
+    can_gain = any(isinstance(statement, AnyProduct | AnyFourier) for statement in statements)
+    if not can_gain or any(statement.depends_on_placement for statement in statements):
+        return given
+    fitter = Fitter(costs, plan)
+    if fitter.with_spilling(given).spills:
+        return given
+    too_few: list[Cores] = []
+    for columns, rows in _Search(plan, costs, given).faster_grids():
+        if any(columns <= across and rows <= down for across, down in too_few):
+            continue
+        part = replace(given, columns=columns, rows=rows)
+        try:
+            fitter.check(part, cores_are_fixed=True)
+            costs.route(plan.routines, part)
+            if not fitter.with_spilling(part).spills:
+                return part
+        except DoesNotFitError:
+            pass
+        too_few.append((columns, rows))
+    return given
+
+
+class _Search:
+    """A descent by rough cycles: along both axes at once, and then along each in turn."""
+
+    def __init__(self, plan: Plan, costs: CostModel, given: Placement) -> None:
+        self._plan, self._costs, self._given = plan, costs, given
+        self._calls = tally(timeline(plan, {}))
+        self._is_square = any(routine.needs_square for routine in plan.routines)
+        self._ladders = self._ladder(2), self._ladder(1)
+        self._cycles: dict[Cores, int] = {}
+
+    def faster_grids(self) -> list[Cores]:
+        """The grids that were found to be clearly faster than the given one, fastest first."""
+        whole = best = self._given.columns, self._given.rows
+        best = self._best_of(best, _halving(self._walk(best, (1, 1))))
+        while not self._is_square:
+            previous = best
+            for direction in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+                best = self._best_of(best, self._walk(best, direction))
+            if best == previous:
+                break
+        self._rough((1, 1))  # One core sends nothing, so it may win where a few do not.
+        limit = _WORTH_IDLING * self._rough(whole)
+        return sorted((grid for grid in self._cycles if self._rough(grid) < limit), key=self._rough)
+
+    def _best_of(self, best: Cores, grids: Iterator[Cores]) -> Cores:
+        for grid in grids:
+            if self._rough(grid) > _HOPELESS * self._rough(best):
+                break
+            best = min(best, grid, key=self._rough)
+        return best
+
+    def _walk(self, start: Cores, direction: tuple[int, int]) -> Iterator[Cores]:
+        """The grids down the ladders from `start`, or up them where `direction` is negative."""
+        rungs = [ladder.index(count) for ladder, count in zip(self._ladders, start, strict=True)]
+        while True:
+            rungs = [rung + step for rung, step in zip(rungs, direction, strict=True)]
+            columns, rows = (
+                ladder[min(max(rung, 0), len(ladder) - 1)]
+                for ladder, rung in zip(self._ladders, rungs, strict=True)
+            )
+            if (columns, rows) == start:
+                return
+            yield (start := (columns, rows))
+
+    def _ladder(self, axis: int) -> list[int]:
+        """The numbers of cores to try along an axis, from the given one down to 1.
+
+        Each divides an extent with much work, or else gives tiles of about twice the last size.
+        """
+        given, extents = self._given.cores[axis], self._busy_extents(2 if self._is_square else axis)
+        ladder = [given]
+        while (last := ladder[-1]) > 1:
+            most = last - 1 if last == given else math.floor(last / _LEAST_STEP)
+            counts = range(most, (last - 1) // 2, -1)
+            divisors = (n for n in counts if any(extent % n == 0 for extent in extents))
+            evened = math.ceil(extents[0] / math.ceil(extents[0] / math.ceil(last / 2)))
+            ladder.append(next(divisors, evened))
+        return ladder
+
+    def _busy_extents(self, axis: int) -> list[int]:
+        """The extents along an axis whose routines take many cycles, the busiest first."""
+        cycles = Counter[int]()
+        for number, routine in enumerate(self._plan.routines):
+            own = self._calls[number] * self._costs.rough_cost(routine, self._given).cycles
+            for extent in {layout.grid[axis] for layout in routine.arguments} - {1}:
+                cycles[extent] += own
+        least = _LEAST_SHARE * max(cycles.values(), default=0)
+        return [extent for extent, own in cycles.most_common() if own >= least] or [1]
+
+    def _rough(self, grid: Cores) -> int:
+        if grid not in self._cycles:
+            placement = replace(self._given, columns=grid[0], rows=grid[1])
+            costs = (self._costs.rough_cost(routine, placement) for routine in self._plan.routines)
+            self._cycles[grid] = sum(self._calls[n] * cost.cycles for n, cost in enumerate(costs))
+        return self._cycles[grid]
+
+
+def _halving(grids: Iterator[Cores]) -> Iterator[Cores]:
+    """The first grid, and each that has at most half the cores of the last one taken."""
+    most = math.inf
+    for grid in grids:
+        if math.prod(grid) <= most:
+            most = math.prod(grid) / 2
+            yield grid
