@@ -42,6 +42,20 @@ def open_mpi(request):
     }
 
 
+@pytest.fixture
+def all_cores(monkeypatch):
+    """Small transforms and products use every core that they are given, though fewer are faster."""
+    monkeypatch.setattr("emu.runtime.session.fastest_part", lambda plan, costs, given: given)
+
+
+@pytest.fixture(autouse=True)
+def _distributed_algorithms_on_all_cores(request):
+    """The tests of these folders choose their cores to reach the algorithms' messages."""
+    folders = request.path.relative_to(Path(__file__).parent).parts
+    if folders[0] in ("passes", "plan", "targets"):
+        request.getfixturevalue("all_cores")
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -20,7 +20,7 @@ from emu.ir.statement import LABEL
 from emu.ir.trees import OpenTree
 from precision.kernel.graph import Graph, Node, Signature, SourceLine
 
-# The fields of a kernel or a tree that change no value. Nor does any field that holds a `SourceLine`.
+# The fields of records that change no value. Nor does any field that holds a `SourceLine`.
 _LABELS: dict[type, set[str]] = {
     # Policies and regions have had their effect by now: it is in each node's operation.
     Signature: {"surroundings", "minds_its_range"},

@@ -126,7 +126,9 @@ class _Assigner:
         return replace(loop, body=tuple(body), stop=stop, **state)  # type: ignore[arg-type]
 
 
-def _along_own_axis(recorded: Reduce | Take | Slice, operand: Variable, target: Target) -> Statement:
+def _along_own_axis(
+    recorded: Reduce | Take | Slice, operand: Variable, target: Target
+) -> Statement:
     """The operand stays where it is, and the statement's axis follows it."""
     (before,), (after,) = recorded.reads, recorded.writes
     own = before.axes.index(recorded.axis)

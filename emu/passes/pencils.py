@@ -32,7 +32,7 @@ def _twiddled(real: Value, imag: Value, cos: Value, sin: Value) -> tuple[Value, 
     return fma(-imag, sin, real * cos), fma(real, sin, imag * cos)
 
 
-def _lesser_factor(number: int) -> int:
+def lesser_factor(number: int) -> int:
     """The smaller of the two factors of a number that are closest to each other."""
     return max(n for n in range(1, math.isqrt(number) + 1) if number % n == 0)
 
@@ -55,7 +55,7 @@ class Pencils:
             return self._by_convolution(pair, axis)
         if axis == 0:
             return self._within_cores(pair)
-        if is_shared and (short := _lesser_factor(length)) >= _LEAST_FACTOR:
+        if is_shared and (short := lesser_factor(length)) >= _LEAST_FACTOR:
             return self._in_four_steps(pair, axis, short, length // short)
         if is_flat and grid[3 - axis] > 1:
             return self._beside_a_fold(pair, axis)
@@ -81,7 +81,7 @@ class Pencils:
     def _beside_a_fold(self, pair: Pair, axis: int) -> Pair:
         """A plane has no z to exchange with, so its other axis is folded to make one."""
         other, extent = 3 - axis, pair[0].grid[3 - axis]
-        columns = _lesser_factor(extent)
+        columns = lesser_factor(extent)
         columns = columns if 4 * columns**2 >= extent else math.isqrt(extent)
         rows = math.ceil(extent / columns)
         levels, points = (columns, rows) if other == 1 else (rows, columns)
@@ -144,9 +144,11 @@ class Pencils:
         return self._moves.exchanged(pair, (0, axis))
 
     def _times(self, pair: Pair, grid: Triple, factor: Callable[..., Values]) -> Pair:
-        cos = self._constant(grid, lambda *indices: factor(*indices).real)
-        sin = self._constant(grid, lambda *indices: factor(*indices).imag)
-        return self._builder.apply(_twiddled, *pair, cos, sin)
+        return self._builder.apply(_twiddled, *pair, *self._complex_constant(grid, factor))
+
+    def _complex_constant(self, grid: Triple, function: Callable[..., Values]) -> Pair:
+        real = self._constant(grid, lambda *indices: function(*indices).real)
+        return real, self._constant(grid, lambda *indices: function(*indices).imag)
 
     def _constant(self, grid: Triple, function: Callable[..., Values]) -> Variable:
         format = self._builder.arithmetic.format

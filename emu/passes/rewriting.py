@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from emu.ir.builder import Builder
 from emu.ir.operations import Repeat
@@ -12,6 +13,11 @@ from precision.formats import Rounding
 from precision.matrix_engine import Engine
 from precision.products.survey import Survey
 from precision.products.units import MatrixUnit
+
+
+class Estimate(Protocol):
+    def __call__(self, statements: Sequence[Statement], is_rough: bool) -> float:
+        """The cycles of lowered statements, alone on the machine. Rough ones are quicker to get."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Target:
     may_be_square: bool = True  # False once the cores are known to be no square.
     fast_math: bool = False  # Whether a pass may change bits.
     tree_costs: CostModel | None = None  # What decides a reduction's tree, if that is open.
+    estimate: Estimate | None = None
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 
     def uses_libraries(self, builder: Builder) -> bool:

@@ -1,4 +1,7 @@
-"""Pass: replace each Fourier transform by transposes and transforms within the cores, or SciPy."""
+"""Pass: replace each Fourier transform by transposes and transforms within the cores, or SciPy.
+
+With --fast-math, products on a matrix engine take their place where that is estimated to be faster.
+"""
 
 import math
 from dataclasses import replace
@@ -9,7 +12,8 @@ from emu.ir.composites import FORWARD_POWERS, Transform
 from emu.ir.operations import IndexMap, LibraryFourier
 from emu.ir.program import Program
 from emu.ir.statement import Statement
-from emu.passes.pencils import Pair, Pencils
+from emu.passes.matrix_pencils import MatrixPencils
+from emu.passes.pencils import Pair, Pencils, lesser_factor
 from emu.passes.rewriting import Target, builder_for, rewrite
 from emu.passes.transposes import Transposer
 from precision.formats import F32, F64
@@ -17,6 +21,8 @@ from precision.kernel.functions import cast
 from precision.kernel.graph import Op
 from precision.kernel.trace import kernel
 from precision.kernel.value import Value
+
+_WORTH_CHANGING = 0.95  # Products must take less than this share of the butterflies' time.
 
 
 @kernel
@@ -33,26 +39,55 @@ def lower_transforms(program: Program, target: Target) -> Program:
     def rule(statement: Statement) -> list[Statement]:
         if not isinstance(statement, Transform):
             return [statement]
-        lowering = _Lowering(statement, target)
-        return lowering.builder.finish(lowering.results(), statement.writes)
+        lowering = _fastest(statement, target)
+        return lowering.builder.finish(lowering.results, statement.writes)
 
     return rewrite(program, rule)
 
 
 def expand(transform: Transform, target: Target) -> tuple[list[Statement], Pair]:
     """The statements for a transform, and their results."""
-    lowering = _Lowering(transform, target)
-    return lowering.builder.statements, lowering.results()
+    lowering = _fastest(transform, target)
+    return lowering.builder.statements, lowering.results
+
+
+def _fastest(transform: Transform, target: Target) -> "_Lowering":
+    """By butterflies, by one product along each axis, or by two."""
+    butterflies, estimate = _Lowering(transform, target), target.estimate
+    suits = MatrixPencils.suits(target, butterflies.builder.arithmetic)
+    if not (target.fast_math and estimate and suits):
+        return butterflies
+
+    def cycles(lowering: _Lowering, is_rough: bool = True) -> float:
+        return estimate(lowering.builder.statements, is_rough)
+
+    shapes = transform.reads[0].shape, transform.writes[0].shape
+    lengths = [max(shape[axis] for shape in shapes) for axis in transform.axes]
+    sizes = {*lengths, max(length // lesser_factor(length) for length in lengths)}
+    products = min((_Lowering(transform, target, size) for size in sorted(sizes)), key=cycles)
+    is_faster = all(
+        cycles(products, is_rough) < _WORTH_CHANGING * cycles(butterflies, is_rough)
+        for is_rough in (True, False)
+    )
+    return products if is_faster else butterflies
 
 
 class _Lowering:
-    def __init__(self, transform: Transform, target: Target) -> None:
+    """Its `builder` has the statements. With a `matrix_size`, they use DFT matrices up to that."""
+
+    def __init__(self, transform: Transform, target: Target, matrix_size: int = 0) -> None:
         self.builder = builder_for(transform)
         self._transform, self._moves = transform, Transposer(self.builder, target)
         power = FORWARD_POWERS[transform.norm]
-        self._pencils = Pencils(self._moves, 1 - power if transform.inverse else power)
+        power = 1 - power if transform.inverse else power
+        self._pencils = (
+            MatrixPencils(self._moves, power, matrix_size)
+            if matrix_size
+            else Pencils(self._moves, power)
+        )
+        self.results = self._emit()
 
-    def results(self) -> Pair:
+    def _emit(self) -> Pair:
         builder, transform, format = self.builder, self._transform, self.builder.arithmetic.format
         aligned = [self._moves.along(part, transform.reads[0].axes) for part in transform.reads]
         pair = tuple(builder.converted(part, format) for part in aligned)

@@ -251,7 +251,7 @@ class Session:
         self._pending, self._lowered_count = [], 0
 
     def _fitted(self, is_timed: bool = True) -> Placement:
-        """What `placed` gives on rank 0. Where faster trees do not fit, the usual ones are tried."""
+        """What `placed` gives on rank 0. Where faster trees do not fit, it tries the usual."""
         fit = partial(self.setup.world.on_root, "fit", partial(self.placed, is_timed))
         try:
             return fit()

@@ -10,6 +10,7 @@ from emu.options import Options
 from emu.passes.rewriting import Target
 from emu.plan.fitting import Constraints
 from emu.plan.placement import Placement
+from emu.runtime.estimating import Estimator
 from emu.runtime.experiment import Experiment, current_experiment
 from emu.targets.common.family import Family, family_of
 from precision.formats import (
@@ -70,6 +71,7 @@ class Setup:
             *(*run, family.name, False, *units, family.has_library),
             may_be_square=is_square,
             tree_costs=family,
+            estimate=Estimator(family, given),
             fast_math=self.options.fast_math,
         )
 

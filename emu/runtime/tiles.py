@@ -36,7 +36,11 @@ def tile_points(
         within = index - edges[tiles] - buffer.start[axis]
         if variable.grid[axis] == 1:
             tree = variable.roots[axis]
-            holders = np.arange(count) if every_copy else [tree.on(placement.cores).root(count) if tree else 0]
+            holders = (
+                np.arange(count)
+                if every_copy
+                else [tree.on(placement.cores).root(count) if tree else 0]
+            )
             tiles = np.tile(holders, len(index))
             index, within = np.repeat(index, len(holders)), np.repeat(within, len(holders))
         positions = np.array(placement.positions(axis))[tiles]

@@ -162,12 +162,16 @@ def test_a_normwise_count_needs_no_values(method, rows):
     "record",
     [
         lambda d: d.sum(d.zeros((200, 100))),
+        lambda d: d.sum(d.zeros((200, 100)), algorithm="chain"),
+        lambda d: d.sum(d.zeros((30, 64, 64)), 2, algorithm="two-phase", group=5),
+        lambda d: d.sum(d.zeros((64, 64)), 1, algorithm="tree"),
+        lambda d: (d.sum(d.zeros((40, 100)), 0, algorithm="chain"), d.zeros((64, 64))),
         lambda d: (d.sum(d.zeros((40, 100)), 0), d.zeros((64, 64))),
         lambda d: d.matmul(d.zeros((256, 256)), d.zeros((256, 70)), algorithm="stationary"),
         lambda d: d.sparse(sparse.eye(1500, k=3)) @ d.zeros((1500, 64)),
     ],
 )
-def test_a_sample_of_the_cores_times_a_chain_as_all_of_them_do(record, wrap, monkeypatch):
+def test_a_sample_of_the_cores_times_a_reduction_as_all_of_them_do(record, wrap, monkeypatch):
     def cycles():
         device = emu.Device(cores=(64, 64), wrap=wrap, estimate=True)
         record(device)

@@ -18,7 +18,8 @@ from precision.kernel.graph import Graph, Op
 COVERAGE = (
     "Its shapes, counts, kernels' operations and constants, and a weak sum of its inputs agree. "
     "That cannot show a changed reduction, product or transform, arrays passed in another order, "
-    "or an input that was negated, mirrored or permuted."
+    "or an input that was negated, mirrored or permuted. Sums whose algorithm is left open may "
+    "now add up in another order."
 )
 
 _OPS = (
