@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,7 @@ from emu.ir.fingerprints import digest
 from emu.machines.catalogue import is_machine_file, load_machine
 from emu.machines.schema import Machine
 from emu.options import TRANSIENT, Options
+from emu.plan.fitting import Constraints
 from emu.plan.placement import Placement
 from emu.report.summary import Summary
 from emu.runtime.setup import Setup
@@ -29,7 +31,7 @@ from waferio.counters import write_counters
 from waferio.errors import NonFiniteError, WaferbenchError
 from waferio.files import replacing
 from waferio.run_folder import RUN_FILE_VERSION
-from waferio.toml_files import read_toml, write_toml
+from waferio.toml_files import read_toml, validate, write_toml
 from waferio.trace import write_trace
 
 _DEFAULT_PARENT = Path("runs")
@@ -37,6 +39,7 @@ _NOTICE = (
     "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
     "the fast engine, once long loops have taken half of its time.\n"
 )
+_LATER_OPTIONS = {"optimize": "on", "fast_math": False}  # A run file may be older than these.
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
@@ -74,6 +77,27 @@ class RunRecord:
                 self._keeper = LoopKeeper(self._world, self.folder, options.force)
                 LoopKeeper.current = self._keeper
         return self.folder
+
+    def resumed(self, constraints: Constraints) -> Constraints:
+        """`constraints`, with the placement of the run to go on with, where they leave that open.
+
+        Another version may find other cores the fastest, and the cores order a loop's sums.
+        """
+        options = self._options
+        if options.force or not (options.resumable and options.out):
+            return constraints
+        if not run_folder.is_unfinished(options.out):
+            return constraints
+        stored = read_toml(options.out / run_folder.RUN_FILE, RUN_FILE_VERSION)
+        placed = {key: stored[key] for key in ("cores", "wrap", "overlap") if key in stored}
+        earlier = validate(Options, placed, str)
+        overlap = None if earlier.overlap == "auto" else earlier.overlap == "on"
+        return replace(
+            constraints,
+            cores=constraints.cores or earlier.core_counts,
+            wrap=constraints.wrap or (None if earlier.wrap == "auto" else earlier.wrap),
+            overlap=overlap if constraints.overlap is None else constraints.overlap,
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -186,7 +210,8 @@ class RunRecord:
         options = self._options
         if not (options.resumable and run_folder.is_unfinished(folder)):
             return False
-        earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
+        earlier = _LATER_OPTIONS | read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION)
+        now = self._run_file()
         changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
         if not (changed or self._has_same_machine(folder / run_folder.RUN_FILE)):
             changed = ["machine"]

@@ -191,7 +191,9 @@ class Session:
         assert family is not None
         plan = compile.make_plan(self.history, family)
         if self.placement is None:
-            return compile.place(plan, family, self.setup.constraints, is_timed)
+            constraints = self.setup.constraints
+            constraints = self.record.resumed(constraints) if self.record else constraints
+            return compile.place(plan, family, constraints, is_timed)
         try:
             Fitter(family, plan).check(self.placement, cores_are_fixed=True)
         except DoesNotFitError as error:

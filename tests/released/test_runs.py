@@ -89,6 +89,11 @@ def test_a_saved_loop_goes_on_and_says_how_far_it_was_checked():
     assert any("checked only in part" in sentence for sentence in resumed["assumptions"])
 
 
+def test_a_saved_loop_keeps_the_cores_that_its_version_chose():
+    flags = [flag for flag in LOOP if not flag.startswith("--cores")]
+    assert json.loads(launch(*flags, "--resumable", "--out=loop").stdout)["cores"] == [2, 2]
+
+
 def test_a_saved_loop_is_refused_where_its_checksums_differ():
     script = Path("long_loop.py")
     script.write_text(script.read_text().replace("np.eye(6, 8)", "2 * np.eye(6, 8)"))
