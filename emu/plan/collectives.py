@@ -52,7 +52,10 @@ class ReduceRoutine(Routine):
         return () if self.everywhere else (self.axis,)
 
     def is_uniform_along(self, placement: Placement, axis: int) -> bool:
-        return axis != self.axis or self._count(placement) == 1 or self.everywhere
+        # A sample may be off by a cycle. Who tunes the groups needs to see such differences.
+        is_tuned = isinstance(self.tree, Tree) and self.tree.group is not None
+        is_sampled = self.everywhere and not is_tuned
+        return axis != self.axis or self._count(placement) == 1 or is_sampled
 
     def stages(self, placement: Placement, axis: int) -> Sequence[Stage]:
         tree = self.tree.on(placement.cores)

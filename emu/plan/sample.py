@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from emu.plan.channels import Chain, Channel, Pairs
 from emu.plan.placement import AxisRole, Placement
 from emu.plan.routines import Routine
-from emu.plan.sampled_trees import completed, shortened
+from emu.plan.sampled_trees import balanced, completed, shortened
 
 _MARGIN = 6  # The tiles kept on each side of an end, the fold or a change of role.
 _LEAST_CORES = 48 * 48  # Smaller grids are timed in full.
@@ -86,6 +86,8 @@ def _kept_tiles(
         near = completed(kept, list(stages))
         if required and placement.wrap == "folded":  # Keep their neighbours across the fold.
             near |= {count - 1 - tile for tile in near}
+        elif stages and placement.wrap == "folded":
+            near = balanced(near, count)
     return [tile for tile in range(count) if tile in kept]
 
 

@@ -19,6 +19,14 @@ def completed(tiles: Collection[int], stages: Sequence[Stage]) -> set[int]:
     return kept
 
 
+def balanced(tiles: set[int], count: int) -> set[int]:
+    """`tiles`, and more from one end of a folded line, so that the sample folds where it does."""
+    outward, back = range((count + 1) // 2), range(count - 1, (count - 1) // 2, -1)
+    surplus = len(tiles.intersection(outward)) - len(tiles.intersection(back))
+    half, lack = (back, surplus - 1) if surplus > 0 else (outward, -surplus)
+    return tiles.union([tile for tile in half if tile not in tiles][:lack])
+
+
 def shortened(stage: Stage, kept: Collection[int]) -> dict[int, list[int]]:
     """For each kept tile that sends: the tiles that its message visits, up to the next kept one."""
     receivers, paths = dict(stage), {}

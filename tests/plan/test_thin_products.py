@@ -163,7 +163,7 @@ def test_a_normwise_count_needs_no_values(method, rows):
     [
         lambda d: d.sum(d.zeros((200, 100))),
         lambda d: d.sum(d.zeros((200, 100)), algorithm="chain"),
-        lambda d: d.sum(d.zeros((30, 64, 64)), 2, algorithm="two-phase", group=5),
+        lambda d: d.sum(d.zeros((30, 64, 64)), 2, algorithm="two-phase"),
         lambda d: d.sum(d.zeros((64, 64)), 1, algorithm="tree"),
         lambda d: (d.sum(d.zeros((40, 100)), 0, algorithm="chain"), d.zeros((64, 64))),
         lambda d: (d.sum(d.zeros((40, 100)), 0), d.zeros((64, 64))),
