@@ -7,7 +7,7 @@ from apps.common import Results, add_inputs, check_inputs, discard, options_for,
 from apps.fft.options import Options
 from apps.fft.problem import Problem, pose
 
-_LOCAL_OPERATIONS = ("fourier", "kernel")
+_LOCAL_OPERATIONS = ("summa", "fourier", "kernel")
 
 
 def record(device: emu.Device, **options: Any) -> None:
@@ -45,7 +45,7 @@ def _check_input(device: emu.Device, problem: Problem) -> None:
 
 
 def _transpose_share(report: emu.Summary) -> float | None:
-    """Whatever the busiest core does not spend on butterflies and twiddles."""
+    """Whatever the busiest core does not spend on butterflies, products and twiddles."""
     if not (report.cycles and report.operations):
         return None
     local = sum(n for name, n in report.operations.items() if name.startswith(_LOCAL_OPERATIONS))

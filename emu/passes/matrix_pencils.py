@@ -89,7 +89,7 @@ class MatrixPencils(Pencils):
     def _product(self, left: Variable, right: Variable, like: Variable) -> Variable:
         """The product of two planes, in f32."""
         engine, sums = self._moves.target.matrix_engine, replace(like, format=F32)
-        operation = engine and engine.product(left.format, right.format, F32)
+        operation = engine.product(left.format, right.format, F32) if engine else None
         assert operation is not None
         return self._builder.emit(Product((left, right), (sums,), operation, "summa"))[0]
 

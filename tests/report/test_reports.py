@@ -98,11 +98,13 @@ def links(flags, name="words"):
         return summary, file[f"links/{name}"][()]
 
 
+@pytest.mark.usefixtures("all_cores")
 @pytest.mark.parametrize("flags", ["--cores 4x3", "--cores 5x2 --chips 2"])
 def test_link_loads_by_routes_are_those_that_the_cycle_engine_counts(flags):
     np.testing.assert_array_equal(links(flags)[1], links(f"{flags} --engine cycle")[1])
 
 
+@pytest.mark.usefixtures("all_cores")
 @pytest.mark.parametrize(
     ("flags", "name"),
     [("wormhole --cores 4x3 --engine cycle", "words"), ("groqnode --cores 2x2", "between_chips")],
