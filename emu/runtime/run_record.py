@@ -40,6 +40,7 @@ _NOTICE = (
     "the fast engine, once long loops have taken half of its time.\n"
 )
 _LATER_OPTIONS = {"optimize": "on", "fast_math": False}  # A run file may be older than these.
+_PLACEMENT_KEYS = ("cores", "wrap", "overlap")
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
@@ -89,7 +90,7 @@ class RunRecord:
         if not run_folder.is_unfinished(options.out):
             return constraints
         stored = read_toml(options.out / run_folder.RUN_FILE, RUN_FILE_VERSION)
-        placed = {key: stored[key] for key in ("cores", "wrap", "overlap") if key in stored}
+        placed = {key: value for key, value in stored.items() if key in _PLACEMENT_KEYS}
         earlier = validate(Options, placed, str)
         overlap = None if earlier.overlap == "auto" else earlier.overlap == "on"
         return replace(
