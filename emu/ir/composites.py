@@ -3,12 +3,13 @@
 An `axis` is one of the array, as in NumPy.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import get_args
 
 from emu.ir.operations import Algorithm
-from emu.ir.statement import Statement
-from emu.ir.trees import Tree
+from emu.ir.statement import Statement, walk
+from emu.ir.trees import AnyTree, tree_for
 from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
 from precision.products.methods import OZAKI, method_name
@@ -77,10 +78,10 @@ def product_tree(
     format: Format,
     algorithm: str | None,
     group: int | None,
-) -> Tree | None:
+) -> AnyTree | None:
     """Check a product's keywords against its shapes. If a side is 1, give its reduction's tree."""
     if 1 in (*left, *right) or len(left + right) < 4:
-        return Tree("two-phase" if algorithm in (None, *ALGORITHMS) else str(algorithm), group)
+        return tree_for(None if algorithm in tuple(ALGORITHMS) else algorithm, group, "two-phase")
     if (algorithm or "summa") not in ALGORITHMS:
         raise unknown_name("algorithm for two matrices", str(algorithm), ALGORITHMS)
     if group is not None:
@@ -111,6 +112,12 @@ class EmulatedMatmul(Statement):
     @property
     def converts_operands(self) -> bool:
         return self.is_ozaki
+
+
+def states_an_algorithm(statements: Iterable[Statement]) -> bool:
+    """Whether the user has said how to do any product among them."""
+    products = (s for s in walk(statements) if isinstance(s, Matmul | EmulatedMatmul))
+    return any(product.choices.algorithm or product.choices.group for product in products)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,23 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from emu.ir.builder import Builder
 from emu.ir.operations import Repeat
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable
+from emu.plan.cost_model import CostModel
 from precision.formats import Rounding
 from precision.matrix_engine import Engine
 from precision.products.survey import Survey
 from precision.products.units import MatrixUnit
+
+
+class Estimate(Protocol):
+    def __call__(self, statements: Sequence[Statement], is_rough: bool) -> float:
+        """The cycles of lowered statements, alone on the machine. Rough ones are quicker to get."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Target:
     has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
     may_be_square: bool = True  # False once the cores are known to be no square.
     fast_math: bool = False  # Whether a pass may change bits.
+    tree_costs: CostModel | None = None  # What decides a reduction's tree, if that is open.
+    estimate: Estimate | None = None
     survey: Survey | None = None  # What the point of evaluation before this program gave.
 
     def uses_libraries(self, builder: Builder) -> bool:

@@ -188,7 +188,7 @@ class Fitter:
             kinds.append("long")
         overlaps = [False, True] if halos and plain.strips == 1 else [False]
         has_rims = plain.optimized and not plain.block and plain.strips == 1
-        has_rims = has_rims and any(routine.stages for routine in halos)
+        has_rims = has_rims and any(routine.rim_stages for routine in halos)
         for wrap in [constraints.wrap] if constraints.wrap else kinds:
             for overlap in overlaps if constraints.overlap is None else [constraints.overlap]:
                 yield replace(plain, wrap=wrap, overlap=overlap)

@@ -68,7 +68,7 @@ class KernelRoutine(Routine):
         return crosses and self.grid[0] > 1
 
     @property
-    def stages(self) -> tuple[Stage, ...]:
+    def rim_stages(self) -> tuple[Stage, ...]:
         """The parts between which rims may be exchanged. There are none if they may not."""
         return stages_of(self.graph, self.boundaries)
 
@@ -130,7 +130,7 @@ class KernelRoutine(Routine):
         if placement.overlap and fields:
             return replace(work, graph=self.graph).overlapped(placement.overlaps_operations)
         return (
-            work.in_stages(self.stages)
-            if placement.exchanges_rims and self.stages
+            work.in_stages(self.rim_stages)
+            if placement.exchanges_rims and self.rim_stages
             else work.whole()
         )

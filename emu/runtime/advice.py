@@ -51,7 +51,8 @@ class Adviser:
         if self.options.optimize == "off":
             fast = replace(placement, optimized=True, stream_words=family.stream_words)
             others["Leave out --optimize off."] = Build(fast, OPTIMISATIONS)
-        if self.planner.constraints.cores:
+        uses_all = self.figures.cores == (placement.columns, placement.rows)
+        if self.planner.constraints.cores and uses_all:
             _, height, width = self.figures.placement.tile if self.figures.placement else (1, 1, 1)
             columns = min(family.columns, placement.columns * min(2, width))
             rows = min(family.rows, placement.rows * min(2, height))

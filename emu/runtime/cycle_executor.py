@@ -17,7 +17,7 @@ from emu.mpi.world import World
 from emu.passes.dead_code import results_of
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.plan.tasks import Plan, Storage, Task, calls_in
+from emu.plan.tasks import Storage, Task, calls_in
 from emu.runtime.auditing import Auditor, misleads_checks, needs_audit
 from emu.runtime.tiles import TilePoints, table_points, tile_points
 from emu.targets.common.activity import Activity
@@ -62,9 +62,12 @@ class CycleExecutor(Executor):
                 self._emulate(Program(batch, wanted))
                 self.keep_only(wanted)
 
-    def has_timed(self, plan: Plan) -> bool:
+    def has_timed(self, compiled: Compiled) -> bool:
         """Whether one run did all the work of the program, and did it as it is now planned."""
-        return [routines for routines, _ in self._runs] == [[c.routine for c in plan.calls]]
+        whole = [call.routine for call in compiled.plan.calls]
+        return [routines for routines, _ in self._runs] == [
+            whole
+        ] and self._placement == compiled.placement
 
     @property
     def activity(self) -> Activity | None:
@@ -78,7 +81,7 @@ class CycleExecutor(Executor):
         loads = tuple(Load((), (variable,), None) for variable in inputs)
         results = results_of(batch, wanted) | (wanted & written)
         compiled = self._compile(Program(loads + batch, results))
-        plan = compiled.plan
+        plan, self._placement = compiled.plan, compiled.placement  # It may have fewer cores.
         optimised = plan.statements[len(loads) :]
         tasks = [task for statement in optimised for task in plan.parts[statement]]
         kept: dict[Task, list[tuple[Variable, Storage]]] = {}

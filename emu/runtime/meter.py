@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from emu.passes.dead_code import dead_lines
+from emu.plan.placement import Placement
 from emu.plan.timeline import Event, timeline
 from emu.runtime import figures
 from emu.runtime.advice import Adviser
@@ -50,7 +51,8 @@ class Meter:
             )
 
         measurement = read_on_root(setup.world, read).measurement
-        assert measurement is not None
+        assert measurement is not None and session.placement is not None
+        measurement = _within(measurement, session.placement)
         if setup.uses_cycles or not setup.options.trace:
             return measurement
         # The timer has no instructions to show, so the cycle engine runs the program's start.
@@ -69,11 +71,11 @@ class Meter:
             session.program,
             session.trips,
         )
-        assert planner and build and own.cores
+        assert planner and build
         least = planner.least(program)
         work = work_of(least.statements, trips)
         adviser = Adviser(planner, session.setup.options, build, program, least, trips, work, own)
-        bound = bound_of(work, planner.family, math.prod(own.cores))
+        bound = bound_of(work, planner.family, math.prod(build.placement.cores))
         unused = dead_lines(program) if build.passes else []
         return replace(
             measurement, figures=replace(own, bound=bound, advice=adviser.advice()), unused=unused
@@ -82,7 +84,7 @@ class Meter:
     def _observe(self, family: Family, compiled: Compiled) -> Activity | None:
         """If the values came in several runs or not at all, the program runs again for its time."""
         executor = self._session.executor
-        if isinstance(executor, CycleExecutor) and executor.has_timed(compiled.plan):
+        if isinstance(executor, CycleExecutor) and executor.has_timed(compiled):
             return executor.activity
         run = self._run_without_values(family, compiled)
         for _ in run.transfers(None):
@@ -96,3 +98,11 @@ class Meter:
 
     def _events(self, compiled: Compiled) -> tuple[Event, ...]:
         return timeline(compiled.plan, self._session.trips)
+
+
+def _within(measurement: Measurement, given: Placement) -> Measurement:
+    """A measurement whose `cores` are the `given` ones, and whose placement has those in use."""
+    own = measurement.figures
+    placement = own.placement and replace(own.placement, cores=own.cores)
+    shown = replace(own, cores=(given.columns, given.rows), placement=placement)
+    return replace(measurement, figures=shown)

@@ -20,6 +20,7 @@ from emu.passes.transformations import (
     require,
 )
 from emu.passes.windows import compute_in_windows
+from emu.plan.fewer_cores import fastest_part
 from emu.plan.fitting import Constraints, Fitter
 from emu.plan.placement import Placement
 from emu.plan.tasks import Plan
@@ -46,10 +47,16 @@ class Build:
 
 
 class Planner:
-    """Builds programs for one machine, within what its user has fixed."""
+    """Builds programs for one machine, within what its user has fixed.
 
-    def __init__(self, family: Family, target: Target, constraints: Constraints) -> None:
-        self.family, self.constraints = family, constraints
+    If it `may_idle_cores`, a program runs on a part of its build's cores where that is faster.
+    Which part may change as the program grows, for no value depends on it.
+    """
+
+    def __init__(
+        self, family: Family, target: Target, constraints: Constraints, may_idle_cores: bool
+    ) -> None:
+        self.family, self.constraints, self.may_idle_cores = family, constraints, may_idle_cores
         self._target = replace(target, computes_values=False)
         self._optimised = lru_cache(maxsize=4)(self._optimise)
 
@@ -73,7 +80,10 @@ class Planner:
             done = compile.optimise(program, target, build.passes, build.schedule, observe)
         else:
             done = self.optimised(program, build.schedule, build.passes)
-        return compile.lower(self._plan(done, build.passes), self.family, build.placement)
+        plan, placement = self._plan(done, build.passes), build.placement
+        if self.may_idle_cores:
+            placement = fastest_part(plan, self.family, placement)
+        return compile.lower(plan, self.family, placement)
 
     def cycles(self, program: Program, build: Build) -> int:
         """By the timer. A loop that may stop early is taken to make all its passes."""

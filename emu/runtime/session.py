@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from emu import compile
-from emu.ir.composites import SurveyFactors
+from emu.ir.composites import SurveyFactors, states_an_algorithm
 from emu.ir.operations import Load, Trips
 from emu.ir.program import Program
 from emu.ir.statement import Statement, grids
@@ -17,6 +17,7 @@ from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.passes.dead_code import results_of
 from emu.passes.legality import require_legal
+from emu.passes.open_trees import has_open_trees, with_usual_trees
 from emu.passes.transformations import IllegalScheduleError
 from emu.plan.fitting import require_cores
 from emu.plan.placement import Placement
@@ -56,7 +57,9 @@ class Session:
         self.dropped: set[Variable] = set()  # The results of work that was refused.
         self.recorded_count = 0
         self._target = setup.target(None)
-        self.planner = setup.family and Planner(setup.family, self._target, setup.constraints)
+        self.planner = setup.family and Planner(
+            setup.family, self._target, setup.constraints, setup.may_idle_cores
+        )
         self._saved: set[Variable] = set()  # Those that a checkpoint has read.
         self._recorded: list[Statement] = []  # All that have not run yet.
         self._lowered_count = 0  # How many of those the passes have made into the pending ones.
@@ -69,6 +72,7 @@ class Session:
         self.is_replaying, self._skipped_launches = False, 0
         self._checked_length, self._checked_grids = 0, grids(())
         self._was_refused = False
+        self._keeps_usual_trees = False  # Whether the program fits with no faster ones.
         self._failure: BaseException | None = None
 
     @property
@@ -150,6 +154,8 @@ class Session:
         """
         for part in split_into_parts(self._recorded[self._lowered_count :], self._replayed, live):
             target = replace(self.setup.target(self.placement), survey=self._latest_survey)
+            if self._keeps_usual_trees:
+                target = replace(target, tree_costs=None)
             statements = self.lowering.lower(part, target)
             if part.is_replayed:
                 statements = tuple(statement.without_callbacks() for statement in statements)
@@ -157,6 +163,8 @@ class Session:
                 self.skip_launches(sum(statement.launches for statement in statements))
             self._pending += statements
             self._saved.update(v for free in statements if free.is_free for v in free.reads)
+            if self.planner and states_an_algorithm(part.statements):
+                self.planner.may_idle_cores = False
             self._lowered_count += len(part.statements)
             self.lowering.warn()
             if part.survey:
@@ -205,13 +213,14 @@ class Session:
         return trial
 
     def place_as(self, trial: Session) -> None:
-        self.build, self.schedule_file = self.setup.world.on_root("fit", trial.planned)
+        self.build, self.schedule_file = trial._fitted()
+        self._keeps_usual_trees = trial._keeps_usual_trees
 
     def require_fit(self) -> None:
         if self.setup.family is not None:
-            self.setup.world.on_root("fit", partial(self.planned, is_timed=False))
+            self._fitted(is_timed=False)
 
-    def planned(self, is_timed: bool = True) -> tuple[Build, Mapping[str, object] | None]:
+    def _planned(self, is_timed: bool) -> tuple[Build, Mapping[str, object] | None]:
         """The build that is fixed, if the history still fits it, or a new one; and its file."""
         planner, options = self.planner, self.setup.options
         assert planner is not None
@@ -226,7 +235,7 @@ class Session:
 
     def fix_build(self) -> None:
         """Have rank 0 choose or check the build, for all."""
-        build, file = self.setup.world.on_root("fit", self.planned)
+        build, file = self._fitted()
         self.setup.options.probes.check(build.placement.columns, build.placement.rows)
         self.build, self.schedule_file = build, file
 
@@ -279,6 +288,20 @@ class Session:
         self._replayed.difference_update(self._pending, self._recorded[: self._lowered_count])
         del self._recorded[: self._lowered_count]
         self._pending, self._lowered_count = [], 0
+
+    def _fitted(self, is_timed: bool = True) -> tuple[Build, Mapping[str, object] | None]:
+        """What `_planned` gives on rank 0. Where faster trees do not fit, it tries the usual."""
+        fit = partial(self.setup.world.on_root, "fit", partial(self._planned, is_timed))
+        try:
+            return fit()
+        except DoesNotFitError:
+            if not has_open_trees(self._pending):
+                raise
+        usual = {statement: with_usual_trees(statement) for statement in self._pending}
+        self._replayed = {usual.get(statement, statement) for statement in self._replayed}
+        self._pending = [usual[statement] for statement in self._pending]
+        planned, self._keeps_usual_trees = fit(), True
+        return planned
 
     def _to_execute(self) -> tuple[Statement, ...]:
         return tuple(statement for statement in self._pending if statement not in self._replayed)

@@ -66,7 +66,7 @@ def with_walls(u, step, row):
 def test_a_source_or_a_wall_costs_little(kernel, machine):
     where = {"machine": machine, "shape": (256, 256)}
     plain = cycles(stepping(lambda n, u: heat(u)), **where)
-    assert cycles(stepping(lambda n, u: kernel(u, n, 40)), **where) <= 1.25 * plain
+    assert cycles(stepping(lambda n, u: kernel(u, n, 40)), **where) <= 1.2 * plain
 
 
 def test_what_a_loop_does_not_change_is_done_once():

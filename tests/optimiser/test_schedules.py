@@ -86,19 +86,18 @@ def test_the_reason_names_the_dependence(step, reason):
     assert reason in device.schedules().check([step]).reason
 
 
-def test_transformations_build_on_each_other():
+@pytest.mark.parametrize(
+    "steps", [[("shift", 0, 1), ("fuse", 2, 3)], [("fuse", 1, 2), ("tile_time", 0, 3)]]
+)
+def test_transformations_build_on_each_other(steps):
     device, result = recorded(two_blurs)
-    steps = [
-        Transformation("shift", 0, 1),
-        Transformation("fuse", 2, 3),
-        Transformation("tile_time", 1, 2),
-    ]
+    steps = [Transformation(*step) for step in steps]
     assert device.schedules().listing(steps).count("apply(") == 2
     assert_same_bits(values_with(steps, two_blurs, "periodic"), result.gather())
 
 
 def test_the_cycles_of_a_schedule_are_those_of_its_run_and_a_search_never_loses():
-    how = {"machine": "wormhole", "cores": (4, 4), "estimate": True}
+    how = {"machine": "wse3", "cores": (4, 4), "estimate": True}
     device, _ = recorded(two_blurs, **how)
     schedules = device.schedules()
     best = schedules.search()
