@@ -87,7 +87,7 @@ class Statement:
     def identity(self) -> Hashable:
         """A value that is equal for statements that do the same to the same operands."""
         own = (getattr(self, name) for name in _attribute_names(type(self)))  # type: ignore[arg-type]
-        return type(self), *own, *(variable.type for variable in self.writes)
+        return type(self).__name__, tuple(own), tuple(variable.type for variable in self.writes)
 
     @property
     def is_free(self) -> bool:

@@ -23,7 +23,7 @@ from precision.kernel.reach import Halo, reaches
 
 @dataclass(frozen=True)
 class TileWork:
-    """A kernel on one core. `fields` are the inputs that have halos. Each method gives its steps."""
+    """A kernel on one core. `fields` are the inputs with halos. Each method gives its steps."""
 
     graph: Graph
     inputs: Sequence[Buffer]
@@ -143,7 +143,7 @@ class TileWork:
         return ((0, *halo.before[1:]), triple(shape)) if min(shape) > 0 else None
 
     def _without_ghosts(self, steps: list[AnyStep]) -> list[AnyStep]:
-        """The first steps, if they need no ghosts and have more elements than there are of those."""
+        """The first steps, if they need no ghosts and have at least as many elements as those."""
         tile, work = self.core.tile, 0
         own = {field.buffer: field.buffer.view(HERE, tile, field.spans) for field in self.fields}
 

@@ -37,6 +37,7 @@ _NOTICE = (
     "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
     "the fast engine, once long loops have taken half of its time.\n"
 )
+_LATER_OPTIONS = {"optimize": "on", "fast_math": False}  # A run file may be older than these.
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
@@ -218,12 +219,7 @@ class RunRecord:
         if not (options.resumable and run_folder.is_unfinished(folder)):
             return False
         earlier, now = read_toml(folder / run_folder.RUN_FILE, RUN_FILE_VERSION), self._run_file()
-        earlier = (
-            Options().model_dump(
-                mode="json", include=now.keys() - earlier.keys(), exclude_none=True
-            )
-            | earlier
-        )
+        earlier = _LATER_OPTIONS | earlier
         changed = [key for key in earlier | now if earlier.get(key) != now.get(key)]
         if not (changed or self._has_same_machine(folder / run_folder.RUN_FILE)):
             changed = ["machine"]

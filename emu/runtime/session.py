@@ -37,7 +37,7 @@ from precision.environment import keeping_subnormals
 from precision.products.survey import Survey
 from precision.profiling.findings import Profile
 from precision.profiling.ledger import Ledger
-from waferio.errors import NonFiniteError, WaferbenchError
+from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError
 
 
 class Session:
@@ -57,9 +57,10 @@ class Session:
         self.dropped: set[Variable] = set()  # The results of work that was refused.
         self.recorded_count = 0
         self._target = setup.target(None)
-        self.planner = setup.family and Planner(
-            setup.family, self._target, setup.constraints, setup.may_idle_cores
-        )
+        self.planner: Planner | None = None
+        if setup.family is not None:
+            constraints = setup.constraints
+            self.planner = Planner(setup.family, self._target, constraints, setup.may_idle_cores)
         self._saved: set[Variable] = set()  # Those that a checkpoint has read.
         self._recorded: list[Statement] = []  # All that have not run yet.
         self._lowered_count = 0  # How many of those the passes have made into the pending ones.
@@ -88,7 +89,7 @@ class Session:
 
     @property
     def placement(self) -> Placement | None:
-        return self.build and self.build.placement
+        return self.build.placement if self.build else None
 
     @property
     def has_failed(self) -> bool:

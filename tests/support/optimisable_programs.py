@@ -1,4 +1,4 @@
-"""Seeded programs that give the optimiser work: operators, slices, masks, loops and small arrays."""
+"""Seeded programs with work for the optimiser: operators, slices, masks and loops."""
 
 import random
 

@@ -201,7 +201,7 @@ def _load(params: TensixParameters, step: Step) -> _Load:
     read = sum(moved_bytes(params, view) for view in unpacked)
     written = sum(moved_bytes(params, view) for view in in_memory((target,)))
     loading = params.tile_cycles.value * passes * values / TILE_VALUES
-    vectors = passes * math.ceil(values / params.vector_lanes.value)
+    vectors = 1 if target.size == 1 else passes * math.ceil(values / params.vector_lanes.value)
     if isinstance(step, Merge):  # Each operand is loaded under its mask, and the result stored.
         engine = len(sources) * loading + vectors * 3 * params.vector_cycles.value
         return _Load(engine, read, written, 0, values)
