@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from emu.plan.steps import Step
+from emu.plan.steps import Step, View
 from emu.targets.lpu.chip import SIDES, Chip
 from emu.targets.lpu.memory import Window
 from precision.kernel.graph import Triple
@@ -49,10 +49,12 @@ class Flow(NamedTuple):
 class RowAccess(NamedTuple):
     """Read or write a window's rows in order. A write leaves the other lanes as they are.
 
-    Each quad serves the rows that it holds, as the stream passes it.
+    Each quad serves the rows that it holds, as the stream passes it. An instruction may take
+    only some of the rows, from the `first` on.
     """
 
     window: Window
+    first: int = 0
 
 
 class WordAccess(NamedTuple):
@@ -67,29 +69,32 @@ class Rearrangement(NamedTuple):
     """A shuffle on the SXM, from the rows of one window to the rows of another.
 
     With a `pitch`, the target's rows come again for each layer along `axis`, that far apart.
+    If the source lies `within` a wider view, the rows of that one come in.
     """
 
     source: Window
     target: Window
     axis: int = 0
     pitch: int = 0
+    within: View | None = None
 
 
 class Calculation(NamedTuple):
     """The part of a step from `start` on, computed on the VXM in the lanes of the target.
 
-    `flows` says which input carries each operand, if any. With a `pitch`, the step reduces along
-    `axis`: the totals stay in the ALU, and the terms come as from a `Rearrangement`. In each
-    iteration of a loop, `start` advances by `stride` along that axis.
+    `sources` says which inputs carry each operand, one after the other; the instruction's feeders
+    are numbered after its flows. With a `pitch`, the step reduces along `axis`: the totals stay in
+    the ALU, and the terms come as from a `Rearrangement`. In each iteration of a loop, `start`
+    advances by `stride` along that axis.
     """
 
     step: Step
     start: Triple
     target: Window
-    flows: tuple[int | None, ...]
-    axis: int
-    pitch: int
-    stride: int
+    sources: tuple[tuple[int, ...], ...]
+    axis: int = 0
+    pitch: int = 0
+    stride: int = 0
 
 
 class Lanewise(NamedTuple):
@@ -128,7 +133,9 @@ Detail = RowAccess | WordAccess | Rearrangement | Calculation | Lanewise | Matri
 class Instruction(NamedTuple):
     """An instruction issues at `cycle`, and occupies its `units` or memory slices for `cycles`.
 
-    `operations` is its work in 32-bit operations of the same energy.
+    `operations` is its work in 32-bit operations of the same energy. `feeders` are the ALUs whose
+    results it takes. An access that continues another's vectors has its `turn` with that one,
+    `lead` cycles before it issues: the cycle engine executes instructions whole, turn by turn.
     """
 
     name: str
@@ -142,6 +149,12 @@ class Instruction(NamedTuple):
     flops: int = 0
     operations: float = 0.0
     bytes: int = 0
+    feeders: tuple[Unit, ...] = ()
+    lead: int = 0
+
+    @property
+    def turn(self) -> int:
+        return self.cycle - self.lead
 
     def time_at_vxm(self, flow: Flow) -> int:
         """The cycle at which a flow's first vector would pass the VXM."""

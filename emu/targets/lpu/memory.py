@@ -24,13 +24,15 @@ Dimensions = tuple[tuple[int, int], ...]  # Strides and counts, the least stride
 SCRATCH, LINK = -1, -2
 
 _LEAST_CHUNK = 16
+_LEAST_SPREAD_CHUNK = 4
 
 
 class Allocation(NamedTuple):
     """Where a buffer is in memory: `chunk` rows in each quad, of elements of `width` bytes.
 
     `offset` counts from the offset of the `base`, which is an argument's number or SCRATCH. A
-    message in a link's buffer has the base LINK, and its number as the offset.
+    message in a link's buffer has the base LINK, and its number as the offset. With a `turn`,
+    each chunk lies that many quads further round its side of the chip.
     """
 
     base: int
@@ -38,19 +40,24 @@ class Allocation(NamedTuple):
     first_quad: int
     chunk: int
     width: int
+    turn: int = 0
 
     def offsets(self) -> int:
         return math.ceil(self.chunk * self.width / QUAD)
 
     def quad(self, chip: Chip, chunk: int) -> int:
-        return self.first_quad if self.base == LINK else (self.first_quad + chunk) % chip.quads
+        if self.base == LINK:
+            return self.first_quad
+        half = chip.quads // 2
+        side, place = divmod((self.first_quad + chunk) % chip.quads, half)
+        return side * half + (place + self.turn) % half
 
     def locate(self, chip: Chip, rows: Integers) -> tuple[Integers, Integers, Integers]:
         """For each row: its offset from the buffer's start, its quad, and its part of the quad."""
         chunks, within = np.divmod(rows, self.chunk)
         offsets, parts = np.divmod(within, QUAD // self.width)
-        quads = self.first_quad + chunks
-        return offsets, quads if self.base == LINK else quads % chip.quads, parts
+        quads = np.array([self.quad(chip, chunk) for chunk in range(chip.quads)])
+        return offsets, quads[chunks], parts
 
 
 def row_count(chip: Chip, buffer: Buffer) -> int:
@@ -65,6 +72,24 @@ def allocation_of(chip: Chip, buffer: Buffer, scratch_offset: int = 0) -> Alloca
         return Allocation(buffer.argument, 0, 0, chunk, width)
     first_quad = crc32(buffer.name.encode()) % chip.quads
     return Allocation(SCRATCH, scratch_offset, first_quad, chunk, width)
+
+
+def spread_allocation(chip: Chip, buffer: Buffer) -> Allocation:
+    """Lay a buffer out with half of its rows on each side, from offset 0.
+
+    A buffer that is too small for all quads takes those nearest to the VXM, in shorter chunks than
+    `allocation_of` gives it. It never takes more offsets.
+    """
+    rows, width = row_count(chip, buffer), int(element_bytes(buffer.format))
+    chunk = max(1, min(rows, _LEAST_SPREAD_CHUNK), math.ceil(rows / chip.quads))
+    first_quad = -(math.ceil(rows / chunk) // 2) % chip.quads if chunk < _LEAST_CHUNK else 0
+    base = SCRATCH if buffer.argument is None else buffer.argument
+    return Allocation(base, 0, first_quad, chunk, width)
+
+
+def argument_allocation(chip: Chip, buffer: Buffer, optimized: bool) -> Allocation:
+    """How an array lies in memory, which is the same for every routine of a program."""
+    return (spread_allocation if optimized else allocation_of)(chip, buffer)
 
 
 def link_allocation(chip: Chip, buffer: Buffer, number: int) -> Allocation:
@@ -122,6 +147,37 @@ def places_in_rows(view: View, lanes: int, shift: int = 0) -> Integers:
     low = view.ends[0]
     lane = (low + shift) % lanes
     return _places(lane, view.offset - low, view.shape, view.strides, lanes)
+
+
+def places_within(view: View, span: View, lanes: int) -> Integers:
+    """Where each element of a view is among the rows of a contiguous `span` that contains it."""
+    steps = np.tensordot(view.strides, np.indices(view.shape), 1)
+    return np.asarray(view.offset - span.offset // lanes * lanes + steps)
+
+
+def row_lags(source: View, target: View, within: View | None, lanes: int) -> tuple[int, int]:
+    """Bounds on how many rows later an element comes in the source than in the target.
+
+    The source's rows are counted among those of the view that it lies `within`, if any.
+    """
+    shape, counted = target.shape, within or source
+    first, rows = rows_of(counted, lanes)
+    first_target, target_rows = rows_of(target, lanes)
+    if len(rows) == 1 or len(target_rows) == 1:
+        return 1 - len(target_rows), len(rows) - 1
+    # Along an axis that skips no rows, the lag is linear, so its two ends tell all.
+    is_dense = rows[-1] < len(rows) and target_rows[-1] < len(target_rows)
+    short = [n for n in range(3) if max(abs(source.strides[n]), abs(target.strides[n])) <= lanes]
+    linear = range(3) if is_dense else sorted(short, key=shape.__getitem__)[-1:]
+    z, y, x = np.ix_(*([0, n - 1] if a in linear else range(n) for a, n in enumerate(shape)))
+
+    def places(view: View, first: int, rows: Integers) -> Integers:
+        elements = view.offset + z * view.strides[0] + y * view.strides[1] + x * view.strides[2]
+        row, lane = np.divmod(elements, lanes)
+        return np.asarray(np.searchsorted(rows, row - first) * lanes + lane)
+
+    lags = places(source, first, rows) - places(target, first_target, target_rows)
+    return int(lags.min()) // lanes, min(len(rows) - 1, -(-int(lags.max()) // lanes))
 
 
 @lru_cache(maxsize=1 << 14)

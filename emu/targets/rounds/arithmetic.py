@@ -1,14 +1,15 @@
 """The values of a step, on all the workers that have come to it together, and their faults."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.steps import Coordinate, Immediate, Step, View
+from emu.plan.steps import AnyStep, Coordinate, Immediate, Step, View, counted_steps
 from emu.plan.tasks import Call
 from emu.targets.common import faults
 from emu.targets.common.elements import LANES, element_function
@@ -29,9 +30,24 @@ class NonFiniteTracker:
         self._workers, self._call = workers, call
         self._sources: dict[int, Step] = {}  # By worker: its latest step that made such a value.
         self._faults: dict[int, Step] = {}
+        self._deferred: list[tuple[Step, Integers, NDArray[np.bool_]]] | None = None
+
+    @contextmanager
+    def in_order(self, steps: Iterable[AnyStep]) -> Iterator[None]:
+        """Count what is noted meanwhile in the order of `steps`, however they were scheduled."""
+        notes = self._deferred = []
+        yield
+        self._deferred = None
+        if notes:
+            ranks = {step: rank for rank, (step, _) in enumerate(counted_steps(steps))}
+            for note in sorted(notes, key=lambda note: ranks.get(note[0], len(ranks))):
+                self.note(*note)
 
     def note(self, step: Step, numbers: Integers, is_new: NDArray[np.bool_]) -> None:
         """Note non-finite results on some workers. `is_new` says which had finite operands."""
+        if self._deferred is not None:
+            self._deferred.append((step, numbers, is_new))
+            return
         assert isinstance(step.target, View)
         self._sources |= dict.fromkeys(numbers[is_new].tolist(), step)
         if step.target.buffer.argument in self._call.routine.results:

@@ -44,11 +44,26 @@ class QuadUse(NamedTuple):
     length: int
 
 
+class Pace(NamedTuple):
+    """An access takes `count` of its window's rows from the `first` on, one a cycle.
+
+    `lead` is that of its instruction, and `reach` the distance from its first quad to its last.
+    """
+
+    first: int
+    count: int  # type: ignore[assignment]
+    lead: int
+    reach: int
+
+
 class MemoryRef(NamedTuple):
+    """An access. Without a `pace`, it may use any of its rows at any time until its `end`."""
+
     window: Window
     writes: bool
     start: int
     end: int
+    pace: Pace | None = None
 
 
 class Bundle:
@@ -83,13 +98,13 @@ class Bundle:
         wait there `hold` cycles longer than they must.
         """
         chip, window = self.chip, remap.source
-        rows, uses = window.count(chip.lanes), self._uses(window)
+        access, rows, uses = RowAccess(window), window.count(chip.lanes), self._uses(window)
         sides = {side_of(chip.positions[use.quad]) for use in uses}
-        if position == 0 and len(sides) == 1 and not remap.pitch and _is_aligned(remap, chip.lanes):
+        if position == 0 and len(sides) == 1 and not remap.pitch and is_aligned(remap, chip.lanes):
             direction = -min(sides)
             timed = self._timed(uses, direction, cycle - chip.read_cycles)
             if not self._overlap(timed):
-                return self._access(window, timed, direction, 0, cycle, rows, writes=False)
+                return self._access(access, timed, direction, 0, cycle, rows, writes=False)
 
         side = side_of(position or chip.positions[uses[0].quad])
         sxm = side * chip.sxm
@@ -99,19 +114,19 @@ class Bundle:
             timed := self._timed(uses, side, coming - chip.sxm - chip.read_cycles)
         ):
             coming -= overlap
-        inflow = self._access(window, timed, side, sxm, coming, rows, writes=False)
+        inflow = self._access(access, timed, side, sxm, coming, rows, writes=False)
         outflow = self._flow(inflow.width, sxm, position, leaving, count)
-        self._rearrange(remap, sxm, inflow, outflow)
+        self._rearrange(remap, sxm, coming, (inflow._replace(delay=0),), outflow)
         return outflow._replace(delay=cycle)
 
     def store(self, remap: Rearrangement, count: int, position: int, cycle: int) -> Flow:
         """Write vectors that leave a position from `cycle` on. Call this before any `fetch`."""
         chip, window = self.chip, remap.target
-        rows, uses = window.count(chip.lanes), self._uses(window)
+        access, rows, uses = RowAccess(window), window.count(chip.lanes), self._uses(window)
         sides = {side_of(chip.positions[use.quad]) for use in uses}
         if position == 0 and len(sides) == 1:
             timed = self._timed(uses, min(sides), cycle)
-            return self._access(window, timed, min(sides), 0, cycle, rows, writes=True)
+            return self._access(access, timed, min(sides), 0, cycle, rows, writes=True)
 
         side = side_of(position or chip.positions[uses[0].quad])
         sxm, width = side * chip.sxm, self._allocs[window.view.buffer].width
@@ -119,8 +134,8 @@ class Bundle:
         coming = cycle + abs(position - sxm)
         leaving = coming + count + chip.parameters.sxm_cycles.value
         timed = self._timed(uses, -side, leaving + chip.sxm)
-        outflow = self._access(window, timed, -side, sxm, leaving, rows, writes=True)
-        self._rearrange(remap, sxm, flow._replace(delay=coming), outflow)
+        outflow = self._access(access, timed, -side, sxm, leaving, rows, writes=True)
+        self._rearrange(remap, sxm, coming, (flow._replace(delay=0),), outflow)
         return flow
 
     def _flow(self, width: int, source: int, target: int, cycle: int, count: int) -> Flow:
@@ -162,7 +177,7 @@ class Bundle:
 
     def _access(
         self,
-        window: Window,
+        access: RowAccess,
         uses: list[QuadUse],
         direction: int,
         peer: int,
@@ -171,7 +186,8 @@ class Bundle:
         writes: bool,
     ) -> Flow:
         """Add a read or a write, whose flow passes the position `peer` at `cycle`."""
-        chip, alloc = self.chip, self._allocs[window.view.buffer]
+        chip, window = self.chip, access.window
+        alloc = self._allocs[window.view.buffer]
         places = sorted((chip.positions[use.quad] for use in uses), reverse=direction < 0)
         time, first = cycle - direction * peer, places[0]
         source, target = (peer, places[-1]) if writes else (first, peer)
@@ -183,9 +199,7 @@ class Bundle:
             name = "send" if writes else "receive"
         inputs, outputs = (flows, ()) if writes else ((), flows)
         size = count * alloc.width * chip.lanes
-        op = Instruction(
-            name, RowAccess(window), start, count, first, (), inputs, outputs, bytes=size
-        )
+        op = Instruction(name, access, start, count, first, (), inputs, outputs, bytes=size)
         self.instructions.append(op)
         self.quad_uses += uses
         end = max(use.start + use.length for use in uses)
@@ -194,13 +208,18 @@ class Bundle:
             self.indices.append(window.view.index)
         return flow._replace(delay=cycle)
 
-    def _rearrange(self, remap: Rearrangement, position: int, inflow: Flow, outflow: Flow) -> None:
-        start, length = inflow.delay, outflow.delay + outflow.count - inflow.delay
+    def _rearrange(
+        self,
+        remap: Rearrangement,
+        position: int,
+        start: int,
+        inputs: tuple[Flow, ...],
+        outflow: Flow,
+    ) -> None:
+        """Add a shuffle. The delays of the `inputs` count from its `start`."""
+        length = max(outflow.delay + outflow.count - start, inputs[-1].delay + inputs[-1].count)
         units = (self.unit(Kind.SXM, side_of(position), start, length),)
-        inputs, outputs = (
-            (inflow._replace(delay=0),),
-            (outflow._replace(delay=outflow.delay - start),),
-        )
+        outputs = (outflow._replace(delay=outflow.delay - start),)
         size = outflow.count * outflow.width * self.chip.lanes
         op = Instruction(
             _name(remap), remap, start, length, position, units, inputs, outputs, bytes=size
@@ -212,7 +231,7 @@ def _strides(view: View) -> list[int]:
     return [stride for stride, count in zip(view.strides, view.shape, strict=True) if count > 1]
 
 
-def _is_aligned(remap: Rearrangement, lanes: int) -> bool:
+def is_aligned(remap: Rearrangement, lanes: int) -> bool:
     source, target = remap.source.view, remap.target.view
     return (
         (source.offset - target.offset) % lanes == 0

@@ -9,12 +9,21 @@ import numpy as np
 from emu.plan.steps import Buffer
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.compiler.bundles import MemoryRef
-from emu.targets.lpu.memory import SCRATCH, Allocation, Integers, row_count
+from emu.targets.lpu.memory import SCRATCH, Allocation, Integers, row_count, rows_of
 
 
 class _Times(NamedTuple):
+    """By row: when the last write and the last access end, and the first turns after theirs."""
+
     written: Integers
     accessed: Integers
+    write_turn: Integers
+    access_turn: Integers
+
+
+def alias_class(buffer: Buffer, may_alias: bool) -> Hashable:
+    """What buffers have in common if they may be one array: arguments of one format and shape."""
+    return (buffer.format, buffer.shape) if may_alias and buffer.argument is not None else buffer
 
 
 class Dependences:
@@ -32,26 +41,41 @@ class Dependences:
         self._scratch: list[tuple[int, int, set[int], _Times]] = []  # Offsets, and quads.
 
     def earliest(self, ref: MemoryRef) -> int:
+        """The first cycle at which an access may start. With a pace, it may trail another."""
         times, rows = self._find(ref)
-        return int((times.accessed if ref.writes else times.written)[rows].max())
+        ends = (times.accessed if ref.writes else times.written)[rows]
+        if ref.pace is None:
+            return int(ends.max())
+        turns = (times.access_turn if ref.writes else times.write_turn)[rows]
+        return int(max((ends - np.arange(len(ends))).max(), turns.max() + ref.pace.lead))
 
     def record(self, ref: MemoryRef) -> None:
         times, rows = self._find(ref)
-        for cycles in times if ref.writes else [times.accessed]:
-            cycles[rows] = np.maximum(cycles[rows], ref.end)
+        ends, turn = np.array(ref.end), ref.end
+        if ref.pace:
+            # A row's quad may lie as far downstream as any other of the access.
+            ends = ref.start + ref.pace.reach + np.arange(1, ref.pace.count + 1)
+            turn = ref.start - ref.pace.lead + 1
+        updates = [(times.accessed, ends), (times.access_turn, turn)]
+        if ref.writes:
+            updates += [(times.written, ends), (times.write_turn, turn)]
+        for cycles, new in updates:
+            cycles[rows] = np.maximum(cycles[rows], new)
 
-    def _find(self, ref: MemoryRef) -> tuple[_Times, slice]:
+    def _find(self, ref: MemoryRef) -> tuple[_Times, slice | Integers]:
         buffer = ref.window.view.buffer
-        is_alike = self._may_alias and buffer.argument is not None
-        key = (buffer.format, buffer.shape) if is_alike else buffer
+        key = alias_class(buffer, self._may_alias)
         times = self._times.get(key) or self._times.setdefault(key, self._new(buffer))
+        if ref.pace:
+            first, rows = rows_of(ref.window.view, self._chip.lanes)
+            return times, first + rows[ref.pace.first :][: ref.pace.count]
         low, high = ref.window.row_range(self._chip.lanes) if self._by_rows else (0, 0)
         return times, slice(low, high + 1)
 
     def _new(self, buffer: Buffer) -> _Times:
         """A new buffer's times. Scratch waits for the last use of any scratch that it overlays."""
         alloc, rows = self._allocs[buffer], row_count(self._chip, buffer)
-        times = _Times(*np.zeros((2, rows if self._by_rows else 1), np.int64))
+        times = _Times(*np.zeros((4, rows if self._by_rows else 1), np.int64))
         if alloc.base == SCRATCH:
             low, high = alloc.offset, alloc.offset + alloc.offsets()
             quads = {alloc.quad(self._chip, n) for n in range(math.ceil(rows / alloc.chunk))}
@@ -60,6 +84,6 @@ class Dependences:
                 for start, end, theirs, other in self._scratch
                 if start < high and low < end and not quads.isdisjoint(theirs)
             )
-            times.accessed[:] = max(earlier, default=0)
+            times.accessed[:] = times.access_turn[:] = max(earlier, default=0)
             self._scratch.append((low, high, quads, times))
         return times

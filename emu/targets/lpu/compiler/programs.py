@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
@@ -10,11 +11,14 @@ from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Buffer, Step, View, move
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Block, Region
+from emu.targets.lpu.compiler.allocator import plain_scratch, spread_scratch
+from emu.targets.lpu.compiler.chains import Chain, with_chains
 from emu.targets.lpu.compiler.dependences import Dependences
 from emu.targets.lpu.compiler.matrix import MatrixScheduler, is_product
-from emu.targets.lpu.compiler.scheduler import Scheduler
+from emu.targets.lpu.compiler.pipelines import schedule_chain
+from emu.targets.lpu.compiler.scheduler import Scheduler, UnschedulableError
 from emu.targets.lpu.compiler.vector import Layers, layers_of, schedule_layers
-from emu.targets.lpu.memory import Allocation, allocation_of, buffer_bytes, link_allocation
+from emu.targets.lpu.memory import Allocation, allocation_of, argument_allocation, link_allocation
 from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like, step_views
 
 _LONG_KERNEL = 50  # A longer kernel gets its own block, which chips with other halos can share.
@@ -33,17 +37,25 @@ class RoundCode(NamedTuple):
 
 
 class ProgramCompiler:
-    def __init__(self, chip: Chip, cap: float) -> None:
-        self._chip, self._cap = chip, cap
+    def __init__(self, chip: Chip, cap: float, optimized: bool) -> None:
+        self._chip, self._cap, self._optimized = chip, cap, optimized
         self._block = lru_cache(maxsize=4096)(self._scheduled)
 
     def sections(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
-        chip = self._chip
-        scratch = program.scratch_map(lambda buffer: buffer_bytes(chip, buffer)).addresses
-        offsets = {buffer: address // chip.offset_bytes for buffer, address in scratch.items()}
-        allocs = {buffer: allocation_of(chip, buffer, at) for buffer, at in offsets.items()}
+        if self._optimized:
+            with suppress(UnschedulableError):  # Single steps need less at once, of power too.
+                chained = with_chains(self._chip, program, may_alias)
+                return self._sections(program, chained, may_alias)
+        return self._sections(program, program, may_alias)
 
-        def round_code(round: Round) -> RoundCode:
+    def _sections(
+        self, planned: CoreProgram, program: CoreProgram, may_alias: bool
+    ) -> list[list[RoundCode]]:
+        """The code for a `program` that is the `planned` one, or a rewrite of its steps."""
+        chip = self._chip
+        allocs = (spread_scratch if self._optimized else plain_scratch)(chip, program)
+
+        def round_code(original: Round, round: Round) -> RoundCode:
             sending, receiving = [], []
             for number, message in enumerate(round.messages):
                 staged = link_buffer(message, number)
@@ -53,14 +65,18 @@ class ProgramCompiler:
                 else:
                     receiving.append(move(message.view, staged))
             parts = [*round.opening, *sending], round.meanwhile, receiving
-            return RoundCode(round, *(self._region(steps, allocs, may_alias) for steps in parts))
+            return RoundCode(original, *(self._region(steps, allocs, may_alias) for steps in parts))
 
-        return [list(map(round_code, rounds)) for rounds in program.sections]
+        pairs = zip(planned.sections, program.sections, strict=True)
+        return [list(map(round_code, originals, rounds)) for originals, rounds in pairs]
 
     def _region(self, steps: Sequence[AnyStep], allocs: Allocations, may_alias: bool) -> Region:
         def block(work: Sequence[Work]) -> Block:
             buffers = dict.fromkeys(view.buffer for item in work for view in _views(item))
-            used = {buffer: allocs.get(buffer) or allocation_of(chip, buffer) for buffer in buffers}
+            used = {
+                buffer: allocs.get(buffer) or argument_allocation(chip, buffer, self._optimized)
+                for buffer in buffers
+            }
             return self._block(tuple(work), tuple(used.items()), may_alias)
 
         chip, codes = self._chip, list[tuple[Block | Region, int]]()
@@ -82,7 +98,11 @@ class ProgramCompiler:
         """The steps as loops and layers. Only matrix products stay whole steps."""
         for step in steps:
             if isinstance(step, Step):
-                yield from [step] if is_product(step) else layers_of(self._chip, step)
+                yield from (
+                    [step]
+                    if isinstance(step, Chain) or is_product(step)
+                    else layers_of(self._chip, step)
+                )
             elif isinstance(step, Loop) and step.count:
                 yield step
 
@@ -92,12 +112,14 @@ class ProgramCompiler:
         """Schedule a block. High effort tries single vectors too, and keeps the shorter."""
         chip, allocs, blocks = self._chip, dict(used), []
         for single_vectors in (False, True) if chip.parameters.effort.value == "high" else (False,):
-            dependences = Dependences(chip, allocs, single_vectors, may_alias)
+            dependences = Dependences(chip, allocs, single_vectors or self._optimized, may_alias)
             scheduler = Scheduler(chip, allocs, dependences, self._cap)
             products = MatrixScheduler(scheduler)
             for item in work:
                 if isinstance(item, Layers):
                     schedule_layers(scheduler, item, single_vectors)
+                elif isinstance(item, Chain):
+                    schedule_chain(scheduler, item, may_alias, 1 + single_vectors)
                 else:
                     products.schedule(item)
             blocks.append(scheduler.block())

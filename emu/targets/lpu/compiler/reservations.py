@@ -1,6 +1,6 @@
 """Reservation tables: when a quad, a unit or a stream group is free, and when power is."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,15 @@ class ReservationTable:
             start, place = edges[place], place + 1
         while place < last and edges[place] < start + length:
             start, place = edges[place + 1], place + 2
+        return start
+
+    def last_free(self, start: int, length: int) -> int:
+        """The last cycle up to `start` from which so many cycles are free. It may be negative."""
+        edges = self._edges
+        place = bisect_left(edges, start + length)
+        place += place % 2
+        while place and edges[place - 1] > start:
+            start, place = edges[place - 2] - length, place - 2
         return start
 
     def reserve(self, start: int, length: int) -> None:

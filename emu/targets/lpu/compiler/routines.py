@@ -86,12 +86,13 @@ class Compiler:
         self, chip: Chip, system: System, lower: Callable[[Routine, Placement], Lowered], cap: float
     ) -> None:
         self._chip, self._system, self._lower = chip, system, lower
-        self._programs = ProgramCompiler(chip, cap)
+        self._programs = {on: ProgramCompiler(chip, cap, on) for on in (False, True)}
         self.compile = lru_cache(maxsize=1024)(self._compile)
 
     def _compile(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
         lowered, may_alias = self._lower(routine, placement), not isinstance(routine, KernelRoutine)
-        rounds = [self._programs.sections(program, may_alias) for program in lowered.programs]
+        compiler = self._programs[placement.optimized]
+        rounds = [compiler.sections(program, may_alias) for program in lowered.programs]
         kinds, sections = lowered.assignment.ravel().tolist(), []
         for number in range(len(rounds[0])):
             by_chip = [rounds[kind][number] for kind in kinds]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emu.plan.steps import Buffer
 from emu.targets.lpu.chip import EAST, QUAD, WEST, Chip
 from emu.targets.lpu.code import Block, watts
-from emu.targets.lpu.compiler.bundles import Bundle, MemoryRef, Pool, StreamPool
+from emu.targets.lpu.compiler.bundles import Bundle, MemoryRef, Pool, QuadUse, StreamPool
 from emu.targets.lpu.compiler.dependences import Dependences
 from emu.targets.lpu.compiler.reservations import PowerBudget, ReservationTable
 from emu.targets.lpu.instructions import Flow, Instruction, Kind, Unit
@@ -21,6 +21,10 @@ from waferio.errors import WaferbenchError
 _LOOK_BACK = 256  # No bundle starts before the one that was placed so many earlier.
 
 Resource = tuple[int, tuple[ReservationTable, ...]]  # A stream's or unit's number and tables.
+
+
+class UnschedulableError(WaferbenchError):
+    """A bundle needs more than even an idle chip offers."""
 
 
 class _Slot(NamedTuple):
@@ -37,7 +41,7 @@ class Scheduler:
     def __init__(
         self, chip: Chip, allocs: Mapping[Buffer, Allocation], dependences: Dependences, cap: float
     ) -> None:
-        self.chip, self._allocs, self._dependences = chip, allocs, dependences
+        self.chip, self.allocs, self._dependences = chip, allocs, dependences
         self._tables = defaultdict[Hashable, ReservationTable](ReservationTable)
         self._resources = cache(self._resources_in)
         self._budget = PowerBudget(cap - chip.parameters.idle_watts.value) if cap else None
@@ -47,13 +51,13 @@ class Scheduler:
         self._floor = self._end = 0
 
     def bundle(self) -> Bundle:
-        return Bundle(self.chip, self._allocs)
+        return Bundle(self.chip, self.allocs)
 
     def place(self, bundles: Iterable[Bundle], earliest: int = 0) -> int:
         """Schedule whichever of some equivalent bundles can start first, and return its cycle."""
         self._floor, slots = max(self._floor, self._recent[0]), []
         for bundle in bundles:
-            slots.append(self._first_slot(bundle, earliest))
+            slots.append(self._first_slot(bundle, earliest, bundle.quad_uses))
             if slots[-1].cycle == earliest:
                 break
         bundle, cycle, chosen, refs, draw = min(slots, key=lambda slot: slot.cycle)
@@ -67,11 +71,22 @@ class Scheduler:
             self._budget.reserve(cycle + first, draw)
         numbers = [number for number, _ in chosen]
         self._instructions += (_assigned(op, cycle, numbers) for op in bundle.instructions)
-        for window, writes, start, end in refs:
-            self._refs.append(MemoryRef(window, writes, start + cycle, end + cycle))
+        for window, writes, start, end, pace in refs:
+            self._refs.append(MemoryRef(window, writes, start + cycle, end + cycle, pace))
         self._recent.append(cycle + first)
         self._end = max(self._end, cycle + last)
         return cycle
+
+    def first_cycle(self, bundle: Bundle, quad_uses: Iterable[QuadUse]) -> int:
+        """The cycle that a bundle would get, if it had only these of its uses of quads."""
+        return self._first_slot(bundle, 0, quad_uses).cycle
+
+    def overlap(self, uses: Iterable[QuadUse], cycle: int) -> int:
+        """How much earlier some uses of a bundle at `cycle` must be, for their quads to be free."""
+        return max(
+            cycle + start - self._tables[quad].last_free(cycle + start, length)
+            for quad, start, length in uses
+        )
 
     def end_step(self) -> None:
         """Record a step's accesses. Its bundles are independent, so only later steps wait."""
@@ -80,17 +95,17 @@ class Scheduler:
         self._refs = []
 
     def block(self) -> Block:
-        ordered = sorted(self._instructions, key=lambda op: op.cycle)
-        return Block(self.chip, ordered, self._end, self._allocs)
+        ordered = sorted(self._instructions, key=lambda op: op.turn)
+        return Block(self.chip, ordered, self._end, self.allocs)
 
-    def _first_slot(self, bundle: Bundle, earliest: int) -> _Slot:
+    def _first_slot(self, bundle: Bundle, earliest: int, quad_uses: Iterable[QuadUse]) -> _Slot:
         first, last = bundle.span
         lead = first - self.chip.parameters.index_cycles.value
         draw = self._draw(bundle, first, last)
         refs = bundle.refs + [MemoryRef(Window(cell), False, lead, last) for cell in bundle.indices]
         ready = (self._dependences.earliest(ref) - ref.start for ref in refs)
         cycle = max(earliest, self._floor - first, *ready)
-        uses = [(self._tables[quad], start, length) for quad, start, length in bundle.quad_uses]
+        uses = [(self._tables[quad], start, length) for quad, start, length in quad_uses]
         while True:
             tried = cycle
             for table, start, length in uses:
@@ -116,7 +131,7 @@ class Scheduler:
                         break
                     later.append(free)
             else:
-                return chosen, min(later) - start
+                return chosen, min(later, default=wanted + 1) - start
             chosen.append(resource)
             taken.update(() if isinstance(pool, Unit) else resource[1])
         return chosen, cycle
@@ -141,7 +156,7 @@ class Scheduler:
         for op in bundle.instructions:
             draw[op.cycle - first :][: op.cycles] += watts(self.chip, op)
         if draw.max() > self._budget.watts:
-            raise WaferbenchError(
+            raise UnschedulableError(
                 f"power_cap_watts is {parameters.power_cap_watts.value:g}, but one operation of "
                 f"this program draws {np.ceil(parameters.idle_watts.value + draw.max()):g} W by "
                 "itself, with the idle power, and others may draw more. Raise the cap."
@@ -154,4 +169,7 @@ def _assigned(op: Instruction, cycle: int, numbers: list[int]) -> Instruction:
     inputs = tuple(Flow(numbers[flow.stream], *flow[1:]) for flow in op.inputs)
     outputs = tuple(Flow(numbers[flow.stream], *flow[1:]) for flow in op.outputs)
     units = tuple(Unit(unit.kind, unit.side, numbers[unit.number]) for unit in op.units)
-    return op._replace(cycle=op.cycle + cycle, units=units, inputs=inputs, outputs=outputs)
+    feeders = tuple(Unit(unit.kind, unit.side, numbers[unit.number]) for unit in op.feeders)
+    return op._replace(
+        cycle=op.cycle + cycle, units=units, inputs=inputs, outputs=outputs, feeders=feeders
+    )

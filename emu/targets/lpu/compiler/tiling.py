@@ -20,6 +20,23 @@ def boxes(whole: Triple, shape: Triple) -> Iterator[tuple[Triple, Triple]]:
         yield triple(start), triple(map(min, shape, rest))
 
 
+def halves(start: Triple, shape: Triple, strides: Triple) -> Iterator[tuple[Triple, Triple]]:
+    """The two halves of a box, cut across the axis with the longest stride."""
+    axis = max((n for n in range(3) if shape[n] > 1), key=lambda n: abs(strides[n]))
+    first = shape[axis] // 2
+    yield start, along(shape, axis, first)
+    yield along(start, axis, start[axis] + first), along(shape, axis, shape[axis] - first)
+
+
+def is_wasteful(target: View, operand: View, lanes: int) -> bool:
+    """Whether an operand takes many more rows than the target, in all or for one line of it."""
+    axis = min(range(3), key=lambda n: (target.shape[n] == 1, abs(target.strides[n])))
+    return any(
+        most_rows(shape, operand.strides, lanes) > _WASTE * most_rows(shape, target.strides, lanes)
+        for shape in (target.shape, along(UNIT, axis, target.shape[axis]))
+    )
+
+
 def box_count(whole: Triple, shape: Triple) -> int:
     return math.prod(-(-n // side) for n, side in zip(whole, shape, strict=True))
 
@@ -55,8 +72,8 @@ def box_for(target: View, operands: list[View], rows: int, most: int, lanes: int
 
     shapes = [plain]
     for view in operands:
-        is_wasteful = most_rows(plain, view.strides, lanes) > _WASTE * rows
-        if is_wasteful and 1 in strides and 1 in view.strides:
+        is_long = most_rows(plain, view.strides, lanes) > _WASTE * rows
+        if is_long and 1 in strides and 1 in view.strides:
             inner, across = strides.index(1), view.strides.index(1)
             square = along(UNIT, across, min(whole[across], most // 2))
             shapes.append(along(square, inner, min(whole[inner], lanes)))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from emu.plan.steps import Step, View, along
 from emu.targets.lpu.chip import Chip
+from emu.targets.lpu.compiler.bundles import Bundle
 from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.tiling import box_count, box_for, box_within, boxes, part_of
-from emu.targets.lpu.instructions import Calculation, Instruction, Kind, Rearrangement
+from emu.targets.lpu.instructions import Calculation, Flow, Instruction, Kind, Rearrangement
 from emu.targets.lpu.memory import Window, most_rows
 from emu.targets.rounds.program import views_among
 from precision.kernel.graph import Op, Operation, Triple
@@ -35,7 +36,7 @@ def layers_of(chip: Chip, step: Step) -> list[Layers]:
 
     The totals stay in an ALU for many terms, or, if they are many, go back to memory after each.
     """
-    target = _target(step)
+    target = target_of(step)
     axis = next((n for n in range(3) if target.shape[n] > 1 and not target.strides[n]), 0)
     terms = target.shape[axis]
     if target.strides[axis] or terms == 1:
@@ -53,7 +54,7 @@ def layers_of(chip: Chip, step: Step) -> list[Layers]:
 
 def schedule_layers(scheduler: Scheduler, layers: Layers, single_vectors: bool) -> None:
     chip, step, axis = scheduler.chip, layers.step, layers.axis
-    target, most = _target(step), chip.parameters.sxm_vectors.value
+    target, most = target_of(step), chip.parameters.sxm_vectors.value
     whole = along(target.shape, axis, layers.count)
     if layers.count > 1 and not target.strides[axis]:
         shape = along(_held_box(chip, whole, target.strides), axis, layers.count)
@@ -71,9 +72,34 @@ def chained_alus(chip: Chip, operation: Operation | None) -> int:
     return chip.parameters.iteration_alus.value if operation and operation.op in _ITERATED else 1
 
 
-def _target(step: Step) -> View:
+def target_of(step: Step) -> View:
     assert isinstance(step.target, View)
     return step.target
+
+
+def calculation(
+    bundle: Bundle,
+    detail: Calculation,
+    cycle: int,
+    length: int,
+    inputs: tuple[Flow, ...],
+    outputs: tuple[Flow, ...],
+) -> Instruction:
+    """An instruction for the VXM, whose ALUs the bundle requests."""
+    operation, size = detail.step.operation, detail.target.view.size
+    alus = chained_alus(bundle.chip, operation)
+    return Instruction(
+        f"{operation.op.name.lower()} {operation.format.name}" if operation else "pass",
+        detail,
+        cycle,
+        length,
+        0,
+        tuple(bundle.unit(Kind.VXM, 0, cycle, length) for _ in range(alus)),
+        inputs,
+        outputs,
+        flops=size * operation.flops if operation else 0,
+        operations=size * max(alus, operation.flops) if operation else 0,
+    )
 
 
 def _held_rows(chip: Chip) -> int:
@@ -92,7 +118,7 @@ def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Tr
     def window(view: View) -> Window:
         return Window(part_of(view, start, shape), stride * view.strides[axis], layers.iterations)
 
-    target, alus = window(_target(step)), chained_alus(chip, step.operation)
+    target, alus = window(target_of(step)), chained_alus(chip, step.operation)
     rows, latency = target.count(chip.lanes), alus * chip.vxm_cycles
     reduces = shape[axis] > 1 and not target.view.strides[axis]
     pitch = max(rows, latency) if reduces else 0
@@ -107,20 +133,7 @@ def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Tr
     ]
     if step.place and step.place.slide:
         bundle.indices.append(step.place.slide[1])
-    flows = tuple(views.index(arg) if isinstance(arg, View) else None for arg in step.operands)
-    operation, size = step.operation, math.prod(shape)
-    bundle.instructions.append(
-        Instruction(
-            f"{operation.op.name.lower()} {operation.format.name}" if operation else "pass",
-            Calculation(step, start, target, flows, axis, pitch, stride),
-            0,
-            length,
-            0,
-            tuple(bundle.unit(Kind.VXM, 0, 0, length) for _ in range(alus)),
-            tuple(inputs),
-            (result,),
-            flops=size * operation.flops if operation else 0,
-            operations=size * max(alus, operation.flops) if operation else 0,
-        )
-    )
+    sources = tuple((views.index(arg),) if isinstance(arg, View) else () for arg in step.operands)
+    detail = Calculation(step, start, target, sources, axis, pitch, stride)
+    bundle.instructions.append(calculation(bundle, detail, 0, length, tuple(inputs), (result,)))
     scheduler.place([bundle])

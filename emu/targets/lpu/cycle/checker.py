@@ -5,7 +5,7 @@ Every instruction is expanded, vector by vector and byte by byte.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from emu.plan.channels import Channel
 from emu.targets.lpu.chip import BANKS, QUAD, SIDES, Chip
 from emu.targets.lpu.code import Block, watts
 from emu.targets.lpu.compiler.sections import Section, wire_cycles
-from emu.targets.lpu.instructions import Instruction, MatrixOp, Unit
+from emu.targets.lpu.instructions import Calculation, Flow, Instruction, MatrixOp, Unit
 from emu.targets.lpu.memory import Integers
 from waferio.errors import ConflictError
 
@@ -50,6 +50,55 @@ def check_units(block: Block) -> None:
 def _latency(chip: Chip, first: Instruction, second: Instruction) -> int:
     are_sums_due = first.detail is MatrixOp.MULTIPLY and second.detail is MatrixOp.TAKE_SUMS
     return chip.parameters.mxm_cycles.value if are_sums_due else 0
+
+
+def check_chains(block: Block) -> None:
+    """An ALU has no queue: its operands come as it starts, and its result leaves when it is ready.
+
+    A result that goes on no stream must be taken by another ALU, in that very cycle.
+    """
+    ready, wanted = {}, {}
+    for op in block.instructions:
+        if not isinstance(op.detail, Calculation):
+            continue
+        latency = len(op.units) * block.chip.vxm_cycles
+        for source in op.detail.sources:
+            if not _follow([op.inputs[n] for n in source if n < len(op.inputs)], 0):
+                raise _conflict("Chain", "an operand does not come as the ALU needs it", op)
+        if not _follow(op.outputs, latency + op.cycles - sum(flow.count for flow in op.outputs)):
+            raise _conflict("Chain", "a result does not leave as the ALU makes it", op)
+        if not op.outputs:
+            ready[op.units[-1], op.cycle + latency, op.cycles] = op
+        wanted |= {(feeder, op.cycle, op.cycles): op for feeder in op.feeders}
+    for ours, theirs, what in (
+        (wanted, ready, "has no result"),
+        (ready, wanted, "has a result that nothing takes"),
+    ):
+        for (unit, cycle, cycles), op in ours.items():
+            if (unit, cycle, cycles) not in theirs:
+                raise _conflict("Chain", f"{unit} {what}, at cycle {cycle}", op)
+
+
+def _follow(flows: Sequence[Flow], delay: int) -> bool:
+    """Whether the flows follow each other without a gap, from `delay` on."""
+    starts = accumulate((flow.count for flow in flows), initial=delay)
+    return all(flow.delay == start for flow, start in zip(flows, starts, strict=False))
+
+
+def check_shuffle(chip: Chip, op: Instruction, sources: Integers, targets: Integers) -> None:
+    """A vector leaves the SXM only after its lanes have come, and the SXM holds only so many.
+
+    `sources` and `targets` give each element's vector, in the input and in the output.
+    """
+    comings = np.concatenate([flow.delay + np.arange(flow.count) for flow in op.inputs])
+    sources, leavings = sources.ravel(), op.outputs[0].delay + targets.ravel()
+    if (leavings <= comings[sources] + chip.parameters.sxm_cycles.value).any():
+        raise _conflict("Shuffle", "a vector leaves the SXM before its lanes have come", op)
+    last_uses = comings.copy()
+    np.maximum.at(last_uses, sources, leavings)
+    gone = np.searchsorted(np.sort(last_uses), comings, side="right")
+    if (held := (np.arange(1, len(comings) + 1) - gone).max()) > chip.parameters.sxm_vectors.value:
+        raise _conflict("Shuffle", f"the SXM has no room for {held} vectors", op)
 
 
 def check_power(block: Block, cap: float) -> None:

@@ -11,6 +11,7 @@ from emu.plan.steps import View, along
 from emu.targets.common.probes import Upset
 from emu.targets.lpu.chip import QUAD, SUPERLANE, Chip
 from emu.targets.lpu.code import Block
+from emu.targets.lpu.compiler.vector import target_of
 from emu.targets.lpu.cycle import checker
 from emu.targets.lpu.cycle.checker import Access
 from emu.targets.lpu.cycle.matrix import MatrixUnits
@@ -21,10 +22,20 @@ from emu.targets.lpu.instructions import (
     Lanewise,
     Rearrangement,
     RowAccess,
+    Unit,
     WordAccess,
 )
-from emu.targets.lpu.memory import LINK, Allocation, Integers, Window, places_in_rows, rows_of
+from emu.targets.lpu.memory import (
+    LINK,
+    Allocation,
+    Integers,
+    Window,
+    places_in_rows,
+    places_within,
+    rows_of,
+)
 from emu.targets.rounds.arithmetic import Calculator
+from emu.targets.rounds.program import element_bytes
 from waferio.errors import ConflictError
 
 Bases = Mapping[int, int]  # The offset of each argument, by its number, and of SCRATCH.
@@ -77,10 +88,22 @@ class Processor:
         if block not in self._checked:
             checker.check_units(block)
             checker.check_streams(block)
+            checker.check_chains(block)
             if cap := self.chip.parameters.power_cap_watts.value:
                 checker.check_power(block, cap)
             self._checked.add(block)
         return Execution(self, block, context)
+
+    def check_shuffle(
+        self, block: Block, op: Instruction, sources: Integers, targets: Integers
+    ) -> None:
+        """Check a shuffle whose output starts before its input has all come."""
+        key, last = (block, op.cycle, op.units), op.inputs[-1]
+        collected = last.delay + last.count + self.chip.parameters.sxm_cycles.value
+        if op.outputs[0].delay < collected and key not in self._checked:
+            lanes = self.chip.lanes
+            checker.check_shuffle(self.chip, op, sources // lanes, targets // lanes)
+            self._checked.add(key)
 
     def finish(self, execution: "Execution") -> None:
         key = execution.block, tuple(execution.context.bases.values()), tuple(execution.shifts)
@@ -97,20 +120,22 @@ class Execution:
         self._lanes, self.streams = block.chip.lanes, StreamRegisters()
         self.accesses: list[Callable[[], Access]] = []
         self.shifts: list[int] = []  # How far each moving window has advanced.
+        self._results: dict[tuple[Unit, int], Vectors] = {}  # By ALU, and the cycle they leave it.
         self._overwritten: list[tuple[tuple[Any, ...], Vectors]] = []
 
     def execute(self, number: int) -> None:
         op = self.block.instructions[number]
         taken = [self.streams.take(op, flow) for flow in op.inputs]
         match detail := op.detail:
-            case RowAccess(window):
-                results = self._rows(number, op, window, taken)
+            case RowAccess():
+                results = self._rows(number, op, detail, taken)
             case WordAccess():
                 results = self._word(number, op, detail, taken)
             case Rearrangement():
-                results = [self._rearranged(op, detail, taken[0])]
+                results = [self._rearranged(op, detail, np.concatenate(taken))]
             case Calculation():
-                results = [self._calculated(detail, taken)]
+                taken += [self._results.pop((feeder, op.cycle)) for feeder in op.feeders]
+                results = self._handed_on(op, detail, self._calculated(detail, taken))
             case Lanewise(function):
                 results = list(function(*taken))
             case _:
@@ -142,12 +167,15 @@ class Execution:
         return window.slide * self.context.iteration + indexed
 
     def _rows(
-        self, number: int, op: Instruction, window: Window, taken: list[Vectors]
+        self, number: int, op: Instruction, detail: RowAccess, taken: list[Vectors]
     ) -> list[Vectors]:
+        window = detail.window
         chip, view, shift = self.block.chip, window.view, self._shift(window)
         alloc, flow = self.block.allocs[view.buffer], (*op.inputs, *op.outputs)[0]
         assert -view.ends[0] <= shift < view.buffer.size - view.ends[1], view
-        first, rows = rows_of(view, self._lanes, shift)
+        first, all_rows = rows_of(view, self._lanes, shift)
+        piece = slice(detail.first, detail.first + flow.count)
+        rows = all_rows[piece]
         offsets, quads, parts = alloc.locate(chip, first + rows)
         if alloc.base == LINK:
             memory = self._processor.links[alloc.offset]
@@ -157,9 +185,9 @@ class Execution:
             memory, where = self._processor.memory, (offsets, quads, slice(None), parts)
 
         def mask() -> NDArray[np.bool_]:
-            lanes = np.zeros((len(rows), self._lanes), np.bool_)
+            lanes = np.zeros((len(all_rows), self._lanes), np.bool_)
             lanes.reshape(-1)[places_in_rows(view, self._lanes, shift)] = True
-            return lanes
+            return lanes[piece]
 
         def access() -> Access:
             distances = flow.direction * (np.array(chip.positions)[quads] - op.position)
@@ -204,8 +232,22 @@ class Execution:
     def _rearranged(self, op: Instruction, shuffle: Rearrangement, taken: Vectors) -> Vectors:
         vectors = np.zeros((op.outputs[0].count, self._lanes), taken.dtype)
         places = self._places(shuffle.target, shuffle.axis, shuffle.pitch)
-        vectors.reshape(-1)[places] = taken.reshape(-1)[self._places(shuffle.source)]
+        if shuffle.within is None:
+            sources = self._places(shuffle.source)
+        else:
+            sources = places_within(shuffle.source.view, shuffle.within, self._lanes)
+        self._processor.check_shuffle(self.block, op, sources, places)
+        vectors.reshape(-1)[places] = taken.reshape(-1)[sources]
         return vectors
+
+    def _handed_on(self, op: Instruction, calc: Calculation, vectors: Vectors) -> list[Vectors]:
+        """An ALU's result, cut up for its output flows. Without any, the next ALU takes it."""
+        if op.outputs:
+            return np.split(vectors, np.cumsum([flow.count for flow in op.outputs])[:-1])
+        width = int(element_bytes(target_of(calc.step).buffer.format))
+        due = op.cycle + len(op.units) * self.block.chip.vxm_cycles
+        self._results[op.units[-1], due] = vectors.astype(CODES[width])
+        return []
 
     def _calculated(self, calc: Calculation, taken: list[Vectors]) -> Vectors:
         """The vectors that the VXM computes from those that reach it."""
@@ -215,18 +257,21 @@ class Execution:
         places, spread = (self._places(calc.target, axis, pitch)[None] for pitch in (0, calc.pitch))
         start = along(calc.start, axis, calc.start[axis] + calc.stride * self.context.iteration)
         points = calculator.points(step, self._integer, start, shape)
-        inputs = [vectors.reshape(-1) for vectors in taken]
+        inputs = {
+            source: np.concatenate([taken[number] for number in source]).reshape(-1)
+            for source in filter(None, calc.sources)
+        }
         accumulates = step.target in step.operands
-        total = calc.flows[step.operands.index(step.target)] if accumulates else None
+        total = calc.sources[step.operands.index(step.target)] if accumulates else None
         results = np.zeros(calc.target.count(lanes) * lanes, np.uint32)
         for term in range(shape[axis] if calc.pitch else 1):
             layer = slice(term, term + 1) if calc.pitch else slice(None)
             box = (*[slice(None)] * (1 + axis), layer)
             operands = [
-                calculator.constant(operand)
-                if flow is None
-                else inputs[flow][(places if flow == total else spread)[box]]
-                for operand, flow in zip(step.operands, calc.flows, strict=True)
+                inputs[source][(places if source == total else spread)[box]]
+                if source
+                else calculator.constant(operand)
+                for operand, source in zip(step.operands, calc.sources, strict=True)
             ]
             where = None if points is None else points[:, *box]
             results[places[box]] = calculator.perform(step, operands, places[box].shape, where)

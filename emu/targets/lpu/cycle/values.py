@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
 from emu.plan.loops import unrolled
+from emu.plan.steps import AnyStep
 from emu.plan.tasks import Call, Storage
 from emu.targets.common.compiled import CycleJob
 from emu.targets.lpu.chip import Chip
@@ -13,7 +15,7 @@ from emu.targets.lpu.code import Region
 from emu.targets.lpu.compiler.programs import RoundCode, link_buffer
 from emu.targets.lpu.cycle.processor import Bases, CallContext, Memory, Processor
 from emu.targets.lpu.cycle.streams import Vectors
-from emu.targets.lpu.memory import SCRATCH, allocation_of, link_allocation
+from emu.targets.lpu.memory import SCRATCH, argument_allocation, link_allocation
 from emu.targets.rounds.arithmetic import Calculator, Frame
 from emu.targets.rounds.program import Message
 from emu.targets.rounds.workers import Codes, Integers, Team, Workers
@@ -62,7 +64,9 @@ class ChipValues:
     def _cells(
         self, storage: Storage, numbers: Integers, elements: Integers
     ) -> Iterator[tuple[Vectors, tuple[Integers, ...]]]:
-        alloc = allocation_of(self._chip, storage.layout.buffer(0, self._job.placement))
+        placement = self._job.placement
+        buffer = storage.layout.buffer(0, placement)
+        alloc = argument_allocation(self._chip, buffer, placement.optimized)
         for number, row in zip(numbers.tolist(), elements, strict=True):
             memory = self._processors[number].memory
             yield memory.cells(alloc.width), memory.elements(alloc, self._offset(storage), row)
@@ -76,6 +80,7 @@ class _ChipCall:
     ) -> None:
         self._processor, self._workers, self._numbers = processor, workers, np.array([number])
         self._context = CallContext(bases, Calculator(workers, self._numbers, frame))
+        self._tracker = frame.tracker
 
     def team(self, rounds: Sequence[RoundCode]) -> Team:
         return Team(
@@ -87,16 +92,16 @@ class _ChipCall:
 
     def _send(self, code: RoundCode) -> None:
         buffers = list(map(self._buffer, code.round.sends, range(len(code.round.sends))))
-        self._run(code.before)
+        self._run(code.before, code.round.opening)
         for message, (cells, where) in zip(code.round.sends, buffers, strict=True):
             self._workers.send(message.channel, self._numbers, cells[where][None])
-        self._run(code.meanwhile)
+        self._run(code.meanwhile, code.round.meanwhile)
 
     def _receive(self, code: RoundCode) -> None:
         for number, message in enumerate(code.round.receives, len(code.round.sends)):
             cells, where = self._buffer(message, number)
             cells[where] = self._workers.take(message.channel, self._numbers)[0]
-        self._run(code.after)
+        self._run(code.after, ())
 
     def _buffer(self, message: Message, number: int) -> tuple[Vectors, tuple[Integers, ...]]:
         chip = self._processor.chip
@@ -104,6 +109,8 @@ class _ChipCall:
         memory = self._processor.links[number] = Memory(chip, alloc.offsets(), 1)
         return memory.cells(alloc.width), memory.elements(alloc, 0, np.arange(message.view.size))
 
-    def _run(self, code: Region) -> None:
+    def _run(self, code: Region, steps: Sequence[AnyStep]) -> None:
+        """Run the code of some steps. Faults are noted in the steps' order, not the schedule's."""
         for block, _, self._context.iteration in code.unrolled():
-            self._processor.run(block, self._context)
+            with self._tracker.in_order(steps) if self._tracker else nullcontext():
+                self._processor.run(block, self._context)
