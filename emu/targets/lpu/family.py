@@ -1,6 +1,5 @@
 """The Groq family, as the rest of the emulator sees it."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ from emu.machines.schema import EmulatedMachine, LpuMachine, LpuParameters
 from emu.plan.loops import Loop
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
+from emu.plan.steps import AnyStep, Buffer, counted_steps
 from emu.plan.timeline import Event, HostCopy, tally
 from emu.report.peaks import Peak
 from emu.report.summary import CompilerFigures
@@ -21,27 +20,24 @@ from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
 from emu.targets.common.family import CoreWork, LayoutContext, Timer, Values
 from emu.targets.lpu.chip import BANKS, PLANES, Chip
 from emu.targets.lpu.code import Region
-from emu.targets.lpu.compiler.matrix import is_product, with_packed_factors
+from emu.targets.lpu.compiler.estimates import rough_cycles
+from emu.targets.lpu.compiler.matrix import with_packed_factors
 from emu.targets.lpu.compiler.programs import vector_count
 from emu.targets.lpu.compiler.routines import Compiler, ScheduledRoutine, weighted_sum
 from emu.targets.lpu.compiler.sections import wire_cycles
 from emu.targets.lpu.listing import listing
-from emu.targets.lpu.memory import buffer_bytes, most_rows
+from emu.targets.lpu.memory import buffer_bytes
 from emu.targets.lpu.report import compiler_figures, padded
 from emu.targets.lpu.topology import LpuSystem
 from emu.targets.rounds.family import RoundsFamily
 from emu.targets.rounds.program import (
     Round,
     element_bytes,
-    views_among,
 )
 from emu.targets.rounds.run import PlannedRun
 from precision.formats import F16, F32
 from precision.matrix_engine import WideEngine
 from precision.products.units import MatrixUnit
-
-_CONCURRENCY = 3  # The operations in flight that schedules of long tensors reach.
-_LATENCY = 30
 
 
 class LpuFamily(RoundsFamily):
@@ -154,29 +150,12 @@ class LpuFamily(RoundsFamily):
     def _rough_round(self, round: Round, placement: Placement) -> tuple[float, float, float]:
         chip = self.chip
         opening, meanwhile = (
-            sum(times * _rough_cycles(chip, step) for step, times in counted_steps(steps))
+            sum(times * rough_cycles(chip, step) for step, times in counted_steps(steps))
             for steps in (round.opening, round.meanwhile)
         )
         sizes = (vector_count(chip, message) for message in round.messages)
         exchanges = (chip.hop_cycles + wire_cycles(chip, self.system, size) for size in sizes)
         return opening, meanwhile, max(exchanges, default=0)
-
-
-def _rough_cycles(chip: Chip, step: Step) -> float:
-    """A step's cycles, without scheduling it. They only rank placements."""
-    target, lanes = step.target, chip.lanes
-    assert isinstance(target, View)
-    if is_product(step):
-        terms, rows, columns = target.shape
-        sets = math.ceil(terms / chip.terms) * math.ceil(columns / lanes)
-        return sets * max(rows, 2 * chip.terms) / 2
-    terms = math.prod(
-        n for n, stride in zip(target.shape, target.strides, strict=True) if not stride
-    )
-    views = views_among(step.operands)
-    read = max((most_rows(view.shape, view.strides, lanes) for view in views), default=0)
-    rows = most_rows(target.shape, target.strides, lanes)
-    return _LATENCY + max(read / _CONCURRENCY, terms * max(rows / _CONCURRENCY, chip.vxm_cycles))
 
 
 def _timing(routines: Sequence[ScheduledRoutine], events: Sequence[Event]) -> Timing:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from emu.plan.steps import Step, View
 from emu.targets.lpu.chip import SIDES, Chip
 from emu.targets.lpu.memory import Window
-from precision.kernel.graph import Triple
+from precision.kernel.graph import HERE, Triple
 
 
 class Kind(Enum):
@@ -85,7 +85,7 @@ class Calculation(NamedTuple):
     `sources` says which inputs carry each operand, one after the other; the instruction's feeders
     are numbered after its flows. With a `pitch`, the step reduces along `axis`: the totals stay in
     the ALU, and the terms come as from a `Rearrangement`. In each iteration of a loop, `start`
-    advances by `stride` along that axis.
+    advances by `stride`.
     """
 
     step: Step
@@ -94,7 +94,7 @@ class Calculation(NamedTuple):
     sources: tuple[tuple[int, ...], ...]
     axis: int = 0
     pitch: int = 0
-    stride: int = 0
+    stride: Triple = HERE
 
 
 class Lanewise(NamedTuple):
@@ -134,8 +134,8 @@ class Instruction(NamedTuple):
     """An instruction issues at `cycle`, and occupies its `units` or memory slices for `cycles`.
 
     `operations` is its work in 32-bit operations of the same energy. `feeders` are the ALUs whose
-    results it takes. An access that continues another's vectors has its `turn` with that one,
-    `lead` cycles before it issues: the cycle engine executes instructions whole, turn by turn.
+    results it takes. The cycle engine executes instructions whole, each at its `turn`. That is
+    `lead` cycles before it issues, if it brings later vectors to one that has already started.
     """
 
     name: str

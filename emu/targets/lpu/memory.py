@@ -88,8 +88,12 @@ def spread_allocation(chip: Chip, buffer: Buffer) -> Allocation:
 
 
 def argument_allocation(chip: Chip, buffer: Buffer, optimized: bool) -> Allocation:
-    """How an array lies in memory, which is the same for every routine of a program."""
-    return (spread_allocation if optimized else allocation_of)(chip, buffer)
+    """How an array lies in memory, which is the same for every routine of a program.
+
+    Short chunks suit stencils, and hinder products and sums. So only arrays with ghosts have them.
+    """
+    is_spread = optimized and any(buffer.start)
+    return (spread_allocation if is_spread else allocation_of)(chip, buffer)
 
 
 def link_allocation(chip: Chip, buffer: Buffer, number: int) -> Allocation:

@@ -1,11 +1,18 @@
 """Placing a program's scratch buffers: their offsets, and the quads at which they start."""
 
+import math
 from collections import defaultdict
 from functools import lru_cache
 
 from emu.plan.steps import Buffer, counted_steps
 from emu.targets.lpu.chip import Chip
-from emu.targets.lpu.memory import Allocation, allocation_of, buffer_bytes, spread_allocation
+from emu.targets.lpu.memory import (
+    Allocation,
+    allocation_of,
+    buffer_bytes,
+    row_count,
+    spread_allocation,
+)
 from emu.targets.rounds.program import CoreProgram, step_views
 
 
@@ -32,24 +39,36 @@ def spread_scratch(chip: Chip, program: CoreProgram) -> dict[Buffer, Allocation]
             buffers = {view.buffer for view in step_views(step)}
             for buffer in buffers:
                 partners[buffer] |= buffers
-    half, shifts, allocs = chip.quads // 2, dict[Buffer, int](), {}
+    shifts, allocs = dict[Buffer, int](), {}
     for buffer, offset in scratch_offsets(chip, program)[0].items():
-        taken = frozenset(shifts.get(other, 0) for other in (buffer, *partners[buffer]))
-        shifts[buffer] = _farthest(half, taken)
-        crosses, turn = divmod(shifts[buffer], half)
         alloc = spread_allocation(chip, buffer)
-        first_quad = (alloc.first_quad + crosses * half) % chip.quads
-        allocs[buffer] = alloc._replace(offset=offset, first_quad=first_quad, turn=turn)
+        taken = frozenset(shifts.get(other, 0) for other in (buffer, *partners[buffer]))
+        chunks = math.ceil(row_count(chip, buffer) / alloc.chunk)
+        shifts[buffer] = _best_shift(chip, alloc, chunks, taken)
+        allocs[buffer] = _shifted(chip, alloc, shifts[buffer])._replace(offset=offset)
     return allocs
 
 
+def _shifted(chip: Chip, alloc: Allocation, shift: int) -> Allocation:
+    """Turn a buffer round each side. Shifts from half the quads on also exchange the sides."""
+    crosses, turn = divmod(shift, chip.quads // 2)
+    first_quad = (alloc.first_quad + crosses * (chip.quads // 2)) % chip.quads
+    return alloc._replace(first_quad=first_quad, turn=turn)
+
+
 @lru_cache(maxsize=1024)
-def _farthest(half: int, taken: frozenset[int]) -> int:
-    """The shift farthest from those taken. Shifts from `half` on go to the chip's other side."""
+def _best_shift(chip: Chip, alloc: Allocation, chunks: int, taken: frozenset[int]) -> int:
+    """The shift that best clears those taken, and of such, the one nearest to the VXM."""
+    half = chip.quads // 2
 
     def distance(first: int, second: int) -> int:
         if first // half != second // half:
             return half
         return min((first - second) % half, (second - first) % half)
 
-    return max(range(2 * half), key=lambda shift: min(distance(shift, other) for other in taken))
+    def merit(shift: int) -> tuple[int, int]:
+        quads = (_shifted(chip, alloc, shift).quad(chip, chunk) for chunk in range(chunks))
+        clearance = min(chunks, *(distance(shift, other) for other in taken))
+        return clearance, -sum(abs(chip.positions[quad]) for quad in quads)
+
+    return max(range(chip.quads), key=merit)

@@ -3,6 +3,7 @@
 A bundle has no cycle, units or streams until it is scheduled. It lists the resources it requests.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import pairwise
@@ -67,13 +68,19 @@ class MemoryRef(NamedTuple):
 
 
 class Bundle:
-    """Until a bundle is scheduled, its stream and unit numbers are indices into `requests`."""
+    """Until a bundle is scheduled, its stream and unit numbers are indices into `requests`.
+
+    Only if it `reuses` them may one stream group or unit serve two of its requests in turn.
+    """
+
+    reuses = False
 
     def __init__(self, chip: Chip, allocs: Mapping[Buffer, Allocation]) -> None:
         self.chip, self._allocs = chip, allocs
         self.instructions: list[Instruction] = []
         self.requests: list[Request] = []
         self.quad_uses: list[QuadUse] = []
+        self._by_quad = defaultdict[int, list[QuadUse]](list)
         self.refs: list[MemoryRef] = []
         self.indices: list[View] = []  # The integers in memory that its addresses depend on.
 
@@ -107,6 +114,14 @@ class Bundle:
                 return self._access(access, timed, direction, 0, cycle, rows, writes=False)
 
         side = side_of(position or chip.positions[uses[0].quad])
+        return self.shuffled_in(remap, count, position, cycle, side, hold)
+
+    def shuffled_in(
+        self, remap: Rearrangement, count: int, position: int, cycle: int, side: int, hold: int = 0
+    ) -> Flow:
+        """`fetch` by way of the SXM of a `side`, which collects the vectors first."""
+        chip, window = self.chip, remap.source
+        access, rows, uses = RowAccess(window), window.count(chip.lanes), self._uses(window)
         sxm = side * chip.sxm
         leaving = cycle - abs(position - sxm)
         coming = leaving - chip.parameters.sxm_cycles.value - rows - hold
@@ -129,14 +144,32 @@ class Bundle:
             return self._access(access, timed, min(sides), 0, cycle, rows, writes=True)
 
         side = side_of(position or chip.positions[uses[0].quad])
+        return self.shuffled_out(remap, count, position, cycle, side)
+
+    def shuffled_out(
+        self, remap: Rearrangement, count: int, position: int, cycle: int, side: int
+    ) -> Flow:
+        """`store` by way of the SXM of a `side`, which holds the vectors until they can go."""
+        chip, window = self.chip, remap.target
+        access, rows, uses = RowAccess(window), window.count(chip.lanes), self._uses(window)
         sxm, width = side * chip.sxm, self._allocs[window.view.buffer].width
         flow = self._flow(width, position, sxm, cycle, count)
         coming = cycle + abs(position - sxm)
         leaving = coming + count + chip.parameters.sxm_cycles.value
-        timed = self._timed(uses, -side, leaving + chip.sxm)
+        while overlap := self._overlap(
+            timed := self._timed(uses, -side, leaving + chip.sxm), later=True
+        ):
+            leaving += overlap
         outflow = self._access(access, timed, -side, sxm, leaving, rows, writes=True)
         self._rearrange(remap, sxm, coming, (flow._replace(delay=0),), outflow)
         return flow
+
+    def take_turns_before(self, cycle: int) -> None:
+        """Give the reads and shuffles so far their turns before an instruction at `cycle`."""
+        for number, op in enumerate(self.instructions):
+            turn = cycle - (2 if isinstance(op.detail, RowAccess) else 1)
+            self.instructions[number] = op._replace(lead=max(0, op.cycle - turn))
+        self.refs = [ref._replace(start=min(ref.start, cycle - 2)) for ref in self.refs]
 
     def _flow(self, width: int, source: int, target: int, cycle: int, count: int) -> Flow:
         direction = side_of(target - source)
@@ -163,14 +196,14 @@ class Bundle:
         positions = self.chip.positions
         return [QuadUse(quad, time + at + direction * positions[quad], n) for quad, at, n in uses]
 
-    def _overlap(self, uses: list[QuadUse]) -> int:
-        """How much earlier these uses must be, to clear the bundle's own uses of their quads."""
+    def _overlap(self, uses: list[QuadUse], later: bool = False) -> int:
+        """How much earlier, or `later`, these uses must be, to clear the bundle's own uses."""
         return max(
             (
-                start + length - other.start
+                other.start + other.length - start if later else start + length - other.start
                 for quad, start, length in uses
-                for other in self.quad_uses
-                if quad == other.quad and other.start - length < start < other.start + other.length
+                for other in self._by_quad[quad]
+                if other.start - length < start < other.start + other.length
             ),
             default=0,
         )
@@ -202,6 +235,8 @@ class Bundle:
         op = Instruction(name, access, start, count, first, (), inputs, outputs, bytes=size)
         self.instructions.append(op)
         self.quad_uses += uses
+        for use in uses:
+            self._by_quad[use.quad].append(use)
         end = max(use.start + use.length for use in uses)
         self.refs.append(MemoryRef(window, writes, start, end))
         if window.view.index:

@@ -55,12 +55,17 @@ def schedule_chain(scheduler: Scheduler, chain: Chain, may_alias: bool, fineness
     groups = 2 * chip.parameters.streams.value // QUAD
     copies = min(chip.parameters.vxm_alus.value // alus, groups // (1 + len(chain.operands)))
 
+    too_large = set[Triple]()  # Shapes that overfill the SXM, and are not tried again.
+
     def schedule(box: Box, parts: int) -> None:
-        if parts < 2 or most_rows(box[1], target.strides, chip.lanes) <= _LEAST_ROWS:
+        is_short = most_rows(box[1], target.strides, chip.lanes) <= _LEAST_ROWS
+        if (parts < 2 or is_short) and box[1] not in too_large:
             build = partial(Pipeline, scheduler, chain, box, may_alias)
             if (pipeline := build()).fits():
                 scheduler.place(_variants(scheduler, pipeline, build))
                 return
+            if pipeline.most_held > chip.parameters.sxm_vectors.value:
+                too_large.add(box[1])
             if box[1] == UNIT:
                 raise UnschedulableError("A chain needs more streams than the chip has.")
         for half in halves(*box, target.strides):
@@ -100,7 +105,7 @@ class Pipeline(Bundle):
         self._scheduler, self._box, self._may_alias, self._cycle = scheduler, box, may_alias, cycle
         self._target = Window(part_of(target_of(chain), *box))
         self._rows = self._target.count(self.chip.lanes)
-        self._most_held = 0
+        self.most_held = 0
         self._flows: dict[Operand, tuple[Flow, ...]] = {}
         results = self._stream(self._target, self._pieces(self._target), 0, 0, writes=True)
         groups = self._groups(list(dict.fromkeys(self._operands(chain.last, 0))))
@@ -113,7 +118,7 @@ class Pipeline(Bundle):
 
     def fits(self) -> bool:
         """Whether an idle chip has the streams and the SXM's room for this pipeline."""
-        has_room = self._most_held <= self.chip.parameters.sxm_vectors.value
+        has_room = self.most_held <= self.chip.parameters.sxm_vectors.value
         return has_room and all(self._spare_groups(d, half) >= 0 for d in SIDES for half in SIDES)
 
     def _spare_groups(self, direction: int, half: int) -> int:
@@ -209,7 +214,7 @@ class Pipeline(Bundle):
             coming -= overlap
         inputs = _from(coming, self._stream(window, pieces, sxm, coming))
         for operand, leaving, (least, _) in zip(group, leavings, lags, strict=True):
-            self._most_held = max(self._most_held, min(rows, leaving - coming - least))
+            self.most_held = max(self.most_held, min(rows, leaving - coming - least))
             outflow = self._flow(inputs[0].width, sxm, 0, leaving, self._rows)
             remap = Rearrangement(Window(operand.view), self._target, within=within)
             self._rearrange(remap, sxm, coming, inputs, outflow)

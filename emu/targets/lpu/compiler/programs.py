@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from emu.targets.lpu.compiler.allocator import plain_scratch, spread_scratch
 from emu.targets.lpu.compiler.chains import Chain, with_chains
 from emu.targets.lpu.compiler.dependences import Dependences
 from emu.targets.lpu.compiler.matrix import MatrixScheduler, is_product
+from emu.targets.lpu.compiler.panels import Panels, panels_of, schedule_panels
 from emu.targets.lpu.compiler.pipelines import schedule_chain
-from emu.targets.lpu.compiler.scheduler import Scheduler, UnschedulableError
+from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.vector import Layers, layers_of, schedule_layers
 from emu.targets.lpu.memory import Allocation, allocation_of, argument_allocation, link_allocation
 from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like, step_views
@@ -24,7 +24,7 @@ from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like
 _LONG_KERNEL = 50  # A longer kernel gets its own block, which chips with other halos can share.
 
 Allocations = Mapping[Buffer, Allocation]
-Work = Layers | Step
+Work = Layers | Panels | Step
 
 
 class RoundCode(NamedTuple):
@@ -37,22 +37,15 @@ class RoundCode(NamedTuple):
 
 
 class ProgramCompiler:
-    def __init__(self, chip: Chip, cap: float, optimized: bool) -> None:
-        self._chip, self._cap, self._optimized = chip, cap, optimized
+    """With `spread`, arrays lie as in an optimised program. If `optimized`, the code is so too."""
+
+    def __init__(self, chip: Chip, cap: float, spread: bool, optimized: bool) -> None:
+        self._chip, self._cap, self._spread, self._optimized = chip, cap, spread, optimized
         self._block = lru_cache(maxsize=4096)(self._scheduled)
 
-    def sections(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
-        if self._optimized:
-            with suppress(UnschedulableError):  # Single steps need less at once, of power too.
-                chained = with_chains(self._chip, program, may_alias)
-                return self._sections(program, chained, may_alias)
-        return self._sections(program, program, may_alias)
-
-    def _sections(
-        self, planned: CoreProgram, program: CoreProgram, may_alias: bool
-    ) -> list[list[RoundCode]]:
-        """The code for a `program` that is the `planned` one, or a rewrite of its steps."""
+    def sections(self, planned: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
         chip = self._chip
+        program = with_chains(chip, planned, may_alias) if self._optimized else planned
         allocs = (spread_scratch if self._optimized else plain_scratch)(chip, program)
 
         def round_code(original: Round, round: Round) -> RoundCode:
@@ -74,7 +67,7 @@ class ProgramCompiler:
         def block(work: Sequence[Work]) -> Block:
             buffers = dict.fromkeys(view.buffer for item in work for view in _views(item))
             used = {
-                buffer: allocs.get(buffer) or argument_allocation(chip, buffer, self._optimized)
+                buffer: allocs.get(buffer) or argument_allocation(chip, buffer, self._spread)
                 for buffer in buffers
             }
             return self._block(tuple(work), tuple(used.items()), may_alias)
@@ -90,19 +83,18 @@ class ProgramCompiler:
             for item in work:
                 if isinstance(item, Loop):
                     codes.append((self._region(item.body, allocs, may_alias), item.count))
-                elif isinstance(item, Layers):
+                elif isinstance(item, Layers | Panels):
                     codes.append((block([item]), item.iterations))
         return Region.chain(codes)
 
     def _work(self, steps: Sequence[AnyStep]) -> Iterator[Loop[Any] | Work]:
-        """The steps as loops and layers. Only matrix products stay whole steps."""
+        """The steps as loops, panels and layers. Chains and the MXM's products stay whole."""
         for step in steps:
-            if isinstance(step, Step):
-                yield from (
-                    [step]
-                    if isinstance(step, Chain) or is_product(step)
-                    else layers_of(self._chip, step)
-                )
+            if isinstance(step, Chain) or (isinstance(step, Step) and is_product(step)):
+                yield step
+            elif isinstance(step, Step):
+                panels = panels_of(self._chip, step) if self._optimized else []
+                yield from panels or layers_of(self._chip, step)
             elif isinstance(step, Loop) and step.count:
                 yield step
 
@@ -118,6 +110,8 @@ class ProgramCompiler:
             for item in work:
                 if isinstance(item, Layers):
                     schedule_layers(scheduler, item, single_vectors)
+                elif isinstance(item, Panels):
+                    schedule_panels(scheduler, item)
                 elif isinstance(item, Chain):
                     schedule_chain(scheduler, item, may_alias, 1 + single_vectors)
                 else:
@@ -138,7 +132,7 @@ def vector_count(chip: Chip, message: Message) -> int:
 
 
 def _repeats(work: Loop[Any] | Work) -> bool:
-    return isinstance(work, Loop) or (isinstance(work, Layers) and work.iterations > 1)
+    return isinstance(work, Loop) or (isinstance(work, Layers | Panels) and work.iterations > 1)
 
 
 def _is_move(work: Work) -> bool:
@@ -146,6 +140,6 @@ def _is_move(work: Work) -> bool:
 
 
 def _views(work: Work) -> Iterator[View]:
-    step = work.step if isinstance(work, Layers) else work
+    step = work.step if isinstance(work, Layers | Panels) else work
     for view in step_views(step):
         yield from filter(None, (view, view.index))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -17,11 +18,16 @@ from emu.plan.routines import Routine
 from emu.targets.common.family import COUNTERS, CoreWork
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import TOTALS, Region
+from emu.targets.lpu.compiler.estimates import optimizable_share
 from emu.targets.lpu.compiler.programs import ProgramCompiler, RoundCode
+from emu.targets.lpu.compiler.scheduler import UnschedulableError
 from emu.targets.lpu.compiler.sections import Section, SectionScheduler
-from emu.targets.rounds.program import Lowered
+from emu.targets.rounds.program import CoreProgram, Lowered
 
 K = TypeVar("K")
+
+# A program is compiled both ways if at least this share of it gains, and at least this does not.
+_DOUBT = 0.2
 
 
 def weighted_sum(terms: Iterable[tuple[Counter[K], int]]) -> Counter[K]:
@@ -86,16 +92,35 @@ class Compiler:
         self, chip: Chip, system: System, lower: Callable[[Routine, Placement], Lowered], cap: float
     ) -> None:
         self._chip, self._system, self._lower = chip, system, lower
-        self._programs = {on: ProgramCompiler(chip, cap, on) for on in (False, True)}
+        self._plain = ProgramCompiler(chip, cap, spread=False, optimized=False)
+        self._optimizing = ProgramCompiler(chip, cap, spread=True, optimized=True)
+        self._fallback = ProgramCompiler(chip, cap, spread=True, optimized=False)
         self.compile = lru_cache(maxsize=1024)(self._compile)
 
     def _compile(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
         lowered, may_alias = self._lower(routine, placement), not isinstance(routine, KernelRoutine)
-        compiler = self._programs[placement.optimized]
-        rounds = [compiler.sections(program, may_alias) for program in lowered.programs]
+        code_of = self._optimized_code if placement.optimized else self._plain.sections
+        rounds = [code_of(program, may_alias) for program in lowered.programs]
         kinds, sections = lowered.assignment.ravel().tolist(), []
         for number in range(len(rounds[0])):
             by_chip = [rounds[kind][number] for kind in kinds]
             scheduler = SectionScheduler(self._chip, self._system, placement, by_chip)
             sections.append(scheduler.schedule(routine.waits_for))
         return ScheduledRoutine(lowered, rounds, sections)
+
+    def _optimized_code(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
+        """A program's code with optimisation or without, or the shorter where that is in doubt."""
+        share, codes = optimizable_share(self._chip, program), []
+        if share >= _DOUBT:
+            with suppress(UnschedulableError):  # Single steps need less at once, of power too.
+                codes.append(self._optimizing.sections(program, may_alias))
+        if not codes or share <= 1 - _DOUBT:
+            codes.append(self._fallback.sections(program, may_alias))
+
+        def cycles(code: list[list[RoundCode]]) -> int:
+            rounds = (
+                (round, times) for n, times in with_counts(program.order) for round in code[n]
+            )
+            return sum(times * region.length for round, times in rounds for region in round[1:])
+
+        return min(codes, key=cycles)

@@ -21,6 +21,7 @@ from waferio.errors import WaferbenchError
 _LOOK_BACK = 256  # No bundle starts before the one that was placed so many earlier.
 
 Resource = tuple[int, tuple[ReservationTable, ...]]  # A stream's or unit's number and tables.
+_Spans = dict[ReservationTable, list[tuple[int, int]]]  # The starts and ends that a bundle takes.
 
 
 class UnschedulableError(WaferbenchError):
@@ -119,11 +120,13 @@ class Scheduler:
 
     def _choose(self, bundle: Bundle, cycle: int) -> tuple[list[Resource], int]:
         """A stream group or a unit for each request, or else a later cycle to try."""
-        chosen, taken = list[Resource](), set[ReservationTable]()
+        chosen, taken = list[Resource](), _Spans()
         for pool, start, length in bundle.requests:
             wanted, later = cycle + start, []
             for resource in self._resources(pool):
-                if taken.isdisjoint(resource[1]):
+                if taken.keys().isdisjoint(resource[1]) or (
+                    bundle.reuses and _are_clear(taken, resource[1], start, length)
+                ):
                     free = wanted
                     for table in resource[1]:
                         free = table.first_free(free, length)
@@ -131,9 +134,14 @@ class Scheduler:
                         break
                     later.append(free)
             else:
-                return chosen, min(later, default=wanted + 1) - start
+                if not later:
+                    raise UnschedulableError(
+                        "An operation needs more than the chip's streams and units."
+                    )
+                return chosen, min(later) - start
             chosen.append(resource)
-            taken.update(() if isinstance(pool, Unit) else resource[1])
+            for table in () if isinstance(pool, Unit) else resource[1]:
+                taken.setdefault(table, []).append((start, start + length))
         return chosen, cycle
 
     def _resources_in(self, pool: Pool) -> list[Resource]:
@@ -162,6 +170,11 @@ class Scheduler:
                 "itself, with the idle power, and others may draw more. Raise the cap."
             )
         return draw
+
+
+def _are_clear(taken: _Spans, tables: Iterable[ReservationTable], start: int, length: int) -> bool:
+    spans = (span for table in tables for span in taken.get(table, ()))
+    return all(high <= start or start + length <= low for low, high in spans)
 
 
 def _assigned(op: Instruction, cycle: int, numbers: list[int]) -> Instruction:

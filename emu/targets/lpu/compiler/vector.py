@@ -11,7 +11,7 @@ from emu.targets.lpu.compiler.tiling import box_count, box_for, box_within, boxe
 from emu.targets.lpu.instructions import Calculation, Flow, Instruction, Kind, Rearrangement
 from emu.targets.lpu.memory import Window, most_rows
 from emu.targets.rounds.program import views_among
-from precision.kernel.graph import Op, Operation, Triple
+from precision.kernel.graph import HERE, Op, Operation, Triple
 
 _BOXES = 8  # A whole tensor is cut into as many boxes as the streams can feed at once.
 _LEAST_ROWS = 16
@@ -44,7 +44,7 @@ def layers_of(chip: Chip, step: Step) -> list[Layers]:
     layer = along(target.shape, axis, 1)
     parts = box_count(layer, _held_box(chip, layer, target.strides))
     in_alu = parts == 1 or (terms > _FEW_TERMS and parts <= _MOST_BOXES)
-    count = min(terms, chip.parameters.sxm_vectors.value // _held_rows(chip)) if in_alu else 1
+    count = min(terms, chip.parameters.sxm_vectors.value // held_rows(chip)) if in_alu else 1
     iterations, rest = divmod(terms, count)
     whole = [Layers(step, axis, 0, count, iterations)]
     if iterations <= (_MOST_BOXES // parts if in_alu else _FEW_TERMS):
@@ -102,13 +102,13 @@ def calculation(
     )
 
 
-def _held_rows(chip: Chip) -> int:
+def held_rows(chip: Chip) -> int:
     """The rows of running totals that an ALU's pipeline holds."""
     return max(2, chip.vxm_cycles)
 
 
 def _held_box(chip: Chip, whole: Triple, strides: Triple) -> Triple:
-    return box_within(whole, strides, _held_rows(chip), chip.lanes)
+    return box_within(whole, strides, held_rows(chip), chip.lanes)
 
 
 def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Triple) -> None:
@@ -134,6 +134,6 @@ def _schedule_box(scheduler: Scheduler, layers: Layers, start: Triple, shape: Tr
     if step.place and step.place.slide:
         bundle.indices.append(step.place.slide[1])
     sources = tuple((views.index(arg),) if isinstance(arg, View) else () for arg in step.operands)
-    detail = Calculation(step, start, target, sources, axis, pitch, stride)
+    detail = Calculation(step, start, target, sources, axis, pitch, along(HERE, axis, stride))
     bundle.instructions.append(calculation(bundle, detail, 0, length, tuple(inputs), (result,)))
     scheduler.place([bundle])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.steps import View, along
+from emu.plan.steps import View
 from emu.targets.common.probes import Upset
 from emu.targets.lpu.chip import QUAD, SUPERLANE, Chip
 from emu.targets.lpu.code import Block
@@ -36,6 +36,7 @@ from emu.targets.lpu.memory import (
 )
 from emu.targets.rounds.arithmetic import Calculator
 from emu.targets.rounds.program import element_bytes
+from precision.kernel.graph import triple
 from waferio.errors import ConflictError
 
 Bases = Mapping[int, int]  # The offset of each argument, by its number, and of SCRATCH.
@@ -255,7 +256,9 @@ class Execution:
         lanes, calculator = self._lanes, self.context.calculator
         assert calculator is not None
         places, spread = (self._places(calc.target, axis, pitch)[None] for pitch in (0, calc.pitch))
-        start = along(calc.start, axis, calc.start[axis] + calc.stride * self.context.iteration)
+        start = triple(
+            at + n * self.context.iteration for at, n in zip(calc.start, calc.stride, strict=True)
+        )
         points = calculator.points(step, self._integer, start, shape)
         inputs = {
             source: np.concatenate([taken[number] for number in source]).reshape(-1)

@@ -1,0 +1,167 @@
+"""Products on the VXM, as panels: several ALUs share each line of the right factor.
+
+An ALU holds a patch of the sums, as many lines as its pipeline has room for. The patches of a panel
+lie below each other, so one stream of the right factor serves them all. A loop goes down the sums,
+a panel at a time.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from emu.plan.steps import Step, View, along
+from emu.targets.lpu.chip import EAST, QUAD, WEST, Chip
+from emu.targets.lpu.compiler.matrix import is_product
+from emu.targets.lpu.compiler.scheduler import Scheduler
+from emu.targets.lpu.compiler.tiling import box_count, boxes, part_of
+from emu.targets.lpu.compiler.vector import calculation, chained_alus, held_rows, target_of
+from emu.targets.lpu.instructions import Calculation, Rearrangement
+from emu.targets.lpu.memory import Window, most_rows
+from emu.targets.rounds.program import views_among
+from precision.kernel.graph import Triple
+
+_LEAST_TERMS = 32  # With fewer, the way of the sums through the SXM costs more than is saved.
+_FIRST_TERMS = 64  # The ALUs start when so many lines of the right factor have come.
+
+
+class Panels(NamedTuple):
+    """`count` lines of a product's sums from `first` on, and the next in each iteration.
+
+    The axes are the terms, the lines and the columns. `patch` is what an ALU does at a time.
+    """
+
+    step: Step
+    patch: Triple
+    first: int
+    count: int  # type: ignore[assignment]
+    iterations: int = 1
+
+
+def panels_of(chip: Chip, step: Step) -> list[Panels]:
+    """Cut a step into panels. There are none unless it is a product that fills half a panel."""
+    if not _is_matrix_product(chip, step):
+        return []
+    terms, lines, _ = target_of(step).shape
+    patch, patches = _patch(chip, step), _patches_in_panel(chip)
+    if terms < _LEAST_TERMS or not patch or 2 * lines <= patch[1] * patches:
+        return []
+    count = patch[1] * patches
+    iterations, rest = divmod(lines, count)
+    parts = Panels(step, patch, 0, count, iterations), Panels(step, patch, lines - rest, rest)
+    return [part for part in parts if part.count and part.iterations]
+
+
+def schedule_panels(scheduler: Scheduler, panels: Panels) -> None:
+    terms, _, columns = target_of(panels.step).shape
+    depth, height, width = panels.patch
+    whole = (depth, height * _patches_in_panel(scheduler.chip), width)
+    free = 0  # A panel takes nearly all the streams, so it never starts before the last one ends.
+    for term in range(0, terms, depth):
+        for (_, line, column), shape in boxes(
+            (min(depth, terms - term), panels.count, columns), whole
+        ):
+            start = term, panels.first + line, column
+            free = _schedule_panel(scheduler, panels, start, shape, free)
+        scheduler.end_step()
+
+
+def _is_matrix_product(chip: Chip, step: Step) -> bool:
+    """Whether a step adds up, along z, one operand that x does not move and one that y does not."""
+    target, views = target_of(step), views_among(step.operands)
+    if len(views) != 3 or len(step.operands) != 3:
+        return False
+    left, right, sums = views
+    is_plain = chained_alus(chip, step.operation) == 1 and not is_product(step)
+    stays = not (target.strides[0] or left.strides[2] or right.strides[1])
+    is_apart = target.buffer not in (left.buffer, right.buffer)
+    return is_plain and stays and is_apart and sums == target and all(target.strides[1:])
+
+
+def _patches_in_panel(chip: Chip) -> int:
+    """As many as can start together. Each takes two ways through the SXM, and the panel two."""
+    parameters = chip.parameters
+    ways = 2 * min(parameters.sxm_units.value, parameters.streams.value // QUAD)
+    return max(1, min((ways - 2) // 2, parameters.vxm_alus.value))
+
+
+def _patch(chip: Chip, step: Step) -> Triple | None:
+    """The patch that covers the sums in the fewest turns, of those whose operands the SXM holds."""
+    whole, rows = target_of(step).shape, held_rows(chip)
+    room, most = rows * chip.lanes, chip.parameters.sxm_vectors.value
+    # With fewer lines than rows, the right factor's quads would be busy in every cycle.
+    least = math.ceil(whole[2] / chip.lanes)
+    widths = (math.ceil(whole[2] / strips) for strips in range(least, 2 * least + 1))
+    shapes = [(whole[0], min(whole[1], room // width), width) for width in widths]
+    patch = min(shapes, key=lambda shape: box_count(whole, shape))
+    left, right, sums = views_among(step.operands)
+    line = along(patch, 0, 1)
+    if any(most_rows(line, view.strides, chip.lanes) > most for view in (right, sums)):
+        return None
+    while most_rows(patch, left.strides, chip.lanes) > most:
+        if patch[0] < 2 * _LEAST_TERMS:
+            return None
+        patch = along(patch, 0, math.ceil(patch[0] / 2))
+    return patch
+
+
+def _batches(chip: Chip, right: View, patch: Triple) -> Iterator[tuple[int, int]]:
+    """The first term and the length of each part of the right factor that the SXM collects.
+
+    A part comes in while the last is used, so each may be somewhat longer than the last.
+    """
+    rows = most_rows(along(patch, 0, 1), right.strides, chip.lanes)
+    term, terms, most = 0, _FIRST_TERMS, chip.parameters.sxm_vectors.value // rows
+    while term < patch[0]:
+        terms = min(terms, most, patch[0] - term)
+        yield term, terms
+        term, terms = term + terms, math.ceil(1.5 * terms)
+
+
+def _schedule_panel(
+    scheduler: Scheduler, panels: Panels, start: Triple, shape: Triple, earliest: int
+) -> int:
+    """Schedule one panel, and return when its ALUs end. Its patches take the two SXMs in turn."""
+    chip, bundle, step = scheduler.chip, scheduler.bundle(), panels.step
+    bundle.reuses = True
+    left, right, sums = views_among(step.operands)
+    stride = panels.count if panels.iterations > 1 else 0
+    first_patch = along(shape, 1, min(shape[1], panels.patch[1]))
+
+    def window(view: View, start: Triple, shape: Triple) -> Window:
+        return Window(part_of(view, start, shape), stride * view.strides[1], panels.iterations)
+
+    def packed(shape: Triple) -> Window:
+        """How a patch's sums lie in the lanes of its ALU."""
+        return Window(View(sums.buffer, 0, shape, (0, shape[2], 1)))
+
+    rows = packed(first_patch).count(chip.lanes)
+    pitch = max(rows, chip.vxm_cycles)
+    length = rows + pitch * (shape[0] - 1)
+    shared = []
+    for term, terms in _batches(chip, right, first_patch):
+        batch, cycle = along(first_patch, 0, terms), term * pitch
+        source = window(right, along(start, 0, start[0] + term), batch)
+        shuffle, count = (
+            Rearrangement(source, packed(batch), 0, pitch),
+            min(terms * pitch, length - cycle),
+        )
+        shared.append(bundle.shuffled_in(shuffle, count, 0, cycle, EAST))
+    bundle.take_turns_before(0)
+    sources = (0,), tuple(range(2, 2 + len(shared))), (1,)
+    for number, ((_, line, _), patch) in enumerate(boxes(shape, first_patch)):
+        corner, side = along(start, 1, start[1] + line), EAST if number % 2 else WEST
+        totals, held = window(sums, corner, patch), packed(patch)
+        count = held.count(chip.lanes)
+        end = length - count + chip.vxm_cycles
+        result = bundle.shuffled_out(Rearrangement(held, totals), count, 0, end, side)
+        factor = Rearrangement(window(left, corner, patch), held, 0, pitch)
+        inputs = (
+            bundle.shuffled_in(factor, length, 0, 0, side),
+            bundle.shuffled_in(Rearrangement(totals, held), count, 0, 0, side),
+            *shared,
+        )
+        detail = Calculation(step, corner, held, sources, 0, pitch, (0, stride, 0))
+        bundle.instructions.append(calculation(bundle, detail, 0, length, inputs, (result,)))
+    if step.place and step.place.slide:
+        bundle.indices.append(step.place.slide[1])
+    return scheduler.place([bundle], earliest) + length
