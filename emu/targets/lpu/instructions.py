@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from emu.plan.steps import Step, View
 from emu.targets.lpu.chip import SIDES, Chip
 from emu.targets.lpu.memory import Window
-from precision.kernel.graph import HERE, Triple
+from precision.kernel.graph import HERE, Triple, triple
 
 
 class Kind(Enum):
@@ -85,7 +85,7 @@ class Calculation(NamedTuple):
     `sources` says which inputs carry each operand, one after the other; the instruction's feeders
     are numbered after its flows. With a `pitch`, the step reduces along `axis`: the totals stay in
     the ALU, and the terms come as from a `Rearrangement`. In each iteration of a loop, `start`
-    advances by `stride`.
+    advances by `stride` and `sidestep`, as a `Window` does.
     """
 
     step: Step
@@ -95,6 +95,13 @@ class Calculation(NamedTuple):
     axis: int = 0
     pitch: int = 0
     stride: Triple = HERE
+    sidestep: Triple = HERE
+    across: int = 1
+
+    def corner(self, iteration: int) -> Triple:
+        line, place = divmod(iteration, self.across)
+        axes = zip(self.start, self.stride, self.sidestep, strict=True)
+        return triple(at + line * down + place * along for at, down, along in axes)
 
 
 class Lanewise(NamedTuple):

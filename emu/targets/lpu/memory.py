@@ -112,26 +112,39 @@ def access_name(writes: bool, is_indexed: bool) -> str:
 
 
 class Window(NamedTuple):
-    """A view that advances by `slide` elements in each of a loop's `iterations`."""
+    """A view that advances by `slide` elements in each of a loop's `iterations`.
+
+    A loop may go through a grid, `across` places to a line. The view then advances by `slide` for
+    each line, of which there are `iterations`, and by `sidestep` for each place along it.
+    """
 
     view: View
     slide: int = 0
     iterations: int = 1
+    sidestep: int = 0
+    across: int = 1
 
     @property
     def moves(self) -> bool:
-        return self.view.index is not None or self.slide != 0
+        return self.view.index is not None or self.slide != 0 or self.sidestep != 0
+
+    def shift(self, iteration: int) -> int:
+        line, place = divmod(iteration, self.across)
+        return self.slide * line + self.sidestep * place
 
     def keeps_lanes(self, lanes: int) -> bool:
-        return self.slide % lanes == 0 and (self.view.index is None or self.view.pitch % lanes == 0)
+        pitch = self.view.pitch if self.view.index else 0
+        return math.gcd(self.slide, self.sidestep, pitch) % lanes == 0
 
     def row_range(self, lanes: int) -> tuple[int, int]:
         """The first and the last row that the window may ever cover."""
-        view, sweep = self.view, self.slide * (self.iterations - 1)
+        view = self.view
         if view.index is not None:
             return 0, (view.buffer.size - 1) // lanes
         low, high = view.ends
-        return (low + min(0, sweep)) // lanes, (high + max(0, sweep)) // lanes
+        for sweep in (self.slide * (self.iterations - 1), self.sidestep * (self.across - 1)):
+            low, high = low + min(0, sweep), high + max(0, sweep)
+        return low // lanes, high // lanes
 
     def count(self, lanes: int) -> int:
         """The most rows that the window covers at a time."""

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import emu
 from emu.targets.lpu.compiler.sections import Hop
 from emu.targets.lpu.cycle.checker import (
+    check_chains,
     check_memory,
     check_power,
     check_section,
@@ -84,6 +85,7 @@ def test_the_schedules_pass_as_they_are(effort):
     for block in blocks(effort):
         check_units(block)
         check_streams(block)
+        check_chains(block)
 
 
 @given(efforts, st.data())

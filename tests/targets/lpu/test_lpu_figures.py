@@ -75,9 +75,17 @@ def test_the_largest_qubo_nearly_fills_a_chip():
 
 def test_single_vectors_beat_whole_tensors():
     standard, high = (
-        swe(f"--machine groq --estimate --set effort={x}") for x in ("standard", "high")
+        swe(f"--machine groq --estimate --optimize off --set effort={x}")
+        for x in ("standard", "high")
     )
     assert high.cycles < 0.8 * standard.cycles
+
+
+def test_high_effort_is_no_worse_when_optimised():
+    standard, high = (
+        swe(f"--machine groq --estimate --set effort={x}") for x in ("standard", "high")
+    )
+    assert high.cycles <= standard.cycles
 
 
 def test_a_power_cap_is_kept_at_a_reported_cost():

@@ -23,21 +23,27 @@ from precision.kernel.graph import triple
 
 
 class Stage(NamedTuple):
-    """A step of a chain. `feeders` has, by operand, the stage that computes it, if one does."""
+    """A step of a chain, and the stages that compute some of its operands."""
 
     step: Step
-    feeders: tuple["Stage | None", ...]
+    feeders: tuple["Stage", ...]
+
+    @property
+    def buffer(self) -> Buffer:
+        """Where the result would lie, by which the next stage's operands name it."""
+        return target_of(self.step).buffer
 
     def walk(self) -> Iterator["Stage"]:
         """This stage and all that lead to it, each after its feeders."""
-        for feeder in dict.fromkeys(filter(None, self.feeders)):
+        for feeder in self.feeders:
             yield from feeder.walk()
         yield self
 
     def reads(self) -> list[View]:
         """The distinct operands that this stage takes from memory."""
-        pairs = zip(self.step.operands, self.feeders, strict=True)
-        return list(dict.fromkeys(views_among(arg for arg, feeder in pairs if feeder is None)))
+        fed = {feeder.buffer for feeder in self.feeders}
+        views = dict.fromkeys(views_among(self.step.operands))
+        return [view for view in views if view.buffer not in fed]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,26 +205,25 @@ class _Joiner:
 
     def _grown(self, number: int, latest: dict[Buffer, int]) -> _Tree:
         """A step's chain. The chains of its operands join it, the smallest first."""
-        views, offers = views_among(self._steps[number].operands), dict[int, Buffer]()
+        views, offers = views_among(self._steps[number].operands), dict[int, _Tree]()
         for view in views:
             writer = latest.get(view.buffer, -1)
             if writer in self._trees and self._readers.get(writer) == number:
                 written = target_of(self._steps[writer])
                 if all(same_elements(v, written) for v in views if v.buffer == view.buffer):
-                    offers[writer] = view.buffer
-        tree, taken = self._tree(number, {}), dict[Buffer, _Tree]()
-        for writer in sorted(offers, key=lambda writer: self._trees[writer].alus):
-            feeders = taken | {offers[writer]: self._trees[writer]}
+                    offers[writer] = self._trees[writer]
+        tree, taken = self._tree(number, []), list[_Tree]()
+        for offer in sorted(offers.values(), key=lambda offer: offer.alus):
+            feeders = [*taken, offer]
             larger = self._tree(number, feeders)
             fits = larger.alus <= self._most_alus and len(larger.reads) <= self._most_reads
             if fits and self._keeps_operands(number, larger):
                 tree, taken = larger, feeders
         return tree
 
-    def _tree(self, number: int, feeders: dict[Buffer, _Tree]) -> _Tree:
-        step, trees = self._steps[number], feeders.values()
-        found = (feeders.get(a.buffer) if isinstance(a, View) else None for a in step.operands)
-        last = Stage(step, tuple(tree.last if tree else None for tree in found))
+    def _tree(self, number: int, trees: Sequence[_Tree]) -> _Tree:
+        step = self._steps[number]
+        last = Stage(step, tuple(tree.last for tree in trees))
         reads = [read for tree in trees for read in tree.reads]
         return _Tree(
             last,

@@ -31,18 +31,14 @@ def rough_cycles(chip: Chip, step: Step) -> float:
     return _LATENCY + max(read / _CONCURRENCY, terms * max(rows / _CONCURRENCY, chip.vxm_cycles))
 
 
-def optimizable_share(chip: Chip, program: CoreProgram) -> float:
-    """The share of a program's rough cycles that optimisation is likely to shorten.
-
-    Chains count whole. Panels count half, for a small product may be faster without them.
-    """
+def optimizable_share(chip: Chip, program: CoreProgram, with_moves: bool) -> float:
+    """The share of a program's rough cycles that is in steps which become chains or panels."""
     total = share = 0.0
     for round, rounds in program.rounds():
         for step, times in counted_steps([*round.opening, *round.meanwhile]):
             cycles = rounds * times * rough_cycles(chip, step)
             total += cycles
-            if is_streamable(chip, step):
+            counts = with_moves or step.operation is not None
+            if counts and (is_streamable(chip, step) or panels_of(chip, step)):
                 share += cycles
-            elif panels_of(chip, step):
-                share += cycles / 2
     return share / total if total else 0.0

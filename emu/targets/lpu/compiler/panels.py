@@ -1,8 +1,8 @@
 """Products on the VXM, as panels: several ALUs share each line of the right factor.
 
 An ALU holds a patch of the sums, as many lines as its pipeline has room for. The patches of a panel
-lie below each other, so one stream of the right factor serves them all. A loop goes down the sums,
-a panel at a time.
+lie below each other, so one stream of the right factor serves them all. A loop goes through the
+sums, a panel at a time.
 """
 
 import math
@@ -25,44 +25,50 @@ _FIRST_TERMS = 64  # The ALUs start when so many lines of the right factor have 
 
 
 class Panels(NamedTuple):
-    """`count` lines of a product's sums from `first` on, and the next in each iteration.
+    """A loop through `down` by `across` panels. The first is the box at `start` of the step.
 
-    The axes are the terms, the lines and the columns. `patch` is what an ALU does at a time.
+    The axes are the terms, the lines and the columns. An ALU takes `lines` lines of a panel.
     """
 
     step: Step
-    patch: Triple
-    first: int
-    count: int  # type: ignore[assignment]
-    iterations: int = 1
+    lines: int
+    start: Triple
+    shape: Triple
+    down: int
+    across: int
+
+    @property
+    def iterations(self) -> int:
+        return self.down * self.across
 
 
 def panels_of(chip: Chip, step: Step) -> list[Panels]:
     """Cut a step into panels. There are none unless it is a product that fills half a panel."""
     if not _is_matrix_product(chip, step):
         return []
-    terms, lines, _ = target_of(step).shape
+    terms, lines, columns = target_of(step).shape
     patch, patches = _patch(chip, step), _patches_in_panel(chip)
     if terms < _LEAST_TERMS or not patch or 2 * lines <= patch[1] * patches:
         return []
-    count = patch[1] * patches
-    iterations, rest = divmod(lines, count)
-    parts = Panels(step, patch, 0, count, iterations), Panels(step, patch, lines - rest, rest)
-    return [part for part in parts if part.count and part.iterations]
+    return [
+        Panels(
+            step,
+            patch[1],
+            (term, top, left),
+            (min(patch[0], terms - term), height, width),
+            down,
+            across,
+        )
+        for term in range(0, terms, patch[0])
+        for top, height, down in _runs(lines, patch[1] * patches)
+        for left, width, across in _runs(columns, patch[2])
+    ]
 
 
-def schedule_panels(scheduler: Scheduler, panels: Panels) -> None:
-    terms, _, columns = target_of(panels.step).shape
-    depth, height, width = panels.patch
-    whole = (depth, height * _patches_in_panel(scheduler.chip), width)
-    free = 0  # A panel takes nearly all the streams, so it never starts before the last one ends.
-    for term in range(0, terms, depth):
-        for (_, line, column), shape in boxes(
-            (min(depth, terms - term), panels.count, columns), whole
-        ):
-            start = term, panels.first + line, column
-            free = _schedule_panel(scheduler, panels, start, shape, free)
-        scheduler.end_step()
+def _runs(extent: int, size: int) -> list[tuple[int, int, int]]:
+    """An extent as parts of one size and a rest, each with its start, its size and its count."""
+    count, rest = divmod(extent, size)
+    return [run for run in ((0, size, count), (extent - rest, rest, 1)) if run[1] and run[2]]
 
 
 def _is_matrix_product(chip: Chip, step: Step) -> bool:
@@ -117,18 +123,18 @@ def _batches(chip: Chip, right: View, patch: Triple) -> Iterator[tuple[int, int]
         term, terms = term + terms, math.ceil(1.5 * terms)
 
 
-def _schedule_panel(
-    scheduler: Scheduler, panels: Panels, start: Triple, shape: Triple, earliest: int
-) -> int:
-    """Schedule one panel, and return when its ALUs end. Its patches take the two SXMs in turn."""
-    chip, bundle, step = scheduler.chip, scheduler.bundle(), panels.step
+def schedule_panels(scheduler: Scheduler, panels: Panels) -> None:
+    """Schedule the body of a loop of panels. Its patches take the two SXMs in turn."""
+    chip, bundle = scheduler.chip, scheduler.bundle()
     bundle.reuses = True
+    step, lines, start, shape, down, across = panels
     left, right, sums = views_among(step.operands)
-    stride = panels.count if panels.iterations > 1 else 0
-    first_patch = along(shape, 1, min(shape[1], panels.patch[1]))
+    height, width = shape[1] if down > 1 else 0, shape[2] if across > 1 else 0
+    first_patch = along(shape, 1, min(shape[1], lines))
 
     def window(view: View, start: Triple, shape: Triple) -> Window:
-        return Window(part_of(view, start, shape), stride * view.strides[1], panels.iterations)
+        slide, sidestep = height * view.strides[1], width * view.strides[2]
+        return Window(part_of(view, start, shape), slide, down, sidestep, across)
 
     def packed(shape: Triple) -> Window:
         """How a patch's sums lie in the lanes of its ALU."""
@@ -160,8 +166,11 @@ def _schedule_panel(
             bundle.shuffled_in(Rearrangement(totals, held), count, 0, 0, side),
             *shared,
         )
-        detail = Calculation(step, corner, held, sources, 0, pitch, (0, stride, 0))
+        detail = Calculation(
+            step, corner, held, sources, 0, pitch, (0, height, 0), (0, 0, width), across
+        )
         bundle.instructions.append(calculation(bundle, detail, 0, length, inputs, (result,)))
     if step.place and step.place.slide:
         bundle.indices.append(step.place.slide[1])
-    return scheduler.place([bundle], earliest) + length
+    scheduler.place([bundle])
+    scheduler.end_step()

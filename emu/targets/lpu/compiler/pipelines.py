@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from emu.plan.steps import UNIT, View
+from emu.plan.steps import UNIT, Buffer, View
 from emu.targets.lpu.chip import EAST, QUAD, SIDES, side_of
 from emu.targets.lpu.compiler.bundles import Bundle, Pace, QuadUse, StreamPool, is_aligned
 from emu.targets.lpu.compiler.chains import Chain, Stage
@@ -135,7 +135,7 @@ class Pipeline(Bundle):
     def _operands(self, stage: Stage, end: int) -> Iterator[Operand]:
         """The reads of a stage whose result is due at `end`, and those of its feeders."""
         cycle = end - self._latency(stage)
-        for feeder in filter(None, stage.feeders):
+        for feeder in stage.feeders:
             yield from self._operands(feeder, cycle)
         for view in stage.reads():
             yield Operand(part_of(view, *self._box), cycle)
@@ -143,21 +143,22 @@ class Pipeline(Bundle):
     def _compute(self, stage: Stage, end: int, results: Sequence[Flow]) -> Unit:
         """Add a stage and its feeders, and return the ALU that has its result at `end`."""
         step, cycle = stage.step, end - self._latency(stage)
-        inputs, sources = list[Flow](), dict[object, tuple[int, ...]]()
+        inputs, sources = list[Flow](), dict[View | Buffer, tuple[int, ...]]()
         for view in stage.reads():
             flows = self._flows[Operand(part_of(view, *self._box), cycle)]
             sources[view] = tuple(range(len(inputs), len(inputs) + len(flows)))
             inputs += flows
-        feeders = list[Unit]()
-        for operand, feeder in zip(step.operands, stage.feeders, strict=True):
-            if feeder and operand not in sources:
-                sources[operand] = (len(inputs) + len(feeders),)
-                feeders.append(self._compute(feeder, cycle, ()))
-        numbers = tuple(sources.get(operand, ()) for operand in step.operands)
+        feeders = tuple(self._compute(feeder, cycle, ()) for feeder in stage.feeders)
+        for number, feeder in enumerate(stage.feeders, len(inputs)):
+            sources[feeder.buffer] = (number,)
+        numbers = tuple(
+            (sources.get(operand) or sources[operand.buffer]) if isinstance(operand, View) else ()
+            for operand in step.operands
+        )
         detail = Calculation(step, self._box[0], self._target, numbers)
         flows_in, flows_out = (_from(cycle, flows) for flows in (inputs, results))
         op = calculation(self, detail, cycle, self._rows, flows_in, flows_out)
-        self.instructions.append(op._replace(feeders=tuple(feeders)))
+        self.instructions.append(op._replace(feeders=feeders))
         return op.units[-1]
 
     def _groups(self, operands: Sequence[Operand]) -> list[list[Operand]]:

@@ -26,8 +26,9 @@ from emu.targets.rounds.program import CoreProgram, Lowered
 
 K = TypeVar("K")
 
-# A program is compiled both ways if at least this share of it gains, and at least this does not.
-_DOUBT = 0.2
+_SHORT_PROGRAM = 48  # With no more operations, a program costs little to compile both ways.
+# The share of a short and of a long program that must gain, to outweigh a greedy scheduler's luck.
+_SHORT_SHARE, _LONG_SHARE = 0.2, 0.33
 
 
 def weighted_sum(terms: Iterable[tuple[Counter[K], int]]) -> Counter[K]:
@@ -109,12 +110,16 @@ class Compiler:
         return ScheduledRoutine(lowered, rounds, sections)
 
     def _optimized_code(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
-        """A program's code with optimisation or without, or the shorter where that is in doubt."""
-        share, codes = optimizable_share(self._chip, program), []
-        if share >= _DOUBT:
+        """A program's code with chains and panels, unless it would be no shorter so.
+
+        A short program is compiled both ways. A long one is not, and its moves may gain nothing.
+        """
+        codes, is_short = [], program.length <= _SHORT_PROGRAM
+        share = optimizable_share(self._chip, program, with_moves=is_short)
+        if share >= (_SHORT_SHARE if is_short else _LONG_SHARE):
             with suppress(UnschedulableError):  # Single steps need less at once, of power too.
                 codes.append(self._optimizing.sections(program, may_alias))
-        if not codes or share <= 1 - _DOUBT:
+        if is_short or not codes:
             codes.append(self._fallback.sections(program, may_alias))
 
         def cycles(code: list[list[RoundCode]]) -> int:

@@ -36,7 +36,6 @@ from emu.targets.lpu.memory import (
 )
 from emu.targets.rounds.arithmetic import Calculator
 from emu.targets.rounds.program import element_bytes
-from precision.kernel.graph import triple
 from waferio.errors import ConflictError
 
 Bases = Mapping[int, int]  # The offset of each argument, by its number, and of SCRATCH.
@@ -165,7 +164,7 @@ class Execution:
     def _shift(self, window: Window) -> int:
         view = window.view
         indexed = view.pitch * self._integer(view.index) if view.index else 0
-        return window.slide * self.context.iteration + indexed
+        return window.shift(self.context.iteration) + indexed
 
     def _rows(
         self, number: int, op: Instruction, detail: RowAccess, taken: list[Vectors]
@@ -256,9 +255,7 @@ class Execution:
         lanes, calculator = self._lanes, self.context.calculator
         assert calculator is not None
         places, spread = (self._places(calc.target, axis, pitch)[None] for pitch in (0, calc.pitch))
-        start = triple(
-            at + n * self.context.iteration for at, n in zip(calc.start, calc.stride, strict=True)
-        )
+        start = calc.corner(self.context.iteration)
         points = calculator.points(step, self._integer, start, shape)
         inputs = {
             source: np.concatenate([taken[number] for number in source]).reshape(-1)
