@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
@@ -97,8 +97,10 @@ def _chained(chip: Chip, program: CoreProgram, may_alias: bool, most_reads: int)
                 yield from _Joiner(chip, run, readers, may_alias, most_reads).steps()
                 continue
             for step in group:
-                is_loop = isinstance(step, Loop)
-                yield replace(step, body=tuple(rewritten(step.body))) if is_loop else step
+                if isinstance(step, Loop):
+                    body: tuple[Any, ...] = tuple(rewritten(step.body))
+                    step = replace(step, body=body)
+                yield step
 
     sections = [
         [

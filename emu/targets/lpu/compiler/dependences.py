@@ -56,6 +56,7 @@ class Dependences:
             # A row's quad may lie as far downstream as any other of the access.
             ends = ref.start + ref.pace.reach + np.arange(1, ref.pace.count + 1)
             turn = ref.start - ref.pace.lead + 1
+        updates: list[tuple[Integers, Integers | int]]
         updates = [(times.accessed, ends), (times.access_turn, turn)]
         if ref.writes:
             updates += [(times.written, ends), (times.write_turn, turn)]

@@ -7,6 +7,7 @@ from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.compiler.chains import is_streamable
 from emu.targets.lpu.compiler.matrix import is_product
 from emu.targets.lpu.compiler.panels import panels_of
+from emu.targets.lpu.compiler.vector import target_of
 from emu.targets.lpu.memory import most_rows
 from emu.targets.rounds.program import CoreProgram, views_among
 
@@ -31,14 +32,17 @@ def rough_cycles(chip: Chip, step: Step) -> float:
     return _LATENCY + max(read / _CONCURRENCY, terms * max(rows / _CONCURRENCY, chip.vxm_cycles))
 
 
-def optimizable_share(chip: Chip, program: CoreProgram, with_moves: bool) -> float:
-    """The share of a program's rough cycles that is in steps which become chains or panels."""
+def optimizable_share(chip: Chip, program: CoreProgram) -> float:
+    """The share of a program's rough cycles that is in steps which become chains or panels.
+
+    Moves and integers that steer addresses do not count, for they gain little.
+    """
     total = share = 0.0
     for round, rounds in program.rounds():
         for step, times in counted_steps([*round.opening, *round.meanwhile]):
             cycles = rounds * times * rough_cycles(chip, step)
             total += cycles
-            counts = with_moves or step.operation is not None
+            counts = step.operation is not None and target_of(step).size > 1
             if counts and (is_streamable(chip, step) or panels_of(chip, step)):
                 share += cycles
     return share / total if total else 0.0

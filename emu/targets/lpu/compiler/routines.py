@@ -112,10 +112,10 @@ class Compiler:
     def _optimized_code(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
         """A program's code with chains and panels, unless it would be no shorter so.
 
-        A short program is compiled both ways. A long one is not, and its moves may gain nothing.
+        A short program is compiled both ways. A long one needs a larger share that can gain.
         """
         codes, is_short = [], program.length <= _SHORT_PROGRAM
-        share = optimizable_share(self._chip, program, with_moves=is_short)
+        share = optimizable_share(self._chip, program)
         if share >= (_SHORT_SHARE if is_short else _LONG_SHARE):
             with suppress(UnschedulableError):  # Single steps need less at once, of power too.
                 codes.append(self._optimizing.sections(program, may_alias))

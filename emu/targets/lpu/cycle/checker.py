@@ -57,7 +57,8 @@ def check_chains(block: Block) -> None:
 
     A result that goes on no stream must be taken by another ALU, in that very cycle.
     """
-    ready, wanted = {}, {}
+    ready: dict[tuple[Unit, int, int], Instruction] = {}  # By ALU, first cycle and length.
+    wanted: dict[tuple[Unit, int, int], Instruction] = {}
     for op in block.instructions:
         if not isinstance(op.detail, Calculation):
             continue
