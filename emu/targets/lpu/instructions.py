@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from emu.plan.steps import Step
+from emu.plan.steps import Step, View
 from emu.targets.lpu.chip import SIDES, Chip
 from emu.targets.lpu.memory import Window
-from precision.kernel.graph import Triple
+from precision.kernel.graph import HERE, Triple, triple
 
 
 class Kind(Enum):
@@ -49,10 +49,12 @@ class Flow(NamedTuple):
 class RowAccess(NamedTuple):
     """Read or write a window's rows in order. A write leaves the other lanes as they are.
 
-    Each quad serves the rows that it holds, as the stream passes it.
+    Each quad serves the rows that it holds, as the stream passes it. An instruction may take
+    only some of the rows, from the `first` on.
     """
 
     window: Window
+    first: int = 0
 
 
 class WordAccess(NamedTuple):
@@ -67,29 +69,39 @@ class Rearrangement(NamedTuple):
     """A shuffle on the SXM, from the rows of one window to the rows of another.
 
     With a `pitch`, the target's rows come again for each layer along `axis`, that far apart.
+    If the source lies `within` a wider view, the rows of that one come in.
     """
 
     source: Window
     target: Window
     axis: int = 0
     pitch: int = 0
+    within: View | None = None
 
 
 class Calculation(NamedTuple):
     """The part of a step from `start` on, computed on the VXM in the lanes of the target.
 
-    `flows` says which input carries each operand, if any. With a `pitch`, the step reduces along
-    `axis`: the totals stay in the ALU, and the terms come as from a `Rearrangement`. In each
-    iteration of a loop, `start` advances by `stride` along that axis.
+    `sources` says which inputs carry each operand, one after the other; the instruction's feeders
+    are numbered after its flows. With a `pitch`, the step reduces along `axis`: the totals stay in
+    the ALU, and the terms come as from a `Rearrangement`. In each iteration of a loop, `start`
+    advances by `stride` and `sidestep`, as a `Window` does.
     """
 
     step: Step
     start: Triple
     target: Window
-    flows: tuple[int | None, ...]
-    axis: int
-    pitch: int
-    stride: int
+    sources: tuple[tuple[int, ...], ...]
+    axis: int = 0
+    pitch: int = 0
+    stride: Triple = HERE
+    sidestep: Triple = HERE
+    across: int = 1
+
+    def corner(self, iteration: int) -> Triple:
+        line, place = divmod(iteration, self.across)
+        axes = zip(self.start, self.stride, self.sidestep, strict=True)
+        return triple(at + line * down + place * along for at, down, along in axes)
 
 
 class Lanewise(NamedTuple):
@@ -128,7 +140,9 @@ Detail = RowAccess | WordAccess | Rearrangement | Calculation | Lanewise | Matri
 class Instruction(NamedTuple):
     """An instruction issues at `cycle`, and occupies its `units` or memory slices for `cycles`.
 
-    `operations` is its work in 32-bit operations of the same energy.
+    `operations` is its work in 32-bit operations of the same energy. `feeders` are the ALUs whose
+    results it takes. The cycle engine executes instructions whole, each at its `turn`. That is
+    `lead` cycles before it issues, if it brings later vectors to one that has already started.
     """
 
     name: str
@@ -142,6 +156,12 @@ class Instruction(NamedTuple):
     flops: int = 0
     operations: float = 0.0
     bytes: int = 0
+    feeders: tuple[Unit, ...] = ()
+    lead: int = 0
+
+    @property
+    def turn(self) -> int:
+        return self.cycle - self.lead
 
     def time_at_vxm(self, flow: Flow) -> int:
         """The cycle at which a flow's first vector would pass the VXM."""

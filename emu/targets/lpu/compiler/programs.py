@@ -10,17 +10,21 @@ from emu.plan.loops import Loop
 from emu.plan.steps import AnyStep, Buffer, Step, View, move
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import Block, Region
+from emu.targets.lpu.compiler.allocator import plain_scratch, spread_scratch
+from emu.targets.lpu.compiler.chains import Chain, with_chains
 from emu.targets.lpu.compiler.dependences import Dependences
 from emu.targets.lpu.compiler.matrix import MatrixScheduler, is_product
+from emu.targets.lpu.compiler.panels import Panels, panels_of, schedule_panels
+from emu.targets.lpu.compiler.pipelines import schedule_chain
 from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.vector import Layers, layers_of, schedule_layers
-from emu.targets.lpu.memory import Allocation, allocation_of, buffer_bytes, link_allocation
+from emu.targets.lpu.memory import Allocation, allocation_of, argument_allocation, link_allocation
 from emu.targets.rounds.program import CoreProgram, Message, Round, scratch_like, step_views
 
 _LONG_KERNEL = 50  # A longer kernel gets its own block, which chips with other halos can share.
 
 Allocations = Mapping[Buffer, Allocation]
-Work = Layers | Step
+Work = Layers | Panels | Step
 
 
 class RoundCode(NamedTuple):
@@ -33,17 +37,18 @@ class RoundCode(NamedTuple):
 
 
 class ProgramCompiler:
-    def __init__(self, chip: Chip, cap: float) -> None:
-        self._chip, self._cap = chip, cap
+    """With `spread`, arrays lie as in an optimised program. If `optimized`, the code is so too."""
+
+    def __init__(self, chip: Chip, cap: float, spread: bool, optimized: bool) -> None:
+        self._chip, self._cap, self._spread, self._optimized = chip, cap, spread, optimized
         self._block = lru_cache(maxsize=4096)(self._scheduled)
 
-    def sections(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
+    def sections(self, planned: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
         chip = self._chip
-        scratch = program.scratch_map(lambda buffer: buffer_bytes(chip, buffer)).addresses
-        offsets = {buffer: address // chip.offset_bytes for buffer, address in scratch.items()}
-        allocs = {buffer: allocation_of(chip, buffer, at) for buffer, at in offsets.items()}
+        program = with_chains(chip, planned, may_alias) if self._optimized else planned
+        allocs = (spread_scratch if self._optimized else plain_scratch)(chip, program)
 
-        def round_code(round: Round) -> RoundCode:
+        def round_code(original: Round, round: Round) -> RoundCode:
             sending, receiving = [], []
             for number, message in enumerate(round.messages):
                 staged = link_buffer(message, number)
@@ -53,14 +58,18 @@ class ProgramCompiler:
                 else:
                     receiving.append(move(message.view, staged))
             parts = [*round.opening, *sending], round.meanwhile, receiving
-            return RoundCode(round, *(self._region(steps, allocs, may_alias) for steps in parts))
+            return RoundCode(original, *(self._region(steps, allocs, may_alias) for steps in parts))
 
-        return [list(map(round_code, rounds)) for rounds in program.sections]
+        pairs = zip(planned.sections, program.sections, strict=True)
+        return [list(map(round_code, originals, rounds)) for originals, rounds in pairs]
 
     def _region(self, steps: Sequence[AnyStep], allocs: Allocations, may_alias: bool) -> Region:
         def block(work: Sequence[Work]) -> Block:
             buffers = dict.fromkeys(view.buffer for item in work for view in _views(item))
-            used = {buffer: allocs.get(buffer) or allocation_of(chip, buffer) for buffer in buffers}
+            used = {
+                buffer: allocs.get(buffer) or argument_allocation(chip, buffer, self._spread)
+                for buffer in buffers
+            }
             return self._block(tuple(work), tuple(used.items()), may_alias)
 
         chip, codes = self._chip, list[tuple[Block | Region, int]]()
@@ -74,15 +83,18 @@ class ProgramCompiler:
             for item in work:
                 if isinstance(item, Loop):
                     codes.append((self._region(item.body, allocs, may_alias), item.count))
-                elif isinstance(item, Layers):
+                elif isinstance(item, Layers | Panels):
                     codes.append((block([item]), item.iterations))
         return Region.chain(codes)
 
     def _work(self, steps: Sequence[AnyStep]) -> Iterator[Loop[Any] | Work]:
-        """The steps as loops and layers. Only matrix products stay whole steps."""
+        """The steps as loops, panels and layers. Chains and the MXM's products stay whole."""
         for step in steps:
-            if isinstance(step, Step):
-                yield from [step] if is_product(step) else layers_of(self._chip, step)
+            if isinstance(step, Chain) or (isinstance(step, Step) and is_product(step)):
+                yield step
+            elif isinstance(step, Step):
+                panels = panels_of(self._chip, step) if self._optimized else []
+                yield from panels or layers_of(self._chip, step)
             elif isinstance(step, Loop) and step.count:
                 yield step
 
@@ -92,12 +104,16 @@ class ProgramCompiler:
         """Schedule a block. High effort tries single vectors too, and keeps the shorter."""
         chip, allocs, blocks = self._chip, dict(used), []
         for single_vectors in (False, True) if chip.parameters.effort.value == "high" else (False,):
-            dependences = Dependences(chip, allocs, single_vectors, may_alias)
+            dependences = Dependences(chip, allocs, single_vectors or self._optimized, may_alias)
             scheduler = Scheduler(chip, allocs, dependences, self._cap)
             products = MatrixScheduler(scheduler)
             for item in work:
                 if isinstance(item, Layers):
                     schedule_layers(scheduler, item, single_vectors)
+                elif isinstance(item, Panels):
+                    schedule_panels(scheduler, item)
+                elif isinstance(item, Chain):
+                    schedule_chain(scheduler, item, may_alias, 1 + single_vectors)
                 else:
                     products.schedule(item)
             blocks.append(scheduler.block())
@@ -116,7 +132,7 @@ def vector_count(chip: Chip, message: Message) -> int:
 
 
 def _repeats(work: Loop[Any] | Work) -> bool:
-    return isinstance(work, Loop) or (isinstance(work, Layers) and work.iterations > 1)
+    return isinstance(work, Loop) or (isinstance(work, Layers | Panels) and work.iterations > 1)
 
 
 def _is_move(work: Work) -> bool:
@@ -124,6 +140,6 @@ def _is_move(work: Work) -> bool:
 
 
 def _views(work: Work) -> Iterator[View]:
-    step = work.step if isinstance(work, Layers) else work
+    step = work.step if isinstance(work, Layers | Panels) else work
     for view in step_views(step):
         yield from filter(None, (view, view.index))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -17,11 +18,17 @@ from emu.plan.routines import Routine
 from emu.targets.common.family import COUNTERS, CoreWork
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.code import TOTALS, Region
+from emu.targets.lpu.compiler.estimates import optimizable_share
 from emu.targets.lpu.compiler.programs import ProgramCompiler, RoundCode
+from emu.targets.lpu.compiler.scheduler import UnschedulableError
 from emu.targets.lpu.compiler.sections import Section, SectionScheduler
-from emu.targets.rounds.program import Lowered
+from emu.targets.rounds.program import CoreProgram, Lowered
 
 K = TypeVar("K")
+
+_SHORT_PROGRAM = 48  # With no more operations, a program costs little to compile both ways.
+# The share of a short and of a long program that must gain, to outweigh a greedy scheduler's luck.
+_SHORT_SHARE, _LONG_SHARE = 0.2, 0.33
 
 
 def weighted_sum(terms: Iterable[tuple[Counter[K], int]]) -> Counter[K]:
@@ -86,15 +93,39 @@ class Compiler:
         self, chip: Chip, system: System, lower: Callable[[Routine, Placement], Lowered], cap: float
     ) -> None:
         self._chip, self._system, self._lower = chip, system, lower
-        self._programs = ProgramCompiler(chip, cap)
+        self._plain = ProgramCompiler(chip, cap, spread=False, optimized=False)
+        self._optimizing = ProgramCompiler(chip, cap, spread=True, optimized=True)
+        self._fallback = ProgramCompiler(chip, cap, spread=True, optimized=False)
         self.compile = lru_cache(maxsize=1024)(self._compile)
 
     def _compile(self, routine: Routine, placement: Placement) -> ScheduledRoutine:
         lowered, may_alias = self._lower(routine, placement), not isinstance(routine, KernelRoutine)
-        rounds = [self._programs.sections(program, may_alias) for program in lowered.programs]
+        code_of = self._optimized_code if placement.optimized else self._plain.sections
+        rounds = [code_of(program, may_alias) for program in lowered.programs]
         kinds, sections = lowered.assignment.ravel().tolist(), []
         for number in range(len(rounds[0])):
             by_chip = [rounds[kind][number] for kind in kinds]
             scheduler = SectionScheduler(self._chip, self._system, placement, by_chip)
             sections.append(scheduler.schedule(routine.waits_for))
         return ScheduledRoutine(lowered, rounds, sections)
+
+    def _optimized_code(self, program: CoreProgram, may_alias: bool) -> list[list[RoundCode]]:
+        """A program's code with chains and panels, unless it would be no shorter so.
+
+        A short program is compiled both ways. A long one needs a larger share that can gain.
+        """
+        codes, is_short = [], program.length <= _SHORT_PROGRAM
+        share = optimizable_share(self._chip, program)
+        if share >= (_SHORT_SHARE if is_short else _LONG_SHARE):
+            with suppress(UnschedulableError):  # Single steps need less at once, of power too.
+                codes.append(self._optimizing.sections(program, may_alias))
+        if is_short or not codes:
+            codes.append(self._fallback.sections(program, may_alias))
+
+        def cycles(code: list[list[RoundCode]]) -> int:
+            rounds = (
+                (round, times) for n, times in with_counts(program.order) for round in code[n]
+            )
+            return sum(times * region.length for round, times in rounds for region in round[1:])
+
+        return min(codes, key=cycles)
