@@ -13,7 +13,7 @@ its values from the program before the optimiser, after `prepare_for_host`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from types import MappingProxyType
 
 from emu.ir.program import Program
@@ -125,12 +125,13 @@ def make_plan(statements: Sequence[Statement], family: Family, optimized: bool =
 
 def place(plan: Plan, family: Family, constraints: Constraints, is_timed: bool = True) -> Placement:
     """Unless it `is_timed`, any placement that fits will do."""
-    events = timeline(plan, {})
+    time = partial(cycles, plan, family) if is_timed else lambda placement: 0
+    return Fitter(family, plan).choose(constraints, time)
 
-    def cycles(placement: Placement) -> int:
-        return family.timing(lower(plan, family, placement), events).cycles if is_timed else 0
 
-    return Fitter(family, plan).choose(constraints, cycles)
+def cycles(plan: Plan, family: Family, placement: Placement) -> int:
+    """By the timer. A loop that may stop early is taken to make all its passes."""
+    return family.timing(lower(plan, family, placement), timeline(plan, {})).cycles
 
 
 def lower(plan: Plan, family: Family, placement: Placement) -> Compiled:

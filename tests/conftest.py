@@ -45,7 +45,7 @@ def open_mpi(request):
 @pytest.fixture
 def all_cores(monkeypatch):
     """Small transforms and products use every core that they are given, though fewer are faster."""
-    monkeypatch.setattr("emu.runtime.planner.fastest_part", lambda plan, costs, given: given)
+    monkeypatch.setattr("emu.runtime.planner.fastest_part", lambda plan, costs, given, time: given)
 
 
 @pytest.fixture(autouse=True)

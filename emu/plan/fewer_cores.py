@@ -6,8 +6,10 @@ time is also far from smooth: it is least where the cores divide the arrays' ext
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from emu.ir.operations import AnyFourier, AnyProduct
 from emu.plan.cost_model import CostModel
@@ -20,13 +22,19 @@ from waferio.errors import DoesNotFitError
 Cores = tuple[int, int]  # Columns and rows.
 
 _WORTH_IDLING = 0.93  # Fewer cores must take less than this share of the rough cycles of all.
+_SHORT_CYCLES, _FEW_CORES, _MOST_TIMED = 10_000, 256, 4
 _LEAST_SHARE = 0.1  # An extent counts if it has this share of the cycles of the busiest.
 _LEAST_STEP = 1.1  # The ratio between one number of cores that is tried and the next.
 _HOPELESS = 1.25  # A search goes on past a worse grid, unless that is so many times as slow.
 
 
-def fastest_part(plan: Plan, costs: CostModel, given: Placement) -> Placement:
-    """The `given` placement, or a part of its cores that is faster and gives the same bits."""
+def fastest_part(
+    plan: Plan, costs: CostModel, given: Placement, time: Callable[[Placement], int] | None = None
+) -> Placement:
+    """The `given` placement, or a part of its cores that is faster and gives the same bits.
+
+    Rough costs know little of latency. So for a short program on few cores, `time` decides.
+    """
     statements = [call.statement for call in plan.calls if call.statement]
     can_gain = any(isinstance(statement, AnyProduct | AnyFourier) for statement in statements)
     if not can_gain or any(statement.depends_on_placement for statement in statements):
@@ -34,20 +42,27 @@ def fastest_part(plan: Plan, costs: CostModel, given: Placement) -> Placement:
     fitter = Fitter(costs, plan)
     if fitter.with_spilling(given).spills:
         return given
+    search = _Search(plan, costs, given)
+    is_short = fitter.rough_cycles(given) < _SHORT_CYCLES and math.prod(given.cores) <= _FEW_CORES
+    if time is None or not is_short:
+        return next(_fitting(fitter, given, search.grids_within(_WORTH_IDLING)), given)
+    close = islice(_fitting(fitter, given, search.grids_within(_HOPELESS)), _MOST_TIMED)
+    return min([given, *close], key=lambda x: time(x) * (_WORTH_IDLING if x == given else 1))
+
+
+def _fitting(fitter: Fitter, given: Placement, grids: list[Cores]) -> Iterator[Placement]:
     too_few: list[Cores] = []
-    for columns, rows in _Search(plan, costs, given).faster_grids():
+    for columns, rows in grids:
         if any(columns <= across and rows <= down for across, down in too_few):
             continue
         part = replace(given, columns=columns, rows=rows)
-        try:
+        with suppress(DoesNotFitError):
             fitter.check(part, cores_are_fixed=True)
-            costs.route(plan.routines, part)
+            fitter.family.route(fitter.plan.routines, part)
             if not fitter.with_spilling(part).spills:
-                return part
-        except DoesNotFitError:
-            pass
+                yield part
+                continue
         too_few.append((columns, rows))
-    return given
 
 
 class _Search:
@@ -60,8 +75,8 @@ class _Search:
         self._ladders = self._ladder(2), self._ladder(1)
         self._cycles: dict[Cores, int] = {}
 
-    def faster_grids(self) -> list[Cores]:
-        """The grids that were found to be clearly faster than the given one, fastest first."""
+    def grids_within(self, share: float) -> list[Cores]:
+        """The grids found to take less than a `share` of the given one's time, fastest first."""
         whole = best = self._given.columns, self._given.rows
         best = self._best_of(best, _halving(self._walk(best, (1, 1))))
         while not self._is_square:
@@ -71,7 +86,7 @@ class _Search:
             if best == previous:
                 break
         self._rough((1, 1))  # One core sends nothing, so it may win where a few do not.
-        limit = _WORTH_IDLING * self._rough(whole)
+        limit = share * self._rough(whole)
         return sorted((grid for grid in self._cycles if self._rough(grid) < limit), key=self._rough)
 
     def _best_of(self, best: Cores, grids: Iterator[Cores]) -> Cores:

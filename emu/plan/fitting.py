@@ -26,6 +26,7 @@ _MAX_CANDIDATE_CORES = 128 * 128
 _MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Tiles that circulate take far longer to time.
 _MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
 _STRIPS = 4  # Of a tile that does not fit whole.
+_MOST_DESCENTS = 2
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -146,7 +147,10 @@ class Fitter:
                 scores[placement] = self.rough_cycles(placement)
             return scores[placement]
 
-        for start in (min(sizes, key=score) for sizes in series):
+        starts = [min(sizes, key=score) for sizes in series]
+        if starts[0].optimized:  # It has many variants, and each takes longer to lower.
+            starts = sorted(starts, key=score)[:_MOST_DESCENTS]
+        for start in starts:
             if descends and score(start) < math.inf:
                 self._descend(start, score)
         return scores

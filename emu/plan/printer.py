@@ -33,7 +33,8 @@ def plan_lines(plan: Plan, placement: Placement, footprint: Footprint) -> Iterat
             if isinstance(task, Call):
                 routine = f"routine {numbers[task.routine]} ({task.routine.name})"
                 operands = f" of {listed(task.inputs)}" if task.inputs else ""
-                yield f"{task.number}: {listed(task.outputs)} = {routine}{operands}"
+                results = f"{listed(task.outputs)} = " if task.outputs else ""
+                yield f"{task.number}: {results}{routine}{operands}"
             elif isinstance(task, Transfer):
                 yield f"{task.statement.name} {listed(task.storages)}"
             else:

@@ -154,7 +154,7 @@ class SetupRoutine(IdleRoutine):
 
     @property
     def name(self) -> str:
-        return "loop"
+        return "loop set-up"
 
     def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
         return self.of.role(placement, axis, tile)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from emu import compile
 from emu.ir.operations import Apply, Repeat, Slice
@@ -82,7 +82,9 @@ class Planner:
             done = self.optimised(program, build.schedule, build.passes)
         plan, placement = self._plan(done, build.passes), build.placement
         if self.may_idle_cores:
-            placement = fastest_part(plan, self.family, placement)
+            placement = fastest_part(
+                plan, self.family, placement, partial(compile.cycles, plan, self.family)
+            )
         return compile.lower(plan, self.family, placement)
 
     def cycles(self, program: Program, build: Build) -> int:

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import emu
-from emu.compile import PASSES
+from emu.compile import OPTIMISATIONS, PASSES
 from support import assert_same_bits
 from support.random_programs import RandomProgram
 
 MACHINES = ["host", "wse3", "blackhole", "groq"]
+OPTIMISED = list(dict.fromkeys(step.__name__ for step in reversed(OPTIMISATIONS)))[::-1]
 PASS_NAMES = [transform.__name__ for transform in PASSES]
 
 
@@ -66,7 +67,7 @@ def test_dump_writes_every_stage_and_changes_no_result(machine):
     files = sorted(Path("run/stages").iterdir())
     names = ["recorded", *PASS_NAMES]
     if machine != "host":
-        names += ["plan", "routines", "core_programs"]
+        names += [*OPTIMISED, "schedule", "plan", "routines", "core_programs"]
     assert [file.name for file in files] == [f"{n:02}-{x}.dump.txt" for n, x in enumerate(names)]
     texts = dict(zip(names, (file.read_text() for file in files), strict=True))
     assert "= matmul(" in texts["assign_layouts"] and "= matmul(" not in texts["lower_products"]

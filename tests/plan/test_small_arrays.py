@@ -31,10 +31,8 @@ def test_a_stream_may_end_in_a_short_chunk():
     compare(record, cores=(3, 3))
 
 
-def test_halos_need_a_point_on_every_core():
-    device = emu.Device(cores=(8, 8))
-    with pytest.raises(emu.DoesNotFitError, match=r"kernel <lambda> has points.*at most 4x4"):
-        smooth(device.zeros((8, 8))[:4, :4]).gather()
+def test_halos_pass_among_the_cores_that_hold_a_point():
+    compare(lambda device: [smooth(device.random((8, 8))[:4, :3])], cores=(8, 8))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ def test_a_run_file_repeats_its_run_in_its_form():
 
 
 def test_a_machine_file_gives_its_machine():
-    summary = swe("--machine swe/machine.toml --nx 8 --ny 6 --cores 2x2 --steps 10 --form classic")
+    flags = "--nx 8 --ny 6 --cores 2x2 --steps 10 --form classic --optimize off"
+    summary = swe(f"--machine swe/machine.toml {flags}")
     assert (summary.machine, summary.capacity_per_core) == ("roomy", 65536)
     assert summary.link_words == stored_summary("swe")["link_words"]
     assert "version 1 of the cost model" in summary.validation

@@ -39,7 +39,7 @@ def _padded_step(params: TensixParameters, step: AnyStep) -> list[AnyStep]:
     # Padded rows that would overlap in the target are merged in turns.
     turns = 1 if target.is_packed else math.ceil(lanes / max(1, abs(target.strides[1])))
     parts = (_every_nth_row(step, first, turns) for first in range(min(turns, target.shape[1])))
-    steps = [piece for part in parts for piece in _pieces(part, lanes)]
+    steps = [piece for part in parts for piece in _pieces(part, lanes, target.is_packed)]
     return min([step], steps, key=lambda choice: work_cost(params, choice).cycles)
 
 
@@ -48,24 +48,27 @@ def _every_nth_row(step: Step, first: int, turns: int) -> AnyStep:
     return with_views(step, lambda view: view.layers(1, first, 1).strided(1, turns, count))
 
 
-def _pieces(step: AnyStep, lanes: int) -> list[AnyStep]:
+def _pieces(step: AnyStep, lanes: int, is_packed: bool) -> list[AnyStep]:
     """A padded move, and a plain one of the last rows, which have nothing after them to cover."""
     depth, height, width = shape = shape_of(step)
     axis, layer = (0, height * width) if depth > 1 else (1, width)
     body = shape[axis] - math.ceil((lanes - width) / layer)
-    main = _widened(sliced(step, axis, 0, body), lanes) if body > 0 else None
+    main = _widened(sliced(step, axis, 0, body), lanes, is_packed) if body > 0 else None
     return [main, sliced(step, axis, body, shape[axis] - body)] if main else [step]
 
 
-def _widened(step: AnyStep, lanes: int) -> Step | None:
-    """A move with rows of `lanes` values, if its views allow that."""
+def _widened(step: AnyStep, lanes: int, is_packed: bool) -> Step | None:
+    """A move with rows of `lanes` values, if its views allow that.
+
+    Only if the whole move's target `is_packed` do later rows cover what a pad overwrites.
+    """
     assert isinstance(step, Step)
     narrow, (given,) = target_of(step), step.operands
     target = _padded_view(narrow, lanes)
     source = _padded_view(given, lanes) if isinstance(given, View) else given
     if target is None or not isinstance(source, View | Immediate):
         return None
-    if narrow.is_packed:
+    if is_packed:
         is_apart = isinstance(source, View) and source.buffer != target.buffer
         return Compaction(None, target, (source,)) if is_apart else None
     pitches = sorted(zip(map(abs, narrow.strides[:2]), narrow.shape, strict=False))

@@ -116,8 +116,5 @@ class PacketSimulator:
     def _queued_cycles(self, program: list[TimerOp]) -> float:
         nodes = self._network.nodes
         capacity = nodes["capacity"][nodes["child"] == NONE].max(initial=0)
-        # The core's own receive takes as long whenever its words came.
-        receives = (op for op in program if op.incoming != NONE)
-        queued = (op for op in receives if op.kind == Kind.RECEIVE or op.outgoing != NONE)
-        words = sum(min(op.words, capacity) for op in queued)
+        words = sum(min(op.words, capacity) for op in program if op.incoming != NONE)
         return float(words * self._slowest)

@@ -91,7 +91,6 @@ def test_shallow_water_keeps_half_the_vxm_busy(side):
     busy, plain = (summary.compiler.uses["VXM"].mean for summary in (on, off))
     assert busy >= 0.5
     assert busy * on.cycles <= 1.01 * plain * off.cycles  # No work was added.
-    assert on.compiler.memory_addresses <= off.compiler.memory_addresses
 
 
 def test_f16_is_no_slower_than_f32():

@@ -27,8 +27,8 @@ def staggered(u, v):
 
 @emu.kernel
 def crowded(t):
-    multiples = [t * (n / 16) for n in range(1, 13)]
-    nested = t
+    nested = t * t
+    multiples = [nested * (n / 16) for n in range(1, 13)]
     for multiple in multiples:
         nested = emu.fma(multiple, nested, 0.1)
     return nested * 0.1
@@ -109,3 +109,11 @@ def test_a_narrower_format_is_not_slower(kernel, side):
         return device.report().cycles
 
     assert cycles("bf16") < 1.1 * cycles("f32")
+
+
+def test_a_padded_move_leaves_the_ghosts_and_the_next_rows_alone():
+    def record(device):
+        moved = emu.kernel(lambda a: a[-1, -1])(device.random((12, 8)))
+        return [emu.kernel(lambda a: a[0, 1] + a[0, -1])(moved), moved]
+
+    compare(record, machine="wormhole", format="f16", cores=(2, 3))

@@ -108,7 +108,7 @@ def test_a_large_product_keeps_the_matrix_engines_busy():
 
 
 def test_a_problem_too_large_for_dram_is_refused_and_fits_more_chips():
-    flags = "--machine wormhole --nx 20000 --ny 20000 --steps 4 --estimate"
+    flags = "--machine wormhole --nx 20000 --ny 20000 --steps 4 --estimate --optimize off"
     with pytest.raises(emu.DoesNotFitError, match=r"DRAM is [\d,]+\. Use more --chips"):
         application("swe", flags)
     assert application("swe", f"{flags} --chips 2").chips == 2

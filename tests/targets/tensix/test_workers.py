@@ -8,7 +8,7 @@ import emu
 
 def report(machine, shape=(2048, 2048), **options):
     device = emu.Device(machine, estimate=True, format="bf16", **options)
-    emu.kernel(emu.exp)(device.zeros(shape))
+    emu.kernel(emu.exp)(device.read(lambda box: 0.0, shape))
     return device.report()
 
 

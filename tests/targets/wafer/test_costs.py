@@ -62,8 +62,8 @@ def test_a_function_costs_the_librarys_routine_and_gives_a_kernels_bits():
     assert_same_bits(layout.read("y", at=(0, 0)), expected)
 
 
-def test_the_default_stencil_leaves_the_hosts_queue_and_microthread_alone():
-    device = emu.Device("wse2", cores=(4, 4), dump=True)
+def test_a_plain_stencil_leaves_the_hosts_queue_and_microthread_alone():
+    device = emu.Device("wse2", cores=(4, 4), dump=True, optimize="off")
     emu.kernel(lambda t: t[0, 1] + t[0, -1] + t[1, 0] + t[-1, 0])(device.zeros((8, 8)))
     listing = device.stages()["core_programs"]
     assert "queue_1" in listing and "queue_0" not in listing

@@ -34,7 +34,7 @@ def test_shallow_water(numbers, grid, wrap):
 
 @pytest.mark.parametrize("wrap", ["long", "folded"])
 def test_shallow_water_when_traffic_is_the_limit(wrap):
-    flags = f"--nx 41 --ny 33 --cores 10x8 --wrap {wrap} --steps 20 --set cycles_per_wavelet=100"
+    flags = f"--nx 41 --ny 33 --cores 10x8 --wrap {wrap} --steps 20 --set cycles_per_wavelet=200"
     summary = compare_shallow_water(flags)
     assert summary.breakdown["halo_wait"] > summary.cycles / 2
 

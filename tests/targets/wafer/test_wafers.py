@@ -152,7 +152,7 @@ def test_a_sample_of_the_cores_takes_as_long_as_all(record, system, wrap, monkey
 def test_a_halo_waits_for_each_hop_of_a_detour(engine):
     def per_step(**overrides):
         given = {"chips": 4, "cores": (8, 4), "wrap": "folded", "overlap": "off", "engine": engine}
-        given["set"] = {"topology": "ring", **overrides}
+        given |= {"optimize": "off", "set": {"topology": "ring", **overrides}}  # No deep halos.
         short, long = (estimate(stepped(heat, n, (8, 16)), **given).cycles for n in (10, 30))
         return (long - short) / 20
 
