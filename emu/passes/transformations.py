@@ -6,7 +6,9 @@ comes before its body.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Literal, TypeVar
 
 from emu.ir.boundaries import Edge
@@ -17,8 +19,8 @@ from emu.ir.variable import Variable
 from emu.passes.fusion import obstacle
 from emu.passes.kernel_edits import fused, split, with_graph
 from emu.passes.time_tiling import state_slots, walls_of
-from precision.kernel.editing import is_periodic, subgraph
-from precision.kernel.graph import Node, Op
+from precision.kernel.editing import is_periodic, subgraph, translated
+from precision.kernel.graph import Graph, Node, Op, triple
 from precision.kernel.reach import reaches
 from precision.kernel.simplifying import simplified
 from precision.kernel.stages import cut_stages, input_radius
@@ -26,7 +28,7 @@ from precision.kernel.unroll import Unrolling, unrolled
 from waferio.errors import WaferbenchError
 
 S = TypeVar("S", bound=Statement)
-Kind = Literal["fuse", "split", "interchange", "tile", "tile_time", "shift"]
+Kind = Literal["fuse", "split", "interchange", "tile", "tile_time", "shift", "translate"]
 Block = list[Statement]
 
 STEPS_A_PASS = (2, 4, 8)  # The tilings in time that are listed.
@@ -48,6 +50,7 @@ class Transformation:
     tile(columns, rows)     cut the arrays into so many tiles, one for each core
     tile_time(loop, steps)  take so many steps in each pass, on a deeper halo
     shift(loop, a)          do a statement of a loop one pass earlier, at the end of the body
+    translate(loop, axes)   move the grid as it steps, along its last 1 or 2 axes, and then back
     """
 
     kind: Kind
@@ -71,6 +74,7 @@ def candidates(program: Program) -> Iterator[Transformation]:
     loops = [statement for statement in numbers if isinstance(statement, Repeat)]
     for loop in loops:
         yield from (Transformation("tile_time", numbers[loop], steps) for steps in STEPS_A_PASS)
+        yield from (Transformation("translate", numbers[loop], axes) for axes in (1, 2))
         inner = (numbers[s] for s in loop.body if isinstance(s, Apply))
         yield from (Transformation("shift", numbers[loop], number) for number in inner)
     for whole in (*(loop.body for loop in loops), program.statements):
@@ -218,36 +222,79 @@ def _interchange(program: Program, statements: Block, how: Transformation) -> Pr
     return _in_block_of(program, first, edit)
 
 
-def _tile_time(program: Program, statements: Block, how: Transformation) -> Program:
-    loop, steps = _statement(statements, how.first, Repeat, "loop"), how.second
+def _stepping(statements: Block, number: int) -> tuple[Repeat, Apply, tuple[int, ...]]:
+    """A loop whose one kernel advances its state; that kernel; and the state's input slots."""
+    loop = _statement(statements, number, Repeat, "loop")
     if len(loop.body) != 1 or not isinstance(kernel := loop.body[0], Apply):
         raise IllegalScheduleError("the loop's body is not one kernel; fuse it first")
-    graph, slots = kernel.on_cores, state_slots(loop, kernel)
     if loop.is_pinned:
         raise IllegalScheduleError("each step draws random bits, or may stop the loop")
+    slots = state_slots(loop, kernel)
     is_whole = all(variable.grid == kernel.writes[0].grid for variable in loop.carried)
-    if slots is None or not is_whole or not all(node.varying for node in graph.outputs):
+    if slots is None or not is_whole or not all(node.varying for node in kernel.on_cores.outputs):
         raise IllegalScheduleError("the kernel reads the step, or does not just advance the state")
+    return loop, kernel, slots
+
+
+def _in_phases(loop: Repeat, kernel: Apply, phases: Sequence[tuple[Graph, int]]) -> Block:
+    """Loops in place of one, each with its own graph for the kernel and its own count of passes."""
+    loops, state = list[Statement](), loop.initial
+    phases = [(graph, count) for graph, count in phases if count]
+    for number, (graph, count) in enumerate(phases, 1):
+        names = {v: replace(v) for v in (loop.step, *loop.carried, *kernel.writes)}
+        phase = replace(
+            loop,
+            count=count,
+            step=names[loop.step],
+            initial=state,
+            carried=tuple(map(names.__getitem__, loop.carried)),
+            body=(with_graph(kernel, graph).renamed(names),),
+            returned=tuple(map(names.__getitem__, loop.returned)),
+            writes=loop.writes if number == len(phases) else tuple(map(replace, loop.writes)),
+        )
+        loops.append(phase)
+        state = phase.writes
+    return loops
+
+
+def _tile_time(program: Program, statements: Block, how: Transformation) -> Program:
+    (loop, kernel, slots), steps = _stepping(statements, how.first), how.second
+    graph = kernel.on_cores
     if not 2 <= steps <= min(loop.count, _MOST_UNROLLED_NODES // len(graph.nodes)):
         raise IllegalScheduleError(f"a pass of this loop cannot take {steps} steps")
     walls = walls_of(kernel, graph, slots, input_radius(graph, cut_stages(graph)))
     require(walls is not None, "a boundary is neither periodic nor fixed, so each step must set it")
     several = unrolled(graph, Unrolling(slots, walls or (), steps))
-    several = subgraph(several, several.outputs)
     passes, rest = divmod(loop.count, steps)
-    inside = (loop.step, *loop.carried, *kernel.writes)
-    names = {variable: replace(variable) for variable in inside}
-    tiled = replace(
-        loop,
-        count=passes,
-        step=names[loop.step],
-        carried=tuple(map(names.__getitem__, loop.carried)),
-        body=(with_graph(kernel, several).renamed(names),),
-        returned=tuple(map(names.__getitem__, loop.returned)),
-        writes=tuple(map(replace, loop.writes)) if rest else loop.writes,
-    )
-    last = replace(loop, initial=tiled.writes, start=loop.start + passes * steps, count=rest)
-    return _replacing(program, loop, [tiled, last] if rest else [tiled])
+    phases = [(subgraph(several, several.outputs), passes), (graph, rest)]
+    return _replacing(program, loop, _in_phases(loop, kernel, phases))
+
+
+def _translate(program: Program, statements: Block, how: Transformation) -> Program:
+    """Each result is stored a stencil's radius away, so that halos travel in one direction only.
+
+    No core then waits for an answer from beyond a slow link (Domain Translation, arXiv 2511.11542).
+    The second half of the steps moves the grid back to where it was.
+    """
+    loop, kernel, slots = _stepping(statements, how.first)
+    graph, halo = kernel.on_cores, reduce(or_, reaches(kernel.on_cores)[1])
+    if how.second not in (1, 2):
+        raise IllegalScheduleError("a grid moves along its last 1 or 2 axes")
+    radius = triple(max(halo.before[n], halo.after[n]) * (n >= 3 - how.second) for n in range(3))
+    if loop.count < 2 or not radius[3 - how.second]:
+        raise IllegalScheduleError("the loop has one step, or reads no neighbour along that axis")
+    for axis in (axis for axis in range(3) if radius[axis]):
+        require(_wraps(kernel, axis), "an edge is not periodic, and cannot move with the grid")
+        moving = {slot for slot, variable in enumerate(kernel.reads) if variable.grid[axis] > 1}
+        is_placed = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)
+        require(
+            moving <= set(slots) and not is_placed,
+            "the kernel reads an index, or an array that is not its state, and those do not move",
+        )
+    half, rest = divmod(loop.count, 2)
+    there, back = (translated(graph, triple(sign * n for n in radius)) for sign in (-1, 1))
+    phases = [(there, half), (back, half), (graph, rest)]
+    return _replacing(program, loop, _in_phases(loop, kernel, phases))
 
 
 def _shift(program: Program, statements: Block, how: Transformation) -> Program:
@@ -285,4 +332,5 @@ _RULES: dict[str, Callable[[Program, Block, Transformation], Program]] = {
     "interchange": _interchange,
     "tile_time": _tile_time,
     "shift": _shift,
+    "translate": _translate,
 }

@@ -7,7 +7,7 @@ from functools import cached_property
 from emu.ir.boundaries import Boundary, Edge
 from emu.machines.schema import WorkKind
 from emu.plan.exchange import Field, exchanged_halo
-from emu.plan.masks import TileMasks, profiles_in_tile
+from emu.plan.masks import TileMasks, profiles_in_tile, profiles_of
 from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.rims import Stage, stages_of
 from emu.plan.routines import Routine, TileLayout
@@ -81,14 +81,18 @@ class KernelRoutine(Routine):
 
     def role(self, placement: Placement, axis: int, tile: int) -> AxisRole:
         role = placement.role_among_holders(self.grid, axis, tile)
-        if axis not in self._bounded_axes:  # The ends of a ring are like its middle.
-            role = replace(role, first=role.alone, last=role.alone)
-        if not placement.optimized or (placement.block and self.can_stream):
+        if axis not in self._bounded_axes and role.first != role.last:
+            role = replace(role, first=False, last=False)  # The ends of a ring are like its middle.
+        if not (placement.optimized and self._has_masks) or (placement.block and self.can_stream):
             return role
         split = placement.split(axis, self.grid[axis])
         origin = split.start(tile % split.parts)
         seen = profiles_in_tile(self.graph, self.grid, axis, origin, role.extent)
         return replace(role, variant=seen) if seen and role.extent else role
+
+    @cached_property
+    def _has_masks(self) -> bool:
+        return bool(profiles_of(self.graph, self.grid))
 
     @cached_property
     def _bounded_axes(self) -> set[int]:

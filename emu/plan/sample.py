@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.channels import Chain, Channel, Pairs, Ring
+from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import AxisRole, Placement
 from emu.plan.routines import Routine
 from emu.plan.sampled_trees import balanced, completed, shortened
@@ -74,7 +75,11 @@ def _kept_tiles(
 ) -> list[int]:
     count = placement.cores[axis]
     is_small = placement.rows * placement.columns < _LEAST_CORES
-    if is_small or not all(routine.is_uniform_along(placement, axis) for routine in routines):
+    # For kernels, the required positions are enough of a ring to show its rate.
+    judged = [
+        routine for routine in routines if not (required and isinstance(routine, KernelRoutine))
+    ]
+    if is_small or not all(routine.is_uniform_along(placement, axis) for routine in judged):
         return list(range(count))
     roles = list(zip(*(_roles(routine, placement, axis) for routine in routines), strict=True))
     changes = [tile for tile in range(1, len(roles)) if roles[tile] != roles[tile - 1]]

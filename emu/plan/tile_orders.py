@@ -16,7 +16,7 @@ from emu.plan.placement import CoreRole
 from emu.plan.rims import Stage
 from emu.plan.routines import with_ghosts
 from emu.plan.scalars import assign, int_op, int_var, offset_steps
-from emu.plan.steps import AnyStep, Buffer, Step, View, along, move
+from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, along, move
 from precision.kernel.graph import HERE, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
@@ -34,8 +34,16 @@ class TileWork:
     stream_words: int
 
     def whole(self) -> list[AnyStep]:
-        """The exchange, and then each operation on the whole tile."""
-        return [*self._exchange(self.fields), *self._on(self.outputs, (HERE, self.core.tile))]
+        """The exchange, and then each operation on the whole tile.
+
+        If only sends are still under way, the wait for them comes when their arrays are written.
+        """
+        exchange, work = self._exchange(self.fields), self._on(self.outputs, (HERE, self.core.tile))
+        if not (self.stream_words and exchange and isinstance(exchange[-1], Wait)):
+            return exchange + work
+        sent = {field.buffer for field in self.fields}
+        early = list(takewhile(lambda step: _target(step).buffer not in sent, work))
+        return [*exchange[:-1], *early, exchange[-1], *work[len(early) :]]
 
     def overlapped(self, by_operations: bool) -> list[AnyStep]:
         """The interior while the halos travel; or `by_operations`, those that need no ghosts."""
@@ -144,20 +152,22 @@ class TileWork:
 
     def _without_ghosts(self, steps: list[AnyStep]) -> list[AnyStep]:
         """The first steps, if they need no ghosts and have at least as many elements as those."""
-        tile, work = self.core.tile, 0
+        tile = self.core.tile
         own = {field.buffer: field.buffer.view(HERE, tile, field.spans) for field in self.fields}
 
         def is_early(step: AnyStep) -> bool:
-            nonlocal work
-            assert isinstance(step, Step) and isinstance(step.target, View)
+            assert isinstance(step, Step)
             views = (operand for operand in step.operands if isinstance(operand, View))
-            if step.target.buffer in own or any(own.get(v.buffer, v) != v for v in views):
-                return False
-            work += step.target.size
-            return True
+            return _target(step).buffer not in own and all(own.get(v.buffer, v) == v for v in views)
 
         early = list(takewhile(is_early, steps))
+        work = sum(_target(step).size for step in early)
         return early if work >= sum(buffer.size - math.prod(tile) for buffer in own) > 0 else []
+
+
+def _target(step: AnyStep) -> View:
+    assert isinstance(step, Step) and isinstance(step.target, View)
+    return step.target
 
 
 def _interleaved(

@@ -115,7 +115,7 @@ class Planner:
             except DoesNotFitError as refusal:
                 refusals.append(refusal)
             else:
-                return self._tiled_in_time(program, build) if is_timed and passes else build
+                return self._with_fewer_waits(program, build) if is_timed and passes else build
         raise refusals[0]
 
     def placed(
@@ -183,32 +183,31 @@ class Planner:
     def _plan(self, program: Program, passes: tuple[Pass, ...]) -> Plan:
         return compile.make_plan(program.statements, self.family, bool(passes))
 
-    def _tiled_in_time(self, program: Program, build: Build) -> Build:
-        """Take several steps in a pass, where a step is short beside a link's delay or a branch."""
-        placement, statements = (
-            build.placement,
-            self.optimised(program, (), build.passes).statements,
-        )
-        loops = [(n, s) for n, s in enumerate(numbered(statements)) if _is_light_stencil(s)]
-        if len(loops) != 1 or not isinstance(loop := loops[0][1], Repeat):
+    def _with_fewer_waits(self, program: Program, build: Build) -> Build:
+        """Schedule a stencil's loop, where a step is short beside a link's delay or a branch."""
+        placement = build.placement
+        statements = numbered(self.optimised(program, (), build.passes).statements)
+        loops = [(number, s) for number, s in enumerate(statements) if _is_stencil_loop(s)]
+        if len(loops) != 1:
             return build
-        shares = self.family.system.shares(placement.columns, placement.rows)
+        (number, loop), cores = loops[0], (placement.columns, placement.rows)
+        across, down = (share.parts > 1 for share in self.family.system.shares(*cores))
         is_point = placement.largest_tile(loop.writes[0].grid) == (1, 1, 1)
-        if not (is_point or any(share.parts > 1 for share in shares)):
-            return build
+        steps = [Transformation("translate", number, 1 + down)] if down or across else []
+        if (is_point or steps) and loop.nested[0].flops <= _LIGHT_FLOPS * loop.writes[0].size:
+            steps += (Transformation("tile_time", number, count) for count in _STEPS_A_PASS)
 
         def score(trial: Build) -> float:
             return self.rough_cycles(program, trial) * (_LEAST_GAIN if trial.schedule else 1)
 
-        trials, cores = [build], (placement.columns, placement.rows)
-        for steps in _STEPS_A_PASS:
+        trials = [build]
+        for step in steps:
             with suppress(IllegalScheduleError, DoesNotFitError):
-                schedule = (Transformation("tile_time", loops[0][0], steps),)
-                trials.append(self.placed(program, schedule, build.passes, False, cores))
-        return min(trials, key=score)
+                trials.append(self.placed(program, (step,), build.passes, False, cores))
+        return min(trials, key=score) if steps else build
 
 
-def _is_light_stencil(loop: Statement) -> bool:
+def _is_stencil_loop(loop: Statement) -> bool:
     if len(loop.nested) != 1 or not isinstance(kernel := loop.nested[0], Apply):
         return False
-    return kernel.on_cores.flops_per_point <= _LIGHT_FLOPS and any(reaches(kernel.on_cores)[1])
+    return any(reaches(kernel.on_cores)[1])

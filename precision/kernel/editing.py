@@ -82,6 +82,17 @@ def subgraph(graph: Graph, outputs: Sequence[Node], given: Sequence[Node] = ()) 
     return editor.finish(graph.name, signature, [copies[node] for node in outputs])
 
 
+@lru_cache(maxsize=64)
+def translated(graph: Graph, offset: Triple) -> Graph:
+    """The kernel on inputs that are all read `offset` further on, along the axes that they span."""
+    editor, copies = GraphEditor(), dict[Node, Node]()
+    for node in graph.nodes:
+        copies[node] = editor.copy(node, copies)
+        if node.op is Op.INPUT:
+            copies[node] = editor.shifted(copies[node], graph.offset_into(node, offset))
+    return editor.finish(graph.name, graph.signature, [copies[node] for node in graph.outputs])
+
+
 def users_of(graph: Graph) -> dict[Node, list[Node | None]]:
     """The nodes that read each node, and None for each output that it is."""
     users: dict[Node, list[Node | None]] = {node: [] for node in graph.nodes}

@@ -10,6 +10,7 @@ from support.application_cases import CASES, CORES, results, run
 from support.engines import assert_figures_agree
 
 QUICK = ("host", "wse2", "groq")
+ENGINES = ("fast", "cycle")
 NEED_F32 = ("xtx", "qubo", "sedov")
 
 
@@ -24,11 +25,20 @@ def test_the_engines_agree(app, machine):
             run(app, f"{CASES[app]} --machine {machine} --out refused")
         return
     flags = f"{CASES[app]} --machine {machine} --cores {CORES.get(machine, '3x3')}"
-    fast, cycle = (run(app, f"{flags} --engine {e} --out {e}") for e in ("fast", "cycle"))
-    if machine != "host":  # It has one engine and no cycles: this shows only that it runs.
-        assert_figures_agree(fast, cycle)
-        assert fast.cycles and (fast.link_words or fast.cores == (1, 1))
-    pairs = list(zip(results(app, "fast"), results(app, "cycle"), strict=True))
+    if not uses_links(app, flags, "on"):  # So small a problem may be faster on one core.
+        assert uses_links(app, flags, "off")
+
+
+def uses_links(app, flags, optimize):
+    """Compare the engines, and say whether cores talked to one another, if there are several."""
+    flags += f" --optimize {optimize}"
+    fast, cycle = (run(app, f"{flags} --engine {e} --out {e}-{optimize}") for e in ENGINES)
+    pairs = list(zip(*(results(app, f"{e}-{optimize}") for e in ENGINES), strict=True))
     assert pairs
     for actual, expected in pairs:
         assert_same_bits(actual, expected)
+    if "--machine host" in flags:  # It has one engine and no cycles: this shows only that it runs.
+        return True
+    assert_figures_agree(fast, cycle)
+    assert fast.cycles
+    return fast.link_words or fast.cores == (1, 1)

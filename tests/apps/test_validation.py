@@ -31,7 +31,7 @@ def test_the_published_figures_are_predicted():
         assert abs(row["error"]) <= claimed + 0.001, row
     assert statistics.median(abs(row["error"]) for row in rows) < 0.06
     tuned = [row["error"] for row in rows if row["benchmark"] in ("gemm-cannon", "gemm-summa")]
-    assert len(tuned) == 5 and round(max(map(abs, tuned)), 2) <= 0.10  # As the page says.
+    assert len(tuned) == 5 and max(map(abs, tuned)) < 0.1
     in_both = [row["engines"] for row in rows if len(row["engines"]) == 2]
     assert len(in_both) >= 4
     for each in in_both:

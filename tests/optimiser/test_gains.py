@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import emu
+from emu.machines.catalogue import load_machine
+from support import assert_same_bits
 from support.applications import application
 from support.engines import compare
 
@@ -185,3 +187,29 @@ def test_fast_math_leaves_emulated_precision_alone():
     device = emu.Device(fast_math=True, format="f32x2")
     a = device.array(np.full((2, 2), 1 / 3))
     assert (a * a + a).gather() == pytest.approx(4 / 9, rel=1e-13)
+
+
+def heated_wafers(chips, columns, rows, steps, **options):
+    """Heat with 16 x 16 points a core, on so many columns of each wafer."""
+    device = emu.Device("wse2", chips=chips, cores=(chips * columns, rows), **options)
+    heat = emu.kernel(lambda t: t + 0.2 * (t[-1, 0] + t[1, 0] + t[0, -1] + t[0, 1] - 4 * t))
+    start = device.random((16 * rows, 16 * chips * columns))
+    return device, device.repeat(steps, lambda step, t: heat(t), start)
+
+
+def test_a_moving_grid_hides_the_links_between_wafers_in_both_engines():
+    (fast, expected), (cycle, actual) = (
+        heated_wafers(2, 16, 1, 41, engine=engine) for engine in ("fast", "cycle")
+    )
+    assert [step.kind for step in fast.schedules().default] == ["translate"]
+    assert_same_bits(actual.gather(), expected.gather())
+    assert cycle.report().cycles == pytest.approx(fast.report().cycles, rel=0.05)
+    plain, _ = heated_wafers(2, 16, 1, 41, optimize="off", estimate=True)
+    latency = load_machine("wse2").parameters.link_latency_seconds.value
+    assert cycle.report().seconds < 41 * latency < plain.report().seconds
+
+
+@pytest.mark.slow
+def test_sixteen_wafers_keep_most_of_the_speed_of_one():
+    one, many = (heated_wafers(n, 750, 994, 1000, estimate=True)[0].report() for n in (1, 16))
+    assert one.cycles / many.cycles > 0.8

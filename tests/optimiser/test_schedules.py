@@ -26,6 +26,11 @@ def diffuse(u):
     return u + 0.25 * (flux - flux[0, -1])
 
 
+@emu.kernel
+def tilt(u):
+    return 0.5 * (u[0, 1] + u[0, -1]) + 0.125 * emu.index(1)
+
+
 def two_blurs(device, boundary):
     return device.repeat(8, lambda _, u: blur(blur(u)), device.array(START, boundary=boundary))
 
@@ -52,6 +57,8 @@ CASES = [
     (two_blurs, Transformation("fuse", 1, 2), 0.5, "not periodic"),
     (one_kernel(blur), Transformation("tile_time", 0, 4), "outflow", "neither periodic nor fixed"),
     (one_kernel(diffuse), Transformation("split", 1, 3), 0.5, "not periodic"),
+    (one_kernel(diffuse), Transformation("translate", 0, 1), 0.5, "not periodic"),
+    (one_kernel(blur), Transformation("translate", 0, 2), "reflect", "not periodic"),
 ]
 
 
@@ -67,6 +74,21 @@ def test_what_is_called_illegal_does_change_values(record, step, boundary, reaso
         device.schedules().cycles([step])
     monkeypatch.setattr(transformations, "require", lambda condition, reason: None)
     assert not np.allclose(values_with([step], record, boundary), result.gather())
+
+
+def on_a_medium(device, boundary):
+    medium, mix = device.array(START.T), emu.kernel(lambda u, c: c * (u[0, 1] + u[0, -1]))
+    return device.repeat(8, lambda _, u: mix(u, medium), device.array(START))
+
+
+@pytest.mark.parametrize("record", [on_a_medium, one_kernel(tilt)])
+def test_a_grid_cannot_move_past_what_stays(record, monkeypatch):
+    device, result = recorded(record)
+    schedules = device.schedules()
+    step = next(step for step in schedules.transformations() if step.kind == "translate")
+    assert "is illegal" in schedules.check([step]).reason
+    monkeypatch.setattr(transformations, "require", lambda condition, reason: None)
+    assert not np.allclose(values_with([step], record, "periodic"), result.gather())
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,7 @@ def rough_cycles(
     total += sum(cost.once for cost in costs)
     for passes, code in cut_at_loops(program.instructions):
         clock, arrival, crossed = 0.0, 0.0, {1: 0.0, 2: 0.0}  # When each axis' borders are free.
-        sent: dict[
-            int, float
-        ] = {}  # When the neighbour sends on a channel, if it is like this core.
+        sent: dict[int, float] = {}  # When a neighbour like this core sends on each channel.
         for op in timer_ops(code, channels, parameters):
             flow = op.words * parameters.cycles_per_wavelet.value
             sent[op.outgoing] = clock
@@ -50,18 +48,22 @@ def rough_cycles(
             start = sent.get(op.incoming, clock) if is_blocking else clock
             if receives:
                 hops = _longest_link(channels[op.incoming], placement)
+                hops = hops if not is_kernel or routine.wraps(placement) else min(hops, 1 + folded)
                 arrival = max(arrival, start + flow + ramps + hop * hops) if hops else arrival
             number = op.outgoing if op.incoming == NONE else op.incoming
             if number != NONE and (cost := costs[number]).word_cycles:
                 slow, axis = op.words * cost.word_cycles, channels[number].axis
                 flow = flow if is_kernel else max(flow, slow)
-                if receives:
+                if receives and is_kernel and axis in routine.rings(placement):
+                    crossed[axis] += slow  # The sender runs ahead, so only the bandwidth counts.
+                    clock += cost.per_message
+                elif receives:
                     crossed[axis] = max(crossed[axis], start) + slow
                     arrival = max(arrival, crossed[axis] + cost.per_message)
             clock = max(clock, arrival) if op.kind == Kind.WAIT else clock
             clock += max(op.cycles, flow) if op.kind == Kind.STREAM else op.cycles
             clock = max(clock, arrival) if is_blocking else clock
-        total += passes * clock * routine.turns(placement)
+        total += passes * max(clock, *crossed.values()) * routine.turns(placement)
     return round(total)
 
 

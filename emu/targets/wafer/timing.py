@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import BACKWARD, FORWARD, Chain, Channel, Pairs, Ring
+from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.sample import Sample, sample_of
@@ -21,6 +22,11 @@ from emu.targets.wafer.paths import INJECTION_PORT, Correction, Crossings, Path
 from emu.targets.wafer.routes import Route, Routes
 from emu.targets.wafer.timer_ops import cut_at_loops, timer_ops
 
+# Kept round the borders where halos go one way. A delay then moves a tile in each pass, and the
+# timer has found a loop's rate before it meets the next border.
+_ONE_WAY_CORES = 32_000
+_SAMPLED_LINES = 24  # What a sample usually keeps of an axis without borders.
+
 
 def timer_sample(
     channels: Mapping[Routine, Collection[Channel]], placement: Placement, borders: Borders
@@ -28,8 +34,15 @@ def timer_sample(
     """The cores to time: those at each border, and all along an axis where distance matters."""
     kept: dict[int, Collection[int]] = {}
     for axis in {border.axis for border in borders}:
-        if all(_keeps_delays(routine, used, placement, axis) for routine, used in channels.items()):
-            kept[axis] = {border.source for border in borders if border.axis == axis}
+        sources = {border.source for border in borders if border.axis == axis}
+        one_way = [r for r, used in channels.items() if not _keeps_delays(r, used, placement, axis)]
+        if not one_way:
+            kept[axis] = sources
+        elif all(isinstance(routine, KernelRoutine) for routine in one_way):
+            lines = min(placement.cores[3 - axis], _SAMPLED_LINES)
+            margin = _ONE_WAY_CORES // lines // len(sources) // 2
+            near = {source + n for source in sources for n in range(-margin, margin + 1)}
+            kept[axis] = near.intersection(range(placement.cores[axis]))
         else:
             kept[axis] = range(placement.cores[axis])
     return sample_of(list(channels), placement, kept)
