@@ -113,9 +113,11 @@ class _Core:
                 (background if instruction.background else due).append(instruction)
             while due:
                 ready = [pending for pending in due if self._has_input(pending)]
+                # It cannot be put off while the core itself waits.
+                ready = ready or [pending for pending in background if self._has_input(pending)]
                 for pending in ready:
                     self._execute(pending, frame)
-                    due.remove(pending)
+                    (due if pending in due else background).remove(pending)
                 yield bool(ready)
 
     def _queue(self, end: FabricDsd) -> deque[int]:

@@ -111,6 +111,7 @@ PROGRAMS = {
 def test_the_engines_agree_when_latency_or_bandwidth_is_the_limit(name, system, wrap, links):
     placement = {"cores": (8, 8), "wrap": wrap}
     compare(PROGRAMS[name], **options(system, links, **placement))
+    placement["optimize"] = "off"  # Across links, the optimiser would choose another program.
     alone = estimate(PROGRAMS[name], **placement)
     joined = estimate(PROGRAMS[name], **options(system, links, **placement))
     assert joined.cycles > alone.cycles and joined.link_words == alone.link_words
