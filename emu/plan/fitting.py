@@ -119,7 +119,7 @@ class Fitter:
         if routed := list(filter(self._has_routes, candidates)):
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if constraints.wrap is None:  # A long wrap needs the fewest colours.
-            return self.choose(replace(constraints, wrap="long"), time)
+            return replace(self.choose(replace(constraints, wrap="long"), time), lacks_colours=True)
         for slower in sorted(scores, key=scores.__getitem__):
             if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
                 return slower

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -53,6 +53,8 @@ class Placement:
     strips: int = 1
     overlaps_operations: bool = False
     residents: frozenset[Resident] = frozenset()
+    # Whether its wrap is long only because the faster folded one had too few colours.
+    lacks_colours: bool = field(default=False, compare=False)
 
     @property
     def cores(self) -> Triple:

@@ -156,6 +156,7 @@ class Planner:
                     self.optimised(program, trial.schedule, trial.passes), trial.passes
                 )
                 Fitter(self.family, plan).check(placement, cores_are_fixed=True)
+                self.family.route(plan.routines, placement)
                 return replace(trial, placement=placement)
             except IllegalScheduleError:
                 continue
@@ -184,13 +185,12 @@ class Planner:
         return compile.make_plan(program.statements, self.family, bool(passes))
 
     def _with_fewer_waits(self, program: Program, build: Build) -> Build:
-        """Schedule a stencil's loop, where a step is short beside a link's delay or a branch."""
+        """Schedule the longest stencil loop, where it waits for a link or for its own branch."""
         placement = build.placement
         statements = numbered(self.optimised(program, (), build.passes).statements)
-        loops = [(number, s) for number, s in enumerate(statements) if _is_stencil_loop(s)]
-        if len(loops) != 1:
+        if not (loop := max(filter(_stencil_flops, statements), key=_stencil_flops, default=None)):
             return build
-        (number, loop), cores = loops[0], (placement.columns, placement.rows)
+        number, cores = statements.index(loop), (placement.columns, placement.rows)
         across, down = (share.parts > 1 for share in self.family.system.shares(*cores))
         is_point = placement.largest_tile(loop.writes[0].grid) == (1, 1, 1)
         steps = [Transformation("translate", number, 1 + down)] if down or across else []
@@ -207,7 +207,10 @@ class Planner:
         return min(trials, key=score) if steps else build
 
 
-def _is_stencil_loop(loop: Statement) -> bool:
-    if len(loop.nested) != 1 or not isinstance(kernel := loop.nested[0], Apply):
-        return False
-    return any(reaches(kernel.on_cores)[1])
+def _stencil_flops(loop: Statement) -> int:
+    """Of all the passes of a loop whose body is one stencil. Other statements have none."""
+    if isinstance(loop, Repeat) and len(loop.body) == 1:
+        kernel = loop.body[0]
+        if isinstance(kernel, Apply) and any(reaches(kernel.on_cores)[1]):
+            return loop.count * kernel.flops
+    return 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, suppress, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -291,17 +291,31 @@ class Session:
         self._pending, self._lowered_count = [], 0
 
     def _fitted(self, is_timed: bool = True) -> tuple[Build, Mapping[str, object] | None]:
-        """What `_planned` gives on rank 0. Where faster trees do not fit, it tries the usual."""
+        """What `_planned` gives on rank 0.
+
+        The usual trees take the place of faster ones that do not fit, or that cost a folded wrap.
+        """
         fit = partial(self.setup.world.on_root, "fit", partial(self._planned, is_timed))
-        try:
+        if not has_open_trees(self._pending):
             return fit()
+        faster, pending = None, self._pending
+        with suppress(DoesNotFitError):
+            faster = fit()
+        if faster and (self.build or not faster[0].placement.lacks_colours):
+            return faster
+        usual = {statement: with_usual_trees(statement) for statement in pending}
+        self._pending = [usual[statement] for statement in pending]
+        try:
+            planned = fit()
         except DoesNotFitError:
-            if not has_open_trees(self._pending):
+            if not faster:
                 raise
-        usual = {statement: with_usual_trees(statement) for statement in self._pending}
+            planned = faster
+        if faster and planned[0].placement.lacks_colours:
+            self._pending = pending
+            return faster
         self._replayed = {usual.get(statement, statement) for statement in self._replayed}
-        self._pending = [usual[statement] for statement in self._pending]
-        planned, self._keeps_usual_trees = fit(), True
+        self._keeps_usual_trees = True
         return planned
 
     def _to_execute(self) -> tuple[Statement, ...]:
