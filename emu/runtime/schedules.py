@@ -148,9 +148,10 @@ class Schedules:
                 (*earlier, x) for x in others if (x.kind, x.first) == (last.kind, last.first)
             )
         steps = self.transformations(schedule)
-        yield from (
-            (*schedule, step) for step in steps if step.kind not in ("shift", "interchange")
-        )
+        for step in steps:
+            is_deep = step.kind == "tile_time" and step.second > 2  # Slow to time: only if 2 gain.
+            if step.kind not in ("shift", "interchange") and not is_deep:
+                yield (*schedule, step)
         for shifted in ((*schedule, step) for step in steps if step.kind == "shift"):
             if self.check(shifted):
                 later = self.transformations(shifted)
