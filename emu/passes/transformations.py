@@ -115,7 +115,7 @@ def transformed(program: Program, transformation: Transformation) -> Program:
 
 
 def require(condition: object, reason: str) -> None:
-    """Every test of a dependence goes through here."""
+    """For a condition without which the program would still run, but give other values."""
     if not condition:
         raise IllegalScheduleError(reason)
 
@@ -260,8 +260,10 @@ def _in_phases(loop: Repeat, kernel: Apply, phases: Sequence[tuple[Graph, int]])
 def _tile_time(program: Program, statements: Block, how: Transformation) -> Program:
     (loop, kernel, slots), steps = _stepping(statements, how.first), how.second
     graph = kernel.on_cores
-    if not 2 <= steps <= min(loop.count, _MOST_UNROLLED_NODES // len(graph.nodes)):
-        raise IllegalScheduleError(f"a pass of this loop cannot take {steps} steps")
+    if not 2 <= steps <= (most := min(loop.count, _MOST_UNROLLED_NODES // len(graph.nodes))):
+        raise IllegalScheduleError(
+            f"a pass takes at least 2 steps, and this loop and kernel allow at most {most}"
+        )
     walls = walls_of(kernel, graph, slots, input_radius(graph, cut_stages(graph)))
     require(walls is not None, "a boundary is neither periodic nor fixed, so each step must set it")
     several = unrolled(graph, Unrolling(slots, walls or (), steps))

@@ -1,6 +1,6 @@
-"""Leaving cores idle where a transform or a product is clearly faster on fewer of them.
+"""Leaving cores idle where transforms, products, transposes or reductions are faster on fewer.
 
-Their tiles go round rings of all the cores in a line, so each further core adds messages. Their
+Their data passes all the cores in a line, so each further core adds messages. Their
 time is also far from smooth: it is least where the cores divide the arrays' extents.
 """
 
@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
-from emu.ir.operations import AnyFourier, AnyProduct
+from emu.ir.operations import AnyFourier, AnyProduct, Reduce, Swap, Transpose
+from emu.ir.statement import Statement
 from emu.plan.cost_model import CostModel
 from emu.plan.fitting import Fitter
 from emu.plan.placement import Placement
@@ -21,33 +22,50 @@ from waferio.errors import DoesNotFitError
 
 Cores = tuple[int, int]  # Columns and rows.
 
+_CROSSING = AnyProduct | AnyFourier | Transpose | Swap | Reduce
 _WORTH_IDLING = 0.93  # Fewer cores must take less than this share of the rough cycles of all.
 _SHORT_CYCLES, _FEW_CORES, _MOST_TIMED = 10_000, 256, 4
+_SURELY_FASTER = 0.6  # A larger share of the rough cycles is checked by the timer.
 _LEAST_SHARE = 0.1  # An extent counts if it has this share of the cycles of the busiest.
 _LEAST_STEP = 1.1  # The ratio between one number of cores that is tried and the next.
 _HOPELESS = 1.25  # A search goes on past a worse grid, unless that is so many times as slow.
 
 
 def fastest_part(
-    plan: Plan, costs: CostModel, given: Placement, time: Callable[[Placement], int] | None = None
+    plan: Plan, costs: CostModel, given: Placement, time: Callable[[Placement], int]
 ) -> Placement:
     """The `given` placement, or a part of its cores that is faster and gives the same bits.
 
-    Rough costs know little of latency. So for a short program on few cores, `time` decides.
+    Rough costs know little of latency. So `time` decides, unless the gain is large.
     """
     statements = [call.statement for call in plan.calls if call.statement]
-    can_gain = any(isinstance(statement, AnyProduct | AnyFourier) for statement in statements)
-    if not can_gain or any(statement.depends_on_placement for statement in statements):
+    can_gain = any(isinstance(s, _CROSSING) and not s.depends_on_placement for s in statements)
+    ordered = [statement for statement in statements if statement.depends_on_placement]
+    if not can_gain or not _keep_their_order(ordered, given, costs):
         return given
     fitter = Fitter(costs, plan)
     if fitter.with_spilling(given).spills:
         return given
-    search = _Search(plan, costs, given)
+    least = (max((s.reads[0].grid[axis] for s in ordered), default=1) for axis in (2, 1))
+    search = _Search(plan, costs, given, (next(least), next(least)))
     is_short = fitter.rough_cycles(given) < _SHORT_CYCLES and math.prod(given.cores) <= _FEW_CORES
-    if time is None or not is_short:
-        return next(_fitting(fitter, given, search.grids_within(_WORTH_IDLING)), given)
-    close = islice(_fitting(fitter, given, search.grids_within(_HOPELESS)), _MOST_TIMED)
+    parts = _fitting(fitter, given, search.grids_within(_HOPELESS if is_short else _WORTH_IDLING))
+    close = list(islice(parts, _MOST_TIMED if is_short else 1))
+    if not close:
+        return given
+    if not is_short and fitter.rough_cycles(close[0]) < _SURELY_FASTER * fitter.rough_cycles(given):
+        return close[0]
     return min([given, *close], key=lambda x: time(x) * (_WORTH_IDLING if x == given else 1))
+
+
+def _keep_their_order(sums: list[Statement], placement: Placement, costs: CostModel) -> bool:
+    """Whether each is a reduction with a point on each core, which further cores do not change."""
+    return all(
+        isinstance(each, Reduce)
+        and costs.system.chips == 1
+        and placement.largest_tile(each.reads[0].grid)[1:] == (1, 1)
+        for each in sums
+    )
 
 
 def _fitting(fitter: Fitter, given: Placement, grids: list[Cores]) -> Iterator[Placement]:
@@ -68,10 +86,11 @@ def _fitting(fitter: Fitter, given: Placement, grids: list[Cores]) -> Iterator[P
 class _Search:
     """A descent by rough cycles: along both axes at once, and then along each in turn."""
 
-    def __init__(self, plan: Plan, costs: CostModel, given: Placement) -> None:
+    def __init__(self, plan: Plan, costs: CostModel, given: Placement, least: Cores) -> None:
         self._plan, self._costs, self._given = plan, costs, given
         self._calls = tally(timeline(plan, {}))
         self._is_square = any(routine.needs_square for routine in plan.routines)
+        self._least = (max(least),) * 2 if self._is_square else least
         self._ladders = self._ladder(2), self._ladder(1)
         self._cycles: dict[Cores, int] = {}
 
@@ -85,7 +104,7 @@ class _Search:
                 best = self._best_of(best, self._walk(best, direction))
             if best == previous:
                 break
-        self._rough((1, 1))  # One core sends nothing, so it may win where a few do not.
+        self._rough(self._least)  # One core sends nothing, so it may win where a few do not.
         limit = share * self._rough(whole)
         return sorted((grid for grid in self._cycles if self._rough(grid) < limit), key=self._rough)
 
@@ -110,18 +129,18 @@ class _Search:
             yield (start := (columns, rows))
 
     def _ladder(self, axis: int) -> list[int]:
-        """The numbers of cores to try along an axis, from the given one down to 1.
+        """The numbers of cores to try along an axis, from the given one down to the least.
 
         Each divides an extent with much work, or else gives tiles of about twice the last size.
         """
         given, extents = self._given.cores[axis], self._busy_extents(2 if self._is_square else axis)
-        ladder = [given]
-        while (last := ladder[-1]) > 1:
+        ladder, least = [given], self._least[2 - axis]
+        while (last := ladder[-1]) > least:
             most = last - 1 if last == given else math.floor(last / _LEAST_STEP)
             counts = range(most, (last - 1) // 2, -1)
             divisors = (n for n in counts if any(extent % n == 0 for extent in extents))
             evened = math.ceil(extents[0] / math.ceil(extents[0] / math.ceil(last / 2)))
-            ladder.append(next(divisors, evened))
+            ladder.append(max(least, next(divisors, evened)))
         return ladder
 
     def _busy_extents(self, axis: int) -> list[int]:

@@ -150,6 +150,10 @@ class Fitter:
         starts = [min(sizes, key=score) for sizes in series]
         if starts[0].optimized:  # It has many variants, and each takes longer to lower.
             starts = sorted(starts, key=score)[:_MOST_DESCENTS]
+        if self._least != self.extents:  # A small array must not hide what suits the largest.
+            starts.append(
+                replace(starts[0], columns=series[0][-1].columns, rows=series[0][-1].rows)
+            )
         for start in starts:
             if descends and score(start) < math.inf:
                 self._descend(start, score)

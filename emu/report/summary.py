@@ -268,7 +268,7 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
         if placement.block:
             tiles += f"; halos are streamed {placement.block} levels at a time"
     if memory.dram_bytes:
-        fit = f"too large for a core's {capacity:,} bytes, so it streams from DRAM: "
+        fit = f"too large for a core's {capacity:,} bytes, so arrays stream from DRAM: "
         fit += f"{memory.dram_bytes:,} of {memory.dram_capacity:,} bytes a core"
     else:
         fit = f"{used:,} of {capacity:,} bytes a core "
@@ -303,10 +303,11 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
 def _optimiser_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     busiest = sorted((summary.operations or {}).items(), key=lambda item: -item[1])[:_MOST_SHOWN]
     if busiest:
-        yield "Work", ", ".join(f"{name} {cycles:,}" for name, cycles in busiest) + " cycles"
+        yield "Work", ", ".join(f"{name} {cycles:,}" for name, cycles in busiest) + " busy cycles"
     if (bound := summary.bound) and bound.cycles and summary.cycles:
         share = bound.cycles / summary.cycles
-        yield "Bound", f"{bound.cycles:,} cycles, by {bound.by}: {share:.0%} of the time"
+        percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        yield "Bound", f"{bound.cycles:,} cycles, by {bound.by}: {percent} of the time"
     if advice := (summary.advice or [])[:_MOST_SHOWN]:
         yield (
             "Advice",

@@ -1,20 +1,22 @@
 """What a user could change to make a run quicker, and a rough estimate of each gain."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from emu.compile import OPTIMISATIONS
 from emu.ir.operations import Apply, Trips
 from emu.ir.program import Program
+from emu.ir.statement import Statement
 from emu.options import Options
+from emu.passes.kernel_edits import with_graph
+from emu.passes.rewriting import rewrite
 from emu.report.summary import Advice, MachineFigures
 from emu.runtime.planner import Build, Planner
-from emu.runtime.work import Work, cycles_by_unit, executions, work_at_a_point
+from emu.runtime.work import Work, cycles_by_unit, work_of
 from precision.formats import BF16, F16, F32, FloatFormat
 from precision.kernel.fast_math import with_fast_math
-from precision.kernel.graph import Graph, Op, Operation
+from precision.kernel.graph import Op, Operation
 from waferio.errors import WaferbenchError
 
 _LEAST_GAIN = 1.05
@@ -71,20 +73,21 @@ class Adviser:
         if not (whole := self._cycles(work)):
             return
 
-        def gain(other: Work, *causes: str) -> float:
-            share = sum(breakdown.get(cause, 0) for cause in causes) / sum(breakdown.values())
+        def gain(other: Work) -> float:
+            share = breakdown.get("arithmetic", 0) / sum(breakdown.values())
             return 1 / (1 - share * (1 - self._cycles(other) / whole))
 
         if not self.options.fast_math:
             text = "Allow multiply-adds and reciprocals, which change the last bits: --fast-math."
-            yield text, gain(self._with_fast_math(), "arithmetic", "issue")
-        if narrow := next(filter(self._has, (F16, BF16)), None):
+            yield text, self._fast_math_gain()
+        has_vectors = self.figures.placement and math.prod(self.figures.placement.tile) > 1
+        if has_vectors and (narrow := next(filter(self._has, (F16, BF16)), None)):
             text = f"Compute in {narrow.name}, if the error allows: --format {narrow.name}."
             narrowed = (replace(op, format=narrow) if op.format == F32 else op for op in work)
-            yield text, gain(_regrouped(narrowed, work), "arithmetic")
+            yield text, gain(_regrouped(narrowed, work))
         multiplied = (replace(op, op=Op.MULTIPLY) if op.op is Op.DIVIDE else op for op in work)
         text = "Divide less: multiply by a reciprocal that is computed once."
-        yield text, gain(_regrouped(multiplied, work), "arithmetic")
+        yield text, gain(_regrouped(multiplied, work))
 
     def _cycles(self, work: Work) -> int:
         return cycles_by_unit(work, self.planner.family).total()
@@ -96,15 +99,22 @@ class Adviser:
             return False
         return True
 
-    def _with_fast_math(self) -> Work:
-        work, points = Work(self.work), Counter[Graph]()
-        for statement, times in executions(self.least.statements, self.trips):
+    def _fast_math_gain(self) -> float:
+        """By the planner's rough costs of the same build, with its kernels rewritten."""
+
+        def rule(statement: Statement) -> list[Statement]:
             if isinstance(statement, Apply) and not statement.graph.signature.minds_its_range:
-                points[statement.on_cores] += times * statement.writes[0].size
-        for graph, count in points.items():
-            for own, sign in ((graph, -count), (with_fast_math(graph), count)):
-                work.update({operation: sign * n for operation, n in work_at_a_point(own).items()})
-        return work
+                return [with_graph(statement, with_fast_math(statement.on_cores))]
+            return [statement]
+
+        relaxed = rewrite(self.least, rule)
+        if self._cycles(self.work) < _LEAST_GAIN * self._cycles(
+            work_of(relaxed.statements, self.trips)
+        ):
+            return 1
+        build = replace(self.build, schedule=())
+        now, then = (self.planner.rough_cycles(each, build) for each in (self.least, relaxed))
+        return now / max(1, then) if now < math.inf else 1
 
 
 def _regrouped(operations: Iterator[Operation], work: Work) -> Work:

@@ -21,6 +21,7 @@ from emu.targets.common.compiled import Compiled
 from emu.targets.common.family import BUSY_CAUSES, CoreWork, Family, per_core_counters, wait_causes
 from emu.targets.common.measurement import Measurement, apportion, measured
 from waferio.counters import Groups
+from waferio.errors import DoesNotFitError
 
 Calls = Sequence[tuple[CoreWork, int]]  # By routine: its work, and how often it is called.
 
@@ -94,11 +95,14 @@ def _groups(compiled: Compiled, family: Family, calls: Calls, has_links: bool) -
 
 def _wrap_figures(
     compiled: Compiled, family: Family, events: Sequence[Event], cycles: int
-) -> WrapFigures:
-    """Time the run with the other kind of wrap too, to see what the long route costs."""
+) -> WrapFigures | None:
+    """Time the run with the other kind of wrap too, if it has routes, to see what they cost."""
     is_long = compiled.placement.wrap == "long"
     placement = replace(compiled.placement, wrap="folded" if is_long else "long")
-    other = family.timing(lower(compiled.plan, family, placement), events).cycles
+    try:
+        other = family.timing(lower(compiled.plan, family, placement), events).cycles
+    except DoesNotFitError:
+        return None
     long, folded = (cycles, other) if is_long else (other, cycles)
     long_is_hidden = long <= folded * (1 + _HIDDEN_WITHIN)
     return WrapFigures(long_is_hidden or not is_long, long_is_hidden, long, folded)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from emu import compile
-from emu.ir.operations import Apply, Repeat, Slice
+from emu.ir.operations import Slice
 from emu.ir.program import Program
 from emu.ir.statement import Statement, walk
 from emu.ir.variable import Variable
@@ -15,8 +15,6 @@ from emu.passes.rewriting import Pass, Target
 from emu.passes.transformations import (
     IllegalScheduleError,
     Schedule,
-    Transformation,
-    numbered,
     require,
 )
 from emu.passes.windows import compute_in_windows
@@ -25,15 +23,13 @@ from emu.plan.fitting import Constraints, Fitter
 from emu.plan.placement import Placement
 from emu.plan.tasks import Plan
 from emu.plan.timeline import timeline
+from emu.runtime.loop_schedules import Way, loop_schedules
 from emu.targets.common.compiled import Compiled
 from emu.targets.common.family import Family
-from precision.kernel.reach import reaches
 from waferio.errors import DoesNotFitError
 
 Observer = Callable[[str, Program], None]
 
-_STEPS_A_PASS = (4, 8)  # The tilings in time that are tried by default.
-_LIGHT_FLOPS = 32  # A point. Only such a kernel is, as only its steps are short beside their waits.
 _LEAST_GAIN = 1.05
 
 
@@ -140,16 +136,24 @@ class Planner:
         self.optimised(program, schedule, passes)
         for tile in (step for step in schedule if step.kind == "tile"):
             cores, fixed = (tile.first, tile.second), self.constraints.cores
-            if min(cores) < 1 or fixed not in (None, cores):
+            if min(cores) < 1 or math.prod(cores) > self.family.most_cores:
+                raise IllegalScheduleError(f"{tile} is illegal: the machine has no such cores.")
+            if fixed not in (None, cores):
                 raise IllegalScheduleError(f"{tile} is illegal: it does not agree with --cores.")
             sums = any(statement.depends_on_placement for statement in walk(program.statements))
             require(fixed or not sums, f"{tile} is illegal: the order of a sum follows the tiles.")
 
-    def refitted(self, program: Program, build: Build) -> Build:
-        """The build of a program that has grown: the same if that fits, or else a plainer one."""
-        refusals = []
+    def refitted(self, program: Program, build: Build, is_default: bool) -> Build:
+        """The build of a program that has grown: the same if that fits, or else a plainer one.
+
+        A schedule that `is_default` is extended to the new loops.
+        """
+        refusals, schedule = [], build.schedule
+        if is_default and schedule:
+            way = schedule[0].kind, schedule[0].second
+            schedule = self._loop_schedules(program, build).get(way, schedule)
         plainer = (Build(build.placement, passes) for passes in self._efforts())
-        for trial in dict.fromkeys((build, *plainer)):
+        for trial in dict.fromkeys((replace(build, schedule=schedule), build, *plainer)):
             placement = trial.placement if trial.passes else trial.placement.straightforward()
             try:
                 plan = self._plan(
@@ -185,32 +189,16 @@ class Planner:
         return compile.make_plan(program.statements, self.family, bool(passes))
 
     def _with_fewer_waits(self, program: Program, build: Build) -> Build:
-        """Schedule the longest stencil loop, where it waits for a link or for its own branch."""
-        placement = build.placement
-        statements = numbered(self.optimised(program, (), build.passes).statements)
-        if not (loop := max(filter(_stencil_flops, statements), key=_stencil_flops, default=None)):
-            return build
-        number, cores = statements.index(loop), (placement.columns, placement.rows)
-        across, down = (share.parts > 1 for share in self.family.system.shares(*cores))
-        is_point = placement.largest_tile(loop.writes[0].grid) == (1, 1, 1)
-        steps = [Transformation("translate", number, 1 + down)] if down or across else []
-        if (is_point or steps) and loop.nested[0].flops <= _LIGHT_FLOPS * loop.writes[0].size:
-            steps += (Transformation("tile_time", number, count) for count in _STEPS_A_PASS)
+        cores, trials = (build.placement.columns, build.placement.rows), [build]
+        for schedule in self._loop_schedules(program, build).values():
+            with suppress(DoesNotFitError):
+                trials.append(self.placed(program, schedule, build.passes, False, cores))
 
         def score(trial: Build) -> float:
             return self.rough_cycles(program, trial) * (_LEAST_GAIN if trial.schedule else 1)
 
-        trials = [build]
-        for step in steps:
-            with suppress(IllegalScheduleError, DoesNotFitError):
-                trials.append(self.placed(program, (step,), build.passes, False, cores))
-        return min(trials, key=score) if steps else build
+        return min(trials, key=score) if len(trials) > 1 else build
 
-
-def _stencil_flops(loop: Statement) -> int:
-    """Of all the passes of a loop whose body is one stencil. Other statements have none."""
-    if isinstance(loop, Repeat) and len(loop.body) == 1:
-        kernel = loop.body[0]
-        if isinstance(kernel, Apply) and any(reaches(kernel.on_cores)[1]):
-            return loop.count * kernel.flops
-    return 0
+    def _loop_schedules(self, program: Program, build: Build) -> dict[Way, Schedule]:
+        optimised = self.optimised(program, (), build.passes)
+        return loop_schedules(optimised, build.placement, self.family.system)

@@ -71,7 +71,9 @@ class Schedules:
             across = {min(family.columns, max(1, round(n * columns))) for n in _SCALES}
             down = {min(family.rows, max(1, round(n * rows))) for n in _SCALES}
             others = sorted(set(product(across, down)) - {(columns, rows)})
-            found += (Transformation("tile", *cores) for cores in others)
+            found += (
+                Transformation("tile", *x) for x in others if x[0] * x[1] <= family.most_cores
+            )
         return found
 
     def check(self, schedule: Iterable[Transformation]) -> Legality:
@@ -88,6 +90,10 @@ class Schedules:
 
     def search(self, trials: int = MOST_TRIALS) -> Schedule:
         """The best schedule that a greedy search finds. It is never slower than the default."""
+        if not isinstance(trials, int):
+            raise WaferbenchError(
+                f"trials is {trials!r}. Give a whole number of schedules to time."
+            )
         return self.best(trials).schedule
 
     def save(self, schedule: Iterable[Transformation], path: str | Path) -> None:

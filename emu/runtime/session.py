@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -226,12 +226,15 @@ class Session:
         planner, options = self.planner, self.setup.options
         assert planner is not None
         if self.build is not None:
-            return planner.refitted(self.program, self.build), self.schedule_file
+            file = self.schedule_file
+            return planner.refitted(self.program, self.build, is_default=not file), file
         if not is_timed or not (options.schedule or options.optimize == "search"):
             return planner.default(self.program, is_timed), None
         schedules = self.schedules()
-        given = options.schedule and schedules.build(schedules.load(options.schedule))
-        build = given or schedules.best()
+        if options.schedule and options.optimize != "search":
+            build = schedules.build(schedules.load(options.schedule))
+        else:
+            build = schedules.best()
         return build, schedules.content(build.schedule)
 
     def fix_build(self) -> None:

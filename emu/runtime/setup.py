@@ -142,11 +142,13 @@ def _require_compatible(options: Options, machine: Machine, family: Family | Non
         )
     if options.memory and not (family and family.spill_bytes(Placement(1, 1))):
         raise WaferbenchError(f"{machine.name} has no DRAM beside its cores. Leave out --memory.")
-    if options.schedule and (family is None or options.optimize != "on"):
+    if family is None and (options.schedule or options.optimize == "search"):
         raise WaferbenchError(
-            "A schedule needs a machine with cores, and --optimize on. Leave out --schedule, or "
-            "change those."
+            f"{machine.name} has no cores to schedule. Leave out --schedule and --optimize search, "
+            "or choose another --machine."
         )
+    if options.schedule and options.optimize == "off":
+        raise WaferbenchError("A schedule is for optimised code. Leave out --optimize off, or it.")
     if options.profile and options.fast_math:
         raise WaferbenchError("A profile follows the lines as written. Leave out --fast-math.")
     if options.profile and (options.estimate or has_faults):

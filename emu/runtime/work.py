@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from emu.ir.operations import Accumulation, Repeat, Trips
 from emu.ir.statement import Statement
+from emu.plan.masks import TileMasks, profiles_of, volume
 from emu.report.summary import Bound
 from emu.targets.common.family import Family
 from precision.kernel.editing import position_axes
-from precision.kernel.graph import Graph, Op, Operation
+from precision.kernel.graph import HERE, Graph, Op, Operation, Triple
 
 Work = Counter[Operation]  # How many elements each operation computes.
 
@@ -29,26 +30,36 @@ def executions(
 
 def work_of(statements: Sequence[Statement], trips: Trips) -> Work:
     """The floating-point operations. Those of a product or a transform count as multiply-adds."""
-    work, points = Work(), Counter[Graph]()
+    work, calls = Work(), Counter[tuple[Graph, Triple]]()
     for statement, times in executions(statements, trips):
         if statement.on_cores:
-            points[statement.on_cores] += times * statement.writes[0].size
+            calls[statement.on_cores, statement.writes[0].grid] += times
         elif isinstance(statement, Accumulation) and statement.flops:
             work[replace(statement.operation, op=Op.FMA)] += times * statement.flops // 2
-    for graph, count in points.items():
-        work.update({operation: count * n for operation, n in work_at_a_point(graph).items()})
+    for (graph, grid), times in calls.items():
+        work.update({operation: times * n for operation, n in _kernel_work(graph, grid).items()})
     return work
 
 
 @lru_cache(maxsize=1024)
-def work_at_a_point(graph: Graph) -> Work:
-    """What every point needs: not what is for some positions only, or depends on those alone."""
-    needed, positional = set(graph.outputs), position_axes(graph)
+def _kernel_work(graph: Graph, grid: Triple) -> Work:
+    """Each side of a choice by position counts only on its own points, where those are known.
+
+    What depends on positions alone does not count: it could be computed once.
+    """
+    masks, everywhere = TileMasks(profiles_of(graph, grid)), math.prod(grid)
+    known, positional, work = masks.known(graph), position_axes(graph), Work()
+    points = Counter(dict.fromkeys(graph.outputs, everywhere))
     for node in reversed(graph.nodes):
-        if node in needed and not (node.op is Op.WHERE and node.operands[0] in positional):
-            needed.update(node.operands)
-    nodes = (node for node in graph.nodes if node in needed and node not in positional)
-    return Work(node.operation for node in nodes if node.varying and node.operation.flops)
+        needed = [points[node]] * len(node.operands)
+        if node.op is Op.WHERE and node.operands[0] in known:
+            sides = map(volume, masks.cells(node.operands[0], (HERE, grid)))
+            needed = [0, *(points[node] - (everywhere - side) for side in sides)]
+        for operand, count in zip(node.operands, needed, strict=True):
+            points[operand] = max(points[operand], count)
+        if node.varying and node.operation.flops and node not in positional:
+            work[node.operation] += points[node]
+    return +work
 
 
 def cycles_by_unit(work: Mapping[Operation, int], family: Family) -> Counter[str]:

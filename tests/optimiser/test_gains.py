@@ -213,3 +213,48 @@ def test_a_moving_grid_hides_the_links_between_wafers_in_both_engines():
 def test_sixteen_wafers_keep_most_of_the_speed_of_one():
     one, many = (heated_wafers(n, 750, 994, 1000, estimate=True)[0].report() for n in (1, 16))
     assert one.cycles / many.cycles > 0.8
+
+
+def test_every_long_loop_hides_the_links():
+    def loops(*counts):
+        device = emu.Device("wse3", cores=(8, 8), chips=4)
+        u = device.zeros((32, 32))
+        for count in counts:
+            u = device.repeat(count, lambda _, u: heat(u), u)
+            u.gather()
+        return device.report().cycles
+
+    assert loops(32, 32) < 1.2 * loops(64)
+
+
+def test_a_wall_or_a_source_leaves_the_bound_to_the_other_points():
+    def bound(kernel):
+        return report(stepping(lambda n, u: emu.kernel(kernel)(u))).bound.cycles
+
+    plain = bound(heat)
+    half = bound(lambda u: emu.where(emu.index(1) < 64, 1.0, heat(u)))
+    source = bound(lambda u: heat(u) + emu.where(emu.index(0) == 9, 1.0, 0.0))
+    assert half == pytest.approx(plain / 2, abs=1) and plain <= source < 1.2 * plain
+
+
+def test_deep_halos_are_not_tried_where_each_core_near_a_wall_would_need_a_program(monkeypatch):
+    monkeypatch.setattr("emu.passes.transformations.unrolled", pytest.fail)
+    assert report(stepping(lambda n, u: heat(u)), cores=(128, 128)).cycles
+
+
+def test_a_run_is_reported_when_only_its_own_wrap_has_colours_enough():
+    def record(device, _):
+        def step(n, u):
+            return (v := heat(u)) * device.sum(v)
+
+        return device.repeat(4, step, device.zeros((96, 96))), device.sum(device.zeros((8,)))
+
+    summary = report(record, cores=(24, 24))
+    assert summary.cycles and summary.wrap is None
+
+
+def test_the_advice_on_fast_math_is_near_what_it_gains():
+    record = stepping(lambda n, u: heat(u))
+    now = report(record)
+    (gain,) = (advice.gain for advice in now.advice if "--fast-math" in advice.text)
+    assert gain == pytest.approx(now.cycles / cycles(record, fast_math=True), rel=0.1)

@@ -159,3 +159,9 @@ def test_a_bad_file_is_refused(old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(emu.WaferbenchError, match=message):
         recorded(two_blurs, schedule=path)[0].run()
+
+
+def test_a_searched_run_is_resumed_by_the_same_command():
+    flags = "--machine wse3 --nx 8 --ny 8 --cores 1x1 --form classic --no-reference --out run"
+    flags += " --checkpoint-every 1 --steps 1 --optimize search"
+    assert application("swe", flags).cycles == application("swe", f"{flags} --resume").cycles

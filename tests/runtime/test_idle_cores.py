@@ -32,6 +32,9 @@ def report(record, **options):
     [
         ("wse3", lambda d: d.fft(d.zeros((64, 64))), (4, 8, 11, 64)),
         ("wse3", lambda d: d.zeros((64, 64)) @ d.zeros((64, 64)), (8, 16, 21, 64)),
+        ("wse3", lambda d: d.zeros((64, 64)).T, (8, 16, 64)),
+        ("wse3", lambda d: d.max(d.zeros((64, 64))), (8, 16, 64)),
+        ("wse3", lambda d: (d.fft(d.zeros((64, 64))), d.sum(d.zeros((8,)))), (8, 64)),
         ("wormhole", product, (1, 2, 7)),
         ("groqnode", product, (1, 2)),
     ],
@@ -41,7 +44,11 @@ def test_more_cores_are_not_slower(machine, record, sides):
     assert all(own <= 1.1 * min(cycles[: n + 1]) for n, own in enumerate(cycles))
 
 
-@pytest.mark.parametrize("record", [transform, product])
+def beside_a_small_sum(device):
+    return [*transform(device), device.sum(device.random((3, 5)))]
+
+
+@pytest.mark.parametrize("record", [transform, product, beside_a_small_sum])
 def test_idle_cores_change_no_bit(record):
     options = {"cores": (13, 13), "format": "f16", "rounding": "stochastic"}
     on, off = emu.Device(**options), emu.Device(optimize="off", **options)
