@@ -48,7 +48,7 @@ def rough_cycles(
             start = sent.get(op.incoming, clock) if is_blocking else clock
             if receives:
                 hops = _longest_link(channels[op.incoming], placement)
-                hops = hops if not is_kernel or routine.wraps(placement) else min(hops, 1 + folded)
+                hops = hops if routine.wraps(placement) else min(hops, 1 + folded)
                 arrival = max(arrival, start + flow + ramps + hop * hops) if hops else arrival
             number = op.outgoing if op.incoming == NONE else op.incoming
             if number != NONE and (cost := costs[number]).word_cycles:
