@@ -32,7 +32,7 @@ _HOPELESS = 1.25  # A search goes on past a worse grid, unless that is so many t
 
 
 def fastest_part(
-    plan: Plan, costs: CostModel, given: Placement, time: Callable[[Placement], int]
+    plan: Plan, costs: CostModel, given: Placement, time: Callable[[Placement], float]
 ) -> Placement:
     """The `given` placement, or a part of its cores that is faster and gives the same bits.
 

@@ -44,7 +44,7 @@ class Estimator:
         if cores is not None:  # The program's other arrays may be larger than these.
             cores = min(cores[0], fitter.extents[0]), min(cores[1], fitter.extents[1])
         placement = compile.place(plan, family, Constraints(cores, optimized=True), is_timed=False)
-        placement = fitter.with_spilling(fastest_part(plan, family, placement))
+        placement = fitter.with_spilling(fastest_part(plan, family, placement, fitter.rough_cycles))
         if not is_rough:
             return family.timing(compile.lower(plan, family, placement), events).cycles
         costs, calls = (family.rough_cost(r, placement) for r in plan.routines), tally(events)
