@@ -197,7 +197,19 @@ class Planner:
         def score(trial: Build) -> float:
             return self.rough_cycles(program, trial) * (_LEAST_GAIN if trial.schedule else 1)
 
-        return min(trials, key=score) if len(trials) > 1 else build
+        best = min(trials, key=score) if len(trials) > 1 else build
+        system = self.family.system
+        if self.constraints.cores or system.chips == 1 or system.chips_used(*cores) > 1:
+            return best
+        # The links may have kept the program on one chip, and a moving grid hides them.
+        spread = replace(build.placement, columns=self.family.columns, rows=self.family.rows)
+        schedules = self._loop_schedules(program, replace(build, placement=spread))
+        for (kind, _), schedule in schedules.items():
+            with suppress(DoesNotFitError):
+                if kind == "translate":
+                    moving = self.placed(program, schedule, build.passes, False)
+                    best = min(best, moving, key=partial(self.cycles, program))
+        return best
 
     def _loop_schedules(self, program: Program, build: Build) -> dict[Way, Schedule]:
         optimised = self.optimised(program, (), build.passes)
