@@ -268,7 +268,7 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
         if placement.block:
             tiles += f"; halos are streamed {placement.block} levels at a time"
     if memory.dram_bytes:
-        fit = f"too large for a core's {capacity:,} bytes, so arrays stream from DRAM: "
+        fit = f"too large for a core's {capacity:,} bytes, so it streams from DRAM: "
         fit += f"{memory.dram_bytes:,} of {memory.dram_capacity:,} bytes a core"
     else:
         fit = f"{used:,} of {capacity:,} bytes a core "
