@@ -142,10 +142,10 @@ def _require_compatible(options: Options, machine: Machine, family: Family | Non
         )
     if options.memory and not (family and family.spill_bytes(Placement(1, 1))):
         raise WaferbenchError(f"{machine.name} has no DRAM beside its cores. Leave out --memory.")
-    if family is None and (options.schedule or options.optimize == "search"):
+    if family is None and options.schedule:
         raise WaferbenchError(
-            f"{machine.name} has no cores to schedule. Leave out --schedule and --optimize search, "
-            "or choose another --machine."
+            f"{machine.name} has no cores to schedule. Leave out --schedule, or choose another "
+            "--machine."
         )
     if options.schedule and options.optimize == "off":
         raise WaferbenchError("A schedule is for optimised code. Leave out --optimize off, or it.")

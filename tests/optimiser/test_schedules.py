@@ -11,6 +11,7 @@ from emu import Transformation
 from emu.passes import transformations
 from support import assert_same_bits
 from support.applications import application
+from support.processes import launch
 
 START = np.random.default_rng(0).random((8, 8))
 
@@ -165,3 +166,9 @@ def test_a_searched_run_is_resumed_by_the_same_command():
     flags = "--machine wse3 --nx 8 --ny 8 --cores 1x1 --form classic --no-reference --out run"
     flags += " --checkpoint-every 1 --steps 1 --optimize search"
     assert application("swe", flags).cycles == application("swe", f"{flags} --resume").cycles
+
+
+def test_a_comparison_searches_on_its_machines_and_takes_its_reference_on_the_host():
+    how = "stencil --tolerance 1e-2 --machines wormhole --formats f32 --out compared"
+    problem = "--shape 4x4 --steps 1 --optimize search"
+    assert "wormhole" in launch("-m", "jobs", "compare", *f"{how} -- {problem}".split()).stdout
