@@ -132,6 +132,12 @@ def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from walk(statement.nested)
 
 
+def inputs_of(statements: Sequence[Statement]) -> list[Variable]:
+    """The variables that these statements read and none of them writes, in order of first use."""
+    written = {variable for statement in statements for variable in statement.writes}
+    return list(dict.fromkeys(v for s in statements for v in s.reads if v not in written))
+
+
 def last_uses(statements: Sequence[Statement], kept: Collection[Variable]) -> list[list[Variable]]:
     """Liveness: for each statement, the variables that are not needed after it."""
     seen, deaths = set(kept), []

@@ -12,7 +12,7 @@ from emu.ir.operations import Apply
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable
-from emu.passes.kernel_edits import fused, uses_indices
+from emu.passes.kernel_edits import fused
 from emu.passes.rewriting import Target, rewrite_blocks
 from precision.kernel.reach import reaches
 
@@ -33,7 +33,7 @@ def obstacle(first: Apply, second: Apply) -> str | None:
         return "a result is on some cores only"
     graphs = first.on_cores, second.on_cores
     if graphs[0].signature.periodic != graphs[1].signature.periodic and all(
-        map(uses_indices, graphs)
+        graph.index_axes for graph in graphs
     ):
         return "their indices wrap round different edges"
     return None

@@ -104,13 +104,9 @@ def _fused(
         else:
             copies[node] = editor.copy(node, copies)
     names = list(dict.fromkeys(f"{first.name}+{second.name}".split("+")))[:_MOST_NAMES]
-    signature = replace((first if uses_indices(first) else second).signature, arrays=arrays)
+    signature = replace((first if first.index_axes else second).signature, arrays=arrays)
     outputs = [*(results[n] for n in kept), *(copies[node] for node in second.outputs)]
     return editor.finish("+".join(names), signature, outputs)
-
-
-def uses_indices(graph: Graph) -> bool:
-    return any(node.op is Op.INDEX for node in graph.nodes)
 
 
 def split(statement: Apply, nodes: Sequence[Node]) -> tuple[Apply, Apply]:

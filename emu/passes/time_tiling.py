@@ -17,7 +17,7 @@ from emu.passes.rewriting import rewrite
 from precision import exact
 from precision.formats import F32, F64, Arithmetic
 from precision.kernel.codegen import marching_axis
-from precision.kernel.graph import Graph, Op, Triple
+from precision.kernel.graph import Graph, Triple
 from precision.kernel.screening import screened
 from precision.kernel.stages import cut_stages, input_radius
 from precision.kernel.unroll import Unrolling, Wall, keeps_non_finite, unrolled
@@ -108,11 +108,10 @@ def walls_of(
     state, walls = [body.reads[slot] for slot in slots], []
     for axis in (axis for axis in range(3) if radius[axis]):
         wraps = graph.signature.periodic[axis]
-        has_index = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)
         edges = {v.boundaries[axis].edge for v in body.reads if v.grid[axis] > 1}
         if not wraps and all(v.boundaries[axis].edge is Edge.FIXED for v in state):
             values = (exact.literal(v.boundaries[axis].value, v.format) for v in state)
             walls.append(Wall(axis, state[0].grid[axis], tuple(values)))
-        elif edges != {Edge.PERIODIC} or (has_index and not wraps):
+        elif edges != {Edge.PERIODIC} or (axis in graph.index_axes and not wraps):
             return None
     return tuple(walls)

@@ -31,6 +31,7 @@ S = TypeVar("S", bound=Statement)
 Kind = Literal["fuse", "split", "interchange", "tile", "tile_time", "shift", "translate"]
 Block = list[Statement]
 
+MOST_TRANSFORMATIONS = 256  # In one schedule.
 STEPS_A_PASS = (2, 4, 8)  # The tilings in time that are listed.
 _MOST_UNROLLED_NODES = 4000
 _NEIGHBOURS = 8  # Fusions are listed for kernels that are up to so far apart.
@@ -288,9 +289,8 @@ def _translate(program: Program, statements: Block, how: Transformation) -> Prog
     for axis in (axis for axis in range(3) if radius[axis]):
         require(_wraps(kernel, axis), "an edge is not periodic, and cannot move with the grid")
         moving = {slot for slot, variable in enumerate(kernel.reads) if variable.grid[axis] > 1}
-        is_placed = any(node.op is Op.INDEX and node.slot == axis for node in graph.nodes)
         require(
-            moving <= set(slots) and not is_placed,
+            moving <= set(slots) and axis not in graph.index_axes,
             "the kernel reads an index, or an array that is not its state, and those do not move",
         )
     half, rest = divmod(loop.count, 2)

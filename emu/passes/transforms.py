@@ -73,7 +73,10 @@ def _fastest(transform: Transform, target: Target) -> "_Lowering":
 
 
 class _Lowering:
-    """Its `builder` has the statements. With a `matrix_size`, they use DFT matrices up to that."""
+    """One way to compute a transform: the statements in `builder`, which give `results`.
+
+    With a `matrix_size`, it multiplies by DFT matrices of up to so many rows.
+    """
 
     def __init__(self, transform: Transform, target: Target, matrix_size: int = 0) -> None:
         self.builder = builder_for(transform)

@@ -84,7 +84,7 @@ class BoxComputation:
         return node in self._boxes and node.op not in _NOT_COMPUTED and node not in self._taken
 
     def _operands(self, node: Node) -> Sequence[Node]:
-        """Those that a node's steps read."""
+        """The operands that a node's steps read. A condition that is known in advance is not."""
         if node not in self._cells:
             return node.operands
         return node.operands[1:] if node.op is Op.WHERE else ()

@@ -17,7 +17,6 @@ from emu.plan.cost_model import CostModel
 from emu.plan.fitting import Fitter
 from emu.plan.placement import Placement
 from emu.plan.tasks import Plan
-from emu.plan.timeline import tally, timeline
 from waferio.errors import DoesNotFitError
 
 Cores = tuple[int, int]  # Columns and rows.
@@ -46,8 +45,8 @@ def fastest_part(
     fitter = Fitter(costs, plan)
     if fitter.with_spilling(given).spills:
         return given
-    least = (max((s.reads[0].grid[axis] for s in ordered), default=1) for axis in (2, 1))
-    search = _Search(plan, costs, given, (next(least), next(least)))
+    columns, rows = (max((s.reads[0].grid[axis] for s in ordered), default=1) for axis in (2, 1))
+    search = _Search(fitter, given, (columns, rows))
     is_short = fitter.rough_cycles(given) < _SHORT_CYCLES and math.prod(given.cores) <= _FEW_CORES
     parts = _fitting(fitter, given, search.grids_within(_HOPELESS if is_short else _WORTH_IDLING))
     close = list(islice(parts, _MOST_TIMED if is_short else 1))
@@ -86,10 +85,9 @@ def _fitting(fitter: Fitter, given: Placement, grids: list[Cores]) -> Iterator[P
 class _Search:
     """A descent by rough cycles: along both axes at once, and then along each in turn."""
 
-    def __init__(self, plan: Plan, costs: CostModel, given: Placement, least: Cores) -> None:
-        self._plan, self._costs, self._given = plan, costs, given
-        self._calls = tally(timeline(plan, {}))
-        self._is_square = any(routine.needs_square for routine in plan.routines)
+    def __init__(self, fitter: Fitter, given: Placement, least: Cores) -> None:
+        self._fitter, self._given = fitter, given
+        self._is_square = any(routine.needs_square for routine in fitter.plan.routines)
         self._least = (max(least),) * 2 if self._is_square else least
         self._ladders = self._ladder(2), self._ladder(1)
         self._cycles: dict[Cores, int] = {}
@@ -145,9 +143,8 @@ class _Search:
 
     def _busy_extents(self, axis: int) -> list[int]:
         """The extents along an axis whose routines take many cycles, the busiest first."""
-        cycles = Counter[int]()
-        for number, routine in enumerate(self._plan.routines):
-            own = self._calls[number] * self._costs.rough_cost(routine, self._given).cycles
+        cycles, by_routine = Counter[int](), self._fitter.rough_cycles_by_routine(self._given)
+        for routine, own in zip(self._fitter.plan.routines, by_routine, strict=True):
             for extent in {layout.grid[axis] for layout in routine.arguments} - {1}:
                 cycles[extent] += own
         least = _LEAST_SHARE * max(cycles.values(), default=0)
@@ -156,8 +153,7 @@ class _Search:
     def _rough(self, grid: Cores) -> int:
         if grid not in self._cycles:
             placement = replace(self._given, columns=grid[0], rows=grid[1])
-            costs = (self._costs.rough_cost(routine, placement) for routine in self._plan.routines)
-            self._cycles[grid] = sum(self._calls[n] * cost.cycles for n, cost in enumerate(costs))
+            self._cycles[grid] = sum(self._fitter.rough_cycles_by_routine(placement))
         return self._cycles[grid]
 
 

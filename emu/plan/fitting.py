@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from operator import truediv
 
-from emu.plan.cost_model import CostModel, MemoryNeeds
+from emu.plan.cost_model import CostModel, MemoryNeeds, RoughCost
 from emu.plan.kernels import KernelRoutine
 from emu.plan.memory import MemoryMap, map_memory
 from emu.plan.memory_users import largest_users
@@ -132,7 +132,14 @@ class Fitter:
         needs = {routine: cost.needs for routine, cost in costs.items()}
         if self._footprint(placement, needs).bytes > self.family.capacity_bytes:
             return math.inf
-        return sum(self._calls[n] * cost.cycles for n, cost in enumerate(costs.values()))
+        return sum(self._for_all_calls(costs.values()))
+
+    def rough_cycles_by_routine(self, placement: Placement) -> list[int]:
+        """The rough cycles of all the calls of each routine, whether or not the plan fits."""
+        return self._for_all_calls(self.family.rough_cost(r, placement) for r in self.plan.routines)
+
+    def _for_all_calls(self, costs: Iterable[RoughCost]) -> list[int]:
+        return [self._calls[number] * cost.cycles for number, cost in enumerate(costs)]
 
     @cached_property
     def _calls(self) -> Counter[int | HostCopy]:

@@ -69,7 +69,7 @@ def profiles_of(graph: Graph, grid: Triple) -> Profiles:
 
 
 def profiles_in_tile(graph: Graph, grid: Triple, axis: int, origin: int, size: int) -> Profiles:
-    """Those along an axis, as a tile sees them. Tiles that see the same share a program."""
+    """A kernel's profiles along an axis, as a tile sees them. Equal tiles share a program."""
     return tuple(
         (number, profile.within(origin, -_margin(graph), size + _margin(graph)))
         for number, profile in profiles_of(graph, grid)

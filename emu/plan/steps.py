@@ -74,6 +74,11 @@ class View:
         return all(n == 1 or stride == contiguous for n, stride, contiguous in axes)
 
     @property
+    def stands_still(self) -> bool:
+        """Whether it meets an element again along some axis. Such a target accumulates."""
+        return any(n > 1 and not stride for n, stride in zip(self.shape, self.strides, strict=True))
+
+    @property
     def ends(self) -> tuple[int, int]:
         """The offsets of the lowest and the highest element, before any index is added."""
         spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
@@ -185,6 +190,12 @@ class Branch:
 
 
 AnyStep = Step | Wait | Branch | Loop[Step | Wait | Branch]
+
+
+def target_of(step: AnyStep) -> View:
+    """The target of a step that is known to write memory."""
+    assert isinstance(step, Step) and isinstance(step.target, View)
+    return step.target
 
 
 def counted_steps(steps: Iterable[AnyStep]) -> Iterator[tuple[Step, int]]:

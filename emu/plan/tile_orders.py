@@ -16,7 +16,7 @@ from emu.plan.placement import CoreRole
 from emu.plan.rims import Stage
 from emu.plan.routines import with_ghosts
 from emu.plan.scalars import assign, int_op, int_var, offset_steps
-from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, along, move
+from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, along, move, target_of
 from precision.kernel.graph import HERE, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
@@ -42,7 +42,7 @@ class TileWork:
         if not (self.stream_words and exchange and isinstance(exchange[-1], Wait)):
             return exchange + work
         sent = {field.buffer for field in self.fields}
-        early = list(takewhile(lambda step: _target(step).buffer not in sent, work))
+        early = list(takewhile(lambda step: target_of(step).buffer not in sent, work))
         return [*exchange[:-1], *early, exchange[-1], *work[len(early) :]]
 
     def overlapped(self, by_operations: bool) -> list[AnyStep]:
@@ -158,16 +158,13 @@ class TileWork:
         def is_early(step: AnyStep) -> bool:
             assert isinstance(step, Step)
             views = (operand for operand in step.operands if isinstance(operand, View))
-            return _target(step).buffer not in own and all(own.get(v.buffer, v) == v for v in views)
+            return target_of(step).buffer not in own and all(
+                own.get(v.buffer, v) == v for v in views
+            )
 
         early = list(takewhile(is_early, steps))
-        work = sum(_target(step).size for step in early)
+        work = sum(target_of(step).size for step in early)
         return early if work >= sum(buffer.size - math.prod(tile) for buffer in own) > 0 else []
-
-
-def _target(step: AnyStep) -> View:
-    assert isinstance(step, Step) and isinstance(step.target, View)
-    return step.target
 
 
 def _interleaved(

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from emu.ir.operations import Load, Repeat, Store
 from emu.ir.program import Program
-from emu.ir.statement import walk
+from emu.ir.statement import inputs_of, walk
 from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
@@ -77,7 +77,7 @@ class CycleExecutor(Executor):
         started, compiling = time.perf_counter(), Function.seconds_compiling
         batch, wanted = program.statements, program.outputs
         written = {variable for statement in batch for variable in statement.writes}
-        inputs = list(dict.fromkeys(v for s in batch for v in s.reads if v not in written))
+        inputs = inputs_of(batch)
         loads = tuple(Load((), (variable,), None) for variable in inputs)
         results = results_of(batch, wanted) | (wanted & written)
         compiled = self._compile(Program(loads + batch, results))

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 from emu import compile
 from emu.ir.operations import Load
-from emu.ir.statement import Statement
+from emu.ir.statement import Statement, inputs_of
 from emu.plan.fewer_cores import fastest_part
 from emu.plan.fitting import Constraints, Fitter
 from emu.plan.routines import Routine
 from emu.plan.tasks import Plan
-from emu.plan.timeline import tally, timeline
 from emu.targets.common.family import Family
 from waferio.errors import DoesNotFitError
 
@@ -27,9 +26,8 @@ class Estimator:
 
     def __call__(self, statements: Sequence[Statement], is_rough: bool) -> float:
         """The statements have no loops. Unless it `is_rough`, the timer runs them."""
-        made = {variable for statement in statements for variable in statement.writes}
-        given = dict.fromkeys(v for s in statements for v in s.reads if v not in made)
-        plan = Plan([*(Load((), (variable,), None) for variable in given), *statements])
+        loads = (Load((), (variable,), None) for variable in inputs_of(statements))
+        plan = Plan([*loads, *statements])
         key = tuple(call.routine for call in plan.calls), is_rough
         if key not in self._known:
             try:
@@ -39,13 +37,12 @@ class Estimator:
         return self._known[key]
 
     def _cycles(self, plan: Plan, is_rough: bool) -> int:
-        family, cores, events = self._family, self._cores, timeline(plan, {})
+        family, cores = self._family, self._cores
         fitter = Fitter(family, plan)
         if cores is not None:  # The program's other arrays may be larger than these.
             cores = min(cores[0], fitter.extents[0]), min(cores[1], fitter.extents[1])
         placement = compile.place(plan, family, Constraints(cores, optimized=True), is_timed=False)
         placement = fitter.with_spilling(fastest_part(plan, family, placement, fitter.rough_cycles))
         if not is_rough:
-            return family.timing(compile.lower(plan, family, placement), events).cycles
-        costs, calls = (family.rough_cost(r, placement) for r in plan.routines), tally(events)
-        return sum(calls[number] * cost.cycles for number, cost in enumerate(costs))
+            return compile.cycles(plan, family, placement)
+        return sum(fitter.rough_cycles_by_routine(placement))

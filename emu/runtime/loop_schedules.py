@@ -9,8 +9,8 @@ from emu.ir.operations import Apply, Repeat
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.machines.system import System
-from emu.passes.kernel_edits import uses_indices
 from emu.passes.transformations import (
+    MOST_TRANSFORMATIONS,
     IllegalScheduleError,
     Kind,
     Schedule,
@@ -27,7 +27,6 @@ _STEPS_A_PASS = (4, 8)
 _LIGHT_FLOPS = 32  # A point. A heavier kernel's steps are long beside their waits.
 _SMALL_GRID = 128 * 128  # On one core, such a grid's steps are short beside their start.
 _LEAST_LOOP = 0.02  # A loop is scheduled if it has this share of the longest one's flops.
-_MOST_LOOPS = 256
 
 
 def loop_schedules(program: Program, placement: Placement, system: System) -> dict[Way, Schedule]:
@@ -35,7 +34,7 @@ def loop_schedules(program: Program, placement: Placement, system: System) -> di
     statements = numbered(program.statements)
     least = _LEAST_LOOP * max(map(_stencil_flops, statements), default=0)
     loops = [number for number, loop in enumerate(statements) if _stencil_flops(loop) > least]
-    ways = {n: _ways(statements[n], placement, system) for n in loops[:_MOST_LOOPS]}
+    ways = {n: _ways(statements[n], placement, system) for n in loops[:MOST_TRANSFORMATIONS]}
     schedules = dict[Way, Schedule]()
     for way in dict.fromkeys(chain(*ways.values())):
         for number in reversed(ways):  # So that the other loops keep their numbers.
@@ -59,14 +58,14 @@ def _ways(loop: Statement, placement: Placement, system: System) -> list[Way]:
         return ways
     # Each core that a deep halo lets see a wall or a source needs a program of its own.
     edges = {side.edge for variable in kernel.reads for side in variable.boundaries[1:]}
-    is_uniform = edges == {Edge.PERIODIC} and not uses_indices(kernel.on_cores)
+    is_uniform = edges == {Edge.PERIODIC} and not kernel.on_cores.index_axes
     cut = (part for part, whole in zip(tile, grid, strict=True) if part < whole)
     most = math.inf if is_uniform else min(cut, default=math.inf)
     return ways + [("tile_time", steps) for steps in _STEPS_A_PASS if steps <= most]
 
 
 def _stencil_flops(loop: Statement) -> int:
-    """Of all the passes of a loop whose body is one stencil. Other statements have none."""
+    """The flops of a whole loop whose body is one stencil; 0 for any other statement."""
     if isinstance(loop, Repeat) and len(loop.body) == 1:
         kernel = loop.body[0]
         if isinstance(kernel, Apply) and any(reaches(kernel.on_cores)[1]):

@@ -189,6 +189,7 @@ class Planner:
         return compile.make_plan(program.statements, self.family, bool(passes))
 
     def _with_fewer_waits(self, program: Program, build: Build) -> Build:
+        """The build, or a faster one in which the stencils' loops have a default schedule."""
         cores, trials = (build.placement.columns, build.placement.rows), [build]
         for schedule in self._loop_schedules(program, build).values():
             with suppress(DoesNotFitError):
@@ -198,10 +199,13 @@ class Planner:
             return self.rough_cycles(program, trial) * (_LEAST_GAIN if trial.schedule else 1)
 
         best = min(trials, key=score) if len(trials) > 1 else build
-        system = self.family.system
+        return self._or_on_all_chips(program, build, best)
+
+    def _or_on_all_chips(self, program: Program, build: Build, best: Build) -> Build:
+        """The `best` so far, or a moving grid, if the links have kept the `build` on one chip."""
+        system, cores = self.family.system, (build.placement.columns, build.placement.rows)
         if self.constraints.cores or system.chips == 1 or system.chips_used(*cores) > 1:
             return best
-        # The links may have kept the program on one chip, and a moving grid hides them.
         spread = replace(build.placement, columns=self.family.columns, rows=self.family.rows)
         schedules = self._loop_schedules(program, replace(build, placement=spread))
         for (kind, _), schedule in schedules.items():

@@ -15,6 +15,7 @@ from emu.ir.printer import Printer
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.passes.transformations import (
+    MOST_TRANSFORMATIONS,
     IllegalScheduleError,
     Kind,
     Schedule,
@@ -27,7 +28,6 @@ from waferio.errors import DoesNotFitError, WaferbenchError
 from waferio.toml_files import read_toml, validate, write_toml
 
 VERSION = 1
-MOST_TRANSFORMATIONS = 256
 MOST_TRIALS = 32  # The schedules that a search times.
 
 _MOST_CHECKED = 2000  # The schedules whose legality it checks.
@@ -145,7 +145,7 @@ class Schedules:
         return best
 
     def _next(self, schedule: Schedule) -> Iterator[Schedule]:
-        """Those worth timing. A shift or an interchange alone saves no work."""
+        """The schedules to try after this one. A shift or an interchange alone saves no work."""
         if schedule and schedule[-1].kind == "tile_time":  # Other steps may suit better.
             last, earlier = schedule[-1], schedule[:-1]
             yield earlier
@@ -169,7 +169,7 @@ class Schedules:
 
     @cached_property
     def _digest(self) -> str:
-        """Of the program's structure. Scalar arguments and the counts of loops may change."""
+        """A digest of the program's structure, without scalar arguments and the counts of loops."""
         statements = numbered(self._planner.optimised(self._program).statements)
         return digest(list(map(_structure, statements)))
 

@@ -16,7 +16,7 @@ from precision.formats import F32, F64, Arithmetic, Rounding
 from precision.kernel.block import GUARD, MAX_LANES, Block
 from precision.kernel.codegen import ALL_FINITE, LoopNest, marching_axis, ring_length
 from precision.kernel.evaluate import Evaluation, Points
-from precision.kernel.graph import Graph, Node, Op, Triple, moved, triple
+from precision.kernel.graph import Graph, Node, Triple, moved, triple
 from precision.kernel.judging import judged
 from precision.kernel.screening import screened
 from precision.kernel.stages import cut_stages, input_radius, overwritable_inputs
@@ -106,7 +106,7 @@ class CompiledKernel:
                 ring = Block(triple(shape), node.format.carrier, triple(pad))
                 words += [ring.address, *ring.strides[:2]]
                 memory.append(ring)
-        if not (self.graph.draws or any(node.op is Op.INDEX for node in self.graph.nodes)):
+        if not (self.graph.draws or self.graph.index_axes):
             return words + [0] * 6, memory
 
         margin = max(self.radius) + GUARD

@@ -202,6 +202,11 @@ class Graph:
         return sum(node.operation.flops for node in self.nodes if node.varying)
 
     @cached_property
+    def index_axes(self) -> frozenset[int]:
+        """The axes along which the kernel reads a point's index."""
+        return frozenset(node.slot for node in self.nodes if node.op is Op.INDEX)
+
+    @cached_property
     def draws(self) -> bool:
         return any(node.operation.draws for node in self.nodes)
 

@@ -10,7 +10,6 @@ from emu.plan.steps import along
 from emu.targets.host.share import Share
 from precision.kernel.block import Block
 from precision.kernel.compiled import CompiledKernel, Fault, Region
-from precision.kernel.graph import Op
 
 
 def scan(
@@ -51,7 +50,7 @@ def _sweep(
     planes = [np.moveaxis(layer.values, axis, 0) for layer in layers]
     inputs = list(zip(planes[count:-count], wholes[count:-count], strict=True))
     outputs = list(zip(planes[:count], planes[-count:], wholes[-count:], strict=True))
-    needs_position = graph.draws or any(node.op is Op.INDEX for node in graph.nodes)
+    needs_position = graph.draws or bool(graph.index_axes)
     launch = None
     for at in range(region.shape[axis])[:: -1 if statement.reverse else 1]:
         index = region.origin[axis] + at

@@ -212,6 +212,13 @@ def step_views(step: Step) -> list[View]:
     return views_among((step.target, *step.operands, *(slide or ())))
 
 
+def buffers_read(step: Step) -> list[Buffer]:
+    """The buffers of a step's operands, and of the integers that shift its views."""
+    target, *operands = step_views(step)
+    indices = (view.index for view in (target, *operands) if view.index)
+    return [view.buffer for view in (*operands, *indices)]
+
+
 def _mark_step_uses(steps: Iterable[AnyStep], ranges: LiveRanges[Buffer]) -> None:
     for step in steps:
         if isinstance(step, Loop):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from emu.plan.steps import AnyStep, Buffer, Step, View, move
+from emu.plan.steps import AnyStep, Buffer, Step, View, move, target_of
 from emu.targets.rounds.program import views_among
 from emu.targets.tensix.costs import distinct_values, is_on_matrix_engine, register_count
 from emu.targets.tensix.dataflow import is_elementwise, live_after
-from emu.targets.tensix.instructions import Chain, Register, target_of
+from emu.targets.tensix.instructions import Chain, Register
 from precision.formats import FloatFormat
 
 _LEAST_INTEGERS = 128  # A RISC-V core may be faster than the vector engine on fewer.

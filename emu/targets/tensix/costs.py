@@ -15,7 +15,7 @@ import numpy as np
 
 from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, target_of
 from emu.targets.common.costs import Cost, by_counter, function_cycles, total
 from emu.targets.common.family import CoreWork
 from emu.targets.rounds.program import CoreProgram, Lowered, Round, element_bytes, views_among
@@ -26,7 +26,6 @@ from emu.targets.tensix.instructions import (
     cell_bytes,
     in_memory,
     sliced,
-    target_of,
 )
 from precision.fidelity import PHASES, STEP_TERMS
 from precision.formats import BF16, F16, FloatFormat, Format, Rounding

@@ -4,17 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, packed
-from emu.targets.rounds.program import CoreProgram, Round, step_views, views_among
-from emu.targets.tensix.instructions import target_of
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, packed, target_of
+from emu.targets.rounds.program import CoreProgram, Round, buffers_read, views_among
 from precision.kernel.graph import triple
-
-
-def buffers_read(step: Step) -> list[Buffer]:
-    """The buffers of a step's operands, and of the integers that shift its views."""
-    target, *operands = step_views(step)
-    indices = (view.index for view in (target, *operands) if view.index)
-    return [view.buffer for view in (*operands, *indices)]
 
 
 def is_whole(view: View) -> bool:
@@ -26,7 +18,7 @@ def is_elementwise(step: AnyStep) -> bool:
     if type(step) is not Step or step.by_rows or (step.place and step.place.counted):
         return False
     target = target_of(step)
-    if any(n > 1 and not stride for n, stride in zip(target.shape, target.strides, strict=True)):
+    if target.stands_still:
         return False
     return all(
         view == target if view.buffer == target.buffer else view.shape == target.shape

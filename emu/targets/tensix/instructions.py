@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Branch, Buffer, Step, View, Wait, along, counted_steps, packed
+from emu.plan.steps import (
+    AnyStep,
+    Branch,
+    Buffer,
+    Step,
+    View,
+    Wait,
+    along,
+    counted_steps,
+    packed,
+    target_of,
+)
 from emu.targets.rounds.program import element_bytes, views_among
 from precision.kernel.graph import Triple, triple
 
@@ -95,11 +106,6 @@ class Repacking(Step):
 
 def cell_bytes(buffer: Buffer) -> float:
     return 4 if isinstance(buffer, WideBuffer) else element_bytes(buffer.format)
-
-
-def target_of(step: Step) -> View:
-    assert isinstance(step.target, View)
-    return step.target
 
 
 def shape_of(step: AnyStep) -> Triple:

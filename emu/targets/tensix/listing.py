@@ -6,7 +6,7 @@ from emu.ir.printer import indented
 from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop, SectionOrder
 from emu.plan.printer import operand_text, step_lines
-from emu.plan.steps import AnyStep, counted_steps
+from emu.plan.steps import AnyStep, counted_steps, target_of
 from emu.targets.rounds.program import CoreProgram, Round
 from emu.targets.tensix.costs import work_cost
 from emu.targets.tensix.fetches import fetches_of
@@ -16,7 +16,6 @@ from emu.targets.tensix.instructions import (
     CircularBuffer,
     Compaction,
     Merge,
-    target_of,
 )
 from emu.targets.tensix.lowering import WorkerPrograms
 

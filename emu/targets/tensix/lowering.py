@@ -11,7 +11,7 @@ from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.residency import BUFFERS_SHARE
 from emu.plan.routines import Routine
-from emu.plan.steps import AnyStep, Buffer, Step, counted_steps
+from emu.plan.steps import AnyStep, Buffer, Step, counted_steps, target_of
 from emu.plan.summa import SummaRoutine
 from emu.targets.rounds.program import CoreProgram, Lowered, core_program, in_step
 from emu.targets.tensix.blocks import blocked
@@ -23,7 +23,6 @@ from emu.targets.tensix.dataflow import (
     with_steps,
     with_views,
 )
-from emu.targets.tensix.instructions import target_of
 from emu.targets.tensix.padding import padded
 from emu.targets.tensix.products import PanelProduct
 from emu.targets.tensix.spills import Homes

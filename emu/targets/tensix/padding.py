@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from emu.machines.schema import TensixParameters
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Immediate, Step, View, along
+from emu.plan.steps import AnyStep, Immediate, Step, View, along, target_of
 from emu.targets.rounds.program import views_among
 from emu.targets.tensix.costs import is_scattered, work_cost
 from emu.targets.tensix.dataflow import with_views
@@ -16,7 +16,6 @@ from emu.targets.tensix.instructions import (
     cell_bytes,
     shape_of,
     sliced,
-    target_of,
 )
 
 

@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import replace
 
 from emu.machines.schema import TensixParameters
-from emu.plan.steps import Buffer, View, counted_steps, move
+from emu.plan.steps import Buffer, View, counted_steps, move, target_of
 from emu.targets.rounds.program import CoreProgram, Round, step_views
 from emu.targets.tensix.costs import distinct_values, is_scattered, step_cost
 from emu.targets.tensix.dataflow import rehoused, with_steps
-from emu.targets.tensix.instructions import Repacking, WideBuffer, target_of
+from emu.targets.tensix.instructions import Repacking, WideBuffer
 
 
 def widened(params: TensixParameters, program: CoreProgram) -> CoreProgram:

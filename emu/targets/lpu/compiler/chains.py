@@ -11,14 +11,14 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, target_of
 from emu.targets.lpu.chip import QUAD, Chip
 from emu.targets.lpu.compiler.allocator import scratch_offsets
 from emu.targets.lpu.compiler.dependences import alias_class
 from emu.targets.lpu.compiler.matrix import is_product
 from emu.targets.lpu.compiler.tiling import is_wasteful
-from emu.targets.lpu.compiler.vector import chained_alus, target_of
-from emu.targets.rounds.program import CoreProgram, step_views, views_among
+from emu.targets.lpu.compiler.vector import chained_alus
+from emu.targets.rounds.program import CoreProgram, buffers_read, step_views, views_among
 from precision.kernel.graph import triple
 
 
@@ -61,9 +61,8 @@ class Chain(Step):
 def is_streamable(chip: Chip, step: Step) -> bool:
     """Whether a step works point by point, at fixed addresses, on operands in a similar order."""
     target = target_of(step)
-    reduces = any(n > 1 and not s for n, s in zip(target.shape, target.strides, strict=True))
     is_indexed = any(view.index for view in step_views(step)) or (step.place and step.place.slide)
-    if reduces or is_indexed or is_product(step):
+    if target.stands_still or is_indexed or is_product(step):
         return False
     return not any(is_wasteful(target, view, chip.lanes) for view in views_among(step.operands))
 
@@ -122,13 +121,8 @@ def _canonical(view: View) -> View:
     return replace(view, strides=strides)
 
 
-def _read_views(step: Step) -> list[View]:
-    target, *others = step_views(step)
-    return [*others, *(view.index for view in (target, *others) if view.index)]
-
-
 def _buffer_uses(steps: Iterable[Step]) -> Counter[Buffer]:
-    return Counter(view.buffer for step in steps for view in (target_of(step), *_read_views(step)))
+    return Counter(used for step in steps for used in (target_of(step).buffer, *buffers_read(step)))
 
 
 def _covers_buffer(view: View) -> bool:
@@ -144,10 +138,10 @@ def _sole_readers(steps: Sequence[Step], uses: Counter[Buffer]) -> dict[int, int
     visible = defaultdict[Buffer, list[int]](list)  # The writes that are not yet overwritten.
     defined, carried = set[Buffer](), set[Buffer]()
     for number, step in enumerate(steps):
-        for view in _read_views(step):
-            if view.buffer not in defined:
-                carried.add(view.buffer)  # In a loop, this may read the last iteration's result.
-            for writer in visible[view.buffer]:
+        for buffer in buffers_read(step):
+            if buffer not in defined:
+                carried.add(buffer)  # In a loop, this may read the last iteration's result.
+            for writer in visible[buffer]:
                 readers[writer].add(number)
         target = target_of(step)
         writers = visible[target.buffer]

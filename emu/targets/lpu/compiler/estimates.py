@@ -2,12 +2,11 @@
 
 import math
 
-from emu.plan.steps import Step, View, counted_steps
+from emu.plan.steps import Step, View, counted_steps, target_of
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.compiler.chains import is_streamable
 from emu.targets.lpu.compiler.matrix import is_product
 from emu.targets.lpu.compiler.panels import panels_of
-from emu.targets.lpu.compiler.vector import target_of
 from emu.targets.lpu.memory import most_rows
 from emu.targets.rounds.program import CoreProgram, views_among
 

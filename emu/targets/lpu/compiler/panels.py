@@ -9,12 +9,12 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from emu.plan.steps import Step, View, along
+from emu.plan.steps import Step, View, along, target_of
 from emu.targets.lpu.chip import EAST, QUAD, WEST, Chip
 from emu.targets.lpu.compiler.matrix import is_product
 from emu.targets.lpu.compiler.scheduler import Scheduler
 from emu.targets.lpu.compiler.tiling import box_count, boxes, part_of
-from emu.targets.lpu.compiler.vector import calculation, chained_alus, held_rows, target_of
+from emu.targets.lpu.compiler.vector import calculation, chained_alus, held_rows
 from emu.targets.lpu.instructions import Calculation, Rearrangement
 from emu.targets.lpu.memory import Window, most_rows
 from emu.targets.rounds.program import views_among

@@ -9,14 +9,15 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from emu.plan.steps import UNIT, Buffer, View
+from emu.plan.masks import Box
+from emu.plan.steps import UNIT, Buffer, View, target_of
 from emu.targets.lpu.chip import EAST, QUAD, SIDES, side_of
 from emu.targets.lpu.compiler.bundles import Bundle, Pace, QuadUse, StreamPool, is_aligned
 from emu.targets.lpu.compiler.chains import Chain, Stage
 from emu.targets.lpu.compiler.dependences import alias_class
 from emu.targets.lpu.compiler.scheduler import Scheduler, UnschedulableError
 from emu.targets.lpu.compiler.tiling import halves, part_of
-from emu.targets.lpu.compiler.vector import calculation, chained_alus, target_of
+from emu.targets.lpu.compiler.vector import calculation, chained_alus
 from emu.targets.lpu.instructions import (
     Calculation,
     Flow,
@@ -28,8 +29,6 @@ from emu.targets.lpu.memory import Window, most_rows, row_lags
 from precision.kernel.graph import HERE, Triple
 
 _LEAST_ROWS = 16  # A shorter box is not cut to run its halves side by side.
-
-Box = tuple[Triple, Triple]  # Start and shape.
 
 
 class Operand(NamedTuple):

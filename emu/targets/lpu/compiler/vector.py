@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from emu.plan.steps import Step, View, along
+from emu.plan.steps import Step, View, along, target_of
 from emu.targets.lpu.chip import Chip
 from emu.targets.lpu.compiler.bundles import Bundle
 from emu.targets.lpu.compiler.scheduler import Scheduler
@@ -70,11 +70,6 @@ def schedule_layers(scheduler: Scheduler, layers: Layers, single_vectors: bool) 
 
 def chained_alus(chip: Chip, operation: Operation | None) -> int:
     return chip.parameters.iteration_alus.value if operation and operation.op in _ITERATED else 1
-
-
-def target_of(step: Step) -> View:
-    assert isinstance(step.target, View)
-    return step.target
 
 
 def calculation(

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.steps import View
+from emu.plan.steps import View, target_of
 from emu.targets.common.probes import Upset
 from emu.targets.lpu.chip import QUAD, SUPERLANE, Chip
 from emu.targets.lpu.code import Block
-from emu.targets.lpu.compiler.vector import target_of
 from emu.targets.lpu.cycle import checker
 from emu.targets.lpu.cycle.checker import Access
 from emu.targets.lpu.cycle.matrix import MatrixUnits

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from emu.plan.loops import Loop
-from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps
+from emu.plan.steps import AnyStep, Buffer, Step, View, counted_steps, target_of
 from emu.targets.rounds.arithmetic import Calculator, Frame
 from emu.targets.rounds.program import views_among
 from emu.targets.rounds.workers import Codes, Integers, Workers
@@ -26,7 +26,6 @@ from emu.targets.tensix.instructions import (
     in_memory,
     shape_of,
     sliced,
-    target_of,
 )
 from precision.encoding import decode, encode
 from precision.kernel.graph import HERE, Op, Operation
