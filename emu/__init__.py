@@ -12,6 +12,7 @@ from emu.report.summary import Summary
 from emu.report.text import with_prefix
 from precision.kernel.functions import (
     arithmetic,
+    bit_count,
     cast,
     cos,
     exp,
@@ -21,6 +22,7 @@ from precision.kernel.functions import (
     log,
     maximum,
     minimum,
+    random_bits,
     sin,
     sqrt,
     tanh,
@@ -62,6 +64,7 @@ __all__ = [
     "Value",
     "WaferbenchError",
     "arithmetic",
+    "bit_count",
     "cast",
     "cos",
     "exp",
@@ -72,6 +75,7 @@ __all__ = [
     "log",
     "maximum",
     "minimum",
+    "random_bits",
     "require_fit",
     "sin",
     "sqrt",

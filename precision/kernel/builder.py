@@ -24,6 +24,7 @@ from precision.formats import (
     IntegerFormat,
 )
 from precision.kernel.graph import (
+    BITWISE,
     HERE,
     ArrayType,
     Graph,
@@ -202,10 +203,12 @@ class GraphBuilder:
         """The operands are converted to the format that it works in."""
         if op in _LOGICAL:
             return self.add(Operation(op, BOOL), [self._mask(each) for each in operands])
+        if op in BITWISE:
+            return self.add(Operation(op, INT32), [self._bits(each) for each in operands])
         masks = [self._mask(operands[0])] if op is Op.WHERE else []
         numbers = operands[len(masks) :]
         format: Format = self.arithmetic.format
-        if op is Op.WHERE and all(_is_mask(each) for each in numbers):
+        if op is Op.WHERE and all(is_mask(each) for each in numbers):
             format = BOOL
         elif op in _ON_INTEGERS and _are_integers(numbers):
             format = INT32
@@ -262,9 +265,20 @@ class GraphBuilder:
         return int(value)
 
     def _mask(self, operand: Operand) -> Node:
-        if not _is_mask(operand):
-            raise self.error("&, |, ~ and emu.where need a condition, such as (x != 0).")
+        if not is_mask(operand):
+            raise self.error("emu.where needs a condition, such as (x != 0).")
         return self.convert(operand, BOOL)
+
+    def _bits(self, operand: Operand) -> Node:
+        if isinstance(operand, int):
+            return self.convert(as_signed(operand), INT32)
+        is_whole = isinstance(operand, Parameter) and operand.whole
+        if not (is_whole or _are_integers([operand])):
+            raise self.error(
+                "&, |, ^, ~, << and >> need integers, or a condition, such as (x != 0). "
+                'Convert floats with emu.cast(x, "int32").'
+            )
+        return self.convert(operand, INT32)
 
     def _here(self) -> SourceLine:
         if self.source is not None:
@@ -294,7 +308,12 @@ def active_builder() -> GraphBuilder:
     return builder
 
 
-def _is_mask(operand: Operand) -> bool:
+def as_signed(bits: int) -> int:
+    """The int32 with the bits of a mask such as 0xFFFF0000. Other numbers stay as they are."""
+    return bits - 2**32 if 2**31 <= bits < 2**32 else bits
+
+
+def is_mask(operand: Operand) -> bool:
     return operand.format == BOOL if isinstance(operand, Node) else isinstance(operand, bool)
 
 

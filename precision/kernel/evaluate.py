@@ -50,6 +50,12 @@ _BY_NUMPY: dict[Op, Callable[..., Any]] = {
     Op.OR: np.logical_or,
     Op.NOT: np.logical_not,
     Op.WHERE: np.where,
+    Op.BIT_AND: np.bitwise_and,
+    Op.BIT_OR: np.bitwise_or,
+    Op.BIT_XOR: np.bitwise_xor,
+    Op.SHIFT_LEFT: np.left_shift,
+    Op.SHIFT_RIGHT: np.right_shift,
+    Op.BIT_COUNT: lambda a: np.bitwise_count(a.astype(np.uint32)),
     Op.FAULT: lambda value, culprit: np.where(culprit == NO_CULPRIT, value, np.nan),
 }
 
@@ -59,8 +65,11 @@ def perform(operation: Operation, operands: Sequence[Values], bits: Values | Non
     op, format, arithmetic = operation.op, operation.format, operation.arithmetic
     with np.errstate(all="ignore"):
         if op is Op.RANDOM:
-            assert bits is not None and isinstance(format, FloatFormat)
-            result = counter_random.fractions(bits, random_digits(format))
+            assert bits is not None
+            if isinstance(format, FloatFormat):
+                result = counter_random.fractions(bits, random_digits(format))
+            else:
+                result = bits >> np.uint64(32)
         elif op is Op.DOT:
             assert operation.engine is not None and isinstance(format, FloatFormat)
             result = dot(operation.engine, format, operands)

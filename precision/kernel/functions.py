@@ -83,6 +83,17 @@ def uniform() -> Value:
     return Value(builder, node, builder.signature.ndim)
 
 
+def random_bits() -> Value:
+    """An int32 of 32 random bits, new for each point and each call of the kernel."""
+    builder = active_builder()
+    return Value(builder, builder.add(Operation(Op.RANDOM, INT32)), builder.signature.ndim)
+
+
+def bit_count(x: Number) -> Value:
+    """How many of an int32's 32 bits are set. Those of a negative one include its sign."""
+    return operate(Op.BIT_COUNT, x)
+
+
 @contextmanager
 def arithmetic(
     format: str | None = None,

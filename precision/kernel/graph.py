@@ -54,6 +54,14 @@ class Op(Enum):
     NOT = auto()
     WHERE = auto()
 
+    # On the bits of int32. As in NumPy, a shift by less than 0 or over 31 moves all bits out.
+    BIT_AND = auto()
+    BIT_OR = auto()
+    BIT_XOR = auto()
+    SHIFT_LEFT = auto()
+    SHIFT_RIGHT = auto()
+    BIT_COUNT = auto()  # The bits that are set, of all 32.
+
     PROBE = auto()  # The profiler's: it measures a result, into the row `slot` of its tallies.
 
     # `transcendentals.expand` rewrites these. Only emulated cores meet them, as library calls.
@@ -68,6 +76,8 @@ class Op(Enum):
 
 
 TRANSCENDENTAL = frozenset({Op.EXP, Op.LOG, Op.SIN, Op.COS, Op.TANH, Op.POWER})
+BIT_LOGIC = frozenset({Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR})
+BITWISE = BIT_LOGIC | {Op.SHIFT_LEFT, Op.SHIFT_RIGHT, Op.BIT_COUNT}
 ROUNDED = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.FMA, Op.SQRT, Op.CAST})
 _FLOPS = dict.fromkeys(ROUNDED - {Op.CAST} | {Op.MIN, Op.MAX} | TRANSCENDENTAL, 1) | {Op.FMA: 2}
 

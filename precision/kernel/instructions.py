@@ -19,7 +19,9 @@ def emit_operation(
     """`source` is the first operand's format; `bits` holds random words, if any are drawn."""
     op, format, arithmetic = operation.op, operation.format, operation.arithmetic
     if op is Op.RANDOM:
-        assert bits is not None and isinstance(format, FloatFormat)
+        assert bits is not None
+        if not isinstance(format, FloatFormat):
+            return (bits >> 32).to(INT)
         return random.fractions(bits, random_digits(format)).to(element_type(format.carrier))
     if op is Op.DOT:
         assert operation.engine is not None and isinstance(format, FloatFormat)
@@ -54,6 +56,11 @@ def _quotient(a: Vector, b: Vector) -> Vector:
     quotient = (a.to(DOUBLE) / b.to(DOUBLE)).call("floor")
     quotient = b.equals(0).select(quotient.like(0.0), quotient)
     return (quotient >= 2.0**31).select(-quotient, quotient).to(INT)
+
+
+def _is_within_word(count: Vector) -> Vector:
+    """LLVM leaves a shift by any other count undefined."""
+    return (count & -32).equals(0)
 
 
 def _power_of_two(exponent: Vector) -> Vector:
@@ -94,5 +101,11 @@ _EXACT: dict[Op, Callable[..., Vector]] = {
     Op.OR: operator.or_,
     Op.NOT: operator.invert,
     Op.WHERE: Vector.select,
+    Op.BIT_AND: operator.and_,
+    Op.BIT_OR: operator.or_,
+    Op.BIT_XOR: operator.xor,
+    Op.SHIFT_LEFT: lambda a, n: _is_within_word(n).select(a.emit("shl", n & 31), 0),
+    Op.SHIFT_RIGHT: lambda a, n: a.emit("ashr", _is_within_word(n).select(n, 31)),
+    Op.BIT_COUNT: lambda a: a.call("ctpop"),
     Op.FAULT: lambda value, culprit: culprit.equals(NO_CULPRIT).select(value, math.nan),
 }

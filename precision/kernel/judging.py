@@ -17,7 +17,7 @@ from precision.formats import BOOL, F32, F64, INT32, Arithmetic, FloatFormat
 from precision.kernel import transcendentals
 from precision.kernel.builder import COMPARISONS, GraphBuilder
 from precision.kernel.functions import floor, maximum, minimum, where
-from precision.kernel.graph import NO_CULPRIT, Graph, Node, Op, Operation
+from precision.kernel.graph import BITWISE, NO_CULPRIT, Graph, Node, Op, Operation
 from precision.kernel.screening import may_fault, stops_at_largest
 from precision.kernel.value import Number, Value, operate
 
@@ -152,6 +152,8 @@ class _Judge:
             return _comparison(node.op, *operands)
         if node.op in _LOGIC:
             return _LOGIC[node.op](*operands)
+        if node.op in BITWISE:
+            return self._on_bits(node, operands)
         if node.op is Op.DOT:
             return self._computed(node)
         if node.op is Op.QUOTIENT:
@@ -165,6 +167,14 @@ class _Judge:
             return minimum(maximum(whole, -largest - 1), largest)
         if arithmetic is not None and arithmetic.saturate:
             return minimum(maximum(result, -largest), largest)
+        return result
+
+    def _on_bits(self, node: Node, operands: list[Value]) -> Value:
+        """Unknown if an operand is wrong. But `&` asks for low bits, which a wrapped one has."""
+        result = self._computed(node)
+        for true, operand in zip(operands, node.operands, strict=True):
+            is_right = true == (true if node.op is Op.BIT_AND else self._computed(operand))
+            result = where(is_right, result, math.nan)
         return result
 
     def _choice(self, node: Node, condition: Value, chosen: Value, otherwise: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NoReturn, cast
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 import numpy as np
 
 from precision.formats import IntegerFormat
-from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder
+from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder, is_mask
 from precision.kernel.graph import Node, Op, triple
 from waferio.errors import NoSuchMethodError
 
@@ -82,6 +83,12 @@ class Value:
     def __mod__(self, other: Number) -> Value:
         return self - self // other * other
 
+    def __rfloordiv__(self, other: Number) -> Value:
+        return operate(Op.QUOTIENT, other, self)
+
+    def __rmod__(self, other: Number) -> Value:
+        return other - other // self * self
+
     def __pow__(self, exponent: Number) -> Value:
         if isinstance(exponent, Value):
             return operate(Op.POWER, self, exponent)
@@ -138,15 +145,32 @@ class Value:
         return ~(self == other)
 
     def __and__(self, other: Number) -> Value:
-        return operate(Op.AND, self, other)
+        return operate(Op.AND if _are_masks(self, other) else Op.BIT_AND, self, other)
 
     def __or__(self, other: Number) -> Value:
-        return operate(Op.OR, self, other)
+        return operate(Op.OR if _are_masks(self, other) else Op.BIT_OR, self, other)
+
+    def __xor__(self, other: Number) -> Value:
+        if _are_masks(self, other):
+            return (self | other) & ~(self & other)
+        return operate(Op.BIT_XOR, self, other)
 
     def __invert__(self) -> Value:
-        return operate(Op.NOT, self)
+        return operate(Op.NOT, self) if _are_masks(self) else self ^ -1
 
-    __rand__, __ror__ = __and__, __or__
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+
+    def __lshift__(self, count: Number) -> Value:
+        return operate(Op.SHIFT_LEFT, self, count)
+
+    def __rlshift__(self, bits: Number) -> Value:
+        return operate(Op.SHIFT_LEFT, bits, self)
+
+    def __rshift__(self, count: Number) -> Value:
+        return operate(Op.SHIFT_RIGHT, self, count)
+
+    def __rrshift__(self, bits: Number) -> Value:
+        return operate(Op.SHIFT_RIGHT, bits, self)
 
     def __bool__(self) -> NoReturn:
         raise self.builder.error(
@@ -222,12 +246,22 @@ _UFUNCS: dict[np.ufunc, Op | Callable[..., Value]] = {
     np.logical_and: Op.AND,
     np.logical_or: Op.OR,
     np.logical_not: Op.NOT,
+    np.left_shift: Op.SHIFT_LEFT,
+    np.right_shift: Op.SHIFT_RIGHT,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.invert: operator.invert,
     np.greater: lambda a, b: a > b,
     np.greater_equal: lambda a, b: a >= b,
     np.not_equal: lambda a, b: a != b,
     np.power: lambda a, b: a**b,
     np.square: lambda a: a * a,
 }
+
+
+def _are_masks(*values: object) -> bool:
+    return all(is_mask(operand_of(value)) for value in values)
 
 
 def _is_pair(other: object) -> bool:

@@ -150,7 +150,7 @@ class Vector:
         return Vector(self.emitter, getattr(self.emitter.builder, instruction)(self.value, *values))
 
     def call(self, intrinsic: str, *operands: Vector | float) -> Vector:
-        """Call one of LLVM's element-wise floating-point intrinsics."""
+        """Call one of LLVM's element-wise intrinsics."""
         builder, whole = self.emitter.builder, self.value.type
         name = f"llvm.{intrinsic}.v{whole.count}{self.element.intrinsic_name}"
         signature = ir.FunctionType(whole, [whole] * (1 + len(operands)))

@@ -18,7 +18,7 @@ from emu.targets.wafer.instructions import (
     flatten,
 )
 from precision.formats import FloatFormat
-from precision.kernel.graph import TRANSCENDENTAL, Op, Operation
+from precision.kernel.graph import BIT_LOGIC, TRANSCENDENTAL, Op, Operation
 
 _LIKE_ADD = (None, Op.ADD, Op.SUBTRACT, Op.NEGATE, Op.ABS)  # None is a move.
 _LIKE_MULTIPLY = (Op.MULTIPLY, Op.FMA)
@@ -144,6 +144,8 @@ def _vector_rate(instruction: Instruction, parameters: WaferParameters) -> float
     operation = instruction.operation
     op = operation.op if operation else None
     format = operation.format if operation else instruction.fabric_format
+    if op in BIT_LOGIC:  # Its instructions take 16 bits, so an int32 is two elements.
+        return parameters.rate_16bit.value / 2
     if op is not None and not isinstance(format, FloatFormat):
         return None
     if op is Op.CAST:
