@@ -6,6 +6,7 @@ from emu.api.complex import Complex
 from emu.api.device import Device
 from emu.api.preflight import require_fit
 from emu.api.sparse import Sparse
+from emu.ir.sparsity import SparsePattern
 from emu.options import TRANSIENT, Options
 from emu.passes.transformations import IllegalScheduleError, Transformation
 from emu.report.summary import Summary
@@ -37,6 +38,7 @@ from waferio.errors import (
     ConflictError,
     DeadlockError,
     DoesNotFitError,
+    IndexRangeError,
     NonFiniteError,
     StoppedError,
     WaferbenchError,
@@ -54,10 +56,12 @@ __all__ = [
     "DoesNotFitError",
     "ErrorMap",
     "IllegalScheduleError",
+    "IndexRangeError",
     "NonFiniteError",
     "Options",
     "Partition",
     "Sparse",
+    "SparsePattern",
     "StoppedError",
     "Summary",
     "Transformation",

@@ -25,6 +25,7 @@ from emu.passes.dead_code import remove_dead_code
 from emu.passes.fast_math import relax_arithmetic
 from emu.passes.fusion import fuse_kernels
 from emu.passes.hoisting import hoist_invariants
+from emu.passes.indexing import expand_indexing
 from emu.passes.kernel_cleanup import simplify_kernels
 from emu.passes.launch_counts import with_counts_of
 from emu.passes.layouts import assign_layouts
@@ -34,8 +35,10 @@ from emu.passes.multiword import split_words
 from emu.passes.open_trees import choose_trees
 from emu.passes.pair_reductions import lower_pair_reductions
 from emu.passes.products import lower_products
+from emu.passes.reshapes import lower_reshapes
 from emu.passes.rewriting import Pass, Target
 from emu.passes.shadows import add_shadows
+from emu.passes.spreading import spread_vectors
 from emu.passes.stencils import map_stencils
 from emu.passes.time_tiling import tile_loops_in_time
 from emu.passes.transformations import Schedule, transformed
@@ -50,7 +53,10 @@ from emu.targets.common.family import Family
 
 PASSES: tuple[Pass, ...] = (
     relax_arithmetic,
+    expand_indexing,
+    spread_vectors,
     assign_layouts,
+    lower_reshapes,
     lower_products,
     lower_transforms,
     hoist_constants,

@@ -32,6 +32,10 @@ class Options(BaseModel):
     cores: str | None = Field(
         None, description="WxH cores, of all chips together. By default, the fastest found to fit."
     )
+    spread: str = Field(
+        "auto",
+        description="Shape long vectors for WxH cores, for any, or off. By default, for --cores.",
+    )
     wrap: Literal["auto", "long", "folded"] = Field(
         "auto", description="Close a periodic axis by one long route, or fold it into a ring."
     )
@@ -123,10 +127,11 @@ class Options(BaseModel):
 
     @property
     def core_counts(self) -> tuple[int, int] | None:
-        if self.cores is None:
-            return None
-        columns, rows = self.cores.split("x")
-        return int(columns), int(rows)
+        return _counts(self.cores) if self.cores else None
+
+    @property
+    def spread_counts(self) -> tuple[int, int] | None:
+        return _counts(self.spread) if "x" in self.spread else None
 
     @property
     def overrides(self) -> dict[str, str]:
@@ -160,6 +165,15 @@ class Options(BaseModel):
             raise ValueError("should be columns x rows, such as 128x128")
         return counts and f"{counts[1]}x{counts[2]}"
 
+    @field_validator("spread", mode="before")
+    @classmethod
+    def _spell_spread(cls, spread: Any) -> Any:
+        word = "off" if spread is False else str(spread).lower()
+        try:
+            return word if word in ("auto", "any", "off") else cls._spell_cores(spread)
+        except ValueError:
+            raise ValueError("should be auto, any, off, or columns x rows") from None
+
     @field_validator("set", mode="before")
     @classmethod
     def _spell_overrides(cls, overrides: Any) -> Any:
@@ -184,3 +198,8 @@ class Options(BaseModel):
     @classmethod
     def _spell_rounding(cls, name: str) -> str:
         return rounding_mode(name).value
+
+
+def _counts(cores: str) -> tuple[int, int]:
+    columns, rows = cores.split("x")
+    return int(columns), int(rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -12,18 +12,20 @@ from numpy.typing import NDArray
 
 from emu.api.complex import as_pair
 from emu.api.numpy_calls import numpy_function, numpy_ufunc
-from emu.api.recording import indexing
+from emu.api.recording import indexing, reshaping
 from emu.api.recording.kernels import CAST
+from emu.api.subscripts import At
 from emu.api.workspace import Handle, Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
 from emu.ir.composites import Choices
 from precision.formats import F32X2
+from precision.kernel.builder import as_signed
 from precision.kernel.trace import Call, LibraryKernel, OperatorKernel
 from precision.pairs import PAIR_DTYPE
 from waferio.errors import NoSuchMethodError, WaferbenchError
 
 Operand = Any  # An Array or a number.
-_REDUCTIONS = ("sum", "min", "max", "argmin")
+_ON_THE_DEVICE = ("sum", "min", "max", "argmin", "argmax", "cumsum", "sort", "argsort", "take")
 
 
 def _unary(function: Callable[..., Any]) -> Callable[[Array], Array]:
@@ -38,6 +40,12 @@ def _reflected(function: Callable[..., Any]) -> Callable[[Array, Operand], Array
     return lambda array, other: _apply(function, other, array)
 
 
+def _on_bits(function: Callable[..., Any]) -> Callable[[Array, Operand], Array]:
+    return lambda array, bits: _apply(
+        function, array, as_signed(bits) if type(bits) is int else bits
+    )
+
+
 class Array(Handle):
     """An immutable array on a device. Its values are computed when they are first asked for.
 
@@ -48,11 +56,20 @@ class Array(Handle):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._variable.shape
+        return self._variable.extents
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._variable.size
+
+    @property
+    def at(self) -> At[Array]:
+        """For changed copies: `array.at[index].set(values)`, and `add`, `min` and `max`."""
+        return At(partial(self._workspace.update, self))
 
     @property
     def format(self) -> str:
@@ -70,7 +87,7 @@ class Array(Handle):
 
     @property
     def T(self) -> Array:  # noqa: N802
-        return self._workspace.record(indexing.transpose, self, None)
+        return self._workspace.record(reshaping.transpose, self, None)
 
     def gather(self) -> NDArray[Any]:
         """The whole array, on every rank. Formats narrower than f32 come as float32."""
@@ -88,6 +105,15 @@ class Array(Handle):
     def astype(self, format: str) -> Array:
         converted: Array = CAST(self, format)
         return converted
+
+    def reshape(self, *shape: Any) -> Array:
+        """As in NumPy, in row-major order. The values move to the cores of their new places."""
+        return self._workspace.record(
+            reshaping.reshape, self, shape[0] if len(shape) == 1 else shape
+        )
+
+    def ravel(self) -> Array:
+        return self.reshape(-1)
 
     def with_boundary(self, boundary: BoundarySpec) -> Array:
         """A copy with another boundary."""
@@ -125,9 +151,12 @@ class Array(Handle):
         return format(self.item(), spec) if spec else repr(self)
 
     def __getitem__(self, key: Any) -> Array:
-        """Slices, integers, `...` and None, as in NumPy. The result is a copy."""
+        """As in NumPy, but for masks. Integers may be the device's own. The result is a copy."""
         self._workspace.warn_of_offset(self._variable, key)
-        return self._workspace.record(indexing.index, self, key)
+        return self._workspace.record(indexing.index, self, self._workspace.key(key))
+
+    def __setitem__(self, key: Any, values: Any) -> NoReturn:
+        raise WaferbenchError("A device array cannot be changed. Use a = a.at[index].set(values).")
 
     def __iter__(self) -> NoReturn:
         raise WaferbenchError("A device array cannot be looped over. Use gather(), or a slice.")
@@ -135,7 +164,7 @@ class Array(Handle):
     if not TYPE_CHECKING:  # Or the checker would take any attribute.
 
         def __getattr__(self, name: str) -> NoReturn:
-            way_out = f"device.{name}(array)" if name in _REDUCTIONS else "gather() for NumPy's"
+            way_out = f"device.{name}(array)" if name in _ON_THE_DEVICE else "gather() for NumPy's"
             raise NoSuchMethodError(f"A device array has no {name!r}. Use {way_out}.")
 
     def _multiply(self, left: Operand, right: Operand) -> Any:
@@ -162,8 +191,12 @@ class Array(Handle):
     __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
     __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
     __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)  # type: ignore[assignment]
-    __and__ = __rand__ = _binary(operator.and_)
-    __or__ = __ror__ = _binary(operator.or_)
+    __rfloordiv__, __rmod__ = _reflected(operator.floordiv), _reflected(operator.mod)
+    __and__ = __rand__ = _on_bits(operator.and_)
+    __or__ = __ror__ = _on_bits(operator.or_)
+    __xor__ = __rxor__ = _on_bits(operator.xor)
+    __lshift__, __rlshift__ = _binary(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _binary(operator.rshift), _reflected(operator.rshift)
     __invert__ = _unary(operator.invert)
     __hash__ = object.__hash__
 

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.api.numpy_calls import numpy_function, numpy_ufunc
+from emu.api.subscripts import At
 from emu.ir.boundaries import BoundarySpec, boundary_parts
 from emu.ir.kernel_calls import ComplexParts
 from precision.kernel.functions import maximum, sqrt, where
+from precision.kernel.graph import Op
 from precision.kernel.trace import KernelArray, OperatorKernel
+from waferio.errors import WaferbenchError
 
 
 class Complex(ComplexParts):
@@ -30,6 +33,23 @@ class Complex(ComplexParts):
     @property
     def T(self) -> Complex:  # noqa: N802
         return Complex(self.real.T, self.imag.T)
+
+    @property
+    def at(self) -> At[Complex]:
+        return At(self._updated)
+
+    def _updated(self, key: Any, values: Any, op: Op | None) -> Complex:
+        if op not in (None, Op.ADD):
+            raise WaferbenchError("Complex values have no order. Update .real or .imag.")
+        new = values if isinstance(values, Complex) else (values, 0.0)
+        if not isinstance(values, KernelArray | Complex):
+            new = np.real(values), np.imag(values)
+        return Complex(
+            *(x._workspace.update(x, key, y, op) for x, y in zip(self, new, strict=True))
+        )
+
+    def reshape(self, *shape: Any) -> Complex:
+        return Complex(self.real.reshape(*shape), self.imag.reshape(*shape))
 
     def gather(self) -> NDArray[np.complexfloating]:
         real = self.real.gather()

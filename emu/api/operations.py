@@ -9,7 +9,7 @@ from emu.api import builtin_kernels, sparse
 from emu.api.array import Array
 from emu.api.complex import Complex, is_complex
 from emu.api.nesting import leaves, map_leaves, shaped_like
-from emu.api.recording import indexing, kernels, loops, reductions, transforms
+from emu.api.recording import indexing, kernels, loops, reductions, reshaping, transforms
 from emu.api.recording.shapes import Shape, checked_shape
 from emu.api.workspace import Workspace
 from emu.ir.boundaries import BoundarySpec, parse_boundaries
@@ -144,21 +144,26 @@ class Operations:
         least = self.min(array, axis, **(how | Reduction(keepdims=True, everywhere=True)))
         return self.min(builtin_kernels.places_of(least, array, axis), axis, **how)
 
+    def argmax(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
+        most = self.max(array, axis, **(how | Reduction(keepdims=True, everywhere=True)))
+        return self.min(builtin_kernels.places_of(most, array, axis), axis, **how)
+
     def take(
-        self, array: Array, index: int, axis: int | None = None, *, keepdims: bool = False
+        self, array: Array, index: Any, axis: int | None = None, *, keepdims: bool = False
     ) -> Array:
-        """As `numpy.take` with one index. The cores that hold it broadcast it."""
-        return self._workspace.record(indexing.take, array, index, axis, keepdims)
+        """As `numpy.take`. With one index, the cores that hold it broadcast it."""
+        at = self._workspace.key(list(index) if isinstance(index, tuple) else index)
+        return self._workspace.record(indexing.take, array, at, axis, keepdims)
 
     def transpose(self, array: A, axes: Sequence[int] | None = None) -> A:
         """As `numpy.transpose`. The values cross the fabric."""
         if isinstance(array, Complex):
             return Complex(*(self.transpose(part, axes) for part in array))
-        return self._workspace.record(indexing.transpose, array, axes)
+        return self._workspace.record(reshaping.transpose, array, axes)
 
     def all_to_all(self, array: Array, axis: int) -> Array:
         """As `numpy.swapaxes(array, 0, axis)` on three axes, of which the first is in each core."""
-        return self._workspace.record(indexing.all_to_all, array, axis)
+        return self._workspace.record(reshaping.all_to_all, array, axis)
 
     def scan(
         self, kernel: Kernel, initial: Any, *arguments: Any, axis: int = 0, reverse: bool = False
@@ -196,7 +201,7 @@ class Operations:
         bits: int | None = None,
         normwise: bool = False,
     ) -> Any:
-        """`a @ b` of matrices and vectors. Each sum is kept in `accumulate`, as is the result.
+        """`a @ b`, of stacks too. Each sum is kept in `accumulate`, as is the result.
 
         With `transposed`, it is `a.T @ b`. The algorithm is summa, cannon or stationary; with a
         vector, it and `group` are a reduction's. `method`, `unit`, `slices`, `moduli` and `bits`

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from emu.api import host_work
+from emu.api.arrangements import Arrangements
 from emu.api.array import Array
 from emu.api.complex import Complex, is_complex
+from emu.api.merged_axes import merging_source
 from emu.api.nesting import leaves
-from emu.api.operations import Operations
 from emu.api.recording.shapes import Shape
 from emu.api.sparse import Sparse
 from emu.ir.boundaries import BoundarySpec, boundary_parts
@@ -22,7 +23,7 @@ from precision.formats import F32, BlockFormat, HeldBlock, any_format, storage_f
 T = TypeVar("T")
 
 
-class Transfers(Operations):
+class Transfers(Arrangements):
     """The part of `Device` that reads, writes and keeps checkpoints."""
 
     def array(
@@ -62,7 +63,10 @@ class Transfers(Operations):
         return self._workspace.load(source, shape, stored, boundary)
 
     def sparse(self, matrix: Any, *, format: str | None = None) -> Sparse:
-        """A left factor for `matmul`, from SciPy's sparse or a dense matrix on every rank."""
+        """A left factor for `matmul`, from SciPy's sparse or a dense matrix on every rank.
+
+        For an estimate, an `emu.SparsePattern` will do.
+        """
         return Sparse(self._workspace, matrix, format or self.format)
 
     def write(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:
@@ -130,4 +134,6 @@ class Transfers(Operations):
         """Give an array that was made while `replaying` its values, at no cost to the machine."""
         variable = self._workspace.variable(array)
         with self._workspace.recorder.call(before_loops=True) as builder:
-            builder.emit(Load((), (variable,), source, is_checkpoint=True))
+            builder.emit(
+                Load((), (variable,), merging_source(source, variable), is_checkpoint=True)
+            )

@@ -12,19 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.api.complex import Complex
-from emu.api.recording import kernels, products
+from emu.api.merged_axes import merging_source, splitting_sink
+from emu.api.recording import kernels, products, stacks, updates
 from emu.api.recording.recorder import Recorder
 from emu.api.recording.shapes import Shape, checked_shape
 from emu.ir.boundaries import Boundary, BoundarySpec, parse_boundaries
 from emu.ir.callers import calling_line, script_line
 from emu.ir.composites import Choices
+from emu.ir.host_values import to_format
 from emu.ir.operations import Load, Sink, Source, Store
 from emu.ir.variable import ONLY_ON_ROOTS, Variable
 from emu.report.summary import Fallback
 from emu.runtime.experiment import Experiment
 from emu.runtime.session import Session
-from precision.formats import F32X2, F64, Format
+from precision.arrays import real_array
+from precision.formats import BOOL, F32, F32X2, F64, INT32, Format, HeldBlock
 from precision.kernel.builder import is_tracing
+from precision.kernel.graph import Op
 from precision.kernel.trace import Call, KernelArray
 from waferio.errors import WaferbenchError
 
@@ -77,8 +81,7 @@ class Workspace(Generic[A]):
                 f"A device array is needed here, not a value of type {type(array).__name__}. Make "
                 "one with device.array."
             )
-        if array._workspace is not self:
-            raise WaferbenchError("Arrays of two devices cannot be mixed. Copy one by gather().")
+        self.require_own(array._workspace)
         if array._variable in self.recorder.out_of_scope:
             raise WaferbenchError(
                 "An array made inside device.repeat is used outside it. Return it in the state."
@@ -88,6 +91,40 @@ class Workspace(Generic[A]):
                 "This array is of work that did not fit, or was refused. Make it again."
             )
         return array._variable
+
+    def require_own(self, workspace: Workspace[Any]) -> None:
+        if workspace is not self:
+            raise WaferbenchError("Arrays of two devices cannot be mixed. Copy one by gather().")
+
+    def as_operand(self, values: object, format: Format) -> Variable:
+        """A device array as it is. A number or a host's array goes to the device, in `format`."""
+        if isinstance(values, Handle | Complex):
+            return self.operand(values)
+        held = real_array(values).copy()  # type: ignore[arg-type]
+        format = F32 if isinstance(format, HeldBlock) else format
+        to_format(held, format, check=self.session.setup.checks)
+        if not held.ndim:
+            with self.recorder.call() as builder:
+                return kernels.number(builder, held.item(), format)
+        variable = Variable.new(checked_shape(held.shape), format)
+        source = merging_source(held.__getitem__, variable)
+        with self.recorder.call() as builder:
+            return builder.emit(Load((), (variable,), source, is_constant=True))[0]
+
+    def key(self, key: Any) -> Any:
+        """An index, with a variable for each of its arrays."""
+        if isinstance(key, tuple):
+            return tuple(self.key(list(part) if isinstance(part, tuple) else part) for part in key)
+        if isinstance(key, list | range | np.ndarray):
+            held = real_array(key)
+            if held.dtype.kind == "f":
+                raise WaferbenchError("An index array holds integers, and at least one.")
+            return self.as_operand(held, BOOL if held.dtype == bool else INT32)
+        return self.operand(key) if isinstance(key, Handle) else key
+
+    def update(self, array: object, key: Any, values: object, op: Op | None) -> A:
+        new = self.as_operand(values, self.operand(array).format)
+        return self.record(updates.update, array, self.key(key), new, op)
 
     def operand(self, array: object) -> Variable:
         """The variable of an array that cores compute with."""
@@ -99,10 +136,10 @@ class Workspace(Generic[A]):
     def parts(self, array: object) -> list[Variable]:
         """A real array as one operand, and a complex array as two."""
         parts = list(map(self.operand, array if isinstance(array, Complex) else [array]))
-        if parts[0].shape != parts[-1].shape:
+        if parts[0].extents != parts[-1].extents:
             raise WaferbenchError(
-                f"The parts of a complex array have shapes {parts[0].shape} and {parts[-1].shape}. "
-                "Give them one."
+                f"The parts of a complex array have shapes {parts[0].extents} and "
+                f"{parts[-1].extents}. Give them one."
             )
         return parts
 
@@ -127,9 +164,18 @@ class Workspace(Generic[A]):
         is_plain = choices.is_native and not choices.accumulate
         left, right = self.parts(a), self.parts(b)
         widest = F32X2 if self.session.setup.family else F64
-        can_survey = not (self.recorder.is_in_loop or self.session.is_replaying)
-        with self.recorder.call(left + right if is_plain else ()) as builder:
-            return self.joined(products.multiply(builder, left, right, choices, widest, can_survey))
+        is_stacked = max(len(left[0].axes), len(right[0].axes)) > 2 and not choices.transposed
+
+        def product(left: products.Parts, right: products.Parts) -> products.Parts:
+            can_survey = not (is_stacked or self.recorder.is_in_loop or self.session.is_replaying)
+            with self.recorder.call((*left, *right) if is_plain else ()) as builder:
+                return products.multiply(builder, left, right, choices, widest, can_survey)
+
+        if is_stacked:
+            return self.joined(
+                stacks.multiply(self.recorder, left, right, product, choices == Choices())
+            )
+        return self.joined(product(left, right))
 
     def load(
         self,
@@ -142,18 +188,19 @@ class Workspace(Generic[A]):
         extents = checked_shape(shape)
         variable = Variable.new(extents, format, parse_boundaries(boundary, len(extents)))
         with self.recorder.call() as builder:
-            builder.emit(Load((), (variable,), source, prepare))
+            builder.emit(Load((), (variable,), merging_source(source, variable), prepare))
         return self.array(variable)
 
     def write(
         self, arrays: Sequence[A], sink: Sink, margin: int = 0, is_checkpoint: bool = False
     ) -> None:
         variables = tuple(map(self.variable, arrays))
-        if len({variable.shape for variable in variables}) != 1:
-            shapes = [variable.shape for variable in variables]
+        if len({variable.extents for variable in variables}) != 1:
+            shapes = [variable.extents for variable in variables]
             raise WaferbenchError(f"Arrays written together must have one shape, not {shapes}.")
         if self.experiment is not None and not is_checkpoint:
             sink = self.experiment.watching(sink, len(arrays))
+        sink = splitting_sink(sink, variables[0], margin)
         with self.recorder.call() as builder:
             builder.emit(Store(variables, (), sink, margin, is_checkpoint=is_checkpoint))
 
@@ -166,10 +213,10 @@ class Workspace(Generic[A]):
         if self.experiment is not None:
             self.experiment.note_gather()
         if not setup.computes_values:  # The blank run of a comparison.
-            return np.zeros(variable.shape, variable.format.carrier)
+            return np.zeros(variable.extents, variable.format.carrier)
         whole = np.concatenate([slab.reshape(-1) for slab in slabs]) if slabs else None
         values: NDArray[Any] = setup.world.broadcast(whole)
-        return values.reshape(variable.shape)
+        return values.reshape(variable.extents)
 
     def run(self) -> None:
         self.require_top_level("run() or report()")

@@ -59,7 +59,12 @@ def parse_boundaries(spec: BoundarySpec, ndim: int) -> tuple[Boundary, ...]:
         raise WaferbenchError(
             f"{len(per_axis)} boundaries were given for {ndim} axes. Give one, or one per axis."
         )
-    return (Boundary(),) * (3 - ndim) + tuple(map(_parse, per_axis))
+    parsed = tuple(map(_parse, per_axis))
+    if len(set(parsed[:-2])) > 1:
+        raise WaferbenchError(
+            f"Of {ndim} axes, all but the last two share one boundary. Give those the same."
+        )
+    return (Boundary(),) * (3 - ndim) + parsed[-3:]
 
 
 def boundary_parts(spec: BoundarySpec) -> tuple[BoundarySpec, BoundarySpec]:

@@ -75,7 +75,9 @@ class Builder:
         bound = (Operand(self, v) if isinstance(v, Variable) else v for v in arguments)
         whole = tuple(replace(variable, axes=standard_axes(3)) for variable in reads)
         statement, _ = trace_call(kernel.bind(*bound), whole, self.origin, (), reads[0].boundaries)
-        writes = tuple(replace(result, axes=reads[0].axes) for result in statement.writes)
+        writes = tuple(
+            replace(v, axes=reads[0].axes, stack=reads[0].stack) for v in statement.writes
+        )
         return self.emit(
             replace(statement, reads=reads, writes=writes, is_conversion=is_conversion)
         )

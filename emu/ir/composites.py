@@ -5,13 +5,14 @@ An `axis` is one of the array, as in NumPy.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from emu.ir.operations import Algorithm
 from emu.ir.statement import Statement, walk
 from emu.ir.trees import AnyTree, tree_for
 from emu.ir.variable import Variable
 from precision.formats import F32X2, Format
+from precision.kernel.graph import Operation
 from precision.products.methods import OZAKI, method_name
 from waferio.errors import WaferbenchError, unknown_name
 
@@ -27,6 +28,67 @@ class Permute(Statement):
     order: tuple[int | None, ...]
 
     only_moves = True
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Statement):
+    """The same points in row-major order, in another shape. Only their padding may differ."""
+
+    only_moves = True
+
+
+class Pick(NamedTuple):
+    """Which point along one of an array's axes each point of a selection is.
+
+    It is given by one of the index arrays, or is `start + step * i` for place i along an `axis` of
+    the selection. If it `is_inverse`, it is the nearest to `(i - start) / step`.
+    """
+
+    axis: int | None = None
+    start: int = 0
+    step: int = 1
+    array: int | None = None
+    is_inverse: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Indexing(Statement):
+    """Points of the first operand that form a selection of `shape`, by a pick for each axis.
+
+    The index arrays are the last operands. They broadcast to the selection's grid.
+    """
+
+    shape: tuple[int, ...]
+    picks: tuple[Pick, ...]
+
+    @property
+    def array_count(self) -> int:
+        return sum(pick.array is not None for pick in self.picks)
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Indexing):
+    """The selection's values."""
+
+    only_moves = True
+
+
+@dataclass(frozen=True, eq=False)
+class Update(Indexing):
+    """The array with the second operand in its selection, or joined to that by `operation`."""
+
+    operation: Operation | None = None
+
+    @property
+    def only_moves(self) -> bool:  # type: ignore[override]
+        return self.operation is None
+
+
+@dataclass(frozen=True, eq=False)
+class Order(Statement):
+    """An array in stable ascending order along an `axis` of the grid, and each point's old place."""
+
+    axis: int
 
 
 @dataclass(frozen=True)

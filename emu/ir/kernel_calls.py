@@ -32,19 +32,22 @@ def trace_call(
     origin: Origin,
     shape: tuple[int, ...] = (),
     boundaries: tuple[Boundary, ...] | None = None,
+    stack: tuple[int, ...] = (),
 ) -> tuple[Apply, Traced]:
     """Trace the kernel on `inputs`, which all have the standard layout or all have one other.
 
     `shape` broadcasts with the inputs. `boundaries`, if given, are those of every result.
+    With a `stack`, the kernel sees z as those axes.
     """
-    shape = broadcast_shape(call, inputs, shape)
+    shape = broadcast_shape(call, [variable.shape for variable in inputs], shape)
     model = next((v for v in inputs if not v.is_standard), None) or Variable.new(shape, BOOL)
     grid, imaginary = model.grid, _imaginary_parts(call.package(range(len(inputs))))
     reals = [variable for n, variable in enumerate(inputs) if n not in imaginary]
     default = boundaries or _common_boundaries(reals, grid)
     arrays = tuple(_array_type(variable, grid) for variable in inputs)
     periodic = tuple(boundary.edge is Edge.PERIODIC for boundary in default)
-    signature = Signature(arrays, len(shape), origin.arithmetic, periodic, origin.surroundings)
+    around = origin.surroundings
+    signature = Signature(arrays, len(shape), origin.arithmetic, periodic, around, stack=stack)
     traced = call.trace(signature)
     _check_arguments(call, traced.graph, inputs)
     count = len(traced.graph.outputs)
@@ -62,7 +65,7 @@ def trace_call(
         of_imaginary = _imaginary_boundaries(parts, default, grid)
         state = [of_imaginary if is_imaginary else default for is_imaginary in are_imaginary]
     outputs = tuple(
-        replace(model, format=node.format, boundaries=own)
+        replace(model, format=node.format, boundaries=own, stack=stack)
         for node, own in zip(traced.graph.outputs, state, strict=True)
     )
     return Apply(inputs, outputs, traced.graph, tuple(call.numbers), origin=origin), traced
@@ -88,15 +91,14 @@ def _spans(variable: Variable, grid: Triple, axis: int) -> bool:
 
 
 def broadcast_shape(
-    call: Call, inputs: Sequence[Variable], shape: tuple[int, ...]
+    call: Call, shapes: Sequence[tuple[int, ...]], shape: tuple[int, ...]
 ) -> tuple[int, ...]:
     try:
-        return tuple(np.broadcast_shapes(shape, *(variable.shape for variable in inputs)))
+        return tuple(np.broadcast_shapes(shape, *shapes))
     except ValueError:
-        given = [shape] if shape else []
-        shapes = ", ".join(map(str, given + [variable.shape for variable in inputs]))
+        listed = ", ".join(map(str, [shape, *shapes] if shape else shapes))
         raise WaferbenchError(
-            f"Kernel {call.kernel.name} got shapes that do not broadcast together: {shapes}."
+            f"Kernel {call.kernel.name} got shapes that do not broadcast together: {listed}."
         ) from None
 
 

@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
-from emu.ir.sparsity import Sparsity
+from emu.ir.sparse_blocks import Blocks
+from emu.ir.sparsity import SparsePattern, Sparsity
 from emu.ir.statement import LABEL, Statement, last_uses
 from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
@@ -279,11 +280,36 @@ class SparseProduct(AnyProduct):
 
     @property
     def flops(self) -> int:
-        return 2 * len(self.sparsity.values) * self.writes[0].grid[2]
+        return 2 * self.sparsity.count * self.writes[0].grid[2]
 
     @property
     def depends_on_placement(self) -> bool:
         return self.operation.draws
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSparseProduct(AnyProduct):
+    """A `SparseProduct` in which cores exchange only the points that they need.
+
+    The factor and the result are vectors that are spread over the grids of `blocks`, or matrices.
+    """
+
+    blocks: Blocks
+
+    @property
+    def sparsity(self) -> Sparsity | SparsePattern:
+        return self.blocks.matrix
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.sparsity.count * self.writes[0].grid[2] // self.blocks.result[1]
+
+    @property
+    def depends_on_placement(self) -> bool:
+        return self.blocks.right[1] > 1
+
+
+AnySparseProduct = SparseProduct | BlockSparseProduct
 
 
 @dataclass(frozen=True, eq=False)

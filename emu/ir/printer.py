@@ -8,7 +8,8 @@ from pathlib import Path
 from emu.ir.boundaries import Boundary, Edge
 from emu.ir.composites import Choices
 from emu.ir.operations import Repeat
-from emu.ir.sparsity import Sparsity
+from emu.ir.sparse_blocks import Blocks
+from emu.ir.sparsity import SparsePattern, Sparsity
 from emu.ir.statement import LABEL, Statement
 from emu.ir.trees import Tree
 from emu.ir.variable import Variable
@@ -80,8 +81,10 @@ class Printer:
                 return operation_text(value)
             case Tree(algorithm, group):
                 return f"{algorithm}/{group}" if group else algorithm
-            case Sparsity(shape):
-                return f"{dimensions(shape)} with {len(value.values)} entries"
+            case Sparsity(shape) | SparsePattern(shape):
+                return f"{dimensions(shape)} with {value.count} entries"
+            case Blocks(matrix):
+                return self._value_text(matrix)
         return str(value)
 
     def _names(self, variables: Iterable[Variable]) -> str:

@@ -19,6 +19,7 @@ class Program:
 
     statements: tuple[Statement, ...] = ()
     outputs: frozenset[Variable] = frozenset()  # The variables that are needed afterwards.
+    spread: Mapping[Variable, Variable] = field(default_factory=dict)
     layouts: Mapping[Variable, Variable] = field(default_factory=dict)
     words: Mapping[Variable, tuple[Variable, ...]] = field(default_factory=dict)
     shadows: Mapping[Variable, Variable] = field(default_factory=dict)

@@ -2,12 +2,13 @@
 
 The right factor reaches a core a panel of rows at a time. For each panel, the core's table lists
 its entries row by row, and is padded to the length of the longest such list on any core.
-`cores` is always the number of rows of cores.
+A number of `cores` is that of their rows.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -18,10 +19,14 @@ from numpy.typing import NDArray
 from emu.ir.split import Split
 from precision.arrays import round_array
 from precision.formats import Arithmetic, FloatFormat, Format
+from precision.kernel.graph import Triple
+from waferio.errors import WaferbenchError
 
 MOST_SLOTS = 1 << 20  # How many entries of a core get distinct bits for stochastic rounding.
 
 _WIDEST_PANEL = 1024
+_CHUNK = 1 << 20
+_MOST_DESCRIBED = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +42,67 @@ class Sparsity:
     def rows(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(self.shape[0]), np.diff(self.starts))
 
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    def places(self) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """The entries' rows and columns, some at a time."""
+        rows = self.rows
+        for first in range(0, self.count, _CHUNK):
+            yield rows[first : first + _CHUNK], self.columns[first : first + _CHUNK]
+
     def rounded(self, format: FloatFormat) -> NDArray[np.float64]:
         return round_array(self.values, Arithmetic(format))
 
     def packing(self, cores: int) -> Packing:
         return _packing(self, cores)
+
+
+@dataclass(frozen=True)
+class SparsePattern:
+    """Where a matrix has entries, which is all that an estimate needs.
+
+    They are on the diagonals at `offsets`, as in `scipy.sparse.diags`; or there are so many
+    `nonzeros`, at places that are uniformly random.
+    """
+
+    shape: tuple[int, int]
+    nonzeros: int | None = None
+    offsets: Sequence[int] | None = None
+
+    def __post_init__(self) -> None:
+        shape, offsets = np.ravel(self.shape), np.ravel(0 if self.offsets is None else self.offsets)
+        is_whole = all(
+            x.size and x.dtype.kind in "iu" for x in (shape, offsets, np.array(self.nonzeros or 0))
+        )
+        if not (is_whole and len(shape) == 2 and 1 <= min(shape) <= max(shape) <= _MOST_DESCRIBED):
+            raise WaferbenchError(
+                f"{self} is not allowed. Give whole numbers, and a shape of two sides from 1 to "
+                f"{_MOST_DESCRIBED:,}."
+            )
+        object.__setattr__(self, "shape", tuple(shape.tolist()))
+        if self.offsets is not None:
+            object.__setattr__(self, "offsets", tuple(np.unique(offsets).tolist()))
+        if (self.nonzeros is None) == (self.offsets is None):
+            raise WaferbenchError("A sparse pattern needs nonzeros= or offsets=. Give one of them.")
+        if not 0 <= self.count <= math.prod(self.shape):
+            raise WaferbenchError(f"Shape {self.shape} has no room for {self.count:,} nonzeros.")
+
+    @property
+    def count(self) -> int:
+        return self.nonzeros or sum(len(self._rows(offset)) for offset in self.offsets or ())
+
+    def places(self) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+        """The diagonals' rows and columns, some at a time."""
+        for offset in self.offsets or ():
+            whole = self._rows(offset)
+            for first in whole[::_CHUNK]:
+                rows = np.arange(first, min(first + _CHUNK, whole.stop))
+                yield rows, rows + offset
+
+    def _rows(self, offset: int) -> range:
+        return range(max(0, -offset), min(self.shape[0], self.shape[1] - offset))
 
 
 @dataclass(frozen=True)
@@ -57,10 +118,7 @@ class Packing:
     def tiles_and_slots(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each entry's tile, and its slot in that tile's table."""
         buckets = _bucket_ids(self.sparsity, self.tiles, self.panels, self.width)
-        order = np.argsort(buckets, kind="stable")
-        within = np.empty_like(order)
-        within[order] = np.arange(len(order)) - np.searchsorted(buckets[order], buckets[order])
-        return buckets // self.panels, buckets % self.panels * self.longest + within
+        return buckets // self.panels, buckets % self.panels * self.longest + ranks_within(buckets)
 
 
 @dataclass(frozen=True)
@@ -80,15 +138,15 @@ class Table:
     @property
     def size(self) -> int:
         """How many numbers the host sends."""
-        return self._numbers_per_slot * len(self.sparsity.values)
+        return self._numbers_per_slot * self.sparsity.count
 
-    def length(self, cores: int) -> int:
-        packing = self.sparsity.packing(cores)
+    def length(self, cores: Triple) -> int:
+        packing = self.sparsity.packing(cores[1])
         return self._numbers_per_slot * packing.panels * packing.longest
 
-    def by_tile(self, cores: int) -> NDArray[Any]:
-        """The table of each row of cores, in the order of the tiles."""
-        sparsity, packing = self.sparsity, self.sparsity.packing(cores)
+    def by_tile(self, cores: Triple) -> NDArray[Any]:
+        """Each core's table, by the row and the column of its tile."""
+        sparsity, packing = self.sparsity, self.sparsity.packing(cores[1])
         tiles, slots = packing.tiles_and_slots()
         tables = np.zeros((packing.tiles.parts, self.length(cores)), self.format.carrier)
         if isinstance(self.format, FloatFormat):
@@ -96,7 +154,7 @@ class Table:
         else:
             tables[tiles, 2 * slots] = 1 + sparsity.rows - packing.tiles.edges()[tiles]
             tables[tiles, 2 * slots + 1] = sparsity.columns % packing.width
-        return np.resize(tables, (cores, tables.shape[1]))
+        return np.broadcast_to(tables[:, None], (*cores[1:], tables.shape[1]))
 
 
 @lru_cache(maxsize=128)
@@ -113,3 +171,10 @@ def _bucket_ids(sparsity: Sparsity, tiles: Split, panels: int, width: int) -> ND
     """For each entry, one number that stands for its tile and its panel."""
     counts = np.diff(sparsity.starts[tiles.edges()])
     return np.repeat(np.arange(tiles.parts) * panels, counts) + sparsity.columns // width
+
+
+def ranks_within(groups: NDArray[Any]) -> NDArray[Any]:
+    """For each item, how many of its group come before it."""
+    order, ranks = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks

@@ -1,6 +1,7 @@
 """An axis shared out as evenly as possible, among cores or among ranks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,11 @@ class Split:
         if index < longer * self.largest:
             return index // self.largest
         return (index - longer) // self.smallest
+
+    def owners(self, indices: NDArray[Any]) -> NDArray[np.int64]:
+        longer = self.extent % self.parts
+        later = (indices - longer) // max(1, self.smallest)
+        return np.asarray(np.where(indices < longer * self.largest, indices // self.largest, later))
 
     def edges(self) -> NDArray[np.int64]:
         parts = np.arange(self.parts + 1, dtype=np.int64)

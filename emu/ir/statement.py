@@ -28,9 +28,12 @@ class Statement:
     origin: Origin | None = field(default=None, kw_only=True, metadata=LABEL)
     # The profiler added it: it is not checked for faults, and not counted for random numbers.
     is_shadow: bool = field(default=False, kw_only=True, metadata=LABEL)
+    # It is not counted for random numbers, as when machines differ in what they need of it.
+    is_uncounted: bool = field(default=False, kw_only=True, metadata=LABEL)
 
+    is_check: ClassVar[bool] = False  # It writes nothing, and only the host's engine does it.
     is_transfer: ClassVar[bool] = False  # It moves values between the host and the device.
-    only_moves: ClassVar[bool] = False  # Each result is points of the matching operand, unchanged.
+    only_moves: ClassVar[bool] = False  # Its results are points of its operands, unchanged.
     works_in_place: ClassVar[bool] = False  # A result may take the storage of a dying operand.
     rounds: ClassVar[bool] = False  # It is no plain kernel, and a profile measures it as a whole.
     noun: ClassVar[str] = "result"  # What a profile calls it.
@@ -66,7 +69,7 @@ class Statement:
     @property
     def launches(self) -> int:
         """How many operations this runs, if no loop stops early. Their count keys random bits."""
-        return 0 if self.is_transfer or self.is_shadow else 1
+        return 0 if self.is_transfer or self.is_shadow or self.is_uncounted or self.is_check else 1
 
     @property
     def draws(self) -> bool:
@@ -97,6 +100,11 @@ class Statement:
     @property
     def depends_on_placement(self) -> bool:
         """Whether its bits depend on how arrays are cut into tiles, as a sum's do."""
+        return False
+
+    @property
+    def awaits_values(self) -> bool:
+        """Whether its traffic depends on values, and is assumed until a run has measured it."""
         return False
 
     @property

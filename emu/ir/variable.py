@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from emu.ir.boundaries import Boundary
-from emu.ir.sparsity import Table
+from emu.ir.sparse_blocks import AnyTable
 from emu.ir.trees import AnyTree
 from precision.formats import Format
 from precision.kernel.graph import Triple, triple
@@ -25,6 +25,9 @@ class Variable:
     The grid's other axes have extent 1. Every core along such an axis holds a copy, unless `roots`
     has a reduction tree for that axis: then only the tree's root does. A sparse matrix is a
     variable of one point, whose `table` takes that point's place on the cores.
+
+    An array of more than three axes has its leading ones merged into z: `stack` has their extents.
+    A vector that is spread row by row over a grid has its `length`, and any rest is padding.
     """
 
     grid: Triple
@@ -32,7 +35,9 @@ class Variable:
     format: Format
     boundaries: tuple[Boundary, ...]  # By grid axis.
     roots: tuple[AnyTree | None, ...] = (None, None, None)
-    table: Table | None = None
+    table: AnyTable | None = None
+    stack: tuple[int, ...] = ()
+    length: int = 0
 
     @classmethod
     def new(
@@ -42,11 +47,20 @@ class Variable:
         boundaries: tuple[Boundary, ...] = (Boundary(),) * 3,
     ) -> Variable:
         """A variable in the standard layout."""
-        return cls(triple((1, 1, 1, *shape)[-3:]), standard_axes(len(shape)), format, boundaries)
+        grid = triple((math.prod(shape[:-2]), *(1, 1, *shape)[-2:]))
+        stack = shape[:-2] if len(shape) > 3 else ()
+        return cls(grid, standard_axes(min(3, len(shape))), format, boundaries, stack=stack)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.grid[axis] for axis in self.axes)
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """The shape that the user sees."""
+        if self.length:
+            return (self.length,)
+        return (*self.stack, *self.grid[1:]) if self.stack else self.shape
 
     @property
     def size(self) -> int:
@@ -62,12 +76,14 @@ class Variable:
         return self.axes == standard_axes(len(self.axes))
 
     def resized(self, axis: int, extent: int) -> Variable:
-        return replace(self, grid=triple(extent if n == axis else self.grid[n] for n in range(3)))
+        grid = triple(extent if n == axis else self.grid[n] for n in range(3))
+        return replace(self, grid=grid, stack=self.stack if axis else (), length=0)
 
     def collapsed(self, axis: int, keepdims: bool) -> Variable:
         """A variable for one layer along a grid axis, as a reduction gives."""
         axes = tuple(own for own in self.axes if keepdims or own != axis)
-        return replace(self.resized(axis, 1), axes=axes)
+        layer = self.resized(axis, 1)
+        return replace(layer, axes=axes, stack=layer.stack if keepdims else ())
 
     def laid_along(self, axes: tuple[int, ...]) -> Variable:
         """A variable for the same array in another layout, or this one if that is its own."""
@@ -89,7 +105,8 @@ class Variable:
         """A variable in the standard layout, with these axes in `order`. None is a new axis."""
         spare = reversed(unused_axes(self.axes))
         axes = [next(spare) if own is None else self.axes[own] for own in reversed(list(order))]
-        return replace(self, axes=tuple(axes[::-1])).standard()
+        stack = self.stack if axes[-1:] == [0] and len(axes) == 3 else ()
+        return replace(self, axes=tuple(axes[::-1]), stack=stack).standard()
 
 
 def standard_axes(ndim: int) -> tuple[int, ...]:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Transform, product_axes
+from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Reshape, Transform, product_axes
+from emu.ir.lookups import CheckIndex
 from emu.ir.operations import Apply, Load, Reduce, Repeat, Slice, SparseProduct, Store, Take
 from emu.ir.program import Program
 from emu.ir.statement import Statement
@@ -71,13 +72,15 @@ class _Assigner:
                 pass
             case Store() if rooted := [variable for variable in reads if any(variable.roots)]:
                 reads = tuple(moves.along(variable, rooted[0].axes) for variable in reads)
-            case Apply() if (model := _shared_layout(reads)) and _is_pointwise(recorded.graph):
+            case Apply() if (model := _shared_layout(reads)) and _can_follow(recorded, model):
                 axes = model.axes
                 recorded = replace(recorded, graph=_laid_along(recorded.graph, axes))
             case Matmul():
                 axes = product_axes(*(len(factor.axes) == 2 for factor in reads))
             case EmulatedMatmul():
                 axes = product_axes(recorded.has_rows, recorded.has_columns)
+            case CheckIndex() | Reshape():
+                pass
             case SparseProduct():
                 axes = (1, 2)[: len(reads[2].axes)]
                 reads = *reads[:2], Multiplier(moves).laid_flat(reads[2], is_left=False)
@@ -149,9 +152,10 @@ def _shared_layout(operands: Variables) -> Variable | None:
     return None if model is None or model.is_standard else model
 
 
-def _is_pointwise(graph: Graph) -> bool:
-    """Whether a kernel reads no neighbour, no index and no random number."""
-    return not any(node.op in (Op.SHIFT, Op.INDEX, Op.RANDOM) for node in graph.nodes)
+def _can_follow(kernel: Apply, model: Variable) -> bool:
+    """Whether a kernel keeps an operand's shape, and reads no neighbour, index or random number."""
+    is_placed = any(node.op in (Op.SHIFT, Op.INDEX, Op.RANDOM) for node in kernel.graph.nodes)
+    return not is_placed and kernel.writes[0].shape == model.shape
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ schemes, which are expanded here because they compute on the words.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -162,7 +162,7 @@ class _Splitter:
         return as_number(builder, variable, self.words_of(variable), self._target)
 
     def _moved(self, statement: Statement) -> list[Statement]:
-        for source, result in zip(statement.reads, statement.writes, strict=True):
+        for source, result in zip(statement.reads, statement.writes, strict=False):
             if is_emulated_f64(source, self._target):
                 self.words[result] = _f32_words(result, len(self.words_of(source)))
         reads, writes = self.words_of(*statement.reads), self.words_of(*statement.writes)
@@ -170,8 +170,10 @@ class _Splitter:
             return [replace(Apply.copy(reads, writes), origin=statement.origin)]
         if isinstance(statement, Swap):  # It alone moves several arrays at once.
             return [replace(statement, reads=reads, writes=writes)]
-        words = zip(reads, writes, strict=True)
-        return [replace(statement, reads=(read,), writes=(write,)) for read, write in words]
+        # Indices have one word, which serves for all.
+        operands = zip(*map(cycle, map(self.words_of, statement.reads)), strict=False)
+        words = zip(operands, writes, strict=False)
+        return [replace(statement, reads=own, writes=(write,)) for own, write in words]
 
     def _joining_sink(self, store: Store) -> Callable[..., None]:
         """A sink of words, which gives whole values to the store's own."""

@@ -7,6 +7,7 @@ from typing import Protocol
 from emu.ir.builder import Builder
 from emu.ir.operations import Repeat
 from emu.ir.program import Program
+from emu.ir.spreading import ON_ONE_CORE, Spreading
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable
 from emu.plan.cost_model import CostModel
@@ -35,6 +36,7 @@ class Target:
     units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
     has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
     may_be_square: bool = True  # False once the cores are known to be no square.
+    spreading: Spreading = ON_ONE_CORE
     fast_math: bool = False  # Whether a pass may change bits.
     tree_costs: CostModel | None = None  # What decides a reduction's tree, if that is open.
     estimate: Estimate | None = None

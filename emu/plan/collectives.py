@@ -1,5 +1,6 @@
 """Broadcast, reduce and all-reduce along lines of cores, and the matrix-vector product."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,20 +12,88 @@ from emu.plan.channels import Chain, Channel, Multicast, Pairs
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, TileLayout
 from emu.plan.steps import AnyStep, Immediate, Place, Step, View, along, move
+from precision.formats import BOOL, Arithmetic, FloatFormat, Format
 from precision.kernel.fold import WITHIN_TILE
-from precision.kernel.graph import HERE, Operation, Triple
+from precision.kernel.graph import HERE, Op, Operation, Triple
 
 
-class _TreeNode(NamedTuple):
+class TreeNode(NamedTuple):
     receives: tuple[int, ...]  # The stages of the tree in which a core receives.
     sends: int | None  # The stage in which it sends, or None for the root.
+
+
+@dataclass(frozen=True)
+class LineReduction:
+    """`tree` joins a value from each of the first `count` cores along an axis.
+
+    If it is wanted `everywhere`, the root then multicasts it to the whole line. Words are
+    pipelined through the cores of one stage, and stored between stages.
+    """
+
+    axis: int
+    tree: Tree
+    count: int
+    everywhere: bool = True
+
+    def node(self, tile: int) -> TreeNode | None:
+        return _tree_nodes(self.tree, self.count)[tile] if tile < self.count else None
+
+    @property
+    def listed_stages(self) -> Sequence[Stage]:
+        """The messages, but for a chain's, whose pattern needs no list."""
+        is_chain = self.everywhere and self.tree.algorithm == "chain"
+        return () if is_chain else self.tree.stages(self.count)
+
+    @property
+    def relays(self) -> tuple[int, int]:
+        hops = self.tree.hops(self.count)
+        return self.tree.depth(self.count), 2 * hops if self.everywhere else hops
+
+    def steps(
+        self, node: TreeNode | None, operation: Operation, partial: View, total: View, last: int = 0
+    ) -> list[AnyStep]:
+        """A core without a `node` only receives. The tile's `last` point keys random bits."""
+        axis, count, steps = self.axis, self.count, list[AnyStep]()
+        broadcast = Channel(axis, Chain(self.tree.root(count), broadcasts=True))
+        if node is None:
+            return [move(total, broadcast)]
+        channels = [Channel(axis, Pairs(stage)) for stage in self.listed_stages]
+        channels = channels or [Channel(axis, Chain(count - 1))]
+        to_parent = None if node.sends is None else channels[node.sends]
+        for number, stage in enumerate(node.receives, 1):
+            forward = to_parent if stage == node.sends else None
+            place = Place(WITHIN_TILE + number, along(HERE, axis, last))
+            steps.append(Step(operation, forward or total, (channels[stage], partial), place))
+            partial = total
+        if to_parent and node.sends not in node.receives:
+            steps.append(move(to_parent, partial))
+        if count == 1 and partial != total:
+            steps.append(move(total, partial))
+        if self.everywhere and count > 1:
+            steps.append(move(total, broadcast) if to_parent else move(broadcast, total))
+        return steps
+
+
+def disjoint_join(format: Format) -> tuple[Operation, Immediate]:
+    """An operation that passes any value on unchanged, and the blank to join that with."""
+    if isinstance(format, FloatFormat):
+        return Operation(Op.ADD, format, Arithmetic(format)), Immediate(format, -0.0)
+    return Operation(Op.OR if format == BOOL else Op.BIT_OR, format), Immediate(format)
+
+
+def identity_of(operation: Operation) -> Immediate:
+    """What a sum, a minimum or a maximum of no terms is."""
+    format = operation.format
+    if operation.op in (Op.ADD, Op.OR, Op.AND):
+        return Immediate(format, operation.op is Op.AND)
+    least = -math.inf if isinstance(format, FloatFormat) else -format.largest - 1
+    return Immediate(format, least if operation.op is Op.MAX else -1 - least)
 
 
 @dataclass(frozen=True)
 class ReduceRoutine(Routine):
     """Each core reduces its tile, and `tree` combines those. `everywhere` makes an all-reduce.
 
-    Words are pipelined through the cores of one stage, and stored between stages.
     Where the source lies on `roots` only, the other cores have nothing to do.
     """
 
@@ -39,7 +108,7 @@ class ReduceRoutine(Routine):
     involves_empty_cores = True
     kind: ClassVar[WorkKind] = "reductions"
 
-    def variant(self, placement: Placement, axis: int, tile: int) -> _TreeNode | bool:
+    def variant(self, placement: Placement, axis: int, tile: int) -> TreeNode | bool:
         cores, source_tree = placement.cores, self.roots[axis]
         if source_tree and tile != source_tree.on(cores).root(cores[axis]):
             return False
@@ -58,45 +127,25 @@ class ReduceRoutine(Routine):
         return axis != self.axis or self._count(placement) == 1 or is_sampled
 
     def stages(self, placement: Placement, axis: int) -> Sequence[Stage]:
-        tree = self.tree.on(placement.cores)
-        is_tree = axis == self.axis and not self._is_chain(tree)
-        return tree.stages(self._count(placement)) if is_tree else ()
-
-    def _is_chain(self, tree: Tree) -> bool:
-        return self.everywhere and tree.algorithm == "chain"
+        return self._line(placement).listed_stages if axis == self.axis else ()
 
     def relays(self, placement: Placement) -> tuple[int, int]:
-        tree, count = self.tree.on(placement.cores), self._count(placement)
-        return tree.depth(count), tree.hops(count) * (2 if self.everywhere else 1)
+        return self._line(placement).relays
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         if not all(role.variant for role in core.roles):
             return []
-        axis, role, count = self.axis, core.roles[self.axis], self._count(placement)
-        total = self.buffers(placement)[-1].view(HERE, along(core.tile, axis, 1))
-        tree = self.tree.on(placement.cores)
-        broadcast = Channel(axis, Chain(tree.root(count), broadcasts=True))
-        channels = [Channel(axis, Pairs(stage)) for stage in tree.stages(count)]
-        if self._is_chain(tree) and count > 1:  # The same links, as a pattern with no list.
-            channels = [Channel(axis, Chain(count - 1))]
+        role, line = core.roles[self.axis], self._line(placement)
+        total = self.buffers(placement)[-1].view(HERE, along(core.tile, self.axis, 1))
         if not all(core.tile):
-            return [move(total, broadcast)]
+            return line.steps(None, self.operation, total, total)
         steps, partial = self._reduce_tile(placement, core, total)
+        assert isinstance(role.variant, TreeNode)
+        return steps + line.steps(role.variant, self.operation, partial, total, role.extent - 1)
 
-        assert isinstance(role.variant, _TreeNode)
-        to_parent = None if role.variant.sends is None else channels[role.variant.sends]
-        for number, stage in enumerate(role.variant.receives, 1):
-            forward = to_parent if stage == role.variant.sends else None
-            place = Place(WITHIN_TILE + number, along(HERE, axis, role.extent - 1))
-            steps.append(Step(self.operation, forward or total, (channels[stage], partial), place))
-            partial = total
-        if to_parent and role.variant.sends not in role.variant.receives:
-            steps.append(move(to_parent, partial))
-        if count == 1 and partial != total:
-            steps.append(move(total, partial))
-        if self.everywhere and count > 1:
-            steps.append(move(total, broadcast) if to_parent else move(broadcast, total))
-        return steps
+    def _line(self, placement: Placement) -> LineReduction:
+        tree = self.tree.on(placement.cores)
+        return LineReduction(self.axis, tree, self._count(placement), self.everywhere)
 
     def _reduce_tile(
         self, placement: Placement, core: CoreRole, total: View
@@ -116,12 +165,12 @@ class ReduceRoutine(Routine):
 
 
 @lru_cache(maxsize=64)
-def _tree_nodes(tree: Tree, count: int) -> list[_TreeNode]:
-    nodes = [_TreeNode((), None)] * count
+def _tree_nodes(tree: Tree, count: int) -> list[TreeNode]:
+    nodes = [TreeNode((), None)] * count
     for number, stage in enumerate(tree.stages(count)):
         for sender, receiver in stage:
             nodes[sender] = nodes[sender]._replace(sends=number)
-            nodes[receiver] = _TreeNode((*nodes[receiver].receives, number), None)
+            nodes[receiver] = TreeNode((*nodes[receiver].receives, number), None)
     return nodes
 
 

@@ -257,9 +257,11 @@ class Fitter:
                 candidates.append(placement)
         return candidates
 
-    def _limit(self, axis: int) -> tuple[int, str]:
+    def _limit(self, axis: int, is_for_search: bool = False) -> tuple[int, str]:
         """The most cores along an axis, and a phrase that names the array which limits them."""
-        limits = [(self.extents[2 - axis], "any array has")]
+        # A spread vector may be given as many cores as a plain one could use.
+        lengths = (storage.length for storage in self.plan.storages if not is_for_search)
+        limits = [(max(self.extents[2 - axis], *lengths, 1), "any array has")]
         for routine in self.plan.routines:
             if axis in routine.full_axes() and routine.grid[axis] > 1:
                 limits.append((routine.grid[axis], f"the array of {routine.name} has"))
@@ -267,7 +269,8 @@ class Fitter:
 
     def _core_counts(self) -> Iterator[tuple[int, int]]:
         """Grids of cores to try: what the smallest array fills, doubled up to the limit."""
-        most = min(self._limit(2)[0], self.family.columns), min(self._limit(1)[0], self.family.rows)
+        across, down = (self._limit(axis, is_for_search=True)[0] for axis in (2, 1))
+        most = min(across, self.family.columns), min(down, self.family.rows)
         if math.prod(most) > self.family.most_cores:
             yield from self._shapes(most, self.family.most_cores)
             return

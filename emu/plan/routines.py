@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from emu.ir.sparsity import Table
+from emu.ir.sparse_blocks import AnyTable
 from emu.ir.trees import Stage
 from emu.machines.schema import WorkKind
 from emu.plan.placement import AxisRole, CoreRole, Placement
@@ -30,11 +30,11 @@ class TileLayout:
     grid: Triple
     format: Format
     ghosts: Halo
-    table: Table | None = None
+    table: AnyTable | None = None
 
     def buffer(self, argument: int, placement: Placement) -> Buffer:
         if self.table is not None:
-            shape = (1, 1, self.table.length(placement.rows))
+            shape = (1, 1, self.table.length(placement.cores))
             return Buffer(f"table {argument}", self.format, shape, argument=argument)
         ghosts = self.ghosts
         if placement.block:

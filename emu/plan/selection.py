@@ -1,6 +1,8 @@
 """Which routine carries out each operation. A plain kernel's is built in `tasks`."""
 
+from emu.ir.lookups import Gather, Overwrite, Scatter, Sort
 from emu.ir.operations import (
+    BlockSparseProduct,
     Fourier,
     Product,
     Reduce,
@@ -17,16 +19,24 @@ from emu.plan.all_to_all import AllToAllRoutine
 from emu.plan.cannon import CannonRoutine
 from emu.plan.collectives import BroadcastRoutine, MatrixVectorRoutine, ReduceRoutine
 from emu.plan.fourier import FourierRoutine
+from emu.plan.lookups import GatherRoutine, ScatterRoutine
 from emu.plan.rearranging import SliceRoutine, TransposeRoutine
 from emu.plan.routines import Routine, TileLayout
 from emu.plan.scans import ScanRoutine
+from emu.plan.sorting import SortRoutine
 from emu.plan.sparse import SparseProductRoutine
+from emu.plan.sparse_blocks import BlockSparseRoutine
 from emu.plan.stationary import StationaryRoutine
 from emu.plan.summa import SummaRoutine
 
 
-def routine_for(statement: Statement, layouts: tuple[TileLayout, ...]) -> Routine:
-    """`layouts` are those of the statement's operands, and then of its results."""
+def routine_for(
+    statement: Statement, layouts: tuple[TileLayout, ...], is_in_place: bool
+) -> Routine:
+    """`layouts` are those of the statement's operands, and then of its results.
+
+    If it `is_in_place`, the first result has the storage of the first operand.
+    """
     match statement:
         case Scan():
             return ScanRoutine(statement.on_cores, statement.axis, statement.reverse, layouts)
@@ -47,6 +57,20 @@ def routine_for(statement: Statement, layouts: tuple[TileLayout, ...]) -> Routin
             return SummaRoutine(statement.operation, layouts)
         case Product(algorithm="stationary"):
             return StationaryRoutine(statement.operation, layouts)
+        case Gather(axes=axes, displacements=known, tree=tree):
+            return GatherRoutine(axes=axes, displacements=known, arguments=layouts, tree=tree)
+        case Scatter(axes=axes, displacements=known) | Overwrite(axes=axes, displacements=known):
+            return ScatterRoutine(
+                axes=axes,
+                displacements=known,
+                arguments=layouts,
+                operation=statement.operation if isinstance(statement, Scatter) else None,
+                is_in_place=is_in_place,
+            )
+        case Sort():
+            return SortRoutine(statement.axis, layouts)
+        case BlockSparseProduct():
+            return BlockSparseRoutine(statement.operation, statement.blocks, layouts)
         case SparseProduct():
             return SparseProductRoutine(statement.operation, statement.sparsity, layouts)
         case VectorProduct((matrix, _), _, operation, axis, tree) if tree:

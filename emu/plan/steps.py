@@ -204,10 +204,7 @@ def counted_steps(steps: Iterable[AnyStep]) -> Iterator[tuple[Step, int]]:
 
 
 def exchanges(loop: AnyStep) -> bool:
-    """Whether a loop sends or receives. If so, every core has that loop.
-
-    Such loops nest only in a placement that spills.
-    """
+    """Whether a loop sends or receives. If so, every core has that loop."""
     ends = (end for step, _ in counted_steps([loop]) for end in (step.target, *step.operands))
     return any(isinstance(end, Channel) for end in ends)
 

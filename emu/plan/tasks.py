@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from emu.ir.operations import Apply, KernelStatement, Load, Repeat, Skip, Store
-from emu.ir.sparsity import Table
+from emu.ir.sparse_blocks import AnyTable
 from emu.ir.statement import Statement, last_uses
 from emu.ir.variable import Variable
 from emu.plan.exchange import exchanged_halo
@@ -34,7 +34,8 @@ class Storage:
     format: Format
     first: int
     last: int
-    table: Table | None = None
+    table: AnyTable | None = None
+    length: int = 0  # Of a vector that is spread over the grid.
     ghosts: Halo = field(default_factory=Halo)
 
     @property
@@ -81,7 +82,7 @@ class Call:
         if isinstance(statement, Skip):
             return IdleRoutine()
         if not isinstance(statement, Apply):
-            return routine_for(statement, layouts)
+            return routine_for(statement, layouts, self.inputs[0] is self.outputs[0])
         return KernelRoutine(
             statement.on_cores,
             layouts,
@@ -155,6 +156,8 @@ class Plan:
             self._forget(dying)
             if isinstance(statement, Load | Store):
                 self.parts[statement] = [Transfer(statement, inputs + outputs)]
+            elif statement.is_check:
+                self.parts[statement] = []
             else:
                 self.parts[statement] = [self._call(statement, inputs, outputs)]
         return [task for statement in statements for task in self.parts[statement]]
@@ -262,7 +265,8 @@ class Plan:
             self._homes.pop(variable, None)
 
     def _new(self, variable: Variable) -> Storage:
-        storage = Storage(variable.grid, variable.format, self._now, self._now, variable.table)
+        now = self._now
+        storage = Storage(variable.grid, variable.format, now, now, variable.table, variable.length)
         self.storages.append(storage)
         return storage
 

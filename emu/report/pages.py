@@ -28,7 +28,8 @@ from waferio.studies import STUDY_FILE, Point, Study
 _DPI = 125
 _MAX_LINES = 12
 _MAX_ROWS = 2000
-_IGNORED_KEYS = ("version", "wrap", "overlap", "block")  # In `run.toml`, but rarely set by users.
+# In `run.toml`, but rarely set by users.
+_IGNORED_KEYS = ("version", "spread", "wrap", "overlap", "block")
 
 
 def write_report(folders: Sequence[Path]) -> Path:

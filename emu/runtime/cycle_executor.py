@@ -15,10 +15,11 @@ from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
 from emu.passes.dead_code import results_of
+from emu.passes.traffic import with_displacements
 from emu.plan.placement import Placement
 from emu.plan.routines import Routine
 from emu.plan.tasks import Storage, Task, calls_in
-from emu.runtime.auditing import Auditor, misleads_checks, needs_audit
+from emu.runtime.auditing import Auditor, Scout, can_be_scouted, misleads_checks, needs_audit
 from emu.runtime.tiles import TilePoints, table_points, tile_points
 from emu.targets.common.activity import Activity
 from emu.targets.common.compiled import Compiled, CycleJob, CycleRun
@@ -80,7 +81,11 @@ class CycleExecutor(Executor):
         inputs = inputs_of(batch)
         loads = tuple(Load((), (variable,), None) for variable in inputs)
         results = results_of(batch, wanted) | (wanted & written)
-        compiled = self._compile(Program(loads + batch, results))
+        scout = None
+        if can_be_scouted(batch) and not self._is_tampered_with:
+            (scout := Scout(self, inputs)).run(Program(batch))
+        measured = with_displacements(batch, self.loops.displacements)
+        compiled = self._compile(Program(loads + measured, results))
         plan, self._placement = compiled.plan, compiled.placement  # It may have fewer cores.
         optimised = plan.statements[len(loads) :]
         tasks = [task for statement in optimised for task in plan.parts[statement]]
@@ -105,14 +110,14 @@ class CycleExecutor(Executor):
             kept=kept,
         )
         run = self._family.cycle_run(job)
-        auditor = Auditor(self, inputs) if is_audited else None
+        auditor = scout or (Auditor(self, inputs) if is_audited else None)
         for variable in inputs:
             self._to_cores(run, variable, plan.places[variable])
         for transfer in run.transfers(self.observer):
             self._move(run, transfer.statement, transfer.storages, wanted, auditor)
         for step, passes in run.trips:
             self.loops.trips[step].append(passes)
-        if auditor is not None:
+        if auditor is not None and auditor is not scout:
             auditor.run(Program(batch))
         elif self._is_tampered_with:
             for loop in (statement for statement in walk(batch) if isinstance(statement, Repeat)):
@@ -141,10 +146,13 @@ class CycleExecutor(Executor):
         if isinstance(statement, Store):
             for variable in passing:
                 self._from_cores(run, variable, arrays[variable], arrays[variable])
-        self._transfer(statement)
-        if isinstance(statement, Load):
-            if auditor is not None:
+        if isinstance(statement, Load) and isinstance(auditor, Scout):
+            auditor.hand_over(statement)
+        else:
+            self._transfer(statement)
+            if isinstance(statement, Load) and auditor is not None:
                 auditor.witness(statement)
+        if isinstance(statement, Load):
             for variable, storage in arrays.items():
                 self._to_cores(run, variable, storage)
             passing = [variable for variable in passing if variable not in wanted]

@@ -65,7 +65,8 @@ class Lowering:
 
     def words_of(self, recorded: Variable) -> tuple[Variable, ...]:
         """The variables that stand for one of the latest part's outputs."""
-        laid = self._latest.layouts.get(recorded, recorded)
+        spread = self._latest.spread.get(recorded, recorded)
+        laid = self._latest.layouts.get(spread, spread)
         return self._latest.words.get(laid, (laid,))
 
     def lower(self, part: Part, target: Target) -> tuple[Statement, ...]:

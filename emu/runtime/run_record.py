@@ -37,7 +37,8 @@ _NOTICE = (
     "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
     "the fast engine, once long loops have taken half of its time.\n"
 )
-_LATER_OPTIONS = {"optimize": "on", "fast_math": False}  # A run file may be older than these.
+# What a run did whose file is older than these options.
+_LATER_OPTIONS = {"optimize": "on", "fast_math": False, "spread": "off"}
 _PACKAGES = ("waferbench", "numpy", "llvmlite", "numba", "mpi4py", "h5py", "netCDF4")
 
 
@@ -57,7 +58,8 @@ def with_earlier_placement(options: Options) -> Options:
     ):
         return options
     earlier = read_toml(options.out / run_folder.RUN_FILE, RUN_FILE_VERSION)
-    names = earlier.keys() & {"cores", "wrap", "overlap", "block"}
+    earlier = _LATER_OPTIONS | earlier
+    names = earlier.keys() & {"cores", "spread", "wrap", "overlap", "block"}
     placed = validate(Options, {name: earlier[name] for name in names}, str)
     left_open = (name for name in names if getattr(options, name) in (None, "auto"))
     return options.model_copy(update={name: getattr(placed, name) for name in left_open})

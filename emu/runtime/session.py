@@ -18,6 +18,7 @@ from emu.mpi.decomposition import Decomposition
 from emu.passes.dead_code import results_of
 from emu.passes.legality import require_legal
 from emu.passes.open_trees import has_open_trees, with_usual_trees
+from emu.passes.traffic import with_displacements
 from emu.passes.transformations import IllegalScheduleError
 from emu.plan.fitting import require_cores
 from emu.plan.placement import Placement
@@ -288,7 +289,8 @@ class Session:
             with self._stopping_at_failure():
                 self._execute(statements)
         charged = (statement for statement in self._pending if not statement.is_free)
-        self._done += (statement.without_callbacks() for statement in charged)
+        measured = self.executor.loops.displacements if self.executor else {}
+        self._done += with_displacements([own.without_callbacks() for own in charged], measured)
         self._replayed.difference_update(self._pending, self._recorded[: self._lowered_count])
         del self._recorded[: self._lowered_count]
         self._pending, self._lowered_count = [], 0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from emu.ir.spreading import ON_ONE_CORE, Spreading
 from emu.machines.catalogue import load_machine
 from emu.machines.schema import Machine
 from emu.mpi.process import world
@@ -58,6 +59,15 @@ class Setup:
         options = self.options
         return self.constraints.optimized and not (options.cut or options.flip or options.upset)
 
+    @property
+    def spreading(self) -> Spreading:
+        family, options = self.family, self.options
+        if family is None or options.spread == "off" or family.most_cores == 1:
+            return ON_ONE_CORE
+        is_rectangle = family.most_cores == family.columns * family.rows
+        whole = (family.columns, family.rows) if is_rectangle else None
+        return Spreading(options.spread_counts, whole)
+
     def target(self, placement: Placement | None) -> Target:
         """What the passes may know, given the placement that an earlier run has chosen."""
         family, run = self.family, (self.checks, self.options.profile, self.computes_values)
@@ -69,6 +79,7 @@ class Setup:
         is_square = cores[0] == cores[1]
         return Target(
             *(*run, family.name, False, *units, family.has_library),
+            spreading=self.spreading,
             may_be_square=is_square,
             tree_costs=family,
             estimate=Estimator(family, given),
@@ -121,6 +132,8 @@ def settle(
         require_nearest_even(format.name, arithmetic)
     chips = family.system.chips if family else 1
     settled = {"format": format.name, "rounding": rounding.value, "chips": chips}
+    if options.spread == "auto":  # A run file keeps this, and gains the cores that were chosen.
+        settled["spread"] = options.cores or "any"
     running = current_experiment()
     # A command that compares formats needs the same program in all its trials, f64's too.
     compares_formats = running is not None and (bool(running.policy) or "format" in running.options)

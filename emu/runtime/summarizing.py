@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from emu.ir.operations import Repeat
+from emu.ir.operations import BlockSparseProduct, Repeat
+from emu.ir.sparsity import SparsePattern
 from emu.ir.statement import walk
 from emu.report.summary import Fallback, MachineFigures, Summary, UnconvergedLoop
 from emu.runtime.session import Session
 from emu.runtime.trust import trust
 from emu.targets.common.measurement import Reading
-from precision.kernel.graph import Op
+from precision.kernel.graph import Op, SourceLine
 
 ALL_PASSES = "Loops with until= are assumed to take all their passes."
 _MOST_LINES = 5
@@ -40,6 +41,7 @@ def summarize(
         assumptions=[
             *reading.assumptions,
             *_notes_on_the_run(session, reading, host_work),
+            *_notes_on_traffic(session),
             *_notes_on_products(session),
             *_notes_on_faults(session, reading),
             *_notes_on_stencils(session),
@@ -82,12 +84,27 @@ def _notes_on_the_run(
     if options.chips and used and used < options.chips:
         yield f"Only {used} of the {options.chips} chips hold any of these cores."
     if unused := reading.measurement and reading.measurement.unused:
-        lines = ", ".join(f"{Path(file).name}:{line}" for file, line in unused[:_MOST_LINES])
-        more = f", and {len(unused) - _MOST_LINES} more" if len(unused) > _MOST_LINES else ""
-        yield f"Nothing uses the results of these lines, so they are not timed: {lines}{more}."
+        yield f"Nothing uses the results of these lines, so they are not timed: {_listed(unused)}."
     if host_work:
         names = ", ".join(dict.fromkeys(host_work))
         yield f"Work on the host is not timed, but its transfers are: {names}."
+
+
+def _listed(lines: Sequence[SourceLine]) -> str:
+    shown = ", ".join(f"{Path(file).name}:{line}" for file, line in lines[:_MOST_LINES])
+    return shown + (f", and {len(lines) - _MOST_LINES} more" if lines[_MOST_LINES:] else "")
+
+
+def _notes_on_traffic(session: Session) -> Iterator[str]:
+    statements = list(walk(session.history)) if session.setup.family else []
+    if lines := list(dict.fromkeys(s.line for s in statements if s.awaits_values and s.line)):
+        yield (
+            "Indices are assumed to name any point, as random ones do, so their traffic crosses "
+            f"all the cores. A run with values times the pattern that it meets: {_listed(lines)}."
+        )
+    matrices = (s.sparsity for s in statements if isinstance(s, BlockSparseProduct))
+    if any(isinstance(matrix, SparsePattern) and matrix.offsets is None for matrix in matrices):
+        yield "A sparse matrix is assumed to have its entries at uniformly random places."
 
 
 def _notes_on_products(session: Session) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.ir.sparsity import Table
+from emu.ir.sparse_blocks import AnyTable
 from emu.ir.variable import Variable
 from emu.mpi.world import World
 from emu.plan.placement import Placement
@@ -55,11 +55,11 @@ def tile_points(
 
 
 def table_points(
-    table: Table, placement: Placement, world: World
+    table: AnyTable, placement: Placement, world: World
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """The cores, elements and values of this rank's share of a table."""
     across, mine = placement.cores[2], slice(world.rank, None, world.size)
-    rows = np.array(placement.positions(1))[mine]
-    values = np.repeat(table.by_tile(placement.rows)[mine], across, axis=0)
-    cores = np.add.outer(rows * across, np.arange(across)).reshape(-1)
+    rows, tables = np.array(placement.positions(1))[mine], table.by_tile(placement.cores)[mine]
+    values = tables.reshape(len(rows) * across, tables.shape[-1])
+    cores = np.add.outer(rows * across, placement.positions(2)).reshape(-1)
     return cores, np.broadcast_to(np.arange(values.shape[1]), values.shape), values

@@ -15,6 +15,10 @@ class NoSuchMethodError(WaferbenchError, AttributeError):
     """One of NumPy's methods was called on what only looks like its arrays."""
 
 
+class IndexRangeError(WaferbenchError, IndexError):
+    """An index that the device computed names no point of its array."""
+
+
 class DoesNotFitError(WaferbenchError):
     """The problem needs more of something than the machine has."""
 

@@ -158,6 +158,11 @@ class GraphBuilder:
             self._stored_as[result] = plain.format
         return result
 
+    def choose(self, condition: Node, chosen: Node, otherwise: Operand) -> Node:
+        """A `where` in the format of `chosen`, whatever the arithmetic. It changes no bit."""
+        operation = Operation(Op.WHERE, chosen.format, self._arithmetic_in(chosen.format))
+        return self.add(operation, [condition, chosen, self.convert(otherwise, chosen.format)])
+
     def stored(self, node: Node) -> Node:
         """A result is kept in the device's format, whatever a policy or a region computed it in.
 
@@ -194,10 +199,7 @@ class GraphBuilder:
             format = next(
                 x for x in candidates if x.contains(format) and x.contains(otherwise.format)
             )
-        both = [self.convert(each, format) for each in (chosen, otherwise)]
-        return self.add(
-            Operation(Op.WHERE, format, self._arithmetic_in(format)), [condition, *both]
-        )
+        return self.choose(condition, self.convert(chosen, format), otherwise)
 
     def _operate(self, op: Op, operands: Sequence[Operand], **attributes: Any) -> Node:
         """The operands are converted to the format that it works in."""

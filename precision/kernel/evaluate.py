@@ -67,7 +67,7 @@ def perform(operation: Operation, operands: Sequence[Values], bits: Values | Non
         if op is Op.RANDOM:
             assert bits is not None
             if isinstance(format, FloatFormat):
-                result = counter_random.fractions(bits, random_digits(format))
+                result: Values = counter_random.fractions(bits, random_digits(format))
             else:
                 result = bits >> np.uint64(32)
         elif op is Op.DOT:

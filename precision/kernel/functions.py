@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from precision.formats import INT32, Arithmetic, float_format, rounding_mode, storage_format
 from precision.kernel.builder import active_builder
 from precision.kernel.graph import Op, Operation
-from precision.kernel.value import Number, Value, operand_of, operate
+from precision.kernel.value import Number, Value, index_along, operand_of, operate
 from precision.policy import Setting
 from precision.regions import Region
 
@@ -69,11 +69,10 @@ def cast(x: Number, format: str) -> Value:
 def index(axis: int) -> Value:
     """The current point's index along an axis of the whole array, as an int32."""
     builder = active_builder()
-    ndim = builder.signature.ndim
+    ndim = len(builder.signature.stack) + 2 if builder.signature.stack else builder.signature.ndim
     if not (isinstance(axis, int) and -ndim <= axis < ndim):
         raise builder.error(f"emu.index needs the number of one of the arrays' {ndim} axes.")
-    node = builder.add(Operation(Op.INDEX, INT32), slot=3 - ndim + axis % ndim)
-    return Value(builder, node, ndim)
+    return index_along(axis % ndim - ndim)
 
 
 def uniform() -> Value:

@@ -170,6 +170,7 @@ class Signature:
     periodic: tuple[bool, ...] = (True, True, True)  # Where `index` wraps beyond the edges.
     surroundings: Surroundings = NO_SURROUNDINGS
     minds_its_range: bool = False  # True of the library's kernels that handle infinities by design.
+    stack: tuple[int, ...] = ()  # With more than three axes: the extents of those merged into z.
 
 
 @dataclass(frozen=True, eq=False)

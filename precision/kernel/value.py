@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from numbers import Integral
@@ -9,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
-from precision.formats import IntegerFormat
+from precision.formats import INT32, IntegerFormat
 from precision.kernel.builder import GraphBuilder, Operand, Parameter, active_builder, is_mask
-from precision.kernel.graph import Node, Op, triple
+from precision.kernel.graph import Node, Op, Operation, triple
 from waferio.errors import NoSuchMethodError
 
 MAX_OFFSET = 128
@@ -38,7 +39,8 @@ class Value:
                 "an index is a fixed offset from the current point, such as t[0, -1]. Slices, "
                 "and numbers passed as arguments, cannot be offsets: take those from a closure."
             )
-        if len(offsets) not in (self.ndim, builder.signature.ndim):
+        stack = builder.signature.stack
+        if len(offsets) not in (self.ndim, len(stack) + 2 if stack else builder.signature.ndim):
             raise builder.error(
                 f"{list(offsets)} has {len(offsets)} offsets, for a value with {self.ndim} axes. "
                 "Give one for each axis."
@@ -47,8 +49,30 @@ class Value:
             raise builder.error(f"{list(offsets)} is too far; offsets go up to {MAX_OFFSET}.")
         if not isinstance(operand, Node):
             return self
-        shifted = builder.shift(operand, triple((0, 0, 0, *offsets)[-3:]))
-        return Value(builder, shifted, self.ndim)
+        own = offsets[-2:] if stack else offsets
+        value = Value(builder, builder.shift(operand, triple((0, 0, 0, *own)[-3:])), self.ndim)
+        for axis in range(-len(offsets), -len(own)):
+            value = value._along_stack(axis, offsets[axis]) if offsets[axis] else value
+        return value
+
+    def _along_stack(self, axis: int, offset: int) -> Value:
+        """A neighbour along one of the axes that are merged into z, which must be periodic."""
+        builder, stack = self.builder, self.builder.signature.stack
+        if not builder.signature.periodic[0]:
+            raise builder.error(
+                "with more than three axes, offsets along all but the last two need a periodic "
+                "boundary. Make walls there with emu.where and emu.index."
+            )
+        extent, stride = stack[axis + 2], math.prod(stack[len(stack) + axis + 3 :])
+        near = (offset + extent // 2) % extent - extent // 2
+        direct, wrapped = (
+            Value(builder, builder.shift(self.node, (n * stride, 0, 0)), self.ndim)
+            for n in (near, near - extent if near > 0 else near + extent)
+        )
+        if not near or extent * stride == math.prod(stack):
+            return direct
+        place = index_along(axis)
+        return choose(place < extent - near if near > 0 else place >= -near, direct, wrapped)
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
         raise self.builder.error("a kernel cannot assign to an array. Return the new value.")
@@ -287,3 +311,20 @@ def operate(op: Op, *values: object) -> Value:
     builder = active_builder()
     node = builder.operate(op, *(operand_of(value) for value in values))
     return Value(builder, node, max((v.ndim for v in values if isinstance(v, Value)), default=0))
+
+
+def choose(condition: Value, chosen: Value, otherwise: Number) -> Value:
+    """As `where`, but in the format of `chosen`, so that the library's choices keep every bit."""
+    builder = active_builder()
+    node = builder.choose(condition.node, chosen.node, operand_of(otherwise))
+    return Value(builder, node, max(condition.ndim, chosen.ndim))
+
+
+def index_along(axis: int) -> Value:
+    """The index along an axis of the user's array, counted from its last, which is -1."""
+    builder = active_builder()
+    stack, ndim = builder.signature.stack, builder.signature.ndim
+    value = Value(builder, builder.add(Operation(Op.INDEX, INT32), slot=max(0, axis + 3)), ndim)
+    if stack and axis < -2:
+        value = value // math.prod(stack[len(stack) + axis + 3 :]) % stack[axis + 2]
+    return value

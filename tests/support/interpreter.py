@@ -317,10 +317,10 @@ class Interpreter:
 
     def _scatter(self, storage: Storage, values: Values) -> None:
         if storage.table is not None:
-            lines = storage.table.by_tile(self.placement.rows)
+            lines = storage.table.by_tile(self.placement.cores)
             view = storage.layout.buffer(0, self.placement).whole()
             for core in self.cores:
-                core.write(view, self.addresses[storage], lines[core.tile[1]])
+                core.write(view, self.addresses[storage], lines[core.tile[1:]])
             return
         for core, share, view in self._tiles(storage):
             core.write(view, self.addresses[storage], values.reshape(storage.grid)[share])

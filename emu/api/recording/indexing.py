@@ -1,115 +1,124 @@
-"""Recording slices, single layers and transposes."""
+"""Recording the reading of an index: slices, single layers, and lookups by device integers."""
 
 import math
-from collections.abc import Iterable, Sequence
-from numbers import Integral
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from emu.api.recording.keys import ARRAYS, Key, Part, checked_index, parse_key
+from emu.api.recording.reshaping import aligned, layer, permuted, reshaped, selected
 from emu.api.recording.shapes import checked_axis
 from emu.ir.builder import Builder
-from emu.ir.composites import Permute
-from emu.ir.operations import IndexMap, Take
+from emu.ir.composites import Pick
+from emu.ir.lookups import CheckIndex
+from emu.ir.operations import IndexMap
+from emu.ir.spreading import VERY_LONG
 from emu.ir.variable import Variable
-from waferio.errors import WaferbenchError
 
 
 def take(
-    builder: Builder, variable: Variable, index: int, axis: int | None, keepdims: bool
+    builder: Builder, variable: Variable, at: Any, axis: int | None, keepdims: bool
 ) -> Variable:
-    ndim = len(variable.axes)
+    extents = variable.extents
+    ndim = len(extents)
     axes = range(ndim) if axis is None else [checked_axis(axis, ndim)]
-    extents = [variable.shape[own] for own in axes]
-    places = np.unravel_index(_checked_index(index, math.prod(extents)), extents)
+    if isinstance(at, Variable) or variable.stack:
+        line = reshaped(builder, variable, (variable.size,)) if axis is None else variable
+        taken = index(builder, line, (*[slice(None)] * axes[0], at) if axes else at)
+        is_kept = keepdims and len(taken.extents) == ndim - len(axes)
+        kept = tuple(1 if own in axes else extent for own, extent in enumerate(extents))
+        return reshaped(builder, taken, kept) if is_kept else taken
+    lengths = [extents[own] for own in axes]
+    places = np.unravel_index(checked_index(at, math.prod(lengths)), lengths)
     for own, place in zip(axes, places, strict=True):
-        variable = _layer(builder, variable, own - ndim, int(place), keepdims)
+        variable = layer(builder, variable, own - ndim, int(place), keepdims)
     return variable
 
 
-def index(builder: Builder, variable: Variable, key: Any) -> Variable:
-    order: list[int | None] = []
-    axis = 0  # Among the axes that are left.
-    for part in _spelled_out(key, variable.shape):
-        if part is None:
-            order.append(None)
-        elif isinstance(part, slice):
-            variable = _slice(builder, variable, axis, part)
-            order.append(axis)
-            axis += 1
+def index(builder: Builder, variable: Variable, given: Any) -> Variable:
+    key = parse_key(given, variable.extents)
+    if (
+        key.is_static
+        and len(key.shape) <= 3
+        and all(map(is_cuttable, [variable] * len(key.parts), range(len(key.parts)), key.parts))
+    ):
+        return _by_slices(builder, variable, key)
+    if not key.has_arrays and not key.is_static:  # One layer is less to slice than all.
+        ends = zip(key.parts, variable.extents, strict=True)
+        layers = tuple(part if isinstance(part, Variable) else range(n) for part, n in ends)
+        variable = _looked_up(builder, variable, replace(key, parts=layers))
+        key = replace(
+            key, parts=tuple(range(1) if isinstance(x, Variable) else x for x in key.parts)
+        )
+    parts = list(key.parts)
+    for axis, part in enumerate(parts):
+        if isinstance(part, range) and is_cuttable(variable, axis, part):
+            variable, parts[axis] = (
+                _slice(builder, variable, axis - len(parts), part),
+                range(len(part)),
+            )
+    return reshaped(
+        builder, _looked_up(builder, variable, replace(key, parts=tuple(parts))), key.shape
+    )
+
+
+def is_cuttable(variable: Variable, axis: int, part: Part) -> bool:
+    """Whether an axis is one of the grid's, so that `Slice` and `Take` can cut this part of it."""
+    if variable.stack:
+        return axis >= len(variable.stack)
+    is_spread = len(variable.axes) == 1 and variable.size > VERY_LONG
+    return not is_spread or (isinstance(part, range) and len(part) in (1, variable.size))
+
+
+def picks_of(
+    builder: Builder, variable: Variable, key: Key
+) -> tuple[tuple[int, ...], tuple[Pick, ...], tuple[Variable, ...]]:
+    """The shape of a selection with its kept axes, the picks for it, and their checked arrays."""
+    owners, spanned = key.kept_owners, iter(key.kept(key.shape))
+    lengths = [len(part) if isinstance(part, range) else 1 for part in key.parts]
+    shape = tuple(
+        n if own == ARRAYS else lengths[own] for own, n in zip(owners, spanned, strict=True)
+    )
+    after = owners[::-1].index(ARRAYS) if key.has_arrays else 0
+    picks, arrays = list[Pick](), list[Variable]()
+    for axis, part in enumerate(key.parts):
+        if isinstance(part, range):
+            picks.append(
+                Pick(owners.index(axis) if axis in owners else None, part.start, part.step)
+            )
+            continue
+        builder.emit(CheckIndex((part,), (), variable.extents[axis], axis))
+        placed = reshaped(builder, part, part.extents + (1,) * after) if part.size > 1 else part
+        picks.append(Pick(array=len(arrays)))
+        arrays.append(aligned(builder, placed, shape))
+    return shape, tuple(picks), tuple(arrays)
+
+
+def _looked_up(builder: Builder, variable: Variable, key: Key) -> Variable:
+    if key.parts == tuple(map(range, variable.extents)):
+        return variable
+    return selected(builder, variable, *picks_of(builder, variable, key))
+
+
+def _by_slices(builder: Builder, variable: Variable, key: Key) -> Variable:
+    for axis, part in enumerate(key.parts):
+        assert isinstance(part, range)
+        own = axis - len(key.parts)
+        if axis in key.owners:
+            variable = _slice(builder, variable, own, part)
         else:
-            place = _checked_index(part, variable.shape[axis])
-            variable = _layer(builder, variable, axis, place, keepdims=False)
+            variable = layer(builder, variable, own, part.start, keepdims=False)
+    left = [owner for owner in key.owners if owner is not None]
+    order: Sequence[int | None] = [None if own is None else left.index(own) for own in key.owners]
     return permuted(builder, variable, order) if None in order else variable
 
 
-def transpose(builder: Builder, variable: Variable, axes: Sequence[int] | None) -> Variable:
-    ndim = len(variable.axes)
-    given = range(ndim)[::-1] if axes is None else np.atleast_1d(axes).tolist()
-    order = [checked_axis(axis, ndim) for axis in given]
-    if sorted(order) != list(range(ndim)):
-        raise WaferbenchError(f"Axes {axes} do not reorder {ndim} axes. Name each of them once.")
-    return permuted(builder, variable, order)
-
-
-def all_to_all(builder: Builder, variable: Variable, axis: int) -> Variable:
-    shape = variable.shape
-    other = checked_axis(axis, len(shape))
-    if len(shape) < 3 or not other or 1 in (shape[0], shape[other]):
-        raise WaferbenchError(
-            f"all_to_all got shape {shape} and axis {axis}. It exchanges the first of three axes "
-            "with axis 1 or 2, and both must be longer than 1."
-        )
-    return permuted(builder, variable, (1, 0, 2) if other == 1 else (2, 1, 0))
-
-
-def permuted(builder: Builder, variable: Variable, order: Iterable[int | None]) -> Variable:
-    """The array with its axes in `order`, where None is a new axis."""
-    order = tuple(order)
-    return builder.emit(Permute((variable,), (variable.permuted(order),), order))[0]
-
-
-def _spelled_out(key: Any, shape: tuple[int, ...]) -> list[Any]:
-    """One part for each axis, and None for each new one."""
-    parts = list(key) if isinstance(key, tuple) else [key]
-    if not all(part is None or part is ... or _is_index(part) for part in parts):
-        raise WaferbenchError(
-            "A device array takes integers and slices of them as indices, with ... and None. For "
-            "a mask, use emu.where in a kernel; for anything else, gather()."
-        )
-    spare = len(shape) - sum(part is not None and part is not ... for part in parts)
-    if spare < 0 or parts.count(...) > 1:
-        raise WaferbenchError(f"Index {key} is too long for shape {shape}. Give one for each axis.")
-    at = parts.index(...) if ... in parts else len(parts)
-    parts[at : at + 1] = [slice(None)] * spare
-    if sum(part is None or isinstance(part, slice) for part in parts) > 3:
-        raise WaferbenchError(f"Index {key} makes more than three axes. Leave out a None.")
-    return parts
-
-
-def _is_index(part: object) -> bool:
-    if isinstance(part, slice):
-        return all(end is None or _is_index(end) for end in (part.start, part.stop, part.step))
-    return isinstance(part, Integral) and not isinstance(part, bool)
-
-
-def _checked_index(index: object, size: int) -> int:
-    if not (isinstance(index, Integral) and -size <= int(index) < size):
-        raise WaferbenchError(f"Index {index!r} is not one of {size}. Give one below that.")
-    return int(index) % size
-
-
-def _slice(builder: Builder, variable: Variable, axis: int, part: slice) -> Variable:
-    extent = variable.shape[axis]
-    points = range(0) if part.step == 0 else range(extent)[part]
-    if not points:
-        raise WaferbenchError(f"{part} picks none of {extent} points. An array needs at least one.")
+def _slice(builder: Builder, variable: Variable, axis: int, points: range) -> Variable:
+    """`axis` counts from the last."""
     if len(points) == 1:
-        return _layer(builder, variable, axis, points[0], True) if extent > 1 else variable
+        is_cut = variable.shape[axis] > 1
+        return layer(builder, variable, axis, points[0], True) if is_cut else variable
     index_map = IndexMap(points.start, points.step)
     return builder.sliced(variable, variable.axes[axis], len(points), index_map)
-
-
-def _layer(builder: Builder, variable: Variable, axis: int, at: int, keepdims: bool) -> Variable:
-    result = variable.collapsed(variable.axes[axis], keepdims).standard()
-    return builder.emit(Take((variable,), (result,), variable.axes[axis], at))[0]

@@ -1,17 +1,19 @@
 """Recording a kernel: at every point of a grid, or as a scan that goes from layer to layer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from emu.api.nesting import leaves, shaped_like
-from emu.api.recording import indexing
+from emu.api.recording import indexing, reshaping
 from emu.api.recording.shapes import checked_axis
 from emu.ir.boundaries import Boundary
 from emu.ir.builder import Builder, Operand, variable_of
 from emu.ir.kernel_calls import broadcast_shape, trace_call
 from emu.ir.operations import Scan
 from emu.ir.variable import Variable
+from precision.formats import Format
 from precision.kernel.functions import cast
 from precision.kernel.graph import Op
 from precision.kernel.trace import Call, Kernel, LibraryKernel, Traced
@@ -26,6 +28,11 @@ def full(value: Value, format: str) -> Value:
     return cast(value, format)
 
 
+def number(builder: Builder, value: float, format: Format) -> Variable:
+    """A device scalar."""
+    return apply(builder, full.bind(value, format.name), ())[0][0]
+
+
 def apply(
     builder: Builder,
     call: Call,
@@ -36,7 +43,12 @@ def apply(
     """`shape` broadcasts with the inputs. `boundaries`, if given, are those of every result."""
     if shape or boundaries:
         inputs = _in_standard_layout(builder, inputs)
-    statement, traced = trace_call(call, inputs, builder.origin, shape, boundaries)
+    stack: tuple[int, ...] = ()
+    if len(shape) > 3 or any(variable.stack for variable in inputs):
+        whole = broadcast_shape(call, [variable.extents for variable in inputs], shape)
+        inputs = tuple(reshaping.aligned(builder, variable, whole) for variable in inputs)
+        stack, shape = whole[:-2], (math.prod(whole[:-2]), *whole[-2:])
+    statement, traced = trace_call(call, inputs, builder.origin, shape, boundaries, stack)
     if call.kernel is CAST:
         statement = replace(statement, is_conversion=True)
     return builder.emit(statement), traced
@@ -54,7 +66,9 @@ def scan(
     given = kernel.bind(initial, *arguments)
     count = sum(isinstance(value, Operand) for value in leaves(initial))
     inputs = _in_standard_layout(builder, tuple(map(variable_of, given.arrays[count:])))
-    shape = broadcast_shape(given, inputs, ())
+    shape = broadcast_shape(given, [variable.extents for variable in inputs], ())
+    if len(shape) > 3:
+        raise WaferbenchError(f"device.scan takes up to three axes, not {shape}. Reshape first.")
     if not shape:
         raise WaferbenchError("device.scan has no axis to run along. Give the kernel an array.")
     axis = checked_axis(axis, len(shape))
@@ -75,7 +89,7 @@ def scan(
 
 def _in_standard_layout(builder: Builder, inputs: Sequence[Variable]) -> tuple[Variable, ...]:
     """Pin the operands' layout, for a call that states a shape or a boundary by the grid's axes."""
-    pinned = {v: indexing.permuted(builder, v, range(len(v.axes))) for v in dict.fromkeys(inputs)}
+    pinned = {v: reshaping.permuted(builder, v, range(len(v.axes))) for v in dict.fromkeys(inputs)}
     return tuple(pinned[variable] for variable in inputs)
 
 

@@ -66,7 +66,7 @@ def check_body(body: Callable[..., Any]) -> None:
 
 
 def _check_shapes(carried: Sequence[Variable], returned: Sequence[Variable]) -> None:
-    before, after = ([(v.shape, v.format.name) for v in side] for side in (carried, returned))
+    before, after = ([(v.extents, v.format.name) for v in side] for side in (carried, returned))
     if before != after:
         raise WaferbenchError(
             f"The body of device.repeat takes {before} but returns {after}. It must return the "

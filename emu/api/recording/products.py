@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from emu.api.recording import indexing
+from emu.api.recording import reshaping
 from emu.ir.builder import Builder, Operand, variable_of
 from emu.ir.composites import (
     Choices,
@@ -44,7 +44,7 @@ def multiply(
         )
     require_shapes(left[0].shape[:: -1 if choices.transposed else 1], right[0].shape)
     if choices.transposed and not (choices.is_native and len(left) == len(right) == 1):
-        left = [indexing.transpose(builder, part, None) for part in left]
+        left = [reshaping.transpose(builder, part, None) for part in left]
         choices = replace(choices, transposed=False)
     if choices.is_native:
         return _natively(builder, left, right, choices)
@@ -98,8 +98,11 @@ def _emulated(
     result = product_result(left[0], right[0], format).standard()
     has_rows, has_columns = len(left[0].axes) == 2, len(right[0].axes) == 2
     reads = (
-        *(indexing.permuted(builder, part, (0, 1) if has_rows else (None, 0)) for part in left),
-        *(indexing.permuted(builder, part, (0, 1) if has_columns else (0, None)) for part in right),
+        *(reshaping.permuted(builder, part, (0, 1) if has_rows else (None, 0)) for part in left),
+        *(
+            reshaping.permuted(builder, part, (0, 1) if has_columns else (0, None))
+            for part in right
+        ),
     )
     product_tree(reads[0].shape, reads[-1].shape, F32, choices.algorithm, choices.group)
     if method in OZAKI:

@@ -24,7 +24,7 @@ def transform(
     length: int | None = None,
 ) -> tuple[Variable, ...]:
     """With `is_half`, one side is real. `length` is then that of an inverse's last axis."""
-    norm, shape = norm or "backward", parts[0].shape
+    norm, shape = norm or "backward", parts[0].extents
     if norm not in FORWARD_POWERS:
         raise unknown_name("norm", str(norm), FORWARD_POWERS)
     given = range(len(shape)) if axes is None else np.atleast_1d(np.array(axes, object))
@@ -35,6 +35,13 @@ def transform(
             "twice."
         )
     extent = shape[chosen[-1]]
+    if stack := parts[0].stack:
+        if min(chosen) < len(stack):
+            raise WaferbenchError(
+                f"Of the axes of {shape}, only the last two can be transformed. Give axes=, after "
+                "device.transpose if need be."
+            )
+        chosen = tuple(axis + 1 - len(stack) for axis in chosen)
     if is_half and inverse:
         extent = _real_length(extent, length)
     elif is_half:

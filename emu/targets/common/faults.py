@@ -1,14 +1,18 @@
 """The messages for overflows and NaNs, which are the same in every engine."""
 
 import linecache
+import math
+
+import numpy as np
 
 from emu.ir.callers import is_ours
+from emu.ir.lookups import CheckIndex
 from emu.ir.operations import Accumulation, KernelStatement
 from emu.ir.statement import Statement
 from precision.formats import FloatFormat, Format
 from precision.kernel.compiled import Fault
 from precision.kernel.graph import Node, Op
-from waferio.errors import NonFiniteError
+from waferio.errors import IndexRangeError, NonFiniteError
 
 _CAUSES = {
     Op.INPUT: "an input is not finite in",
@@ -35,7 +39,11 @@ _CAUSES = {
 
 
 def kernel_fault(statement: Statement, fault: Fault, step: int | None) -> NonFiniteError:
-    point = [fault.point[axis] for axis in statement.writes[0].axes]
+    result = statement.writes[0]
+    point = [fault.point[axis] for axis in result.axes]
+    if result.stack or result.length:
+        flat = min(int(np.ravel_multi_index(point, result.shape)), math.prod(result.extents) - 1)
+        point = list(map(int, np.unravel_index(flat, result.extents)))
     place = during(step) + (f" at point {point}" if point else "")
     return node_fault(statement, fault.node, place, fault.is_hidden)
 
@@ -93,6 +101,16 @@ def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
     format = statement.writes[0].format
     heading = "Non-finite values" if isinstance(format, FloatFormat) else "Wrong values"
     return NonFiniteError(f"{heading}{during(step)}: {what} overflows {format.name}. {remedy}")
+
+
+def out_of_range(check: CheckIndex, index: int, step: int | None) -> IndexRangeError:
+    text = linecache.getline(*check.line).strip() if check.line else ""
+    return IndexRangeError(
+        f"Index {index} is out of range{during(step)}: axis {check.axis} has {check.extent} "
+        f"points, {check.line}"
+        + (f"\n    {text}" if text else "")
+        + f"\nKeep indices from {-check.extent} to {check.extent - 1}, as with % or emu.minimum."
+    )
 
 
 def during(step: int | None) -> str:

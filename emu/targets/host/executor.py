@@ -10,9 +10,11 @@ from itertools import cycle
 from typing import Any
 
 from emu.ir.host_operations import FusedSteps, TimeTiledRepeat
+from emu.ir.lookups import CheckIndex, Gather, Lookup, Overwrite, Scatter, Sort
 from emu.ir.operations import (
     Accumulation,
     Apply,
+    BlockSparseProduct,
     Fourier,
     KernelStatement,
     LibraryFourier,
@@ -35,15 +37,18 @@ from emu.ir.variable import Variable
 from emu.mpi.decomposition import Decomposition
 from emu.mpi.world import World
 from emu.plan.placement import Placement
-from emu.targets.common.faults import kernel_fault, overflow
+from emu.targets.common.faults import kernel_fault, out_of_range, overflow
 from emu.targets.host import (
     faults,
     fourier,
+    lookups,
     products,
     rearranging,
     reductions,
     scans,
+    scatters,
     slabs,
+    sparse_blocks,
     thin_products,
 )
 from emu.targets.host.compiling import compile_together
@@ -58,7 +63,7 @@ from precision.kernel.compiled import CompiledKernel, Fault, Launch, compile_ker
 from precision.kernel.graph import triple
 from precision.kernel.reach import reaches
 from precision.simd.jit import Function
-from waferio.errors import NonFiniteError
+from waferio.errors import WaferbenchError
 
 _LAUNCHES_BETWEEN_CHECKS = 256
 _MAX_BINDINGS = 512
@@ -71,6 +76,11 @@ _OPERATIONS: dict[type, Callable[[Share, Any, Sequence[Block], int], bool | None
     Swap: rearranging.swap,
     Transpose: rearranging.swap,
     Slice: rearranging.slice_points,
+    Gather: lookups.gather,
+    Scatter: scatters.scatter,
+    Overwrite: scatters.scatter,
+    Sort: lookups.sort,
+    BlockSparseProduct: sparse_blocks.multiply,
     Product: products.multiply,
     SparseProduct: thin_products.multiply_sparse,
     VectorProduct: products.multiply_vector,
@@ -108,7 +118,7 @@ class Executor:
         self.seconds = 0.0  # Spent computing and exchanging: not compiling, loading or storing.
         self._share, self._seed, self._check = Share(world, ranks, placement), seed, check
         self._bindings: dict[tuple[object, ...], _Binding] = {}
-        self._fault: tuple[NonFiniteError, tuple[int, ...]] | None = None
+        self._fault: tuple[WaferbenchError, tuple[int, ...]] | None = None
         self._step: int | None = None
         self._actions: list[Action] | None = None  # Those of a pass that is being taped.
 
@@ -164,6 +174,8 @@ class Executor:
                 self._repeat(statement, dying)
             elif isinstance(statement, Load | Store):
                 self._transfer(statement)
+            elif isinstance(statement, CheckIndex):
+                self._do(partial(self._check_index, statement, *self._blocks(statement)))
             else:
                 self._do(partial(self._operate, statement, self._blocks(statement)))
             self.memory.release(dying)
@@ -265,6 +277,9 @@ class Executor:
     def _operate(self, statement: Statement, blocks: list[Block]) -> None:
         key = launch_key(self._seed, self.launches)
         check = self._check and not statement.is_shadow
+        is_timed = self._share.placement is not None and not statement.is_shadow
+        if is_timed and isinstance(statement, Lookup) and statement.awaits_values:
+            self.loops.note(statement, lookups.displacements(self._share, statement, blocks))
         twin = faults.rounded_to_nearest(statement) if check else None
         for work in filter(None, (twin, statement)):
             is_finite = _OPERATIONS[type(work)](self._share, work, blocks, key)
@@ -273,6 +288,12 @@ class Executor:
                 if has_overflowed and self._fault is None:
                     self._fault = overflow(work, self._step), (self.launches,)
         self._count_launch(statement.launches)
+
+    def _check_index(self, check: CheckIndex, block: Block) -> None:
+        is_due = self._fault is None and not check.is_shadow
+        if is_due and (found := lookups.first_out_of_range(self._share, check, block)):
+            # It comes before any fault of the launch that follows.
+            self._fault = out_of_range(check, found[0], self._step), (self.launches, -1, *found[1])
 
     def _blocks(self, statement: Statement) -> list[Block]:
         sources = [self.memory.blocks[variable] for variable in statement.reads]

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from emu.ir.lookups import Scatter
 from emu.ir.operations import Accumulation, Reduce
 from emu.ir.statement import Statement
 from emu.targets.host import reductions
@@ -44,10 +45,12 @@ def has_overflowed(
     """`blocks` are the statement's operands, and then its results. All ranks must ask."""
     if isinstance(statement, Reduce) and _sums_integers(statement):
         return reductions.wraps(share, statement, blocks[0])
+    if not isinstance(statement.operation.format, FloatFormat) and isinstance(statement, Scatter):
+        return not is_known_finite
     results = [block.values for block in blocks[len(statement.reads) :]]
     return not (is_known_finite or all(np.isfinite(values).all() for values in results))
 
 
 def _sums_integers(statement: Statement) -> bool:
-    is_sum = isinstance(statement, Reduce) and statement.operation.op is Op.ADD
+    is_sum = isinstance(statement, Reduce | Scatter) and statement.operation.op is Op.ADD
     return is_sum and not isinstance(statement.writes[0].format, FloatFormat)

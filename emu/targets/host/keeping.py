@@ -16,9 +16,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from emu.ir.displacements import Displacement
 from emu.ir.fingerprints import digest
+from emu.ir.lookups import Displacements
 from emu.ir.operations import Repeat
-from emu.ir.statement import walk
+from emu.ir.statement import Statement, walk
 from emu.ir.variable import Variable
 from emu.mpi.world import World
 from emu.targets.host import released_fingerprints, slabs
@@ -44,14 +46,22 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class LoopLog:
-    """How the loops with `until` have ended, by each loop's step variable.
+    """What the values have decided about a program's time.
 
-    `trips` has the passes of each run of a loop. `unconverged` has an entry for each run that did
-    not meet its condition: the step of the loop around it, if there is one.
+    For the loops with `until`, by each one's step variable: `trips` has the passes of each run of a
+    loop. `unconverged` has an entry for each run that did not meet its condition: the step of the
+    loop around it, if there is one. For lookups, by each one's result: `displacements` covers all
+    the requests of all its runs.
     """
 
     trips: dict[Variable, list[int]] = field(default_factory=lambda: defaultdict(list))
     unconverged: dict[Variable, list[int | None]] = field(default_factory=lambda: defaultdict(list))
+    displacements: dict[Variable, Displacements] = field(default_factory=dict)
+
+    def note(self, lookup: Statement, found: Displacements) -> None:
+        earlier = self.displacements.get(lookup.writes[0], found)
+        down, across = map(Displacement.covering, zip(earlier, found, strict=True))
+        self.displacements[lookup.writes[0]] = down, across
 
     def take_full_runs_as_unconverged(self, loop: Repeat) -> None:
         """For when nothing tells whether a loop's last pass met its condition."""
@@ -184,6 +194,9 @@ class LoopKeeper:
                 log.take_full_runs_as_unconverged(inner)
             else:
                 log.unconverged[inner.step] = saved["unconverged"][number]
+        for lookup, found in zip(_lookups(loop), saved.get("displacements", ()), strict=False):
+            if found:
+                log.note(lookup, (Displacement(*found[0]), Displacement(*found[1])))
         return Progress(*saved["progress"])
 
     def _save(
@@ -198,6 +211,7 @@ class LoopKeeper:
         trips = [log.trips[inner.step] for inner in _inner_loops(loop)]
         unconverged = [log.unconverged[inner.step] for inner in _inner_loops(loop)]
         description = {**header, "progress": progress, "trips": trips, "unconverged": unconverged}
+        description["displacements"] = [log.displacements.get(x.writes[0]) for x in _lookups(loop)]
         layouts = {str(n): (x.shape, x.format.carrier) for n, x in enumerate(loop.carried)}
         on_root = partial(self._world.on_root, "save loop")
         with checkpoint.writing(path, description, layouts, on_root) as write:
@@ -219,6 +233,10 @@ def values_digest(share: Share, memory: Memory, variables: Sequence[Variable]) -
             if values.size:
                 own.append((number, panel, hashlib.sha256(values.data).hexdigest()))
     return digest(sorted(panel for part in share.world.everyones(own) for panel in part))
+
+
+def _lookups(loop: Repeat) -> list[Statement]:
+    return [inner for inner in walk(loop.body) if inner.awaits_values]
 
 
 def _inner_loops(loop: Repeat) -> list[Repeat]:

@@ -1,9 +1,10 @@
 """A rank's share of the work: what every operation on blocks needs to know."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import product
+from typing import Any, TypeVar, cast
 
 from emu.ir.split import Split
 from emu.ir.variable import Variable
@@ -14,12 +15,21 @@ from emu.targets.host.boxes import Box, Subarray
 from precision.kernel.block import Block
 from precision.kernel.graph import Triple, triple
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True, eq=False)
 class Share:
     world: World
     ranks: Decomposition
     placement: Placement | None
+    _prepared: dict[Hashable, Any] = field(default_factory=dict)
+
+    def prepared(self, key: Hashable, prepare: Callable[[], T]) -> T:
+        """What `prepare` gave the first time. It is kept for as long as the device is."""
+        if key not in self._prepared:
+            self._prepared[key] = prepare()
+        return cast(T, self._prepared[key])
 
     def tiles(self, axis: int, extent: int) -> Split:
         """Split an axis among the tiles that hold a point. Without cores, into about √n tiles."""

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from emu.ir.operations import Product, SparseProduct
-from emu.ir.sparsity import MOST_SLOTS
+from emu.ir.operations import AnySparseProduct, Product
+from emu.ir.sparsity import MOST_SLOTS, Sparsity
 from emu.ir.split import Split
 from emu.ir.variable import Variable
 from emu.plan.stationary import batches
@@ -18,7 +18,7 @@ from precision.kernel.row_chains import SparseChains, multiply_tiles
 
 
 def multiply_sparse(
-    share: Share, statement: SparseProduct, blocks: Sequence[Block], key: int
+    share: Share, statement: AnySparseProduct, blocks: Sequence[Block], key: int
 ) -> bool:
     right = _all_rows(share, statement.reads[2], blocks[2])
     return _chains(share, statement).multiply(right, blocks[3], key)
@@ -52,9 +52,9 @@ def _all_rows(share: Share, variable: Variable, block: Block) -> Block:
 
 
 @lru_cache(maxsize=8)
-def _chains(share: Share, statement: SparseProduct) -> SparseChains:
+def _chains(share: Share, statement: AnySparseProduct) -> SparseChains:
     sparsity, grid, format = statement.sparsity, statement.writes[0].grid, statement.reads[1].format
-    assert isinstance(format, FloatFormat)
+    assert isinstance(sparsity, Sparsity) and isinstance(format, FloatFormat)
     _, top, left = share.ranks.region(grid).origin
     positions = np.zeros(0, np.int64)
     if statement.operation.draws:

@@ -15,12 +15,18 @@ _SHORT_WORDS, _SHORT_GAP = 16, 9
 
 
 def cut_at_loops(code: Code) -> list[tuple[int, Code]]:
-    """The loops that send or receive, and the code between them, each with its passes."""
+    """The loops that send or receive, and the code between them, each with its passes.
+
+    A loop that has such loops inside is unrolled.
+    """
     parts: list[tuple[int, Code]] = []
     start = 0
     for index, item in enumerate(code):
         if isinstance(item, CountedLoop) and item.exchanges:
-            parts += [(1, code[start:index]), (item.count, (*item.body, CountedLoop(1, ())))]
+            body = (*item.body, CountedLoop(1, ()))
+            inner = cut_at_loops(body)
+            parts.append((1, code[start:index]))
+            parts += inner * item.count if inner[1:] else [(item.count, body)]
             start = index + 1
     return [*parts, (1, code[start:])]
 
