@@ -22,6 +22,8 @@ from emu.mpi.decomposition import Decomposition
 from emu.passes.common_work import remove_common_work
 from emu.passes.constants import hoist_constants
 from emu.passes.dead_code import remove_dead_code
+from emu.passes.deep_sums import halve_deep_sums
+from emu.passes.dots import fuse_dots
 from emu.passes.fast_math import relax_arithmetic
 from emu.passes.fusion import fuse_kernels
 from emu.passes.hoisting import hoist_invariants
@@ -64,12 +66,14 @@ PASSES: tuple[Pass, ...] = (
     map_stencils,
     split_words,
     choose_trees,
+    halve_deep_sums,
     call_libraries,
 )
 
 OPTIMISATIONS: tuple[Pass, ...] = (
     remove_common_work,
     compute_in_windows,
+    fuse_dots,
     remove_dead_code,
     simplify_kernels,
     hoist_invariants,
@@ -126,7 +130,7 @@ def make_plan(statements: Sequence[Statement], family: Family, optimized: bool =
     for graph in filter(None, {statement.on_cores for statement in walk(statements)}):
         formats.update(node.format for node in graph.nodes)
     family.check(formats)
-    return Plan(statements, family.loop_registers if optimized else 0)
+    return Plan(statements, family.loop_registers if optimized else 0, family.lookup_sizes)
 
 
 def place(plan: Plan, family: Family, constraints: Constraints, is_timed: bool = True) -> Placement:

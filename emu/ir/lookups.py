@@ -77,6 +77,7 @@ class Gather(Lookup):
     """The named points. Where all cores of a line ask for the same ones, `tree` joins them."""
 
     tree: AnyTree
+    keeps_order: bool = False  # It is a reshape. Any points beyond the array's are padding.
 
     only_moves = True
 

@@ -213,10 +213,14 @@ class Accumulation(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Accumulation):
-    """A reduction along `axis`, whose tiles are joined in the order of `tree`."""
+    """A reduction along `axis`, whose tiles are joined in the order of `tree`.
+
+    A sum along z is taken in so many equal `parts`, whose totals are then added up in order.
+    """
 
     axis: int
     tree: AnyTree
+    parts: int = 1
 
     noun = "sum"
     overflow = "a sum", "Scale the terms, or give sum() a wider format."
@@ -232,6 +236,20 @@ class Reduce(Accumulation):
     @property
     def depends_on_placement(self) -> bool:
         return self.rounds and isinstance(self.operation.format, FloatFormat)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnDot(Accumulation):
+    """The optimiser's sum along z of its operand, or of what `multiply` gives for two."""
+
+    multiply: Operation | None
+    parts: int
+
+    overflow = Reduce.overflow
+
+    @property
+    def flops(self) -> int:
+        return self.reads[0].size - self.writes[0].size
 
 
 class AnyProduct(Accumulation):

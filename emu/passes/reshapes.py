@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from emu.ir.composites import Reshape
 from emu.ir.coordinates import Coordinate, Digit
+from emu.ir.lookups import Gather
 from emu.ir.program import Program
 from emu.ir.statement import Statement
 from emu.passes.lookups import Index, Lookups
@@ -29,4 +30,8 @@ def _lowered(reshape: Statement) -> list[Statement]:
             formulas[axis] = Index(Coordinate(0, (whole,), (), *digit))
         else:
             formulas[axis] = Index(Coordinate(0, (Digit.flat(result.grid, *digit),)))
-    return lookups.finish(lookups.rearranged(source, formulas, result.grid))
+    statements = lookups.finish(lookups.rearranged(source, formulas, result.grid))
+    return [
+        replace(own, keeps_order=True) if isinstance(own, Gather) and source.is_standard else own
+        for own in statements
+    ]

@@ -35,6 +35,7 @@ class Target:
     stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
     units: Sequence[MatrixUnit] = ()  # For emulated products. The first is the default.
     has_library: bool = False  # Whether the vendor has routines for exp, log and the like.
+    has_mixed_sums: bool = False  # Whether a core adds 16-bit terms to f32 in one instruction.
     may_be_square: bool = True  # False once the cores are known to be no square.
     spreading: Spreading = ON_ONE_CORE
     fast_math: bool = False  # Whether a pass may change bits.

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from emu.machines.system import System
 from emu.plan.placement import CoreRole, Placement
-from emu.plan.routines import Routine
+from emu.plan.routines import LookupSizes, Routine
 from emu.plan.steps import Buffer
 from precision.formats import Format
 
@@ -42,6 +42,7 @@ class CostModel(ABC):
     reserved_bytes: int
     stream_words = 0  # What the network takes of a message that a core itself sends, at the least.
     loop_registers = 0  # The registers that the kernels of a loop may share out, and keep loaded.
+    lookup_sizes = LookupSizes()
     most_candidates: int = 4  # At most this many placements are timed, if rough costs are close.
 
     def __init__(self) -> None:

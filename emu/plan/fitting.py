@@ -26,6 +26,7 @@ _MAX_CANDIDATE_CORES = 128 * 128
 _MAX_CANDIDATE_CORES_ON_RINGS = 48 * 48  # Tiles that circulate take far longer to time.
 _MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
 _STRIPS = 4  # Of a tile that does not fit whole.
+_LEAST_COLUMN, _COLUMN_LEVELS = 32, 512
 _MOST_DESCENTS = 2
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
@@ -109,6 +110,10 @@ class Fitter:
             [replace(variant, columns=columns, rows=rows) for columns, rows in sizes]
             for variant in self._variants(constraints, plain)
         ]
+        if constraints.block is None and self._has_columns(plain):
+            depth = self.grid[0]
+            levels = math.ceil(depth / math.ceil(depth / _COLUMN_LEVELS))
+            series.append([replace(series[0][-1], block=levels)])
         if constraints.in_dram:
             self.check(spilled := self._spilled(series[0][-1]), constraints.cores is not None)
             return spilled
@@ -211,6 +216,12 @@ class Fitter:
                     yield replace(plain, wrap=wrap, overlap=True, overlaps_operations=True)
             if has_rims and not constraints.overlap:
                 yield replace(plain, wrap=wrap, exchanges_rims=True)
+
+    def _has_columns(self, placement: Placement) -> bool:
+        """Whether a tile is one deep column, whose vectors are contiguous only if it is streamed."""
+        depth, *plane = placement.largest_tile(self.grid)
+        is_plain = self._streams and placement.stream_words > 0 and placement.strips == 1
+        return is_plain and plane == [1, 1] and depth >= _LEAST_COLUMN
 
     def _longest_block(self, placement: Placement) -> int:
         """The levels in a block: as few blocks as fit, of nearly equal size. 0 if none fits."""

@@ -9,7 +9,7 @@ many requests name one point.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from emu.ir.displacements import Hops
@@ -18,13 +18,23 @@ from emu.ir.trees import AnyTree, Stage, Tree
 from emu.plan.belts import Belt, only_loops, repeated
 from emu.plan.collectives import LineReduction, TreeNode, disjoint_join, identity_of
 from emu.plan.placement import CoreRole, Placement
-from emu.plan.requests import ADDRESS, IS_HIT, NUMBER, Requests, Serve, Slots, Span
-from emu.plan.routines import MovingRoutine, TileLayout
+from emu.plan.requests import Requests, Serve, Slots, Span
+from emu.plan.routines import LookupSizes, MovingRoutine, TileLayout
 from emu.plan.scalars import assign, bool_var, int_op, int_var, last_offset, step_mod, tile_start
-from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, Step, View, along, move, packed
+from emu.plan.steps import (
+    UNIT,
+    AnyStep,
+    Buffer,
+    Coordinate,
+    Immediate,
+    Step,
+    View,
+    along,
+    move,
+    packed,
+)
 from precision.kernel.graph import HERE, Op, Operation, Triple, triple
 
-_WINDOW_POINTS = 1024  # A window holds as many tiles as have so many points, or else one.
 _PEER, _OFFSET = int_var("peer"), int_var("offset")
 
 
@@ -43,6 +53,7 @@ class _LookupRoutine(MovingRoutine):
     axes: tuple[int, ...]
     displacements: Displacements | None
     arguments: tuple[TileLayout, ...]
+    sizes: LookupSizes
 
     @cached_property
     def requests(self) -> Triple:
@@ -108,7 +119,7 @@ class _CoreWork:
         shape = own
         if self.toured:  # All cores on the tour send as many.
             shape = along(own, self.toured, placement.largest_tile(routine.requests)[self.toured])
-        self.requests = Requests(grid, indices, shape, payload)
+        self.requests = Requests(grid, indices, shape, payload, routine.sizes.lanes)
         self.served = triple(map(math.prod, zip(own, payload, strict=True)))
 
     def broadcast(self, argument: int, shape: Triple) -> View:
@@ -135,7 +146,9 @@ class _CoreWork:
         assert self.swept
         visits = self.hops[self.swept].visits
         size = math.prod(self.placement.largest_tile(self.routine.grid))
-        tiles = math.ceil(visits / math.ceil(visits / max(1, _WINDOW_POINTS // size)))
+        tiles = math.ceil(
+            visits / math.ceil(visits / max(1, self.routine.sizes.window_points // size))
+        )
         whole, rest = divmod(visits, tiles)
         return [(whole, tiles), (1, rest)] if rest else [(whole, tiles)]
 
@@ -183,27 +196,22 @@ class _CoreWork:
         self, points: View, panel: Span | None, serve: Serve, slots: Slots, returns: bool
     ) -> list[AnyStep]:
         """Serve the requests that name `points`. On a tour their `slots` go too, and may return."""
-        steps, spans = self._own_spans()
+        steps, spans = self.own_spans()
         spans |= {self.swept: panel} if self.swept and panel else {}
-        requests, named = self.requests, self.requests.named(points)
+        requests = self.requests
         if not self.toured:
-            work = requests.locate(points, spans, serve(named, bool(spans)))
-            return steps + work if points.size else []
+            return steps + requests.serve(points, spans, serve)
 
         axis, hops, belt = self.toured, self.hops[self.toured], self.belt(self.toured)
-        addresses, first = int_var("addresses", requests.count), int_var("first address")
-        address = addresses.layers(2, 0, 1).indexed(NUMBER, 1)
-        note = int_op(Op.WHERE, address, IS_HIT, ADDRESS, -1) if spans else assign(address, ADDRESS)
-        held = self.placement.split(axis, self.routine.grid[axis])
+        addresses, first = requests.addresses, int_var("first address")
         if math.prod(along(points.shape, axis, 1)):
-            steps += requests.locate(points, spans, [note], unbounded=axis)
+            steps += requests.note_addresses(points, spans, axis)
+        else:  # No core on this tour has a point.
+            addresses = addresses.cropped(HERE)
+        held = self.placement.split(axis, self.routine.grid[axis])
         steps += tile_start(Coordinate(axis), held, first)
         steps.append(int_op(Op.MULTIPLY, first, first, points.strides[axis]))
-        # The last address that leaves room for a payload.
-        size = points.size and points.size - named.ends[1] + named.offset
-        visit = requests.match(addresses, first, size, serve(named, True))
-        if not math.prod(along(points.shape, axis, 1)):
-            addresses = addresses.cropped((1, 1, 0))
+        visit = requests.serve_noted(points, first, serve)
         ahead = 0 if returns and hops.is_whole_ring else hops.most
         steps += repeated(ahead, belt.shift(1, [addresses, slots.used]))
         steps += repeated(hops.visits, [*visit, *belt.shift(-1, [addresses, slots.used])])
@@ -218,7 +226,7 @@ class _CoreWork:
                 steps += line.steps(self.parts[line.axis].node, operation, total, total)
         return steps
 
-    def _own_spans(self) -> tuple[list[AnyStep], dict[int, Span]]:
+    def own_spans(self) -> tuple[list[AnyStep], dict[int, Span]]:
         """For the axes along which requests stay, and each core answers for its own points."""
         steps, spans = list[AnyStep](), {}
         for axis in self.routine.axes:
@@ -231,7 +239,10 @@ class _CoreWork:
 
 @dataclass(frozen=True, kw_only=True)
 class GatherRoutine(_LookupRoutine):
+    """One that `keeps_order` is a reshape, for which a single core needs no indices."""
+
     tree: AnyTree
+    keeps_order: bool
 
     def reductions(self, placement: Placement) -> dict[int, LineReduction]:
         splits = {axis: placement.split(axis, self.grid[axis]) for axis in self.axes[::-1]}
@@ -242,17 +253,14 @@ class GatherRoutine(_LookupRoutine):
         }
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
+        if self.keeps_order and placement.cores == UNIT:
+            return self._in_order(placement)
         work = _CoreWork(self, placement, core)
         requests, (join, blank) = work.requests, disjoint_join(work.format)
-        found, slot = requests.slots("found", work.format), int_var("slot")
+        found = requests.slots("found", work.format)
 
-        def serve(named: View, may_miss: bool) -> list[AnyStep]:
-            if not may_miss:
-                return [move(found.at(NUMBER), named)]
-            return [
-                int_op(Op.WHERE, slot, IS_HIT, NUMBER, requests.count),
-                move(found.at(slot), named),
-            ]
+        def serve(named: View, slot: View) -> list[AnyStep]:
+            return [move(found.at(slot), named)]
 
         steps = [*requests.setup(), move(found.used, blank)]
         if work.swept:
@@ -265,6 +273,18 @@ class GatherRoutine(_LookupRoutine):
         result = work.buffers[-1].view(HERE, work.served)
         steps += [*work.joined(join, found.used), move(result, found.as_tile(work.served))]
         return work.if_member(steps)
+
+    def _in_order(self, placement: Placement) -> list[AnyStep]:
+        source, *_, result = self.buffers(placement)
+        grids = self.grid, self.arguments[-1].grid
+        line = Buffer("line", source.format, (1, 1, max(map(math.prod, grids))))
+        before, after = (View(line, 0, grid, packed(grid)) for grid in grids)
+        steps = [
+            move(before, source.view(HERE, grids[0])),
+            move(result.view(HERE, grids[1]), after),
+        ]
+        padding = [move(line.whole(), Immediate(line.format))] if after.size > before.size else []
+        return [*padding, *steps]
 
     def _by_panels(self, work: _CoreWork, serve: Serve, found: Slots) -> list[AnyStep]:
         assert work.swept
@@ -309,16 +329,23 @@ class ScatterRoutine(_LookupRoutine):
         if work.toured:
             load.insert(0, move(terms.used, Immediate(work.format)))
 
-        def serve(named: View, may_miss: bool) -> list[AnyStep]:
-            return self._update(named, terms.at(NUMBER), may_miss)
+        def serve(named: View, slot: View) -> list[AnyStep]:
+            term = terms.at(slot)
+            return [Step(operation, named, (named, term) if operation else (term,))]
 
-        steps = work.requests.setup()
+        steps, blank = (
+            work.requests.setup(),
+            identity_of(operation) if operation else Immediate(work.format),
+        )
+        steps.append(move(terms.spare, blank))
         if not (work.hops or self.reductions(placement)):
             steps += load if self.is_in_place else [*load, move(result, work.array)]
-            return steps + work.serve(result, None, serve, terms, False)
+            may_miss = work.requests.has_padding or bool(work.own_spans()[1])
+            careful = partial(self._unless_spare, terms)
+            return steps + work.serve(result, None, careful if may_miss else serve, terms, False)
 
         assert operation is not None
-        block, blank = work.scratch("block"), identity_of(operation)
+        block = work.scratch("block")
         steps.append(move(_flat(block), blank))
         if work.swept:
             hops, panels = work.hops[work.swept], work.panels()
@@ -338,20 +365,19 @@ class ScatterRoutine(_LookupRoutine):
             [*steps, Step(operation, result, (work.array, block.cropped(core.tile)))]
         )
 
-    def _update(self, named: View, term: View, may_miss: bool) -> list[AnyStep]:
-        """After a miss, the payload is written back as it was."""
-        operands = (named, term) if self.operation else (term,)
-        if not may_miss:
-            return [Step(self.operation, named, operands)]
-        format, shape = named.buffer.format, named.shape
+    def _unless_spare(self, terms: Slots, named: View, slot: View) -> list[AnyStep]:
+        """Update the array itself. For the spare slot, its points are written back as they were."""
+        format, shape, term = named.buffer.format, named.shape, terms.at(slot)
         both = Buffer("old and new", format, along(shape, 0, 2 * shape[0]))
         old, new = (both.view((level, 0, 0), shape) for level in (0, shape[0]))
-        steps: list[AnyStep] = [Step(self.operation, new, operands)]
-        if named.size == 1:
-            return [*steps, Step(Operation(Op.WHERE, format), named, (IS_HIT, new, named))]
-        choice = int_var("choice")
-        steps += [move(old, named), int_op(Op.WHERE, choice, IS_HIT, 1, 0)]
-        return [*steps, move(named, old.indexed(choice, old.size))]
+        is_used, choice = bool_var("is used"), int_var("choice")
+        return [
+            move(old, named),
+            Step(self.operation, new, (old, term) if self.operation else (term,)),
+            int_op(Op.LESS, is_used, slot, terms.requests.count),
+            int_op(Op.WHERE, choice, is_used, 1, 0),
+            move(named, old.indexed(choice, old.size)),
+        ]
 
 
 _IS_BELOW = bool_var("is below")

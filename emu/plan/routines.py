@@ -7,7 +7,7 @@ so every call that looks alike shares its code, its lowering and its timing.
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from emu.ir.sparse_blocks import AnyTable
 from emu.ir.trees import Stage
@@ -41,6 +41,13 @@ class TileLayout:
             ghosts = Halo((ghosts.before[0], 0, 0), (ghosts.after[0], 0, 0))
         shape, start = with_ghosts(placement.largest_tile(self.grid), ghosts)
         return Buffer(f"array {argument}", self.format, shape, start, argument)
+
+
+class LookupSizes(NamedTuple):
+    """What a machine's cores are good at, for the routines in which values decide addresses."""
+
+    lanes: int = 4  # The integers to compute on at once. So few are taken one by one.
+    window_points: int = 1024  # A gather's window has as many tiles as have so many, or else one.
 
 
 def with_ghosts(tile: Triple, ghosts: Halo) -> tuple[Triple, Triple]:

@@ -3,6 +3,7 @@
 from emu.ir.lookups import Gather, Overwrite, Scatter, Sort
 from emu.ir.operations import (
     BlockSparseProduct,
+    ColumnDot,
     Fourier,
     Product,
     Reduce,
@@ -18,10 +19,11 @@ from emu.ir.statement import Statement
 from emu.plan.all_to_all import AllToAllRoutine
 from emu.plan.cannon import CannonRoutine
 from emu.plan.collectives import BroadcastRoutine, MatrixVectorRoutine, ReduceRoutine
+from emu.plan.dots import ColumnDotRoutine
 from emu.plan.fourier import FourierRoutine
 from emu.plan.lookups import GatherRoutine, ScatterRoutine
 from emu.plan.rearranging import SliceRoutine, TransposeRoutine
-from emu.plan.routines import Routine, TileLayout
+from emu.plan.routines import LookupSizes, Routine, TileLayout
 from emu.plan.scans import ScanRoutine
 from emu.plan.sorting import SortRoutine
 from emu.plan.sparse import SparseProductRoutine
@@ -31,7 +33,7 @@ from emu.plan.summa import SummaRoutine
 
 
 def routine_for(
-    statement: Statement, layouts: tuple[TileLayout, ...], is_in_place: bool
+    statement: Statement, layouts: tuple[TileLayout, ...], is_in_place: bool, sizes: LookupSizes
 ) -> Routine:
     """`layouts` are those of the statement's operands, and then of its results.
 
@@ -40,9 +42,15 @@ def routine_for(
     match statement:
         case Scan():
             return ScanRoutine(statement.on_cores, statement.axis, statement.reverse, layouts)
+        case Reduce(parts=parts) if parts > 1:
+            return ColumnDotRoutine(statement.operation, None, parts, layouts)
         case Reduce((source,), (result,), operation, axis, tree):
             everywhere = result.roots[axis] is None
             return ReduceRoutine(operation, axis, layouts, tree, everywhere, source.roots)
+        case ColumnDot():
+            return ColumnDotRoutine(
+                statement.operation, statement.multiply, statement.parts, layouts
+            )
         case Take():
             return BroadcastRoutine(statement.axis, statement.index, layouts)
         case Swap():
@@ -58,17 +66,25 @@ def routine_for(
         case Product(algorithm="stationary"):
             return StationaryRoutine(statement.operation, layouts)
         case Gather(axes=axes, displacements=known, tree=tree):
-            return GatherRoutine(axes=axes, displacements=known, arguments=layouts, tree=tree)
+            return GatherRoutine(
+                axes=axes,
+                displacements=known,
+                arguments=layouts,
+                sizes=sizes,
+                tree=tree,
+                keeps_order=statement.keeps_order,
+            )
         case Scatter(axes=axes, displacements=known) | Overwrite(axes=axes, displacements=known):
             return ScatterRoutine(
                 axes=axes,
                 displacements=known,
                 arguments=layouts,
+                sizes=sizes,
                 operation=statement.operation if isinstance(statement, Scatter) else None,
                 is_in_place=is_in_place,
             )
         case Sort():
-            return SortRoutine(statement.axis, layouts)
+            return SortRoutine(statement.axis, layouts, sizes.lanes > LookupSizes().lanes)
         case BlockSparseProduct():
             return BlockSparseRoutine(statement.operation, statement.blocks, layouts)
         case SparseProduct():

@@ -20,6 +20,7 @@ class Buffer:
 
     A buffer with an `argument` number is an array that the caller provides; others are scratch.
     A buffer that `is_near` stays in the core's own memory, even where the placement spills.
+    One that lies `by_columns` has z as its contiguous axis.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Buffer:
     start: Triple = HERE
     argument: int | None = None
     is_near: bool = False
+    by_columns: bool = False
     address: int = 0  # In bytes, in a program by hand. A plan aligns every buffer to all banks.
 
     def __hash__(self) -> int:
@@ -39,7 +41,9 @@ class Buffer:
 
     def view(self, start: Triple, shape: Triple, spans: tuple[bool, ...] = (True,) * 3) -> View:
         """View a box by tile-local indices, broadcast along the axes that it does not span."""
-        strides = triple(n if spans[axis] else 0 for axis, n in enumerate(packed(self.shape)))
+        depth, _, width = self.shape
+        whole = (1, depth * width, depth) if self.by_columns else packed(self.shape)
+        strides = triple(n if spans[axis] else 0 for axis, n in enumerate(whole))
         offset = sum((at - low) * n for at, low, n in zip(start, self.start, strides, strict=True))
         return View(self, offset, shape, strides)
 

@@ -17,12 +17,20 @@ from emu.ir.statement import Statement, last_uses
 from emu.ir.variable import Variable
 from emu.plan.exchange import exchanged_halo
 from emu.plan.kernels import KernelRoutine
-from emu.plan.routines import IdleRoutine, LoopRoutine, Routine, SetupRoutine, TileLayout
+from emu.plan.routines import (
+    IdleRoutine,
+    LookupSizes,
+    LoopRoutine,
+    Routine,
+    SetupRoutine,
+    TileLayout,
+)
 from emu.plan.selection import routine_for
 from precision.formats import Format
 from precision.kernel.graph import Triple
 from precision.kernel.reach import Halo, reaches
 
+_USUAL_SIZES = LookupSizes()
 _LEAST_REGISTERS = 3  # With fewer each, a loop's kernels keep none.
 
 
@@ -54,6 +62,7 @@ class Call:
     counted: int = 1
     registers: range = range(0)  # Those that a kernel keeps loaded through its loop.
     prepares: Call | None = None  # The call whose registers this one loads.
+    sizes: LookupSizes = _USUAL_SIZES
 
     @property
     def numbers(self) -> tuple[float, ...]:
@@ -82,7 +91,7 @@ class Call:
         if isinstance(statement, Skip):
             return IdleRoutine()
         if not isinstance(statement, Apply):
-            return routine_for(statement, layouts, self.inputs[0] is self.outputs[0])
+            return routine_for(statement, layouts, self.inputs[0] is self.outputs[0], self.sizes)
         return KernelRoutine(
             statement.on_cores,
             layouts,
@@ -116,8 +125,10 @@ class Plan:
     The kernels of each innermost loop share out so many `registers`.
     """
 
-    def __init__(self, program: Sequence[Statement], registers: int = 0) -> None:
-        self.statements, self._registers = program, registers
+    def __init__(
+        self, program: Sequence[Statement], registers: int = 0, sizes: LookupSizes = _USUAL_SIZES
+    ) -> None:
+        self.statements, self._registers, self._sizes = program, registers, sizes
         self.storages: list[Storage] = []
         self._homes: dict[Variable, Storage] = {}
         self._now = 0
@@ -253,7 +264,7 @@ class Plan:
             for variable, storage, halo in zip(statement.reads, inputs, halos, strict=True):
                 if halo:
                     storage.ghosts |= exchanged_halo(halo, variable.boundaries)
-        return Call(self._now, statement, inputs, outputs, statement.launches)
+        return Call(self._now, statement, inputs, outputs, statement.launches, sizes=self._sizes)
 
     def _use(self, variable: Variable) -> Storage:
         storage = self._homes[variable]

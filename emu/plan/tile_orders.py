@@ -107,9 +107,12 @@ class TileWork:
         level, (full_blocks, rest) = int_var("level"), divmod(core.tile[0], block)
         crossing = [field for field in fields if field.crosses_cores]
 
+        # A single column of points is a contiguous vector only if its neighbours lie apart.
+        by_columns = self.stream_words > 0 and core.tile[1:] == (1, 1)
+
         def one_block(levels: int) -> list[AnyStep]:
             part = core.with_depth(levels)
-            windows = {field.buffer: _window(field, part) for field in crossing}
+            windows = {field.buffer: _window(field, part, by_columns) for field in crossing}
             steps = [_fill(window, buffer, part) for buffer, window in windows.items()]
             for phase in exchange_phases(list(windows.values()), part, along=(1, 2)):
                 steps += phase.start + phase.finish
@@ -203,10 +206,12 @@ def _outer_strips(tile: Triple, interior: Box) -> Iterator[Box]:
     return (box for box in boxes if all(box[1]))
 
 
-def _window(field: Field, part: CoreRole) -> Field:
+def _window(field: Field, part: CoreRole, by_columns: bool) -> Field:
     shape, start = with_ghosts(field.shape_in(part.tile), field.halo)
     name = f"window on {field.buffer.name}"
-    return replace(field, buffer=Buffer(name, field.buffer.format, shape, start))
+    return replace(
+        field, buffer=Buffer(name, field.buffer.format, shape, start, by_columns=by_columns)
+    )
 
 
 def _fill(window: Field, source: Buffer, part: CoreRole) -> AnyStep:

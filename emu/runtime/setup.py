@@ -79,6 +79,7 @@ class Setup:
         is_square = cores[0] == cores[1]
         return Target(
             *(*run, family.name, False, *units, family.has_library),
+            has_mixed_sums=family.has_mixed_sums,
             spreading=self.spreading,
             may_be_square=is_square,
             tree_costs=family,

@@ -102,6 +102,7 @@ class Family(CostModel):
     matrix_engine: Engine | None = None
     stencil_phases: int | None = None  # If linear stencils go on that engine; 0 for all it takes.
     has_library = True  # Whether the machine file has costs for exp, log and the like.
+    has_mixed_sums = False  # Whether a core adds 16-bit terms to f32 in one instruction.
     assumptions: Sequence[str] = ()  # For every report.
     faults: Sequence[str] = ()  # The options that inject one into its cycle engine.
     units: Sequence[MatrixUnit]  # The first is the default for Ozaki's schemes.

@@ -23,6 +23,9 @@ _PANEL_POINTS = 1 << 20
 def gather(share: Share, statement: Gather, blocks: Sequence[Block], key: int) -> None:
     source, result, grid = blocks[0].values, blocks[-1].values, statement.reads[0].grid
     indices = indices_of(statement, blocks)
+    if statement.keeps_order and share.world.size == 1 and source.size == result.size:
+        result[...] = source.reshape(result.shape)
+        return
     if all(share.ranks.split(grid, axis).parts == 1 for axis in statement.axes):
         if result.size:
             scalar_loops.gather(result, source, indices)

@@ -19,6 +19,7 @@ def reduce(share: Share, statement: Reduce, blocks: Sequence[Block], key: int) -
     """Reduce along an axis. Partial results go from rank to rank; the last broadcasts the total."""
     axis, grid, (source, target) = statement.axis, statement.reads[0].grid, blocks
     world, ranks, tiles = share.world, share.ranks, share.tiles(axis, grid[axis])
+    tiles = Split(grid[axis], statement.parts) if statement.parts > 1 else tiles
     if not all(target.shape):
         return
     parts, mine, region = ranks.split(grid, axis).parts, ranks.part(grid, axis), ranks.region(grid)

@@ -8,7 +8,7 @@ from emu.machines.schema import EmulatedMachine
 from emu.plan.core_roles import core_roles, steps_at
 from emu.plan.cost_model import MemoryNeeds, RoughCost
 from emu.plan.placement import CoreRole, Placement
-from emu.plan.routines import Routine
+from emu.plan.routines import LookupSizes, Routine
 from emu.plan.steps import AnyStep
 from emu.targets.common.family import Family
 from emu.targets.rounds.program import (
@@ -21,11 +21,18 @@ from emu.targets.rounds.program import (
 )
 from precision.formats import Format
 
+_LANES = 4096
+
 
 class RoundsFamily(Family):
     def __init__(self, machine: EmulatedMachine, chips: int | None) -> None:
         super().__init__(machine, chips)
         self._lowered = lru_cache(maxsize=256)(self._lower_to_rounds)
+
+    @property
+    def lookup_sizes(self) -> LookupSizes:  # type: ignore[override]
+        """Integers go through the vector unit, and a window may take a quarter of the memory."""
+        return LookupSizes(_LANES, self.capacity_bytes // 16)
 
     def element_bytes(self, format: Format) -> float:
         return element_bytes(format)

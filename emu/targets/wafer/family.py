@@ -37,6 +37,7 @@ from waferio.errors import WaferbenchError
 class WaferFamily(Family):
     parameters: WaferParameters
     faults = ("cut", "flip")
+    has_mixed_sums = True
 
     def __init__(self, machine: WaferMachine, chips: int | None = None) -> None:
         super().__init__(machine, chips)
