@@ -112,6 +112,10 @@ class Array(Handle):
             reshaping.reshape, self, shape[0] if len(shape) == 1 else shape
         )
 
+    def repeat(self, repeats: int, axis: int | None = None) -> Array:
+        """As in NumPy, with one count for all points. It takes a grid to a finer one."""
+        return self._workspace.record(indexing.repeat, self, repeats, axis)
+
     def ravel(self) -> Array:
         return self.reshape(-1)
 

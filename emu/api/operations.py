@@ -155,6 +155,11 @@ class Operations:
         at = self._workspace.key(list(index) if isinstance(index, tuple) else index)
         return self._workspace.record(indexing.take, array, at, axis, keepdims)
 
+    def take_along_axis(self, array: Array, indices: Array, axis: int = -1) -> Array:
+        """As `numpy.take_along_axis`."""
+        at = self._workspace.as_operand(indices, INT32)
+        return self._workspace.record(indexing.take_along_axis, array, at, axis)
+
     def transpose(self, array: A, axes: Sequence[int] | None = None) -> A:
         """As `numpy.transpose`. The values cross the fabric."""
         if isinstance(array, Complex):

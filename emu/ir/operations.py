@@ -172,12 +172,14 @@ class IndexMap(NamedTuple):
     """Point i of a slice is point `start + step * i` of its operand, or zero if there is none.
 
     With `folds`, it goes to level `i % Z` of point `i // Z`, and `unfolds` takes it from there.
+    With `repeats`, it is point `(start + i) // repeats`.
     """
 
     start: int = 0
     step: int = 1
     folds: bool = False
     unfolds: bool = False
+    repeats: int = 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from emu.plan.loops import Loop
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.redistribution import Redistribution, distances
 from emu.plan.routines import MovingRoutine, TileLayout
-from emu.plan.scalars import assign, bool_var, int_op, int_var
+from emu.plan.scalars import assign, bool_var, int_op, int_var, tile_start
 from emu.plan.steps import AnyStep, Buffer, Coordinate, Immediate, View, Wait, along, move
 from precision.kernel.graph import HERE, Op, Triple, triple
 
@@ -48,9 +48,36 @@ class SliceRoutine(_Reshaping):
         fetch, window = self._redistribution(placement).steps(axis, source, "window")
         if index_map.folds:
             return [*steps, *fetch, move(target, _folded(window, axis, target.shape))]
+        if index_map.repeats > 1:
+            return [*fetch, *self._repeat(placement, window, target)]
         window = window.reversed(axis) if index_map.step < 0 else window
         selected = window.strided(axis, abs(index_map.step), target.shape[axis])
         return [*steps, *fetch, move(target, selected)]
+
+    def _repeat(self, placement: Placement, window: View, target: View) -> list[AnyStep]:
+        """Repeat the window's layers, and leave out the copies that are on the core before."""
+        axis, times, skip = self.axis, self.index_map.repeats, int_var("skipped")
+        shape = along(window.shape, axis, times * window.shape[axis])
+        line = Buffer("repeated", window.buffer.format, shape).whole()
+        copy = line.strided(axis, times, window.shape[axis]).indexed(skip, line.strides[axis])
+        steps = [assign(skip, 0), Loop(times, (move(copy, window), int_op(Op.ADD, skip, skip, 1)))]
+        if len(skips := self._skips(placement)) == 1:
+            return [*steps, move(target, line.layers(axis, min(skips), target.shape[axis]))]
+        wanted, whole = placement.split(axis, self.arguments[1].grid[axis]), int_var("whole")
+        return [
+            *steps,
+            *tile_start(Coordinate(axis), wanted, skip),
+            int_op(Op.ADD, skip, skip, self.index_map.start),
+            int_op(Op.QUOTIENT, whole, skip, times),
+            int_op(Op.MULTIPLY, whole, whole, times),
+            int_op(Op.SUBTRACT, skip, skip, whole),
+            move(target, line.cropped(target.shape).indexed(skip, line.strides[axis])),
+        ]
+
+    def _skips(self, placement: Placement) -> set[int]:
+        wanted = placement.split(self.axis, self.arguments[1].grid[self.axis])
+        firsts = self.index_map.start + wanted.edges()[: wanted.occupied]
+        return set((firsts % self.index_map.repeats).tolist())
 
     def _redistribution(self, placement: Placement) -> Redistribution:
         source, target = (layout.grid for layout in self.arguments)
@@ -58,6 +85,9 @@ class SliceRoutine(_Reshaping):
         start, step = self.index_map.start, self.index_map.step
         if self.index_map.folds:
             return Redistribution(held, wanted, target[0] * wanted.largest, pitch=target[0])
+        if (times := self.index_map.repeats) > 1:
+            width = (max(self._skips(placement)) + wanted.largest - 1) // times + 1
+            return Redistribution(held, wanted, width, base=start, divisor=times)
         span = step * (wanted.largest - 1)
         unit = source[0] if self.index_map.unfolds else 1
         return Redistribution(held, wanted, abs(span) + 1, unit, start + min(0, span), step)

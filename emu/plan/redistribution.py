@@ -19,8 +19,8 @@ from precision.kernel.graph import HERE, Op
 class Redistribution:
     """Which layers each tile has and needs. Tile t holds `unit` layers for each index in `held`.
 
-    It needs `width` layers, from `base + pitch * wanted.start(t)`. A split into one part is
-    replicated on every tile. Layers beyond the ends are `fill`.
+    It needs `width` layers, from `(base + pitch * wanted.start(t)) // divisor`. A split into one
+    part is replicated on every tile. Layers beyond the ends are `fill`.
     """
 
     held: Split
@@ -30,12 +30,14 @@ class Redistribution:
     base: int = 0
     pitch: int = 1
     fill: float = 0.0
+    divisor: int = 1
 
     @property
     def starts(self) -> list[int]:
         """The first layer of the window, for each tile that needs one."""
         tiles = range(self.held.parts if self.wanted.parts == 1 else self.wanted.occupied)
-        return [self.base + self.pitch * self.wanted.start(n % self.wanted.parts) for n in tiles]
+        firsts = (self.wanted.start(n % self.wanted.parts) for n in tiles)
+        return [(self.base + self.pitch * first) // self.divisor for first in firsts]
 
     def steps(self, axis: int, tile: View, name: str) -> tuple[list[AnyStep], View]:
         """The steps that fill the window, and its view. `name` keeps two windows' buffers apart."""
@@ -43,11 +45,13 @@ class Redistribution:
             return [], tile.layers(axis, offset, self.width)
         start = int_var(f"start of {name}")
         if self.wanted.parts == 1:
-            steps = [assign(start, self.base)]
+            steps = [assign(start, self.base // self.divisor)]
         else:
             steps = tile_start(Coordinate(axis), self.wanted, start)
             steps.append(int_op(Op.MULTIPLY, start, start, self.pitch))
             steps.append(int_op(Op.ADD, start, start, self.base))
+            if self.divisor > 1:
+                steps.append(int_op(Op.QUOTIENT, start, start, self.divisor))
         shifts, window = _RingShifts(self, axis, tile, start, name).steps()
         return steps + shifts, window
 

@@ -88,7 +88,7 @@ def test_complex_values_need_no_room_for_their_squares(size):
         (lambda d, a: d.irfft(a, length=9), "length=10 or 11"),
         (lambda d, a: d.transpose(a, (0, 0)), "axes"),
         (lambda d, a: a[30], "30"),
-        (lambda d, a: a[[1, 2]], "slice"),
+        (lambda d, a: a[[1.5, 2]], "integers"),
     ],
 )
 def test_misuse_is_explained(misuse, message):

@@ -15,6 +15,7 @@ CASES = {
     "gemm": "--shape 20x33x18 --no-reference",
     "xtx": "--shape 40x10 --components 2 --no-reference",
     "qubo": "--size 12 --agents 10 --steps 4 --rounds 1",
+    "solve": "--shape 12x10 --method multigrid --iterations 2",
     "sedov": "--nx 9 --ny 4 --case sod --no-reference",
 }
 CORES = {"groq": "1x1", "groqnode": "2x2"}

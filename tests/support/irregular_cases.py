@@ -149,6 +149,23 @@ def large_scatter(pair):
 
 
 @case
+def take_along_axis(pair):
+    a, values = pair.any(pair.shape())
+    axis = int(pair.random.integers(a.ndim))
+    shape = [n if pair.random.random() < 0.7 else 1 for n in a.shape]
+    shape[axis] = int(pair.random.integers(1, 6))
+    ours, theirs = pair.integers(shape, -a.shape[axis], a.shape[axis])
+    return pair.device.take_along_axis(a, ours, axis), np.take_along_axis(values, theirs, axis)
+
+
+@case
+def repeat(pair):
+    (a, values), times = pair.any(pair.shape()), int(pair.random.integers(1, 5))
+    axis = int(pair.random.integers(-a.ndim, a.ndim))
+    return a.repeat(times, axis), values.repeat(times, axis)
+
+
+@case
 def reshape(pair):
     a, values = pair.any(pair.shape())
     shape, left = [], values.size

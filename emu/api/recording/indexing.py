@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from emu.api.recording.keys import ARRAYS, Key, Part, checked_index, parse_key
-from emu.api.recording.reshaping import aligned, layer, permuted, reshaped, selected
-from emu.api.recording.shapes import checked_axis
+from emu.api.recording.keys import ARRAYS, Key, Part, check_part, checked_index, parse_key
+from emu.api.recording.reshaping import aligned, layer, movable, permuted, reshaped, selected
+from emu.api.recording.shapes import checked_axis, checked_shape
 from emu.ir.builder import Builder
 from emu.ir.composites import Pick
 from emu.ir.lookups import CheckIndex
 from emu.ir.operations import IndexMap
 from emu.ir.spreading import VERY_LONG
 from emu.ir.variable import Variable
+from waferio.errors import WaferbenchError
 
 
 def take(
@@ -39,11 +41,8 @@ def take(
 
 def index(builder: Builder, variable: Variable, given: Any) -> Variable:
     key = parse_key(given, variable.extents)
-    if (
-        key.is_static
-        and len(key.shape) <= 3
-        and all(map(is_cuttable, [variable] * len(key.parts), range(len(key.parts)), key.parts))
-    ):
+    is_cut = all(is_cuttable(variable, axis, part) for axis, part in enumerate(key.parts))
+    if key.is_static and len(key.shape) <= 3 and is_cut:
         return _by_slices(builder, variable, key)
     if not key.has_arrays and not key.is_static:  # One layer is less to slice than all.
         ends = zip(key.parts, variable.extents, strict=True)
@@ -62,6 +61,50 @@ def index(builder: Builder, variable: Variable, given: Any) -> Variable:
     return reshaped(
         builder, _looked_up(builder, variable, replace(key, parts=tuple(parts))), key.shape
     )
+
+
+def take_along_axis(builder: Builder, variable: Variable, indices: Variable, axis: int) -> Variable:
+    extents = variable.extents
+    axis = checked_axis(axis, len(extents))
+    check_part(indices)
+    pairs = list(zip(extents, indices.extents, strict=False))
+    others = pairs[:axis] + pairs[axis + 1 :]
+    if len(indices.extents) != len(extents) or any(a != b and min(a, b) > 1 for a, b in others):
+        raise WaferbenchError(
+            f"Indices of shape {indices.extents} do not suit shape {extents}. Give them as many "
+            f"axes, which broadcast but for axis {axis}."
+        )
+    shape = tuple(b if own == axis else max(a, b) for own, (a, b) in enumerate(pairs))
+    picks = [Pick(own if n > 1 else None) for own, n in enumerate(extents)]
+    picks[axis] = Pick(array=0)
+    builder.emit(CheckIndex((indices,), (), extents[axis], axis))
+    return selected(builder, variable, shape, tuple(picks), (aligned(builder, indices, shape),))
+
+
+def repeat(builder: Builder, variable: Variable, times: int, axis: int | None) -> Variable:
+    if not (isinstance(times, Integral) and times > 0):
+        raise WaferbenchError(f"repeat got {times!r} times. Give one whole number, from 1 up.")
+    variable = reshaped(builder, variable, (variable.size,)) if axis is None else variable
+    last = checked_axis(axis or 0, len(variable.extents)) - len(variable.extents)
+    (extent,) = checked_shape(int(times) * variable.extents[last])
+    return stretched(builder, variable, last, extent, range(0, extent, int(times)))
+
+
+def stretched(
+    builder: Builder, variable: Variable, last: int, extent: int, places: range
+) -> Variable:
+    """With `extent` points along an axis, counted from the last, and the old ones at `places`.
+
+    Each is repeated up to the next. What lies before the first and after the last is not defined.
+    """
+    axis, is_long = len(variable.extents) + last, len(variable.axes) == 1 and extent > VERY_LONG
+    if is_cuttable(variable, axis, places) and not is_long:
+        index_map = IndexMap(-places.start, repeats=places.step)
+        return builder.sliced(movable(builder, variable), variable.axes[last], extent, index_map)
+    picks = [Pick(own) for own in range(len(variable.extents))]
+    picks[axis] = Pick(axis, places.start, places.step, is_inverse=True)
+    shape = (*variable.extents[:axis], extent, *variable.extents[axis + 1 :])
+    return selected(builder, variable, shape, tuple(picks))
 
 
 def is_cuttable(variable: Variable, axis: int, part: Part) -> bool:

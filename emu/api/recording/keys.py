@@ -70,7 +70,7 @@ def parse_key(key: Any, extents: tuple[int, ...]) -> Key:
     """The device's arrays in `key` are variables."""
     given = list(key) if isinstance(key, tuple) else [key]
     for part in given:
-        _check_part(part)
+        check_part(part)
     spare = len(extents) - sum(part is not None and part is not ... for part in given)
     if spare < 0 or sum(part is ... for part in given) > 1:
         raise WaferbenchError(f"The index is too long for shape {extents}. Give one for each axis.")
@@ -111,7 +111,7 @@ def _is_whole(number: object) -> bool:
     return isinstance(number, Integral) and not isinstance(number, bool)
 
 
-def _check_part(part: object) -> None:
+def check_part(part: object) -> None:
     if isinstance(part, slice):
         if not all(end is None or _is_whole(end) for end in (part.start, part.stop, part.step)):
             raise WaferbenchError(

@@ -8,10 +8,9 @@ from typing import Any
 
 from emu.api.recording import indexing, kernels
 from emu.api.recording.keys import Key, parse_key
-from emu.api.recording.reshaping import aligned, movable, require_numbered, reshaped, selected
+from emu.api.recording.reshaping import aligned, movable, require_numbered, reshaped
 from emu.ir.builder import Builder
 from emu.ir.composites import Pick, Update
-from emu.ir.operations import IndexMap
 from emu.ir.variable import Variable
 from precision.formats import BOOL, F32X2, FloatFormat, Format, Rounding
 from precision.kernel.functions import arithmetic, cast, index
@@ -111,18 +110,8 @@ def _in_slices(
             values = indexing.index(
                 builder, values, (..., slice(None, None, -1), *[slice(None)] * (-1 - last))
             )
-        own = len(values.extents) + last
-        if (
-            points.step == 1
-            and indexing.is_cuttable(values, own, points)
-            and indexing.is_cuttable(array, axis, points)
-        ):
-            values = builder.sliced(values, values.axes[last], extent, IndexMap(-points.start))
-        elif len(points) < extent:
-            picks = [Pick(n) for n in range(len(values.extents))]
-            picks[own] = Pick(own, points.start, points.step, is_inverse=True)
-            shape = (*values.extents[:own], extent, *values.extents[own + 1 :])
-            values = selected(builder, values, shape, tuple(picks))
+        if len(points) < extent:
+            values = indexing.stretched(builder, values, last, extent, points)
     return _merged(builder, array, values, _Region(tuple(spans), op))
 
 

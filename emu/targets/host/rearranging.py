@@ -31,7 +31,8 @@ def slice_points(share: Share, statement: Slice, blocks: Sequence[Block], key: i
     points = target.origin[axis] + np.arange(target.box.shape[axis])
     levels = (statement.writes if index_map.folds else statement.reads)[0].grid[0]
     # `index` gives the source's level and point for each level and point of the result.
-    index = np.ogrid[: target.box.shape[0], :1][0], index_map.start + index_map.step * points[None]
+    along = (index_map.start + index_map.step * points[None]) // index_map.repeats
+    index = np.ogrid[: target.box.shape[0], :1][0], along
     if index_map.folds:
         index = np.zeros((1, 1), int), index[0] + levels * points
     elif index_map.unfolds:

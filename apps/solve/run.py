@@ -1,0 +1,102 @@
+"""The run from start to summary."""
+
+from typing import Any
+
+import emu
+from apps.common import Results, add_inputs, discard, options_for
+from apps.solve.options import Options
+from apps.solve.plans import Plan
+from apps.solve.problems import Values, pose
+
+_NAMES = {"cg": "conjugate gradients", "bicgstab": "BiCGStab"}
+_ADVICE = {
+    "lu": "The matrix may be singular, or need --pivot on or a wider --format.",
+    "cg": "The matrix may not be positive definite, or need a wider --format.",
+}
+
+
+def record(device: emu.Device, **options: Any) -> None:
+    """Record the application's program on `device`, given its options, such as `shape=(8, 8)`."""
+    checked = options_for(device, Options, options)
+    device.write(Plan.of(device, pose(checked), checked).record(device)[1].x, discard)
+
+
+def run(options: Options) -> emu.Summary:
+    problem = pose(options)
+    device = emu.Device.from_options(options, app="solve")
+    plan = Plan.of(device, problem, options)
+    system, outcome = plan.record(device)
+
+    def save(held: Values, iterations: Values, step: Values) -> tuple[int, int, float, float]:
+        x = system.solution(held.astype(float))
+        results.put("result", (), x)
+        return int(iterations), int(step), *problem.errors(x)
+
+    with Results(device) as results:
+        results.declare("result", problem.shape)
+        try:
+            found = device.on_host(save, outcome.x, outcome.iterations, outcome.refinements)
+        except emu.NonFiniteError as error:
+            advice = _ADVICE.get(plan.method, "Try a wider --format, or another --method.")
+            error.args = (f"{error}\nThe solve has broken down. {advice}",)
+            raise
+    result, remarks = _findings(plan, device.report(), found)
+    add_inputs([file.store for file in problem.files], result, remarks)
+    return device.finish(result, remarks, error=result["residual"])
+
+
+def _findings(
+    plan: Plan, report: emu.Summary, found: tuple[int, int, float, float] | None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    iterations, refinements, residual, backward = found or (
+        plan.budget,
+        plan.passes - 1,
+        None,
+        None,
+    )
+    error, seconds = backward if plan.method == "lu" else residual, report.seconds
+    # A true residual that is rounded otherwise than the device's may miss by a hair.
+    is_met = None if error is None else error <= 1.05 * plan.tolerance
+    result = {
+        "unknowns": plan.problem.size,
+        "method": plan.method,
+        "tolerance": plan.tolerance,
+        "iterations": iterations,
+        "refinements": refinements,
+        "residual": residual,
+        "backward_error": backward,
+        "converged": is_met,
+        "seconds_to_tolerance": seconds if is_met else None,
+        "seconds_per_iteration": seconds and seconds / iterations,
+    }
+    remarks = {"Problem": plan.problem.name, "Method": _method_text(plan)}
+    count = f"{iterations:,} iterations" + f" and {refinements} restarts" * (
+        plan.method in _NAMES and refinements > 0
+    )
+    if residual is None:
+        remarks["Answer"] = f"Not checked: an estimate computes no values, and assumes {count}."
+    else:
+        errors = f"true residual {residual:.2g}, backward error {backward:.2g}"
+        verdict = "reached" if is_met else "did NOT reach"
+        remarks["Answer"] = f"{verdict} {plan.tolerance:g} in {count}: {errors}"
+    if plan.method == "multigrid":
+        result |= {"levels": plan.levels, "factor": residual and residual ** (1 / iterations)}
+    if plan.method == "lu":
+        rate = result["effective_tflops"] = (
+            seconds and 2 / 3 * plan.problem.size**3 / seconds / 1e12
+        )
+        if rate:
+            remarks["Rate"] = f"{rate:.3g} TFlop/s effective: 2/3 n^3 over the whole solve's time"
+    elif seconds:
+        remarks["Rate"] = f"{emu.with_prefix(seconds / iterations, 's')} an iteration"
+    return result, remarks
+
+
+def _method_text(plan: Plan) -> str:
+    name, formats = _NAMES.get(plan.method), plan.formats
+    if plan.method == "multigrid":
+        name = f"V-cycles on {plan.levels} levels"
+    elif plan.method == "lu":
+        name = f"blocked LU {'with partial' if plan.pivots else 'without'} pivoting"
+    refined = f", refined in {formats.wide}" if formats.wide != formats.narrow else ""
+    return f"{name} in {formats.narrow}{refined}"
