@@ -27,7 +27,7 @@ from emu.passes.dots import fuse_dots
 from emu.passes.fast_math import relax_arithmetic
 from emu.passes.fusion import fuse_kernels
 from emu.passes.hoisting import hoist_invariants
-from emu.passes.indexing import expand_indexing
+from emu.passes.indexing import expand_indexing, expand_other_indexing
 from emu.passes.kernel_cleanup import simplify_kernels
 from emu.passes.launch_counts import with_counts_of
 from emu.passes.layouts import assign_layouts
@@ -57,6 +57,7 @@ PASSES: tuple[Pass, ...] = (
     relax_arithmetic,
     expand_indexing,
     spread_vectors,
+    expand_other_indexing,
     assign_layouts,
     lower_reshapes,
     lower_products,

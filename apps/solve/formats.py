@@ -22,9 +22,23 @@ class Formats:
         wide = "f64" if device.has("f64") else "f32x2" if can_pair else sums
         return cls(narrow, sums, wide if refines else narrow)
 
+    def times(self, device: emu.Device, a: emu.Array | emu.Sparse, b: emu.Array) -> emu.Array:
+        """A product that is added up in `sums`, and rounded once. A column gives a column."""
+        is_column = b.shape[1:] == (1,)
+        product: emu.Array = device.matmul(
+            a, as_row(b)[0] if is_column else b, accumulate=self.sums
+        )
+        product = product if self.sums == self.narrow else product.astype(self.narrow)
+        return product[:, None] if is_column else product
+
     @property
     def epsilon(self) -> float:
         return 2.0 ** -float_format(self.narrow).precision
+
+
+def as_row(column: emu.Array) -> emu.Array:
+    """Unlike a transpose, a reshape needs no square of cores, and no pass round their ring."""
+    return column.reshape(1, -1)
 
 
 @emu.kernel
@@ -38,6 +52,12 @@ def ratio(above: emu.Value, below: emu.Value, format: str) -> emu.Value:
 def product(a: emu.Value, b: emu.Value, format: str) -> emu.Value:
     with emu.arithmetic(format):
         return a * b
+
+
+@emu.kernel
+def magnitude(x: emu.Value, format: str) -> emu.Value:
+    with emu.arithmetic(format):
+        return abs(x)
 
 
 @emu.kernel

@@ -1,8 +1,8 @@
 """Blocked LU, and solves with its factors.
 
-Every step has the same shapes, so one loop serves: masks leave out what is done. Rows are never
-swapped; each remembers the block that took it as a pivot. Diagonal blocks are kept as their
-inverses, as in HPL-MxP's codes, so that a triangular solve is products alone.
+Every step has the same shapes, so one loop serves: masks leave out what is done. Rows are not
+swapped, but copied out when they are done. Diagonal blocks are kept as their inverses, so that a triangular
+solve is products alone.
 """
 
 from dataclasses import dataclass
@@ -15,15 +15,18 @@ _FREE = 2**30  # In place of a block's number, for a row that is no pivot yet.
 
 
 class Factors(NamedTuple):
-    packed: emu.Array  # L left of each row's own block, and U right of it.
-    inverses: emu.Array  # Of the diagonal blocks, one below the other.
-    pivots: emu.Array  # The row for each column.
-    blocks: emu.Array  # A column with each row's block.
+    packed: emu.Array  # L below the diagonal blocks, their inverses in them, and U above.
+    order: emu.Array  # A column with the matrix's own row for each of theirs, if there are pivots.
 
 
 @emu.kernel
 def _if_after(values: emu.Value, own: emu.Value, block: emu.Value) -> emu.Value:
-    return emu.cast(emu.where(own > block, values, 0.0), values.node.format.name)
+    return emu.where(own > block, values, 0.0)
+
+
+@emu.kernel
+def _in_rows(inside: emu.Value, outside: emu.Value, first: emu.Value, end: emu.Value) -> emu.Value:
+    return emu.where((emu.index(0) >= first) & (emu.index(0) < end), inside, outside)
 
 
 @emu.kernel
@@ -49,6 +52,11 @@ def _exchange(
 
 
 @emu.kernel
+def _stacked(first: emu.Value, second: emu.Value) -> emu.Value:
+    return emu.where(emu.index(0) == 0, first, second)
+
+
+@emu.kernel
 def _candidates(column: emu.Value, own: emu.Value) -> emu.Value:
     return emu.where(own == _FREE, abs(column), -1.0)
 
@@ -70,47 +78,55 @@ class LU:
     pivots: bool
 
     def factorise(self, matrix: emu.Array) -> Factors:
-        device, size = self.device, matrix.shape[0]
-        order = device.arange(size)
-        blocks = device.full((size, 1), _FREE, format="int32")
-        start = Factors(matrix, device.zeros((size, self.width)), order, blocks)
-        return device.repeat(size // self.width, self._block, start)
+        size = matrix.shape[0]
+        blocks = self.device.full((size, 1), _FREE, format="int32")
+        start = matrix, blocks, *([matrix, blocks] if self.pivots else [])
+        end = self.device.repeat(size // self.width, self._block, start)
+        return Factors(*end[-2:])
 
     def solve(self, factors: Factors, b: emu.Array) -> emu.Array:
-        """`b` and the solution are columns."""
-        device, (packed, inverses, pivots, blocks) = self.device, factors
-        count, nothing = b.shape[0] // self.width, device.zeros(b.shape[0])
+        """`b` and the solution are columns. One loop goes down the blocks, and another back up."""
+        count, width = b.shape[0] // self.width, self.width
 
-        def less(y: emu.Array, columns: emu.Array, known: emu.Array) -> emu.Array:
-            return self._times(packed, nothing.at[columns].set(known[:, 0]))[:, None]
+        def taken_up(y: emu.Array, block: emu.Array) -> emu.Array:
+            """What a block's unknowns add to each row."""
+            return self._times(
+                factors.packed, _in_rows(y, 0 * y, block * width, (block + 1) * width)
+            )
 
-        def forward(k: emu.Array, y: emu.Array) -> emu.Array:
-            columns = self._columns(k)
-            return y - _if_after(less(y, columns, y[pivots[columns]]), blocks, k)  # type: ignore[no-any-return]
+        def down(k: emu.Array, y: emu.Array) -> emu.Array:
+            return _in_rows(y, y - taken_up(y, k), 0, (k + 1) * width)  # type: ignore[no-any-return]
 
-        def backward(
-            step: emu.Array, state: tuple[emu.Array, emu.Array]
-        ) -> tuple[emu.Array, emu.Array]:
-            (y, x), columns = state, self._columns(count - 1 - step)
-            known = self._times(inverses[columns], y[pivots[columns]])
-            return y - _if_after(less(y, columns, known), count - 1 - step, blocks), x.at[
-                columns
-            ].set(known)
+        def up(step: emu.Array, y: emu.Array) -> emu.Array:
+            k = count - 1 - step
+            y = _in_rows(taken_up(y, k), y, k * width, (k + 1) * width)
+            return _in_rows(y - taken_up(y, k), y, 0, k * width)  # type: ignore[no-any-return]
 
-        y = device.repeat(count - 1, forward, b)
-        return device.repeat(count, backward, (y, device.zeros(b.shape)))[1]
+        y = self.device.repeat(count - 1, down, self._in_order(b, factors.order))
+        return self.device.repeat(count, up, y)
 
-    def _block(self, k: emu.Array, old: Factors) -> Factors:
-        columns = self._columns(k)
-        panel = old.packed[:, columns]
-        rows = self._choose_rows(panel, old.blocks) if self.pivots else columns
-        blocks, inverse = old.blocks.at[rows].set(k), self._inverse(panel[rows])
+    def _in_order(self, b: emu.Array, order: emu.Array) -> emu.Array:
+        def place(k: emu.Array, y: emu.Array) -> emu.Array:
+            own = k * self.width + self.device.arange(self.width)
+            return y.at[own, 0].set(b[order[own, 0], 0])
+
+        return self.device.repeat(b.shape[0] // self.width, place, b) if self.pivots else b
+
+    def _block(self, k: emu.Array, state: tuple[emu.Array, ...]) -> tuple[emu.Array, ...]:
+        """`blocks` has the block that took each row. With pivots, the finished `Factors` follow."""
+        (matrix, blocks, *finished), width = state, self.width
+        columns = k * width + self.device.arange(width)
+        panel = matrix[:, columns]
+        rows = self._choose_rows(panel, blocks) if self.pivots else columns
+        blocks, inverse = blocks.at[rows].set(k), self._inverse(panel[rows])
         lower = _if_after(self._times(panel, inverse), blocks, k)
-        upper = _from_column(old.packed[rows], (k + 1) * self.width)
-        packed = old.packed - self._times(lower, upper)
-        packed = packed.at[:, columns].set(_with_multipliers(panel, lower, blocks, k))
-        pivots = old.pivots.at[columns].set(rows) if self.pivots else old.pivots
-        return Factors(packed, old.inverses.at[columns].set(inverse), pivots, blocks)
+        matrix = matrix.at[:, columns].set(
+            _with_multipliers(panel, lower, blocks, k).at[rows].set(inverse)
+        )
+        upper = matrix[rows]
+        if finished:
+            finished = [finished[0].at[columns].set(upper), finished[1].at[columns, 0].set(rows)]
+        return matrix - self._times(lower, _from_column(upper, (k + 1) * width)), blocks, *finished
 
     def _choose_rows(self, panel: emu.Array, blocks: emu.Array) -> emu.Array:
         """The pivots that elimination with partial pivoting takes in a panel, in their order."""
@@ -128,21 +144,15 @@ class LU:
 
     def _inverse(self, block: emu.Array) -> emu.Array:
         def step(k: emu.Array, a: emu.Array) -> emu.Array:
-            row, column = (self.device.take(a, k, axis, keepdims=True) for axis in (0, 1))
-            exchanged: emu.Array = _exchange(
-                a, row, column, self.device.take(row, k, 1, keepdims=True), k
+            row = self.device.take(a, k, 0, keepdims=True)
+            # One message gives each core both its column's entry and the pivot.
+            both = self.device.take(
+                self.device.generate(_stacked, (2, 1, 1), a, row), k, 2, keepdims=True
             )
+            exchanged: emu.Array = _exchange(a, row, both[0], both[1], k)
             return exchanged
 
         return self.device.repeat(self.width, step, block)
 
-    def _columns(self, block: emu.Array) -> emu.Array:
-        return block * self.width + self.device.arange(self.width)
-
     def _times(self, a: emu.Array, b: emu.Array) -> emu.Array:
-        product: emu.Array = self.device.matmul(a, b, accumulate=self.formats.sums)
-        return (
-            product
-            if product.format == self.formats.narrow
-            else product.astype(self.formats.narrow)
-        )
+        return self.formats.times(self.device, a, b)

@@ -11,7 +11,7 @@ from apps.solve.lu import LU
 from apps.solve.options import MOST_ITERATIONS, Options
 from apps.solve.problems import MOST_DENSE_ROWS, FromFile, Poisson, Problem, RandomDense
 from apps.solve.refinement import Outcome, Solver, refine
-from apps.solve.systems import DenseMatrix, SparseMatrix, Stencil, System
+from apps.solve.systems import DenseMatrix, SparseMatrix, SplitMatrix, Stencil, System
 
 _MOST = {"cg": 10_000, "bicgstab": 10_000, "multigrid": 100, "lu": 30}
 _MOST_RESTARTS = 30
@@ -73,25 +73,24 @@ class Plan:
 
     def _system(self, device: emu.Device) -> System:
         problem, formats = self.problem, self.formats
+        dense = SplitMatrix if formats.wide == "f32x2" != formats.narrow else DenseMatrix
         if self.method == "lu":
-            return DenseMatrix(
+            return dense(
                 device, problem, formats, self._width * math.ceil(problem.size / self._width)
             )
         if isinstance(problem, FromFile):
             return SparseMatrix(device, problem, formats, self.options.precondition == "jacobi")
         if isinstance(problem, Poisson):
             return Stencil(device, problem, formats)
-        return DenseMatrix(device, problem, formats, problem.size)
+        return dense(device, problem, formats, problem.size)
 
     def _solver(self, device: emu.Device, system: System) -> Solver:
         if self.method == "multigrid":
             return lambda r, _, done: (multigrid.v_cycle(device, r, self.levels), done + 1)
-        if isinstance(system, DenseMatrix):
-            matrix = system.matrix  # It is read once, before the loops.
-            if self.method == "lu":
-                lu = LU(device, self.formats, self._width, self.pivots)
-                factors = lu.factorise(matrix)
-                return lambda r, _, done: (lu.solve(factors, r), done + 1)
+        if self.method == "lu" and isinstance(system, DenseMatrix):
+            lu = LU(device, self.formats, self._width, self.pivots)
+            factors = lu.factorise(system.matrix)
+            return lambda r, _, done: (lu.solve(factors, r), done + 1)
         return Krylov(device, self.formats, system.times, self.method, self.per_pass, self.budget)
 
 

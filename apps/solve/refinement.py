@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import emu
-from apps.solve.formats import dot, is_at_most, product, ratio
-from apps.solve.systems import DenseMatrix, SparseMatrix, System
+from apps.solve.formats import dot, is_at_most, magnitude, product, ratio
+from apps.solve.systems import DenseMatrix, Solution, SparseMatrix, System
 
 # From a residual, the share of it that may be left, and the iterations so far: a correction, and
 # the iterations then.
@@ -18,7 +18,7 @@ _MARGIN = 0.5  # A solver's own residual drifts from the true one, so it aims a 
 
 
 class Outcome(NamedTuple):
-    x: emu.Array
+    x: Solution
     residual: emu.Array  # In the narrow format, over its largest magnitude.
     scale: emu.Array  # That magnitude.
     error: emu.Array
@@ -29,12 +29,6 @@ class Outcome(NamedTuple):
 @emu.kernel
 def _normalised(residual: emu.Value, scale: emu.Value, sums: str, narrow: str) -> emu.Value:
     return emu.cast(product(residual, ratio(1.0, scale, sums), sums), narrow)
-
-
-@emu.kernel
-def _magnitude(x: emu.Value, format: str) -> emu.Value:
-    with emu.arithmetic(format):
-        return abs(x)
 
 
 @emu.kernel
@@ -67,7 +61,7 @@ def refine(
     device, (narrow, sums) = system.device, (system.formats.narrow, system.formats.sums)
 
     def largest(values: emu.Array) -> emu.Array:
-        return device.max(_magnitude(values, sums))
+        return device.max(magnitude(values, sums))
 
     def measured(residual: emu.Array) -> tuple[emu.Array, emu.Array, emu.Array]:
         scale = largest(residual)
@@ -89,7 +83,7 @@ def refine(
         residual, scale, norm = measured(system.residual(x))
         error = ratio(norm, b_norm, sums)
         if is_backward and isinstance(system, DenseMatrix):
-            error = _backward_error(scale, largest(x), b_scale, system.norm, sums)
+            error = _backward_error(scale, largest(x[0].astype(sums)), b_scale, system.norm, sums)
         return Outcome(x, residual, scale, error, iterations, step)
 
     none = device.zeros((), format="int32")

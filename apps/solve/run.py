@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import emu
 from apps.common import Results, add_inputs, discard, options_for
 from apps.solve.options import Options
@@ -27,18 +29,26 @@ def run(options: Options) -> emu.Summary:
     plan = Plan.of(device, problem, options)
     system, outcome = plan.record(device)
 
-    def save(held: Values, iterations: Values, step: Values) -> tuple[int, int, float, float]:
-        x = system.solution(held.astype(float))
+    def take_solution(
+        iterations: Values, step: Values, *parts: Values
+    ) -> tuple[int, int, float, float]:
+        x = system.solution(np.sum(parts, axis=0, dtype=float))
         results.put("result", (), x)
         return int(iterations), int(step), *problem.errors(x)
 
     with Results(device) as results:
         results.declare("result", problem.shape)
         try:
-            found = device.on_host(save, outcome.x, outcome.iterations, outcome.refinements)
+            found = device.on_host(
+                take_solution, outcome.iterations, outcome.refinements, *outcome.x
+            )
         except emu.NonFiniteError as error:
             advice = _ADVICE.get(plan.method, "Try a wider --format, or another --method.")
             error.args = (f"{error}\nThe solve has broken down. {advice}",)
+            raise
+        except emu.DoesNotFitError as error:
+            if plan.formats.wide != plan.formats.narrow:
+                error.args = (f"{error} With --no-refine, nothing is kept in {plan.formats.wide}.",)
             raise
     result, remarks = _findings(plan, device.report(), found)
     add_inputs([file.store for file in problem.files], result, remarks)

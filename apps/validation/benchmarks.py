@@ -153,13 +153,9 @@ def _spmv(cores: str, n: str, nonzeros: str, launch_floor: str = "0") -> Program
     )
 
     def record(device: emu.Device) -> None:
-        from scipy import sparse
+        matrix = device.sparse(emu.SparsePattern((size, size), nonzeros=entries))
+        device.write(matrix @ _input(device, size), discard)
 
-        matrix = sparse.random_array((size, size), density=entries / size**2, rng=0)
-        device.write(device.sparse(matrix) @ _input(device, size), discard)
-
-    if entries > _MOST_IN_A_CORE:
-        return Programs(by_hand, None, "The public API cuts a sparse matrix by rows only.")
     return Programs(by_hand, Recorded(record, {"cores": grid}))
 
 
@@ -249,7 +245,7 @@ def probed_product(parameters: Mapping[str, str]) -> Recorded:
 
 
 def _inexpressible(lack: str) -> Callable[..., Programs]:
-    return lambda **parameters: Programs(None, None, f"It needs {lack}, which waferbench lacks.")
+    return lambda **parameters: Programs(None, None, f"It needs {lack}.")
 
 
 BENCHMARKS: dict[str, Callable[..., Programs]] = {
@@ -271,6 +267,6 @@ BENCHMARKS: dict[str, Callable[..., Programs]] = {
     "ttnn-exp": _ttnn_exp,
     "softmax": _softmax,
     "fft-1d": _fft_1d,
-    "ising": _inexpressible("bit operations on packed spins"),
-    "smiles-transformer": _inexpressible("a front end for neural networks"),
+    "ising": _inexpressible("its cores and its layout, which are not published"),
+    "smiles-transformer": _inexpressible("a front end for neural networks, which waferbench lacks"),
 }

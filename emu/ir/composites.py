@@ -3,6 +3,7 @@
 An `axis` is one of the array, as in NumPy.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
@@ -16,6 +17,7 @@ from precision.kernel.graph import Operation
 from precision.products.methods import OZAKI, method_name
 from waferio.errors import WaferbenchError, unknown_name
 
+FEW_REQUESTS = 256  # So many points can be looked up by all cores together.
 ALGORITHMS: dict[str, Algorithm] = {name: name for name in get_args(Algorithm)}
 # The forward transform is scaled by `length ** -power`, and the inverse by the rest.
 FORWARD_POWERS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}
@@ -60,6 +62,11 @@ class Indexing(Statement):
 
     shape: tuple[int, ...]
     picks: tuple[Pick, ...]
+
+    @property
+    def suits_any_form(self) -> bool:
+        """Whether it names a few points of a vector, which costs as much if that is spread."""
+        return len(self.reads[0].extents) == 1 and math.prod(self.shape) <= FEW_REQUESTS
 
     @property
     def array_count(self) -> int:

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from emu.ir.composites import Order, Pick, Select, Update
+from emu.ir.composites import FEW_REQUESTS, Order, Pick, Select, Update
 from emu.ir.coordinates import Coordinate, Digit
 from emu.ir.lookups import Overwrite, Scatter
 from emu.ir.program import Program
-from emu.ir.spreading import LONG, spread_over
+from emu.ir.spreading import LONG, ON_ONE_CORE, spread_over
 from emu.ir.statement import Statement
 from emu.ir.variable import Variable
 from emu.passes import sorts
@@ -31,20 +31,32 @@ from precision.kernel.functions import cast, index
 from precision.kernel.graph import Op, Operation, Triple, triple
 from precision.kernel.value import Value, choose
 
-_SMALL_TABLE, _SMALL_TARGET = 2048, 1024  # The most points that each core holds a copy of.
-_FEW_REQUESTS = 256
-_FEW_BESIDE = 16  # Requests are few only if the array has so many times the points they name.
+_SMALL_TABLE = 1024  # The most points that each core holds a copy of.
+# More than `_VERY_FEW` requests are few only if each names one point, of so many times as many.
+_VERY_FEW, _FEW_BESIDE = 64, 16
 
 Indices = dict[int, Variable]
 
 
 def expand_indexing(program: Program, target: Target) -> Program:
+    """All but the indexing that suits any form of its vector, which waits until that is chosen."""
+
     def rule(statement: Statement) -> list[Statement]:
-        if isinstance(statement, Select):
-            return _Indexer(statement, target).select()
-        if isinstance(statement, Update):
-            return _Indexer(statement, target).update(statement.operation)
+        if isinstance(statement, Select | Update) and not statement.suits_any_form:
+            return _Indexer(statement, target).expand()
         return sorts.expand(statement, target) if isinstance(statement, Order) else [statement]
+
+    return rewrite(program, rule)
+
+
+def expand_other_indexing(program: Program, target: Target) -> Program:
+    def rule(statement: Statement) -> list[Statement]:
+        is_left = isinstance(statement, Select | Update)
+        return (
+            _Indexer(statement, replace(target, spreading=ON_ONE_CORE)).expand()
+            if is_left
+            else [statement]
+        )
 
     return rewrite(program, rule)
 
@@ -52,16 +64,20 @@ def expand_indexing(program: Program, target: Target) -> Program:
 class _Indexer(Lookups):
     """`array` and `selection` are the indexed array and its named points, as cores hold them."""
 
-    def __init__(self, statement: Select | Update, target: Target) -> None:
+    def __init__(self, statement: Statement, target: Target) -> None:
         super().__init__(statement)
+        assert isinstance(statement, Select | Update)
         self.statement, self.target = statement, target
         given, wanted = statement.reads[0], Variable.new(statement.shape, INT32)
         self.selection, self.count = self._spread(wanted), wanted.size
         given_arrays = statement.reads[len(statement.reads) - statement.array_count :]
         self.arrays = [self._beside_selection(array) for array in given_arrays]
         self.array = self._spread(given)
-        most = _SMALL_TABLE if isinstance(statement, Select) else _SMALL_TARGET
-        is_small = given.size <= min(most, wanted.size) and given.grid[1:] != (1, 1)
+        is_small = (
+            given.size <= min(_SMALL_TABLE, wanted.size)
+            and given.grid[1:] != (1, 1)
+            and not given.length
+        )
         is_overwritten = isinstance(statement, Update) and statement.operation is None
         self.is_copied = is_small and not is_overwritten and self._crosses_cores()
         if self.is_copied:
@@ -69,7 +85,14 @@ class _Indexer(Lookups):
         if self.array is not given:
             self.array = self.reshaped(given, self.array)
 
-    def select(self) -> list[Statement]:
+    def expand(self) -> list[Statement]:
+        return (
+            self._update(self.statement.operation)
+            if isinstance(self.statement, Update)
+            else self._select()
+        )
+
+    def _select(self) -> list[Statement]:
         grid, formulas = self.selection.grid, self._formulas()
         formulas = {axis: own for axis, own in formulas.items() if self.array.grid[axis] > 1}
         indices, known = (
@@ -84,7 +107,7 @@ class _Indexer(Lookups):
             found = self.gather(self.array, indices, known, self.count)
         return self._finish(self.broadcast(found, grid))
 
-    def update(self, operation: Operation | None) -> list[Statement]:
+    def _update(self, operation: Operation | None) -> list[Statement]:
         grid, formulas = self.selection.grid, self._formulas()
         indices, known = (
             self.indices(formulas, grid),
@@ -162,7 +185,7 @@ class _Indexer(Lookups):
                 else:
                     own = Coordinate(pick.start, (replace(digit, factor=pick.step),))
             formula = formula.scaled(extent) + own
-        return Index(formula, tuple(arrays))
+        return Index(formula, tuple(arrays), is_bare=len(picks) == len(arrays) == 1)
 
     def _if_few(self, indices: Indices) -> Triple | None:
         """The grid of the requests, if every core had better go through all of them."""
@@ -172,9 +195,9 @@ class _Indexer(Lookups):
             axis in indices or held[axis] == 1 or (axis and requests[axis] == 1)
             for axis in range(3)
         )
-        is_few = (
-            math.prod(requests) <= _FEW_REQUESTS and _FEW_BESIDE * self.count <= self.array.size
-        )
+        count, size = math.prod(requests), self.array.size
+        is_sparse = self.count == count <= FEW_REQUESTS and _FEW_BESIDE * count <= size
+        is_few = is_sparse or (count <= _VERY_FEW and self.count <= size)
         return requests if is_few and has_payload_only and self._crosses_cores() else None
 
     def _along_z(self, indices: Indices, requests: Triple) -> Indices:

@@ -7,10 +7,10 @@ that has no rule below gets its operands in the standard layout, and gives its r
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from emu.ir.composites import EmulatedMatmul, Matmul, Permute, Reshape, Transform, product_axes
-from emu.ir.lookups import CheckIndex
+from emu.ir.lookups import CheckIndex, Lookup
 from emu.ir.operations import Apply, Load, Reduce, Repeat, Slice, SparseProduct, Store, Take
 from emu.ir.program import Program
 from emu.ir.statement import Statement
@@ -85,7 +85,9 @@ class _Assigner:
                 axes = (1, 2)[: len(reads[2].axes)]
                 reads = *reads[:2], Multiplier(moves).laid_flat(reads[2], is_left=False)
             case _:
-                standard = {variable: moves.standard(variable) for variable in dict.fromkeys(reads)}
+                is_lookup = isinstance(recorded, Lookup) or recorded.is_uncounted
+                move = partial(_reshaped, moves) if is_lookup else moves.standard
+                standard = {variable: move(variable) for variable in dict.fromkeys(reads)}
                 reads = tuple(standard[variable] for variable in reads)
         if axes is None and reads == recorded.reads:
             return recorded
@@ -143,6 +145,13 @@ def _along_own_axis(
         roots = (laid.tree if n == axis else root for n, root in enumerate(result.roots))
         return replace(laid, writes=(replace(result, roots=tuple(roots)),))
     return laid
+
+
+def _reshaped(moves: Transposer, variable: Variable) -> Variable:
+    """In the standard layout. A vector gets there by a gather, which needs no square of cores."""
+    if variable.is_standard or len(variable.axes) > 1:
+        return moves.standard(variable)
+    return moves.builder.emit(Reshape((variable,), (variable.standard(),)))[0]
 
 
 def _shared_layout(operands: Variables) -> Variable | None:

@@ -13,6 +13,7 @@ from emu.ir.coordinates import Coordinate
 from emu.ir.displacements import Displacement
 from emu.ir.kernel_calls import trace_call
 from emu.ir.lookups import Displacements, Gather
+from emu.ir.operations import Apply
 from emu.ir.statement import Statement
 from emu.ir.trees import OpenTree, Tree
 from emu.ir.variable import Variable
@@ -28,10 +29,11 @@ _COPY = LibraryKernel(lambda values: values)
 
 
 class Index(NamedTuple):
-    """A formula, with the arrays that it reads."""
+    """A formula, with the arrays that it reads. One that `is_bare` is its only array as it is."""
 
     formula: Coordinate
     arrays: tuple[Variable, ...] = ()
+    is_bare: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,13 @@ class Lookups:
         self._replaced = replaced
 
     def finish(self, *results: Variable) -> list[Statement]:
-        wanted = self._replaced.writes
-        pairs = zip(results, wanted, strict=True)
-        laid = [self.builder.with_axes(result, own.axes) for result, own in pairs]
-        return [replace(new, is_uncounted=True) for new in self.builder.finish(laid, wanted)]
+        """The statements, which write the replaced one's variables in place of `results`."""
+        builder, names = self.builder, dict[Variable, Variable]()
+        for result, wanted in zip(results, self._replaced.writes, strict=True):
+            if not any(result in statement.writes for statement in builder.statements):
+                (result,) = builder.emit(Apply.copy((result,), (replace(result),)))
+            names[result] = wanted
+        return [replace(new.renamed(names), is_uncounted=True) for new in builder.statements]
 
     def kernel(self, kernel: Kernel, grid: Triple, *arguments: Any) -> tuple[Variable, ...]:
         """Apply a kernel on a grid. Arguments that are not variables are compiled in."""
@@ -79,8 +84,8 @@ class Lookups:
     def indices(self, formulas: Mapping[int, Index], grid: Triple) -> dict[int, Variable]:
         """An array for each formula, on the part of the grid on which it varies."""
         found = {}
-        for axis, (formula, arrays) in formulas.items():
-            if arrays and formula == Coordinate(arrays=((formula.arrays[0][0], 1),)):
+        for axis, (formula, arrays, is_bare) in formulas.items():
+            if is_bare:
                 found[axis] = self.builder.converted(arrays[0], INT32)
             else:
                 own = triple(

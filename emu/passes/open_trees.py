@@ -42,7 +42,9 @@ def with_chooser(statement: S, target: Target, everywhere: bool = True) -> S:
         joining = statement.operation if isinstance(statement, Reduce) else statement.addition
     tree: AnyTree = usual
     if target.tree_costs is not None and axis and grid[axis] > 1:
-        chooser = TreeChooser(target.tree_costs, joining, axis, grid, everywhere, usual)
+        chooser = TreeChooser(
+            target.tree_costs, joining, axis, grid, everywhere, usual, isinstance(statement, Gather)
+        )
         tree = OpenTree(usual, chooser)
     return replace(statement, tree=tree)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ir.boundaries import Edge
-from emu.ir.composites import Reshape
+from emu.ir.composites import Indexing, Reshape, Update
 from emu.ir.lookups import CheckIndex
 from emu.ir.operations import Apply, Load, Reduce, Repeat, Sink, Source, Store, Take
 from emu.ir.program import Program
@@ -64,7 +64,7 @@ def _takes_any_form(statement: Statement) -> bool:
         return not statement.margin
     if isinstance(statement, Reduce | Take):
         return _is_vector(statement.reads[0]) and not any(statement.writes[0].roots)
-    return isinstance(statement, Load | Repeat | Reshape | CheckIndex)
+    return isinstance(statement, Load | Repeat | Reshape | CheckIndex | Indexing)
 
 
 def _suits(statement: Statement, plane: Plane) -> bool:
@@ -129,6 +129,8 @@ class _Groups:
                 for alike in zip(*state, strict=True):
                     self._join(list(filter(_is_vector, alike)))
             vectors = list(filter(_is_vector, touched))
+            if isinstance(statement, Update):
+                self._join(list(filter(_is_vector, (statement.reads[0], *statement.writes))))
             is_copy = isinstance(statement, Reshape) and len(vectors) == 2
             if is_copy or (isinstance(statement, Apply) and _takes_any_form(statement)):
                 self._join(vectors)
@@ -182,12 +184,18 @@ class _Spreader:
     ) -> list[Statement]:
         lookups, model = (
             Lookups(recorded),
-            (writes if isinstance(recorded, Apply | Load) else reads or writes)[0],
+            (writes if isinstance(recorded, Apply | Load | Update) else reads or writes)[0],
         )
         plane = model.grid[1:] if model.length and _takes_any_form(recorded) else None
         plane = plane if plane and (not recorded.kernel or _suits(recorded, plane)) else None
-        reads = tuple(self._in_form(lookups, variable, plane) for variable in recorded.reads)
+        reads = tuple(
+            self._in_form(lookups, variable, plane)
+            for variable in recorded.reads[: 1 if isinstance(recorded, Indexing) else None]
+        )
         results = writes if plane else recorded.writes
+        if isinstance(recorded, Indexing):  # Only the indexed vector may be spread.
+            reads = (reads[0], *(self._in_form(lookups, v, None) for v in recorded.reads[1:]))
+            results = results if isinstance(recorded, Update) else recorded.writes
         statement = replace(recorded, reads=reads, writes=results)
         if plane:
             statement = self._on_plane(statement, lookups, model)

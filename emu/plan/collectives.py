@@ -224,7 +224,7 @@ class BroadcastRoutine(Routine):
         return axis == self.axis and tile % split.parts == split.owner(self.index)
 
     def is_uniform_along(self, placement: Placement, axis: int) -> bool:
-        return axis != self.axis
+        return axis != self.axis or self.grid[axis] == 1
 
     def relays(self, placement: Placement) -> tuple[int, int]:
         return 0, placement.split(self.axis, self.grid[self.axis]).parts - 1

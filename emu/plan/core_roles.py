@@ -1,12 +1,13 @@
 """The few distinct programs of a routine, and which of them each core runs."""
 
 from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.plan.placement import CoreRole, Placement
+from emu.plan.placement import AxisRole, CoreRole, Placement
 from emu.plan.routines import Routine
 from emu.plan.steps import AnyStep
 
@@ -21,11 +22,16 @@ def distinct(line: Iterable[K]) -> tuple[list[K], Kinds]:
     return list(numbers), kinds
 
 
+@lru_cache(maxsize=1024)
+def line_roles(routine: Routine, placement: Placement, axis: int) -> list[AxisRole]:
+    """The role of each tile along an axis."""
+    return [routine.role(placement, axis, tile) for tile in range(placement.cores[axis])]
+
+
 def core_roles(routine: Routine, placement: Placement) -> tuple[list[CoreRole], Kinds, Kinds]:
     """The distinct roles, row kind by column kind, and each physical row's and column's kind."""
     (rows, row_kinds), (columns, column_kinds) = (
-        distinct(routine.role(placement, axis, tile) for tile in range(placement.cores[axis]))
-        for axis in (1, 2)
+        distinct(line_roles(routine, placement, axis)) for axis in (1, 2)
     )
     level, (down, across) = routine.role(placement, 0, 0), map(placement.tiles, (1, 2))
     roles = [CoreRole((level, row, column)) for row in rows for column in columns]

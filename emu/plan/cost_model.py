@@ -47,7 +47,7 @@ class CostModel(ABC):
 
     def __init__(self) -> None:
         self.rough_cost = lru_cache(maxsize=1 << 14)(self._rough_cost_of_first_core)
-        self.needs = lru_cache(maxsize=256)(self._needs)
+        self.needs = lru_cache(maxsize=1024)(self._needs)
 
     @property
     def most_cores(self) -> int:

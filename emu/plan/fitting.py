@@ -28,6 +28,9 @@ _MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
 _STRIPS = 4  # Of a tile that does not fit whole.
 _LEAST_COLUMN, _COLUMN_LEVELS = 32, 512
 _MOST_DESCENTS = 2
+_MANY_ROUTINES = (
+    64  # Each placement of a longer program takes seconds to lower, so fewer are tried.
+)
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -68,6 +71,7 @@ class Fitter:
         self._least = [min((g[axis] for g in grids if g[axis] > 1), default=1) for axis in (2, 1)]
         self._square = next((routine for routine in plan.routines if routine.needs_square), None)
         self._keeps_tiles = all(routine.keeps_tiles for routine in plan.routines)
+        self._is_long = len(plan.routines) > _MANY_ROUTINES
         self._streams = any(routine.can_stream for routine in plan.routines)
 
     def footprint(self, placement: Placement) -> Footprint:
@@ -125,7 +129,7 @@ class Fitter:
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if constraints.wrap is None:  # A long wrap needs the fewest colours.
             return replace(self.choose(replace(constraints, wrap="long"), time), lacks_colours=True)
-        for slower in sorted(scores, key=scores.__getitem__):
+        for slower in sorted(scores, key=scores.__getitem__)[: 2 if self._is_long else None]:
             if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
                 return slower
         self.family.route(self.plan.routines, candidates[0])  # Raises the error that explains.
@@ -161,7 +165,7 @@ class Fitter:
 
         starts = [min(sizes, key=score) for sizes in series]
         if starts[0].optimized:  # It has many variants, and each takes longer to lower.
-            starts = sorted(starts, key=score)[:_MOST_DESCENTS]
+            starts = sorted(starts, key=score)[: 1 if self._is_long else _MOST_DESCENTS]
         if self._least != self.extents:  # A small array must not hide what suits the largest.
             starts.append(
                 replace(starts[0], columns=series[0][-1].columns, rows=series[0][-1].rows)
@@ -252,7 +256,9 @@ class Fitter:
         """The best placement that fits, and those close enough to it to be worth timing."""
         candidates: list[Placement] = []
         most = _MAX_CANDIDATE_CORES if self._keeps_tiles else _MAX_CANDIDATE_CORES_ON_RINGS
-        if self._square and math.prod(self.grid) > _MAX_CANDIDATE_POINTS_ON_SQUARES:
+        if self._is_long or (
+            self._square and math.prod(self.grid) > _MAX_CANDIDATE_POINTS_ON_SQUARES
+        ):
             most = 0
         for placement in sorted(scores, key=scores.__getitem__):
             if scores[placement] == math.inf:

@@ -9,7 +9,7 @@ many requests name one point.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from emu.ir.displacements import Hops
@@ -75,7 +75,8 @@ class _LookupRoutine(MovingRoutine):
         raise NotImplementedError
 
     def variant(self, placement: Placement, axis: int, tile: int) -> _Part:
-        hops, line = self.hops(placement).get(axis), self.reductions(placement).get(axis)
+        by_axis, lines = _traffic(self, placement)
+        hops, line = by_axis.get(axis), lines.get(axis)
         requests = placement.role(self.requests, axis, tile).extent
         return _Part(requests, not hops or tile < hops.members, line.node(tile) if line else None)
 
@@ -94,6 +95,13 @@ class _LookupRoutine(MovingRoutine):
     def relays(self, placement: Placement) -> tuple[int, int]:
         lines = [line.relays for line in self.reductions(placement).values()]
         return sum(relays for relays, _ in lines), sum(hops for _, hops in lines)
+
+
+@lru_cache(maxsize=64)
+def _traffic(
+    routine: _LookupRoutine, placement: Placement
+) -> tuple[dict[int, Hops], dict[int, LineReduction]]:
+    return routine.hops(placement), routine.reductions(placement)
 
 
 class _CoreWork:

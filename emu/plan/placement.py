@@ -12,6 +12,8 @@ from precision.kernel.graph import Triple, triple
 
 Wrap = Literal["long", "folded"]
 
+_UNSTRETCHED = Fraction(1), Fraction(1)
+
 
 class Resident(NamedTuple):
     """A `share` of the pages of a routine's argument, which stays in the cores' own memory."""
@@ -46,7 +48,7 @@ class Placement:
     overlap: bool = False
     block: int = 0
     room: int = 0
-    stretch: tuple[Fraction, Fraction] = (Fraction(1), Fraction(1))
+    stretch: tuple[Fraction, Fraction] = _UNSTRETCHED
     optimized: bool = False
     exchanges_rims: bool = False
     stream_words: int = 0
@@ -83,6 +85,8 @@ class Placement:
         """Split an axis among the cores. An axis of extent 1 is replicated on all of them."""
         if axis == 0 or extent == 1:
             return Split(extent, 1)
+        if self.stretch is _UNSTRETCHED:
+            return Split(extent, self.cores[axis])
         stretch = self.stretch[axis - 1]
         return Split(-(-extent * stretch.numerator // stretch.denominator), self.cores[axis])
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.plan.channels import Chain, Channel, Pairs, Ring
+from emu.plan.core_roles import line_roles
 from emu.plan.kernels import KernelRoutine
 from emu.plan.placement import AxisRole, Placement
 from emu.plan.routines import Routine
@@ -102,4 +103,4 @@ def _roles(routine: Routine, placement: Placement, axis: int) -> list[AxisRole]:
     tiles = range(placement.cores[axis])
     if routine.stages(placement, axis):
         return [placement.role(routine.grid, axis, tile) for tile in tiles]
-    return [routine.role(placement, axis, tile) for tile in tiles]
+    return line_roles(routine, placement, axis)

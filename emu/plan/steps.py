@@ -226,7 +226,8 @@ def packed(shape: Triple) -> Triple:
 
 def along(values: Triple, axis: int, value: int) -> Triple:
     """Replace the component of `values` for `axis`."""
-    return triple(value if other == axis else values[other] for other in range(3))
+    z, y, x = values
+    return ((value, y, x), (z, value, x), (z, y, value))[axis]
 
 
 def swap(values: Triple, axis: int) -> Triple:

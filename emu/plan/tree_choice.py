@@ -18,12 +18,17 @@ from precision.kernel.fold import WITHIN_TILE
 from precision.kernel.graph import HERE, Operation, Triple
 from precision.kernel.reach import Halo
 
+_SHORT_LINE = 64
 _WORTH_CHANGING = 0.95  # A tree must take less than this share of the time of a simpler one.
 
 
 @dataclass(frozen=True)
 class TreeChooser:
-    """Gives the fastest tree for reducing a `grid` along `axis`, on so many cores."""
+    """Gives the fastest tree for reducing a `grid` along `axis`, on so many cores.
+
+    If it `is_frugal`, a short part of a line keeps to links between neighbours, which take no
+    further colours.
+    """
 
     costs: CostModel
     operation: Operation
@@ -31,6 +36,7 @@ class TreeChooser:
     grid: Triple
     everywhere: bool
     usual: Tree
+    is_frugal: bool = False
 
     def __call__(self, cores: Triple) -> Tree:
         return _fastest(self, cores)
@@ -42,7 +48,9 @@ def _fastest(chooser: TreeChooser, cores: Triple) -> Tree:
     if line.count <= 2:
         return chooser.usual
     best, least = chooser.usual, line.cycles(chooser.usual)
-    for tree in (Tree("chain"), Tree("two-phase", line.count), Tree("two-phase"), Tree("tree")):
+    trees = Tree("chain"), Tree("two-phase", line.count), Tree("two-phase"), Tree("tree")
+    is_short = line.count <= min(_SHORT_LINE, cores[chooser.axis] - 1)
+    for tree in trees[:2] if chooser.is_frugal and is_short else trees:
         if tree != chooser.usual and (cycles := line.cycles(tree)) < _WORTH_CHANGING * least:
             best, least = tree, cycles
     return best

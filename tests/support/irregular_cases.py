@@ -282,7 +282,7 @@ def sparse_product(pair):
             (rows, columns), density=pair.random.random() / 10, rng=pair.random
         )
     x, values = pair.floats((columns,))
-    return 2 * (pair.device.sparse(matrix) @ (x + 1)), 2 * (matrix @ (values + 1))
+    return 2 * (pair.device.sparse(matrix) @ (x + 1)), 2 * (matrix.toarray() @ (values + 1))
 
 
 @case

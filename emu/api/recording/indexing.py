@@ -44,13 +44,11 @@ def index(builder: Builder, variable: Variable, given: Any) -> Variable:
     is_cut = all(is_cuttable(variable, axis, part) for axis, part in enumerate(key.parts))
     if key.is_static and len(key.shape) <= 3 and is_cut:
         return _by_slices(builder, variable, key)
-    if not key.has_arrays and not key.is_static:  # One layer is less to slice than all.
-        ends = zip(key.parts, variable.extents, strict=True)
-        layers = tuple(part if isinstance(part, Variable) else range(n) for part, n in ends)
-        variable = _looked_up(builder, variable, replace(key, parts=layers))
-        key = replace(
-            key, parts=tuple(range(1) if isinstance(x, Variable) else x for x in key.parts)
-        )
+    layers = [x if isinstance(x, Variable) and not x.axes else slice(None) for x in key.parts]
+    if any(isinstance(own, Variable) for own in layers):  # They leave less for the rest to do.
+        variable = _looked_up(builder, variable, parse_key(tuple(layers), variable.extents))
+        rest = (range(1) if x is own else x for x, own in zip(key.parts, layers, strict=True))
+        key = replace(key, parts=tuple(rest))
     parts = list(key.parts)
     for axis, part in enumerate(parts):
         if isinstance(part, range) and is_cuttable(variable, axis, part):

@@ -59,7 +59,9 @@ def first_out_of_range(
 ) -> tuple[int, tuple[int, ...]] | None:
     """This rank's first bad index, and its point."""
     indices, extent = block.values, check.extent
-    if not indices.size or (-extent <= indices.min() and indices.max() < extent):
+    if indices.view(np.uint32).max(initial=0) < extent:  # One pass shows the usual case.
+        return None
+    if -extent <= indices.min() and indices.max() < extent:
         return None
     first = np.argwhere((indices < -extent) | (indices >= extent))[0]
     origin = share.ranks.region(check.reads[0].grid).origin

@@ -74,9 +74,9 @@ def _join_in_order(
     order = np.lexsort((places, targets)).astype(np.int32)
     starts = _starts(targets, len(totals))
     if operation.op is not Op.ADD or isinstance(operation.format, FloatFormat):
-        return chains(operation, starts, order, None, terms, totals, from_zero=False)
+        return chains(operation, starts, order, terms, totals, from_zero=False)
     exact = totals + np.bincount(targets, terms, len(totals))
-    chains(operation, starts, order, None, terms, totals, from_zero=False)
+    chains(operation, starts, order, terms, totals, from_zero=False)
     largest = operation.format.largest
     return bool(((-largest - 1 <= exact) & (exact <= largest)).all())
 
@@ -108,11 +108,11 @@ def _add_by_levels(
         is_first = np.any([np.diff(key, prepend=-1) != 0 for key in keys], axis=0)
         starts = np.append(np.flatnonzero(is_first), len(terms))
         sums = np.empty(len(starts) - 1, terms.dtype)
-        chains(operation, starts, np.arange(len(terms), dtype=np.int32), None, terms, sums, True)
+        chains(operation, starts, np.arange(len(terms), dtype=np.int32), terms, sums, True)
         targets, keys, terms = keys[0][is_first], [key[is_first] for key in keys[:-1]], sums
     added, every = np.zeros_like(totals), np.arange(len(totals) + 1)
     added[targets] = terms
-    chains(operation, every, every.astype(np.int32), None, added, totals, from_zero=False)
+    chains(operation, every, every.astype(np.int32), added, totals, from_zero=False)
 
 
 def _starts(targets: Values, count: int) -> NDArray[np.int64]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emu.ir.operations import BlockSparseProduct
 from emu.ir.sparsity import Sparsity
@@ -13,7 +15,7 @@ from emu.targets.host.thin_products import multiply_sparse
 from precision.formats import FloatFormat
 from precision.kernel.block import Block
 from precision.kernel.graph import Op
-from precision.kernel.scalar_loops import chains
+from precision.kernel.scalar_loops import SlicedRows, chains
 
 
 def multiply(
@@ -46,9 +48,9 @@ class _Rows:
         down, across = (region.origin[n] + np.arange(region.shape[n]) for n in (1, 2))
         points = np.add.outer(down * width, across).reshape(-1)
         first, last = (matrix.starts[np.minimum(points + n, matrix.shape[0])] for n in range(2))
-        self._starts = np.concatenate([[0], np.cumsum(last - first)])
+        starts = np.concatenate([[0], np.cumsum(last - first)])
         rows = np.repeat(np.arange(len(points)), last - first)
-        entries = (first - self._starts[:-1])[rows] + np.arange(len(rows))
+        entries = (first - starts[:-1])[rows] + np.arange(len(rows))
         self._turns = None  # Where each point's partial sums start, if the cores make any.
         if share.placement:
             partition = statement.blocks.on(share.placement.cores)
@@ -56,22 +58,22 @@ class _Rows:
                 points[rows], matrix.columns[entries]
             )
             order = np.argsort(turns, kind="stable")
-            starts = np.flatnonzero(np.diff(turns[order], prepend=-1))
+            partials = np.flatnonzero(np.diff(turns[order], prepend=-1))
             self._turns = (
-                np.searchsorted(starts, self._starts),
-                np.arange(len(starts), dtype=np.int32),
+                np.searchsorted(partials, starts),
+                np.arange(len(partials), dtype=np.int32),
             )
-            entries, self._starts = entries[order], np.append(starts, len(rows))
-        self._factors = matrix.rounded(format)[entries].astype(self._operation.format.carrier)
+            entries, starts = entries[order], np.append(partials, len(rows))
+        factors = matrix.rounded(format)[entries]
         y, x = np.divmod(matrix.columns[entries], statement.blocks.right[1])
         (top, left), ends = ((int(f(y)), int(f(x))) if len(y) else (0, 0) for f in (np.min, np.max))
         self.needed = Box((0, top, left), (1, ends[0] - top + 1, ends[1] - left + 1))
-        self._places = ((y - top) * self.needed.shape[2] + x - left).astype(np.int32)
+        places = (y - top) * self.needed.shape[2] + x - left
+        self._rows = SlicedRows(self._operation, starts, places, factors)
 
-    def multiply(self, terms: np.ndarray, totals: np.ndarray) -> bool:
-        entries = self._operation, self._starts, self._places, self._factors, terms
+    def multiply(self, terms: NDArray[Any], totals: NDArray[Any]) -> bool:
         if self._turns is None:
-            return chains(*entries, totals, from_zero=True)
-        sums = np.empty(len(self._starts) - 1, totals.dtype)
-        chains(*entries, sums, from_zero=True)
-        return chains(replace(self._operation, op=Op.ADD), *self._turns, None, sums, totals, True)
+            return self._rows.multiply(terms, totals)
+        sums = np.empty(self._rows.count, totals.dtype)
+        self._rows.multiply(terms, sums)
+        return chains(replace(self._operation, op=Op.ADD), *self._turns, sums, totals, True)

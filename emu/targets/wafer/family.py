@@ -1,5 +1,6 @@
 """The Cerebras family, as the rest of the emulator sees it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from emu.machines.schema import WaferMachine, WaferParameters
 from emu.machines.system import System
+from emu.plan.channels import Channel
 from emu.plan.cost_model import MemoryNeeds, RoughCost
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.printer import program_lines
@@ -85,9 +87,13 @@ class WaferFamily(Family):
         return element_bytes(format)
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
-        lowered = (self.lower(routine, placement) for routine in routines)
-        channels = [channel for programs in lowered for channel in programs.channels]
-        return Routes(self.parameters, placement, dict.fromkeys(channels))
+        senders = defaultdict[Channel, set[int]](set)
+        for lowered in (self.lower(routine, placement) for routine in routines):
+            for channel, positions in lowered.senders.items():
+                senders[channel] |= positions
+        routes = Routes(placement, senders.keys(), senders)
+        routes.require_colours(self.parameters)
+        return routes
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
         return self._lowerer.lower(routine, placement)

@@ -1,9 +1,13 @@
 """From a routine to a program on every core, within a core's queues and microthreads."""
 
-from collections.abc import Iterable
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import TypeVar
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
 
 from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
@@ -13,7 +17,7 @@ from emu.plan.loops import Loop
 from emu.plan.memory import LiveRanges, MemoryMap, allocate
 from emu.plan.placement import CoreRole, Placement
 from emu.plan.routines import Routine, SetupRoutine
-from emu.plan.steps import AnyStep, Branch, Buffer, Step, View, Wait, exchanges
+from emu.plan.steps import AnyStep, Branch, Buffer, Immediate, Step, View, Wait, exchanges
 from emu.targets.common.family import Programs
 from emu.targets.wafer.descriptors import with_registers
 from emu.targets.wafer.fabric import host_queues
@@ -32,6 +36,7 @@ from precision.formats import FloatFormat
 from waferio.errors import DoesNotFitError, WaferbenchError
 
 T = TypeVar("T")
+Scratch = list[tuple[Buffer, int]]
 
 _MOST_UNROLLED = 4
 
@@ -42,18 +47,22 @@ class CoreProgram:
     scratch: MemoryMap[Buffer]
     setup: tuple[Preload, ...] = ()  # What must have run before its loop.
 
-    @property
+    @cached_property
     def channels(self) -> list[Channel]:
         vectors = vector_instructions(self.instructions)
         ends = (end for vector in vectors for end in (vector.incoming, vector.outgoing) if end)
         return list(dict.fromkeys(end.channel for end in ends if isinstance(end.channel, Channel)))
 
     def words_sent(self, channel: Channel) -> int:
-        return sum(
-            times * item.wavelets
-            for item, times in flatten(self.instructions)
-            if isinstance(item, Instruction) and item.outgoing and item.outgoing.channel == channel
-        )
+        return self._words_sent[channel]
+
+    @cached_property
+    def _words_sent(self) -> Counter[Hashable]:
+        sent = Counter[Hashable]()
+        for item, times in flatten(self.instructions):
+            if isinstance(item, Instruction) and item.outgoing:
+                sent[item.outgoing.channel] += times * item.wavelets
+        return sent
 
 
 class Lowered(Programs[CoreProgram]):
@@ -62,13 +71,24 @@ class Lowered(Programs[CoreProgram]):
         channels = (channel for program in self.programs for channel in program.channels)
         return list(dict.fromkeys(channels))
 
+    @cached_property
+    def senders(self) -> dict[Channel, set[int]]:
+        """For each channel, the positions along its axis at which any core sends."""
+        found = {}
+        for channel in self.channels:
+            sends = np.array([program.words_sent(channel) > 0 for program in self.programs])
+            by_kinds = sends.reshape(int(self.row_kinds.max()) + 1, -1).any(axis=2 - channel.axis)
+            kinds = self.row_kinds if channel.axis == 1 else self.column_kinds
+            found[channel] = set(np.flatnonzero(by_kinds[kinds]).tolist())
+        return found
+
 
 class Lowerer:
     """Lowers routines for one machine, and remembers the results."""
 
     def __init__(self, parameters: WaferParameters) -> None:
-        self._lower_core = lru_cache(maxsize=1024)(partial(_lower_core, parameters=parameters))
-        self.lower = lru_cache(maxsize=256)(self._lower)
+        self._lower_core = lru_cache(maxsize=4096)(partial(_lower_core, parameters=parameters))
+        self.lower = lru_cache(maxsize=1024)(self._lower)
 
     def _lower(self, routine: Routine, placement: Placement) -> Lowered:
         cores, row_kinds, column_kinds = core_roles(routine, placement)
@@ -117,8 +137,12 @@ class _ProgramBuilder:
 
     def _block(self, steps: Iterable[AnyStep]) -> tuple[AnyInstruction, ...]:
         code: list[AnyInstruction] = []
-        for step in (part for whole in steps for part in _unrolled(whole)):
-            if isinstance(step, Step) and step.is_empty:
+        for step in steps:
+            if isinstance(step, Step) and (local := _local_code(step)) is not None:
+                for instruction, scratch in local:
+                    self._ranges.now += 1
+                    self._use(scratch)
+                    code.append(instruction)
                 continue
             if isinstance(step, Loop):
                 with self._ranges.loop():
@@ -135,7 +159,7 @@ class _ProgramBuilder:
                 self._deferred.clear()
                 code.append(Wait(len(self._running)))
                 for running in self._running:
-                    self._record_use(running)  # Its buffers were in use until now.
+                    self._use(_scratch_of(running))  # Its buffers were in use until now.
                 self._running.clear()
             elif isinstance(step, Branch):
                 code.append(step)
@@ -144,18 +168,7 @@ class _ProgramBuilder:
     def _instruction(self, step: Step) -> Instruction:
         target = self._dsd(step.target, step, "output")
         operands = tuple(self._dsd(operand, step, "input") for operand in step.operands)
-        view = next(operand for operand in (target, *operands) if isinstance(operand, View))
-        instruction = Instruction(
-            step.operation,
-            target,
-            operands,
-            view.shape,
-            view.buffer.format,
-            step.place,
-            step.background,
-            source=step.source,
-            by_rows=step.by_rows,
-        )
+        instruction = _instruction(step, target, operands)
         if step.background:
             if len(self._running) >= self._microthreads:
                 raise DoesNotFitError(
@@ -163,7 +176,7 @@ class _ProgramBuilder:
                     "transfer leaves it. Use one row of cores, or --set microthreads=N."
                 )
             self._running.append(instruction)
-        self._record_use(instruction)
+        self._use(_scratch_of(instruction))
         return instruction
 
     def _dsd(self, end: T | Channel, step: Step, kind: str) -> T | FabricDsd:
@@ -195,27 +208,65 @@ class _ProgramBuilder:
         self._queues[kind, queue] = end
         return FabricDsd(end, queue)
 
-    def _record_use(self, instruction: Instruction) -> None:
-        for view in (*instruction.views, *instruction.index_scalars):
-            buffer = view.buffer
-            low, high = view.ends
-            if view.index is None and (low < 0 or high >= buffer.size):
-                raise WaferbenchError(
-                    f"{instruction.source}: a descriptor covers elements {low} to {high} of "
-                    f"'{buffer.name}', which has {buffer.size}."
-                )
-            if buffer.argument is None:
-                self._ranges.use(buffer, buffer.size * element_bytes(buffer.format))
+    def _use(self, scratch: Scratch) -> None:
+        for buffer, size in scratch:
+            self._ranges.use(buffer, size)
 
 
-def _unrolled(step: AnyStep) -> list[AnyStep]:
+def _instruction(step: Step, target: Any, operands: tuple[Any, ...]) -> Instruction:
+    view = next(operand for operand in (target, *operands) if isinstance(operand, View))
+    return Instruction(
+        step.operation,
+        target,
+        operands,
+        view.shape,
+        view.buffer.format,
+        step.place,
+        step.background,
+        source=step.source,
+        by_rows=step.by_rows,
+    )
+
+
+def _local_code(step: Step) -> tuple[tuple[Instruction, Scratch], ...] | None:
+    """The instructions of a step without messages. Cores of many roles share most of theirs."""
+    if step.is_empty:
+        return ()
+    if step.background or any(isinstance(end, Channel) for end in (step.target, *step.operands)):
+        return None
+    signs = tuple(math.copysign(1, x.value) for x in step.operands if isinstance(x, Immediate))
+    return _lowered_once(step, step.source, signs)  # Steps that differ in these are equal.
+
+
+@lru_cache(maxsize=1 << 14)
+def _lowered_once(step: Step, *_: object) -> tuple[tuple[Instruction, Scratch], ...]:
+    code = (_instruction(own, own.target, own.operands) for own in _unrolled(step))
+    return tuple((instruction, _scratch_of(instruction)) for instruction in code)
+
+
+def _scratch_of(instruction: Instruction) -> Scratch:
+    """The scratch buffers that an instruction uses, with their bytes. It must keep within all."""
+    scratch = []
+    for view in (*instruction.views, *instruction.index_scalars):
+        buffer = view.buffer
+        low, high = view.ends
+        if view.index is None and (low < 0 or high >= buffer.size):
+            raise WaferbenchError(
+                f"{instruction.source}: a descriptor covers elements {low} to {high} of "
+                f"'{buffer.name}', which has {buffer.size}."
+            )
+        if buffer.argument is None:
+            scratch.append((buffer, buffer.size * element_bytes(buffer.format)))
+    return scratch
+
+
+def _unrolled(step: Step) -> list[Step]:
     """A few integers in a row take one scalar instruction each, which is quicker than a loop."""
-    if not (isinstance(step, Step) and step.operation and isinstance(step.target, View)):
+    if not (step.operation and isinstance(step.target, View)):
         return [step]
     target, count = step.target, step.target.size
     is_short_row = 1 < count == target.shape[2] <= _MOST_UNROLLED
-    is_local = not (step.place or any(isinstance(end, Channel) for end in step.operands))
-    if isinstance(step.operation.format, FloatFormat) or not (is_short_row and is_local):
+    if isinstance(step.operation.format, FloatFormat) or step.place or not is_short_row:
         return [step]
 
     def element(index: int) -> Step:

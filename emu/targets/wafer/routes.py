@@ -1,8 +1,9 @@
 """The routes of a plan's channels, and their loads. All rows are alike, and so are all columns."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -43,12 +44,29 @@ class Route:
 
 
 class Routes:
+    """The routes of some channels. If their `senders` are given, only those positions have one."""
+
     def __init__(
-        self, parameters: WaferParameters, placement: Placement, channels: Collection[Channel]
+        self,
+        placement: Placement,
+        channels: Collection[Channel],
+        senders: Mapping[Channel, Collection[int]] | None = None,
     ) -> None:
         self.shape = (placement.rows, placement.columns)
-        self.of = {channel: list(_routes(channel, placement)) for channel in channels}
-        self.colours = _colour({route for routes in self.of.values() for route in routes})
+        self.of = {
+            channel: [
+                route
+                for route in _routes(channel, placement)
+                if senders is None or route.source in senders[channel]
+            ]
+            for channel in channels
+        }
+
+    @cached_property
+    def colours(self) -> dict[Route, int]:
+        return _colour({route for routes in self.of.values() for route in routes})
+
+    def require_colours(self, parameters: WaferParameters) -> None:
         needed, free = max(self.colours.values(), default=-1) + 1, free_colours(parameters)
         if needed > free:
             raise DoesNotFitError(

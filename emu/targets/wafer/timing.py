@@ -70,7 +70,7 @@ class TimingModel:
         parameters: WaferParameters,
         borders: Borders,
     ) -> None:
-        routes = Routes(parameters, sample.placement, list(map(sample.channel, channels)))
+        routes = Routes(sample.placement, list(map(sample.channel, channels)))
         self._parameters, self._sample, self._channels = parameters, sample, channels
         nodes: list[PathNode] = []
         numbers: dict[tuple[object, ...], int] = {}
