@@ -1,4 +1,4 @@
-"""The look-up at the heart of Monte Carlo neutron transport: a material's cross-section at an energy.
+"""The main look-up of Monte Carlo neutron transport: a material's cross-section at an energy.
 
 Each particle searches the grid of energies, and interpolates in the table of each nuclide.
 """

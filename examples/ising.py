@@ -1,4 +1,4 @@
-"""The Ising model by Metropolis's rule, with packed spins: each bit of a word is its own lattice."""
+"""The Ising model by Metropolis's rule, with packed spins: each bit of a word is one lattice."""
 
 import numpy as np
 
@@ -55,8 +55,6 @@ if not device.options.estimate:
     found, exact = 2 * up.item() / (32 * SIDE**2) - 1, (1 - np.sinh(2 * BETA) ** -4) ** 0.125
     device.finish(
         {"wrong_spins": wrong, "magnetisation": found, "error": abs(found - exact)},
-        {
-            "Answer": f"{wrong} spins differ from NumPy's; m = {found:.4f}, and Onsager's {exact:.4f}"
-        },
+        {"Answer": f"{wrong} spins differ from NumPy's; m = {found:.4f}, Onsager's {exact:.4f}"},
         error=abs(found - exact) + wrong,
     )

@@ -8,7 +8,7 @@ from precision.formats import F32, float_format
 
 @dataclass(frozen=True)
 class Formats:
-    """The solver works in `narrow`, and takes its norms in `sums`. x and its residual are `wide`."""
+    """The solver works in `narrow`, and takes norms in `sums`. x and its residual are `wide`."""
 
     narrow: str
     sums: str

@@ -1,4 +1,4 @@
-"""Conjugate gradients, and BiCGStab (van der Vorst, 1992). The device itself decides when to stop."""
+"""Conjugate gradients, and BiCGStab (van der Vorst, 1992). The device decides when to stop."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Krylov:
     def __call__(
         self, b: emu.Array, reduction: emu.Array, done: emu.Array
     ) -> tuple[emu.Array, emu.Array]:
-        """Solve until the residual is a `reduction` of b. Gives x, and the iterations now `done`."""
+        """Solve until the residual is a `reduction` of b. Gives x, and the iterations `done`."""
         sums, square = self.formats.sums, self._dot(b, b)
         goal = product(square, product(reduction, reduction, sums), sums)
         step = self._cg if self.method == "cg" else partial(self._bicgstab, b)

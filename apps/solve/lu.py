@@ -1,8 +1,8 @@
 """Blocked LU, and solves with its factors.
 
 Every step has the same shapes, so one loop serves: masks leave out what is done. Rows are not
-swapped, but copied out when they are done. Diagonal blocks are kept as their inverses, so that a triangular
-solve is products alone.
+swapped, but copied out when they are done. Diagonal blocks are kept as their inverses, so that
+a triangular solve is products alone.
 """
 
 from dataclasses import dataclass
@@ -140,7 +140,8 @@ class LU:
             pivot = device.take(row, k, 1, keepdims=True)
             return _eliminate(rest, row, column, pivot, own), own, rows.at[k].set(best)
 
-        return device.repeat(self.width, choose, (panel, blocks, device.arange(self.width)))[2]
+        start: tuple[emu.Array, ...] = (panel, blocks, device.arange(self.width))
+        return device.repeat(self.width, choose, start)[2]
 
     def _inverse(self, block: emu.Array) -> emu.Array:
         def step(k: emu.Array, a: emu.Array) -> emu.Array:

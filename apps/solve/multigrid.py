@@ -28,14 +28,15 @@ def minus_laplacian(u: emu.Value) -> emu.Value:
 
 @emu.kernel
 def _smooth(u: emu.Value, f: emu.Value) -> emu.Value:
-    return u + (f - minus_laplacian(u)) * (1 / (2 * u.ndim + 1))
+    residual: emu.Value = f - minus_laplacian(u)
+    return u + residual * (1 / (2 * u.ndim + 1))
 
 
 @emu.kernel
 def _coarse_source(r: emu.Value) -> emu.Value:
     """At a cell's first child: the mean of all, times 4 for cells of twice the side."""
     first, *others = (r[offset] for offset in product((0, 1), repeat=r.ndim))
-    return sum(others, first) * (4 / 2**r.ndim)
+    return sum(others, first) * math.ldexp(4, -r.ndim)
 
 
 @emu.kernel

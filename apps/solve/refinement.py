@@ -1,4 +1,4 @@
-"""Iterative refinement: solve for a correction in the narrow format, until the true residual is small.
+"""Iterative refinement: solve for corrections in the narrow format, until the residual is small.
 
 So every format is timed to the same accuracy, however often it must start again.
 """

@@ -40,7 +40,7 @@ def _in_two_parts(
     step: emu.Value,
     wide: str,
 ) -> tuple[emu.Value, emu.Value]:
-    """The first change is rounded to multiples of 2^-21 of its `largest`, and later ones are not."""
+    """The first change is rounded to multiples of 2^-21 of its `largest`, and no later one is."""
     with emu.arithmetic("f32"):
         coarse = emu.where(step == 0, (change + 16 * largest) - 16 * largest, x[0])
     with emu.arithmetic(wide):
@@ -140,10 +140,9 @@ class SparseMatrix(System):
         def residual_in_f64(y: Values) -> Values:
             return np.asarray(self._scales * self.problem.residual(self.solution(y)) / self._unit)
 
-        rest: emu.Array
-        (rest,) = self.device.on_host(
+        rest: emu.Array = self.device.on_host(
             residual_in_f64, *x, shapes=[self.b.shape], format=self.formats.sums
-        )
+        )[0]
         return rest
 
     def solution(self, x: Values) -> Values:

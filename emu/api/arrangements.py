@@ -64,13 +64,13 @@ class Arrangements(Operations):
                 f"Shapes {[part.shape for part in parts]} cannot be joined along axis {axis}. "
                 "Their other axes must be equal."
             )
-        before, after, start = parts[0].shape[:axis], parts[0].shape[axis + 1 :], 0
-        shape = (*before, sum(part.shape[axis] for part in parts), *after)
+        first, start = parts[0].shape, 0
+        shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
         call = builtin_kernels.zero.bind(reduce(_holding_both, formats).name)
         whole: A = self._workspace.apply(call, shape, self._workspace.operand(parts[0]).boundaries)
         for part in parts:
-            span = slice(start, start := start + part.shape[axis])
-            whole = whole.at[(*[slice(None)] * len(before), span)].set(part)
+            span = slice(start, start + part.shape[axis])
+            whole, start = whole.at[(*[slice(None)] * axis, span)].set(part), span.stop
         return whole
 
     def stack(self, arrays: Sequence[A], axis: int = 0) -> A:

@@ -93,7 +93,7 @@ class Update(Indexing):
 
 @dataclass(frozen=True, eq=False)
 class Order(Statement):
-    """An array in stable ascending order along an `axis` of the grid, and each point's old place."""
+    """An array sorted stably along an `axis` of the grid, and each point's old place."""
 
     axis: int
 

@@ -222,7 +222,7 @@ class Fitter:
                 yield replace(plain, wrap=wrap, exchanges_rims=True)
 
     def _has_columns(self, placement: Placement) -> bool:
-        """Whether a tile is one deep column, whose vectors are contiguous only if it is streamed."""
+        """Whether a tile is one deep column, whose vectors are contiguous only when streamed."""
         depth, *plane = placement.largest_tile(self.grid)
         is_plain = self._streams and placement.stream_words > 0 and placement.strips == 1
         return is_plain and plane == [1, 1] and depth >= _LEAST_COLUMN

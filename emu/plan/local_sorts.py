@@ -84,7 +84,7 @@ class Network(Lines):
         return [*self._merge(self._half, self._pitch), *map(move, aside, kept), *self.load(aside)]
 
     def _merge(self, width: int, length: int) -> list[AnyStep]:
-        """Merge each pair of sorted runs of a `width`, in the first `length` points of each line."""
+        """Merge each pair of sorted runs of a `width`, in each line's first `length` points."""
         steps = list[AnyStep]()
         for distance in (width >> bit for bit in range(width.bit_length())):
             shape = length // (2 * distance), distance, self._count
@@ -105,7 +105,7 @@ class Network(Lines):
 
 
 class Merges(Lines):
-    """A merge sort without branches. A line has room for a neighbour's, and a margin at each end."""
+    """A merge sort without branches. A line has room for a neighbour's, and two margins."""
 
     def __init__(self, tile: Triple, axis: int, largest: int, format: Format) -> None:
         super().__init__(tile, axis, format, 2 * largest + 2, 1)

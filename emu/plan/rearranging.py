@@ -60,7 +60,8 @@ class SliceRoutine(_Reshaping):
         shape = along(window.shape, axis, times * window.shape[axis])
         line = Buffer("repeated", window.buffer.format, shape).whole()
         copy = line.strided(axis, times, window.shape[axis]).indexed(skip, line.strides[axis])
-        steps = [assign(skip, 0), Loop(times, (move(copy, window), int_op(Op.ADD, skip, skip, 1)))]
+        one_copy = (move(copy, window), int_op(Op.ADD, skip, skip, 1))
+        steps: list[AnyStep] = [assign(skip, 0), Loop(times, one_copy)]
         if len(skips := self._skips(placement)) == 1:
             return [*steps, move(target, line.layers(axis, min(skips), target.shape[axis]))]
         wanted, whole = placement.split(axis, self.arguments[1].grid[axis]), int_var("whole")

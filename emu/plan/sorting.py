@@ -68,7 +68,7 @@ class SortRoutine(MovingRoutine):
         return steps if all(core.tile) else only_loops(steps)
 
     def _phase(self, lines: Lines, side: int, other: int) -> list[AnyStep]:
-        """Exchange tiles with the neighbour on a `side`, which has so many points if it is there."""
+        """Exchange tiles with the neighbour on a `side`, which has so many points, or none."""
         outward, inward = (Channel(self.axis, Ring(step)) for step in (side, -side))
         if not other:  # The loop must still be one with messages, as on all cores.
             return [move(outward, lines.own[0].cropped(HERE))]

@@ -78,7 +78,7 @@ class SlicedRows:
         if _ROWS * _longest(lengths).sum() > _MOST_PADDED * len(rows) + _WINDOW:
             order = np.lexsort((lengths, np.arange(self.count) // _WINDOW))
             self._sums = np.empty(self.count, operation.format.carrier)
-            self._ranks = np.argsort(order).astype(np.int32)
+            self._ranks = np.argsort(order)
             lengths, rows = lengths[order], self._ranks[rows]
         self._lengths = np.pad(lengths, (0, -self.count % _ROWS)).astype(np.int32)
         self._starts = np.append(0, np.cumsum(_longest(lengths)))
@@ -154,7 +154,7 @@ def _gathering(
 
 
 def _joined(emitter: Emitter, lanes: list[ir.Value]) -> Vector:
-    """Loads of single numbers are as quick as a gather instruction, and on some processors quicker."""
+    """Single loads are as quick as a gather instruction, and on some processors quicker."""
     vector = ir.Constant(ir.VectorType(lanes[0].type, len(lanes)), ir.Undefined)
     for number, lane in enumerate(lanes):
         vector = emitter.builder.insert_element(vector, lane, INT(number))

@@ -11,6 +11,7 @@ from scipy import sparse
 import emu
 
 CASES = {}
+ROOMY = {"sram_bytes": 2**18}  # So that a few cores of a wafer hold the large cases.
 
 
 def case(function):

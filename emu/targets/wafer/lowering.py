@@ -79,7 +79,7 @@ class Lowered(Programs[CoreProgram]):
             sends = np.array([program.words_sent(channel) > 0 for program in self.programs])
             by_kinds = sends.reshape(int(self.row_kinds.max()) + 1, -1).any(axis=2 - channel.axis)
             kinds = self.row_kinds if channel.axis == 1 else self.column_kinds
-            found[channel] = set(np.flatnonzero(by_kinds[kinds]).tolist())
+            found[channel] = set(np.flatnonzero(np.take(by_kinds, kinds)).tolist())
         return found
 
 
