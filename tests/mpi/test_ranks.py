@@ -43,10 +43,18 @@ def test_fields_and_cycles_equal_those_of_one_rank(serial, ranks):
             assert_same_bits(actual[name], expected[name])
 
 
-def run_operations(parent, ranks):
-    launch(SCRIPTS / "operation_cases.py", ranks=ranks, cwd=parent)
+def run_operations(parent, ranks, script="operation_cases.py"):
+    launch(SCRIPTS / script, ranks=ranks, cwd=parent)
     with np.load(parent / "operations.npz") as file:
         return dict(file)
+
+
+@pytest.mark.slow
+def test_indexing_on_three_ranks_equals_numpy_and_one_rank():
+    serial, parallel = (run_operations(Path.cwd(), n, "irregular_cases.py") for n in (1, 3))
+    assert serial and parallel.keys() == serial.keys()
+    for name, expected in serial.items():
+        assert_same_bits(parallel[name], expected)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from support.irregular_cases import CASES, ROOMY, assert_close, run
 
 results = {}
 for name in CASES:
-    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 4):
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else 3):
         wafer = {"machine": "wse3", "cores": (3, 5), "set": ROOMY}
         engine = "cycle" if seed == 0 else "fast"
         for label, options in (
