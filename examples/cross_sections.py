@@ -14,10 +14,8 @@ points = (
     np.r_[0, np.sort(random.choice(np.arange(1, 4096), POINTS - 2, replace=False)), 4096] / 4096
 )
 tables, densities = random.random((NUCLIDES, POINTS)), random.random((NUCLIDES, MATERIALS))
-energies, materials = (
-    random.random(PARTICLES, np.float32),
-    random.integers(MATERIALS, size=PARTICLES),
-)
+energies = random.random(PARTICLES, np.float32)
+materials = random.integers(MATERIALS, size=PARTICLES)
 
 device = emu.Device.from_args()
 grid, microscopic, density, energy = map(device.array, (points, tables, densities, energies))

@@ -157,10 +157,8 @@ class DenseMatrix(System):
         self._size, self._unit = size, power_of_two(problem.norm)
         self.norm = problem.norm / self._unit
         self.matrix = device.read(self._entries, (size, size))
-        self._wide_a, self._wide_b = (
-            self._read_wide(self._entries, size),
-            self._read_wide(self._rhs, 1),
-        )
+        self._wide_a = self._read_wide(self._entries, size)
+        self._wide_b = self._read_wide(self._rhs, 1)
         self.b = device.read(self._rhs, (size, 1), format=formats.sums)
 
     def times(self, x: emu.Array) -> emu.Array:

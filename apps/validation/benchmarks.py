@@ -136,11 +136,9 @@ def _one_core(kernel: str, n: str, code: str = "scalar") -> Programs:
 
 def _spmv(cores: str, n: str, nonzeros: str, launch_floor: str = "0") -> Programs:
     """`launch_floor` is a separate measurement, of an empty launch, and is added."""
-    grid, (size,), (entries,) = (
-        counts("cores", cores, 2),
-        counts("n", n),
-        counts("nonzeros", nonzeros),
-    )
+    grid = counts("cores", cores, 2)
+    (size,) = counts("n", n)
+    (entries,) = counts("nonzeros", nonzeros)
     (floor,) = (0,) if launch_floor == "0" else counts("launch_floor", launch_floor)
     if math.prod(grid) > _MOST_CORES:
         raise emu.WaferbenchError(f"No wafer has {cores} cores. Give fewer.")
@@ -235,10 +233,8 @@ def probed_product(parameters: Mapping[str, str]) -> Recorded:
     (rows, depth, columns), format = counts("shape", shape, 3), parameters.get("format", "bf16")
 
     def record(device: emu.Device) -> None:
-        a, b = (
-            _input(device, rows, depth, format=format),
-            _input(device, depth, columns, format=format),
-        )
+        a = _input(device, rows, depth, format=format)
+        b = _input(device, depth, columns, format=format)
         device.write(a @ b, discard)
 
     return Recorded(record, {"format": _computed_in(format)})

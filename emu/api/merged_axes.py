@@ -41,10 +41,8 @@ def splitting_sink(sink: Sink, variable: Variable, margin: int) -> Sink:
         held.append(slabs)
         first, end = rows.start // levels, rows.stop // levels
         if first < end:
-            joined, count = (
-                [np.concatenate(own) for own in zip(*held, strict=True)],
-                (end - first) * levels,
-            )
+            joined = [np.concatenate(own) for own in zip(*held, strict=True)]
+            count = (end - first) * levels
             held[:] = [tuple(own[count:] for own in joined)]
             sink(
                 slice(first, end),

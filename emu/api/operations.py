@@ -251,10 +251,8 @@ class Operations:
         parts = self._workspace.parts(array)
         with self._workspace.recorder.call(parts) as builder:
             results = transforms.transform(builder, parts, axes, norm, **kind)
-        result, boundary = (
-            Complex(*map(self._workspace.array, results)),
-            transforms.fixed_boundary(parts),
-        )
+        result = Complex(*map(self._workspace.array, results))
+        boundary = transforms.fixed_boundary(parts)
         return result.with_boundary(boundary) if boundary else result
 
     def _reduce(

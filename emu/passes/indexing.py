@@ -95,10 +95,8 @@ class _Indexer(Lookups):
     def _select(self) -> list[Statement]:
         grid, formulas = self.selection.grid, self._formulas()
         formulas = {axis: own for axis, own in formulas.items() if self.array.grid[axis] > 1}
-        indices, known = (
-            self.indices(formulas, grid),
-            known_displacements(formulas, self.array.grid, grid),
-        )
+        indices = self.indices(formulas, grid)
+        known = known_displacements(formulas, self.array.grid, grid)
         if known is None and (requests := self._if_few(indices)):
             found = self.gather(self.array, self._along_z(indices, requests))
             numbers = self.indices({0: Index(Coordinate(0, (Digit.flat(requests),)))}, requests)
@@ -109,10 +107,8 @@ class _Indexer(Lookups):
 
     def _update(self, operation: Operation | None) -> list[Statement]:
         grid, formulas = self.selection.grid, self._formulas()
-        indices, known = (
-            self.indices(formulas, grid),
-            known_displacements(formulas, self.array.grid, grid),
-        )
+        indices = self.indices(formulas, grid)
+        known = known_displacements(formulas, self.array.grid, grid)
         values = self._beside_selection(self.statement.reads[1])
         if requests := self._if_few(indices):
             indices, values = self._along_z(indices, requests), self._listed(values, requests)

@@ -73,10 +73,8 @@ def _numbered_like(original: Graph, graph: Graph) -> Graph:
     """With the original's numbers on the nodes that draw, since those key the random bits."""
     if not graph.draws:
         return graph
-    seeds, later = (
-        (node.number for node in original.nodes if node.operation.draws),
-        original.nodes[-1].number + 1,
-    )
+    seeds = (node.number for node in original.nodes if node.operation.draws)
+    later = original.nodes[-1].number + 1
     copies: dict[Node, Node] = {}
     for node in graph.nodes:
         number = next(seeds) if node.operation.draws else later + node.number

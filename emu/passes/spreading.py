@@ -182,10 +182,8 @@ class _Spreader:
     def _statement(
         self, recorded: Statement, reads: tuple[Variable, ...], writes: tuple[Variable, ...]
     ) -> list[Statement]:
-        lookups, model = (
-            Lookups(recorded),
-            (writes if isinstance(recorded, Apply | Load | Update) else reads or writes)[0],
-        )
+        lookups = Lookups(recorded)
+        model = (writes if isinstance(recorded, Apply | Load | Update) else reads or writes)[0]
         plane = model.grid[1:] if model.length and _takes_any_form(recorded) else None
         plane = plane if plane and (not recorded.kernel or _suits(recorded, plane)) else None
         reads = tuple(

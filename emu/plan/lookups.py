@@ -329,10 +329,8 @@ class ScatterRoutine(_LookupRoutine):
 
     def steps(self, placement: Placement, core: CoreRole) -> list[AnyStep]:
         work, operation = _CoreWork(self, placement, core), self.operation
-        terms, result = (
-            work.requests.slots("terms", work.format),
-            work.buffers[-1].view(HERE, core.tile),
-        )
+        terms = work.requests.slots("terms", work.format)
+        result = work.buffers[-1].view(HERE, core.tile)
         load = [move(terms.as_tile(work.served), work.broadcast(1, work.served))]
         if work.toured:
             load.insert(0, move(terms.used, Immediate(work.format)))
@@ -341,10 +339,8 @@ class ScatterRoutine(_LookupRoutine):
             term = terms.at(slot)
             return [Step(operation, named, (named, term) if operation else (term,))]
 
-        steps, blank = (
-            work.requests.setup(),
-            identity_of(operation) if operation else Immediate(work.format),
-        )
+        steps = work.requests.setup()
+        blank = identity_of(operation) if operation else Immediate(work.format)
         steps.append(move(terms.spare, blank))
         if not (work.hops or self.reductions(placement)):
             steps += load if self.is_in_place else [*load, move(result, work.array)]

@@ -189,10 +189,8 @@ class RunRecord:
         return is_machine_file(name) and Path(name).resolve() != copy.resolve()
 
     def _other_files(self, folder: Path) -> list[str]:
-        options, names = (
-            self._options,
-            [run_folder.MACHINE_FILE] if self._copies_machine(folder) else [],
-        )
+        options = self._options
+        names = [run_folder.MACHINE_FILE] if self._copies_machine(folder) else []
         copy = (folder / run_folder.SCHEDULE_FILE).resolve()
         if options.optimize == "search" or (
             options.schedule and options.schedule.resolve() != copy

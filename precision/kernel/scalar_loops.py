@@ -219,10 +219,8 @@ def _multiplying(operation: Operation, kind: np.dtype[Any]) -> Function:
             length = emitter.load(emitter.advance(lengths, row, _INT32), _INT32)
 
             def add(entry: ir.Value, total: Vector) -> Vector:
-                slot, done = (
-                    builder.mul(entry, LONG(_ROWS)),
-                    builder.trunc(builder.sub(entry, first), INT),
-                )
+                slot = builder.mul(entry, LONG(_ROWS))
+                done = builder.trunc(builder.sub(entry, first), INT)
                 operands = (
                     emitter.load(emitter.advance(factors, slot, wide), wide),
                     terms_from(slot),

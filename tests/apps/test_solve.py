@@ -28,7 +28,7 @@ def system(is_symmetric, size=150):
 
 @pytest.mark.parametrize("method", ["cg", "bicgstab", "lu"])
 @pytest.mark.parametrize(
-    "machine", ["host --format f32", pytest.param("wse3 --cores 8x8", marks=pytest.mark.slow)]
+    "machine", ["host --format f32", pytest.param("wse3 --cores 16x16", marks=pytest.mark.slow)]
 )
 def test_a_files_system_has_scipys_solution(method, machine):
     matrix, b = system(method == "cg")
@@ -105,7 +105,6 @@ def test_multigrid_converges_at_numpys_rate(side, levels, machine):
     factor = (np.linalg.norm(b - minus_laplacian(x)) / np.linalg.norm(b)) ** (
         1 / result["iterations"]
     )
-    print(result["factor"], factor)
     assert result["converged"] and result["factor"] == pytest.approx(factor, rel=0.03)
 
 

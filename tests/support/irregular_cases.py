@@ -246,10 +246,8 @@ def stacked_product(pair):
 @case
 def many_axes(pair):
     shape = pair.shape(least=4)
-    offsets, axis = (
-        tuple(pair.random.integers(-1, 2, len(shape)).tolist()),
-        int(pair.random.integers(len(shape))),
-    )
+    offsets = tuple(pair.random.integers(-1, 2, len(shape)).tolist())
+    axis = int(pair.random.integers(len(shape)))
     other = tuple(n if pair.random.random() < 0.6 else 1 for n in shape)[pair.random.integers(4) :]
     (a, values), (b, factors) = pair.floats(shape), pair.floats(other)
     found = emu.kernel(lambda a, b: a[offsets] * b + emu.index(axis))(a, b)

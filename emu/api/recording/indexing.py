@@ -52,10 +52,8 @@ def index(builder: Builder, variable: Variable, given: Any) -> Variable:
     parts = list(key.parts)
     for axis, part in enumerate(parts):
         if isinstance(part, range) and is_cuttable(variable, axis, part):
-            variable, parts[axis] = (
-                _slice(builder, variable, axis - len(parts), part),
-                range(len(part)),
-            )
+            variable = _slice(builder, variable, axis - len(parts), part)
+            parts[axis] = range(len(part))
     return reshaped(
         builder, _looked_up(builder, variable, replace(key, parts=tuple(parts))), key.shape
     )

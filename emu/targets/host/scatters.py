@@ -50,11 +50,9 @@ def _own_terms(
     share: Share, statement: Scatter | Overwrite, blocks: Sequence[Block]
 ) -> tuple[Values, Values, Values]:
     """The terms for this rank's points: each one's point, the number of its request, its value."""
-    grid, requests, region = (
-        statement.terms,
-        statement.requests,
-        share.ranks.region(statement.terms),
-    )
+    grid = statement.terms
+    requests = statement.requests
+    region = share.ranks.region(statement.terms)
     points = named_points(share, statement, indices_of(statement, blocks), grid)
     spans = zip(region.origin, region.shape, requests, strict=True)
     numbers = np.ix_(*(np.minimum(at + np.arange(n), most - 1) for at, n, most in spans))

@@ -38,11 +38,9 @@ class _Rows:
     """The entries of one rank's points of the result, and the box of the factor that they need."""
 
     def __init__(self, share: Share, statement: BlockSparseProduct) -> None:
-        matrix, format, self._operation = (
-            statement.sparsity,
-            statement.reads[1].format,
-            statement.operation,
-        )
+        matrix = statement.sparsity
+        format = statement.reads[1].format
+        self._operation = statement.operation
         assert isinstance(matrix, Sparsity) and isinstance(format, FloatFormat)
         region, (_, width) = share.ranks.region(statement.writes[0].grid), statement.blocks.result
         down, across = (region.origin[n] + np.arange(region.shape[n]) for n in (1, 2))
