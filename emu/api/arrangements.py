@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import accumulate
 from numbers import Integral
 from typing import Literal, TypeVar
 
@@ -57,20 +58,19 @@ class Arrangements(Operations):
             return Complex(*(self.concatenate(parts, axis) for parts in zip(*pairs, strict=True)))  # type: ignore[return-value]
         formats = [self._workspace.operand(array).format for array in arrays]
         parts = [array.reshape(-1) for array in arrays] if axis is None else arrays
-        axis = checked_axis(axis or 0, len(parts[0].shape))
-        others = {(len(x.shape), x.shape[:axis], x.shape[axis + 1 :]) for x in parts}
+        along = checked_axis(axis or 0, len(parts[0].shape))
+        others = {(len(x.shape), x.shape[:along], x.shape[along + 1 :]) for x in parts}
         if len(others) > 1:
             raise WaferbenchError(
-                f"Shapes {[part.shape for part in parts]} cannot be joined along axis {axis}. "
+                f"Shapes {[part.shape for part in parts]} cannot be joined along axis {along}. "
                 "Their other axes must be equal."
             )
-        first, start = parts[0].shape, 0
-        shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+        edges = list(accumulate((part.shape[along] for part in parts), initial=0))
+        shape = (*parts[0].shape[:along], edges[-1], *parts[0].shape[along + 1 :])
         call = builtin_kernels.zero.bind(reduce(_holding_both, formats).name)
         whole: A = self._workspace.apply(call, shape, self._workspace.operand(parts[0]).boundaries)
-        for part in parts:
-            span = slice(start, start + part.shape[axis])
-            whole, start = whole.at[(*[slice(None)] * axis, span)].set(part), span.stop
+        for part, span in zip(parts, map(slice, edges, edges[1:]), strict=True):
+            whole = whole.at[(*[slice(None)] * along, span)].set(part)
         return whole
 
     def stack(self, arrays: Sequence[A], axis: int = 0) -> A:
