@@ -15,6 +15,7 @@ from apps.solve.systems import DenseMatrix, SparseMatrix, SplitMatrix, Stencil, 
 
 _MOST = {"cg": 10_000, "bicgstab": 10_000, "multigrid": 100, "lu": 30}
 _MOST_RESTARTS = 30
+_STALLED = 2  # BiCGStab starts again after so many iterations for each unknown.
 # What an estimate assumes: a V-cycle's factor, and a Krylov method's iterations for each digit on
 # a matrix whose condition is not known.
 _V_CYCLE_FACTOR, _ITERATIONS_A_DIGIT = 0.2, 20
@@ -40,6 +41,8 @@ class Plan:
         budget = options.iterations or _MOST[method]
         is_krylov = method in ("cg", "bicgstab")
         passes, per_pass = (_MOST_RESTARTS, budget) if is_krylov else (budget, 1)
+        if method == "bicgstab" and options.refine:
+            per_pass = min(per_pass, _STALLED * problem.size)
         if device.options.estimate:
             passes, per_pass = _assumed(problem, method, formats, tolerance, options)
             budget = passes * per_pass
@@ -64,7 +67,7 @@ class Plan:
         least = _least_reduction(self.formats) if self.options.refine else 0.0
         solver = self._solver(device, system)
         return system, refine(
-            system, solver, self.tolerance, least, self.passes, self.method == "lu"
+            system, solver, self.tolerance, least, self.passes, self.budget, self.method == "lu"
         )
 
     @property
@@ -79,6 +82,10 @@ class Plan:
                 device, problem, formats, self._width * math.ceil(problem.size / self._width)
             )
         if isinstance(problem, FromFile):
+            if formats.narrow == "f32x2":
+                raise emu.WaferbenchError(
+                    "A sparse product has no f32x2. Give --format f32, which is refined in f32x2."
+                )
             return SparseMatrix(device, problem, formats, self.options.precondition == "jacobi")
         if isinstance(problem, Poisson):
             return Stencil(device, problem, formats)

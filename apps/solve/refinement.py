@@ -52,9 +52,15 @@ def _reduction(error: emu.Value, goal: float, least: float, format: str) -> emu.
 
 
 def refine(
-    system: System, solver: Solver, tolerance: float, least: float, passes: int, is_backward: bool
+    system: System,
+    solver: Solver,
+    tolerance: float,
+    least: float,
+    passes: int,
+    budget: int,
+    is_backward: bool,
 ) -> Outcome:
-    """No call of `solver` is asked for less than `least` of its residual.
+    """No call of `solver` is asked for less than `least` of its residual, or follows the `budget`.
 
     If it `is_backward`, the tolerance is for the backward error, and else for the residual's norm.
     """
@@ -86,8 +92,10 @@ def refine(
             error = _backward_error(scale, largest(x[0].astype(sums)), b_scale, system.norm, sums)
         return Outcome(x, residual, scale, error, iterations, step)
 
+    def is_over(state: Outcome) -> emu.Array:
+        is_met: emu.Array = is_at_most(state.error, tolerance, sums)
+        return is_met | (state.iterations >= budget)
+
     none = device.zeros((), format="int32")
     start = Outcome(system.zero(), b, b_scale, device.full((), 1.0, format=sums), none, none)
-    return device.repeat(
-        passes, one_pass, start, until=lambda state: is_at_most(state.error, tolerance, sums)
-    )
+    return device.repeat(passes, one_pass, start, until=is_over)

@@ -13,8 +13,9 @@ from apps.solve.problems import Values, pose
 _NAMES = {"cg": "conjugate gradients", "bicgstab": "BiCGStab"}
 _ADVICE = {
     "lu": "The matrix may be singular, or need --pivot on or a wider --format.",
-    "cg": "The matrix may not be positive definite, or need a wider --format.",
+    "cg": "The matrix may not be positive definite, or need more --iterations or a wider --format.",
 }
+_OTHER_ADVICE = "Try a wider --format, or another --method."
 
 
 def record(device: emu.Device, **options: Any) -> None:
@@ -43,7 +44,7 @@ def run(options: Options) -> emu.Summary:
                 take_solution, outcome.iterations, outcome.refinements, *outcome.x
             )
         except emu.NonFiniteError as error:
-            advice = _ADVICE.get(plan.method, "Try a wider --format, or another --method.")
+            advice = _ADVICE.get(plan.method, _OTHER_ADVICE)
             error.args = (f"{error}\nThe solve has broken down. {advice}",)
             raise
         except emu.DoesNotFitError as error:
@@ -67,6 +68,7 @@ def _findings(
     error, seconds = backward if plan.method == "lu" else residual, report.seconds
     # A true residual that is rounded otherwise than the device's may miss by a hair.
     is_met = None if error is None else error <= 1.05 * plan.tolerance
+    with_transfers = seconds and seconds + (report.transfer_seconds or 0)
     result = {
         "unknowns": plan.problem.size,
         "method": plan.method,
@@ -76,19 +78,20 @@ def _findings(
         "residual": residual,
         "backward_error": backward,
         "converged": is_met,
-        "seconds_to_tolerance": seconds if is_met else None,
+        "seconds_to_tolerance": with_transfers if is_met else None,
         "seconds_per_iteration": seconds and seconds / iterations,
     }
     remarks = {"Problem": plan.problem.name, "Method": _method_text(plan)}
-    count = f"{iterations:,} iterations" + f" and {refinements} restarts" * (
-        plan.method in _NAMES and refinements > 0
-    )
+    count = _counted(iterations, "iteration")
+    if plan.method in _NAMES and refinements:
+        count += f" and {_counted(refinements, 'restart')}"
     if residual is None:
         remarks["Answer"] = f"Not checked: an estimate computes no values, and assumes {count}."
     else:
         errors = f"true residual {residual:.2g}, backward error {backward:.2g}"
         verdict = "reached" if is_met else "did NOT reach"
         remarks["Answer"] = f"{verdict} {plan.tolerance:g} in {count}: {errors}"
+        remarks["Answer"] += "" if is_met else f". {_ADVICE.get(plan.method, _OTHER_ADVICE)}"
     if plan.method == "multigrid":
         result |= {"levels": plan.levels, "factor": residual and residual ** (1 / iterations)}
     if plan.method == "lu":
@@ -96,10 +99,16 @@ def _findings(
             seconds and 2 / 3 * plan.problem.size**3 / seconds / 1e12
         )
         if rate:
-            remarks["Rate"] = f"{rate:.3g} TFlop/s effective: 2/3 n^3 over the whole solve's time"
+            remarks["Rate"] = (
+                f"{emu.with_prefix(rate * 1e12, 'Flop/s')}: 2/3 n^3 over the solve's time"
+            )
     elif seconds:
         remarks["Rate"] = f"{emu.with_prefix(seconds / iterations, 's')} an iteration"
     return result, remarks
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _method_text(plan: Plan) -> str:

@@ -7,6 +7,8 @@ from itertools import accumulate
 from numbers import Integral
 from typing import Literal, TypeVar
 
+import numpy as np
+
 from emu.api import builtin_kernels
 from emu.api.array import Array
 from emu.api.complex import Complex
@@ -14,7 +16,7 @@ from emu.api.operations import Operations
 from emu.api.recording import reshaping
 from emu.api.recording.shapes import checked_axis
 from emu.ir.composites import Order
-from emu.ir.spreading import LONG, nearly_square
+from emu.ir.spreading import nearly_square
 from emu.ir.variable import Variable
 from precision.formats import (
     BOOL,
@@ -30,6 +32,8 @@ from precision.formats import (
 from waferio.errors import WaferbenchError, unknown_name
 
 A = TypeVar("A", Array, Complex)
+
+_MOST_IN_TURN = 256  # The points of a vector whose prefix sums are taken one after another.
 
 
 class Arrangements(Operations):
@@ -57,8 +61,8 @@ class Arrangements(Operations):
             pairs = [x if isinstance(x, Complex) else (x, self.zeros(x.shape)) for x in arrays]
             return Complex(*(self.concatenate(parts, axis) for parts in zip(*pairs, strict=True)))  # type: ignore[return-value]
         formats = [self._workspace.operand(array).format for array in arrays]
-        parts = [array.reshape(-1) for array in arrays] if axis is None else arrays
-        along = checked_axis(axis or 0, len(parts[0].shape))
+        parts: Sequence[A] = [array.reshape(-1) for array in arrays] if axis is None else arrays
+        along: int = checked_axis(axis or 0, len(parts[0].shape))
         others = {(len(x.shape), x.shape[:along], x.shape[along + 1 :]) for x in parts}
         if len(others) > 1:
             raise WaferbenchError(
@@ -109,7 +113,9 @@ class Arrangements(Operations):
         if side not in ("left", "right"):
             raise unknown_name("side", str(side), ("left", "right"))
         held = self._workspace.operand(table)
-        values = self._workspace.array(self._workspace.as_operand(values, held.format))
+        is_whole = isinstance(values, Array) or np.asarray(values).dtype.kind in "biu"
+        given = held.format if is_whole else _holding_both(held.format, storage_format(self.format))
+        values = self._workspace.array(self._workspace.as_operand(values, given))
         if table.ndim != 1:
             raise WaferbenchError(
                 f"searchsorted got a table of shape {table.shape}. Give a vector."
@@ -159,7 +165,7 @@ class Arrangements(Operations):
     def _prefix_sums(self, terms: Array, axis: int) -> Array:
         """A long vector is summed along its rows all at once, and then from row to row."""
         zero, shape = self.zeros((), format=terms.format), terms.shape
-        if len(shape) > 1 or shape[0] <= LONG:
+        if len(shape) > 1 or shape[0] <= _MOST_IN_TURN:
             sums: Array = self.scan(builtin_kernels.running_sum, zero, terms, axis=axis)
             return sums
         plane = nearly_square(shape[0])
@@ -174,9 +180,14 @@ class Arrangements(Operations):
 
 
 def _holding_both(first: Format, second: Format) -> Format:
+    """Integers that a narrow float cannot hold widen it to f32, but no further."""
     first, second = (F32 if isinstance(own, HeldBlock) else own for own in (first, second))
     if isinstance(first, FloatFormat) and isinstance(second, FloatFormat):
         return next(
             x for x in (first, second, F32, F32X2, F64) if x.contains(first) and x.contains(second)
         )
-    return max(first, second, key=lambda own: (isinstance(own, FloatFormat), own.bits))
+    wider = max(first, second, key=lambda own: (isinstance(own, FloatFormat), own.bits))
+    other = first if wider is second else second
+    if isinstance(wider, FloatFormat) and other.bits > wider.precision + 1:
+        return _holding_both(wider, F32)
+    return wider

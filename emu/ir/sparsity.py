@@ -86,6 +86,8 @@ class SparsePattern:
             object.__setattr__(self, "offsets", tuple(np.unique(offsets).tolist()))
         if (self.nonzeros is None) == (self.offsets is None):
             raise WaferbenchError("A sparse pattern needs nonzeros= or offsets=. Give one of them.")
+        if not all(-self.shape[0] < offset < self.shape[1] for offset in self.offsets or ()):
+            raise WaferbenchError(f"Shape {self.shape} lacks a diagonal of {self.offsets}.")
         if not 0 <= self.count <= math.prod(self.shape):
             raise WaferbenchError(f"Shape {self.shape} has no room for {self.count:,} nonzeros.")
 

@@ -10,7 +10,7 @@ from emu.ir.variable import Variable
 Plane = tuple[int, int]  # Rows and columns.
 
 LONG = 4096  # A vector of more points is spread, if what is done with it allows that.
-VERY_LONG = 1 << 20  # One of more points is spread at any cost.
+VERY_LONG = 1 << 22  # A row of cores has no room for two of more, so their slices are gathers.
 
 _MOST_ASPECT = 4
 _MOST_IMBALANCE = 1.25  # A grid without padding may give a core so much more than its share.

@@ -22,10 +22,10 @@ from emu.passes.lookups import (
     Lookups,
     index_kernel,
     known_displacements,
+    neutral,
     without_identities,
 )
 from emu.passes.rewriting import Target, rewrite
-from emu.plan.collectives import identity_of
 from precision.formats import INT32
 from precision.kernel.functions import cast, index
 from precision.kernel.graph import Op, Operation, Triple, triple
@@ -118,7 +118,8 @@ class _Indexer(Lookups):
         common = {"axes": tuple(sorted(indices)), "displacements": known, "count": count}
         statement = Overwrite(reads, (replace(self.array),), **common)  # type: ignore[arg-type]
         if operation is not None:
-            values = self.without_padding(values, grid, self.count, identity_of(operation).value)
+            blank = neutral(operation, self.target.checks)
+            values = self.without_padding(values, grid, self.count, blank)
             reads = (self.array, values, *reads[2:])
             scatter = Scatter(reads, statement.writes, operation, **common)  # type: ignore[arg-type]
             return self._finish(self.builder.emit(scatter)[0])

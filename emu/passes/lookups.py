@@ -18,9 +18,10 @@ from emu.ir.statement import Statement
 from emu.ir.trees import OpenTree, Tree
 from emu.ir.variable import Variable
 from emu.passes.rewriting import builder_for
-from precision.formats import INT32
+from emu.plan.collectives import identity_of
+from precision.formats import F32, F32X2, INT32, FloatFormat
 from precision.kernel.functions import cast, index
-from precision.kernel.graph import Triple, triple
+from precision.kernel.graph import Operation, Triple, triple
 from precision.kernel.trace import Kernel, LibraryKernel
 from precision.kernel.value import Value, choose
 
@@ -160,6 +161,18 @@ def _places(grid: Triple, axis: int) -> Any:
 
 def _evaluated(formula: Coordinate, grid: Triple) -> Any:
     return formula.at(lambda axis: _places(grid, axis), grid)
+
+
+def neutral(operation: Operation, checks: bool) -> float:
+    """Padding that changes no sum, minimum or maximum. Under `checks`, it must be finite."""
+    blank, format = identity_of(operation).value, operation.format
+    if (
+        math.isinf(blank)
+        and isinstance(format, FloatFormat)
+        and (checks or not format.has_infinity)
+    ):
+        return math.copysign((F32 if format == F32X2 else format).largest, blank)
+    return blank
 
 
 def index_kernel(function: Any) -> Kernel:

@@ -15,18 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emu.ir.boundaries import Edge
-from emu.ir.composites import Indexing, Reshape, Update
+from emu.ir.composites import Indexing, Matmul, Reshape, Update
 from emu.ir.lookups import CheckIndex
 from emu.ir.operations import Apply, Load, Reduce, Repeat, Sink, Source, Store, Take
 from emu.ir.program import Program
-from emu.ir.spreading import LONG, ON_ONE_CORE, VERY_LONG, Plane, Spreading, spread_over
+from emu.ir.spreading import LONG, ON_ONE_CORE, Plane, Spreading, spread_over
 from emu.ir.statement import Statement, walk
+from emu.ir.trees import ALGORITHMS, tree_for
 from emu.ir.variable import Variable
-from emu.passes.lookups import Lookups
-from emu.passes.rewriting import Target
+from emu.passes.lookups import Lookups, neutral
+from emu.passes.rewriting import Target, builder_for
 from emu.passes.spread_kernels import on_rows
-from emu.plan.collectives import identity_of
 from precision.formats import HeldBlock
+from precision.kernel.functions import arithmetic
+from precision.kernel.graph import Op
+from precision.kernel.trace import LibraryKernel
+from precision.kernel.value import Value
 from waferio.errors import WaferbenchError
 
 _LOOP_WEIGHT = 16  # A reshape in a loop counts as so many outside it.
@@ -44,8 +48,7 @@ def spread_vectors(program: Program, target: Target) -> Program:
 
 def _has_work(program: Program) -> bool:
     return bool(program.spread) or any(
-        isinstance(statement, Reshape)
-        or any(_is_vector(v) and v.size > LONG for v in statement.writes)
+        isinstance(statement, Reshape) or any(map(_is_long, statement.writes))
         for statement in walk(program.statements)
     )
 
@@ -56,10 +59,24 @@ def _is_vector(variable: Variable) -> bool:
     )
 
 
+def _is_long(variable: Variable) -> bool:
+    return _is_vector(variable) and variable.size > LONG
+
+
+@LibraryKernel
+def _times(a: Value, b: Value, format: str) -> Value:
+    with arithmetic(format):
+        return a * b
+
+
 def _takes_any_form(statement: Statement) -> bool:
     if isinstance(statement, Apply):
         arrays = (variable for variable in statement.reads if variable.size > 1)
         return all(map(_is_vector, (*statement.writes, *arrays)))
+    if isinstance(statement, Matmul):  # As a sum of products, whose rounding must draw no bits.
+        is_plain = statement.choices.algorithm in (None, *ALGORITHMS)
+        is_drawn = builder_for(statement).arithmetic.rounding == "stochastic"
+        return is_plain and not is_drawn and all(map(_is_long, statement.reads))
     if isinstance(statement, Store):
         return not statement.margin
     if isinstance(statement, Reduce | Take):
@@ -105,9 +122,7 @@ class _Groups:
             against += sum(
                 weight for kernel, weight in kernels[leader] if not _suits(kernel, plane)
             )
-            if plane[0] > 1 and (
-                wanted > against or leader.size > (VERY_LONG if against else LONG)
-            ):
+            if plane[0] > 1 and (wanted > against or (leader.size > LONG and not against)):
                 self._planes[leader] = plane
 
     def leader(self, vector: Variable) -> Variable:
@@ -132,7 +147,7 @@ class _Groups:
             if isinstance(statement, Update):
                 self._join(list(filter(_is_vector, (statement.reads[0], *statement.writes))))
             is_copy = isinstance(statement, Reshape) and len(vectors) == 2
-            if is_copy or (isinstance(statement, Apply) and _takes_any_form(statement)):
+            if is_copy or (isinstance(statement, Apply | Matmul) and _takes_any_form(statement)):
                 self._join(vectors)
             self._uses += ((vector, statement, weight) for vector in vectors)
 
@@ -224,13 +239,15 @@ class _Spreader:
                     Take((vector,), (vector.collapsed(1, False),), 1, at // grid[2])
                 )
                 return replace(statement, reads=row, index=at % grid[2])
+            case Matmul((left, right), (total,)):
+                builder, how = lookups.builder, statement.choices
+                products = builder.apply(_times, left, right, total.format.name)
+                tree = tree_for(how.algorithm, how.group, "two-phase")
+                add = builder.operation(Op.ADD, total.format)
+                summed = Reduce(products, (total,), add, 2, tree, origin=statement.origin)
+                return self._on_plane(summed, lookups, model)
             case Reduce((vector,), operation=operation):
-                blank, largest = identity_of(operation).value, vector.format.largest
-                blank = (
-                    math.copysign(largest, blank)
-                    if self._target.checks and math.isinf(blank)
-                    else blank
-                )
+                blank = neutral(operation, self._target.checks)
                 terms = lookups.without_padding(vector, grid, length, blank)
                 row = (vector.collapsed(1, False),)
                 terms = lookups.builder.with_axes(terms, (1, 2))

@@ -149,6 +149,39 @@ def test_a_long_vector_has_the_same_random_numbers_however_it_is_spread(spread):
     assert_same_bits(emu.Device(cores=(6, 6), spread=spread).random(5003).gather(), expected)
 
 
+@pytest.mark.parametrize("format", ["f32", "f16", "f32x2"])
+def test_a_spread_vectors_padding_is_never_seen(format):
+    def record(device):
+        x, bins = 1 + device.random(5003), device.arange(5003) % 10
+        found = [
+            device.min(x),
+            device.max(-x),
+            device.matmul(x, x, accumulate="f32x2" if format == "f32x2" else "f32"),
+        ]
+        if format != "f32x2":
+            found.append(device.full(10, 9.0).at[bins].min(x))
+            assert found[3].gather().tolist() == [x.gather()[n::10].min() for n in range(10)]
+        values = x.gather().astype(float)
+        assert found[0].item() == -found[1].item() == values.min()
+        assert found[2].item() == pytest.approx(values @ values, rel=1e-6)
+        return found
+
+    compare(record, machine="wse3", cores=(6, 5), format=format)
+
+
+def test_a_dot_product_of_millions_of_points_is_spread():
+    device = emu.Device("wse3", estimate=True)
+    device.write((x := device.zeros(3 * 10**6)) @ x, lambda *_: None)
+    assert device.report().cycles < 3000
+
+
+def test_a_search_compares_mixed_formats_as_numpy_does():
+    device = emu.Device("host")
+    halves, whole = (device.array([0, 2048, 2050], format=own) for own in ("f16", "int32"))
+    assert device.searchsorted(halves, device.array([2049], format="int32")).item() == 2
+    assert device.searchsorted(whole, 2048.5).item() == 2
+
+
 def test_a_long_vector_uses_all_the_rows_of_cores():
     def report(**options):
         device = emu.Device("wse3", estimate=True, **options)

@@ -46,6 +46,12 @@ def test_conjugate_gradients_take_scipys_iterations():
     assert result["iterations"] == pytest.approx(len(steps), rel=0.05)
 
 
+@pytest.mark.parametrize("method", ["cg", "bicgstab", "multigrid"])
+def test_no_restart_exceeds_the_iterations(method):
+    result = solve(f"--shape 16x16 --machine host --method {method} --iterations 3").result
+    assert (result["iterations"], result["converged"]) == (3, False)
+
+
 def test_a_narrow_format_pays_for_its_iterations_or_has_no_time():
     flags = "--shape 24x24 --cores 4x4 --machine wse3 --iterations 400"
     wide, narrow = (solve(f"{flags} --format {own}").result for own in ("f32", "bf16"))

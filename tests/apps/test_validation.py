@@ -68,7 +68,7 @@ def test_a_row_has_the_measured_program_and_a_users():
     output = launch("-m", "emu", "validate", table(text), "--json", "--plot", "plot.png").stdout
     loop, missing = json.loads(output)["rows"]
     assert loop["program"] == "hand" and loop["predicted"] > 10 * loop["automatic"] > 0
-    assert missing["predicted"] is None and "bit operations" in missing["note"]
+    assert missing["predicted"] is None and "not published" in missing["note"]
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -37,6 +37,8 @@ def multiply(
 
     Unless it `can_survey`, the factors will have no values before the product is compiled.
     """
+    if choices.transposed and max(len(left[0].axes), len(right[0].axes)) > 2:
+        raise WaferbenchError("A stack of products has no transposed=. Use device.transpose.")
     if choices.transposed and left[0].shape[:1] != right[0].shape[:1]:
         raise WaferbenchError(
             f"A transposed product got shapes {left[0].shape} and {right[0].shape}. Give the "

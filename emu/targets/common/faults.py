@@ -100,7 +100,8 @@ def overflow(statement: Accumulation, step: int | None) -> NonFiniteError:
     what, remedy = statement.overflow
     format = statement.writes[0].format
     heading = "Non-finite values" if isinstance(format, FloatFormat) else "Wrong values"
-    return NonFiniteError(f"{heading}{during(step)}: {what} overflows {format.name}. {remedy}")
+    text = f"{heading}{during(step)}: {what} overflows {format.name}. {remedy}"
+    return NonFiniteError(text + (f"\nIt is at {statement.line}." if statement.line else ""))
 
 
 def out_of_range(check: CheckIndex, index: int, step: int | None) -> IndexRangeError:
