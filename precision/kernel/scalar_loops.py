@@ -18,6 +18,8 @@ Values = NDArray[Any]
 
 _ROWS = 8
 _AHEAD = 256  # The entries by which prefetching leads.
+# A gather of whole rows prefetches the first bytes of a later one.
+_ROWS_AHEAD, _ROW_BYTES, _CACHE_LINE = 4, 1024, 64
 # Rows that would take more room than this are sorted by their lengths, so many at a time.
 _MOST_PADDED, _WINDOW = 1.1, 512
 _INT32 = np.dtype(np.int32)
@@ -114,6 +116,9 @@ def _gathering(
         def advanced(pointer: ir.Value, count: ir.Value, stride: ir.Value) -> ir.Value:
             return builder.gep(pointer, [builder.mul(count, stride)], source_etype=BYTE)
 
+        def at_most(count: ir.Value, most: int) -> ir.Value:
+            return builder.select(builder.icmp_signed("<", count, LONG(most)), count, LONG(most))
+
         shape, result = [words.next() for _ in range(3)], words.next(POINTER)
         pitches, source = [words.next(), words.next(), LONG(size)], words.next(POINTER)
         steps, extents, indices, strides = [words.next() for _ in range(3)], {}, {}, {}
@@ -121,6 +126,18 @@ def _gathering(
             extents[axis], indices[axis] = words.next(), words.next(POINTER)
             strides[axis] = [words.next(), words.next(), LONG(4 * (axis in varying))]
         steps[2] = LONG(size) if 2 in axes else steps[2]
+
+        def named(origin: ir.Value, pointers: Mapping[int, ir.Value], count: int) -> list[ir.Value]:
+            """The addresses of the points that the next `count` indices name."""
+            offsets = emitter.indices(LONG(0)) * (0 if 2 in axes else emitter.splat(steps[2]))
+            for axis in axes:
+                index = emitter.load(pointers[axis], _INT32, single=axis not in varying)
+                extent = emitter.splat(builder.trunc(extents[axis], INT))
+                index = (index < 0).select(index + extent, index).at_least(0).at_most(extent - 1)
+                offsets += index.to(LONG) * emitter.splat(steps[axis])
+            each = (builder.extract_element(offsets.value, INT(n)) for n in range(count))
+            return [advanced(origin, offset, LONG(1)) for offset in each]
+
         with ExitStack() as loops:
             for level in range(2 if by_rows else 3):
                 lanes = emitter.lanes if level == 2 else 1
@@ -128,25 +145,16 @@ def _gathering(
                 result = advanced(result, at, pitches[level])
                 source = source if level in axes else advanced(source, at, steps[level])
                 indices = {n: advanced(indices[n], at, strides[n][level]) for n in axes}
-            lane = emitter.indices(LONG(0))
-            offsets = lane * (0 if 2 in axes else emitter.splat(steps[2]))
-            for axis in axes:
-                index = emitter.load(indices[axis], _INT32, single=axis not in varying)
-                extent = emitter.splat(builder.trunc(extents[axis], INT))
-                index = (index < 0).select(index + extent, index).at_least(0).at_most(extent - 1)
-                offsets += index.to(LONG) * emitter.splat(steps[axis])
             if by_rows:
+                ahead = at_most(builder.sub(builder.sub(shape[1], at), LONG(1)), _ROWS_AHEAD)
+                later = {n: advanced(indices[n], ahead, strides[n][1]) for n in axes}
+                length, later_row = builder.mul(shape[2], LONG(size)), named(source, later, 1)[0]
+                with emitter.loop(LONG(0), at_most(length, _ROW_BYTES), _CACHE_LINE) as byte:
+                    _prefetch(builder, advanced(later_row, byte, LONG(1)), locality=3)
                 copy = builder.module.declare_intrinsic("llvm.memcpy", [POINTER, POINTER, LONG])
-                row = builder.gep(
-                    source, [builder.extract_element(offsets.value, INT(0))], source_etype=BYTE
-                )
-                builder.call(copy, [result, row, builder.mul(shape[2], LONG(size)), BIT(0)])
+                builder.call(copy, [result, named(source, indices, 1)[0], length, BIT(0)])
             else:
-                each = (builder.extract_element(offsets.value, INT(n)) for n in range(_ROWS))
-                found = [
-                    builder.load(builder.gep(source, [n], source_etype=BYTE), typ=element)
-                    for n in each
-                ]
+                found = [builder.load(x, typ=element) for x in named(source, indices, _ROWS)]
                 builder.store(_joined(emitter, found).value, result, align=1)
         builder.ret(LONG(0))
 
@@ -161,10 +169,11 @@ def _joined(emitter: Emitter, lanes: list[ir.Value]) -> Vector:
     return Vector(emitter, vector)
 
 
-def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+def _prefetch(builder: ir.IRBuilder, address: ir.Value, locality: int = 0) -> None:
+    """For reading: once by default, or with a `locality` of 3 into every cache."""
     signature = ir.FunctionType(ir.VoidType(), [POINTER, INT, INT, INT])
     function = builder.module.declare_intrinsic("llvm.prefetch", [POINTER], signature)
-    builder.call(function, [address, INT(0), INT(0), INT(1)])  # To read data, once.
+    builder.call(function, [address, INT(0), INT(locality), INT(1)])
 
 
 def _item(builder: ir.IRBuilder, table: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
