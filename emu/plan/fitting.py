@@ -17,6 +17,7 @@ from emu.plan.residency import with_residents
 from emu.plan.routines import Routine
 from emu.plan.summa import SummaRoutine
 from emu.plan.tasks import Call, Plan, Storage
+from emu.plan.tile_orders import SIMD_BITS
 from emu.plan.timeline import HostCopy, tally, timeline
 from waferio.errors import DoesNotFitError, WaferbenchError
 
@@ -28,9 +29,7 @@ _MAX_CANDIDATE_POINTS_ON_SQUARES = 1 << 16  # A transpose is timed word by word.
 _STRIPS = 4  # Of a tile that does not fit whole.
 _LEAST_COLUMN, _COLUMN_LEVELS = 32, 512
 _MOST_DESCENTS = 2
-_MANY_ROUTINES = (
-    64  # Each placement of a longer program takes seconds to lower, so fewer are tried.
-)
+_MANY_ROUTINES = 64  # A longer program takes seconds to lower, so fewer placements are tried.
 _PATIENCE = 3  # A search along an axis stops after this many worse tiles in a row.
 
 
@@ -225,7 +224,8 @@ class Fitter:
         """Whether a tile is one deep column, whose vectors are contiguous only when streamed."""
         depth, *plane = placement.largest_tile(self.grid)
         is_plain = self._streams and placement.stream_words > 0 and placement.strips == 1
-        return is_plain and plane == [1, 1] and depth >= _LEAST_COLUMN
+        gains = any(storage.format.bits == SIMD_BITS for storage in self.plan.storages)
+        return is_plain and gains and plane == [1, 1] and depth >= _LEAST_COLUMN
 
     def _longest_block(self, placement: Placement) -> int:
         """The levels in a block: as few blocks as fit, of nearly equal size. 0 if none fits."""

@@ -20,6 +20,8 @@ from emu.plan.steps import AnyStep, Buffer, Step, View, Wait, along, move, targe
 from precision.kernel.graph import HERE, Graph, Op, Triple, triple
 from precision.kernel.reach import Halo, reaches
 
+SIMD_BITS = 16  # Only values this narrow gain by lying in contiguous columns.
+
 
 @dataclass(frozen=True)
 class TileWork:
@@ -209,9 +211,9 @@ def _outer_strips(tile: Triple, interior: Box) -> Iterator[Box]:
 def _window(field: Field, part: CoreRole, by_columns: bool) -> Field:
     shape, start = with_ghosts(field.shape_in(part.tile), field.halo)
     name = f"window on {field.buffer.name}"
-    return replace(
-        field, buffer=Buffer(name, field.buffer.format, shape, start, by_columns=by_columns)
-    )
+    format = field.buffer.format
+    by_columns = by_columns and format.bits <= SIMD_BITS
+    return replace(field, buffer=Buffer(name, format, shape, start, by_columns=by_columns))
 
 
 def _fill(window: Field, source: Buffer, part: CoreRole) -> AnyStep:
