@@ -108,7 +108,7 @@ class RandomDense(Problem):
 
     @property
     def norm(self) -> float:
-        """Its expected value."""
+        """The expected sum of magnitudes along a row, which needs no pass over the matrix."""
         return self.size / 2 + (self.size - 1) / 4
 
     def times(self, x: Values) -> Values:

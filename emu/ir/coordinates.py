@@ -35,7 +35,7 @@ class Digit:
 
     @classmethod
     def flat(cls, grid: Triple, divisor: int = 1, modulus: int | None = None) -> Digit:
-        """Of the row-major number of a point. Axes that cannot change it are left out."""
+        """A digit of a point's row-major number. Axes that cannot change it are left out."""
         strides = (grid[1] * grid[2], grid[2], 1)
         weights = (
             0

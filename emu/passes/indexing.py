@@ -249,7 +249,7 @@ class _Indexer(Lookups):
 
 
 def _spanned(overwrite: Overwrite, axes: Sequence[int]) -> list[int]:
-    """Those of the axes along which requests vary, and do not name their own places."""
+    """Which of `axes` have several requests that may name the same point."""
     held, requests = overwrite.reads[0].grid, overwrite.requests
     return [n for n in axes if requests[n] > 1 and (n in overwrite.axes or held[n] == 1)]
 

@@ -110,7 +110,7 @@ class Requests:
 
     @property
     def _axes(self) -> list[int]:
-        """Those with indices, and those along which requests name their own places."""
+        """The axes of an address: those with indices, or where requests name their own places."""
         return [n for n in range(3) if n in self.indices or min(self.grid[n], self.shape[n]) > 1]
 
     @property
