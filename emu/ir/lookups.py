@@ -14,7 +14,7 @@ from emu.ir.statement import LABEL, Statement
 from emu.ir.trees import AnyTree
 from emu.ir.variable import Variable
 from precision.formats import FloatFormat
-from precision.kernel.graph import Op, Triple, triple
+from precision.kernel.graph import Triple, triple
 
 Displacements = tuple[Displacement, Displacement]  # Along y and along x.
 
@@ -104,10 +104,6 @@ class Scatter(Lookup, Accumulation):
     works_in_place = True
     noun = "sum"
     overflow = "a scattered sum", "Scale the terms, or give the array a wider format."
-
-    @property
-    def rounds(self) -> bool:  # type: ignore[override]
-        return self.operation.op is Op.ADD
 
     @property
     def flops(self) -> int:

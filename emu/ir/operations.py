@@ -198,9 +198,12 @@ class Accumulation(Statement):
 
     operation: Operation
 
-    rounds = True
     # For the message about an overflow: what overflowed, and the way out.
     overflow: ClassVar[tuple[str, str]]
+
+    @property
+    def rounds(self) -> bool:  # type: ignore[override]
+        return self.operation.op not in (Op.MIN, Op.MAX, Op.AND, Op.OR)
 
     @property
     def draws(self) -> bool:
@@ -226,10 +229,6 @@ class Reduce(Accumulation):
 
     noun = "sum"
     overflow = "a sum", "Scale the terms, or give sum() a wider format."
-
-    @property
-    def rounds(self) -> bool:  # type: ignore[override]
-        return self.operation.op is Op.ADD
 
     @property
     def flops(self) -> int:

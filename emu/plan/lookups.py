@@ -7,6 +7,7 @@ many requests name one point.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -70,9 +71,9 @@ class _LookupRoutine(MovingRoutine):
                 found[axis] = Hops.between(held, wanting, known)
         return found
 
+    @abstractmethod
     def reductions(self, placement: Placement) -> dict[int, LineReduction]:
         """The lines of cores whose results must be joined, in order."""
-        raise NotImplementedError
 
     def variant(self, placement: Placement, axis: int, tile: int) -> _Part:
         by_axis, lines = _traffic(self, placement)
