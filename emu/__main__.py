@@ -1,6 +1,7 @@
-"""`python -m emu`: commands about the machines, and reports of runs."""
+"""`python -m emu`: running a NumPy script, commands about the machines, and reports of runs."""
 
 import json as json_format
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
@@ -159,8 +160,17 @@ def report(folders: Annotated[tuple[Path, ...], tyro.conf.Positional]) -> None:
         print(f"The report is {path}")
 
 
+def run() -> None:
+    """Run a NumPy script on an emulated machine: SCRIPT.py [OPTIONS] [-- ITS OWN ARGUMENTS]."""
+    from emu.numpy.script.command import main
+
+    main(sys.argv[2:])
+
+
 if __name__ == "__main__":
     report_failures_briefly()
-    tyro.extras.subcommand_cli_from_dict(
-        {"machines": machines, "validate": validate, "report": report}, prog="python -m emu"
-    )
+    if sys.argv[1:2] == ["run"]:  # It has the common options, and so their parser.
+        run()
+    else:
+        commands = {own.__name__: own for own in (run, machines, validate, report)}
+        tyro.extras.subcommand_cli_from_dict(commands, prog="python -m emu")

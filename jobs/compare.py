@@ -157,7 +157,9 @@ def _notes(trials: Trials, smaller: list[str], reference: list[Part] | None) -> 
             f"Errors are those of a smaller stand-in run ({' '.join(smaller)}), and may be larger "
             "at full size. Fit, time and energy are estimates at full size."
         )
-    if reference is None:
+    if trials.is_numpy:
+        notes.append("Errors are of the arrays that the script takes from the device, against f64.")
+    elif reference is None:
         notes.append("Errors are the script's own, as it gives them to finish().")
     elif trials.is_script and all(part.values.size == 1 for part in reference):
         notes.append(

@@ -93,7 +93,7 @@ def queue_points(
 
 
 def _run_script(site: Site, target: Target, arguments: Sequence[str]) -> str:
-    command = [*site.python_on(site.tasks), *target.arguments, *arguments]
+    command = [*site.python_on(site.tasks), *target.command(arguments)]
     requeues, ending = target.takes_options and site.leaves_time_to_work, ""
     if target.takes_options:
         target.check(arguments)

@@ -124,7 +124,10 @@ def _collected(folder: Path) -> Study:
     adopted = sum(x.is_final and (x.inputs is None or x.inputs.is_adopted) for x in outcomes)
     study.notes = [_ADOPTED.format(adopted)] if adopted else []
     orders = (Order.read(folder / x.folder) for x in study.points if x.status == "done")
-    if any(order.target.script and "--estimate" in order.arguments for order in orders):
+    estimated = (order.target for order in orders if "--estimate" in order.arguments)
+    if any(
+        target.script and not (target.script.exists() and target.is_numpy) for target in estimated
+    ):
         study.notes.append(_ESTIMATED)
     write_study(folder, study)
     return study

@@ -5,17 +5,21 @@ import re
 import runpy
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
+from emu.numpy.script import command
 from waferio.errors import WaferbenchError, unknown_name
 from waferio.files import explaining
 from waferio.trial_files import diverted_writes
 
 _HELP_SECONDS = 120
+_OWN_DEVICE = re.compile(
+    rb"from_args|^\s*(import|from) +(emu(?!\.numpy)|apps|precision|mpi4py)\b", re.M
+)
 
 
 def application_names() -> list[str]:
@@ -41,16 +45,38 @@ class Target:
             raise unknown_name("application", text, [*application_names(), "SCRIPT.py"])
         return cls(name, None)
 
-    @property
-    def arguments(self) -> list[str]:
-        """Those of Python."""
-        return [str(self.script)] if self.script else ["-m", f"apps.{self.name}"]
+    @cached_property
+    def is_numpy(self) -> bool:
+        """Whether it is a script that makes no device, which `python -m emu run` gives one."""
+        return not _OWN_DEVICE.search(self._source) and b"numpy" in self._source
+
+    @cached_property
+    def _source(self) -> bytes:
+        with explaining("read", self.script or Path()):
+            return self.script.read_bytes() if self.script else b""
+
+    def command(self, arguments: Sequence[str]) -> list[str]:
+        """Python's arguments, for a run with these."""
+        if self.is_numpy:
+            return ["-m", "emu", "run", *self._for_numpy(arguments)]
+        return [*([str(self.script)] if self.script else ["-m", f"apps.{self.name}"]), *arguments]
+
+    def _for_numpy(self, arguments: Sequence[str]) -> list[str]:
+        """The script, and its flags. Whatever is no common option is its own."""
+        common, words, is_value = _common_flags(), [str(self.script)], False
+        for word in arguments:
+            flag, equals, _ = word.replace("_", "-").partition("=")
+            words.append(word if is_value or flag in common else f"--argument={word}")
+            is_value = not (is_value or equals) and common.get(flag, False)
+        return words
 
     def run(self) -> None:
         """In this process, with the flags in `sys.argv`."""
         sys.dont_write_bytecode = True  # Python knows an edited module by its size and time alone.
         try:
-            if self.script is None:
+            if self.is_numpy:
+                command.run(command.ScriptOptions.from_args(self._for_numpy(sys.argv[1:])))
+            elif self.script is None:
                 runpy.run_module(f"apps.{self.name}", run_name="__main__", alter_sys=True)
             else:
                 sys.path.insert(0, str(self.script.parent))
@@ -62,13 +88,13 @@ class Target:
     @cached_property
     def takes_options(self) -> bool:
         """Any other script would run in full if it were asked for its --help."""
-        if self.script is None:
-            return True
-        with explaining("read", self.script):
-            return b"from_args" in self.script.read_bytes()
+        return self.script is None or self.is_numpy or b"from_args" in self._source
 
     @cached_property
     def flags(self) -> list[str]:
+        if self.is_numpy:
+            own = re.findall(rb"""["'](--\w[\w-]*)""", self._source)
+            return [*_common_flags(), *(flag.decode().replace("_", "-") for flag in own)]
         if not self.takes_options:
             raise WaferbenchError(
                 f"{self.script} takes no options. Make its device with emu.Device.from_args()."
@@ -96,6 +122,16 @@ class Target:
         for flag in flags_in(arguments):
             if flag.replace("_", "-") not in self.flags:
                 raise unknown_name(f"option of {self.name}", flag, self.flags)
+
+
+def _common_flags() -> dict[str, bool]:
+    """Those of `python -m emu run`, each with whether a value follows it."""
+    flags = {}
+    for name, info in command.ScriptOptions.model_fields.items():
+        spelt = (info.alias or name).replace("_", "-")
+        flags[f"--{spelt}"] = info.annotation is not bool
+        flags |= {f"--no-{spelt}": False} if info.annotation is bool else {}
+    return flags
 
 
 def flags_in(arguments: Iterable[str]) -> list[str]:

@@ -37,7 +37,7 @@ class Trials:
             target=self._target,
             arguments=[*self._arguments, *shown],
             directory=Path.cwd(),
-            keeps_answer=self._target.script is not None and has_values,
+            keeps_answer=self.is_script and has_values and not self._target.is_numpy,
             blank=blank,
         )
         folder = order.folder_in(self._folder)
@@ -48,6 +48,10 @@ class Trials:
     @property
     def is_script(self) -> bool:
         return self._target.script is not None
+
+    @property
+    def is_numpy(self) -> bool:
+        return self._target.is_numpy
 
     def on_host(self, flags: Sequence[str], what: str) -> Path:
         folder = self.run([*flags, "--machine=host"])

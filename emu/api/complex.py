@@ -17,6 +17,8 @@ from precision.kernel.graph import Op
 from precision.kernel.trace import KernelArray, OperatorKernel
 from waferio.errors import WaferbenchError
 
+_IS_LIBRARY = True  # A kernel's operations get the lines of the callers of this module.
+
 
 class Complex(ComplexParts):
     """A pair of `real` and `imag`. Each operation on the parts is rounded.

@@ -142,6 +142,10 @@ class Device(Transfers):
         return self._session.setup.world.rank == 0
 
     @property
+    def ranks(self) -> int:
+        return self._session.setup.world.size
+
+    @property
     def folder(self) -> Path:
         """The run folder. It exists once the program has started to run."""
         record = self._session.record
@@ -202,6 +206,10 @@ class Device(Transfers):
     def on_root(self, work: Callable[[], T]) -> T:
         """Do `work` now, on rank 0. Every rank gets its result, or its failure."""
         return self._session.setup.world.on_root("on_root", work)
+
+    def note_fallback(self, what: str) -> None:
+        """List the caller's line in the summary's `fallbacks`. "To the host" follows `what`."""
+        self._workspace.note_fallback(what)
 
     @contextmanager
     def progress(self, total: int, *, start: int = 0, label: str | None = None) -> Iterator[None]:

@@ -27,17 +27,28 @@ class Transfers(Arrangements):
     """The part of `Device` that reads, writes and keeps checkpoints."""
 
     def array(
-        self, values: ArrayLike, *, format: str | None = None, boundary: BoundarySpec = "periodic"
+        self,
+        values: ArrayLike,
+        *,
+        format: str | None = None,
+        boundary: BoundarySpec = "periodic",
+        constant: bool = False,
     ) -> Any:
         """A copy of host values, which every rank must hold. For large data, use `read`.
 
-        Complex values give an `emu.Complex`.
+        Complex values give an `emu.Complex`. In the body of `repeat` they are sent in every pass,
+        or if they are `constant`, once before the loop.
         """
         if is_complex(values):
             parts = zip((np.real(values), np.imag(values)), boundary_parts(boundary), strict=True)
-            return Complex(*(self.array(x, format=format, boundary=edge) for x, edge in parts))
+            return Complex(
+                *(self.array(x, format=format, boundary=e, constant=constant) for x, e in parts)
+            )
         held = real_array(values).copy()
         format = format or ("bool" if held.dtype == bool else None)
+        if constant:
+            stored = storage_format(format or self.format)
+            return self._workspace.load(held.__getitem__, held.shape, stored, boundary, None, True)
         return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
 
     def read(

@@ -52,7 +52,7 @@ class Workspace(Generic[A]):
         setup = session.setup
         self.session, self.experiment = session, experiment
         self.recorder = Recorder(setup.arithmetic, setup.policy, session.check, session.add)
-        self.fallbacks: list[Fallback] = []
+        self.fallbacks: dict[Fallback, None] = {}
         self.host_work: list[str] = []
         self._array_type = array_type
         self._arrays = weakref.WeakValueDictionary[Variable, A]()
@@ -184,11 +184,14 @@ class Workspace(Generic[A]):
         format: Format,
         boundary: BoundarySpec,
         prepare: Callable[[], None] | None = None,
+        is_constant: bool = False,
     ) -> A:
         extents = checked_shape(shape)
         variable = Variable.new(extents, format, parse_boundaries(boundary, len(extents)))
         with self.recorder.call() as builder:
-            builder.emit(Load((), (variable,), merging_source(source, variable), prepare))
+            builder.emit(
+                Load((), (variable,), merging_source(source, variable), prepare, is_constant)
+            )
         return self.array(variable)
 
     def write(
@@ -224,7 +227,7 @@ class Workspace(Generic[A]):
 
     def note_fallback(self, what: str) -> None:
         """Have the summary say that the user's present line took work to the host, unasked."""
-        self.fallbacks.append(Fallback(*script_line(), what))
+        self.fallbacks[Fallback(*script_line(), what)] = None
 
     def warn_of_offset(self, variable: Variable, key: Any) -> None:
         """A stencil that lacks its decorator is a valid program too, with another answer.

@@ -128,7 +128,11 @@ class Fitter:
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if constraints.wrap is None:  # A long wrap needs the fewest colours.
             return replace(self.choose(replace(constraints, wrap="long"), time), lacks_colours=True)
-        for slower in sorted(scores, key=scores.__getitem__)[: 2 if self._is_long else None]:
+        ranked = sorted(scores, key=scores.__getitem__)
+        if self._is_long:  # The fewest cores need the fewest colours.
+            possible = (own for own in ranked if scores[own] < math.inf)
+            ranked[2:] = sorted(possible, key=lambda own: math.prod(own.cores))[:2]
+        for slower in ranked:
             if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
                 return slower
         self.family.route(self.plan.routines, candidates[0])  # Raises the error that explains.

@@ -1,5 +1,7 @@
 """What takes a core's memory, in the user's terms, for a refusal."""
 
+import linecache
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -7,8 +9,10 @@ from emu.ir.printer import dimensions
 from emu.ir.statement import walk
 from emu.plan.memory import MemoryMap
 from emu.plan.tasks import Call, Plan, Storage
+from precision.kernel.graph import SourceLine
 
 _MOST_NAMED = 3
+_ASSIGNMENT = re.compile(r"\s*([\w.]+(?:, *[\w.]+)*)(?:\[.*?\])? *[-+*/]?=(?!=)")
 
 
 def largest_users(plan: Plan, memory: MemoryMap[Storage | Call]) -> str:
@@ -40,5 +44,11 @@ def _names(plan: Plan) -> dict[Storage | Call, str]:
         source = f" from {Path(line.file).name}:{line.line}" if line else ""
         for variable in statement.writes:
             shape = f"{variable.format.name}[{dimensions(variable.shape)}]"
-            names.setdefault(plan.places[variable], f"{shape}{source}")
+            names.setdefault(plan.places[variable], f"{shape}{source}{_assigned_on(line)}")
     return names | {call: f"the temporaries of {call.routine.name}" for call in plan.calls}
+
+
+def _assigned_on(line: SourceLine | None) -> str:
+    """The user's name for what a line computes, if it assigns to one."""
+    found = _ASSIGNMENT.match(linecache.getline(*line)) if line else None
+    return f", for `{found[1]}`" if found else ""

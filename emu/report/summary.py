@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from precision.profiling.findings import Profile
 SCHEMA = 1
 
 _POWER_INTERVALS = 10
+_MOST_LINES = 5
 _MOST_SHOWN = 3  # Of the operations, and of the advice.
 
 
@@ -75,6 +77,13 @@ class Advice:
 
     text: str
     gain: float
+
+
+@dataclass(frozen=True)
+class LineCycles:
+    file: str
+    line: int
+    cycles: int
 
 
 @dataclass(frozen=True)
@@ -176,6 +185,7 @@ class MachineFigures:
     compiler: CompilerFigures | None = None
     bound: Bound | None = None
     advice: list[Advice] | None = None  # The best first.
+    lines: list[LineCycles] | None = None  # Of a NumPy script, the dearest first.
 
     @property
     def cores_in_use(self) -> tuple[int, int] | None:
@@ -302,7 +312,9 @@ def _machine_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
 
 def _optimiser_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
     busiest = sorted((summary.operations or {}).items(), key=lambda item: -item[1])[:_MOST_SHOWN]
-    if busiest:
+    if summary.lines and summary.cycles:
+        yield "Lines", "\n".join(_line_row(x, summary.cycles) for x in summary.lines[:_MOST_LINES])
+    elif busiest:
         yield "Work", ", ".join(f"{name} {cycles:,}" for name, cycles in busiest) + " busy cycles"
     if (bound := summary.bound) and bound.cycles and summary.cycles:
         share = bound.cycles / summary.cycles
@@ -313,6 +325,12 @@ def _optimiser_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:
             "Advice",
             "\n".join(f"{text.text} About {text.gain:.2g} times as fast." for text in advice),
         )
+
+
+def _line_row(line: LineCycles, cycles: int) -> str:
+    return (
+        f"{line.cycles / cycles:.0%} in {Path(line.file).name}:{line.line} ({line.cycles:,} cycles)"
+    )
 
 
 def _compiler_rows(summary: PlainSummary) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from emu.plan.timeline import Event, timeline
 from emu.runtime import figures
 from emu.runtime.advice import Adviser
 from emu.runtime.cycle_executor import CycleExecutor
+from emu.runtime.lines import cycles_by_line
 from emu.runtime.session import Session
 from emu.runtime.work import bound_of, executions, work_of
 from emu.targets.common.activity import Activity
@@ -46,9 +47,8 @@ class Meter:
 
         def read() -> Reading:
             compiled = session.compiled()
-            return Reading(
-                self._judged(figures.measure(compiled, family, self._events(compiled), observed))
-            )
+            measurement = figures.measure(compiled, family, self._events(compiled), observed)
+            return Reading(self._judged(measurement, compiled))
 
         measurement = read_on_root(setup.world, read).measurement
         assert measurement is not None and session.placement is not None
@@ -62,7 +62,7 @@ class Meter:
         shown = start and whole and replace(whole, spans=start.spans, listing=start.listing)
         return replace(measurement, activity=shown)
 
-    def _judged(self, measurement: Measurement) -> Measurement:
+    def _judged(self, measurement: Measurement, compiled: Compiled) -> Measurement:
         """With the bound, the advice, and the lines of the work that was left out."""
         session, own = self._session, measurement.figures
         planner, build, program, trips = (
@@ -77,9 +77,10 @@ class Meter:
         adviser = Adviser(planner, session.setup.options, build, program, least, trips, work, own)
         bound = bound_of(work, planner.family, math.prod(build.placement.cores))
         unused = dead_lines(program) if build.passes else []
-        return replace(
-            measurement, figures=replace(own, bound=bound, advice=adviser.advice()), unused=unused
-        )
+        own = replace(own, bound=bound, advice=adviser.advice())
+        if session.setup.options.times_lines and own.cycles:
+            own = replace(own, lines=cycles_by_line(compiled, planner.family, trips, own.cycles))
+        return replace(measurement, figures=own, unused=unused)
 
     def _observe(self, family: Family, compiled: Compiled) -> Activity | None:
         """If the values came in several runs or not at all, the program runs again for its time."""

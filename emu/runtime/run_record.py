@@ -32,7 +32,7 @@ from waferio.run_folder import RUN_FILE_VERSION
 from waferio.toml_files import read_toml, validate, write_toml
 from waferio.trace import write_trace
 
-_DEFAULT_PARENT = Path("runs")
+DEFAULT_PARENT = Path("runs")
 _NOTICE = (
     "note: USR1 came. The run saves itself only within a device.repeat that has no transfers, in "
     "the fast engine, once long loops have taken half of its time.\n"
@@ -71,6 +71,7 @@ class RunRecord:
     def __init__(self, setup: Setup, app: str, resuming: bool) -> None:
         self.app, self._resuming = app, resuming
         self.folder: Path | None = None
+        self._parent = DEFAULT_PARENT.absolute()  # The script may change its directory.
         self._world, self._machine, self._options = setup.world, setup.machine, setup.options
         self._placement: Placement | None = None
         self.schedule_file: Mapping[str, object] | None = None  # Its content, if there is one.
@@ -200,7 +201,7 @@ class RunRecord:
 
     def _open(self) -> Path:
         options = self._options
-        folder = options.out or run_folder.create_new(_DEFAULT_PARENT, self.app)
+        folder = options.out or run_folder.create_new(self._parent, self.app)
         self._lock = run_folder.claim(folder)
         self._check()  # Another run may have come in the meantime.
         if not self._goes_on(folder):

@@ -1,7 +1,7 @@
 """A device's summary: its figures, and all that they assume."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from emu.ir.operations import BlockSparseProduct, Repeat
@@ -22,7 +22,7 @@ def summarize(
     reading: Reading,
     app: str,
     host_work: Sequence[str],
-    fallbacks: Sequence[Fallback],
+    fallbacks: Iterable[Fallback],
 ) -> Summary:
     """`host_work` has the names of the functions that ran on the host."""
     setup, options = session.setup, session.setup.options
@@ -50,7 +50,7 @@ def summarize(
         ],
         profile=session.profile(),
         methods=list(dict.fromkeys(session.lowering.methods)),
-        fallbacks=list(dict.fromkeys(fallbacks)),
+        fallbacks=list(fallbacks),
         unconverged=_unconverged_loops(session),
     )
 

@@ -80,6 +80,18 @@ def diverted_writes(into: Path | None = None, exempt: Iterable[Path] = ()) -> It
 
 
 @contextmanager
+def private_writes(exempt: Iterable[Path] = ()) -> Iterator[None]:
+    """As `diverted_writes`, but neither other ranks nor a trial round this one see the files."""
+    global _overlay
+    outer, _overlay = _overlay, None
+    try:
+        with tempfile.TemporaryDirectory() as folder, diverted_writes(Path(folder), exempt):
+            yield
+    finally:
+        _overlay = outer
+
+
+@contextmanager
 def _scratch_folder(given: Path | None) -> Iterator[Path]:
     """One folder for all ranks. The last to leave removes it, so that none waits for another."""
     if given is not None:

@@ -15,7 +15,7 @@ from emu.mpi.process import world
 from emu.runtime.experiment import Experiment
 from precision.policy import Policy
 from precision.profiling import verdicts
-from precision.profiling.arrays.runs import Outcome, as_main, script_source
+from precision.profiling.arrays.runs import Outcome
 from precision.profiling.arrays.session import Manner
 from precision.profiling.findings import Escape, Line
 from precision.profiling.subjects import (
@@ -25,6 +25,7 @@ from precision.profiling.subjects import (
     relative_error,
 )
 from waferio.errors import DoesNotFitError, NonFiniteError, WaferbenchError, unknown_name
+from waferio.scripts import as_main, script_source
 from waferio.trial_files import diverted_writes
 
 _ON_HOST = {

@@ -12,14 +12,14 @@ from pathlib import Path
 from emu.mpi.process import world
 from precision.commands.array_programs import ArrayProgram
 from precision.commands.device_programs import DeviceProgram, DeviceSubject
-from precision.profiling.arrays.imports import following_imports
-from precision.profiling.arrays.runs import Outcome, script_source
+from precision.profiling.arrays.runs import Outcome, following_imports
 from precision.profiling.arrays.session import Manner, is_users_file
 from precision.profiling.subjects import (
     ErrorMeasure,
     Subject,
 )
 from waferio.errors import WaferbenchError, unknown_name
+from waferio.scripts import script_source
 
 
 @dataclass(frozen=True)

@@ -290,8 +290,11 @@ class GraphBuilder:
 
 
 def _user_frame() -> FrameType:
+    """The innermost frame of neither the tracer nor a module that sets `_IS_LIBRARY`."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_TRACER_FOLDER):
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_TRACER_FOLDER) or "_IS_LIBRARY" in frame.f_globals
+    ):
         frame = frame.f_back
     return frame
 

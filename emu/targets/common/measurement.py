@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from emu.targets.common.family import BUSY_CAUSES, Family
 from emu.targets.common.probes import Probes
 from precision.kernel.graph import SourceLine
 from waferio.counters import Groups
+
+K = TypeVar("K")
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def measured(
     return Measurement(machine, replace(activity, per_core=per_core))
 
 
-def apportion(total: int, weights: Mapping[str, float]) -> dict[str, int]:
+def apportion(total: int, weights: Mapping[K, float]) -> dict[K, int]:
     """Whole numbers in proportion to `weights` that add up to `total`."""
     scale = total / (sum(weights.values()) or 1)
     shares = {cause: math.floor(weight * scale) for cause, weight in weights.items()}

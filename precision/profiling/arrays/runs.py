@@ -1,9 +1,8 @@
 """Running a function or a script under a policy."""
 
 import sys
-import tokenize
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,6 @@ import numpy as np
 from precision.environment import keeping_subnormals
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
-from precision.profiling.arrays.imports import following_imports
 from precision.profiling.arrays.probes import ProbeEnd, SourceLine
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS
 from precision.profiling.arrays.results import float_globals
@@ -24,7 +22,7 @@ from precision.profiling.arrays.tracked import Tracked, holds_floats, leaves, ma
 from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile
 from precision.profiling.ledger import Account
 from waferio.errors import WaferbenchError
-from waferio.files import explaining
+from waferio.scripts import as_main, rewriting_imports, script_source
 
 
 @dataclass
@@ -73,6 +71,11 @@ def run_function(function: Callable[..., Any], arguments: Sequence[Any], manner:
     return outcome
 
 
+def following_imports(is_users: Callable[[str], bool]) -> AbstractContextManager[None]:
+    """Import the user's own modules with hooks, so that what they compute then is followed."""
+    return rewriting_imports(is_users, instrument.module_code, HOOKS)
+
+
 @keeping_subnormals()
 def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
     """The result is its global arrays and followed numbers, by name, also those in containers."""
@@ -103,30 +106,6 @@ def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
     outcome.profile.result, outcome.failure = plain(floats), failure
     outcome.outputs = {name: x for name, x in names.items() if type(x) in PLAIN_FLOATS}
     return outcome
-
-
-def script_source(path: Path) -> str:
-    try:
-        with explaining("read", path), tokenize.open(path) as file:
-            source = file.read()
-        compile(source, str(path), "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise WaferbenchError(f"{path} is not valid Python: {error}.") from None
-    return source
-
-
-@contextmanager
-def as_main(path: Path, arguments: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Globals for a script, with all else as `python SCRIPT` has it."""
-    module, before = ModuleType("__main__"), (sys.modules["__main__"], sys.argv, sys.path[:])
-    module.__file__ = str(path.absolute())
-    sys.modules["__main__"], sys.argv = module, [str(path), *arguments]
-    sys.path.insert(0, str(path.absolute().parent))
-    try:
-        with chdir("."):  # The script may move to another folder.
-            yield vars(module)
-    finally:
-        sys.modules["__main__"], sys.argv, sys.path[:] = before
 
 
 def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:

@@ -1,0 +1,167 @@
+"""Every NumPy call on our arrays comes here, and goes to the tape or to NumPy on the host."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from emu.numpy.estimates import require_values
+from emu.numpy.recording import Recording
+from emu.numpy.views import (
+    UnsupportedError,
+    View,
+    adopted,
+    can_hold,
+    new_view,
+    on_host,
+    peek,
+)
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+IMPLEMENTATIONS: dict[Function, Function] = {}
+ARITHMETIC: set[Function] = set()  # Those that compute, and do not merely move or make values.
+GEOMETRIC: set[Function] = set()  # Those that need no values, and so no device.
+CREATING: set[Function] = set()  # Those that can make an array on the device from numbers alone.
+
+_OUTPUT = (
+    *("save", "savez", "savez_compressed", "savetxt", "array2string", "array_str", "array_repr"),
+    *("tofile", "tobytes", "dump", "dumps", "tolist", "format_float_scientific"),
+    *("format_float_positional",),
+)
+_SHAPED_BY_VALUES = (
+    *("nonzero", "flatnonzero", "argwhere", "where", "unique", "extract", "compress"),
+    *("trim_zeros", "getitem", "indexing by a mask"),
+)
+_CONTAINERS = (list, tuple)
+_REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
+
+
+def implements(*functions: Function, among: set[Function] | None = ARITHMETIC) -> Callable[[F], F]:
+    """Register the device's form of NumPy's functions.
+
+    It may leave odd arguments to NumPy by raising `UnsupportedError`, or by any error of its own
+    about a type, a value or an index, as long as it has changed no array yet.
+    """
+
+    def register(implementation: F) -> F:
+        IMPLEMENTATIONS.update(dict.fromkeys(functions, implementation))
+        if among is not None:
+            among.update(functions)
+        return implementation
+
+    return register
+
+
+def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    arrays: list[Any] = []
+    _find_arrays((*arguments, *keywords.values()) if keywords else arguments, arrays)
+    for array in arrays:
+        if getattr(array, "_is_lazy", False):
+            with suppress(UnsupportedError, *_REFUSALS):
+                if (result := array._try(function, arguments, keywords)) is not NotImplemented:
+                    return result
+            break
+    recording, reason = Recording.active(), ""
+    is_computed = not all(map(_is_input, arrays))
+    if not (is_computed or function in GEOMETRIC):
+        if not (arrays or function in CREATING):
+            return _in_numpy(function, arguments, keywords, is_input=True)
+        is_arithmetic = function in ARITHMETIC or function not in IMPLEMENTATIONS
+        if not recording.takes_inputs(is_arithmetic and any(x.size > 1 for x in arrays)):
+            result = _in_numpy(function, arguments, keywords, is_input=True)
+            recording.note_set_up(function, (*arguments, *keywords.values()), result)
+            return result
+    if (implementation := IMPLEMENTATIONS.get(function)) is not None:
+        try:
+            return implementation(*arguments, **keywords)
+        except UnsupportedError as unsupported:
+            reason = str(unsupported)
+        except _REFUSALS:
+            reason = "these arguments"
+    return _fall_back(function, arguments, keywords, arrays, reason)
+
+
+def _is_input(array: Any) -> bool:
+    return not isinstance(array, View) or array._buffer.is_input
+
+
+def _find_arrays(values: Sequence[Any], found: list[Any]) -> None:
+    for value in values:
+        if isinstance(value, View) or type(value) is np.ndarray:
+            found.append(value)
+        elif isinstance(value, _CONTAINERS):
+            _find_arrays(value, found)
+
+
+def _fall_back(
+    function: Function,
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    arrays: list[Any],
+    reason: str,
+) -> Any:
+    recording, name = Recording.active(), getattr(function, "__name__", "function")
+    is_input = all(map(_is_input, arrays))
+    if name in _SHAPED_BY_VALUES and not is_input and reason != "no points":
+        require_values("the shape of an array")
+    if reason == "no points" and not any(x.size for x in arrays):
+        return _in_numpy(function, arguments, keywords, is_input=True)
+    result = _in_numpy(function, arguments, keywords, is_input)
+    module = getattr(function, "__module__", None) or ""
+    is_output = name in _OUTPUT or module.startswith("numpy.testing")
+    if arrays and not is_output and recording.has_begun and reason != "output":
+        cause = f", which the device lacks for {reason}," if reason else ""
+        recording.note_fallback(f"NumPy's {name}{cause} took its operands")
+    return result
+
+
+def _in_numpy(
+    function: Function, arguments: Sequence[Any], keywords: dict[str, Any], is_input: bool
+) -> Any:
+    """Call NumPy on the arrays' memory. Its arrays come back as ours, and its views as views."""
+    given: list[tuple[View, Any]] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, View):
+            if value._is_scalar or not value.size:
+                return peek(value)[()]
+            given.append((value, on_host(value)))
+            return given[-1][1]
+        if value is View.public:
+            return np.ndarray
+        return _mapped(plain, value) if isinstance(value, _CONTAINERS) else value
+
+    def ours(value: Any) -> Any:
+        is_made_up = Recording.active().is_estimate and not is_input
+        if is_made_up and isinstance(value, np.number | np.bool_):
+            scalar = ours(np.array(value))
+            scalar._is_scalar = True
+            return scalar
+        if not can_hold(value):
+            return _mapped(ours, value) if isinstance(value, _CONTAINERS) else value
+        for view, memory in given:
+            if value is memory:
+                return view
+            if value.dtype == view._buffer.dtype and not view._part and _shares(value, memory):
+                return new_view(view._buffer, view._geometry.of_view(value, memory))
+        array = adopted(value)
+        array._buffer.is_input = is_input
+        return array
+
+    result = function(*map(plain, arguments), **{key: plain(x) for key, x in keywords.items()})
+    for view, _ in given if not is_input else ():  # It may have been given the device's values.
+        if any(view is own for own in (*arguments[:1], keywords.get("out"))):
+            view._buffer.is_input = False
+    return ours(result)
+
+
+def _shares(value: Any, memory: Any) -> bool:
+    return value.base is not None and value.base is memory.base
+
+
+def _mapped(function: Function, values: Any) -> Any:
+    members = list(map(function, values))
+    return type(values)._make(members) if hasattr(values, "_make") else type(values)(members)

@@ -1,0 +1,1 @@
+"""`python -m emu run`: an unmodified NumPy script on an emulated machine."""

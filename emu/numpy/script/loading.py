@@ -1,0 +1,182 @@
+"""Executing a script so that its `import numpy`, and that of its own modules, gives `emu.numpy`."""
+
+import ast
+import builtins
+import json
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from emu.numpy import namespace
+from emu.numpy.recording import Recording
+from emu.numpy.tape.sites import is_users
+from emu.numpy.views import View, adopted, can_hold, peek
+from waferio.scripts import as_main, rewriting_imports, script_source
+
+_OWN, _FLOAT = "__waferbench_own__", "__waferbench_float__"
+_OURS = ("numpy", *(f"numpy.{name}" for name in namespace.SUBMODULES))
+_FEW = 16  # The members of a tuple that are looked at, and the points of an array that is no work.
+
+
+class Script:
+    """It may run several times. Each run draws the same random numbers, and gets the same input."""
+
+    def __init__(
+        self, path: Path, arguments: Sequence[str], seed: int, read_line: Callable[[str], str]
+    ) -> None:
+        self.path, self._arguments, self._seed = path.absolute(), arguments, seed
+        self._code = _code_of(script_source(path), str(self.path))
+        self._read_line, self._answers = read_line, list[str]()
+        self.codes = [self._code]  # With those of the modules that it has imported.
+
+    @contextmanager
+    def run(self, recording: Recording) -> Iterator[Callable[[], dict[str, Any]]]:
+        """Gives a function that executes the script and returns its globals, which last as long."""
+        hooks = {"__builtins__": vars(builtins) | _HOOKS | {"input": self._replaying_input()}}
+        random.seed(self._seed)
+        np.random.seed(self._seed % 2**32)
+        namespace.unseeded = np.random.SeedSequence(self._seed)
+        with (
+            as_main(self.path, self._arguments) as names,
+            rewriting_imports(is_users, self._module_code, hooks),
+            patch.object(json.JSONEncoder, "default", _as_json),
+            recording.running(),
+        ):
+
+            def execute() -> dict[str, Any]:
+                names.update(hooks)
+                recording.root = sys._getframe()
+                try:
+                    exec(self._code, names)
+                except SystemExit as stop:
+                    if stop.code:
+                        raise
+                return names
+
+            try:
+                yield execute
+            finally:
+                names.clear()
+
+    def _module_code(self, source: str, file: str) -> CodeType:
+        self.codes.append(_code_of(source, file))
+        return self.codes[-1]
+
+    def _replaying_input(self) -> Callable[..., str]:
+        asked = 0
+
+        def answer(prompt: object = "") -> str:
+            nonlocal asked
+            if (asked := asked + 1) > len(self._answers):
+                self._answers.append(self._read_line(str(prompt)))
+            return self._answers[asked - 1]
+
+        return answer
+
+
+def _code_of(source: str, file: str) -> CodeType:
+    tree = ast.fix_missing_locations(_Hooks().visit(ast.parse(source, file)))
+    code: CodeType = compile(tree, file, "exec", dont_inherit=True)
+    return code
+
+
+class _Hooks(ast.NodeTransformer):
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
+        self.generic_visit(node)
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if node.value and not isinstance(targets[0], ast.Subscript):
+            node.value = _owning(node.value)
+        return node
+
+    visit_AnnAssign = visit_Assign  # noqa: N815
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id == "float" and len(node.args) == 1:
+            return _hooked(_FLOAT, node, node.func, *node.args)
+        return node
+
+
+def _owning(value: ast.expr) -> ast.expr:
+    if isinstance(value, ast.Tuple):
+        value.elts = list(map(_owning, value.elts))
+    may_be_foreign = isinstance(value, ast.Call | ast.Subscript | ast.Attribute | ast.BinOp)
+    return _hooked(_OWN, value, value) if may_be_foreign else value
+
+
+def _hooked(name: str, place: ast.expr, *arguments: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), list(arguments), []), place)
+
+
+_ALONE = (lambda value: sys.getrefcount(value))(np.empty(1))  # The count for a fresh result.
+
+
+def _own(value: Any) -> Any:
+    """An array that another library has made becomes ours, so that work on it is seen."""
+    references = sys.getrefcount(value)
+    if type(value) is tuple and len(value) <= _FEW and any(map(can_hold, value)):
+        return tuple(adopted(own) if can_hold(own) else own for own in value)
+    if not isinstance(value, np.ndarray):
+        return value
+    is_view = value.base is not None and sys.getrefcount(value.base) > _ALONE
+    is_shared = is_view or references > _ALONE
+    if can_hold(value):
+        array = adopted(value)
+        array._buffer.is_shared = is_shared and array._buffer.memory is value
+        return array
+    if isinstance(value, np.ma.MaskedArray) and can_hold(value.data) and not value.mask.any():
+        return adopted(value.data) if value.size > _FEW else value  # As netCDF4 gives them.
+    recording = Recording.active()
+    is_work = recording.site().users_loops and value.dtype.kind in "fcV" and value.size > _FEW
+    if is_work:
+        kind = type(value).__name__ if value.dtype.kind != "V" else "structured array"
+        recording.note_fallback(f"A {kind} cannot be on the device, and left its work")
+    return value
+
+
+def _float(function: Callable[[Any], Any], value: Any) -> Any:
+    """`float(value)`. In an estimate, the device's scalar stands for the number."""
+    if function is float and isinstance(value, View) and Recording.active().is_estimate:
+        return value.astype(float).item()  # type: ignore[attr-defined]
+    return function(value)
+
+
+def _is_instance(value: Any, kinds: Any) -> bool:
+    is_scalar = isinstance(value, View) and value._is_scalar
+    return isinstance(value.dtype.type() if is_scalar else value, kinds)
+
+
+def _as_json(encoder: json.JSONEncoder, value: Any) -> Any:
+    """NumPy's scalars of f64 are floats to JSON, and so are ours."""
+    if isinstance(value, View) and _is_instance(value, float):
+        return peek(value).item()
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+def _import(
+    name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+) -> Any:
+    if name == "numba" and not level:
+        return _numba
+    module = builtins.__import__(name, globals, locals, fromlist, level)
+    found = name if fromlist else name.partition(".")[0]
+    return sys.modules[f"emu.{found}"] if found in _OURS and not level else module
+
+
+def _uncompiled(function: Any = None, *signatures: Any, **options: Any) -> Any:
+    return function if isinstance(function, type(_uncompiled)) else _uncompiled
+
+
+# Numba's functions are plain NumPy, and run on the device as that.
+_numba = ModuleType("numba")
+vars(_numba).update(jit=_uncompiled, njit=_uncompiled, prange=range)
+vars(_numba)["__getattr__"] = lambda name: getattr(builtins.__import__("numba"), name)
+
+_HOOKS = {"__import__": _import, "isinstance": _is_instance, _OWN: _own, _FLOAT: _float}

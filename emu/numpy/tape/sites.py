@@ -1,0 +1,106 @@
+"""Where in Python's code an instruction comes from: its call stack, and the loops round it."""
+
+import dis
+import sys
+import sysconfig
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+import emu
+import precision
+import waferio
+
+_NOT_THE_USERS = (
+    *(f"{Path(package.__file__ or '').parent}/" for package in (emu, precision, waferio)),
+    "<frozen",
+    *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")},
+)
+
+Position = tuple[int, ...]  # For each frame from the outermost: its code's id, and its offset.
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One call stack. Its `loops` and the user's `lines` are listed from the outermost."""
+
+    position: Position
+    loops: tuple[Position, ...]
+    lines: tuple[Line, ...]
+    users_loops: tuple[Position, ...]  # Those of `loops` that the user wrote.
+    codes: tuple[CodeType, ...]  # They are kept so that their ids stay theirs.
+
+    @property
+    def line(self) -> Line:
+        return self.lines[-1]
+
+
+_sites: dict[Position, Site] = {}
+
+
+def is_users(file: str) -> bool:
+    """Whether a source file is of neither waferbench, Python nor an installed package."""
+    return not file.startswith(_NOT_THE_USERS)
+
+
+def current_site(root: FrameType | None) -> Site:
+    """The caller's site. It leaves out the frames from `root` outwards."""
+    frame: FrameType | None = sys._getframe(1)
+    key: list[int] = []
+    while frame is not root and frame is not None:
+        key += (frame.f_lasti, id(frame.f_code))
+        frame = frame.f_back
+    position = tuple(key[::-1])
+    if (site := _sites.get(position)) is None:
+        site = _sites[position] = _new_site(position, sys._getframe(1))
+    return site
+
+
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _new_site(position: Position, innermost: FrameType) -> Site:
+    frames = list(islice(outwards(innermost), len(position) // 2))[::-1]
+    loops: dict[Position, bool] = {}
+    for depth, frame in enumerate(frames):
+        for span in loop_spans(frame.f_code):
+            if frame.f_lasti in span:
+                loops[*position[: 2 * depth + 1], span.start] = is_users(frame.f_code.co_filename)
+    own = [frame for frame in frames if is_users(frame.f_code.co_filename)] or frames[-1:]
+    return Site(
+        position,
+        tuple(loops),
+        tuple(Line(f.f_code.co_filename, f.f_lineno, f.f_code.co_qualname) for f in own),
+        tuple(loop for loop, is_own in loops.items() if is_own),
+        tuple(frame.f_code for frame in frames),
+    )
+
+
+def has_loops(code: CodeType) -> bool:
+    """In a function or a module, or in the functions that it defines."""
+    inner = (own for own in code.co_consts if isinstance(own, CodeType))
+    return bool(loop_spans(code)) or any(map(has_loops, inner))
+
+
+@cache
+def loop_spans(code: CodeType) -> list[range]:
+    """The offsets that each loop of a function covers, with outer loops before inner ones."""
+    jumps = (own for own in dis.get_instructions(code) if own.opcode in dis.hasjrel)
+    ends = {jump.argval: jump.offset for jump in jumps if jump.argval <= jump.offset}
+    return [range(start, end + 1) for start, end in sorted(ends.items())]

@@ -1,0 +1,1 @@
+"""From the tape to calls on a device: slices become stencils, and loops `device.repeat`."""
