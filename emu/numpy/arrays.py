@@ -234,7 +234,7 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         is_output = libraries.is_saving_or_plotting(sys._getframe(1))
         if not is_output:
-            libraries.note_taken(self, sys._getframe(1))
+            libraries.note_taken(self, libraries.caller(sys._getframe(1)))
         values = peek(self).copy() if is_output or self._is_scalar else on_host(self)
         return np.array(values, dtype, copy=copy or None)
 
@@ -280,6 +280,11 @@ for _name in _AS_FUNCTIONS:
     setattr(ndarray, _name, _method(getattr(np, _name)))
 
 
+class _Scalar(ndarray):
+    __slots__ = ()
+    _is_scalar = True
+
+
 class _Selection(Selection, ndarray):
     def __getattr__(self, name: str) -> Any:
         if name in ("_buffer", "_geometry"):
@@ -312,4 +317,4 @@ class _Flat:
         self._array[...] = points.reshape(self._array.shape)
 
 
-View.public, Selection.public = ndarray, _Selection
+View.public, Selection.users_class = (ndarray, _Scalar), _Selection

@@ -12,6 +12,7 @@ from emu.numpy.views import (
     UnsupportedError,
     View,
     adopted,
+    as_kind,
     can_hold,
     new_view,
     on_host,
@@ -56,8 +57,7 @@ def implements(*functions: Function, among: set[Function] | None = ARITHMETIC) -
 
 
 def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    arrays: list[Any] = []
-    _find_arrays((*arguments, *keywords.values()) if keywords else arguments, arrays)
+    arrays = arrays_in((*arguments, *keywords.values()) if keywords else arguments)
     for array in arrays:
         if getattr(array, "_is_lazy", False):
             with suppress(UnsupportedError, *_REFUSALS):
@@ -88,12 +88,15 @@ def _is_input(array: Any) -> bool:
     return not isinstance(array, View) or array._buffer.is_input
 
 
-def _find_arrays(values: Sequence[Any], found: list[Any]) -> None:
+def arrays_in(values: Sequence[Any]) -> list[Any]:
+    """Ours and NumPy's, in lists and tuples too."""
+    found = []
     for value in values:
         if isinstance(value, View) or type(value) is np.ndarray:
             found.append(value)
         elif isinstance(value, _CONTAINERS):
-            _find_arrays(value, found)
+            found += arrays_in(value)
+    return found
 
 
 def _fall_back(
@@ -130,16 +133,14 @@ def _in_numpy(
                 return peek(value)[()]
             given.append((value, on_host(value)))
             return given[-1][1]
-        if value is View.public:
+        if value is View.public[0]:
             return np.ndarray
         return _mapped(plain, value) if isinstance(value, _CONTAINERS) else value
 
     def ours(value: Any) -> Any:
         is_made_up = Recording.active().is_estimate and not is_input
         if is_made_up and isinstance(value, np.number | np.bool_):
-            scalar = ours(np.array(value))
-            scalar._is_scalar = True
-            return scalar
+            return as_kind(ours(np.array(value)), True)
         if not can_hold(value):
             return _mapped(ours, value) if isinstance(value, _CONTAINERS) else value
         for view, memory in given:

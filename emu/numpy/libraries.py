@@ -1,15 +1,17 @@
 """Other libraries' calls on our arrays. Plotting and saving are output, and all else is work."""
 
 import dis
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from types import FrameType
 from typing import Any
 
-from emu.numpy.dispatch import call
+from emu.numpy.dispatch import arrays_in, call
 from emu.numpy.recording import Recording
 from emu.numpy.tape.sites import is_users, outwards
-from emu.numpy.views import View, peek
+from emu.numpy.views import View, on_host, peek
 
 _OUTPUT = tuple(
     f"{name}."
@@ -19,7 +21,12 @@ _OUTPUT = tuple(
         *("json", "csv", "pickle", "logging", "tqdm", "rich", "tabulate", "numpy.lib._npyio_impl"),
     )
 )
-_PERCENT = [name for name, _ in dis._nb_ops].index("NB_REMAINDER")  # type: ignore[attr-defined]
+_TABLES = ("pandas.", "xarray.")
+_PERCENT = next(
+    bytes((own.opcode, own.arg or 0))
+    for own in dis.get_instructions(lambda a, b: a % b)
+    if own.argrepr == "%"
+)
 
 
 def _modules(frame: FrameType | None) -> Iterator[str]:
@@ -28,42 +35,85 @@ def _modules(frame: FrameType | None) -> Iterator[str]:
     return (f"{own.f_globals.get('__name__')}." for own in frames)
 
 
-def _instruction(frame: FrameType) -> tuple[str, int]:
-    opcode, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    return dis.opname[opcode], argument
+def caller(frame: FrameType) -> str:
+    """The package that the user's code has called."""
+    packages = [module.partition(".")[0] for module in _modules(frame)]
+    return next((own for own in reversed(packages) if own != "emu"), "NumPy")
 
 
 def is_saving_or_plotting(frame: FrameType) -> bool:
-    """Whether a caller only puts values out. `variable[:] = u` is how netCDF4 takes them."""
-    is_store = is_users(frame.f_code.co_filename) and _instruction(frame)[0].startswith("STORE_S")
-    return is_store or any(module.startswith(_OUTPUT) for module in _modules(frame))
+    return any(module.startswith(_OUTPUT) for module in _modules(frame))
 
 
 def is_showing(frame: FrameType) -> bool:
     """Whether a caller wants a number only to put it out, as `"%f" % x` does."""
-    return _instruction(frame) == ("BINARY_OP", _PERCENT) or is_saving_or_plotting(frame)
+    instruction = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return instruction == _PERCENT or is_saving_or_plotting(frame)
 
 
-def note_taken(array: View, frame: FrameType) -> None:
+def note_taken(array: View, package: str) -> None:
     """List a fall-back, if a library takes the device's values or works within the computation."""
     recording = Recording.active()
-    if recording.has_begun and (not array._buffer.is_input or recording.is_timed(recording.site())):
-        packages = [module.partition(".")[0] for module in _modules(frame)]
-        name = next((own for own in reversed(packages) if own != "emu"), "NumPy")
-        if array.size > 1:
-            recording.note_fallback(f"{name} took an array of shape {array.shape}")
+    is_work = not array._buffer.is_input or recording.is_timed(recording.site())
+    if recording.has_begun and is_work and array.size > 1:
+        recording.note_fallback(f"{package} took an array of shape {array.shape}")
 
 
 def call_for(
     frame: FrameType, function: Callable[..., Any], arguments: Sequence[Any], keywords: Any
 ) -> Any:
     """A call of NumPy's own function on our arrays. A plotting library gets NumPy's answer."""
-    if not f"{frame.f_globals.get('__name__')}.".startswith(_OUTPUT) or "out" in keywords:
-        return call(function, arguments, keywords)
+    if f"{frame.f_globals.get('__name__')}.".startswith(_OUTPUT) and "out" not in keywords:
+        return _with_copies(function, *arguments, **keywords)
+    return call(function, arguments, keywords)
 
+
+def callee(function: Any) -> Any:
+    """What a script calls in place of a function. Some libraries insist on NumPy's own arrays."""
+    module = (
+        getattr(function, "__module__", None)
+        or type(getattr(function, "__self__", None)).__module__
+    )
+    if f"{module}.".startswith(_TABLES):
+        return partial(_in_table, function, module.partition(".")[0])
+    return partial(_with_copies, function) if f"{module}.".startswith(_OUTPUT) else function
+
+
+def _in_table(function: Any, package: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """A table or a data set is output, unless it is made within the computation."""
+    recording = Recording.active()
+    if recording.has_begun and not recording.is_timed(recording.site()):
+        return _with_copies(function, *arguments, **keywords)
+    for array in arrays_in((*arguments, *keywords.values())):
+        if isinstance(array, View) and not array._buffer.is_input:
+            note_taken(array, package)
+    return _with_copies(function, *arguments, **keywords)
+
+
+def target(container: Any) -> Any:
+    """What a script assigns items of in place of a container, such as a file's variable."""
+    is_foreign = f"{type(container).__module__}.".startswith(_OUTPUT + _TABLES)
+    return _Target(container) if is_foreign else container
+
+
+class _Target:
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        _with_copies(operator.setitem, self._container, key, values)
+
+
+def _with_copies(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     def plain(value: Any) -> Any:
-        if isinstance(value, list | tuple):
+        if type(value) in (list, tuple):
             return type(value)(map(plain, value))
-        return peek(value).copy() if isinstance(value, View) else value
+        if type(value) is dict:
+            return {key: plain(member) for key, member in value.items()}
+        if not isinstance(value, View):
+            return value
+        return peek(value)[()] if value._is_scalar else peek(value).copy()
 
-    return function(*plain(arguments), **{key: plain(x) for key, x in keywords.items()})
+    if getattr(function, "__name__", "") == "read_direct":  # h5py fills the array that it is given.
+        return function(*(on_host(x) if isinstance(x, View) else x for x in arguments), **keywords)
+    return function(*plain(arguments), **plain(keywords))

@@ -103,15 +103,14 @@ class Buffer:
 class View:
     """An array's data. A scalar is immutable, as NumPy's are, and an array of no axes is not."""
 
-    __slots__ = ("__weakref__", "_buffer", "_geometry", "_is_scalar", "_part")
+    __slots__ = ("__weakref__", "_buffer", "_geometry", "_part")
 
-    public: ClassVar[type[View]]  # The subclass that users get.
-    _is_lazy = False
+    public: ClassVar[tuple[type[View], type[View]]]  # Users' classes of arrays, and of scalars.
+    _is_lazy = _is_scalar = False
 
     _buffer: Buffer
     _geometry: Geometry
     _part: str | None
-    _is_scalar: bool
 
     @property
     def shape(self) -> Shape:
@@ -133,9 +132,14 @@ class View:
 def new_view(
     buffer: Buffer, geometry: Geometry, part: str | None = None, is_scalar: bool = False
 ) -> Any:
-    view = object.__new__(View.public)
-    view._buffer, view._geometry, view._part, view._is_scalar = buffer, geometry, part, is_scalar
+    view = object.__new__(View.public[is_scalar])
+    view._buffer, view._geometry, view._part = buffer, geometry, part
     return view
+
+
+def as_kind(view: View, is_scalar: bool) -> Any:
+    """A new result as a scalar, or as an array even if it has no axes."""
+    return new_view(view._buffer, view._geometry, view._part, is_scalar)
 
 
 def adopted(values: NDArray[Any]) -> Any:

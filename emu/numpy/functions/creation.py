@@ -12,6 +12,7 @@ from emu.numpy.views import (
     UnsupportedError,
     View,
     adopted,
+    as_kind,
     as_number,
     can_hold,
     result,
@@ -51,12 +52,6 @@ def as_source(values: Any, shape: Shape, dtype: DType) -> Any:
     return source
 
 
-def mutable(array: Any) -> Any:
-    """A new result as an array, even if it has no axes."""
-    array._is_scalar = False
-    return array
-
-
 @implements(np.full, among=CREATING)
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", device: Any = None
@@ -65,7 +60,9 @@ def full(
     if min(extents, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     own = np.dtype(dtype_of(fill_value) if dtype is None else dtype)
-    return mutable(result("full", (as_source(fill_value, extents, own), *extents), extents, own))
+    return as_kind(
+        result("full", (as_source(fill_value, extents, own), *extents), extents, own), False
+    )
 
 
 def dtype_of(values: Any) -> DType:
@@ -113,7 +110,7 @@ def array(
             raise UnsupportedError("output")
         values = np.stack([as_array(member) for member in values])
     source = as_array(values)
-    new = mutable(result("copy", (source,), source.shape, np.dtype(dtype or source.dtype)))
+    new = as_kind(result("copy", (source,), source.shape, np.dtype(dtype or source.dtype)), False)
     return new[(None,) * (ndmin - new.ndim)] if ndmin > new.ndim else new
 
 
@@ -143,9 +140,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
 def astype(a: Any, dtype: Any, order: str = "K", *, copy: bool = True, device: Any = None) -> Any:
     if not copy and a.dtype == dtype:
         return a
-    converted = array(a, np.dtype(dtype))
-    converted._is_scalar = getattr(a, "_is_scalar", False)
-    return converted
+    return as_kind(array(a, np.dtype(dtype)), getattr(a, "_is_scalar", False))
 
 
 def assign(target: Any, values: Any) -> None:

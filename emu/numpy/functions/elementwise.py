@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from emu.numpy.dispatch import implements
-from emu.numpy.functions.creation import as_array, assign, mutable
+from emu.numpy.functions.creation import as_array, assign
 from emu.numpy.geometry import Shape
 from emu.numpy.recording import Recording
 from emu.numpy.translation.formulas import BY_KIND
-from emu.numpy.views import DType, UnsupportedError, View, as_number, result
+from emu.numpy.views import DType, UnsupportedError, View, as_kind, as_number, result
 from precision.formats import float_format
 
 _WEAK = (int, float, complex)
@@ -110,7 +110,7 @@ def choose(condition: Any, *choices: Any) -> Any:
         raise UnsupportedError("a result whose shape depends on values")
     operands = list(map(as_operand, (condition, *choices)))
     dtype = np.result_type(*(getattr(own, "dtype", own) for own in operands[1:]))
-    return mutable(_pointwise("where", operands, (_CONDITION, dtype, dtype), dtype))
+    return as_kind(_pointwise("where", operands, (_CONDITION, dtype, dtype), dtype), False)
 
 
 @implements(np.select)

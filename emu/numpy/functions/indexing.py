@@ -206,11 +206,8 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
         length = array.shape[axis]
         indices = np.mod(indices, length) if mode == "wrap" else np.clip(indices, 0, length - 1)
     taken = getitem(array, (*[slice(None)] * axis, indices))
-    return (
-        call(np.copy, (taken,), {})
-        if isinstance(taken, View) and taken._buffer is array._buffer
-        else taken
-    )
+    is_view = isinstance(taken, View) and taken._buffer is array._buffer
+    return taken.copy() if is_view else taken
 
 
 def _along(array: Any, indices: Any, axis: int) -> tuple[Any, ...]:

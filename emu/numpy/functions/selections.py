@@ -6,7 +6,7 @@ other use needs the length, and falls back.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _POINTWISE = (np.where, np.clip, np.round, np.around, np.copy, np.astype, np.nda
 class Selection(View):
     """It becomes an ordinary array once anything asks for its points."""
 
-    public: type["Selection"]  # type: ignore[misc]
+    users_class: ClassVar[type["Selection"]]
     _is_lazy: bool
     _values: Any
     _mask: Any
@@ -39,12 +39,12 @@ class Selection(View):
 
     @classmethod
     def _new(cls, values: Any, mask: Any, identity: tuple[Value, object], known: Any) -> Any:
-        selection = object.__new__(cls.public)
+        selection = object.__new__(cls.users_class)
         selection._values, selection._mask, selection._identity = values, mask, identity
         selection._known = (
             known if known is None or isinstance(known, np.ndarray) else peek(known).copy()
         )
-        selection._is_lazy, selection._is_scalar, selection._part = True, False, None
+        selection._is_lazy, selection._part = True, None
         return selection
 
     @staticmethod

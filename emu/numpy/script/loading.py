@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import json
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,17 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
-from emu.numpy import namespace
+from emu.numpy import libraries, namespace
 from emu.numpy.recording import Recording
 from emu.numpy.tape.sites import is_users
-from emu.numpy.views import View, adopted, can_hold, peek
+from emu.numpy.views import View, adopted, can_hold
 from waferio.scripts import as_main, rewriting_imports, script_source
 
-_OWN, _FLOAT = "__waferbench_own__", "__waferbench_float__"
+_OWN, _FLOAT, _CALLEE, _TARGET = map("__waferbench_{}__".format, ("own", "float", "call", "into"))
 _OURS = ("numpy", *(f"numpy.{name}" for name in namespace.SUBMODULES))
 _FEW = 16  # The members of a tuple that are looked at, and the points of an array that is no work.
 
@@ -46,7 +44,6 @@ class Script:
         with (
             as_main(self.path, self._arguments) as names,
             rewriting_imports(is_users, self._module_code, hooks),
-            patch.object(json.JSONEncoder, "default", _as_json),
             recording.running(),
         ):
 
@@ -91,7 +88,9 @@ class _Hooks(ast.NodeTransformer):
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
         self.generic_visit(node)
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        if node.value and not isinstance(targets[0], ast.Subscript):
+        if isinstance(targets[0], ast.Subscript):
+            targets[0].value = _hooked(_TARGET, targets[0].value, targets[0].value)
+        elif node.value:
             node.value = _owning(node.value)
         return node
 
@@ -101,6 +100,8 @@ class _Hooks(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.func, ast.Name) and node.func.id == "float" and len(node.args) == 1:
             return _hooked(_FLOAT, node, node.func, *node.args)
+        if node.args or node.keywords:
+            node.func = _hooked(_CALLEE, node.func, node.func)
         return node
 
 
@@ -153,13 +154,6 @@ def _is_instance(value: Any, kinds: Any) -> bool:
     return isinstance(value.dtype.type() if is_scalar else value, kinds)
 
 
-def _as_json(encoder: json.JSONEncoder, value: Any) -> Any:
-    """NumPy's scalars of f64 are floats to JSON, and so are ours."""
-    if isinstance(value, View) and _is_instance(value, float):
-        return peek(value).item()
-    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-
-
 def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> Any:
@@ -179,4 +173,11 @@ _numba = ModuleType("numba")
 vars(_numba).update(jit=_uncompiled, njit=_uncompiled, prange=range)
 vars(_numba)["__getattr__"] = lambda name: getattr(builtins.__import__("numba"), name)
 
-_HOOKS = {"__import__": _import, "isinstance": _is_instance, _OWN: _own, _FLOAT: _float}
+_HOOKS = {
+    "__import__": _import,
+    "isinstance": _is_instance,
+    _OWN: _own,
+    _FLOAT: _float,
+    _CALLEE: libraries.callee,
+    _TARGET: libraries.target,
+}

@@ -139,7 +139,7 @@ def reduce(
     def along_axes(part: emu.Array) -> emu.Array:
         join = getattr(fields.device, name)
         if is_total:
-            return join(part) if part.ndim else part  # type: ignore[no-any-return]
+            return join(part) if part.ndim else part
         for axis in axes:
             part = join(part, axis, keepdims=True) if part.shape[axis] > 1 else part
         return part

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import emu
 from emu.numpy.tape.sites import Line
 from emu.numpy.translation.formulas import choose
+from precision.kernel.trace import LibraryKernel
 
 T = TypeVar("T")
 Stored = emu.Array | emu.Complex
@@ -190,7 +191,7 @@ def _kernel(steps: tuple[_Step, ...], name: str) -> Any:
         return values[-1]
 
     evaluate.__name__ = name
-    return emu.kernel(evaluate)
+    return LibraryKernel(evaluate)
 
 
 def _perform(function: Callable[..., Any], arithmetic: str | None, given: tuple[Any, ...]) -> Any:

@@ -1,0 +1,202 @@
+"""`python -m emu run`, as users call it."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import emu
+from support import ROOT, kernel_versions
+from support.processes import launch, one_message
+
+EXAMPLES = ROOT / "examples" / "numpy"
+NUMBER = r"-?\d+\.?\d*(?:e[-+]?\d+)?"
+SMOOTHING = """\
+import numpy as np
+u = np.random.rand(16, 16) * np.hanning(16)
+for step in range(20):
+    u[1:-1] = 0.5 * (u[2:] + u[:-2])
+"""
+
+
+def run(source, *flags, **how):
+    Path("script.py").write_text(source)
+    return launch("-m", "emu", "run", "script.py", *flags, **how)
+
+
+def summary_of(source, *flags, **how):
+    return json.loads(run(source, "--json", *flags, **how).stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "machine"),
+    [
+        pytest.param(path, machine, id=f"{path.stem}-{machine}")
+        for path in sorted(EXAMPLES.glob("*.py"))
+        for machine in ("wse3", "wormhole", "groq")
+    ],
+)
+def test_an_example_prints_numpys_numbers_with_no_fall_back(path, machine):
+    done = launch("-m", "emu", "run", path, "--machine", machine, "--json", "--no-reference")
+    summary = json.loads(done.stdout)
+    assert summary["fallbacks"] == [] and "Unrolled" not in summary["remarks"]
+    assert sum(line["cycles"] for line in summary["lines"]) == summary["cycles"] > 0
+    found, expected = (re.findall(NUMBER, text) for text in (done.stderr, launch(path).stdout))
+    assert list(map(float, found)) == pytest.approx(list(map(float, expected)), rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    "machine", ["wse3", *(pytest.param(x, marks=pytest.mark.slow) for x in ("wormhole", "groq"))]
+)
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("jacobi", (256, 200)), ("heat", (256, 200)), ("cavity", (128, 20, 20))]
+)
+def test_a_script_takes_the_cycles_of_its_kernel_version(name, sizes, machine):
+    device = emu.Device(machine, estimate=True)
+    for array in getattr(kernel_versions, name)(device, *sizes):
+        device.write(array, print)
+    flags = "--machine", machine, "--estimate", "--json", "--", *sizes
+    summary = json.loads(launch("-m", "emu", "run", EXAMPLES / f"{name}.py", *flags).stdout)
+    assert 0.9 < summary["cycles"] / device.report().cycles <= 1.1
+
+
+def test_set_up_and_output_are_not_timed_and_files_land_once():
+    Path("steps.py").write_text("import numpy as np\ndef relax(u):\n    u += np.roll(u, 1, 0)\n")
+    Path("log.txt").write_text("old\n")
+    source = """\
+import sys, numpy as np
+from steps import relax
+u = np.zeros((8, 8))
+for i in range(8):
+    u[i] = np.sin(i * np.linspace(0, 1, 8))
+for step in range(int(sys.argv[1])):
+    relax(u)
+np.save("u.npy", u / 2)
+print(np.abs(u).mean(), file=open("log.txt", "a"))
+"""
+    summary = summary_of(source, "--out", "run", "--", "5")
+    assert [(Path(x["file"]).name, x["line"]) for x in summary["lines"]] == [("steps.py", 3)]
+    assert summary["flops"] == 5 * 64 and summary["fallbacks"] == []
+    assert len(Path("log.txt").read_text().splitlines()) == 2
+    saved = np.load("u.npy")
+    launch("script.py", "5")
+    exact = np.load("u.npy")
+    assert summary["error"] == pytest.approx(abs(saved - exact).max() / abs(exact).max())
+    assert 0 < summary["error"] < 1e-6
+    again = launch("-m", "emu", "run", "--config", "run/run.toml", "--json")
+    assert json.loads(again.stdout)["cycles"] == summary["cycles"]
+    launch("-m", "emu", "report", "run")
+    assert "steps.py:3" in Path("run/report.html").read_text()
+
+
+def test_ranks_change_nothing_and_one_of_them_prints():
+    source = SMOOTHING + "np.savetxt(open('u.txt', 'a'), u)\nprint('Sum', u.sum())\n"
+    alone, together = (run(source, "--json", "--format=f16", ranks=n) for n in (1, 3))
+    assert alone.stderr == together.stderr and together.stderr.count("Sum") == 1
+    first, second = np.split(np.loadtxt("u.txt"), 2)
+    np.testing.assert_array_equal(first, second, strict=True)
+    for key in ("cycles", "error", "lines"):
+        assert json.loads(alone.stdout)[key] == json.loads(together.stdout)[key]
+
+
+def test_a_fall_back_has_its_line_and_pays_for_its_transfers():
+    falling = SMOOTHING + "    u /= np.linalg.svd(u)[1][0]\nprint(u.sum())\n"
+    plain, summary = summary_of(SMOOTHING + "print(u.sum())\n"), summary_of(falling)
+    assert [(own["line"], "svd" in own["what"]) for own in summary["fallbacks"]] == [(5, True)]
+    assert summary["transfer_seconds"] > 5 * plain["transfer_seconds"]
+
+
+def test_an_exception_has_the_scripts_own_traceback():
+    source = SMOOTHING + "def total(a):\n    return a + a[:3]\ntotal(u)\n"
+    ours = run(source, status=1).stderr
+    assert ours == launch(Path("script.py").absolute(), status=1).stderr
+
+
+def test_a_script_that_does_not_fit_names_its_arrays():
+    source = "import numpy as np\nfield = np.ones((900, 900))\nfor _ in range(9):\n    field *= 2\n"
+    message = one_message(run(source, "--cores", "2x2", "--estimate", status=2))
+    assert "f32[900x900] from script.py:2, for `field`" in message
+
+
+def test_an_estimate_has_the_runs_time_and_writes_nothing():
+    source = SMOOTHING + "    print(float(u.max()))\nnp.save('u', u)\nassert u.max() < 1\n"
+    estimate = summary_of(source, "--estimate")
+    assert not Path("u.npy").exists() and "script.py:7" in estimate["remarks"]["Estimate"]
+    real = summary_of(source)
+    assert (estimate["cycles"], estimate["cores"]) == (real["cycles"], real["cores"])
+
+
+@pytest.mark.parametrize(
+    ("more", "flags", "status", "message"),
+    [
+        ("    if u.max() < 0.1: break\n", ["--estimate"], 2, "script.py:5: the script's path"),
+        ("    u *= 9\nprint(u)\n", ["--format=f16"], 3, "script.py:5"),
+        ("", ["--timed", "9-3"], 2, "lines such as"),
+        ("    u +\n", [], 2, "not valid Python"),
+    ],
+)
+def test_an_expected_failure_is_one_message(more, flags, status, message):
+    assert message in one_message(run(SMOOTHING + more, *flags, status=status))
+
+
+@pytest.mark.slow
+def test_a_loop_that_cannot_converge_in_the_format_is_stopped():
+    source = "import numpy as np\nu = np.ones(4)\nwhile u.max() < 1.01:\n    u += 4e-4\n"
+    assert "does not converge" in one_message(run(source, "--format=f16", status=2))
+
+
+@pytest.mark.slow
+def test_other_libraries_read_plot_and_save_without_a_fall_back():
+    source = """\
+import json, h5py, netCDF4, numpy as np
+import matplotlib.pyplot as plt
+from numba import njit, prange
+with h5py.File("in.h5", "w") as file:
+    file["u"] = np.eye(12)
+u = h5py.File("in.h5")["u"][:]
+@njit(cache=True)
+def smooth(u):
+    for i in prange(1, 11):
+        u[i] = 0.5 * (u[i - 1] + u[i + 1])
+smooth(u)
+plt.contourf(u); plt.plot(u[3]); plt.imshow(u.T); plt.savefig("u.png")
+with netCDF4.Dataset("u.nc", "w") as file:
+    file.createDimension("x", 12)
+    file.createVariable("u", "f8", ("x", "x"))[:] = u
+print(json.dumps({"peak": u.max()}))
+"""
+    done = run(source, "--json")
+    summary = json.loads(done.stdout)
+    assert summary["fallbacks"] == [] and summary["lines"][0]["line"] == 10
+    assert '{"peak": 1.0}' in done.stderr and Path("u.png").exists()
+
+
+def test_an_array_that_a_library_holds_is_written_in_place():
+    source = """\
+import numpy as np, scipy.sparse
+matrix = scipy.sparse.csr_array(np.eye(40))
+values = matrix.data
+for _ in range(3):
+    values *= 2
+print(matrix.sum())
+"""
+    done = run(source, "--json")
+    assert done.stderr == "320.0\n" and json.loads(done.stdout)["fallbacks"][0]["line"] == 5
+
+
+@pytest.mark.slow
+def test_a_script_is_a_target_of_comparisons_sweeps_and_slurm():
+    own = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--steps', type=int)\n"
+    Path("script.py").write_text(own + SMOOTHING.replace("20", "p.parse_args().steps"))
+    flags = "--tolerance=1e-5", "--machines=wse3", "--formats=f32,f16", "--json"
+    done = launch("-m", "jobs", "compare", "script.py", *flags, "--", "--steps", "5")
+    best, narrow = json.loads(done.stdout)["points"]
+    assert 0 < best["error"] < 1e-5 < narrow["error"] and narrow["options"]["format"] == "f16"
+    Path("sweep.toml").write_text('run = "script.py"\n[vary]\nsteps = [10, 20]\n')
+    few, many = json.loads(launch("-m", "jobs", "sweep", "sweep.toml", "--json").stdout)["points"]
+    assert many["flops"] == 2 * few["flops"] > 0
+    job = launch("-m", "jobs", "slurm", "script.py", "--", "--machine", "groq", "--steps=3").stdout
+    assert re.search(r"-m emu run \S+script.py --machine groq --argument=--steps=3 ", job)
