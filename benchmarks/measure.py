@@ -48,9 +48,13 @@ class Run:
 
 
 def run_app(app: str, flags: str, ranks: int = 1) -> Run:
+    return run_module(f"apps.{app}", [*flags.split(), "--json"], ranks)
+
+
+def run_module(module: str, arguments: list[str], ranks: int = 1) -> Run:
     launcher = [str(Path(sys.executable).with_name("mpirun")), "-n", str(ranks)]
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, str(_WITH_PEAK), f"apps.{app}", *flags.split(), "--json"]
+        command = [sys.executable, str(_WITH_PEAK), module, *arguments]
         started = time.perf_counter()
         done = subprocess.run(launcher + command, cwd=folder, capture_output=True, text=True)
         seconds = time.perf_counter() - started

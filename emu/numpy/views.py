@@ -74,7 +74,7 @@ class Buffer:
             value = Value(values.shape, self.dtype, values, self.line)
         else:  # As an instruction, a new input in each pass does not break a loop.
             self.owner.note_input(values.nbytes)
-            value = emit("load", (Contents(values), *values.shape), values.shape, self.dtype)
+            value = emit("load", (Contents(values),), values.shape, self.dtype)
             value.host = values
         self.is_set_up = False
         return value

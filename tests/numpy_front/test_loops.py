@@ -75,6 +75,15 @@ def new_inputs(np, u, passes):
         u += random.normal(size=u.shape) * np.linspace(0, 1, len(u))
 
 
+def new_inputs_in_a_nest(np, u, passes):
+    for frame in range(passes):
+        u[0] = 0
+        for _ in range(12):
+            u += np.linspace(0, frame + 1, len(u)) / (1.5 + frame)
+            copy = u.copy()
+        u += copy
+
+
 def history(np, u, passes):
     peaks = []
     for _ in range(passes):
@@ -99,6 +108,7 @@ def recorded(loop, passes):
     [
         *(stencil, moving_index, triangle, triangular_nest, changing_scalar, irregular_index),
         *(changing_scalar_in_a_nest, swapping, now_and_then, alternating, new_inputs, history),
+        new_inputs_in_a_nest,
     ],
 )
 def test_the_program_does_not_grow_with_the_passes(loop):

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections import Counter as Tally
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
-from itertools import cycle, islice
+from itertools import islice
 from numbers import Number
 from typing import Any
 
-import numpy as np
-
 import emu
-from emu.numpy.tape.loops import LoopForm, Table
-from emu.numpy.tape.nodes import Body, Contents, Form, Path, Reference, Scalar
+from emu.numpy.tape.loops import LoopForm
+from emu.numpy.tape.nodes import Body, Form, Path, Reference, Scalar
 from emu.numpy.tape.sites import Line
 from emu.numpy.translation.counters import Counter, Integer, Moving, MustUnrollError, fixed, largest
 from emu.numpy.translation.fields import INDEX, Field, Fields
 from emu.numpy.translation.integers import watch_range
 from emu.numpy.translation.layouts import Layout, shared_grids
+from emu.numpy.translation.passes import Passes
 from emu.numpy.translation.primitives import PRIMITIVES
 from emu.numpy.translation.streams import Stream
 from emu.numpy.translation.terms import Formula, Read, at_line
@@ -85,8 +83,7 @@ class Translator:
         fields.line, operands = form.site.line, list[Any]()
         for operand in form.operands:
             if isinstance(operand, Scalar):
-                number = next(remaining)
-                operands.append(number() if callable(number) else number)
+                operands.append(next(remaining))
             elif operand is None:
                 operands.append(next(arrays))
             else:
@@ -107,8 +104,8 @@ class Translator:
         held: list[Path],
     ) -> Results:
         """Run the passes whose values are wanted singly, and those between them together."""
-        loop, results = _Loop(form, numbers), Results()
-        linked = {(-1, *link): n for n, link in enumerate(form.links) if isinstance(link, tuple)}
+        loop, results = Passes(form, numbers), Results()
+        linked = {(-1, *link): n for n, link in enumerate(loop.links) if isinstance(link, tuple)}
         kept = Tally(path[1:] for path in held if path[0] != -1)
         dense = [path for path, times in kept.items() if times >= _DENSE * largest(loop.count)]
         streams = {path: Stream() for path in dense if path[1:2] in ((), (-1,))}
@@ -138,7 +135,7 @@ class Translator:
 
     def _pass(
         self,
-        loop: _Loop,
+        loop: Passes,
         inputs: list[Field],
         number: Integer,
         streams: Mapping[Path, Stream],
@@ -146,7 +143,7 @@ class Translator:
         held: Sequence[Path] = (),
     ) -> tuple[list[Field], Results]:
         """The next pass's inputs, and the values that are wanted of this one."""
-        links, numbers = loop.form.links, loop.numbers_at(number, self.fields)
+        links, numbers = loop.links, loop.numbers_at(number, self.fields)
         inputs = list(map(self.settled, inputs))
         handed_on = [link for link in links if isinstance(link, tuple)]
         is_hoisted = self.fields.device.has_cores
@@ -159,7 +156,7 @@ class Translator:
 
     def _passes(
         self,
-        loop: _Loop,
+        loop: Passes,
         inputs: list[Field],
         first: Integer,
         end: Integer,
@@ -170,9 +167,16 @@ class Translator:
             count < 2
             or (loop.moves and count <= min(_MOST_UNROLLED, budget // len(loop.form.body)))
         )
+        period = loop.period(inputs) if self.fields.device.has_cores else 1
+        if not is_few and 1 < period <= budget // (4 * len(loop.form.body)):
+            with suppress(MustUnrollError):  # A body of a whole period needs no copies.
+                rounds, rest = divmod(fixed(count), period)
+                if rounds > 1:
+                    inputs = self._repeated(loop, inputs, fixed(first), rounds, period, streams)
+                    count, first, is_few = rest, end - rest, True
         if not is_few:
             with suppress(MustUnrollError):
-                return self._repeated(loop, inputs, fixed(first), end, streams)
+                return self._repeated(loop, inputs, fixed(first), count, 1, streams)
         self._budget = budget // max(1, fixed(count))
         try:
             for number in range(fixed(count)):
@@ -192,14 +196,16 @@ class Translator:
 
     def _repeated(
         self,
-        loop: _Loop,
+        loop: Passes,
         inputs: list[Field],
         first: int,
-        end: Integer,
+        rounds: Integer,
+        period: int,
         streams: Mapping[Path, Stream],
     ) -> list[Field]:
-        fields, form, count = self.fields, loop.form, largest(end) - first
-        carried = [n for n, link in enumerate(form.links) if link != n]
+        """One `repeat` of so many rounds, each of `period` passes."""
+        fields, form, count = self.fields, loop.form, largest(rounds)
+        carried = [n for n, link in enumerate(loop.links) if link != n]
         inputs = list(map(self.settled, inputs))
         layouts, fields.line = shared_grids([field.shape for field in inputs]), line_of(form)
         inputs = [
@@ -220,19 +226,21 @@ class Translator:
             ]
 
         def body(step: emu.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-            steps.append(Moving.of(Counter(lambda: step, first, first + count - 1)))
-            after = self._pass(loop, with_state(state), steps[0], streams)[0]
+            steps.append(Moving.of(Counter(step, 0, count - 1)))
+            after = with_state(state)
+            for turn in range(period):
+                after = self._pass(loop, after, steps[0] * period + first + turn, streams)[0]
             if any(after[n].shape != inputs[n].shape for n in carried):
                 raise MustUnrollError
             return tuple(self._as_state(after[n], layouts[n]) for n in carried)
 
         def is_last(state: object) -> emu.Array:
             fields.line = line_of(form)
-            return fields.index(end - steps[0]) <= 1  # type: ignore[no-any-return]
+            return fields.index(rounds - steps[0]) <= 1  # type: ignore[no-any-return]
 
         initial = tuple(self._as_state(inputs[n], layouts[n]) for n in carried)
-        until = is_last if isinstance(end, Moving) else None
-        return with_state(fields.device.repeat(count, body, initial, until=until, start=first))
+        until = is_last if isinstance(rounds, Moving) else None
+        return with_state(fields.device.repeat(count, body, initial, until=until))
 
     def _as_state(self, field: Field, layout: Layout) -> Any:
         """A loop's state must have one shape and one boundary in all passes."""
@@ -242,62 +250,6 @@ class Translator:
         if not (isinstance(field.term, Read) and field.term.boundary == fields.boundary):
             field = at_line(fields.line, fields.computed, field)
         return at_line(fields.line, fields.in_layout, field, layout)
-
-
-class _Loop:
-    """A loop's numbers, from which those of each pass follow."""
-
-    def __init__(self, form: LoopForm, numbers: Sequence[Any]) -> None:
-        self.form, self.count = form, numbers[0]
-        self._rules = list(zip(numbers[1::2], numbers[2::2], strict=True))
-        self.moves = any(stride != 0 for _, stride in self._rules)
-
-    def numbers_at(self, number: Integer, fields: Fields) -> list[Any]:
-        """Tables give functions in place of numbers, which record the look-up when it is needed."""
-        counters: dict[object, Counter] = {}
-
-        def entry(start: Any, stride: Any) -> Any:
-            if stride is not None:
-                return start + stride * number if stride != 0 else start
-            if isinstance(place := start.first + number, int):
-                return start.entries[place]
-            return _looked_up(start.entries, place, fields, counters)
-
-        return [entry(start, stride) for start, stride in self._rules]
-
-
-def _looked_up(
-    entries: Sequence[Any], number: Moving, fields: Fields, known: dict[object, Counter]
-) -> Integer | Table | Callable[[], Field | Iterator[Contents]]:
-    """Tables of integers that differ by a constant share a counter, so that it cancels."""
-    if len(set(map(type, entries))) > 1:
-        raise MustUnrollError
-    if isinstance(entries[0], Table):  # An inner loop has a table for each pass of this one.
-        joined = [entry for table in entries for entry in table.entries]
-        if isinstance(joined[0], Contents) or len({len(table.entries) for table in entries}) > 1:
-            raise MustUnrollError
-        return Table(joined, number * len(entries[0].entries))
-    if isinstance(entries[0], Contents):
-        return partial(_in_turn, entries, number)
-
-    def look_up(values: Sequence[Any]) -> Field:
-        table = fields.uploaded(np.array(values), constant=True)
-        return fields.held(fields.exact(table)[fields.index(number)], table.dtype)
-
-    if type(entries[0]) is not int:
-        return cache(partial(look_up, entries))
-    rises = tuple(entry - entries[0] for entry in entries)
-    if (key := (number, rises)) not in known:
-        known[key] = Counter(cache(lambda: fields.exact(look_up(rises))), min(rises), max(rises))
-    return Moving.of(known[key]) + entries[0]
-
-
-def _in_turn(entries: Sequence[Contents], number: Moving) -> Iterator[Contents]:
-    """The host's arrays for the passes of one `repeat`, whose step is `number`."""
-    (counter, _), *others = number.multiples
-    if others or number != Moving.of(counter):
-        raise MustUnrollError
-    return cycle(entries[counter.least : counter.most + 1])
 
 
 def line_of(form: Form | LoopForm) -> Line:

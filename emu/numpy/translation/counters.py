@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -17,7 +16,7 @@ class MustUnrollError(Exception):
 class Counter:
     """A device's integer, from `least` to `most`: a loop's step, or an entry of a table."""
 
-    array: Callable[[], emu.Array]
+    array: emu.Array
     least: int
     most: int
     rank: int = field(default_factory=count().__next__)  # It orders sums alike on all ranks.

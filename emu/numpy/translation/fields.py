@@ -97,7 +97,7 @@ class Fields:
             return Number(number, "int32")
         parts: list[Term] = [Number(number.constant, "int32")] if number.constant else []
         for counter, factor in sorted(number.multiples, key=lambda pair: pair[0].rank):
-            part: Term = Read(counter.array())
+            part: Term = Read(counter.array)
             if factor != 1:
                 part = self.formula(operator.mul, (part, Number(factor, "int32")))
             parts.append(part)

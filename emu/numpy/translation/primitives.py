@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import emu
-from emu.numpy.tape.nodes import Contents, Window
+from emu.numpy.tape.nodes import Window
 from emu.numpy.translation import formulas
 from emu.numpy.translation.counters import MustUnrollError, fixed
 from emu.numpy.translation.fields import CONDITION, INDEX, DType, Field, Fields
@@ -62,20 +62,9 @@ def full(fields: Fields, dtype: DType, operands: Operands) -> Field:
 
 
 def load(fields: Fields, dtype: DType, operands: Operands) -> Field:
-    """Values from the host: the same in every pass, or the next ones of an iterator."""
-    source, shape = operands[0], tuple(map(fixed, operands[1:]))
-    if isinstance(source, Contents):
-        return fields.uploaded(source.array, constant=True)
-    count = 2 if dtype.kind == "c" else 1
-
-    def next_input() -> tuple[NDArray[Any], ...]:
-        values = next(source).array
-        return (values.real, values.imag) if count == 2 else (values,)
-
-    parts = fields.device.on_host(
-        next_input, shapes=[shape] * count, format=fields.format_of(dtype)
-    )
-    return fields.held(emu.Complex(*parts) if count == 2 else parts[0], dtype)
+    """Values from the host. Where they differ from pass to pass, the loop has fetched them."""
+    source = operands[0]
+    return source if isinstance(source, Field) else fields.uploaded(source.array, constant=True)
 
 
 def assign(fields: Fields, dtype: DType, operands: Operands, window: Window) -> Field:
