@@ -52,7 +52,7 @@ class Recording:
         self.timed_lines: set[Line] = set()
         self.on_result: Callable[[Site, NDArray[Any]], None] | None = None
         self.is_timed = cache(self.scope.is_timed)
-        self.tape, self._waiting_bytes = Tape(), 0
+        self.tape, self._waiting_bytes, self._inputs = Tape(), 0, 0
         self._output: list[Node] = []
         self.latest: Value | None = None  # The newest array, if nothing has been fetched since.
         self._sampled = WeakSet[Value]()  # Those of which the host has fetched a single point.
@@ -99,13 +99,16 @@ class Recording:
         form = Form(primitive, site, operands, output.dtype, attributes, len(numbers))
         self.tape.append(Instruction(form, inputs, numbers, output))
         self.latest = output if output.shape or self.latest is None else self.latest
+        self._inputs = self._inputs if primitive == "load" else 0
         if primitive == "roll" or len(output.shape) > 3:
             self.translator.fields.boundary = "periodic"
 
-    def note_input(self, size: int) -> None:
-        self._waiting_bytes += size
+    def note_input(self, size: int) -> int:
+        """Count an input of so many bytes. Its place in a row of inputs keeps their forms apart."""
+        self._waiting_bytes, self._inputs = self._waiting_bytes + size, self._inputs + 1
         if self._waiting_bytes > _MOST_WAITING_BYTES:
             self.run()
+        return self._inputs
 
     def note_fallback(self, what: str) -> None:
         at_line(self.site().line, self.device.note_fallback, what)

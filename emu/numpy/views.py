@@ -73,8 +73,8 @@ class Buffer:
         if self.is_set_up or not values.ndim:
             value = Value(values.shape, self.dtype, values, self.line)
         else:  # As an instruction, a new input in each pass does not break a loop.
-            self.owner.note_input(values.nbytes)
-            value = emit("load", (Contents(values),), values.shape, self.dtype)
+            place = self.owner.note_input(values.nbytes)
+            value = emit("load", (Contents(values),), values.shape, self.dtype, place)
             value.host = values
         self.is_set_up = False
         return value

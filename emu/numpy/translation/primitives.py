@@ -61,7 +61,7 @@ def full(fields: Fields, dtype: DType, operands: Operands) -> Field:
     return field._replace(layout=field.layout.broadcast_to(tuple(operands[1:])))
 
 
-def load(fields: Fields, dtype: DType, operands: Operands) -> Field:
+def load(fields: Fields, dtype: DType, operands: Operands, place: int) -> Field:
     """Values from the host. Where they differ from pass to pass, the loop has fetched them."""
     source = operands[0]
     return source if isinstance(source, Field) else fields.uploaded(source.array, constant=True)
