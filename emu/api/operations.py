@@ -92,11 +92,12 @@ class Operations:
         *,
         until: Callable[[T], Array] | None = None,
         start: int = 0,
+        expected: Sequence[int] = (),
     ) -> T:
         """`state = body(step, state)` for `count` steps from `start`, or until a condition holds.
 
         The body is recorded once. The state is an array, a number, or tuples of them. An int
-        stays an integer.
+        stays an integer. An estimate takes the passes of each run of the loop from `expected`.
         """
 
         workspace, after = self._workspace, state
@@ -107,6 +108,8 @@ class Operations:
 
         def trace_body(step: Variable, carried: loops.State) -> loops.State:
             nonlocal after
+            if expected and not workspace.session.setup.computes_values:
+                workspace.session.expected_trips[step] = list(expected)
             after = body(workspace.array(step), shaped_like(state, map(workspace.array, carried)))
             return tuple(map(workspace.operand, leaves(after)))
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from types import EllipsisType, GenericAlias
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ _AS_FUNCTIONS = (
     *("dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted"),
     *("squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
+_SEQUENCES = (list, tuple, str)
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
@@ -41,13 +44,22 @@ def _defers(other: Any) -> bool:
     return bool(getattr(other, "__array_priority__", 0) > 0)
 
 
+def _repeats(ufunc: np.ufunc, array: ndarray) -> bool:
+    """Whether an operation on a sequence repeats it, as in `"#" * count`."""
+    return ufunc is np.multiply and array._is_scalar and array.dtype.kind in "iu"
+
+
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """The plain, reflected and in-place forms."""
 
     def plain(array: ndarray, other: Any) -> Any:
+        if type(other) in _SEQUENCES and _repeats(ufunc, array):
+            return other * int(array)
         return NotImplemented if _defers(other) else call(ufunc, (array, other), _NO_KEYWORDS)
 
     def reflected(array: ndarray, other: Any) -> Any:
+        if type(other) in _SEQUENCES and _repeats(ufunc, array):
+            return other * int(array)
         return call(ufunc, (other, array), _NO_KEYWORDS)
 
     def in_place(array: ndarray, other: Any) -> Any:
@@ -71,6 +83,12 @@ def _comparison(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 class _AnyArray(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        """A user's subclass is one of NumPy's own class."""
+        if members["__module__"] == __name__:
+            return super().__new__(cls, name, bases, members)
+        return type(name, tuple(np.ndarray if x is ndarray else x for x in bases), members)
+
     def __instancecheck__(cls, instance: object) -> bool:
         if isinstance(instance, View):
             return not instance._is_scalar and type.__instancecheck__(cls, instance)
@@ -84,7 +102,12 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
     __array_priority__ = 5.0
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return adopted(np.ndarray(*arguments, **keywords))
+        kind: Any = np.ndarray if cls is ndarray else cls
+        plain = np.ndarray.__new__(kind, *arguments, **keywords)
+        return adopted(plain) if cls is ndarray else plain
+
+    def __class_getitem__(cls, parameters: Any) -> Any:
+        return GenericAlias(cls, parameters)
 
     @property
     def shape(self) -> Shape:
@@ -138,7 +161,7 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
         return bool((self == value).any())
 
     def copy(self, order: str = "C") -> Any:
-        return self if self._is_scalar else call(np.copy, (self,), _NO_KEYWORDS)
+        return self if self._is_scalar else call(np.copy, (self,), {"order": order})
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -165,6 +188,12 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
     def astype(self, dtype: Any, *arguments: Any, **keywords: Any) -> Any:
         function = np.astype if self._is_scalar else np.ndarray.astype
         return call(function, (self, dtype, *arguments), keywords)
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        extents = shape[0] if len(shape) == 1 else shape
+        resized, points = call(np.zeros, (extents, self.dtype), {}), self.ravel()
+        resized.ravel()[: len(points)] = points[: resized.size]
+        self._buffer, self._geometry = resized._buffer, resized._geometry
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
         return self
@@ -210,6 +239,9 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
     def __hash__(self) -> int:
         return hash(self._steering("a key") if self._is_scalar else on_host(self))
 
+    def __trunc__(self) -> int:
+        return int(self)
+
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._steering("an integer")) if digits is None else self.round(digits)
 
@@ -235,8 +267,10 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
         is_output = libraries.is_saving_or_plotting(sys._getframe(1))
         if not is_output:
             libraries.note_taken(self, libraries.caller(sys._getframe(1)))
-        values = peek(self).copy() if is_output or self._is_scalar else on_host(self)
-        return np.array(values, dtype, copy=copy or None)
+        if is_output or self._is_scalar:
+            return np.array(peek(self), dtype)
+        self._buffer.is_lent = True
+        return np.array(on_host(self), dtype, copy=copy or None)
 
     def __dlpack__(self, **keywords: Any) -> Any:
         return self.__array__().__dlpack__(**keywords)
@@ -302,7 +336,14 @@ class _Flat:
     def __len__(self) -> int:
         return self._array.size
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> _Flat:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._points)
+
+    @cached_property
+    def _points(self) -> Iterator[Any]:
         yield from self._array.ravel()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -313,7 +354,12 @@ class _Flat:
 
     def __setitem__(self, key: Any, values: Any) -> None:
         points = self._array.flatten()
-        points[key] = np.ravel(values) if np.ndim(values) > 1 and key is ... else values
+        count = (
+            np.empty(len(points), bool)[key].size if isinstance(key, slice | EllipsisType) else 0
+        )
+        points[key] = (
+            np.take(values, np.arange(count), mode="wrap") if count and np.ndim(values) else values
+        )
         self._array[...] = points.reshape(self._array.shape)
 
 

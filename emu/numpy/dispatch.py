@@ -9,6 +9,8 @@ import numpy as np
 from emu.numpy.estimates import require_values
 from emu.numpy.recording import Recording
 from emu.numpy.views import (
+    NoPointsError,
+    OutputError,
     UnsupportedError,
     View,
     adopted,
@@ -64,7 +66,7 @@ def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any])
                 if (result := array._try(function, arguments, keywords)) is not NotImplemented:
                     return result
             break
-    recording, reason = Recording.active(), ""
+    recording, reason = Recording.active(), UnsupportedError()
     is_computed = not all(map(_is_input, arrays))
     if not (is_computed or function in GEOMETRIC):
         if not (arrays or function in CREATING):
@@ -78,9 +80,9 @@ def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any])
         try:
             return implementation(*arguments, **keywords)
         except UnsupportedError as unsupported:
-            reason = str(unsupported)
+            reason = unsupported.with_traceback(None)
         except _REFUSALS:
-            reason = "these arguments"
+            reason = UnsupportedError("these arguments")
     return _fall_back(function, arguments, keywords, arrays, reason)
 
 
@@ -104,19 +106,19 @@ def _fall_back(
     arguments: Sequence[Any],
     keywords: dict[str, Any],
     arrays: list[Any],
-    reason: str,
+    reason: UnsupportedError,
 ) -> Any:
     recording, name = Recording.active(), getattr(function, "__name__", "function")
     is_input = all(map(_is_input, arrays))
-    if name in _SHAPED_BY_VALUES and not is_input and reason != "no points":
-        require_values("the shape of an array")
-    if reason == "no points" and not any(x.size for x in arrays):
+    if isinstance(reason, NoPointsError) and not any(x.size for x in arrays):
         return _in_numpy(function, arguments, keywords, is_input=True)
+    if name in _SHAPED_BY_VALUES and not is_input:
+        require_values("the shape of an array")
     result = _in_numpy(function, arguments, keywords, is_input)
     module = getattr(function, "__module__", None) or ""
     is_output = name in _OUTPUT or module.startswith("numpy.testing")
-    if arrays and not is_output and recording.has_begun and reason != "output":
-        cause = f", which the device lacks for {reason}," if reason else ""
+    if arrays and not is_output and recording.has_begun and not isinstance(reason, OutputError):
+        cause = f", which the device lacks for {reason}," if reason.args else ""
         recording.note_fallback(f"NumPy's {name}{cause} took its operands")
     return result
 
@@ -146,10 +148,14 @@ def _in_numpy(
         for view, memory in given:
             if value is memory:
                 return view
-            if value.dtype == view._buffer.dtype and not view._part and _shares(value, memory):
-                return new_view(view._buffer, view._geometry.of_view(value, memory))
-        array = adopted(value)
+        shared = next((pair for pair in given if np.may_share_memory(value, pair[1])), None)
+        if shared and value.dtype == shared[0]._buffer.dtype == shared[1].dtype:
+            return new_view(shared[0]._buffer, shared[0]._geometry.of_view(value, shared[1]))
+        is_by_columns = function is np.asfortranarray or keywords.get("order") == "F"
+        array = adopted(value, keeps_order=is_by_columns or bool(shared))
         array._buffer.is_input = is_input
+        if shared:  # Two dtypes on one memory, as only the host can have them.
+            array._buffer.is_held = shared[0]._buffer.is_held = True
         return array
 
     result = function(*map(plain, arguments), **{key: plain(x) for key, x in keywords.items()})
@@ -157,10 +163,6 @@ def _in_numpy(
         if any(view is own for own in (*arguments[:1], keywords.get("out"))):
             view._buffer.is_input = False
     return ours(result)
-
-
-def _shares(value: Any, memory: Any) -> bool:
-    return value.base is not None and value.base is memory.base
 
 
 def _mapped(function: Function, values: Any) -> Any:

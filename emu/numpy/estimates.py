@@ -16,7 +16,7 @@ class NeedsValuesError(WaferbenchError):
     @property
     def is_after_loops(self) -> bool:
         """Whether no loop is running or to come, so that the script only checks its result."""
-        frames = zip(self.site.codes, self.site.position[1::2], strict=True)
+        frames = zip(self.site.codes, self.site.offsets, strict=True)
         return not any(
             span.stop > offset
             for code, offset in frames

@@ -4,11 +4,12 @@ import dis
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from io import IOBase
 from itertools import takewhile
 from types import FrameType
 from typing import Any
 
-from emu.numpy.dispatch import arrays_in, call
+from emu.numpy.dispatch import call
 from emu.numpy.recording import Recording
 from emu.numpy.tape.sites import is_users, outwards
 from emu.numpy.views import View, on_host, peek
@@ -21,6 +22,7 @@ _OUTPUT = tuple(
         *("json", "csv", "pickle", "logging", "tqdm", "rich", "tabulate", "numpy.lib._npyio_impl"),
     )
 )
+silenced: tuple[str, ...] = ()  # The functions of pyplot that do nothing, as in a trial.
 _TABLES = ("pandas.", "xarray.")
 _PERCENT = next(
     bytes((own.opcode, own.arg or 0))
@@ -74,19 +76,22 @@ def callee(function: Any) -> Any:
         getattr(function, "__module__", None)
         or type(getattr(function, "__self__", None)).__module__
     )
+    name = getattr(function, "__name__", None)
+    if module == "matplotlib.pyplot" and name in silenced:
+        return lambda *arguments, **keywords: None
+    if name == "write" and isinstance(getattr(function, "__self__", None), IOBase):
+        return partial(_with_copies, function)
     if f"{module}.".startswith(_TABLES):
         return partial(_in_table, function, module.partition(".")[0])
     return partial(_with_copies, function) if f"{module}.".startswith(_OUTPUT) else function
 
 
 def _in_table(function: Any, package: str, /, *arguments: Any, **keywords: Any) -> Any:
-    """A table or a data set is output, unless it is made within the computation."""
+    """A table or a data set is output, unless it is worked on in a loop of the computation."""
     recording = Recording.active()
-    if recording.has_begun and not recording.is_timed(recording.site()):
-        return _with_copies(function, *arguments, **keywords)
-    for array in arrays_in((*arguments, *keywords.values())):
-        if isinstance(array, View) and not array._buffer.is_input:
-            note_taken(array, package)
+    is_saving = getattr(function, "__name__", "").startswith(("to_", "plot"))
+    if recording.has_begun and not is_saving and recording.site().users_loops:
+        recording.note_fallback(f"{package} took this line's work")
     return _with_copies(function, *arguments, **keywords)
 
 
@@ -99,6 +104,9 @@ def target(container: Any) -> Any:
 class _Target:
     def __init__(self, container: Any) -> None:
         self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._container[key]
 
     def __setitem__(self, key: Any, values: Any) -> None:
         _with_copies(operator.setitem, self._container, key, values)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
+from threading import get_ident
 from types import FrameType
 from typing import Any, ClassVar
 from weakref import WeakSet, ref
@@ -21,6 +22,7 @@ from emu.numpy.tape.nodes import Block, Form, Instruction, Node, Operand, Value,
 from emu.numpy.tape.sites import Line, Site, current_site
 from emu.numpy.translation.blocks import Translator
 from emu.numpy.translation.fields import Field, Fields
+from emu.numpy.translation.integers import IntegerRangeError
 from emu.numpy.translation.streams import Entry
 from emu.numpy.translation.terms import at_line
 from waferio.errors import WaferbenchError
@@ -54,6 +56,8 @@ class Recording:
         self.is_timed = cache(self.scope.is_timed)
         self.tape, self._waiting_bytes, self._inputs = Tape(), 0, 0
         self._output: list[Node] = []
+        self._helpers: dict[str, Translator] = {}  # They compute output, by the format of int64.
+        self._thread = get_ident()
         self.latest: Value | None = None  # The newest array, if nothing has been fetched since.
         self._sampled = WeakSet[Value]()  # Those of which the host has fetched a single point.
 
@@ -71,6 +75,7 @@ class Recording:
             yield
         finally:
             Recording.current = earlier
+            gc.unfreeze()
 
     def site(self) -> Site:
         return current_site(self.root)
@@ -95,6 +100,11 @@ class Recording:
         output: Value,
         attributes: tuple[Hashable, ...],
     ) -> None:
+        if get_ident() != self._thread:
+            raise WaferbenchError(
+                f"{self.site().line}: a second thread computes here, and a device has one program. "
+                "Use a plain loop."
+            )
         site = current_site(self.root)
         form = Form(primitive, site, operands, output.dtype, attributes, len(numbers))
         self.tape.append(Instruction(form, inputs, numbers, output))
@@ -197,8 +207,9 @@ class Recording:
         del block
         if self.device.ranks > 1:
             gc.collect()  # All ranks must hold the same.
+            gc.freeze()  # So the next collection has only new objects to look at.
         held = {path: value for weak, path in made if (value := weak()) is not None}
-        results = self.translator.block(body, inputs, numbers, (), held)
+        results = self.translator.batch(body, inputs, numbers, held)
         del inputs
         sent = {held[path]: own for path, own in results.items() if isinstance(own, Entry)}
         for path, value in held.items():
@@ -237,17 +248,24 @@ class Recording:
             return _made_up(value)
         if len(nodes) == 1 and _is_point(nodes[0]):
             return np.asarray(sources[0][tuple(block.numbers)])
-        fields, path = self._on_host.fields, block.references[value]
-        assert isinstance(path, tuple)
-        inputs = list(map(fields.uploaded, sources))
-        field = self._on_host.block(block.body, inputs, block.numbers, [path])[path]
-        return np.ascontiguousarray(fields.exact(field).gather(), value.dtype).reshape(value.shape)
+        try:
+            return self._on_host(block, value, sources, "int32")
+        except IntegerRangeError:
+            del self._helpers["int32"]
+            return self._on_host(block, value, sources, "f64")
 
-    @cached_property
-    def _on_host(self) -> Translator:
-        fields = Fields(emu.Device("host", allow_non_finite=True))
-        fields.boundary = "periodic"
-        return Translator(fields)
+    def _on_host(
+        self, block: Block, value: Value, sources: list[NDArray[Any]], integers: str
+    ) -> NDArray[Any]:
+        if integers not in self._helpers:
+            fields = Fields(emu.Device("host", allow_non_finite=True), integers=integers)
+            fields.boundary, self._helpers[integers] = "periodic", Translator(fields)
+        helper, path = self._helpers[integers], block.references[value]
+        assert isinstance(path, tuple)
+        inputs = list(map(helper.fields.uploaded, sources))
+        field = helper.block(block.body, inputs, block.numbers, [path])[path]
+        values = helper.fields.exact(field).gather()
+        return np.ascontiguousarray(values, value.dtype).reshape(value.shape)
 
 
 def _if_held(nodes: list[Node]) -> list[Node]:

@@ -19,32 +19,41 @@ DType = np.dtype[Any]
 MOST_AXES = 6
 _INTEGERS = range(-(2**31), 2**31)
 _SCALARS = {kind: Scalar(kind) for kind in (bool, int, float, complex, Contents)}
-DTYPES = frozenset(
-    map(
-        np.dtype,
-        ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"],
-    )
-)
+DTYPES = frozenset(map(np.dtype, "?bhilBHILefdFD"))
 
 
 class UnsupportedError(Exception):
     """A call cannot run on the device, and NumPy gets it. Any text says why, as a noun."""
 
 
+class OutputError(UnsupportedError):
+    """A call only collects values on the host. NumPy gets it, and that is no fall-back."""
+
+
+class NoPointsError(UnsupportedError):
+    """An operand is empty."""
+
+
 class Buffer:
     """The points that views share. While `is_exposed`, NumPy may have changed the `memory`.
 
     It `is_input` as long as the device has had no part in its values, and `is_set_up` if they were
-    there before the loop that reads them. Memory that `is_shared` is another library's too.
+    there before the loop that reads them. Memory that `is_held` is for good another array's
+    too, and memory that `is_lent` has been given to a library.
     """
 
-    is_shared = False
+    is_held = is_lent = False
 
     def __init__(self, dtype: DType, value: Value | None, memory: NDArray[Any] | None) -> None:
         self.dtype, self.value, self.memory = dtype, value, memory
         self.is_exposed = self.is_input = self.is_set_up = memory is not None
         self.owner = Recording.active()
         self.line: Line | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether something that we cannot follow sees the memory. Only the host may write it."""
+        return self.is_held or (self.is_lent and sys.getrefcount(self.memory) > 2)
 
     def latest(self) -> Value:
         """The value for an instruction to read."""
@@ -68,8 +77,9 @@ class Buffer:
         assert self.memory is not None
         if self.dtype.kind in "iu" and self.dtype.itemsize >= 4 and self.memory.size:
             _require_int32(int(self.memory.min()), int(self.memory.max()))
-        is_held = sys.getrefcount(self.memory) > 2 or self.memory.base is not None
-        values, self.memory = (self.memory.copy(), self.memory) if is_held else (self.memory, None)
+        is_seen = self.is_held or sys.getrefcount(self.memory) > 2 or self.memory.base is not None
+        values, self.memory = (self.memory.copy(), self.memory) if is_seen else (self.memory, None)
+        self.is_lent &= is_seen
         if self.is_set_up or not values.ndim:
             value = Value(values.shape, self.dtype, values, self.line)
         else:  # As an instruction, a new input in each pass does not break a loop.
@@ -142,8 +152,13 @@ def as_kind(view: View, is_scalar: bool) -> Any:
     return new_view(view._buffer, view._geometry, view._part, is_scalar)
 
 
-def adopted(values: NDArray[Any]) -> Any:
-    """An array of the host as a view, on the same memory if that is in row-major order."""
+def adopted(values: NDArray[Any], keeps_order: bool = False) -> Any:
+    """An array of the host as a view, on the same memory if that is in row-major order.
+
+    With `keeps_order`, column-major order will do too.
+    """
+    if keeps_order and values.flags.fnc:
+        return adopted(values.T).T
     is_usable = values.flags.c_contiguous and values.flags.writeable
     buffer = Buffer(values.dtype, None, values if is_usable else values.copy("C"))
     buffer.is_set_up = not (buffer.owner.has_begun and buffer.owner.site().loops)
@@ -225,7 +240,7 @@ def write(target: View, source: Any) -> None:
     if geometry.is_broadcast:
         raise ValueError("assignment destination is read-only")
     if buffer.is_shared:
-        raise UnsupportedError("an array that another library holds too (copy it first)")
+        raise UnsupportedError("memory that it shares with another library or dtype")
     if not geometry.size:
         return
     if geometry.covers_root and not target._part:
@@ -246,7 +261,7 @@ def write(target: View, source: Any) -> None:
 def _read(view: View) -> tuple[Value, Operand, Sequence[int]]:
     geometry = view._geometry
     if not geometry.size:
-        raise UnsupportedError("no points")
+        raise NoPointsError("empty arrays")
     if not view._part and (cheaper := view._buffer.window(geometry)) is not None:
         return _read(cheaper)
     value = view._buffer.latest()

@@ -77,8 +77,9 @@ class Fitter:
         routines = self.plan.routines
         return self._footprint(placement, {r: self.family.needs(r, placement) for r in routines})
 
-    def check(self, placement: Placement, cores_are_fixed: bool) -> None:
-        self._check_cores(placement.columns, placement.rows)
+    def check(self, placement: Placement, cores_are_fixed: bool, is_partial: bool = False) -> None:
+        """A plan that `is_partial` may yet get the larger arrays that its cores are for."""
+        self._check_cores(placement.columns, placement.rows, is_partial)
         if not self._fits(placement) and not self._fits_by_spilling(placement):
             raise self._refusal(placement, cores_are_fixed)
 
@@ -278,11 +279,11 @@ class Fitter:
                 candidates.append(placement)
         return candidates
 
-    def _limit(self, axis: int, is_for_search: bool = False) -> tuple[int, str]:
+    def _limit(self, axis: int, is_for_search: bool = False, least: int = 1) -> tuple[int, str]:
         """The most cores along an axis, and a phrase that names the array which limits them."""
         # A spread vector may be given as many cores as a plain one could use.
         lengths = (storage.length for storage in self.plan.storages if not is_for_search)
-        limits = [(max(self.extents[2 - axis], *lengths, 1), "any array has")]
+        limits = [(max(self.extents[2 - axis], *lengths, least), "any array has")]
         for routine in self.plan.routines:
             if axis in routine.full_axes() and routine.grid[axis] > 1:
                 limits.append((routine.grid[axis], f"the array of {routine.name} has"))
@@ -328,14 +329,17 @@ class Fitter:
             return False
         return True
 
-    def _check_cores(self, columns: int, rows: int) -> None:
+    def _check_cores(self, columns: int, rows: int, is_partial: bool = False) -> None:
         require_cores(self.family, columns, rows)
         if self._square and columns != rows:
             raise DoesNotFitError(
                 f"{self._square.name.capitalize()} needs a square of cores, not {columns}x{rows}. "
                 "Give --cores as many rows as columns, or multiply by summa."
             )
-        (across, x_limiter), (down, y_limiter) = self._limit(2), self._limit(1)
+        least = (rows, columns) if is_partial else (1, 1)
+        (down, y_limiter), (across, x_limiter) = (
+            self._limit(n, least=least[n - 1]) for n in (1, 2)
+        )
         if columns > across or rows > down:
             raise DoesNotFitError(
                 f"{columns}x{rows} cores are more than "
@@ -345,7 +349,11 @@ class Fitter:
             )
 
     def _refusal(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:
-        users = largest_users(self.plan, self.footprint(self.with_spilling(placement)).data)
+        footprint = self.footprint(self.with_spilling(placement))
+        users = largest_users(self.plan, footprint.data)
+        if footprint.code_bytes > max(footprint.data.bytes, self.family.capacity_bytes // 2):
+            count = len(self.plan.routines)
+            users = f" Most bytes go to the code of {count} routines ({footprint.code_bytes:,})."
         return DoesNotFitError(f"{self._shortfall(placement, cores_are_fixed)}{users}")
 
     def _shortfall(self, placement: Placement, cores_are_fixed: bool) -> WaferbenchError:

@@ -159,7 +159,7 @@ class Planner:
                 plan = self._plan(
                     self.optimised(program, trial.schedule, trial.passes), trial.passes
                 )
-                Fitter(self.family, plan).check(placement, cores_are_fixed=True)
+                Fitter(self.family, plan).check(placement, cores_are_fixed=True, is_partial=True)
                 self.family.route(plan.routines, placement)
                 return replace(trial, placement=placement)
             except IllegalScheduleError:
@@ -167,7 +167,8 @@ class Planner:
             except DoesNotFitError as refusal:
                 refusals.append(refusal)
         raise DoesNotFitError(
-            f"{refusals[0]} This device's cores were fixed when it first ran, so make a new one."
+            f"{refusals[0]} This device's cores were fixed when it first ran, so make a new one, "
+            "or give --cores."
         )
 
     def _efforts(self) -> Iterator[tuple[Pass, ...]]:

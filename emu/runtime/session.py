@@ -57,6 +57,7 @@ class Session:
         self.layout: Any = None  # Programs written by hand, in place of a history.
         self.dropped: set[Variable] = set()  # The results of work that was refused.
         self.recorded_count = 0
+        self.expected_trips: dict[Variable, list[int]] = {}  # For an estimate, by a loop's step.
         self._target = setup.target(None)
         self.planner: Planner | None = None
         if setup.family is not None:
@@ -107,7 +108,7 @@ class Session:
 
     @property
     def trips(self) -> Trips:
-        return self.executor.loops.trips if self.executor else {}
+        return self.executor.loops.trips if self.executor else self.expected_trips
 
     def skip_launches(self, count: int) -> None:
         """Count operations that have run elsewhere, so that later ones draw the same numbers."""

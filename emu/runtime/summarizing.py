@@ -64,7 +64,9 @@ def _notes_on_the_run(
 ) -> Iterator[str]:
     setup, options = session.setup, session.setup.options
     yield from setup.family.assumptions if setup.family else ()
-    if not setup.computes_values and any(loop.stop for loop in _loops(session)):
+    if not setup.computes_values and any(
+        x.stop and x.step not in session.trips for x in _loops(session)
+    ):
         yield ALL_PASSES
     if not (setup.computes_values or options.estimate):
         yield "No values were computed: the script's gathers were given zeros."

@@ -151,3 +151,11 @@ def test_an_integer_that_outgrows_32_bits_stops_the_run():
         state = xp.arange(5) + 1
         for _ in range(12):
             state = state * 1103515245 % 2147483647
+
+
+def test_a_loop_is_one_though_python_specialises_its_code_meanwhile():
+    names = {}
+    source = "def fresh(np, u, n):\n  for j in range(n):\n    u[:, j] -= u[0, j] * abs(u[:, 1])\n"
+    exec(source, names)
+    cold, warm = (recorded(names["fresh"], 40).count("\n") for _ in range(2))
+    assert cold == warm < 100

@@ -200,3 +200,81 @@ def test_a_script_is_a_target_of_comparisons_sweeps_and_slurm():
     assert many["flops"] == 2 * few["flops"] > 0
     job = launch("-m", "jobs", "slurm", "script.py", "--", "--machine", "groq", "--steps=3").stdout
     assert re.search(r"-m emu run \S+script.py --machine groq --argument=--steps=3 ", job)
+
+
+@pytest.mark.parametrize(
+    "output", ["for name, x in dict(x=x, u=u).items():\n    np.save(name, x)", "print(u, x[3] * 1)"]
+)
+def test_one_wrong_result_among_right_ones_shows_in_the_error(output):
+    start = "import numpy as np\nu, x = np.ones(8), np.linspace(0.1, 0.8, 8)\n"
+    chaos = "for _ in range(80):\n    u *= 0.99\n    x = 4 * x * (1 - x)\n"
+    assert summary_of(f"{start}{chaos}{output}\n")["error"] > 0.01
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("z = np.ones(9, complex)\nr = z.view(float)\n@r *= 2\nprint(z.sum())", "(72+0j)"),
+        ("a = np.ones((3, 2), order='F')\nf = a.ravel('F')\n@f *= 2\nprint(a.sum())", "48.0"),
+        ("a = np.ones(30)\nm = np.ma.array(a)\n@a *= 2\nprint(m.sum())", "240.0"),
+        ("n = np.arange(3)\n@n += 20000\nprint((n * n).sum())", "10800360005"),
+        ("a = np.ones(2)\n@a *= 2\nprint('#' * (a > 1).sum(), [0] * a.argmax())", "## []"),
+        ("import logging\nlogging.basicConfig(format='%(msg)s')\nlogging.error('x')", "x"),
+    ],
+)
+def test_a_script_behaves_as_under_python(source, expected):
+    source = "import numpy as np\n" + source.replace("@", "for _ in range(3): ")
+    assert run(source, "--json", "--machine=host").stderr == f"{expected}\n"
+
+
+def test_arrays_in_a_librarys_container_compute_on_the_device():
+    np.savez("state.npz", u=np.ones(64))
+    source = "import numpy as np\ns = dict(np.load('state.npz'))\nfor _ in range(9): s['u'] *= 2\n"
+    summary = summary_of(source, "--estimate")
+    assert (summary["flops"], summary["fallbacks"]) == (9 * 64, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gram_schmidt", "adi"])
+def test_an_estimate_knows_the_passes_of_nested_loops(name):
+    flags = "-m", "emu", "run", EXAMPLES / f"{name}.py", "--json", "--cores=4x4"
+    real, estimate = (
+        json.loads(launch(*flags, x).stdout) for x in ("--no-reference", "--estimate")
+    )
+    assert estimate["flops"] == real["flops"]
+    assert estimate["cycles"] == pytest.approx(real["cycles"], rel=0.1)
+
+
+@pytest.mark.slow
+def test_passes_that_wait_for_the_device_share_their_code():
+    source = """\
+import numpy as np
+a = np.random.default_rng(0).random((24, 24))
+for k in range(23):
+    p = k + int(np.argmax(abs(a[k:, k])))
+    a[[k, p]] = a[[p, k]]
+    a[k + 1 :, k:] -= np.outer(a[k + 1 :, k] / a[k, k], a[k, k:])
+np.save("upper", np.triu(a))
+"""
+    summary = summary_of(source, "--machine=wse3")
+    assert summary["error"] < 1e-4 and summary["fallbacks"] == []
+
+
+def test_the_cores_suit_work_that_comes_after_the_first_value():
+    more = "print(u.sum())\nv = np.ones((64, 64))\nfor _ in range(9): v = v * v + 0.1\n"
+    summary = summary_of(SMOOTHING + more + "print(v.sum())\n", "--no-reference")
+    assert min(summary["cores"]) > 16
+
+
+def test_all_of_a_function_that_is_given_arrays_is_timed_and_no_more():
+    source = """\
+import numpy as np
+def kernel(a):
+    a = a * 2
+    for _ in range(5):
+        a = a * a
+    return a + 1
+print(kernel(np.ones(64) / 3).sum())
+"""
+    summary = summary_of(source, "--estimate")
+    assert summary["flops"] == 7 * 64 and {own["line"] for own in summary["lines"]} == {3, 5, 6}

@@ -9,6 +9,7 @@ from emu.numpy.dispatch import CREATING, GEOMETRIC, call, implements
 from emu.numpy.geometry import Shape
 from emu.numpy.views import (
     DType,
+    OutputError,
     UnsupportedError,
     View,
     adopted,
@@ -57,6 +58,14 @@ def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", device: Any = None
 ) -> Any:
     extents = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    if order == "F" and extents[1:]:
+        return full(
+            extents[::-1],
+            np.transpose(np.broadcast_to(fill_value, extents))
+            if np.ndim(fill_value)
+            else fill_value,
+            dtype,
+        ).T
     if min(extents, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     own = np.dtype(dtype_of(fill_value) if dtype is None else dtype)
@@ -71,7 +80,7 @@ def dtype_of(values: Any) -> DType:
 
 def _filled_with(number: int) -> Any:
     def filled(shape: Any, dtype: Any = None, order: str = "C", device: Any = None) -> Any:
-        return full(shape, number, float if dtype is None else dtype)
+        return full(shape, number, float if dtype is None else dtype, order)
 
     return filled
 
@@ -107,16 +116,18 @@ def array(
 ) -> Any:
     if isinstance(values, list | tuple):
         if len(values) > _MOST_JOINED:
-            raise UnsupportedError("output")
+            raise OutputError
         values = np.stack([as_array(member) for member in values])
     source = as_array(values)
+    if order == "F" and source.ndim > 1:
+        return array(source.T, dtype).T
     new = as_kind(result("copy", (source,), source.shape, np.dtype(dtype or source.dtype)), False)
     return new[(None,) * (ndmin - new.ndim)] if ndmin > new.ndim else new
 
 
 @implements(np.copy, among=None)
 def copy(a: Any, order: str = "K", subok: bool = False) -> Any:
-    return array(a)
+    return array(a, order=order)
 
 
 @implements(np.asarray, np.asanyarray, among=GEOMETRIC)
@@ -128,6 +139,11 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, *
         plain = np.asarray(a, dtype, copy=copy)
         return adopted(plain) if can_hold(plain) else plain
     return call(np.array, (a, dtype), {"copy": False} if copy is False else {})
+
+
+@implements(np.asfortranarray, among=None)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return ascontiguousarray(as_array(a).T, dtype).T
 
 
 @implements(np.ascontiguousarray, among=GEOMETRIC)

@@ -184,12 +184,12 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 @implements(np.allclose)
 def allclose(*arguments: Any, **keywords: Any) -> Any:
-    return isclose(*arguments, **keywords).all()
+    return bool(isclose(*arguments, **keywords).all())
 
 
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any) -> Any:
-    return np.shape(a1) == np.shape(a2) and apply(np.equal, a1, a2).all()
+    return np.shape(a1) == np.shape(a2) and bool(apply(np.equal, a1, a2).all())
 
 
 @implements(np.polyval)

@@ -80,7 +80,7 @@ def getitem(a: Any, key: Any) -> Any:
 @implements(operator.setitem, among=None)
 def setitem(array: Any, key: Any, values: Any) -> None:
     if not isinstance(array, View):
-        raise UnsupportedError("output")
+        raise UnsupportedError("an array of another library")
     if (geometry := basic_geometry(array, key)) is not None and not array._is_scalar:
         assign(view_of(array, geometry), values)
         return

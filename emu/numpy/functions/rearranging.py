@@ -118,7 +118,9 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
         as_array(own).reshape([-1 if n == axis else 1 for n in range(len(xi))])
         for own, axis in zip(xi, order, strict=True)
     ]
-    return tuple(own.copy() for own in (lines if sparse else np.broadcast_arrays(*lines)))
+    return tuple(
+        own.copy() if copy else own for own in (lines if sparse else np.broadcast_arrays(*lines))
+    )
 
 
 def _triangle(sign: int, m: Any, k: int = 0) -> Any:

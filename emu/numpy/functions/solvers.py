@@ -34,9 +34,10 @@ def _matrix(a: Any, *others: Any, is_square: bool = True) -> Any:
 
 
 def _require(condition: Any, message: str) -> None:
-    """Raise NumPy's error. In a loop that waits until the device has run, so the loop stays one."""
+    """Raise NumPy's error. In a loop that cannot catch it, that waits, so the loop stays one."""
     recording = Recording.active()
-    if recording.is_estimate or recording.site().users_loops:
+    site = recording.site()
+    if recording.is_estimate or (site.users_loops and not site.is_in_try):
         emit("require", (condition,), (), condition.dtype, np.linalg.LinAlgError, message)
     elif not condition:
         raise np.linalg.LinAlgError(message)

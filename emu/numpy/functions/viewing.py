@@ -9,7 +9,7 @@ import numpy as np
 from emu.numpy.dispatch import GEOMETRIC, call, implements
 from emu.numpy.functions.creation import as_array, full_like
 from emu.numpy.geometry import Geometry
-from emu.numpy.views import UnsupportedError, View, new_view
+from emu.numpy.views import OutputError, UnsupportedError, View, new_view
 
 _VIEWING = (
     *(np.transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose, np.squeeze),
@@ -72,7 +72,7 @@ def isscalar(element: Any) -> bool:
 @implements(np.shares_memory, np.may_share_memory, among=GEOMETRIC)
 def shares_memory(a: Any, b: Any) -> bool:
     if not (isinstance(a, View) and isinstance(b, View)):
-        raise UnsupportedError("output")
+        raise OutputError
     is_same = a._buffer is b._buffer and {a._part, b._part} != {"real", "imag"}
     return is_same and np.shares_memory(a._geometry.stand_in, b._geometry.stand_in)
 

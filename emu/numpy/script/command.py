@@ -1,6 +1,8 @@
 """The command: a survey of the script, a trial of it in f64, and the run itself."""
 
+import inspect
 import io
+import logging
 import math
 import os
 import re
@@ -10,6 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from traceback import extract_tb
 from types import TracebackType
 from typing import Any, ClassVar
 from unittest.mock import patch
@@ -18,6 +21,7 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
 import emu
+from emu.numpy import libraries
 from emu.numpy.estimates import NeedsValuesError
 from emu.numpy.recording import Recording
 from emu.numpy.scopes import Lines, Scope
@@ -83,6 +87,7 @@ def run(options: ScriptOptions) -> None:
     results, recording = Results(), Recording(device, scope)
     if options.reference and not (options.estimate or is_reference):
         results.reference = _reference(script, scope, remarks)
+    results.is_kept = results.reference is not None
     is_whole = options.estimate or (results.reference and results.reference.batches <= 1)
     if not (is_whole or options.schedule or options.optimize == "search"):
         device.place_for(partial(_rehearse, script, scope))
@@ -117,10 +122,22 @@ def _scope(script: Script, timed: str) -> Scope:
         return Scope()
     if timed != "auto":
         first, last = map(int, timed.split("-"))
+        if first > (count := script.path.read_bytes().count(b"\n") + 1):
+            raise WaferbenchError(f"--timed starts at line {first}, of {count} in {script.path}.")
         return Lines(str(script.path), range(first, last + 1))
     survey = Survey(script.codes)
-    with _trial(), suppress(SurveyEnds, Exception, SystemExit), script.run(survey) as execute:
-        execute()  # If it fails, so will the run itself, which says why.
+    try:
+        with _trial(), script.run(survey) as execute:
+            execute()
+    except WaferbenchError as refusal:
+        raise WaferbenchError(f"{refusal} --timed with --no-reference needs no trial.") from None
+    except (SurveyEnds, SystemExit):
+        pass
+    except Exception as failure:  # If it is the script's, the run itself will report it.
+        if any(
+            own.filename == inspect.getfile(Survey) for own in extract_tb(failure.__traceback__)
+        ):
+            raise
     return survey.found_scope()
 
 
@@ -160,7 +177,7 @@ def _reference(script: Script, scope: Scope, remarks: dict[str, str]) -> Results
 def _execute(
     script: Script, recording: Recording, results: Results, remarks: dict[str, str]
 ) -> None:
-    recording.on_result = results.note
+    recording.on_result = results.note if results.is_kept else None
     with script.run(recording) as execute:
         try:
             results.complete(recording, execute())
@@ -193,25 +210,36 @@ def _trial(exempt: Sequence[Path] = ()) -> Iterator[None]:
         Path(os.devnull).open("w") as nowhere,
         redirect_stdout(nowhere),
         redirect_stderr(io.StringIO()),
-        patch.dict(os.environ, MPLBACKEND="agg"),
+        patch.object(libraries, "silenced", ("show", "pause", "ion", "waitforbuttonpress")),
     ):
+        handlers = {logger: logger.handlers[:] for logger in _loggers()}
         try:
             yield
         finally:
             _forget_plots()
+            for logger in _loggers():  # Or `basicConfig` would do nothing in the run itself.
+                for handler in set(logger.handlers) - set(handlers.get(logger, ())):
+                    if not isinstance(handler, logging.NullHandler):
+                        logger.removeHandler(handler)
+                        handler.close()
+
+
+def _loggers() -> list[logging.Logger]:
+    named = logging.root.manager.loggerDict.values()
+    return [logging.root, *(own for own in named if isinstance(own, logging.Logger))]
 
 
 def _forget_plots() -> None:
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
-        pyplot.rcdefaults()
+        pyplot.matplotlib.rc_file_defaults()
 
 
 def _remarks(recording: Recording) -> dict[str, str]:
     lines = _ranges(recording.timed_lines)
     remarks = {"Timed": f"{lines}. The rest is set-up or output, on the host"}
     if not lines:
-        remarks = {"Timed": "nothing: no arithmetic on NumPy's arrays was found. Try --timed all"}
+        remarks = {"Timed": "nothing: no work reached the device. --timed names the lines to time"}
     if unrolled := recording.translator.unrolled:
         loops = (f"{passes:,} passes at {_short(line)}" for line, passes in unrolled.items())
         remarks["Unrolled"] = f"{', '.join(loops)}: their shapes or shifts change from pass to pass"

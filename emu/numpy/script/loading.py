@@ -14,13 +14,13 @@ import numpy as np
 
 from emu.numpy import libraries, namespace
 from emu.numpy.recording import Recording
+from emu.numpy.script import foreign
 from emu.numpy.tape.sites import is_users
-from emu.numpy.views import View, adopted, can_hold
+from emu.numpy.views import View
 from waferio.scripts import as_main, rewriting_imports, script_source
 
 _OWN, _FLOAT, _CALLEE, _TARGET = map("__waferbench_{}__".format, ("own", "float", "call", "into"))
 _OURS = ("numpy", *(f"numpy.{name}" for name in namespace.SUBMODULES))
-_FEW = 16  # The members of a tuple that are looked at, and the points of an array that is no work.
 
 
 class Script:
@@ -90,17 +90,28 @@ class _Hooks(ast.NodeTransformer):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         if isinstance(targets[0], ast.Subscript):
             targets[0].value = _hooked(_TARGET, targets[0].value, targets[0].value)
-        elif node.value:
+        if node.value and (
+            isinstance(node.value, ast.Call) or not isinstance(targets[0], ast.Subscript)
+        ):
             node.value = _owning(node.value)
         return node
 
     visit_AnnAssign = visit_Assign  # noqa: N815
 
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        if isinstance(node.target, ast.Subscript):
+            node.target.value = _hooked(_TARGET, node.target.value, node.target.value)
+        elif isinstance(node.target, ast.Name):
+            look = _hooked(_TARGET, node.target, ast.Name(node.target.id, ast.Load()))
+            return [ast.copy_location(ast.Expr(look), node), node]
+        return node
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if isinstance(node.func, ast.Name) and node.func.id == "float" and len(node.args) == 1:
             return _hooked(_FLOAT, node, node.func, *node.args)
-        if node.args or node.keywords:
+        if node.args or node.keywords or isinstance(node.func, ast.Attribute):
             node.func = _hooked(_CALLEE, node.func, node.func)
         return node
 
@@ -108,38 +119,12 @@ class _Hooks(ast.NodeTransformer):
 def _owning(value: ast.expr) -> ast.expr:
     if isinstance(value, ast.Tuple):
         value.elts = list(map(_owning, value.elts))
-    may_be_foreign = isinstance(value, ast.Call | ast.Subscript | ast.Attribute | ast.BinOp)
-    return _hooked(_OWN, value, value) if may_be_foreign else value
+    is_plain = isinstance(value, ast.Name | ast.Constant | ast.Tuple | ast.Lambda)
+    return value if is_plain else _hooked(_OWN, value, value)
 
 
 def _hooked(name: str, place: ast.expr, *arguments: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(ast.Name(name, ast.Load()), list(arguments), []), place)
-
-
-_ALONE = (lambda value: sys.getrefcount(value))(np.empty(1))  # The count for a fresh result.
-
-
-def _own(value: Any) -> Any:
-    """An array that another library has made becomes ours, so that work on it is seen."""
-    references = sys.getrefcount(value)
-    if type(value) is tuple and len(value) <= _FEW and any(map(can_hold, value)):
-        return tuple(adopted(own) if can_hold(own) else own for own in value)
-    if not isinstance(value, np.ndarray):
-        return value
-    is_view = value.base is not None and sys.getrefcount(value.base) > _ALONE
-    is_shared = is_view or references > _ALONE
-    if can_hold(value):
-        array = adopted(value)
-        array._buffer.is_shared = is_shared and array._buffer.memory is value
-        return array
-    if isinstance(value, np.ma.MaskedArray) and can_hold(value.data) and not value.mask.any():
-        return adopted(value.data) if value.size > _FEW else value  # As netCDF4 gives them.
-    recording = Recording.active()
-    is_work = recording.site().users_loops and value.dtype.kind in "fcV" and value.size > _FEW
-    if is_work:
-        kind = type(value).__name__ if value.dtype.kind != "V" else "structured array"
-        recording.note_fallback(f"A {kind} cannot be on the device, and left its work")
-    return value
 
 
 def _float(function: Callable[[Any], Any], value: Any) -> Any:
@@ -168,16 +153,20 @@ def _uncompiled(function: Any = None, *signatures: Any, **options: Any) -> Any:
     return function if isinstance(function, type(_uncompiled)) else _uncompiled
 
 
+def _pointwise(function: Any = None, *signatures: Any, **options: Any) -> Any:
+    return np.vectorize(function) if isinstance(function, type(_pointwise)) else _pointwise
+
+
 # Numba's functions are plain NumPy, and run on the device as that.
 _numba = ModuleType("numba")
-vars(_numba).update(jit=_uncompiled, njit=_uncompiled, prange=range)
+vars(_numba).update(jit=_uncompiled, njit=_uncompiled, prange=range, vectorize=_pointwise)
 vars(_numba)["__getattr__"] = lambda name: getattr(builtins.__import__("numba"), name)
 
 _HOOKS = {
     "__import__": _import,
     "isinstance": _is_instance,
-    _OWN: _own,
+    _OWN: foreign.own,
     _FLOAT: _float,
     _CALLEE: libraries.callee,
-    _TARGET: libraries.target,
+    _TARGET: foreign.target,
 }

@@ -18,16 +18,21 @@ from waferio.errors import WaferbenchError
 
 _SPARE_TRIPS = 1000
 _MOST_TRIPS = 10  # Over those of the same line in f64.
-_MOST_AT_A_LINE = 16
+_MOST_AT_A_LINE, _MOST_BYTES = 64, 256 << 20
 _NOISE = 1e-6  # An array so far below the largest result, as a residual is, is judged by that one.
 
 
 @dataclass
 class Results:
-    """For each line that takes values, the last that it took, by shape and order on that line."""
+    """For each line that takes values, the first few and the last, by shape and order.
+
+    `monitors` are single numbers that steer or watch a loop.
+    """
 
     reference: "Results | None" = None
     values: dict[tuple[str, tuple[int, ...], int], NDArray[Any]] = field(default_factory=dict)
+    monitors: set[tuple[str, tuple[int, ...], int]] = field(default_factory=set)
+    is_kept: bool = True
     batches: int = 0
     _trips: Counter[str] = field(default_factory=Counter)
     _name: str | None = None
@@ -35,8 +40,11 @@ class Results:
     def note(self, site: Site, values: NDArray[Any]) -> None:
         label = self._name or f"{Path(site.line.file).name}:{site.line.number}"
         self._trips[label] += 1
-        order = 0 if site.users_loops else min(self._trips[label], _MOST_AT_A_LINE)
-        self.values[label, values.shape, order] = values
+        is_early = self._trips[label] <= min(_MOST_AT_A_LINE, _MOST_BYTES // values.nbytes)
+        key = label, values.shape, self._trips[label] if is_early else 0
+        self.values[key] = values
+        if values.size == 1 and (site.users_loops or values.dtype.kind == "b"):
+            self.monitors.add(key)
         usual = self.reference._trips[label] if self.reference else 0
         if usual and self._trips[label] > _MOST_TRIPS * usual + _SPARE_TRIPS:
             raise WaferbenchError(
@@ -64,7 +72,7 @@ def _computed(names: dict[str, Any], depth: int = 2) -> Any:
                 yield name, value
         elif depth and not name.startswith("__") and not callable(value):
             inner = members(value) or {}
-            if len(inner) <= 4 * _MOST_AT_A_LINE:
+            if len(inner) <= _MOST_AT_A_LINE:
                 yield from _computed({name + key: x for key, x in inner.items()}, depth - 1)
 
 
@@ -76,13 +84,13 @@ class Comparison(NamedTuple):
 
 
 def compare(results: Results, reference: Results) -> Comparison:
-    """Single numbers count only if there is no array, for one may be a mere residual."""
+    """Monitors count only if there is nothing else, for one may be a mere residual."""
     pairs = {
         key: (x, reference.values[key])
         for key, x in results.values.items()
         if key in reference.values
     }
-    pairs = {key: pair for key, pair in pairs.items() if pair[0].size > 1} or pairs
+    pairs = {key: pair for key, pair in pairs.items() if key not in results.monitors} or pairs
     sizes = {key: _size(wanted) for key, (_, wanted) in pairs.items()}
     largest, errors, maps = (
         max(sizes.values(), default=0) or 1.0,

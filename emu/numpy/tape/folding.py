@@ -33,7 +33,7 @@ class Tape:
             while depth and site.loops[depth - 1 : depth] != (levels[-1].loop,):
                 self._close_level()
                 depth -= 1
-        if depth and last is not None and site.position <= last.position:
+        if depth and last is not None and site.offsets <= last.offsets:
             self.length -= levels[-1].end_pass()
         if depth < len(site.loops):
             levels += map(_Level, site.loops[depth:])

@@ -3,9 +3,10 @@
 import dis
 import sys
 import sysconfig
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
@@ -47,8 +48,23 @@ class Site:
     def line(self) -> Line:
         return self.lines[-1]
 
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        return self.position[1::2]
 
-_sites: dict[Position, Site] = {}
+    @cached_property
+    def is_in_try(self) -> bool:
+        """Whether the user's code has a handler round it."""
+        return any(
+            entry.start <= offset < entry.end and not entry.lasti
+            for code, offset in zip(self.codes, self.offsets, strict=True)
+            if is_users(code.co_filename)
+            for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        )
+
+
+_by_stack: dict[tuple[int, ...], Site] = {}
+_by_position: dict[Position, Site] = {}
 
 
 def is_users(file: str) -> bool:
@@ -63,9 +79,9 @@ def current_site(root: FrameType | None) -> Site:
     while frame is not root and frame is not None:
         key += (frame.f_lasti, id(frame.f_code))
         frame = frame.f_back
-    position = tuple(key[::-1])
-    if (site := _sites.get(position)) is None:
-        site = _sites[position] = _new_site(position, sys._getframe(1))
+    if (site := _by_stack.get(stack := tuple(key))) is None:
+        site = _new_site(list(islice(outwards(sys._getframe(1)), len(key) // 2))[::-1])
+        site = _by_stack[stack] = _by_position.setdefault(site.position, site)
     return site
 
 
@@ -75,8 +91,24 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _new_site(position: Position, innermost: FrameType) -> Site:
-    frames = list(islice(outwards(innermost), len(position) // 2))[::-1]
+def _offset(frame: FrameType) -> int:
+    """That of the frame's instruction, whether or not Python has specialised the code by now.
+
+    A specialised call may be made by the PRECALL before it, or leave the frame in its cache.
+    """
+    starts = _instruction_starts(frame.f_code)
+    start = starts[bisect_right(starts, frame.f_lasti) - 1]
+    is_early = dis.opname[frame.f_code.co_code[start]] == "PRECALL"
+    return starts[bisect_right(starts, start)] if is_early else start
+
+
+@cache
+def _instruction_starts(code: CodeType) -> list[int]:
+    return [instruction.offset for instruction in dis.get_instructions(code)]
+
+
+def _new_site(frames: list[FrameType]) -> Site:
+    position = tuple(number for frame in frames for number in (id(frame.f_code), _offset(frame)))
     loops: dict[Position, bool] = {}
     for depth, frame in enumerate(frames):
         for span in loop_spans(frame.f_code):

@@ -14,7 +14,16 @@ import emu
 from emu.numpy.tape.loops import LoopForm
 from emu.numpy.tape.nodes import Body, Form, Path, Reference, Scalar
 from emu.numpy.tape.sites import Line
-from emu.numpy.translation.counters import Counter, Integer, Moving, MustUnrollError, fixed, largest
+from emu.numpy.translation.counters import (
+    Counter,
+    Integer,
+    Moving,
+    MustUnrollError,
+    fixed,
+    largest,
+    trips,
+)
+from emu.numpy.translation.drifting import Drift, at_rest
 from emu.numpy.translation.fields import INDEX, Field, Fields
 from emu.numpy.translation.integers import watch_range
 from emu.numpy.translation.layouts import Layout, shared_grids
@@ -36,7 +45,19 @@ class Translator:
 
     def __init__(self, fields: Fields) -> None:
         self.fields, self.unrolled = fields, dict[Line, int]()
-        self._budget = _UNROLLING_BUDGET
+        self._budget, self._drift = _UNROLLING_BUDGET, Drift(fields.device)
+        self._nest: list[tuple[Counter, Integer]] = []  # The steps and rounds of the open loops.
+
+    def batch(
+        self, body: Body, inputs: Sequence[Field], numbers: Sequence[Any], held: Collection[Path]
+    ) -> Results:
+        """All that a script has recorded since it last waited for the device."""
+        device = self.fields.device
+        if device.has_cores and (moving := self._drift.numbers(body, numbers)):
+            with suppress(MustUnrollError):
+                results = self.block(body, inputs, moving, (), held)
+                return {path: at_rest(result) for path, result in results.items()}
+        return self.block(body, inputs, numbers, (), held)
 
     def block(
         self,
@@ -216,7 +237,7 @@ class Translator:
         ]
         if any(layouts[n] is None for n in carried):
             raise MustUnrollError
-        steps: list[Moving] = []
+        steps, nest = list[Moving](), self._nest
 
         def with_state(state: Sequence[Any]) -> list[Field]:
             own = dict(zip(carried, state, strict=False))
@@ -226,8 +247,9 @@ class Translator:
             ]
 
         def body(step: emu.Array, state: tuple[Any, ...]) -> tuple[Any, ...]:
-            steps.append(Moving.of(Counter(step, 0, count - 1)))
-            after = with_state(state)
+            counter, after = Counter(step, 0, count - 1), with_state(state)
+            steps.append(Moving.of(counter))
+            self._nest = [*nest, (counter, rounds)]
             for turn in range(period):
                 after = self._pass(loop, after, steps[0] * period + first + turn, streams)[0]
             if any(after[n].shape != inputs[n].shape for n in carried):
@@ -240,7 +262,12 @@ class Translator:
 
         initial = tuple(self._as_state(inputs[n], layouts[n]) for n in carried)
         until = is_last if isinstance(rounds, Moving) else None
-        return with_state(fields.device.repeat(count, body, initial, until=until))
+        expected = trips(rounds, nest) if until and fields.device.options.estimate else ()
+        try:
+            state = fields.device.repeat(count, body, initial, until=until, expected=expected)
+        finally:
+            self._nest = nest
+        return with_state(state)
 
     def _as_state(self, field: Field, layout: Layout) -> Any:
         """A loop's state must have one shape and one boundary in all passes."""

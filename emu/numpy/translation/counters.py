@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -19,6 +20,7 @@ class Counter:
     array: emu.Array
     least: int
     most: int
+    table: tuple[Sequence[int], Integer] | None = None  # Its entries, and the place among them.
     rank: int = field(default_factory=count().__next__)  # It orders sums alike on all ranks.
 
 
@@ -66,6 +68,25 @@ def largest(number: Integer) -> int:
         return number
     ends = (max(factor * own.least, factor * own.most) for own, factor in number.multiples)
     return number.constant + sum(ends)
+
+
+def trips(rounds: Integer, nest: Sequence[tuple[Counter, Integer]]) -> list[int]:
+    """A loop's rounds each time that it runs. `nest` has the steps and rounds of those round it."""
+
+    def value(number: Integer, steps: dict[Counter, int]) -> int:
+        if isinstance(number, int):
+            return number
+        return number.constant + sum(n * entry(own, steps) for own, n in number.multiples)
+
+    def entry(counter: Counter, steps: dict[Counter, int]) -> int:
+        if counter.table is None:
+            return steps.get(counter, counter.least)
+        return counter.table[0][value(counter.table[1], steps)]
+
+    runs: list[dict[Counter, int]] = [{}]
+    for step, passes in nest:
+        runs = [steps | {step: n} for steps in runs for n in range(value(passes, steps))]
+    return [value(rounds, steps) for steps in runs]
 
 
 def fixed(number: Integer) -> int:

@@ -54,14 +54,15 @@ class Fields:
     With `widens`, every float takes the device's format, also one whose dtype is narrower.
     """
 
-    def __init__(self, device: emu.Device, widens: bool = False) -> None:
+    def __init__(self, device: emu.Device, widens: bool = False, integers: str = "int32") -> None:
         self.device, self.boundary, self.line = device, "fixed", Line("", 1, "")
         self._widens, self._broadcast = widens, defaultdict[int, set[tuple[int, int]]](set)
+        self.integers = integers
         self.format_of = cache(self._format_of)
 
     def _format_of(self, dtype: DType) -> str:
         if dtype.kind not in "fc":
-            return "bool" if dtype.kind == "b" else "int32"
+            return "bool" if dtype.kind == "b" else self.integers
         own, name = self.device.format, f"f{min(64, np.finfo(dtype).bits)}"
         is_narrower = float_format(own).contains(float_format(name)) and self.device.has(name)
         return name if is_narrower and not self._widens else own

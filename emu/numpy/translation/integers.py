@@ -21,7 +21,8 @@ class IntegerRangeError(NonFiniteError):
 
 def watch_range(fields: Fields, form: Form, operands: Sequence[Any]) -> None:
     """Record a test of an instruction with an int64 result, by doing it in floats too."""
-    wide = _in_floats(fields, form, operands) if fields.format_of(_FLOAT) == "f64" else None
+    can_tell = (fields.format_of(_FLOAT), fields.integers) == ("f64", "int32")
+    wide = _in_floats(fields, form, operands) if can_tell else None
     if wide is not None:
         term = fields.formula(_fits, (wide.term,), _FLOAT, is_costly=True)
         axes = tuple(range(len(wide.shape)))

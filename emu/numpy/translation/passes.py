@@ -104,7 +104,7 @@ def _looked_up(
     if max(map(abs, rises)) > _LARGEST_INTEGER:
         raise MustUnrollError
     if (key := (number, rises)) not in known:
-        known[key] = Counter(fields.exact(look_up(rises)), min(rises), max(rises))
+        known[key] = Counter(fields.exact(look_up(rises)), min(rises), max(rises), (rises, number))
     return Moving.of(known[key]) + entries[0]
 
 
