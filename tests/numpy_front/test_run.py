@@ -278,3 +278,12 @@ print(kernel(np.ones(64) / 3).sum())
 """
     summary = summary_of(source, "--estimate")
     assert summary["flops"] == 7 * 64 and {own["line"] for own in summary["lines"]} == {3, 5, 6}
+
+
+def test_pythons_min_and_max_need_no_values():
+    more = "    u *= min(0.9, max(u[3]), max(u[0, 0], 0.5))\nnp.save('u', u)\n"
+    assert summary_of(SMOOTHING + more, "--estimate")["cycles"] > 0
+    run(SMOOTHING + more, "--machine=host")
+    found = np.load("u.npy")
+    launch("-c", "import numpy; numpy.random.seed(0)\n" + SMOOTHING + more)
+    np.testing.assert_array_equal(found, np.load("u.npy"))

@@ -2,10 +2,13 @@
 
 import ast
 import builtins
+import operator
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from numbers import Real
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -134,9 +137,28 @@ def _float(function: Callable[[Any], Any], value: Any) -> Any:
     return function(value)
 
 
+def _extreme(plain: Callable[..., Any], beats: Callable[..., Any]) -> Callable[..., Any]:
+    """Python's `min` or `max`, which chooses among the device's numbers on the device."""
+
+    def extreme(*values: Any, **keywords: Any) -> Any:
+        is_computed = any(isinstance(x, View) and not x._buffer.is_input for x in values)
+        if is_computed and not keywords:
+            if len(values) == 1 and values[0].ndim == 1 and values[0].size:
+                return getattr(values[0], plain.__name__)()
+            if values[1:] and all(isinstance(_sample(x), Real) for x in values):
+                return reduce(lambda best, x: np.where(beats(x, best), x, best)[()], values)
+        return plain(*values, **keywords)
+
+    return extreme
+
+
+def _sample(value: Any) -> Any:
+    """A scalar of ours as one of NumPy's with any value; all else as it is."""
+    return value.dtype.type() if isinstance(value, View) and value._is_scalar else value
+
+
 def _is_instance(value: Any, kinds: Any) -> bool:
-    is_scalar = isinstance(value, View) and value._is_scalar
-    return isinstance(value.dtype.type() if is_scalar else value, kinds)
+    return isinstance(_sample(value), kinds)
 
 
 def _import(
@@ -164,6 +186,8 @@ vars(_numba)["__getattr__"] = lambda name: getattr(builtins.__import__("numba"),
 
 _HOOKS = {
     "__import__": _import,
+    "min": _extreme(min, operator.lt),
+    "max": _extreme(max, operator.gt),
     "isinstance": _is_instance,
     _OWN: foreign.own,
     _FLOAT: _float,

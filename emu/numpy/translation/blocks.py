@@ -33,6 +33,7 @@ from emu.numpy.translation.streams import Stream
 from emu.numpy.translation.terms import Formula, Read, at_line
 
 _MOST_UNROLLED = 9  # Passes with moving indices, as over a lattice's directions or a few stages.
+_MOST_UNROLLED_IN_NESTS = 3  # Where several loops move one index, as over a window's places.
 _UNROLLING_BUDGET = 400  # Instructions.
 _MOST_TERMS = 96  # Of a formula that is not stored yet.
 _DENSE = 0.25  # A value that is kept from this share of the passes is sent from all of them.
@@ -184,9 +185,9 @@ class Translator:
         streams: Mapping[Path, Stream],
     ) -> list[Field]:
         count, budget = end - first, self._budget
+        most = _MOST_UNROLLED_IN_NESTS if loop.is_in_nest else _MOST_UNROLLED
         is_few = isinstance(count, int) and (
-            count < 2
-            or (loop.moves and count <= min(_MOST_UNROLLED, budget // len(loop.form.body)))
+            count < 2 or (loop.moves and count <= min(most, budget // len(loop.form.body)))
         )
         period = loop.period(inputs) if self.fields.device.has_cores else 1
         if not is_few and 1 < period <= budget // (4 * len(loop.form.body)):

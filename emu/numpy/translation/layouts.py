@@ -159,8 +159,8 @@ def _spanned(layout: Layout) -> int:
 
 
 def _worth_keeping(span: Span, length: Integer) -> Span:
-    """A span that moves, or covers most of its axis, stays. Any other is cut out."""
-    if isinstance(length, Moving) or isinstance(span.start, Moving):
+    """A span whose length changes, or that covers most of its axis, stays. Any other is cut out."""
+    if isinstance(length, Moving):
         return span
     is_most = span.step == 1 and span.extent - length <= min(MOST_OFFSET, length)
     return span if is_most else Span(length, axis=span.axis)

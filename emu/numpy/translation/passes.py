@@ -24,6 +24,8 @@ class Passes:
         self.form, self.count = form, numbers[0]
         self._rules = list(zip(numbers[1::2], numbers[2::2], strict=True))
         self.moves = any(stride != 0 for _, stride in self._rules)
+        has_loops = any(isinstance(own, LoopForm) for own, _ in form.body)
+        self.is_in_nest = has_loops or any(isinstance(number, Moving) for number in numbers)
         self.links = tuple(
             number if self._is_overwritten(number, link) else link
             for number, link in enumerate(form.links)
