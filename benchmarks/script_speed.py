@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from benchmarks.measure import best_of, run_module, verdict, wall_seconds
 EXAMPLES = Path(__file__).parents[1] / "examples" / "numpy"
 SIDE, FEW, MANY, ROUNDS = 512, 100, 10_000, 3
 SWEEPS = 50  # The cavity's passes are those of its inner loop.
+
+_PEAKS = defaultdict[tuple[str, int], list[int]](list)  # They vary by a tenth from run to run.
 
 
 def main() -> None:
@@ -24,7 +27,7 @@ def main() -> None:
         ours, peer = (times[f"{x} {MANY}"] - times[f"{x} {FEW}"] for x in ("_ours", "_numpy"))
         whole = times[f"_numpy {MANY}"] / times[f"_ours {MANY}"]
         print(f"  {name:<7} a pass {verdict(peer / ours, at_least=3)}; the command {whole:.2f}x")
-        growth = _ours(name, MANY) / _ours(name, FEW)
+        growth = min(_PEAKS[name, MANY]) / min(_PEAKS[name, FEW])
         print(f"  {name:<7} memory of {MANY} passes over {FEW} {verdict(growth, at_most=1.05)}")
 
 
@@ -33,10 +36,10 @@ def _arguments(name: str, passes: int) -> list[str]:
     return list(map(str, (SIDE, *counts)))
 
 
-def _ours(name: str, passes: int) -> int:
+def _ours(name: str, passes: int) -> None:
     script = str(EXAMPLES / f"{name}.py")
     flags = ["run", script, "--machine=host", "--json", "--", *_arguments(name, passes)]
-    return run_module("emu", flags).peak_bytes
+    _PEAKS[name, passes].append(run_module("emu", flags).peak_bytes)
 
 
 def _numpy(name: str, passes: int) -> None:

@@ -53,9 +53,12 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     """The plain, reflected and in-place forms."""
 
     def plain(array: ndarray, other: Any) -> Any:
-        if type(other) in _SEQUENCES and _repeats(ufunc, array):
-            return other * int(array)
-        return NotImplemented if _defers(other) else call(ufunc, (array, other), _NO_KEYWORDS)
+        if type(other) is not ndarray and type(other) is not float:
+            if type(other) in _SEQUENCES and _repeats(ufunc, array):
+                return other * int(array)
+            if _defers(other):
+                return NotImplemented
+        return call(ufunc, (array, other), _NO_KEYWORDS)
 
     def reflected(array: ndarray, other: Any) -> Any:
         if type(other) in _SEQUENCES and _repeats(ufunc, array):
@@ -134,17 +137,13 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
 
     def __getitem__(self, key: Any) -> Any:
         geometry = basic_geometry(self, key, resolves=True)
-        if geometry is None or is_point(geometry, key):
+        if geometry is None or (not geometry.shape and is_point(geometry, key)):
             return call(operator.getitem, (self, key), _NO_KEYWORDS)
         return view_of(self, geometry)
 
     def __setitem__(self, key: Any, values: Any) -> None:
         if self._is_scalar:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
-        if isinstance(values, View) and not values._is_lazy and values._buffer is self._buffer:
-            is_same = values._part == self._part and basic_geometry(self, key) is values._geometry
-            if is_same:  # As at the end of `a[1:] += b`.
-                return
         call(operator.setitem, (self, key, values), _NO_KEYWORDS)
 
     def __len__(self) -> int:

@@ -39,6 +39,7 @@ _SHAPED_BY_VALUES = (
     *("trim_zeros", "getitem", "indexing by a mask"),
 )
 _CONTAINERS = (list, tuple)
+_NO_FORM = UnsupportedError()
 _REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
 
 
@@ -59,23 +60,11 @@ def implements(*functions: Function, among: set[Function] | None = ARITHMETIC) -
 
 
 def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    arrays = arrays_in((*arguments, *keywords.values()) if keywords else arguments)
-    for array in arrays:
-        if getattr(array, "_is_lazy", False):
-            with suppress(UnsupportedError, *_REFUSALS):
-                if (result := array._try(function, arguments, keywords)) is not NotImplemented:
-                    return result
-            break
-    recording, reason = Recording.active(), UnsupportedError()
-    is_computed = not all(map(_is_input, arrays))
-    if not (is_computed or function in GEOMETRIC):
-        if not (arrays or function in CREATING):
-            return _in_numpy(function, arguments, keywords, is_input=True)
-        is_arithmetic = function in ARITHMETIC or function not in IMPLEMENTATIONS
-        if not recording.takes_inputs(is_arithmetic and any(x.size > 1 for x in arrays)):
-            result = _in_numpy(function, arguments, keywords, is_input=True)
-            recording.note_set_up(function, (*arguments, *keywords.values()), result)
+    if keywords or not _reads_results(arguments):
+        result = _without_device(function, arguments, keywords)
+        if result is not NotImplemented:
             return result
+    reason = _NO_FORM
     if (implementation := IMPLEMENTATIONS.get(function)) is not None:
         try:
             return implementation(*arguments, **keywords)
@@ -83,7 +72,40 @@ def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any])
             reason = unsupported.with_traceback(None)
         except _REFUSALS:
             reason = UnsupportedError("these arguments")
-    return _fall_back(function, arguments, keywords, arrays, reason)
+    return _fall_back(function, arguments, keywords, reason)
+
+
+def _reads_results(arguments: Sequence[Any]) -> bool:
+    """The common case: a call on the device's own results, of which none is a masked selection."""
+    is_computed, kind = False, View.public[0]
+    for argument in arguments:
+        if type(argument) is kind:
+            is_computed = is_computed or not argument._buffer.is_input
+        elif isinstance(argument, View):
+            return False
+    return is_computed
+
+
+def _without_device(function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """The result of set-up, or of work on a masked selection; else NotImplemented."""
+    arrays = arrays_in((*arguments, *keywords.values()))
+    if lazy := [array for array in arrays if getattr(array, "_is_lazy", False)]:
+        with suppress(UnsupportedError, *_REFUSALS):
+            return lazy[0]._try(function, arguments, keywords)
+        return NotImplemented
+    if function in GEOMETRIC or not all(map(_is_input, arrays)):
+        return NotImplemented
+    if not (arrays or function in CREATING):
+        return _in_numpy(function, arguments, keywords, is_input=True)
+    recording, is_arithmetic = (
+        Recording.active(),
+        function in ARITHMETIC or function not in IMPLEMENTATIONS,
+    )
+    if recording.takes_inputs(is_arithmetic and any(array.size > 1 for array in arrays)):
+        return NotImplemented
+    result = _in_numpy(function, arguments, keywords, is_input=True)
+    recording.note_set_up(function, (*arguments, *keywords.values()), result)
+    return result
 
 
 def _is_input(array: Any) -> bool:
@@ -105,10 +127,10 @@ def _fall_back(
     function: Function,
     arguments: Sequence[Any],
     keywords: dict[str, Any],
-    arrays: list[Any],
     reason: UnsupportedError,
 ) -> Any:
     recording, name = Recording.active(), getattr(function, "__name__", "function")
+    arrays = arrays_in((*arguments, *keywords.values()))
     is_input = all(map(_is_input, arrays))
     if isinstance(reason, NoPointsError) and not any(x.size for x in arrays):
         return _in_numpy(function, arguments, keywords, is_input=True)

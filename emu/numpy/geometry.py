@@ -12,6 +12,8 @@ from emu.numpy.tape.nodes import Window
 
 Shape = tuple[int, ...]
 
+_MOST_VIEWS = 256
+
 
 class Geometry:
     """A view of a buffer that is seen in the shape `root`. Offset and strides count points.
@@ -24,6 +26,7 @@ class Geometry:
         self.is_whole = strides is None
         self.strides = _strides_of(shape) if strides is None else strides
         self.size = math.prod(shape)
+        self.views: dict[tuple[Any, ...], Geometry] = {}  # Some that `indexed` has given.
 
     @cached_property
     def stand_in(self) -> NDArray[np.int8]:
@@ -96,13 +99,13 @@ _geometry = lru_cache(maxsize=4096)(Geometry)
 
 def indexed(geometry: Geometry, key: tuple[Any, ...]) -> Geometry:
     """The view for an index of ints, None, the ellipsis, and slices as (start, stop, step)."""
-    return _indexed(geometry, key if ... in key else (*key, ...))
-
-
-@lru_cache(maxsize=4096)
-def _indexed(geometry: Geometry, key: tuple[Any, ...]) -> Geometry:
-    index = tuple(slice(*part) if type(part) is tuple else part for part in key)
-    return geometry.through(lambda array: array[index])
+    if (view := geometry.views.get(key)) is None:
+        index = tuple(slice(*part) if type(part) is tuple else part for part in key)
+        if len(geometry.views) >= _MOST_VIEWS:
+            geometry.views.clear()
+        view = geometry.through(lambda array: array[index if ... in key else (*index, ...)])
+        geometry.views[key] = view
+    return view
 
 
 @lru_cache(maxsize=256)

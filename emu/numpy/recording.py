@@ -28,6 +28,7 @@ from emu.numpy.translation.terms import at_line
 from waferio.errors import WaferbenchError
 
 _MOST_WAITING_BYTES = 256 << 20  # Of host arrays that the tape keeps for the passes of its loops.
+_new = tuple.__new__  # A named tuple's own constructor takes three times as long.
 
 
 class Recording:
@@ -105,9 +106,9 @@ class Recording:
                 f"{self.site().line}: a second thread computes here, and a device has one program. "
                 "Use a plain loop."
             )
-        site = current_site(self.root)
-        form = Form(primitive, site, operands, output.dtype, attributes, len(numbers))
-        self.tape.append(Instruction(form, inputs, numbers, output))
+        site = current_site(self.root, depth=3)
+        form = _new(Form, (primitive, site, operands, output.dtype, attributes, len(numbers)))
+        self.tape.append(_new(Instruction, (form, inputs, numbers, output)))
         self.latest = output if output.shape or self.latest is None else self.latest
         self._inputs = self._inputs if primitive == "load" else 0
         if primitive == "roll" or len(output.shape) > 3:

@@ -37,7 +37,9 @@ class Loops(FromCall):
     callers: tuple[Line, ...] | None
 
     def is_timed(self, site: Site) -> bool:
-        is_called = self.callers is not None and site.lines[: len(self.callers)] == self.callers
+        is_called = (
+            self.callers is not None and site.lines[:-1][: len(self.callers)] == self.callers
+        )
         return is_called or bool(site.users_loops) or _is_in_solver(site)
 
 

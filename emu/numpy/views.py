@@ -43,12 +43,12 @@ class Buffer:
     """
 
     is_held = is_lent = False
+    line: Line | None = None
 
     def __init__(self, dtype: DType, value: Value | None, memory: NDArray[Any] | None) -> None:
         self.dtype, self.value, self.memory = dtype, value, memory
         self.is_exposed = self.is_input = self.is_set_up = memory is not None
-        self.owner = Recording.active()
-        self.line: Line | None = None
+        self.owner = Recording.current or Recording.active()
 
     @property
     def is_shared(self) -> bool:
@@ -220,7 +220,9 @@ def emit(
             numbers.append(operand)
         kinds.append(kind)
     output = Value(shape, dtype)
-    Recording.active().emit(primitive, tuple(kinds), inputs, numbers, output, attributes)
+    (Recording.current or Recording.active()).emit(
+        primitive, tuple(kinds), inputs, numbers, output, attributes
+    )
     return output
 
 
@@ -262,15 +264,20 @@ def _read(view: View) -> tuple[Value, Operand, Sequence[int]]:
     geometry = view._geometry
     if not geometry.size:
         raise NoPointsError("empty arrays")
-    if not view._part and (cheaper := view._buffer.window(geometry)) is not None:
-        return _read(cheaper)
-    value = view._buffer.latest()
+    buffer = view._buffer
+    value = buffer.value
+    if value is None or buffer.is_exposed or buffer.owner is not Recording.current:
+        if not view._part and (cheaper := buffer.window(geometry)) is not None:
+            return _read(cheaper)
+        value = buffer.latest()
+    if value.shape != geometry.root and geometry.windowed:
+        value = _in_shape(value, geometry.root)
     if geometry.is_whole and not view._part:
-        return _in_shape(value, geometry.root), None, ()
+        return value, None, ()
     if geometry.windowed:
         window, numbers = geometry.windowed
         window = window._replace(part=view._part) if view._part else window
-        return _in_shape(value, geometry.root), window, numbers
+        return value, window, numbers
     operands = _in_shape(value, (int(np.prod(value.shape)),)), adopted(geometry.places())
     value = emit("gather", operands, view.shape, value.dtype, "index")
     return _read(new_view(Buffer(value.dtype, value, None), whole(view.shape), view._part))

@@ -127,7 +127,7 @@ def test_ten_thousand_passes_need_the_memory_of_a_hundred(loop):
             tracemalloc.stop()
         return most
 
-    peak(3)
+    peak(100)  # It fills the caches of call sites, also for code that Python has specialised.
     assert peak(10_000) <= peak(100) + 4096
 
 

@@ -20,6 +20,7 @@ from emu.numpy.views import (
     write,
 )
 
+_NUMBERS = (int, float, complex, np.generic)
 _MOST_JOINED = 64  # A longer list of the device's arrays is a history, which the host collects.
 
 
@@ -42,7 +43,7 @@ def holds_views(values: Any) -> bool:
 
 def as_source(values: Any, shape: Shape, dtype: DType) -> Any:
     """A number or an array to be stored in so many points of this dtype."""
-    if isinstance(values, int | float | complex | np.generic):
+    if isinstance(values, _NUMBERS):
         return as_number(values, dtype)
     source = as_array(values)
     if source.shape != shape:

@@ -19,7 +19,7 @@ _CONDITION = np.dtype(bool)
 
 
 def as_operand(value: Any) -> Any:
-    is_plain = isinstance(value, View | np.generic) or type(value) in _WEAK
+    is_plain = isinstance(value, (View, np.generic)) or type(value) in _WEAK
     return value if is_plain else np.bool_(value) if type(value) is bool else as_array(value)
 
 
@@ -31,16 +31,25 @@ def apply(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Any:
-    operands = list(map(as_operand, inputs[: ufunc.nin]))
-    kinds: Any = tuple([type(own) if type(own) in _WEAK else own.dtype for own in operands])
-    dtypes, own = _loop(ufunc, kinds, None if dtype is None else np.dtype(dtype))
+    operands = list(inputs[: ufunc.nin])
+    kinds: list[Any] = []
+    for place, operand in enumerate(operands):
+        if type(operand) in _WEAK:
+            kinds.append(type(operand))
+        else:
+            operand = operands[place] = (
+                operand if isinstance(operand, View) else as_operand(operand)
+            )
+            kinds.append(operand.dtype)
+    dtypes, own = _loop(ufunc, tuple(kinds), None if dtype is None else np.dtype(dtype))
     exponent = operands[-1]
     if ufunc is np.power and _is_fixed_power(exponent, own):
         base = as_array(operands[0])
         values = result("power", (base,), base.shape, own, np.asarray(exponent).item())
     else:
         values = _pointwise(ufunc.__name__, operands, dtypes, own)
-    return delivered(values, inputs[ufunc.nin] if inputs[ufunc.nin :] else out, where, casting)
+    out = inputs[-1] if len(inputs) > len(operands) else out
+    return values if out is None else delivered(values, out, where, casting)
 
 
 def delivered(values: Any, out: Any, where: Any = True, casting: Any = "same_kind") -> Any:

@@ -15,8 +15,9 @@ from emu.numpy.functions.reductions import lines_of
 from emu.numpy.functions.selections import Selection
 from emu.numpy.functions.viewing import view_of
 from emu.numpy.geometry import Geometry, Shape, indexed
-from emu.numpy.views import UnsupportedError, View, is_known, peek, result
+from emu.numpy.views import UnsupportedError, View, is_known, new_view, peek, result
 
+_PLAIN = {int, type(None)}
 _BY_VALUES = "a result whose shape depends on values"
 
 
@@ -29,7 +30,9 @@ def basic_geometry(array: View, key: Any, resolves: bool = False) -> Geometry | 
     plain = []
     for part in parts:
         if type(part) is slice:
-            part = _end(part.start), _end(part.stop), _end(part.step)
+            part = start, stop, step = part.start, part.stop, part.step
+            if not (type(start) in _PLAIN and type(stop) in _PLAIN and type(step) in _PLAIN):
+                part = tuple(map(_end, part))
         elif not (type(part) is int or part is None or part is ...):
             if not _is_integer(part):
                 return None
@@ -82,7 +85,10 @@ def setitem(array: Any, key: Any, values: Any) -> None:
     if not isinstance(array, View):
         raise UnsupportedError("an array of another library")
     if (geometry := basic_geometry(array, key)) is not None and not array._is_scalar:
-        assign(view_of(array, geometry), values)
+        is_view = type(values) is type(array) and not values._is_lazy
+        is_alias = is_view and values._buffer is array._buffer and values._part == array._part
+        if not (is_alias and values._geometry is geometry):  # As it is at the end of `a[1:] += b`.
+            assign(new_view(array._buffer, geometry, array._part), values)
         return
     parts = _parts(key)
     if (masked := _masked(array, parts)) is not None:

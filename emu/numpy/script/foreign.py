@@ -8,7 +8,7 @@ import numpy as np
 from emu.numpy import libraries
 from emu.numpy.recording import Recording
 from emu.numpy.scopes import Loops
-from emu.numpy.views import adopted, can_hold
+from emu.numpy.views import View, adopted, can_hold
 
 _FEW_POINTS = 16  # Work on so few is not worth a line in the summary.
 _MOST_MEMBERS = 256  # Of a container that is searched for arrays.
@@ -52,6 +52,8 @@ def _own_array(value: Any, is_fresh: bool) -> Any:
 
 def target(container: Any) -> Any:
     """What a script assigns items of in place of a container."""
+    if isinstance(container, View):
+        return container
     return _listed(container) if isinstance(container, np.ndarray) else libraries.target(container)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from emu.numpy import libraries, namespace
+from emu.numpy.functions.elementwise import choose
 from emu.numpy.recording import Recording
 from emu.numpy.script import foreign
 from emu.numpy.tape.sites import is_users
@@ -146,7 +147,7 @@ def _extreme(plain: Callable[..., Any], beats: Callable[..., Any]) -> Callable[.
             if len(values) == 1 and values[0].ndim == 1 and values[0].size:
                 return getattr(values[0], plain.__name__)()
             if values[1:] and all(isinstance(_sample(x), Real) for x in values):
-                return reduce(lambda best, x: np.where(beats(x, best), x, best)[()], values)
+                return reduce(lambda best, x: choose(beats(x, best), x, best)[()], values)
         return plain(*values, **keywords)
 
     return extreme

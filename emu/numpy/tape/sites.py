@@ -72,15 +72,15 @@ def is_users(file: str) -> bool:
     return not file.startswith(_NOT_THE_USERS)
 
 
-def current_site(root: FrameType | None) -> Site:
-    """The caller's site. It leaves out the frames from `root` outwards."""
-    frame: FrameType | None = sys._getframe(1)
+def current_site(root: FrameType | None, depth: int = 1) -> Site:
+    """The site of the caller, or of one so far out. It leaves out the frames from `root` on."""
+    frame: FrameType | None = sys._getframe(depth)
     key: list[int] = []
     while frame is not root and frame is not None:
         key += (frame.f_lasti, id(frame.f_code))
         frame = frame.f_back
     if (site := _by_stack.get(stack := tuple(key))) is None:
-        site = _new_site(list(islice(outwards(sys._getframe(1)), len(key) // 2))[::-1])
+        site = _new_site(list(islice(outwards(sys._getframe(depth)), len(key) // 2))[::-1])
         site = _by_stack[stack] = _by_position.setdefault(site.position, site)
     return site
 
