@@ -44,10 +44,10 @@ class Recording:
         self,
         device: emu.Device,
         scope: Scope | None = None,
-        root: FrameType | None = None,
         widens: bool = False,
     ) -> None:
-        self.device, self.scope, self.root = device, scope or Scope(), root
+        self.device, self.scope = device, scope or Scope()
+        self.root: FrameType | None = None
         self.translator = Translator(Fields(device, widens))
         self.has_begun, self.is_estimate = False, device.options.estimate
         self.has_sent_arrays = False
@@ -139,7 +139,7 @@ class Recording:
             self.device.run()
 
     def close(self) -> None:
-        """Run the timed work, and forget the output that nothing has asked for."""
+        """Hand the device the timed work, and forget the output that nothing has asked for."""
         self._translate_timed(None)
         self._output, self.latest = [], None
 

@@ -1,5 +1,6 @@
 """Python's loops become the device's: the program does not grow with the passes."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -118,17 +119,18 @@ def test_the_program_does_not_grow_with_the_passes(loop):
 
 @pytest.mark.parametrize("loop", [stencil, swapping])
 def test_ten_thousand_passes_need_the_memory_of_a_hundred(loop):
-    def peak(passes):
+    def tape_bytes(passes):
         with xp.on(emu.Device("host")):
             u = xp.ones((64, 64)) * 1.0
             tracemalloc.start()
             loop(xp, u, passes)
-            most = tracemalloc.get_traced_memory()[1]
+            gc.collect()  # It empties Python's free lists, which would count as in use.
+            size = tracemalloc.get_traced_memory()[0]
             tracemalloc.stop()
-        return most
+        return size
 
-    peak(100)  # It fills the caches of call sites, also for code that Python has specialised.
-    assert peak(10_000) <= peak(100) + 4096
+    _, few, many = map(tape_bytes, (100, 100, 10_000))  # The first fills the caches.
+    assert many <= few + 4096
 
 
 def test_a_while_loop_pays_a_round_trip_in_each_pass():

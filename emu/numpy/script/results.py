@@ -1,6 +1,7 @@
 """A script's results, which are what it takes from the device, and their error against f64."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from waferio.errors import WaferbenchError
 _SPARE_TRIPS = 1000
 _MOST_TRIPS = 10  # Over those of the same line in f64.
 _MOST_AT_A_LINE, _MOST_BYTES = 64, 256 << 20
-_NOISE = 1e-6  # An array so far below the largest result, as a residual is, is judged by that one.
+_NOISE = 1e-6  # A result so far below the largest, as a residual is, is judged by that one.
 
 
 @dataclass
@@ -65,7 +66,8 @@ class Results:
                 recording.values(value)
 
 
-def _computed(names: dict[str, Any], depth: int = 2) -> Any:
+def _computed(names: dict[str, Any], depth: int = 2) -> Iterator[tuple[str, Any]]:
+    """The device's arrays among these values and their members, each with its name."""
     for name, value in names.items():
         if isinstance(value, View):
             if not (value._is_lazy or value._buffer.is_input or value._is_scalar):
@@ -92,11 +94,8 @@ def compare(results: Results, reference: Results) -> Comparison:
     }
     pairs = {key: pair for key, pair in pairs.items() if key not in results.monitors} or pairs
     sizes = {key: _size(wanted) for key, (_, wanted) in pairs.items()}
-    largest, errors, maps = (
-        max(sizes.values(), default=0) or 1.0,
-        dict[str, float](),
-        list[emu.ErrorMap](),
-    )
+    largest = max(sizes.values(), default=0) or 1.0
+    errors, maps = dict[str, float](), list[emu.ErrorMap]()
     for key, (found, wanted) in pairs.items():
         with np.errstate(all="ignore"):
             is_alike = (found == wanted) | (~np.isfinite(found) & ~np.isfinite(wanted))
