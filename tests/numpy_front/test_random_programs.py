@@ -30,7 +30,8 @@ def test_a_random_program_has_numpys_bits_on_the_host(seed):
 @pytest.mark.parametrize("machine", ["wse3", "wormhole", "groq"])
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_the_cores_compute_a_random_programs_bits(machine, seed):
-    cores = {} if machine == "groq" else {"cores": (2, 2)}
+    rows = min(2, max(array.ndim for array in Program(np, seed).arrays))
+    cores = {} if machine == "groq" else {"cores": (2, rows)}
     fast, cycle = (
         run_on(emu.Device(machine, engine=engine, allow_non_finite=True, **cores), seed, 4)
         for engine in ("fast", "cycle")
