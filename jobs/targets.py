@@ -125,7 +125,7 @@ class Target:
 
 
 def _common_flags() -> dict[str, bool]:
-    """Those of `python -m emu run`, each with whether a value follows it."""
+    """The flags of `python -m emu run`, each with whether a value follows it."""
     flags = {}
     for name, info in command.ScriptOptions.model_fields.items():
         spelt = (info.alias or name).replace("_", "-")

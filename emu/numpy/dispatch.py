@@ -97,15 +97,17 @@ def _without_device(function: Function, arguments: Sequence[Any], keywords: dict
         return NotImplemented
     if not (arrays or function in CREATING):
         return _in_numpy(function, arguments, keywords, is_input=True)
-    recording, is_arithmetic = (
-        Recording.active(),
-        function in ARITHMETIC or function not in IMPLEMENTATIONS,
-    )
-    if recording.takes_inputs(is_arithmetic and any(array.size > 1 for array in arrays)):
+    recording = Recording.active()
+    if recording.takes_inputs(computes(function) and any(array.size > 1 for array in arrays)):
         return NotImplemented
     result = _in_numpy(function, arguments, keywords, is_input=True)
     recording.note_set_up(function, (*arguments, *keywords.values()), result)
     return result
+
+
+def computes(function: Function) -> bool:
+    """Whether a function does arithmetic. One that the device lacks is taken to."""
+    return function in ARITHMETIC or function not in IMPLEMENTATIONS
 
 
 def _is_input(array: Any) -> bool:

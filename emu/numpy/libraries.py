@@ -32,7 +32,7 @@ _PERCENT = next(
 
 
 def _modules(frame: FrameType | None) -> Iterator[str]:
-    """Those of the frames between one and the user's own code."""
+    """The module of each frame from this one out to the user's own code, with a dot after it."""
     frames = takewhile(lambda own: not is_users(own.f_code.co_filename), outwards(frame))
     return (f"{own.f_globals.get('__name__')}." for own in frames)
 

@@ -199,7 +199,7 @@ class Recording:
         return True
 
     def _translate(self, nodes: list[Node]) -> None:
-        """It empties the list, so that only what the script holds is kept."""
+        """Record nodes on the device. Their list is emptied, so only values in use are kept."""
         block = Block(nodes)
         body, numbers, made = block.body, block.numbers, [(ref(v), p) for v, p in block.made()]
         inputs = [self._field_of(value) for value in block.inputs]

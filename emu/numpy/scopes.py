@@ -45,7 +45,7 @@ class Loops(FromCall):
 
 @dataclass(frozen=True)
 class Lines(Scope):
-    """These lines of a file are computation, with all that they call."""
+    """The computation is a range of a file's lines, with all that they call."""
 
     file: str
     numbers: range

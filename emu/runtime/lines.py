@@ -29,10 +29,8 @@ def cycles_by_line(
     alone = cache(lambda number: timer((number,)).cycles)
     for call in plan.calls:
         if call.statement is not None and call.statement.line is not None:
-            spent, shares = (
-                times[call.statement] * alone(numbers[call.routine]),
-                _shares(call.statement),
-            )
+            spent = times[call.statement] * alone(numbers[call.routine])
+            shares = _shares(call.statement)
             for line, share in shares.items():
                 weights[line] = weights.get(line, 0) + spent * share / sum(shares.values())
     found = Counter(apportion(cycles, weights) if weights else {})

@@ -11,7 +11,7 @@ _SHAPES = [(12,), (13,), (6, 7), (7, 6), (7, 7), (12, 13), (3, 4, 6), (2, 3, 2, 
 
 
 class Program:
-    """Its choices depend on the seed and on shapes alone, so every namespace meets the same."""
+    """A random program. Its steps follow from the seed and shapes alone, in any namespace."""
 
     def __init__(self, xp, seed, most_axes=4):
         self.xp, self.random = xp, random.Random(seed)

@@ -21,7 +21,7 @@ _POINTWISE = (np.where, np.clip, np.round, np.around, np.copy, np.astype, np.nda
 
 
 class Selection(View):
-    """It becomes an ordinary array once anything asks for its points."""
+    """The result of `a[mask]`. It becomes an ordinary array once its points are asked for."""
 
     users_class: ClassVar[type["Selection"]]
     _is_lazy: bool

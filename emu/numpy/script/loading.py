@@ -28,7 +28,7 @@ _OURS = ("numpy", *(f"numpy.{name}" for name in namespace.SUBMODULES))
 
 
 class Script:
-    """It may run several times. Each run draws the same random numbers, and gets the same input."""
+    """A user's script. Each of its runs draws the same random numbers, and gets the same input."""
 
     def __init__(
         self, path: Path, arguments: Sequence[str], seed: int, read_line: Callable[[str], str]

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 import emu
-from emu.numpy.dispatch import ARITHMETIC, IMPLEMENTATIONS
+from emu.numpy.dispatch import ARITHMETIC, computes
 from emu.numpy.recording import Recording
 from emu.numpy.scopes import FromCall, Loops, Scope
 from emu.numpy.tape.sites import Line, Position, Site, has_loops, is_users, loop_spans, outwards
@@ -73,7 +73,7 @@ class Survey(Recording):
             return
         for depth in range(1, len(site.lines)):
             self._first_in_call.setdefault(site.lines[:depth], site.lines)
-        is_arithmetic = function in ARITHMETIC or function not in IMPLEMENTATIONS
+        is_arithmetic = computes(function)
         work = _work(function, arrays, result) if is_arithmetic else _LEAST_WORK
         self._work += work
         is_fed_back = self._follow(site, function, arguments, result, is_arithmetic)

@@ -33,7 +33,7 @@ class Table:
 
 
 class Loop:
-    """It keeps nothing for a pass but the entries of its tables, and the values still in use."""
+    """Folded passes. Of each, only its tables' entries and the values still in use are kept."""
 
     def __init__(self, first: Block, second: Block, links: tuple[Reference, ...]) -> None:
         self.form = LoopForm(first.body, links, 1 + 2 * len(first.numbers))

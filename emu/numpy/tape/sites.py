@@ -92,7 +92,7 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _offset(frame: FrameType) -> int:
-    """That of the frame's instruction, whether or not Python has specialised the code by now.
+    """The offset of a frame's instruction, whether or not Python has specialised the code.
 
     A specialised call may be made by the PRECALL before it, or leave the frame in its cache.
     """
