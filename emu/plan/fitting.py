@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from operator import truediv
 
 from emu.plan.cost_model import CostModel, MemoryNeeds, RoughCost
@@ -129,15 +130,21 @@ class Fitter:
             return routed[0] if len(routed) == 1 else min(routed, key=time)
         if constraints.wrap is None:  # A long wrap needs the fewest colours.
             return replace(self.choose(replace(constraints, wrap="long"), time), lacks_colours=True)
-        ranked = sorted(scores, key=scores.__getitem__)
+        return self._with_few_colours(candidates[0], scores, time)
+
+    def _with_few_colours(
+        self, best: Placement, scores: dict[Placement, float], time: Callable[[Placement], int]
+    ) -> Placement:
+        """The faster of two: the best whose routes all stay in place, and one that reroutes."""
+        ranked = [own for own in sorted(scores, key=scores.__getitem__) if scores[own] < math.inf]
         if self._is_long:  # The fewest cores need the fewest colours.
-            possible = (own for own in ranked if scores[own] < math.inf)
-            ranked[2:] = sorted(possible, key=lambda own: math.prod(own.cores))[:2]
-        for slower in ranked:
-            if scores[slower] < math.inf and self._fits(slower) and self._has_routes(slower):
-                return slower
-        self.family.route(self.plan.routines, candidates[0])  # Raises the error that explains.
-        raise AssertionError("A placement without routes has been routed.")
+            ranked[2:] = sorted(ranked, key=lambda own: math.prod(own.cores))[:2]
+        rerouting = (replace(own, reroutes=True, lacks_colours=True) for own in ranked)
+        fitting = (filter(self._fits, kind) for kind in (ranked, rerouting))
+        found = [own for kind in fitting for own in islice(filter(self._has_routes, kind), 1)]
+        if not found:
+            self.family.route(self.plan.routines, best)  # Raises the error that explains.
+        return found[0] if len(found) == 1 else min(found, key=time)
 
     def rough_cycles(self, placement: Placement) -> float:
         """A guess to rank placements by. It is infinite if the plan does not fit the cores."""

@@ -33,6 +33,8 @@ class Placement:
     halos are streamed, that many levels at a time. With `room`, the placement spills: arrays are
     in DRAM, but for the `residents`, and a core has that many bytes of local memory for buffers.
 
+    With `reroutes`, routines share a wafer's colours, and each sets its own routes as it starts.
+
     `stretch` scales every array along (y, x), to ask what a problem of another size would need.
 
     Unless it is `optimized`, routines and back ends give straightforward code. The rest are choices
@@ -55,7 +57,8 @@ class Placement:
     strips: int = 1
     overlaps_operations: bool = False
     residents: frozenset[Resident] = frozenset()
-    # Whether its wrap is long only because the faster folded one had too few colours.
+    reroutes: bool = False
+    # Whether its wrap is long, or it reroutes, only because a faster one had too few colours.
     lacks_colours: bool = field(default=False, compare=False)
 
     @property

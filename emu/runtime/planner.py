@@ -153,7 +153,9 @@ class Planner:
             way = schedule[0].kind, schedule[0].second
             schedule = self._loop_schedules(program, build).get(way, schedule)
         plainer = (Build(build.placement, passes) for passes in self._efforts())
-        for trial in dict.fromkeys((replace(build, schedule=schedule), build, *plainer)):
+        trials = [replace(build, schedule=schedule), build, *plainer]
+        rerouting = replace(build.placement, reroutes=True)
+        for trial in dict.fromkeys((*trials, *(replace(t, placement=rerouting) for t in trials))):
             placement = trial.placement if trial.passes else trial.placement.straightforward()
             try:
                 plan = self._plan(

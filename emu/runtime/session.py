@@ -299,7 +299,7 @@ class Session:
     def _fitted(self, is_timed: bool = True) -> tuple[Build, Mapping[str, object] | None]:
         """What `_planned` gives on rank 0.
 
-        The usual trees take the place of faster ones that do not fit, or that cost a folded wrap.
+        The usual trees take the place of faster ones that do not fit, or that cost colours.
         """
         fit = partial(self.setup.world.on_root, "fit", partial(self._planned, is_timed))
         if not has_open_trees(self._pending):
@@ -307,7 +307,7 @@ class Session:
         faster, pending = None, self._pending
         with suppress(DoesNotFitError):
             faster = fit()
-        if faster and (self.build or not faster[0].placement.lacks_colours):
+        if faster and not self._lacks_colours(faster[0].placement):
             return faster
         usual = {statement: with_usual_trees(statement) for statement in pending}
         self._pending = [usual[statement] for statement in pending]
@@ -317,12 +317,20 @@ class Session:
             if not faster:
                 raise
             planned = faster
-        if faster and planned[0].placement.lacks_colours:
+        if faster and self._lacks_colours(planned[0].placement, faster[0].placement):
             self._pending = pending
             return faster
         self._replayed = {usual.get(statement, statement) for statement in self._replayed}
         self._keeps_usual_trees = True
         return planned
+
+    def _lacks_colours(self, placement: Placement, other: Placement | None = None) -> bool:
+        """Whether the pending work has too few colours there, and gains nothing over `other`."""
+        if other is not None and other.reroutes and not placement.reroutes:
+            return False
+        if self.build:
+            return placement.reroutes and not self.build.placement.reroutes
+        return placement.lacks_colours
 
     def _to_execute(self) -> tuple[Statement, ...]:
         return tuple(statement for statement in self._pending if statement not in self._replayed)

@@ -31,10 +31,5 @@ def test_a_call_gives_numpys_result_on_the_host(call):
 @pytest.mark.slow
 @pytest.mark.parametrize("machine", ["wse3", "wormhole", "groq"])
 @pytest.mark.parametrize("call", numpy_calls.CALLS[-len(numpy_calls.CALLS) // 2 :: 4])
-def test_a_call_gives_numpys_result_on_a_machine(call, machine, request):
-    if machine == "wse3" and call.startswith("np.linalg.inv"):
-        reason = "Two solves in one program need more colours than a wafer has."
-        request.applymarker(
-            pytest.mark.xfail(reason=reason, raises=emu.DoesNotFitError, strict=True)
-        )
+def test_a_call_gives_numpys_result_on_a_machine(call, machine):
     check(call, machine, 1e-3)

@@ -13,6 +13,7 @@ from emu.targets.wafer.instructions import (
     Instruction,
     Preload,
     Reroute,
+    RewriteRoutes,
     Signal,
     element_bytes,
     flatten,
@@ -34,6 +35,8 @@ def cost(instruction: AnyInstruction, parameters: WaferParameters) -> Cost:
         return Cost(tasks + instruction.joins * parameters.completion_cycles.value)
     if isinstance(instruction, Reroute):
         return Cost(parameters.reroute_cycles.value)
+    if isinstance(instruction, RewriteRoutes):
+        return Cost(instruction.colours * parameters.reroute_cycles.value)
     if isinstance(instruction, Preload):
         return Cost(parameters.descriptor_load_cycles.value)
     if isinstance(instruction, Signal):

@@ -23,17 +23,18 @@ from emu.targets.timer.model import TimedRoutine
 from emu.targets.wafer.borders import border_links
 from emu.targets.wafer.costs import peak_rate, total_cost
 from emu.targets.wafer.descriptors import loop_registers
-from emu.targets.wafer.fabric import buffer_depths
+from emu.targets.wafer.fabric import buffer_depths, free_colours
 from emu.targets.wafer.instructions import element_bytes, flatten
 from emu.targets.wafer.listing import listing
 from emu.targets.wafer.lowering import CoreProgram, Lowered, Lowerer
 from emu.targets.wafer.ranking import rough_cycles
+from emu.targets.wafer.rerouting import passing_routes, stays, with_rerouting
 from emu.targets.wafer.routes import Routes, link_loads, link_words
 from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
 from precision.kernel.graph import Operation
 from precision.products.units import MatrixUnit
-from waferio.errors import WaferbenchError
+from waferio.errors import DoesNotFitError, WaferbenchError
 
 
 class WaferFamily(Family):
@@ -72,6 +73,7 @@ class WaferFamily(Family):
         self.units: Sequence[MatrixUnit] = [MatrixUnit(format.name) for format in factors]
         self._borders = lru_cache(maxsize=256)(partial(border_links, self.system, parameters))
         self._lowerer = Lowerer(parameters)
+        self._rerouted = lru_cache(maxsize=1024)(partial(with_rerouting, parameters=parameters))
 
     def check(self, formats: Collection[Format | BlockFormat]) -> None:
         super().check(formats)
@@ -88,15 +90,27 @@ class WaferFamily(Family):
 
     def route(self, routines: Sequence[Routine], placement: Placement) -> Routes:
         senders = defaultdict[Channel, set[int]](set)
-        for lowered in (self.lower(routine, placement) for routine in routines):
+        programs = [self.lower(routine, placement) for routine in routines]
+        for lowered in programs:
             for channel, positions in lowered.senders.items():
                 senders[channel] |= positions
         routes = Routes(placement, senders.keys(), senders)
-        routes.require_colours(self.parameters)
+        needed, free = routes.colour_count, free_colours(self.parameters)
+        if placement.reroutes:
+            staying = [channel for channel in senders if stays(channel, placement)]
+            passing = (passing_routes(lowered, placement).colour_count for lowered in programs)
+            needed = Routes(placement, staying, senders).colour_count + max(passing, default=0)
+        if needed > free:
+            raise DoesNotFitError(
+                f"The routes need {needed} colours, more than the {free} colours that are free. "
+                "Use one reduction algorithm (chain needs fewest), --wrap long, or "
+                "--set colours=N."
+            )
         return routes
 
     def lower(self, routine: Routine, placement: Placement) -> Lowered:
-        return self._lowerer.lower(routine, placement)
+        lowered = self._lowerer.lower(routine, placement)
+        return self._rerouted(lowered, placement) if placement.reroutes else lowered
 
     def listing(self, lowered: Lowered) -> Iterator[str]:
         def lines(program: CoreProgram) -> Iterator[str]:
@@ -171,6 +185,6 @@ class WaferFamily(Family):
         return self._needs_of(self.lower(routine, placement).programs)
 
     def _needs_of(self, programs: list[CoreProgram]) -> MemoryNeeds:
-        longest = max(len(list(flatten(program.instructions))) for program in programs)
+        longest = max(len(list(flatten(p.instructions))) - p.runtime_instructions for p in programs)
         scratch = max(program.scratch.bytes for program in programs)
         return MemoryNeeds(scratch, longest * self.parameters.instruction_bytes.value)

@@ -137,6 +137,13 @@ class Reroute:
 
 
 @dataclass(frozen=True)
+class RewriteRoutes:
+    """Give so many colours of the core's router the routes of the routine that follows."""
+
+    colours: int
+
+
+@dataclass(frozen=True)
 class CountedLoop:
     """A loop of `count` passes. With `exchanges`, some cores communicate in it."""
 
@@ -158,7 +165,7 @@ class Conditional:
 
 AnyInstruction = (
     Instruction | Wait | Branch | CountedLoop | Conditional | Signal | Control | Reroute | Preload
-)
+) | RewriteRoutes
 
 
 def flatten(code: Iterable[AnyInstruction], times: int = 1) -> Iterator[tuple[AnyInstruction, int]]:

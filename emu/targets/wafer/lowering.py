@@ -46,6 +46,9 @@ class CoreProgram:
     instructions: tuple[AnyInstruction, ...]
     scratch: MemoryMap[Buffer]
     setup: tuple[Preload, ...] = ()  # What must have run before its loop.
+    runtime_instructions: int = (
+        0  # So many are the runtime's, and take none of the routine's bytes.
+    )
 
     @cached_property
     def channels(self) -> list[Channel]:
@@ -108,15 +111,15 @@ def _lower_core(
 ) -> CoreProgram:
     steps = steps_at(routine, placement, core)
     if not (placement.optimized and isinstance(routine, KernelRoutine)):
-        return _ProgramBuilder(parameters).build(steps)
-    program = _ProgramBuilder(parameters).build(with_fabric_operands(steps))
+        return ProgramBuilder(parameters).build(steps)
+    program = ProgramBuilder(parameters).build(with_fabric_operands(steps))
     code, setup = with_registers(
         program.instructions, program.scratch, routine.registers, parameters
     )
     return CoreProgram(code, program.scratch, setup)
 
 
-class _ProgramBuilder:
+class ProgramBuilder:
     """Turns one core's steps into instructions, and assigns queues and scratch addresses."""
 
     def __init__(self, parameters: WaferParameters) -> None:

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emu.machines.schema import WaferParameters
 from emu.plan.channels import Channel
 from emu.plan.placement import Placement
 from emu.targets.common.probes import SIDES
-from emu.targets.wafer.fabric import NO_COLOUR, PORTS_ALONG, Fabric, Port, free_colours
+from emu.targets.wafer.fabric import NO_COLOUR, PORTS_ALONG, Fabric, Port
 from emu.targets.wafer.lowering import Lowered
-from waferio.errors import DoesNotFitError
 
 
 @dataclass(frozen=True, order=True)
@@ -66,14 +64,9 @@ class Routes:
     def colours(self) -> dict[Route, int]:
         return _colour({route for routes in self.of.values() for route in routes})
 
-    def require_colours(self, parameters: WaferParameters) -> None:
-        needed, free = max(self.colours.values(), default=-1) + 1, free_colours(parameters)
-        if needed > free:
-            raise DoesNotFitError(
-                f"The routes need {needed} colours, more than the {free} colours that are free. "
-                "Use one reduction algorithm (chain needs fewest), --wrap long, or "
-                "--set colours=N."
-            )
+    @property
+    def colour_count(self) -> int:
+        return max(self.colours.values(), default=-1) + 1
 
     def fabric(self) -> Fabric:
         routers: dict[tuple[int, int, Port, Port], list[int]] = defaultdict(list)

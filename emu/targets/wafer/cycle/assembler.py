@@ -35,6 +35,7 @@ from emu.targets.wafer.instructions import (
     Operand,
     Preload,
     Reroute,
+    RewriteRoutes,
     Signal,
     element_bytes,
 )
@@ -129,7 +130,7 @@ class Assembler:
                         self.add(body, scope)
                 case Conditional():
                     self._conditional(instruction, scope)
-                case Wait() | Branch() | Preload():
+                case Wait() | Branch() | Preload() | RewriteRoutes():
                     opcode = Opcode.WAIT if isinstance(instruction, Wait) else Opcode.DELAY
                     self.emit(opcode, scope, instruction)
                 case Signal(action, task):

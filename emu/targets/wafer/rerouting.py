@@ -1,0 +1,81 @@
+"""Sharing colours in time, for a program whose routes do not fit the routers all at once.
+
+The routes between neighbours and those of a barrier stay in place. A routine that needs others
+waits for all cores, writes its routes over those of the last such routine, and waits again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from emu.ir.trees import Tree
+from emu.machines.schema import WaferParameters
+from emu.plan.channels import BACKWARD, FORWARD, Chain, Channel
+from emu.plan.collectives import LineReduction, disjoint_join
+from emu.plan.core_roles import Kinds, distinct
+from emu.plan.memory import MemoryMap
+from emu.plan.placement import Placement
+from emu.plan.steps import UNIT, AnyStep, Buffer, move
+from emu.targets.wafer.instructions import RewriteRoutes
+from emu.targets.wafer.lowering import CoreProgram, Lowered, ProgramBuilder
+from emu.targets.wafer.routes import Routes
+from precision.formats import INT32
+
+_TOKEN = Buffer("barrier", INT32, UNIT).whole()
+
+
+def stays(channel: Channel, placement: Placement) -> bool:
+    """Whether a channel's routes are kept in place for the whole program."""
+    pattern = channel.pattern
+    if isinstance(pattern, Chain):
+        return pattern.last == placement.cores[channel.axis] - 1
+    return pattern in (FORWARD, BACKWARD)
+
+
+def passing_routes(lowered: Lowered, placement: Placement) -> Routes:
+    """The routes that are in place only while a routine runs."""
+    channels = [channel for channel in lowered.channels if not stays(channel, placement)]
+    return Routes(placement, channels, lowered.senders)
+
+
+def with_rerouting(lowered: Lowered, placement: Placement, parameters: WaferParameters) -> Lowered:
+    """A routine that first sets its passing routes, if it has any."""
+    if not (colours := passing_routes(lowered, placement).colour_count):
+        return lowered
+    rows, row_kinds = _kinds(lowered.row_kinds, placement.tiles(1))
+    columns, column_kinds = _kinds(lowered.column_kinds, placement.tiles(2))
+    width, programs = int(lowered.column_kinds.max()) + 1, []
+    for (row, down), (column, across) in product(rows, columns):
+        barrier = ProgramBuilder(parameters).build(_barrier((down, across), placement))
+        programs.append(_after(barrier, colours, lowered.programs[row * width + column]))
+    return Lowered(programs, row_kinds, column_kinds)
+
+
+def _kinds(own: Kinds, tiles: list[int]) -> tuple[list[tuple[int, int]], Kinds]:
+    """Each kind is a routine's own, and a tile of the barrier: the first, the second or the last."""
+    alike = (tile if tile in (0, len(tiles) - 1) else 1 for tile in tiles)
+    return distinct(zip(own.tolist(), alike, strict=True))
+
+
+def _barrier(tiles: tuple[int, int], placement: Placement) -> Iterator[AnyStep]:
+    """One core's part in an all-reduce of a word."""
+    operation, blank = disjoint_join(INT32)
+    yield move(_TOKEN, blank)
+    for axis, tile in enumerate(tiles, 1):
+        line = LineReduction(axis, Tree("chain"), placement.cores[axis])
+        yield from line.steps(line.node(tile), operation, _TOKEN, _TOKEN)
+
+
+def _after(barrier: CoreProgram, colours: int, program: CoreProgram) -> CoreProgram:
+    """The barrier's word is dead before the program starts, so their scratch overlaps."""
+    opening = (*barrier.instructions, RewriteRoutes(colours), *barrier.instructions)
+    first, second = barrier.scratch, program.scratch
+    scratch = MemoryMap(
+        first.addresses | second.addresses, max(first.bytes, second.bytes), second.lifetimes
+    )
+    return replace(
+        program,
+        instructions=(*opening, *program.instructions),
+        scratch=scratch,
+        runtime_instructions=len(opening) - 1,
+    )
