@@ -83,8 +83,7 @@ def _read_flags(kind: type[Any], fields: dict[str, FieldInfo], argv: list[str]) 
         raise WaferbenchError(f"{unknown[0]!r} follows no option that takes it. See --help.")
     if unknown:
         error = unknown_name("option", unknown[0].split("=")[0], map(_flag, fields))
-        is_script = "argument" in fields
-        raise WaferbenchError(f"{error} The script's own follow --.") if is_script else error
+        raise WaferbenchError(f"{error} {kind.other_flags}".rstrip())
     for key, value in flags.items():
         if value == "":
             raise WaferbenchError(f"{_flag(key)} is empty. Give it a value, or leave it out.")

@@ -21,6 +21,7 @@ class Options(BaseModel):
     # Groups of options that exclude each other: a flag from one drops the others from a file.
     alternatives: ClassVar[tuple[tuple[str, ...], ...]] = ()
     positional: ClassVar[str | None] = None  # The option that may be given without its flag.
+    other_flags: ClassVar[str] = ""  # What to say of a flag that is none of the options.
     times_lines: ClassVar[bool] = False  # Whether the summary gives the cycles of each source line.
 
     machine: str = Field("wse2", description="A name from `python -m emu machines`, or FILE.toml.")

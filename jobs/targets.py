@@ -11,7 +11,6 @@ from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
-from emu.numpy.script import command
 from waferio.errors import WaferbenchError, unknown_name
 from waferio.files import explaining
 from waferio.trial_files import diverted_writes
@@ -75,6 +74,8 @@ class Target:
         sys.dont_write_bytecode = True  # Python knows an edited module by its size and time alone.
         try:
             if self.is_numpy:
+                from emu.numpy.script import command
+
                 command.run(command.ScriptOptions.from_args(self._for_numpy(sys.argv[1:])))
             elif self.script is None:
                 runpy.run_module(f"apps.{self.name}", run_name="__main__", alter_sys=True)
@@ -126,8 +127,10 @@ class Target:
 
 def _common_flags() -> dict[str, bool]:
     """The flags of `python -m emu run`, each with whether a value follows it."""
+    from emu.numpy.script.command import ScriptOptions
+
     flags = {}
-    for name, info in command.ScriptOptions.model_fields.items():
+    for name, info in ScriptOptions.model_fields.items():
         spelt = (info.alias or name).replace("_", "-")
         flags[f"--{spelt}"] = info.annotation is not bool
         flags |= {f"--no-{spelt}": False} if info.annotation is bool else {}

@@ -120,6 +120,7 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
     def shape(self, shape: Shape) -> None:
         self._geometry = self.reshape(shape, copy=False)._geometry
 
+    dtype = property(View.dtype.fget, lambda self, dtype: self._become(self.view(dtype)))  # type: ignore[attr-defined]
     real = property(_method(np.real), lambda self, values: self.real.__setitem__(..., values))
     imag = property(_method(np.imag), lambda self, values: self.imag.__setitem__(..., values))
     T = property(_method(np.transpose))
@@ -192,7 +193,10 @@ class ndarray(View, metaclass=_AnyArray):  # noqa: N801
         extents = shape[0] if len(shape) == 1 else shape
         resized, points = call(np.zeros, (extents, self.dtype), {}), self.ravel()
         resized.ravel()[: len(points)] = points[: resized.size]
-        self._buffer, self._geometry = resized._buffer, resized._geometry
+        self._become(resized)
+
+    def _become(self, other: View) -> None:
+        self._buffer, self._geometry, self._part = other._buffer, other._geometry, other._part
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
         return self
@@ -361,5 +365,12 @@ class _Flat:
         )
         self._array[...] = points.reshape(self._array.shape)
 
+
+def _on_points(name: str) -> Callable[[_Flat, Any], Any]:
+    return lambda flat, other: getattr(flat._array.ravel(), name)(other)
+
+
+for _name in ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__"):
+    setattr(_Flat, _name, _on_points(_name))
 
 View.public, Selection.users_class = (ndarray, _Scalar), _Selection

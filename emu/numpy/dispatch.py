@@ -41,6 +41,7 @@ _SHAPED_BY_VALUES = (
 _CONTAINERS = (list, tuple)
 _NO_FORM = UnsupportedError()
 _REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
+_may_trap = False
 
 
 def implements(*functions: Function, among: set[Function] | None = ARITHMETIC) -> Callable[[F], F]:
@@ -60,6 +61,8 @@ def implements(*functions: Function, among: set[Function] | None = ARITHMETIC) -
 
 
 def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if _may_trap and _is_trapped(function, arguments):
+        return _fall_back(function, arguments, keywords, UnsupportedError("floating-point traps"))
     if keywords or not _reads_results(arguments):
         result = _without_device(function, arguments, keywords)
         if result is not NotImplemented:
@@ -73,6 +76,21 @@ def call(function: Function, arguments: Sequence[Any], keywords: dict[str, Any])
         except _REFUSALS:
             reason = UnsupportedError("these arguments")
     return _fall_back(function, arguments, keywords, reason)
+
+
+def expect_traps() -> None:
+    """From now on, look whether NumPy is set to raise at a floating-point fault."""
+    global _may_trap
+    _may_trap = True
+
+
+def _is_trapped(function: Function, arguments: Sequence[Any]) -> bool:
+    """Whether the script could catch a fault in this very call. No device stops there."""
+    is_computed = not all(map(_is_input, arrays_in(arguments)))
+    if not (function in ARITHMETIC and "raise" in np.geterr().values()):
+        return False
+    recording = Recording.active()
+    return (is_computed or recording.has_begun) and recording.site().is_in_try
 
 
 def _reads_results(arguments: Sequence[Any]) -> bool:
@@ -183,6 +201,7 @@ def _in_numpy(
         return array
 
     result = function(*map(plain, arguments), **{key: plain(x) for key, x in keywords.items()})
+    Recording.active().host_calls += bool(given) or not isinstance(function, np.ufunc)
     for view, _ in given if not is_input else ():  # It may have been given the device's values.
         if any(view is own for own in (*arguments[:1], keywords.get("out"))):
             view._buffer.is_input = False

@@ -9,6 +9,8 @@ from itertools import takewhile
 from types import FrameType
 from typing import Any
 
+import numpy as np
+
 from emu.numpy.dispatch import call
 from emu.numpy.recording import Recording
 from emu.numpy.tape.sites import is_users, outwards
@@ -24,6 +26,11 @@ _OUTPUT = tuple(
 )
 silenced: tuple[str, ...] = ()  # The functions of pyplot that do nothing, as in a trial.
 _TABLES = ("pandas.", "xarray.")
+_PROCESSES = ("multiprocessing.", "concurrent.futures.", "joblib.")
+_HANDING_OVER = (
+    *("map", "map_async", "imap", "imap_unordered", "starmap", "starmap_async"),
+    *("apply", "apply_async", "submit", "start", "delayed"),
+)
 _PERCENT = next(
     bytes((own.opcode, own.arg or 0))
     for own in dis.get_instructions(lambda a, b: a % b)
@@ -81,6 +88,10 @@ def callee(function: Any) -> Any:
         return lambda *arguments, **keywords: None
     if name == "write" and isinstance(getattr(function, "__self__", None), IOBase):
         return partial(_with_copies, function)
+    if function is memoryview:
+        return lambda x: np.asarray(x).data if isinstance(x, View) else memoryview(x)
+    if f"{module}.".startswith(_PROCESSES) and name in _HANDING_OVER:
+        Recording.active().note_fallback("Other processes took this line's work")
     if f"{module}.".startswith(_TABLES):
         return partial(_in_table, function, module.partition(".")[0])
     return partial(_with_copies, function) if f"{module}.".startswith(_OUTPUT) else function

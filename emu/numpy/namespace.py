@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from emu.numpy.arrays import ndarray
-from emu.numpy.dispatch import call
+from emu.numpy.dispatch import call, expect_traps
 
 SUBMODULES = ("fft", "linalg", "random", "testing", "lib", "lib.stride_tricks")
 _INDEXED = ("mgrid", "ogrid", "r_", "c_")
@@ -35,6 +35,8 @@ class Namespace(ModuleType):
 def stand_in(name: str, value: Any) -> Any:
     if value is np.ndarray:
         return ndarray
+    if value is np.seterr or value is np.errstate:
+        expect_traps()
     if name in _INDEXED:
         return _Indexed(value)
     if isinstance(value, np.ufunc):
@@ -47,12 +49,21 @@ def stand_in(name: str, value: Any) -> Any:
     return _dispatching(value) if is_function and hasattr(value, "__name__") else value
 
 
+def is_stand_in(value: Any) -> bool:
+    """Whether a value is a module or a function of ours that does its work through `dispatch`."""
+    is_function = getattr(value, "__code__", None) is _DISPATCHING
+    return is_function or isinstance(value, Namespace | _Ufunc)
+
+
 def _dispatching(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function, updated=())
     def dispatching(*arguments: Any, **keywords: Any) -> Any:
         return call(function, arguments, keywords)
 
     return dispatching
+
+
+_DISPATCHING = _dispatching(len).__code__
 
 
 class _Ufunc:

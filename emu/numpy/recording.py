@@ -52,6 +52,7 @@ class Recording:
         self.has_begun, self.is_estimate = False, device.options.estimate
         self.has_sent_arrays = False
         self.batches = 0  # How often the device has been given work.
+        self.host_calls = 0  # How often NumPy itself has worked on arrays, or may have had effects.
         self.timed_lines: set[Line] = set()
         self.on_result: Callable[[Site, NDArray[Any]], None] | None = None
         self.is_timed = cache(self.scope.is_timed)
@@ -127,7 +128,7 @@ class Recording:
     def values(self, value: Value) -> NDArray[Any]:
         """On the host. In an estimate the transfer is charged, and the values are made up."""
         if value.host is None:
-            self.latest = None
+            self.latest, self.host_calls = None, self.host_calls + 1
             self._translate_timed(value)
             value.host = self._fetched(value) if value.field else self._as_output(value)
         return value.host
@@ -167,7 +168,7 @@ class Recording:
             try:
                 self._translate(timed)
             except (TypeError, ValueError, IndexError) as error:
-                if isinstance(error, WaferbenchError | np.linalg.LinAlgError):
+                if isinstance(error, WaferbenchError) or hasattr(error, "is_required"):
                     raise
                 raise RuntimeError("waferbench could not translate the script's work.") from error
 

@@ -236,6 +236,16 @@ def result(
     return new_view(Buffer(dtype, value, None), whole(shape), None, not shape)
 
 
+def require(condition: Any, error: Any, message: str) -> None:
+    """Raise NumPy's error. In a loop that cannot catch it, that waits, so the loop stays one."""
+    recording = Recording.active()
+    site = recording.site()
+    if recording.is_estimate or (site.users_loops and not site.is_in_try):
+        emit("require", (condition,), (), condition.dtype, error, message)
+    elif not condition:
+        raise error(message)
+
+
 def write(target: View, source: Any) -> None:
     """Give a view the values of a number, or of a view that broadcasts to it."""
     geometry, buffer = target._geometry, target._buffer

@@ -5,7 +5,8 @@ import sys
 import numpy as np
 
 n, steps, sweeps = map(int, sys.argv[1:] or (41, 50, 20))
-h, dt, rho, nu = 2 / (n - 1), 0.001, 1.0, 0.1
+h, rho, nu = 2 / (n - 1), 1.0, 0.1
+dt = min(0.001, 0.1 * h**2 / nu)
 
 
 def ddx(f):

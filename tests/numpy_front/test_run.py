@@ -287,3 +287,33 @@ def test_pythons_min_and_max_need_no_values():
     found = np.load("u.npy")
     launch("-c", "import numpy; numpy.random.seed(0)\n" + SMOOTHING + more)
     np.testing.assert_array_equal(found, np.load("u.npy"))
+
+
+def test_faults_that_a_script_catches_are_raised_as_in_numpy():
+    catching = """\
+for attempt in (lambda: u[u > 9].max(), lambda: u / 0):
+    try:
+        with np.errstate(divide="raise"):
+            attempt()
+    except (ValueError, FloatingPointError) as error:
+        print("caught", type(error).__name__)
+"""
+    printed = run(SMOOTHING + catching, "--machine=host").stdout
+    assert "caught ValueError" in printed and "caught FloatingPointError" in printed
+
+
+def test_the_maximum_of_no_points_in_a_loop_ends_the_run_with_its_line():
+    done = run(SMOOTHING + "    u += u[u > 9].max()\nprint(u)", "--machine=host", status=1)
+    assert "emu/" not in done.stderr
+    assert "has no identity (" in done.stderr and "script.py:5" in done.stderr
+
+
+def test_the_work_of_other_processes_is_listed():
+    pooled = "import multiprocessing as mp\nwith mp.Pool(1) as pool:\n    pool.map(abs, [1])\n"
+    (fallback,) = summary_of(SMOOTHING + pooled, "--machine=host")["fallbacks"]
+    assert fallback["line"] == 7 and "Other processes" in fallback["what"]
+
+
+def test_a_scripts_own_help_leaves_no_run_folder():
+    done = run("import argparse\nargparse.ArgumentParser().parse_args()\n" + SMOOTHING, "--", "-h")
+    assert done.stdout.startswith("usage") and not Path("runs").exists()

@@ -29,7 +29,8 @@ def heat(device, n, steps):
 
 
 def cavity(device, n, steps, sweeps):
-    h, dt, rho, nu = 2 / (n - 1), 0.001, 1.0, 0.1
+    h, rho, nu = 2 / (n - 1), 1.0, 0.1
+    dt = min(0.001, 0.1 * h**2 / nu)
 
     def ddx(f):
         return (f[0, 1] - f[0, -1]) / (2 * h)

@@ -1,5 +1,6 @@
 """Differences, quadrature, interpolation and statistics, composed of the other functions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,24 @@ def median(a: Any, axis: int | None = None) -> Any:
     ordered, length = np.sort(array, axis), array.shape[axis]
     middle = along(ordered, axis, (length - 1) // 2, length // 2 + 1).mean(axis)
     return np.where(np.isnan(array).any(axis), np.nan, middle)[()]
+
+
+@implements(np.quantile)
+def quantile(a: Any, q: Any, axis: int | None = None) -> Any:
+    array, axis = lines_of(a, axis)
+    shares, last = np.asarray(peek(as_array(q)), float), array.shape[axis] - 1
+    if shares.ndim > 1 or not np.all((shares >= 0) & (shares <= 1)):
+        raise ValueError("the quantiles")
+    ordered, has_nan, found = np.sort(array, axis), np.isnan(array).any(axis), []
+    for place in (shares.ravel() * last).tolist():
+        low, high = (np.take(ordered, n, axis) for n in (math.floor(place), math.ceil(place)))
+        found.append(np.where(has_nan, np.nan, low + (high - low) * (place % 1))[()])
+    return np.stack(found) if shares.ndim else found[0]
+
+
+@implements(np.percentile)
+def percentile(a: Any, q: Any, axis: int | None = None) -> Any:
+    return quantile(a, peek(as_array(q)) / 100, axis)
 
 
 @implements(np.bincount)

@@ -15,7 +15,7 @@ from emu.numpy.functions.creation import as_array, assign
 from emu.numpy.geometry import whole
 from emu.numpy.recording import Recording
 from emu.numpy.tape.nodes import Value
-from emu.numpy.views import DType, View, is_known, peek
+from emu.numpy.views import DType, View, is_known, peek, require
 
 _POINTWISE = (np.where, np.clip, np.round, np.around, np.copy, np.astype, np.ndarray.astype)
 
@@ -79,6 +79,7 @@ class Selection(View):
         if function is operator.setitem and arguments[2] is self:
             return IMPLEMENTATIONS[function](*arguments)
         if function in _TOTALS and arguments[0] is self and not (arguments[1:] or keywords):
+            self._require_points(function)
             mask = self._mask[(..., *[None] * (self.ndim - 1))]
             return _TOTALS[function](self._values, np.broadcast_to(mask, self._values.shape))
         is_ufunc = isinstance(function, np.ufunc) and not function.signature
@@ -95,6 +96,12 @@ class Selection(View):
             return NotImplemented
         assign(self._values, values)
         return self
+
+    def _require_points(self, function: Callable[..., Any]) -> None:
+        if function in (np.min, np.max) and (self._known is None or not self._known.any()):
+            name = f"{function.__name__}imum"
+            message = f"zero-size array to reduction operation {name} which has no identity"
+            require(self._mask.any(), ValueError, message)
 
     def _operand(self, argument: Any) -> Any:
         if isinstance(argument, type | np.dtype | str):

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from emu.numpy.dispatch import implements
 from emu.numpy.functions.creation import array, as_array, full
 from emu.numpy.functions.indexing import side_of_diagonal
 from emu.numpy.functions.rearranging import concatenate
-from emu.numpy.recording import Recording
-from emu.numpy.views import UnsupportedError, emit
+from emu.numpy.views import UnsupportedError, require
 
 
 class Factors(NamedTuple):
@@ -33,16 +33,6 @@ def _matrix(a: Any, *others: Any, is_square: bool = True) -> Any:
     return array(matrix, np.result_type(*dtypes))
 
 
-def _require(condition: Any, message: str) -> None:
-    """Raise NumPy's error. In a loop that cannot catch it, that waits, so the loop stays one."""
-    recording = Recording.active()
-    site = recording.site()
-    if recording.is_estimate or (site.users_loops and not site.is_in_try):
-        emit("require", (condition,), (), condition.dtype, np.linalg.LinAlgError, message)
-    elif not condition:
-        raise np.linalg.LinAlgError(message)
-
-
 def _identity(shape: tuple[int, int], dtype: Any) -> Any:
     return (side_of_diagonal(shape) == 0).astype(dtype)
 
@@ -60,7 +50,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
         column = factor[k:, k] / np.sqrt(factor[k, k].real)
         factor[k:, k:] -= np.outer(column, column.conj())
         factor[k:, k] = column
-    _require((_diagonal(factor).real > 0).all(), "Matrix is not positive definite")
+    require((_diagonal(factor).real > 0).all(), LinAlgError, "Matrix is not positive definite")
     return np.tril(factor)
 
 
@@ -85,7 +75,7 @@ def solve(a: Any, b: Any) -> Any:
     if given.ndim not in (1, 2):
         raise UnsupportedError("a stack of matrices")
     size, rows = len(matrix), concatenate([matrix, given.reshape(len(given), -1)], 1)
-    _require((_eliminated(rows)[0] != 0).all(), "Singular matrix")
+    require((_eliminated(rows)[0] != 0).all(), LinAlgError, "Singular matrix")
     for k in reversed(range(size)):
         solved = rows[k, size:] / rows[k, k]
         rows[: k + 1, size:] -= np.outer(rows[: k + 1, k], solved)

@@ -43,6 +43,7 @@ class ScriptOptions(emu.Options):
     """Run a NumPy script: python -m emu run SCRIPT.py [OPTIONS] [-- ITS OWN ARGUMENTS]."""
 
     positional: ClassVar[str] = "script"
+    other_flags: ClassVar[str] = "The script's own follow --."
     times_lines: ClassVar[bool] = True
 
     script: Path | None = Field(None, description="The script. The flag may be left out.")
@@ -71,7 +72,7 @@ def main(argv: Sequence[str]) -> None:
     try:
         run(ScriptOptions.from_args([*own, *(f"--argument={x}" for x in argv[len(own) + 1 :])]))
     except Exception as error:
-        sys.excepthook(type(error), error.with_traceback(_users_part(error.__traceback__)), None)
+        sys.excepthook(type(error), error.with_traceback(_users_part(error)), None)
 
 
 def run(options: ScriptOptions) -> None:
@@ -80,6 +81,8 @@ def run(options: ScriptOptions) -> None:
     options = options.model_copy(update={"out": options.out and options.out.absolute()})
     path = Path(options.script or "")
     script = Script(path, options.argument, options.seed, lambda prompt: _ask(device, prompt))
+    if {"-h", "--help"} & set(options.argument) and _shows_help(script):
+        return
     device = emu.Device.from_options(options, app=path.stem, allow_non_finite=True)
     scope, remarks = _scope(script, options.timed), dict[str, str]()
     is_exact = (device.format, options.rounding, options.policy) == ("f64", "nearest-even", None)
@@ -115,6 +118,16 @@ def _ask(device: emu.Device, prompt: str) -> str:
         return input()
 
     return device.on_root(read)
+
+
+def _shows_help(script: Script) -> bool:
+    """Whether a trial of the script prints its usage, which is then shown."""
+    host, printed = emu.Device("host", allow_non_finite=True), io.StringIO()
+    with _trial(), redirect_stdout(printed), script.run(Recording(host)) as execute:
+        execute()
+    if (is_usage := printed.getvalue().lower().startswith("usage")) and host.is_root:
+        print(printed.getvalue(), end="")
+    return is_usage
 
 
 def _scope(script: Script, timed: str) -> Scope:
@@ -258,9 +271,9 @@ def _short(line: Line) -> str:
     return f"{Path(line.file).name}:{line.number}"
 
 
-def _users_part(traceback: TracebackType | None) -> TracebackType | None:
+def _users_part(error: Exception) -> TracebackType | None:
     """The script's frames, and its libraries'. A fault of the translation keeps all."""
-    entries: list[TracebackType] = []
+    traceback, entries = error.__traceback__, list[TracebackType]()
     while traceback is not None:
         entries.append(traceback)
         traceback = traceback.tb_next
@@ -269,7 +282,8 @@ def _users_part(traceback: TracebackType | None) -> TracebackType | None:
     first = next(
         (n for n, file in enumerate(files) if is_users(file) and "__main__" not in file), None
     )
-    if first is None or any("/numpy/translation/" in file for file in files):
+    is_translating = any("/numpy/translation/" in file for file in files)
+    if first is None or (is_translating and not hasattr(error, "is_required")):
         return entries[0]
     for entry, file in list(zip(entries, files, strict=True))[first:][::-1]:
         if not file.startswith((ours, "<frozen")) and "/waferio/" not in file:

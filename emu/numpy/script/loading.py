@@ -18,12 +18,13 @@ import numpy as np
 from emu.numpy import libraries, namespace
 from emu.numpy.functions.elementwise import choose
 from emu.numpy.recording import Recording
-from emu.numpy.script import foreign
+from emu.numpy.script import foreign, skipping
 from emu.numpy.tape.sites import is_users
 from emu.numpy.views import View
 from waferio.scripts import as_main, rewriting_imports, script_source
 
 _OWN, _FLOAT, _CALLEE, _TARGET = map("__waferbench_{}__".format, ("own", "float", "call", "into"))
+_PASSES = "__waferbench_passes__"
 _OURS = ("numpy", *(f"numpy.{name}" for name in namespace.SUBMODULES))
 
 
@@ -89,6 +90,24 @@ def _code_of(source: str, file: str) -> CodeType:
 
 
 class _Hooks(ast.NodeTransformer):
+    _classes = 0  # A lambda in a class's body could not see its variables.
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        self._classes += 1
+        self.generic_visit(node)
+        self._classes -= 1
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        names = None if self._classes else skipping.names_read(node)
+        self.generic_visit(node)
+        if names:
+            variables = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
+            getter = ast.Lambda(ast.arguments([], [], None, [], [], None, []), variables)
+            counter = ast.Constant(ast.unparse(node.target))
+            node.iter = _hooked(_PASSES, node.iter, node.iter, counter, getter)
+        return node
+
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
         self.generic_visit(node)
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
@@ -194,4 +213,6 @@ _HOOKS = {
     _FLOAT: _float,
     _CALLEE: libraries.callee,
     _TARGET: foreign.target,
+    _PASSES: skipping.passes,
 }
+skipping.HARMLESS += (hook for name, hook in _HOOKS.items() if name != "__import__")

@@ -6,7 +6,8 @@ passes are folded if they do the same, so a wrong guess costs time and never cha
 
 from collections.abc import Sequence
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
 from emu.numpy.tape.loops import Loop, LoopForm
 from emu.numpy.tape.nodes import Block, Instruction, Node, Value
@@ -16,6 +17,13 @@ _LONGEST_PERIOD = 6  # Of the runs of unlike passes that are looked for.
 _RECENT = 64  # The instructions among which equal formulas are looked for.
 
 Run = Sequence[Node]  # A loop alone, or the nodes of a pass that is like neither neighbour.
+
+
+class Mark(NamedTuple):
+    """A moment on a tape: its length, and the count of each loop that may get more passes."""
+
+    length: int
+    loops: list[tuple[ref[Loop], int]]
 
 
 class Tape:
@@ -53,6 +61,19 @@ class Tape:
         pairs = zip(one.inputs, other.inputs, strict=True)
         return is_alike and one.numbers == other.numbers and all(starmap(self.are_alike, pairs))
 
+    def mark(self) -> Mark:
+        loops = (level.runs.loop for level in self._levels)
+        return Mark(self.length, [(ref(loop), loop.count) for loop in loops if loop])
+
+    def repeat_since(self, mark: Mark, times: int) -> bool:
+        """Repeat what was appended since a mark, if that was only like passes of one loop."""
+        running = [level.runs.loop for level in self._levels]
+        for weak, count in mark.loops if self.length == mark.length else ():
+            if (loop := weak()) and loop in running and loop.is_steady and loop.count > count:
+                loop.count += times * (loop.count - count)
+                return True
+        return False
+
     def take(self) -> list[Node]:
         """Close all loops, and hand over the nodes."""
         while self._levels[1:]:
@@ -78,26 +99,26 @@ class _Runs:
     def __init__(self) -> None:
         self._runs: list[Run] = []
         self._single: Block | None = None
-        self._loop: Loop | None = None
+        self.loop: Loop | None = None
 
     def add(self, nodes: Run) -> int:
         """Return how many nodes that saves."""
         block = Block(nodes)
-        if self._loop is not None:
-            if self._loop.extend(block):
+        if self.loop is not None:
+            if self.loop.extend(block):
                 return len(nodes)
-            self._loop.close()
-        self._loop = Loop.of(self._single, block) if self._single else None
-        if self._loop is not None:
-            self._runs[-1], self._single = [self._loop], None
+            self.loop.close()
+        self.loop = Loop.of(self._single, block) if self._single else None
+        if self.loop is not None:
+            self._runs[-1], self._single = [self.loop], None
             return 2 * len(nodes) - 1
         self._runs.append(nodes)
         self._single = block
         return 0
 
     def finished(self) -> list[Run]:
-        if self._loop is not None:
-            self._loop.close()
+        if self.loop is not None:
+            self.loop.close()
         return self._runs
 
 

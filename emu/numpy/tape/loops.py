@@ -70,6 +70,11 @@ class Loop:
         self._note_values(block)
         return True
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether all passes have the same numbers."""
+        return not (self._moves or self._tables)
+
     def close(self) -> None:
         self._last = None
 

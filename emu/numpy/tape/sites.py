@@ -55,12 +55,15 @@ class Site:
     @cached_property
     def is_in_try(self) -> bool:
         """Whether the user's code has a handler round it."""
-        return any(
-            entry.start <= offset < entry.end and not entry.lasti
-            for code, offset in zip(self.codes, self.offsets, strict=True)
-            if is_users(code.co_filename)
-            for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-        )
+        frames = zip(self.codes, self.offsets, strict=True)
+        return any(is_users(code.co_filename) and _is_handled(code, at) for code, at in frames)
+
+
+def _is_handled(code: CodeType, offset: int) -> bool:
+    """A `with` has a handler that only tidies up, and that lies within the next handler's range."""
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    entry = next((own for own in entries if own.start <= offset < own.end), None)
+    return entry is not None and (not entry.lasti or _is_handled(code, entry.target))
 
 
 _by_stack: dict[tuple[int, ...], Site] = {}

@@ -23,7 +23,7 @@ from emu.numpy.translation.counters import (
     largest,
     trips,
 )
-from emu.numpy.translation.drifting import Drift, at_rest
+from emu.numpy.translation.drifting import MOST_UNROLLED, Drift, at_rest
 from emu.numpy.translation.fields import INDEX, Field, Fields
 from emu.numpy.translation.integers import watch_range
 from emu.numpy.translation.layouts import Layout, shared_grids
@@ -32,7 +32,6 @@ from emu.numpy.translation.primitives import PRIMITIVES
 from emu.numpy.translation.streams import Stream
 from emu.numpy.translation.terms import Formula, Read, at_line
 
-_MOST_UNROLLED = 9  # Passes with moving indices, as over a lattice's directions or a few stages.
 _MOST_UNROLLED_IN_NESTS = 3  # Where several loops move one index, as over a window's places.
 _UNROLLING_BUDGET = 400  # Instructions.
 _MOST_TERMS = 96  # Of a formula that is not stored yet.
@@ -185,7 +184,7 @@ class Translator:
         streams: Mapping[Path, Stream],
     ) -> list[Field]:
         count, budget = end - first, self._budget
-        most = _MOST_UNROLLED_IN_NESTS if loop.is_in_nest else _MOST_UNROLLED
+        most = _MOST_UNROLLED_IN_NESTS if loop.is_in_nest else MOST_UNROLLED
         is_few = isinstance(count, int) and (
             count < 2 or (loop.moves and count <= min(most, budget // len(loop.form.body)))
         )
@@ -205,7 +204,7 @@ class Translator:
                 inputs = self._pass(loop, inputs, first + number, streams)[0]
         finally:
             self._budget = budget
-        if fixed(count) > 3 * _MOST_UNROLLED:
+        if fixed(count) > 3 * MOST_UNROLLED:
             self.unrolled[line_of(loop.form)] = fixed(count)
         return inputs
 

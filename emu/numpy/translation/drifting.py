@@ -14,7 +14,7 @@ from emu.numpy.translation.counters import Counter, Integer, Moving, largest
 from emu.numpy.translation.fields import Field
 from emu.numpy.translation.layouts import Layout
 
-_MOST_PASSES = 9  # Of a loop within such a pass.
+MOST_UNROLLED = 9  # Passes with moving indices, as over a lattice's directions or a few stages.
 
 
 class Drift:
@@ -37,7 +37,7 @@ class Drift:
         for form, _ in body:
             own = list(islice(remaining, form.width))
             if not isinstance(form, Form):
-                if own[0] > _MOST_PASSES:  # Its state needs fixed shapes.
+                if own[0] > MOST_UNROLLED:  # Its state needs fixed shapes.
                     return None
             elif form in self._first:
                 pairs = zip(self._first[form], own, strict=True)

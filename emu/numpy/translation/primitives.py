@@ -278,7 +278,9 @@ def require(
 
     def check(rows: slice, holds: NDArray[Any]) -> None:
         if not holds.all():
-            raise error(f"{message} ({line})")
+            failure: Any = error(f"{message} ({line})")
+            failure.is_required = True  # It is the script's error, and no fault of the translation.
+            raise failure
 
     fields.device.write(fields.exact(operands[0]), check)
     return fields.converted(True, CONDITION)

@@ -131,9 +131,11 @@ class Executor:
         self.world.agree("run")
         compile_together(self.world, kernels)
         started, compiling = time.perf_counter(), Function.seconds_compiling
-        self._run(statements, last_uses(statements, kept))
-        self._agree("end of run")
-        self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)
+        try:
+            self._run(statements, last_uses(statements, kept))
+            self._agree("end of run")
+        finally:  # The transfers have been taken off already.
+            self.seconds += time.perf_counter() - started - (Function.seconds_compiling - compiling)
 
     def keep_only(self, kept: Collection[Variable]) -> None:
         """Give all other memory back."""

@@ -52,7 +52,7 @@ def with_rerouting(lowered: Lowered, placement: Placement, parameters: WaferPara
 
 
 def _kinds(own: Kinds, tiles: list[int]) -> tuple[list[tuple[int, int]], Kinds]:
-    """Each kind is a routine's own, and a tile of the barrier: the first, the second or the last."""
+    """Each kind is a routine's own, and a tile of the barrier: the first, second or last."""
     alike = (tile if tile in (0, len(tiles) - 1) else 1 for tile in tiles)
     return distinct(zip(own.tolist(), alike, strict=True))
 
