@@ -72,12 +72,13 @@ class _Judged:
 class ArrayProgram:
     path: Path
     arguments: Sequence[str]
+    packages: tuple[str, ...] = ()  # Installed ones, which are followed like the script.
 
     def profile(self, manner: Manner) -> Outcome:
         """The profile of all ranks."""
         ranks = world()
         with diverted_writes():
-            outcome = run_script(self.path, self.arguments, manner)
+            outcome = self._run(manner)
         if ranks.size > 1:
             if outcome.failure is not None:  # The others may be waiting for this rank's messages.
                 heading = f"The script failed on rank {ranks.rank}"
@@ -189,7 +190,10 @@ class ArrayProgram:
             contextlib.redirect_stdout(_Printout()) as printout,
             diverted_writes(),
         ):
-            return run_script(self.path, self.arguments, manner), printout
+            return self._run(manner), printout
+
+    def _run(self, manner: Manner) -> Outcome:
+        return run_script(self.path, self.arguments, replace(manner, packages=self.packages))
 
     def _telling_globals(self, first: Outcome, wide: Manner) -> list[str]:
         """None, if they are only inputs, which its functions' arithmetic leaves alone."""

@@ -26,14 +26,17 @@ from waferio.scripts import script_source
 class Program:
     path: Path
     arguments: Sequence[str]
+    packages: tuple[str, ...] = ()  # Installed ones, which are followed like the script.
 
     @classmethod
-    def named(cls, name: str, arguments: Sequence[str]) -> "Program":
+    def named(
+        cls, name: str, arguments: Sequence[str], packages: tuple[str, ...] = ()
+    ) -> "Program":
         """A file, or else an application, such as apps.swe."""
         is_module = re.fullmatch(r"apps\.\w+", name) and not Path(name).exists()
         if is_module and (spec := find_spec(name)) and spec.origin:
             return cls(Path(spec.origin).with_name("__main__.py"), arguments)
-        return cls(Path(name), arguments)
+        return cls(Path(name), arguments, packages)
 
     @cached_property
     def uses_devices(self) -> bool:
@@ -45,7 +48,7 @@ class Program:
     def profile(self, manner: Manner) -> Outcome:
         if self.uses_devices:
             return DeviceProgram(self.path, self.arguments).profile(manner)
-        return ArrayProgram(self.path, self.arguments).profile(manner)
+        return ArrayProgram(self.path, self.arguments, self.packages).profile(manner)
 
     def subject(self, results: Sequence[str], error: str | None, follows_floats: bool) -> Subject:
         if world().size > 1:
@@ -60,7 +63,8 @@ class Program:
             raise WaferbenchError(
                 f"--error {error} names no function. Write it as FILE.py:FUNCTION."
             )
-        return ArrayProgram(self.path, self.arguments).subject(results, measure, follows_floats)
+        script = ArrayProgram(self.path, self.arguments, self.packages)
+        return script.subject(results, measure, follows_floats)
 
 
 def _function_named(spec: str) -> ErrorMeasure:

@@ -37,12 +37,15 @@ class Judging:
     """How a run's error is taken."""
 
     result: tuple[str, ...] = ()
-    """The script's global arrays that count. By default all, and what it saves and prints."""
+    """What counts: globals, attributes (model.u), locals (main.u) or files that it writes. By
+    default its global arrays, and what it saves and prints."""
     error: str | None = None
     """FILE.py:FUNCTION of (result, reference); or, with a device, a key of the summary, such as
     result.errors.p.relative. By default, the largest error over the largest magnitude."""
     floats: bool = False
     """Follow arithmetic on Python's floats too, which are otherwise constants."""
+    follow: tuple[str, ...] = ()
+    """Installed Python packages to profile like the script's own code."""
 
 
 Judged = Annotated[Judging, tyro.conf.OmitArgPrefixes]
@@ -61,6 +64,7 @@ class Commands:
         policy: Path | None = None,
         mode: Literal["shadow", "op"] = "shadow",
         floats: bool = False,
+        follow: tuple[str, ...] = (),
         seed: int = 0,
         out: Path | None = None,
         force: bool = False,
@@ -76,12 +80,13 @@ class Commands:
             policy: A file that gives functions, regions and lines their own formats.
             mode: With op, operations are only rounded and counted, which is quicker.
             floats: Follow arithmetic on Python's floats too, which are otherwise constants.
+            follow: Installed Python packages to profile like the script's own code.
             seed: Seeds stochastic rounding.
             out: The folder for profile.html, .json and .h5. By default a new one under runs/.
             force: Overwrite the profile in --out.
             json: Print the profile as JSON. The script's own output then goes to stderr.
         """
-        program = Program.named(script, self._arguments)
+        program = Program.named(script, self._arguments, follow)
         if program.uses_devices and policy is None:
             chosen = Policy(format, rounding, storage)
         else:
@@ -189,6 +194,7 @@ class Commands:
         samples: int = 10,
         result: tuple[str, ...] = (),
         floats: bool = False,
+        follow: tuple[str, ...] = (),
         json: bool = False,
     ) -> None:
         """Count the decimal digits of the results that stochastic rounding leaves alone.
@@ -197,11 +203,12 @@ class Commands:
             script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
             format: Of the arithmetic.
             samples: How many runs.
-            result: The script's global arrays that count. By default all.
+            result: The globals, attributes, locals or files that count. By default all globals.
             floats: Follow arithmetic on Python's floats too, which are otherwise constants.
+            follow: Installed Python packages to profile like the script's own code.
             json: Print JSON.
         """
-        subject = self._subject(script, Judging(result, None, floats))
+        subject = self._subject(script, Judging(result, None, floats, follow))
         digits = tuning.significant_digits(subject, format, samples)
         constants = subject.constants() if isinstance(subject, ArraySubject) else ()
         found = {
@@ -217,7 +224,7 @@ class Commands:
         _print_escapes(subject)
 
     def _subject(self, script: str, judging: Judging) -> Subject:
-        program = Program.named(script, self._arguments)
+        program = Program.named(script, self._arguments, judging.follow)
         return program.subject(judging.result, judging.error, judging.floats)
 
 
@@ -233,4 +240,4 @@ def _print_json(content: dict[str, Any], subject: Subject) -> None:
 def _print_escapes(subject: Subject) -> None:
     for escape in subject.escapes:
         why = "as its region says" if escape.is_declared else "which does not change the result"
-        print(f"{escape}, {why}.")
+        print(f"{escape}, {'the only one it has' if escape.kind == 'driver' else why}.")

@@ -23,8 +23,9 @@ MOST_MAPS = 6
 EVENTS = ("overflows", "underflows", "cancellations", "absorptions", "flips")
 
 # The floats of a "call" are given back or written to its arguments. Those of an "opaque" one stay
-# in an object of the library's. "elsewhere" is another thread or process.
-EscapeKind = Literal["call", "opaque", "floats", "elsewhere"]
+# in an object of the library's. "elsewhere" is another thread or process. A "driver" is an
+# integrator or optimiser that exists only in f64, and whose callbacks are followed.
+EscapeKind = Literal["call", "opaque", "floats", "elsewhere", "driver"]
 
 _DIGITS = 6  # Of a mean, so that the order in which ranks add up does not show.
 

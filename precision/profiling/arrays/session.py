@@ -19,6 +19,7 @@ from precision.formats import F32X2, F64, Arithmetic, FloatFormat, Rounding
 from precision.policy import Policy, Setting
 from precision.profiling.arrays.foreign import is_foreign
 from precision.profiling.arrays.outputs import Outputs
+from precision.profiling.arrays.packages import package_paths
 from precision.profiling.arrays.planes import Planes
 from precision.profiling.arrays.probes import NO_PROBE, Probe, ProbeEnd, SourceLine
 from precision.profiling.arrays.tracked import Followed
@@ -68,6 +69,7 @@ class Manner:
     most_launches: float = math.inf
     is_trial: bool = False
     probe: Probe = NO_PROBE
+    packages: tuple[str, ...] = ()  # Installed ones, whose code counts as the user's.
 
 
 def is_users_file(file: str) -> bool:
@@ -95,7 +97,7 @@ class Session:
         self._default = policy.default.within(Setting(F64, Rounding.NEAREST_EVEN))
         self._rows: dict[object, tuple[NDArray[Any], int]] = {}
         self._users: dict[str, bool] = {}
-        self._folders: tuple[str, ...] = ()
+        self._folders = tuple(path for name in manner.packages for path in package_paths(name))
         self._entry: FrameType | None = None
         self._plain = _arithmetics(self._default)
 
@@ -108,7 +110,8 @@ class Session:
         """Code below `folder` is the user's, even if that is installed as a library."""
         if Followed.handler is not None:
             raise WaferbenchError("A profile is being taken already. Take one at a time.")
-        self._folders, self._entry = (folder,) if folder else (), sys._getframe(2)
+        self._folders += (folder,) if folder else ()
+        self._entry = sys._getframe(2)
         Followed.handler, Followed.prints_in_full = handler, self.is_trial
         try:
             yield

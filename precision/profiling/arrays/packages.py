@@ -1,0 +1,33 @@
+"""Finding the installed packages that the user wants followed."""
+
+import os
+import sys
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+
+from waferio.errors import WaferbenchError
+
+_KNOWN = ("numpy", "scipy", "pandas", "xarray", "numba", "precision", "emu", "waferio")
+
+
+def package_paths(name: str) -> list[str]:
+    """What the paths of a package's source files start with. Nothing is imported."""
+    top, *inner = parts = str(name).split(".")
+    if top in _KNOWN or top in sys.stdlib_module_names:
+        raise WaferbenchError(
+            f"{name} is followed as far as it can be without being named. Leave it out of --follow."
+        )
+    spec = find_spec(top) if all(map(str.isidentifier, parts)) and top != "__main__" else None
+    for part in inner:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if spec is None:
+        raise WaferbenchError(
+            f"No package {name!r} is installed. Give --follow the name that `import` takes."
+        )
+    if spec.submodule_search_locations:
+        return [folder + os.sep for folder in spec.submodule_search_locations]
+    if not str(spec.origin).endswith(".py"):
+        raise WaferbenchError(
+            f"{name} is compiled, and only Python source can be followed. Leave it out of --follow."
+        )
+    return [str(spec.origin)]
