@@ -87,7 +87,8 @@ def expect_traps() -> None:
 def _is_trapped(function: Function, arguments: Sequence[Any]) -> bool:
     """Whether the script could catch a fault in this very call. No device stops there."""
     is_computed = not all(map(_is_input, arrays_in(arguments)))
-    if not (function in ARITHMETIC and "raise" in np.geterr().values()):
+    may_fault = function in ARITHMETIC or function in (np.astype, np.ndarray.astype)
+    if not (may_fault and "raise" in np.geterr().values()):
         return False
     recording = Recording.active()
     return (is_computed or recording.has_begun) and recording.site().is_in_try

@@ -291,15 +291,21 @@ def test_pythons_min_and_max_need_no_values():
 
 def test_faults_that_a_script_catches_are_raised_as_in_numpy():
     catching = """\
-for attempt in (lambda: u[u > 9].max(), lambda: u / 0):
+for attempt in (lambda: u[u > 9].max(), lambda: u / 0, lambda: (u * 1e99).astype("f4")):
     try:
-        with np.errstate(divide="raise"):
+        with np.errstate(divide="raise", over="raise"):
             attempt()
     except (ValueError, FloatingPointError) as error:
         print("caught", type(error).__name__)
 """
     printed = run(SMOOTHING + catching, "--machine=host").stdout
-    assert "caught ValueError" in printed and "caught FloatingPointError" in printed
+    assert "caught ValueError" in printed and printed.count("caught FloatingPointError") == 2
+
+
+def test_a_fault_in_a_loop_can_be_suppressed():
+    quiet = "    with suppress(ValueError):\n        u += u[u > 9].max()\nprint(u.max() < 9)\n"
+    done = run("from contextlib import suppress\n" + SMOOTHING + quiet, "--machine=host")
+    assert done.stdout.startswith("True")
 
 
 def test_the_maximum_of_no_points_in_a_loop_ends_the_run_with_its_line():

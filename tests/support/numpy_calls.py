@@ -69,6 +69,7 @@ REDUCING = [
     "a.cumsum(), a.cumsum(0), b.cumprod(1), np.maximum.accumulate(w), np.add.reduce(a), z.cumsum()",
     "np.nansum(odd[:5]), np.nanmax(odd), np.nanmean(odd[[2, 3, 7]]), np.count_nonzero(i, axis=0)",
     "np.percentile(w, 90), np.quantile(a, [0.1, 0.5], 1), np.percentile(a, (25, 100)), a.flat > 0",
+    "np.quantile(i, 1), np.quantile(i, [0, 1], 0), np.quantile(w.astype('f4'), [0.3, 0.9])",
     "np.median(w), np.median(a, 0), np.trapezoid(a, v), np.trapezoid(a, dx=0.1, axis=0), m.trace()",
     "np.linalg.norm(a), np.linalg.norm(z), np.linalg.norm(a, axis=1), np.linalg.norm(v, 1)",
     "np.linalg.norm(a, 1), np.linalg.norm(a, np.inf), np.linalg.norm(v, -np.inf)",

@@ -119,20 +119,32 @@ def median(a: Any, axis: int | None = None) -> Any:
 
 @implements(np.quantile)
 def quantile(a: Any, q: Any, axis: int | None = None) -> Any:
-    array, axis = lines_of(a, axis)
-    shares, last = np.asarray(peek(as_array(q)), float), array.shape[axis] - 1
-    if shares.ndim > 1 or not np.all((shares >= 0) & (shares <= 1)):
-        raise ValueError("the quantiles")
-    ordered, has_nan, found = np.sort(array, axis), np.isnan(array).any(axis), []
-    for place in (shares.ravel() * last).tolist():
+    """As in NumPy, a `q` of integers picks points, and others interpolate from the nearer one."""
+    (array, axis), shares = lines_of(a, axis), _on_host(q)
+    dtype = np.quantile(np.zeros(2, array.dtype), shares).dtype  # NumPy checks the shares too.
+    places = np.asarray(shares) * (array.shape[axis] - 1)
+    if places.ndim > 1:
+        raise UnsupportedError("a matrix of quantiles")
+    ordered, found = np.sort(array, axis), []
+    for place in places.ravel().tolist():
         low, high = (np.take(ordered, n, axis) for n in (math.floor(place), math.ceil(place)))
-        found.append(np.where(has_nan, np.nan, low + (high - low) * (place % 1))[()])
-    return np.stack(found) if shares.ndim else found[0]
+        if isinstance(place, float):
+            step, past = (high - low).astype(dtype), place % 1
+            low = low + step * past if past < 0.5 else high - step * (1 - past)
+        if array.dtype.kind == "f":
+            low = np.where(np.isnan(array).any(axis), np.nan, low)[()]
+        found.append(low)
+    return np.stack(found) if places.ndim else found[0]
 
 
 @implements(np.percentile)
 def percentile(a: Any, q: Any, axis: int | None = None) -> Any:
-    return quantile(a, peek(as_array(q)) / 100, axis)
+    return quantile(a, _on_host(q) / 100, axis)
+
+
+def _on_host(q: Any) -> Any:
+    """Python's numbers stay so, since they do not widen a result's dtype."""
+    return q if type(q) in (int, float) else peek(as_array(q))
 
 
 @implements(np.bincount)

@@ -104,7 +104,8 @@ class _State:
         elif type(value) in _IMMUTABLE or isinstance(value, np.number | np.bool_ | np.dtype):
             self._add_plain(value)
         elif type(value) in (tuple, list, dict):
-            self._facts.append((type(value), len(value)))
+            # Equal lists differ in who else holds them. An id recurs in another only if none does.
+            self._facts.append((type(value), len(value), type(value) is tuple or id(value)))
             for member in (*value, *value.values()) if type(value) is dict else value:
                 self._add(member)
         elif type(value) is FunctionType and is_users(value.__code__.co_filename):
@@ -129,7 +130,7 @@ class _State:
         self._buffers.append(ref(buffer))
 
     def _add_function(self, function: FunctionType) -> None:
-        self._facts.append(id(function))
+        self._facts.append((id(function), function.__code__))
         if id(function) in self._seen:
             return
         self._seen[id(function)] = len(self._seen)
@@ -137,8 +138,8 @@ class _State:
         if (names := _globals_of(code)) is None or self._counter in (*names, *code.co_freevars):
             raise _UnfollowedError
         builtins = function.__builtins__  # type: ignore[attr-defined]
-        self._add([known[name] if name in known else builtins.get(name) for name in names])
-        self._add([cell.cell_contents for cell in function.__closure__ or ()])
+        self._add(tuple(known[name] if name in known else builtins.get(name) for name in names))
+        self._add(tuple(cell.cell_contents for cell in function.__closure__ or ()))
         self._add((function.__defaults__, function.__kwdefaults__, vars(function)))
 
 

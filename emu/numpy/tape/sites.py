@@ -60,10 +60,15 @@ class Site:
 
 
 def _is_handled(code: CodeType, offset: int) -> bool:
-    """A `with` has a handler that only tidies up, and that lies within the next handler's range."""
+    """A `with` has a handler that only tidies up, and that lies within the next handler's range.
+
+    But in code that names `contextlib.suppress`, any `with` may catch.
+    """
     entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     entry = next((own for own in entries if own.start <= offset < own.end), None)
-    return entry is not None and (not entry.lasti or _is_handled(code, entry.target))
+    if entry is None:
+        return False
+    return not entry.lasti or "suppress" in code.co_names or _is_handled(code, entry.target)
 
 
 _by_stack: dict[tuple[int, ...], Site] = {}
