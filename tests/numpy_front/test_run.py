@@ -323,3 +323,12 @@ def test_the_work_of_other_processes_is_listed():
 def test_a_scripts_own_help_leaves_no_run_folder():
     done = run("import argparse\nargparse.ArgumentParser().parse_args()\n" + SMOOTHING, "--", "-h")
     assert done.stdout.startswith("usage") and not Path("runs").exists()
+
+
+@pytest.mark.slow
+def test_a_small_solve_takes_no_more_code_than_a_larger_one():
+    def code_bytes(size):
+        script = f"import numpy as np\nprint(np.linalg.inv(np.eye({size}) + 0.1))\n"
+        return summary_of(script, "--machine=wse3", "--estimate")["memory"]["code_bytes"]
+
+    assert code_bytes(8) < 1.25 * code_bytes(16)

@@ -184,7 +184,7 @@ class Translator:
         streams: Mapping[Path, Stream],
     ) -> list[Field]:
         count, budget = end - first, self._budget
-        most = _MOST_UNROLLED_IN_NESTS if loop.is_in_nest else MOST_UNROLLED
+        most = _MOST_UNROLLED_IN_NESTS if loop.is_in_nest or _solves(loop) else MOST_UNROLLED
         is_few = isinstance(count, int) and (
             count < 2 or (loop.moves and count <= min(most, budget // len(loop.form.body)))
         )
@@ -282,3 +282,12 @@ class Translator:
 def line_of(form: Form | LoopForm) -> Line:
     """The line of a node's first instruction."""
     return line_of(form.body[0][0]) if isinstance(form, LoopForm) else form.site.line
+
+
+def _solves(loop: Passes) -> bool:
+    """Whether a loop is one of `linalg`'s. Unrolled, a few of those fill a wafer core's memory."""
+    return all(
+        isinstance(form, Form)
+        and any(code.co_filename.endswith("functions/solvers.py") for code in form.site.codes)
+        for form, _ in loop.form.body
+    )
