@@ -6,7 +6,7 @@ from importlib import import_module
 BENCHMARKS = (
     *("swe_speed", "swe_ranks", "swe_footprint", "main_job", "growth"),
     *("stencil_speed", "fft_speed", "product_speed", "ozaki_speed", "round_speed", "profile_speed"),
-    *("qubo_speed", "covariance_speed", "lookup_speed", "script_speed"),
+    *("qubo_speed", "covariance_speed", "lookup_speed", "script_speed", "compiled_profiler"),
     *("cycle_speed", "cycle_scale", "engines"),
 )
 

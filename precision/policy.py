@@ -1,4 +1,4 @@
-"""Which arithmetic applies where: by default, and in functions, regions and lines."""
+"""Which arithmetic applies where: by default, and in files, functions, regions and lines."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from waferio.errors import WaferbenchError, unknown_name
 
 VERSION = 1
 
-Kind = Literal["line", "function", "region"]
+Kind = Literal["line", "function", "region", "file"]
 Spec = str | Mapping[str, str]  # A format, or a table of format, rounding and storage.
 
-KINDS: tuple[Kind, ...] = ("line", "function", "region")
+KINDS: tuple[Kind, ...] = ("line", "function", "region", "file")
 _FIELDS = ("format", "rounding", "storage")
 
 
@@ -71,8 +71,8 @@ class _Rule:
 class Policy:
     """Operations run in `format`. What is assigned is rounded to `storage`, by default the same.
 
-    `functions`, `regions` and `lines` map names to a format, or to a table of the first three
-    arguments. Scopes nest, calls included, and the innermost wins.
+    `functions`, `regions`, `lines` and `files` map names to a format, or to a table of the first
+    three arguments. Scopes nest, calls included, and the innermost wins.
     """
 
     def __init__(
@@ -84,11 +84,12 @@ class Policy:
         functions: Mapping[str, Spec] | None = None,
         regions: Mapping[str, Spec] | None = None,
         lines: Mapping[Any, Spec] | None = None,
+        files: Mapping[str, Spec] | None = None,
     ) -> None:
         self.default = Setting.named(format, rounding, storage)
         self._rules = {
             Scope(kind, str(name).strip()): _rule(Scope(kind, str(name)), spec)
-            for kind, table in zip(KINDS, (lines, functions, regions), strict=True)
+            for kind, table in zip(KINDS, (lines, functions, regions, files), strict=True)
             for name, spec in _table(f"{kind}s", table or {}).items()
         }
         self._used: set[Scope] = set()
@@ -146,6 +147,11 @@ class Policy:
         scope = self._lines[file].get(number)
         return self.setting(scope) if scope else Setting()
 
+    def of_file(self, file: str) -> Setting:
+        """The rule that names most of the file's path."""
+        named = [x for x in self._rules if x.kind == "file" and _ends_with(file, x.name)]
+        return self.setting(max(named, key=lambda x: len(x.name))) if named else Setting()
+
     def unused(self) -> list[str]:
         """A sentence for each rule that no operation has met."""
         unmet = (scope for scope in self._rules if scope not in self._used)
@@ -154,9 +160,13 @@ class Policy:
     def _lines_in(self, file: str) -> Iterator[tuple[int, Scope]]:
         for scope, rule in self._rules.items():
             path, _, number = scope.name.rpartition(":")
-            parts = PurePath(path).parts
-            if scope.kind == "line" and (not parts or PurePath(file).parts[-len(parts) :] == parts):
+            if scope.kind == "line" and (not path or _ends_with(file, path)):
                 yield _found_again(file, int(number), rule.text), scope
+
+
+def _ends_with(file: str, end: str) -> bool:
+    parts = PurePath(end).parts
+    return PurePath(file).parts[-len(parts) :] == parts
 
 
 def short_path(file: str) -> str:

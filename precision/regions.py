@@ -97,7 +97,7 @@ def choices(policy: Policy, frames: Sequence[FrameType], outer: Setting) -> list
 
 
 def _setting(policy: Policy, frames: Sequence[FrameType], regions: list[Region]) -> Setting:
-    """In a frame, its line comes before its regions, and those before its function."""
+    """In a frame, its line comes before its regions, those before its function, and that its file."""
     setting, waiting = Setting(), list(regions)
 
     def leave(region: Region) -> Setting:
@@ -115,6 +115,7 @@ def _setting(policy: Policy, frames: Sequence[FrameType], regions: list[Region])
             setting = leave(waiting.pop())
         for name in (code.co_qualname, function_name(code)):
             setting = setting.within(policy.setting(Scope("function", name)))
+        setting = setting.within(policy.of_file(code.co_filename))
     while waiting:
         setting = leave(waiting.pop())
     return setting

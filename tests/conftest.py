@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from waferio.errors import WaferbenchError
+
 pytest.register_assert_rewrite("support")
 
 _OPEN_MPI = Path(sys.prefix, "openmpi")
@@ -25,6 +27,18 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--require-slurm", action="store_true", help="Fail, where Slurm is missing.")
     parser.addoption("--require-open-mpi", action="store_true", help="The same, for Open MPI.")
+    parser.addoption("--require-compilers", action="store_true", help="And for clang and flang.")
+
+
+@pytest.fixture(scope="session")
+def compilers(request):
+    from precision.profiling.compiled import toolchain
+
+    try:
+        return {language.name: toolchain.compiler(language) for language in toolchain.Language}
+    except WaferbenchError as missing:
+        stop = pytest.fail if request.config.getoption("--require-compilers") else pytest.skip
+        stop(str(missing))
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from emu.mpi.process import world
 from precision.commands.array_programs import ArrayProgram
 from precision.commands.device_programs import DeviceProgram, DeviceSubject
 from precision.profiling.arrays.runs import Outcome, following_imports
@@ -51,23 +50,20 @@ class Program:
         return ArrayProgram(self.path, self.arguments, self.packages).profile(manner)
 
     def subject(self, results: Sequence[str], error: str | None, follows_floats: bool) -> Subject:
-        if world().size > 1:
-            raise WaferbenchError(
-                "This command runs a program many times, in one process. Leave out mpirun."
-            )
-        measure = _function_named(error) if error and ":" in error else None
         if self.uses_devices:
+            is_key = error and ":" not in error
             program = DeviceProgram(self.path, self.arguments)
-            return DeviceSubject(program, measure, None if measure else error)
-        if error and not measure:
-            raise WaferbenchError(
-                f"--error {error} names no function. Write it as FILE.py:FUNCTION."
-            )
+            measure = None if is_key else error_function(error)
+            return DeviceSubject(program, measure, error if is_key else None)
         script = ArrayProgram(self.path, self.arguments, self.packages)
-        return script.subject(results, measure, follows_floats)
+        return script.subject(results, error_function(error), follows_floats)
 
 
-def _function_named(spec: str) -> ErrorMeasure:
+def error_function(spec: str | None) -> ErrorMeasure | None:
+    if not spec:
+        return None
+    if ":" not in spec:
+        raise WaferbenchError(f"--error {spec} names no function. Write it as FILE.py:FUNCTION.")
     file, _, name = spec.rpartition(":")
     script_source(Path(file))
     with following_imports(is_users_file):  # The script is to import its modules afresh.

@@ -3,6 +3,7 @@
 import contextlib
 import json as json_format
 import math
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -14,8 +15,9 @@ import tyro
 
 from emu.mpi.process import world
 from precision.commands.array_programs import script_failure
+from precision.commands.compiled_programs import CompiledProgram, Compiling, is_compiled
 from precision.commands.outputs import picture_file
-from precision.commands.programs import Program
+from precision.commands.programs import Program, error_function
 from precision.policy import Kind, Policy
 from precision.profiling import tuning
 from precision.profiling.arrays.session import Manner
@@ -24,12 +26,12 @@ from precision.profiling.reports import json_number
 from precision.profiling.subjects import ArraySubject, Subject
 from waferio import run_folder
 from waferio.errors import WaferbenchError
-from waferio.files import require_vacant
+from waferio.files import explaining, require_vacant
 from waferio.tables import print_table
 
 SCHEMA = 1
 
-Script = Annotated[str, tyro.conf.Positional]
+Script = Annotated[tuple[str, ...], tyro.conf.Positional]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Judging:
 
 
 Judged = Annotated[Judging, tyro.conf.OmitArgPrefixes]
+Compiled = Annotated[Compiling, tyro.conf.OmitArgPrefixes]
 
 
 class Commands:
@@ -66,6 +69,7 @@ class Commands:
         floats: bool = False,
         follow: tuple[str, ...] = (),
         seed: int = 0,
+        compiling: Compiled = Compiling(),
         out: Path | None = None,
         force: bool = False,
         json: bool = False,
@@ -73,7 +77,8 @@ class Commands:
         """Run a script in a narrow format, and rank its lines by their error.
 
         Args:
-            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            script: FILE.py; an application, such as apps.swe; C, C++ or Fortran files; or an
+                executable that precision-cc or precision-fc built. Its own flags follow `--`.
             format: Of the arithmetic. By default f16, or the policy's, or a device's own.
             rounding: nearest-even, nearest-away, toward-zero, up, down or stochastic.
             storage: The format of what is assigned. By default that of the arithmetic.
@@ -86,7 +91,7 @@ class Commands:
             force: Overwrite the profile in --out.
             json: Print the profile as JSON. The script's own output then goes to stderr.
         """
-        program = Program.named(script, self._arguments, follow)
+        program = self._program(script, follow, compiling)
         if program.uses_devices and policy is None:
             chosen = Policy(format, rounding, storage)
         else:
@@ -99,6 +104,7 @@ class Commands:
         if world().rank == 0:
             folder = out or run_folder.create_new(Path("runs"), "profile")
             outcome.profile.save(folder)
+            _keep(outcome.written, folder / "files")
             is_in_summary = program.uses_devices and outcome.failure is None
             table = "" if is_in_summary else f"\n{outcome.profile}\n"
             print(outcome.profile.to_json() if json else f"{table}The profile is in {folder}")
@@ -113,6 +119,7 @@ class Commands:
         bits: tuple[int, ...] = tuning.DEFAULT_BITS,
         by: Kind = "function",
         judging: Judged = Judging(),
+        compiling: Compiled = Compiling(),
         out: Path | None = None,
         force: bool = False,
         json: bool = False,
@@ -120,7 +127,8 @@ class Commands:
         """Give the error against the bits of the significand, for all and for each scope alone.
 
         Args:
-            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            script: FILE.py; an application, such as apps.swe; C, C++ or Fortran files; or an
+                executable that precision-cc or precision-fc built. Its own flags follow `--`.
             bits: The significands to try, the hidden bit included. The range is f64's.
             by: The kind of scope.
             out: Also draw it, as .png, .svg or .pdf.
@@ -128,12 +136,12 @@ class Commands:
             json: Print JSON.
         """
         with picture_file(out, force) if out else contextlib.nullcontext() as picture:
-            subject = self._subject(script, judging)
+            subject = self._subject(script, judging, compiling)
             errors = tuning.sweep(subject, sorted(bits), by)
             if picture:
                 from precision.profiling.page import draw_sweep  # Matplotlib.
 
-                draw_sweep(errors, Path(script).name, *picture)
+                draw_sweep(errors, Path(script[0]).name, *picture)
         if json:
             rows = {name: _json_numbers(row) for name, row in errors.items()}
             _print_json({"errors": rows}, subject)
@@ -153,6 +161,7 @@ class Commands:
         by: Kind = "line",
         margin: float = 2.0,
         judging: Judged = Judging(),
+        compiling: Compiled = Compiling(),
         out: Path = Path("policy.toml"),
         force: bool = False,
         json: bool = False,
@@ -160,7 +169,8 @@ class Commands:
         """Find the narrowest format for each scope that keeps the error within a tolerance.
 
         Args:
-            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            script: FILE.py; an application, such as apps.swe; C, C++ or Fortran files; or an
+                executable that precision-cc or precision-fc built. Its own flags follow `--`.
             tolerance: The error that is allowed.
             formats: Those to choose from. By default bf16 f16 f32 f64; on a wafer, f16 f32.
             by: The kind of scope.
@@ -170,7 +180,7 @@ class Commands:
             json: Print JSON.
         """
         require_vacant(out, force)
-        subject = self._subject(script, judging)
+        subject = self._subject(script, judging, compiling)
         found = tuning.search(subject, tolerance, formats, by, margin)
         require_vacant(out, force)  # A search takes long enough for the file to have appeared.
         found.policy.save(out)
@@ -195,12 +205,14 @@ class Commands:
         result: tuple[str, ...] = (),
         floats: bool = False,
         follow: tuple[str, ...] = (),
+        compiling: Compiled = Compiling(),
         json: bool = False,
     ) -> None:
         """Count the decimal digits of the results that stochastic rounding leaves alone.
 
         Args:
-            script: FILE.py, or an application, such as apps.swe. Its own flags follow `--`.
+            script: FILE.py; an application, such as apps.swe; C, C++ or Fortran files; or an
+                executable that precision-cc or precision-fc built. Its own flags follow `--`.
             format: Of the arithmetic.
             samples: How many runs.
             result: The globals, attributes, locals or files that count. By default all globals.
@@ -208,7 +220,7 @@ class Commands:
             follow: Installed Python packages to profile like the script's own code.
             json: Print JSON.
         """
-        subject = self._subject(script, Judging(result, None, floats, follow))
+        subject = self._subject(script, Judging(result, None, floats, follow), compiling)
         digits = tuning.significant_digits(subject, format, samples)
         constants = subject.constants() if isinstance(subject, ArraySubject) else ()
         found = {
@@ -223,9 +235,38 @@ class Commands:
         print_table(("result", "least digits", "median"), rows)
         _print_escapes(subject)
 
-    def _subject(self, script: str, judging: Judging) -> Subject:
-        program = Program.named(script, self._arguments, judging.follow)
+    def _program(
+        self, files: Sequence[str], follow: tuple[str, ...], compiling: Compiling
+    ) -> Program | CompiledProgram:
+        if files and is_compiled(files[0]):
+            return CompiledProgram(files, self._arguments, compiling)
+        if len(files) != 1:
+            raise WaferbenchError(
+                "Name one script, or the source files of one program. Its own arguments follow --."
+            )
+        if compiling != Compiling():
+            raise WaferbenchError("--flags, --ranks and --wide are for C, C++ and Fortran alone.")
+        return Program.named(files[0], self._arguments, follow)
+
+    def _subject(self, files: Sequence[str], judging: Judging, compiling: Compiling) -> Subject:
+        if world().size > 1:
+            raise WaferbenchError(
+                "This command runs a program many times. Leave out mpirun; for compiled code, give "
+                "--ranks."
+            )
+        program = self._program(files, judging.follow, compiling)
+        if isinstance(program, CompiledProgram):
+            return program.subject(judging.result, error_function(judging.error))
         return program.subject(judging.result, judging.error, judging.floats)
+
+
+def _keep(written: dict[str, Path], folder: Path) -> None:
+    """A file that was meant for a place outside the working folder keeps the end of its path."""
+    for name, path in written.items():
+        target = folder.joinpath(*(part for part in Path(name).parts if part != ".."))
+        with explaining("write", target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
 
 
 def _json_numbers(row: dict[int, float]) -> dict[int, float | None]:

@@ -152,7 +152,8 @@ def _scopes(lines: Sequence[Line], by: str) -> dict[Scope, str]:
 
 def _scopes_of(line: Line) -> list[Scope]:
     regions = (Scope("region", each) for each in line.regions)
-    return [Scope("line", line.place), Scope("function", line.function), *regions]
+    file = Scope("file", line.place.rpartition(":")[0])
+    return [Scope("line", line.place), Scope("function", line.function), file, *regions]
 
 
 def _policy(base: str, chosen: Mapping[Scope, str], scopes: Mapping[Scope, str]) -> Policy:

@@ -37,6 +37,7 @@ class Outcome:
     shown: dict[str, Any] = field(default_factory=dict)  # Plotted, or written as text.
     # All else that a script puts out or leaves behind, which no escape may reach unnoticed.
     outputs: dict[str, Any] = field(default_factory=dict)
+    written: dict[str, Path] = field(default_factory=dict)  # A compiled program's files, by name.
 
 
 @keeping_subnormals()

@@ -1,0 +1,160 @@
+/* What is inlined into a program's own code. All that the `quick_` functions read is constant. */
+#include "runtime.h"
+
+#define INLINED __attribute__((always_inline))
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define EXPONENT 0x7ff0000000000000
+#define SIGN INT64_MIN
+
+#pragma clang fp contract(on) /* Every product below is exact, or only a threshold. */
+
+INLINED const Unit *quick_unit(const Frame *frame, int line, int kind) {
+    return frame->lines[line].units[kind];
+}
+
+INLINED const Scope *quick_scope(const Frame *frame, int line) { return frame->lines[line].scope; }
+
+INLINED Group *quick_group(const Frame *frame, int group) { return frame->groups + group; }
+
+INLINED Frame *quick_outer(const Frame *frame) { return frame->outer; }
+
+/* Nearest-even without a branch, as precision.simd.rounding has it for a format that is known:
+ * adding a number whose last place is the format's makes the processor do the rounding. */
+INLINED double quick_round(const Unit *unit, double x) {
+    int64_t bits = __builtin_bit_cast(int64_t, x);
+    double power = __builtin_bit_cast(double, bits & EXPONENT);
+    double least = unit->least[VALUE], most = unit->most[VALUE], shift = unit->shift[VALUE];
+    power = power > least ? power : least;
+    power = power < most ? power : most;
+    double shifted = power * shift + x;
+    double rounded = (shifted - power * shift) * unit->up[VALUE] * unit->down[VALUE];
+    return __builtin_bit_cast(double, __builtin_bit_cast(int64_t, rounded) | (bits & SIGN));
+}
+
+INLINED const Scope *scope_entered(int is_forked) {
+    precision_entries++;
+    return is_forked ? precision_forked : precision_current;
+}
+
+INLINED void scope_calling(const Scope *scope) { precision_current = scope; }
+
+INLINED void scope_forking(const Scope *scope) { precision_forked = scope; }
+
+INLINED int64_t scope_entries(void) { return precision_entries; }
+
+#define CHOOSE(mask, chosen, otherwise) \
+    ((Planes)(((mask) & (Mask)(chosen)) | (~(mask) & (Mask)(otherwise))))
+#define MAGNITUDE(planes) ((Planes)((Mask)(planes) & ~SIGN))
+
+static inline INLINED void apply(const Unit *unit, int routine, Planes *first, const Planes *other) {
+    Planes result = *first, second = *other; /* Only this rare path needs them in memory. */
+    precision_apply(unit, routine, &result, &second);
+    *first = result;
+}
+
+static inline INLINED void round_quickly(const Unit *unit, Planes *x) {
+    Planes power = (Planes)((Mask)*x & EXPONENT);
+    power = CHOOSE(power > unit->least, power, unit->least);
+    power = CHOOSE(power < unit->most, power, unit->most);
+    Planes shifted = power * unit->shift + *x;
+    Planes rounded = (shifted - power * unit->shift) * unit->up * unit->down;
+    *x = (Planes)((Mask)rounded | ((Mask)*x & SIGN));
+}
+
+static inline INLINED void round_planes(const Unit *unit, Planes *x, int is_general) {
+    if (is_general && unit->routines)
+        apply(unit, CONVERT, x, x);
+    else
+        round_quickly(unit, x);
+}
+
+/* An operand that is not the result of its own line is rounded. Unless that line assigned it, as a
+ * running sum, its own value starts again from its shadow. */
+INLINED void shadow_operand(Operation *operation, int place, const Frame *frame, int line,
+                            const Unit *unit, int is_own, int is_rounded, int is_general) {
+    Planes x = operation->given[place];
+    if (!is_own) {
+        Planes exact = __builtin_shufflevector(x, x, VALUE, SHADOW, SHADOW, SHADOW);
+        Planes writer = __builtin_shufflevector(x, x, WRITER, WRITER, WRITER, WRITER);
+        x = CHOOSE(writer == frame->lines[line].tag, x, exact);
+    }
+    if (!is_rounded)
+        round_planes(unit, &x, is_general);
+    operation->rounded[place] = x;
+}
+
+INLINED void shadow_arithmetic(Operation *operation, const Unit *unit, int routine, int is_general) {
+#pragma clang fp contract(off)
+    Planes a = operation->rounded[0], b = operation->rounded[routine != SQRT];
+    Planes x = routine == ADD        ? a + b
+               : routine == SUBTRACT ? a - b
+               : routine == MULTIPLY ? a * b
+               : routine == DIVIDE   ? a / b
+                                     : __builtin_elementwise_sqrt(a);
+    if (is_general && unit->routines) {
+        apply(unit, routine, &a, &b);
+        x = __builtin_shufflevector(a, x, VALUE, OWN, 4 + SHADOW, 4 + SHADOW);
+    } else
+        round_quickly(unit, &x);
+    operation->result = x;
+}
+
+INLINED void shadow_round(Operation *operation, const Unit *unit, int is_general) {
+    round_planes(unit, &operation->result, is_general);
+}
+
+INLINED void shadow_assign(Operation *operation, const Frame *frame, int line) {
+    operation->result = operation->rounded[0];
+    operation->result[WRITER] = frame->lines[line].tag;
+}
+
+/* How many of a group's passes this one stands for; 0 if it is not sampled. */
+INLINED int64_t shadow_weight(Frame *frame, int number, int operations) {
+    Group *group = quick_group(frame, number);
+    group->count++;
+    return RARELY(--group->countdown < 0) ? precision_sample(frame, group, operations) : 0;
+}
+
+INLINED void shadow_check(const Operation *operation, Frame *frame, int number, const Unit *unit,
+                          int operands, int role, int64_t weight) {
+    const Site *site = frame->sites + number;
+    Planes x = operation->result;
+    Planes shadow = __builtin_shufflevector(x, x, SHADOW, SHADOW, SHADOW, SHADOW);
+    Mask is_usual = MAGNITUDE(x - shadow) < MAGNITUDE(shadow) * site->bound + site->floor;
+    if (RARELY(!(is_usual[VALUE] & is_usual[OWN]) || weight)) {
+        Planes result = x, given[MOST_OPERANDS];
+        for (int place = 0; place < operands; place++)
+            given[place] = operation->given[place];
+        precision_measure(frame, number, unit, &result, given, operands, role, weight);
+    }
+}
+
+INLINED void shadow_compared(Frame *frame, int site, int is_flipped, int patience) {
+    if (RARELY(is_flipped))
+        precision_flip(frame, site, patience);
+    else if (patience)
+        frame->sites[site].flips_in_a_row = 0;
+}
+
+/* What other code has written has no shadow, and is taken to be exact. */
+static inline INLINED void recover(Operation *operation, const Planes *kept, double value) {
+    Planes fresh = {value, value, value, value};
+    int64_t known = ((const int64_t *)kept)[VALUE];
+    operation->result = RARELY(known != __builtin_bit_cast(int64_t, value)) ? fresh : *kept;
+}
+
+INLINED void shadow_load(Operation *operation, const void *address, int is_single, double value) {
+    recover(operation, cell_at(address, is_single), value);
+}
+
+INLINED void shadow_store(const Operation *operation, const void *address, int is_single) {
+    *cell_at(address, is_single) = operation->result;
+}
+
+INLINED void shadow_receive(Operation *operation, int slot, double value) {
+    recover(operation, precision_passed + slot, value);
+}
+
+INLINED void shadow_pass(const Operation *operation, int slot) {
+    precision_passed[slot] = operation->result;
+}

@@ -1,0 +1,277 @@
+"""The last stage for shadow mode: each float gets planes, which follow it through memory and calls.
+
+runtime.h says what the planes hold. They reach the helpers of inlined.c through one `Operation` on
+the stack, which LLVM dissolves into registers.
+"""
+
+import linecache
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from precision.profiling.compiled.llvm_text import (
+    FLOAT,
+    NAME,
+    Call,
+    Function,
+    Instruction,
+    Place,
+    derived,
+    split_list,
+    value_of,
+)
+from precision.profiling.compiled.lowering import Code, Marker, Step
+
+SHADOW, GENERAL = "shadow", "general"
+DECLARATIONS = """
+declare void @precision_copy(ptr, ptr, i64)
+declare void @precision_assigned(ptr, ptr)
+declare ptr @precision_rehearsal(ptr, ptr)
+declare ptr @precision_numbers(ptr)
+declare void @precision_rearranged(ptr, ptr, ptr)
+"""
+
+_PLANES = "<4 x double>"
+_VALUE, _OWN, _SHADOW = range(3)
+_GIVEN, _ROUNDED, _RESULT = 0, 3, 6  # Places in an `Operation`.
+_ROUTINES = ("fadd", "fsub", "fmul", "fdiv", "sqrt")
+_ROLES = {"fadd": 1, "fsub": 1, "assignment": 2, "conversion": 2}  # As in runtime.h.
+_RETURNED, _PARTS = 24, 28  # Slots for passing planes, after those of the arguments.
+_REARRANGING = re.compile(r"_FortranA(?:(?:C|Eo)shift(?:Vector)?|Reshape|Spread|Transpose|Pack)")
+_COPYING = re.compile(r"(?:llvm\.)?mem(cpy|move|set)(?:\.p0.*i64)?")
+# The passes of a loop that f64 would have left. One that is left by a jump may have a limit too.
+_PATIENCE = {r"\bwhile\b": 1000, r"\b(?:break|exit)\b(?!\s*\()": 100_000}
+
+
+def patience_at(place: Place) -> int:
+    """0 unless the comparisons of a line steer a loop."""
+    text = linecache.getline(*place).lower()
+    return next((passes for words, passes in _PATIENCE.items() if re.search(words, text)), 0)
+
+
+class Shadower:
+    """Writes one `version` of a function. It calls the same version of those that are `copied`.
+
+    The general version has every arithmetic, and calls its helpers instead of inlining them.
+    """
+
+    def __init__(
+        self, function: Function, code: Code, version: str, copied: Collection[str]
+    ) -> None:
+        self._function, self._code, self._version, self._copied = function, code, version, copied
+        self._general = f"i32 {int(version == GENERAL)}"
+        self._attributes = " noinline" if version == GENERAL else ""
+        self._weights: dict[str, str] = {}
+        self._block = ""
+        self._edges: dict[tuple[str, str], str] = {}  # The new block on the way between two.
+
+    def write(self, steps: Sequence[Step]) -> None:
+        code, (entry, *rest) = self._code, steps
+        assert isinstance(entry, Instruction)
+        code.lines.append(entry.text)
+        code.do(f"%operation = alloca [{_RESULT + 1} x {_PLANES}], align 32")
+        self._block = str(entry.label)
+        for slot, parameter in _floats_in(self._function.header):
+            self._receive(slot, parameter)
+        for step in rest:
+            if isinstance(step, Marker):
+                self._marker(step)
+            elif call := step.call:
+                self._call(step, call)
+            else:
+                self._instruction(step)
+        self._mend_phis()
+
+    def _instruction(self, instruction: Instruction) -> None:
+        result, opcode, operands = instruction[:3]
+        self._block = instruction.label or self._block
+        items = split_list(operands.removeprefix("volatile "))[0]
+        if opcode == "ret" and _is_float(items[0]):
+            self._pass(_RETURNED, items[0])
+        elif opcode == "insertvalue" and _is_float(items[1]):
+            self._pass(_PARTS + int(items[-1]) % 4, items[1])
+        elif opcode == "store" and _is_float(items[0]):
+            self._put(_RESULT, _planes(items[0]))
+            self._help("store", items[1], f"i32 {int(items[0].startswith('float'))}")
+        self._code.lines.append(instruction.text)
+        if type := self._function.float_type(result):
+            self._follow(opcode, items, f"{type} {result}")
+
+    def _follow(self, opcode: str, items: list[str], result: str) -> None:
+        """Give planes to what an instruction that does not round has made."""
+        code, planes = self._code, _planes(result)
+        if opcode == "load" and items[0] in ("double", "float"):
+            value = f"double {code.widened(result)}"
+            self._help("load", items[1], f"i32 {int(items[0] == 'float')}", value)
+            self._get(_RESULT, planes)
+        elif opcode == "extractvalue":
+            self._receive(_PARTS + int(items[-1]) % 4, result)
+        elif opcode == "phi":
+            sources = re.findall(rf"\[ (%{NAME}|\S+), (%{NAME}) \]", "".join(items))
+            incoming = (f"[ {_planes(value)}, {block} ]" for value, block in sources)
+            code.let(f"phi {_PLANES} {', '.join(incoming)}", planes)
+        elif opcode == "select":
+            chosen, other = map(_planes, items[1:])
+            code.let(f"select {items[0]}, {_PLANES} {chosen}, {_PLANES} {other}", planes)
+        elif opcode == "fneg":
+            code.let(f"fneg {_PLANES} {_planes(items[0])}", planes)
+        elif opcode in ("fpext", "freeze") and _is_float(items[0]):
+            given = _planes(items[0].removesuffix(" to double"))
+            code.let(f"bitcast {_PLANES} {given} to {_PLANES}", planes)
+        else:
+            self._as_exact(result)
+
+    def _as_exact(self, result: str) -> None:
+        code = self._code
+        first = code.let(f"insertelement {_PLANES} poison, double {code.widened(result)}, i32 0")
+        spread = f"{_PLANES} {first}, {_PLANES} poison, <4 x i32> zeroinitializer"
+        code.let(f"shufflevector {spread}", _planes(result))
+
+    def _call(self, instruction: Instruction, call: Call) -> None:
+        is_intrinsic = call.name.startswith("llvm.")
+        for slot, argument in () if is_intrinsic else _floats_in(call):
+            self._pass(slot, argument)
+        if call.name in self._copied:
+            call = call._replace(callee=derived(call.callee, self._version))
+        type = self._function.float_type(instruction.result)
+        if type and instruction.opcode == "invoke":
+            self._invoke(instruction, call)
+            return
+        self._code.lines.append(instruction.with_operands(call))
+        if type and is_intrinsic:
+            self._as_exact(f"{type} {instruction.result}")
+        elif type:
+            self._receive(_RETURNED, f"{type} {instruction.result}")
+        elif instruction.opcode == "call":
+            self._follow_copies(call)
+
+    def _invoke(self, instruction: Instruction, call: Call) -> None:
+        found = re.search(rf"to label (%{NAME})", call.after)
+        assert found is not None
+        landing = derived(str(instruction.result), "landing")
+        after = call.after.replace(found[0], f"to label {landing}")
+        self._code.lines += [
+            instruction.with_operands(call._replace(after=after)),
+            f"{landing[1:]}:",
+        ]
+        self._receive(_RETURNED, f"{call.result_type} {instruction.result}")
+        self._code.do(f"br label {found[1]}")
+        self._edges[self._block, found[1]] = landing
+
+    def _mend_phis(self) -> None:
+        lines, block = self._code.lines, ""
+        for number, line in enumerate(lines if self._edges else ()):
+            block = (instruction := Instruction.of(line)).label or block
+            for (source, target), landing in self._edges.items():
+                if target == block and instruction.opcode == "phi":
+                    lines[number] = lines[number].replace(f", {source} ]", f", {landing} ]")
+
+    def _follow_copies(self, call: Call) -> None:
+        code, first_two = self._code, ", ".join(call.arguments[:2])
+        if found := _COPYING.fullmatch(call.name):
+            target, source, size = call.arguments[:3]
+            source = "ptr null" if found[1] == "set" else source
+            code.do(
+                f"call void @precision_copy({target.replace('returned ', '')}, {source}, {size})"
+            )
+        elif call.name in ("_FortranAAssign", "_FortranAAssignTemporary"):
+            code.do(f"call void @precision_assigned({first_two})")
+        elif _REARRANGING.fullmatch(call.name):
+            rehearsal = "ptr " + code.let(f"call ptr @precision_rehearsal({first_two})")
+            numbers = "ptr " + code.let(f"call ptr @precision_numbers({rehearsal})")
+            code.do(f"call {call._replace(arguments=[rehearsal, numbers, *call.arguments[2:]])}")
+            code.do(f"call void @precision_rearranged({rehearsal}, {first_two})")
+
+    def _marker(self, marker: Marker) -> None:
+        code, operation = self._code, marker.operation
+        frame = f"ptr {marker.frame}"
+        if marker.condition:
+            code.count(marker)
+        elif marker.group is not None:
+            size = len(marker.table.groups[marker.group])
+            call = f"call i64 @shadow_weight({frame}, i32 {marker.group}, i32 {size})"
+            self._weights[marker.frame] = code.let(call + self._attributes)
+        if not marker.result:
+            return
+        unit, line = f"ptr {code.let(marker.unit)}", f"i32 {operation.line}"
+        for place, (operand, is_own) in enumerate(
+            zip(marker.operands, operation.is_own, strict=True)
+        ):
+            self._put(_GIVEN + place, _planes(operand))
+            flags = f"i32 {int(is_own)}", f"i32 {int(is_own and operation.kind != 'assignment')}"
+            self._help("operand", f"i32 {place}", frame, line, unit, *flags, self._general)
+        if operation.kind == "comparison":
+            self._compare(marker)
+            return
+        count = len(marker.operands)
+        if operation.kind == "assignment":
+            self._help("assign", frame, line)
+        elif operation.kind == "arithmetic":
+            self._help("arithmetic", unit, f"i32 {_ROUTINES.index(operation.name)}", self._general)
+        else:
+            operands = [self._get(_ROUNDED + place) for place in range(count)]
+            self._put(_RESULT, self._lanewise(operation.name, marker.type, operands))
+            self._help("round", unit, self._general)
+        role, weight = _ROLES.get(operation.name, 0), self._weights[marker.frame]
+        site = frame, f"i32 {marker.number}", unit
+        self._help("check", *site, f"i32 {count}", f"i32 {role}", f"i64 {weight}")
+        planes = self._get(_RESULT, derived(marker.result, "planes"))
+        code.narrowed(self._lane(planes, _VALUE), marker.type, marker.result)
+
+    def _compare(self, marker: Marker) -> None:
+        code, operation = self._code, marker.operation
+        first, second = self._get(_ROUNDED), self._get(_ROUNDED + 1)
+        holds = code.let(f"fcmp {operation.name} {_PLANES} {first}, {second}")
+        value = code.let(f"extractelement <4 x i1> {holds}, i32 {_VALUE}", marker.result)
+        shadow = code.let(f"extractelement <4 x i1> {holds}, i32 {_SHADOW}")
+        flipped = code.let(f"zext i1 {code.let(f'xor i1 {value}, {shadow}')} to i32")
+        patience = patience_at(marker.table.lines[operation.line])
+        site = f"ptr {marker.frame}, i32 {marker.number}"
+        code.do(f"call void @shadow_compared({site}, i32 {flipped}, i32 {patience})")
+
+    def _lanewise(self, name: str, type: str, operands: Sequence[str]) -> str:
+        code, planes = self._code, "zeroinitializer"
+        for lane in (_VALUE, _OWN, _SHADOW):
+            values = [self._lane(operand, lane) for operand in operands]
+            value = code.function_of(name, "double" if lane == _SHADOW else type, values)
+            planes = code.let(f"insertelement {_PLANES} {planes}, double {value}, i32 {lane}")
+        return planes
+
+    def _pass(self, slot: int, operand: str) -> None:
+        self._put(_RESULT, _planes(operand))
+        self._help("pass", f"i32 {slot}")
+
+    def _receive(self, slot: int, operand: str) -> None:
+        value = self._code.widened(f"{operand.split()[0]} {value_of(operand)}")
+        self._help("receive", f"i32 {slot}", f"double {value}")
+        self._get(_RESULT, derived(value_of(operand), "planes"))
+
+    def _lane(self, planes: str, lane: int) -> str:
+        return self._code.let(f"extractelement {_PLANES} {planes}, i32 {lane}")
+
+    def _put(self, place: int, planes: str) -> None:
+        self._code.do(f"store {_PLANES} {planes}, ptr {self._home(place)}")
+
+    def _get(self, place: int, name: str | None = None) -> str:
+        return self._code.let(f"load {_PLANES}, ptr {self._home(place)}", name)
+
+    def _home(self, place: int) -> str:
+        return self._code.let(f"getelementptr {_PLANES}, ptr %operation, i32 {place}")
+
+    def _help(self, helper: str, *arguments: str) -> None:
+        listed = ", ".join(["ptr %operation", *arguments])
+        self._code.do(f"call void @shadow_{helper}({listed}){self._attributes}")
+
+
+def _planes(operand: str) -> str:
+    """Those of a named value, or of a constant."""
+    value = value_of(operand)
+    return derived(value, "planes") if value[0] == "%" else f"splat (double {value})"
+
+
+def _is_float(operand: str) -> bool:
+    return bool(re.match(rf"{FLOAT} ", operand))
+
+
+def _floats_in(call: Call) -> Iterator[tuple[int, str]]:
+    """The arguments that are floats, each with the slot in which its planes are passed."""
+    return ((n % _RETURNED, own) for n, own in enumerate(filter(_is_float, call.arguments)))
