@@ -61,8 +61,7 @@ def function_name(code: CodeType) -> str:
     return next((each for each in reversed(names) if not each.startswith("<")), names[-1])
 
 
-def open_regions() -> tuple[Region, ...]:
-    return _open.get()
+open_regions = _open.get
 
 
 @contextmanager

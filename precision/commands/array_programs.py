@@ -66,6 +66,7 @@ class _Judged:
     names: Sequence[str]  # Of globals, and of what is saved, written or plotted.
     printing_lines: Collection[object] | None = ()  # None stands for all.
     left_out: Collection[str] = ()
+    results: tuple[str, ...] = ()  # As the user has named them.
 
 
 @dataclass(frozen=True)
@@ -107,14 +108,15 @@ class ArrayProgram:
     def _subject(
         self, results: Sequence[str], measure: ErrorMeasure | None, follows_floats: bool
     ) -> ArraySubject:
-        wide = trial_manner(follows_floats)
+        wide = replace(trial_manner(follows_floats), results=tuple(results))
         first, printout = self._quietly(wide)
         if not (first.profile.lines or follows_floats):
             return self._subject(results, measure, follows_floats=True)
         if first.failure is not None:
             sys.exit(script_failure("The script fails in f64", first.failure))
         if results:
-            judged = _Judged([x for name in results for x in _parts_of(name, first)])
+            parts = [part for name in results for part in _parts_of(name, first)]
+            judged = _Judged(parts, results=tuple(results))
         else:
             judged = self._guessed(first, printout, wide, measure is None)
         if not _result(judged, first, printout):
@@ -179,7 +181,7 @@ class ArrayProgram:
         return left_out
 
     def _judged_by(self, judged: _Judged, manner: Manner) -> Outcome:
-        outcome, printout = self._quietly(manner)
+        outcome, printout = self._quietly(replace(manner, results=judged.results))
         outcome.profile.result = _result(judged, outcome, printout)
         written = {name: x for name, x in outcome.shown.items() if name.startswith("written")}
         outcome.outputs |= outcome.saved | written | _numbers(printout.text(None))
@@ -210,6 +212,8 @@ class ArrayProgram:
 
 def _result(judged: _Judged, outcome: Outcome, printout: _Printout) -> dict[str, Any]:
     kept = outcome.profile.result | outcome.saved | outcome.shown
+    for floats in outcome.named.values():
+        kept |= floats
     found = {name: kept.get(name) for name in judged.names}
     found |= _numbers(printout.text(judged.printing_lines))
     return {name: value for name, value in found.items() if name not in judged.left_out}
@@ -224,11 +228,13 @@ def _is_printed_once(line: object, printout: _Printout) -> bool:
 
 
 def _parts_of(name: str, outcome: Outcome) -> list[str]:
-    """The floats that a name covers: a global itself, or those in it."""
-    known = outcome.profile.result
-    if parts := [x for x in known if x == name or x.startswith((f"{name}[", f"{name}."))]:
+    """The floats that a name covers: a variable itself, those in it, or those in a file."""
+    if parts := list(outcome.named[name]):
         return parts
-    error = unknown_name("global float of the script", name, known)
+    error = WaferbenchError(
+        f"{unknown_name('result of the script', name, outcome.profile.result)} A local is named as "
+        "FUNCTION.NAME, and a file that the script writes as FILE or FILE:VARIABLE."
+    )
     if escapes := outcome.profile.escapes:
         raise WaferbenchError(f"{error} {verdicts.refusal(escapes)}")
     raise error

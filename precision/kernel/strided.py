@@ -1,6 +1,9 @@
 """A kernel of one point, compiled for NumPy's own arrays, whose rows have no room to spare."""
 
-from collections.abc import Sequence
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -19,6 +22,15 @@ FIRST_ARRAY_WORD = (
 )
 
 
+_DATA_OFFSET = object.__basicsize__  # In NumPy's ABI, an array's first field points to its data.
+_word_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, in a tenth of the time."""
+    return _word_at(id(array) + _DATA_OFFSET).value
+
+
 class StridedKernel:
     """Points are computed in order, so an output may be an input of later rows.
 
@@ -29,11 +41,10 @@ class StridedKernel:
         target = host_target()
         lanes = min(MOST_LANES, target.vector_bytes // 8)
         self._function = Function(lambda e, words: _Loops(e, words, graph).emit(), lanes, target)
-        self._words = np.zeros(
-            FIRST_ARRAY_WORD + 3 * (len(graph.signature.arrays) + len(graph.outputs)), np.int64
-        )
+        count = FIRST_ARRAY_WORD + 3 * (len(graph.signature.arrays) + len(graph.stored))
+        self._words, self._pack = np.zeros(count, np.int64), Struct(f"{count}q").pack_into
         self.address = self._function.address
-        self._table = self._words.ctypes.data
+        self._table = address_of(self._words)
 
     def __call__(
         self, shape: Sequence[int], arrays: Sequence[NDArray[Any]], tallies: int, key: int
@@ -42,15 +53,24 @@ class StridedKernel:
         words = [key >> 1, tallies, *shape]
         for array in arrays:
             (depth, height, _), strides = array.shape, array.strides
-            words += (array.ctypes.data, strides[0] * (depth > 1), strides[1] * (height > 1))
-        self._words[: len(words)] = words
+            words += (address_of(array), strides[0] * (depth > 1), strides[1] * (height > 1))
+        self.run(words)
+
+    def run(self, words: Sequence[int]) -> None:
+        """With the whole table of arguments."""
+        self._pack(self._words.data, 0, *words)
         self._function.call(self._table)
 
     def on_one_row(self, size: int, addresses: Sequence[int], tallies: int, key: int) -> None:
         """Of arrays that are contiguous."""
-        self._words[:FIRST_ARRAY_WORD] = key >> 1, tallies, 1, 1, size
-        self._words[FIRST_ARRAY_WORD::3][: len(addresses)] = addresses
-        self._function.call(self._table)
+        self.run([key >> 1, tallies, 1, 1, size, *(x for at in addresses for x in (at, 0, 0))])
+
+    def on_one_point(
+        self, addresses: Sequence[int], tallies: int
+    ) -> tuple[NDArray[np.int64], Callable[[], int]]:
+        """A table of arguments, to be kept, and a call with it. Its first word is half the key."""
+        words = np.array([0, tallies, 1, 1, 1, *(x for at in addresses for x in (at, 0, 0))])
+        return words, partial(self._function.call, address_of(words))
 
 
 class _Loops:

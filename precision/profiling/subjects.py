@@ -12,6 +12,7 @@ from precision.policy import Policy
 from precision.profiling import verdicts
 from precision.profiling.arrays.probes import Probe, ProbeEnd
 from precision.profiling.arrays.results import members
+from precision.profiling.arrays.routines.sparse import is_sparse
 from precision.profiling.arrays.runs import Outcome
 from precision.profiling.arrays.session import Manner, TooLongError
 from precision.profiling.findings import Escape, Line, Profile
@@ -21,7 +22,7 @@ ErrorMeasure = Callable[[Any, Any], float]  # Of a result and the reference.
 
 MOST_GROWTH = 20  # A trial with this many times the reference's operations does not converge.
 
-_SCALARS_PER_LAUNCH = 4  # A line with no more operations on Python's floats does little work.
+_SCALARS_PER_LAUNCH = 4  # A running sum of floats with no more steps may be a mere clock.
 _MAIN_SHARE = 0.75  # The busiest lines do this share of the operations.
 _LEAST_WORK = 100  # Fewer operations have no main part.
 _DEEPEST = 8  # Containers and objects within each other.
@@ -61,7 +62,9 @@ class Subject(Protocol):
 def relative_error(result: Any, reference: Any, depth: int = _DEEPEST) -> float:
     """The error of the worst array: its largest, over the reference's largest magnitude."""
     is_numbers = isinstance(reference, tuple | list) and all(map(np.isscalar, reference))
-    if hasattr(reference, "__array__") or is_numbers:
+    if is_sparse(reference) and is_sparse(result):
+        return _array_error(result.toarray(), reference.toarray())
+    if is_numbers or (hasattr(reference, "__array__") and not isinstance(reference, Mapping)):
         return _array_error(result, reference)
     if (wanted := members(reference) if depth else None) is None:
         return _array_error(result, reference)
@@ -184,12 +187,7 @@ class ArraySubject:
                 "Two runs in f64 gave different results, so no error can be measured. Seed the "
                 "random numbers, or leave what varies out of the result (--result, --error)."
             )
-        try:
-            self._require_followed(wide.profile.escapes, Policy())
-        except verdicts.ScalarWorkError as refusal:
-            if self._responds():
-                raise
-            raise verdicts.NoVerdictError(str(refusal)) from None  # It may be only a clock.
+        self._require_followed(wide.profile.escapes, Policy())
         if not wide.profile.lines:
             if wide.profile.escapes:
                 raise verdicts.refusal(wide.profile.escapes)
@@ -237,18 +235,25 @@ class ArraySubject:
             steady = {name: x for name, x in plain.outputs.items() if name not in self._varying}
             return with_outputs and bool(relative_error(probed.outputs, steady))
 
-        most = _SCALARS_PER_LAUNCH * self._wide.launches
-        minor = [x for x in new if x.kind == "floats" and x.calls <= most]
-        major = [escape for escape in new if escape not in minor]
-        verdicts.require_no_influence(major, partial(changes, self._is_guessed))
-        formulas = plain.formula_lines if plain else ()
-        clocks = [x for x in minor if (x.file, x.line) not in formulas]  # These may be printed.
+        floats = [escape for escape in new if escape.kind == "floats"]
+        calls = [escape for escape in new if escape not in floats]
+        verdicts.require_no_influence(calls, partial(changes, self._is_guessed))
+        most, formulas = (
+            _SCALARS_PER_LAUNCH * self._wide.launches,
+            plain.formula_lines if plain else (),
+        )
+        clocks = [x for x in floats if x.calls <= most and (x.file, x.line) not in formulas]
         try:
-            others = [escape for escape in minor if escape not in clocks]
+            others = [escape for escape in floats if escape not in clocks]
             verdicts.require_no_influence(others, partial(changes, self._is_guessed))
-            verdicts.require_no_influence(clocks, partial(changes, False))
         except verdicts.NoVerdictError as refusal:
             raise verdicts.ScalarWorkError(str(refusal)) from None
+        try:
+            verdicts.require_no_influence(clocks, partial(changes, False))  # They may be printed.
+        except verdicts.NoVerdictError as refusal:
+            if self._responds():  # Or else the result may be nothing but a clock.
+                raise verdicts.ScalarWorkError(str(refusal)) from None
+            raise
         self._cleared |= {replace(escape, calls=0) for escape in new}
 
     def _differs(self, outcome: Outcome, other: Outcome) -> bool:
@@ -279,7 +284,7 @@ class ArraySubject:
 def following_scalar_work(
     subject_for: Callable[[bool], ArraySubject], follows_floats: bool
 ) -> ArraySubject:
-    """A subject that follows Python's floats, if a clock's or a forcing's reach its result."""
+    """A subject that follows Python's floats, if work on them reaches its result."""
     subject = subject_for(follows_floats)
     try:
         subject.lines()

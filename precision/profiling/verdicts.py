@@ -5,6 +5,7 @@ What a result depends on is found by probes: runs in f64 in which some values ar
 
 from collections.abc import Callable, Sequence
 
+from precision.profiling.arrays.packages import package_paths
 from precision.profiling.arrays.probes import Probe
 from precision.profiling.findings import Escape
 from waferio.errors import WaferbenchError
@@ -20,7 +21,7 @@ class NoVerdictError(WaferbenchError):
 
 
 class ScalarWorkError(NoVerdictError):
-    """Only a little arithmetic on Python's floats is in the way, which is quick to follow."""
+    """Only arithmetic on Python's floats is in the way, which can be followed."""
 
 
 def require_no_influence(escapes: Sequence[Escape], changes: Callable[[Probe], bool]) -> None:
@@ -41,6 +42,8 @@ def require_no_influence(escapes: Sequence[Escape], changes: Callable[[Probe], b
 def refusal(causes: Sequence[Escape]) -> NoVerdictError:
     if all(escape.kind == "floats" for escape in causes):
         advice = "Give --floats (floats=True) to follow it"
+    elif packages := sorted({x.function.partition(".")[0] for x in causes if _is_followable(x)}):
+        advice = f"Give --follow {' '.join(packages)} (follow=) to look inside"
     else:
         advice = "Write it with NumPy's own arrays and operators"
     listed = "; ".join(map(str, causes[:_MOST_NAMED]))
@@ -63,6 +66,13 @@ def beside_the_work(names: Sequence[str], place: str) -> NoVerdictError:
         f"No verdict: most of the arithmetic, as at {place}, does not reach {_result(names)}. "
         "Save what that computes or keep it in a global, or name the result with --result."
     )
+
+
+def _is_followable(escape: Escape) -> bool:
+    try:
+        return bool(package_paths(escape.function.partition(".")[0]))
+    except WaferbenchError:
+        return False
 
 
 def _result(names: Sequence[str]) -> str:

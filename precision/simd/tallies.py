@@ -8,7 +8,7 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from precision.formats import F64
-from precision.simd.vector import DOUBLE, INT, LONG, Emitter, Vector
+from precision.simd.vector import BIT, DOUBLE, LONG, Emitter, Vector
 
 
 class Measure(IntEnum):
@@ -60,29 +60,31 @@ def histograms(rows: NDArray[np.float64]) -> NDArray[Any]:
 
 def emit_tally(row: ir.Value, measure: Measure, value: Vector, mask: Vector | None) -> None:
     """Only the lanes of `mask` count. A value is never negative, nor NaN."""
-    emitter, value = value.emitter, value.to(DOUBLE)
+    emitter = value.emitter
+    is_condition = value.element == BIT  # Selecting is quicker than converting.
+    value = value.select(emitter.constant(DOUBLE, 1), 0.0) if is_condition else value.to(DOUBLE)
     value = value if mask is None else mask.select(value, 0.0)
     home = emitter.advance(row, LONG(measure * MOST_LANES), _FLOAT64)
     if measure is Measure.EXPONENTS:
         _emit_histogram(emitter, home, value)
         return
     old = emitter.load(home, _FLOAT64)
-    emitter.store(old.at_least(value) if measure is Measure.LARGEST_LOCAL else old + value, home)
+    # A comparison and a select would become a masked store, which is slow on AMD's processors.
+    new = old.call("maxnum", value) if measure is Measure.LARGEST_LOCAL else old + value
+    emitter.store(new, home)
 
 
 def _emit_histogram(emitter: Emitter, bins: ir.Value, value: Vector) -> None:
     builder = emitter.builder
-    exponent = (value.bits() >> F64.fraction_bits).to(INT) - F64.bias
-    number = exponent.at_least(LEAST_EXPONENT).at_most(GREATEST_EXPONENT) + (1 - LEAST_EXPONENT)
+    clamped = value.at_least(2.0**LEAST_EXPONENT).at_most(2.0**GREATEST_EXPONENT)
+    number = (clamped.bits() >> F64.fraction_bits) + (1 - LEAST_EXPONENT - F64.bias)
     places = (value > 0.0).select(number * _HISTOGRAMS, 0)
     with builder.goto_entry_block():
         builder.position_at_start(builder.block)
         spilled = builder.alloca(places.value.type)
     builder.store(places.value, spilled)
     for lane in range(emitter.lanes):
-        slot = builder.gep(spilled, [LONG(lane)], source_etype=INT)
-        place = builder.add(
-            builder.zext(builder.load(slot, typ=INT), LONG), LONG(lane % _HISTOGRAMS)
-        )
+        slot = builder.gep(spilled, [LONG(lane)], source_etype=LONG)
+        place = builder.add(builder.load(slot, typ=LONG), LONG(lane % _HISTOGRAMS))
         counter = emitter.advance(bins, place, _FLOAT64)
         builder.store(builder.add(builder.load(counter, typ=LONG), LONG(1)), counter)

@@ -2,11 +2,12 @@
 
 import builtins
 import inspect
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from precision.profiling.arrays.compositions import MUTATIONS
+from precision.profiling.arrays.compositions import COMPUTING_MODES, MOVES, MUTATIONS
 
 _REPEATABLE = ("numpy", "scipy", "math", "builtins")
 _WITH_EFFECTS = {"random", "stats", "io", "testing"}
@@ -27,13 +28,69 @@ _SOURCES = """
 _WRAPPERS = """
     DataFrame Series DataArray Dataset MaskedArray array copy head tail sel isel squeeze transpose
     dropna set_index reset_index rename concat close filled compressed item diags diags_array eye
-    eye_array identity
+    eye_array identity spdiags bmat block_array block_diag hstack vstack tril triu diagonal setdiag
+    asformat astype reshape conj getrow getcol nonzero eliminate_zeros sort_indices issparse
 """.split()  # noqa: SIM905
 _PLOTS = """
     plot semilogx semilogy loglog scatter errorbar bar hist imshow matshow contour contourf pcolor
     pcolormesh quiver streamplot plot_surface plot_wireframe set_data set_ydata set_array
 """.split()  # noqa: SIM905
-_WRAPPER_PREFIXES = ("read_", "open_", "load", "to", "masked_", "csr_", "csc_", "coo_", "lil_")
+_WRAPPER_PREFIXES = (
+    "read_",
+    "open_",
+    "load",
+    "to",
+    "masked_",
+    "csr_",
+    "csc_",
+    "coo_",
+    "lil_",
+    "dia_",
+    "dok_",
+    "bsr_",
+)
+
+# The Python source of these modules is followed, but for the parts that come next.
+_ENTERED = (
+    *("pandas.", "xarray.", "numpy.ma.", "numpy.matrixlib.", "numpy.matrix.", "numpy.polynomial."),
+    *("scipy.integrate._ivp.", "scipy.integrate._quadrature.", "scipy.sparse.linalg._isolve."),
+    "scipy.sparse.linalg._interface.",
+)
+_BOOKKEEPING = (
+    *("pandas.core.dtypes.", "pandas._config.", "pandas.compat.", "pandas.errors."),
+    *("pandas.util._validators.", "pandas.util._exceptions.", "pandas.api.types."),
+    *("xarray.core.options.", "xarray.core.dtypes.", "xarray.core.formatting", "xarray.util."),
+    *(
+        "numpy.errstate.",
+        "numpy.dtype.",
+        "numpy.finfo.",
+        "scipy._lib._array_api",
+        "scipy.sparse._sputils.",
+    ),
+)
+_FILES = ("xarray.backends.", "xarray.coding.", "xarray.conventions.")
+_FILE_FUNCTIONS = re.compile(
+    r"(read|open|load)_.*|plot|hist|boxplot|info|"
+    r"to_(csv|hdf|parquet|netcdf|zarr|pickle|json|excel|feather|string|latex|html|markdown|sql)"
+)
+# NumPy writes these in Python, on top of functions that are followed.
+_ENTERED_FUNCTIONS = """
+    average cov corrcoef cross tensordot kron fromfunction apply_along_axis nansum nanmean nanvar
+    nanstd nanprod nancumsum nancumprod polyfit polyder polyint vander matrix_power multi_dot sinc
+    angle unwrap ediff1d asmatrix bmat
+""".split()  # noqa: SIM905
+# These compare, count or describe.
+_PREDICATES = """
+    isnan isinf isfinite isclose allclose array_equal shape ndim size result_type iscomplexobj
+    isscalar any all argsort argmin argmax nanargmin nanargmax searchsorted nonzero count_nonzero
+    may_share_memory shares_memory can_cast fill setflags tobytes __new__ __setitem__ __getitem__
+    __array_finalize__ __array_wrap__ __array__ __init__ wrap
+""".split()  # noqa: SIM905
+# The compiled functions of pandas that compute. Its others move, compare or convert.
+_PANDAS_KERNELS = re.compile(
+    r"pandas\._libs\.(window\.aggregations\.(?!roll_m(in|ax)$).*|algos\.(nancorr.*|diff_2d)|sparse\..*"
+    r"|ops\..*binop|groupby\.group_(?!(min|max|nth|last|shift_indexer|any_all|fillna_indexer)$).*)"
+)
 
 
 class Callee(NamedTuple):
@@ -58,13 +115,66 @@ class Callee(NamedTuple):
         return self.module[0]
 
     @property
+    def key(self) -> str:
+        """As in "scipy.linalg.solve", whichever inner module defines the function."""
+        public = [part for part in self.module[:2] if not part.startswith("_")]
+        return ".".join([*public, self.name])
+
+    @property
+    def path(self) -> str:
+        return ".".join([*self.module, self.name, ""])
+
+    @property
+    def is_entered(self) -> bool:
+        """Whether the function is followed through its Python source, if it has any."""
+        if self.package == "numpy" and self.name in _ENTERED_FUNCTIONS:
+            return True
+        is_for_files = self.path.startswith(_FILES) or _FILE_FUNCTIONS.fullmatch(self.name)
+        is_left = is_for_files or self.is_input_or_output or self.is_bookkeeping
+        return self.path.startswith(_ENTERED) and not is_left
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether it is a private function of NumPy's or SciPy's, such as entered ones call."""
+        is_private = self.name.startswith("_") and not self.name.endswith("__")
+        is_shared = self.module[1:2] == ["_lib"] and not self.is_bookkeeping
+        return self.package in ("numpy", "scipy") and (is_private or is_shared)
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        return self.path.startswith(_BOOKKEEPING)
+
+    @property
+    def is_driver(self) -> bool:
+        """Whether it is of SciPy's integrators and optimisers, which exist only in f64."""
+        return self.package == "scipy" and self.module[1:2] in (["integrate"], ["optimize"])
+
+    def only_moves(self, arguments: Any, keywords: Any) -> bool:
+        if self.name not in MOVES or self.package not in ("numpy", "builtins"):
+            return False
+        words = (word for word in (*arguments, *keywords.values()) if isinstance(word, str))
+        return not any(word in COMPUTING_MODES for word in words)
+
+    def is_exact(self, arguments: Any, keywords: Any) -> bool:
+        """Whether a compiled function that a library's own code calls rounds nothing."""
+        if self.package == "pandas":
+            return self.module[1:2] == ["_libs"] and not _PANDAS_KERNELS.fullmatch(self.path[:-1])
+        is_predicate = self.package == "numpy" and self.name in (*_PREDICATES, "view")
+        return is_predicate or self.only_moves(arguments, keywords)
+
+    @property
     def is_repeatable(self) -> bool:
         """Whether the function may be called a second time, on the shadows."""
-        return self.package in _REPEATABLE and _WITH_EFFECTS.isdisjoint(self.module)
+        is_pure = self.package in _REPEATABLE and _WITH_EFFECTS.isdisjoint(self.module)
+        return is_pure or self._is_pandas_take
 
     @property
     def mutates(self) -> bool:
-        return self.name in MUTATIONS or self.name.endswith(".at")
+        return self.name in MUTATIONS or self.name.endswith(".at") or self._is_pandas_take
+
+    @property
+    def _is_pandas_take(self) -> bool:
+        return self.path.startswith("pandas._libs.algos.take_")
 
     @property
     def is_numerical(self) -> bool:
@@ -131,5 +241,6 @@ def module_of(function: Any) -> str:
         inspect.isroutine(function)
         or isinstance(function, type)
         or type(function).__module__ == "numpy"
+        or type(function).__name__.endswith("cython_function")
     ) and not type(function).__module__.startswith("numba")
     return str((is_plain and getattr(function, "__module__", None)) or type(function).__module__)

@@ -23,7 +23,7 @@ _MOVES = """
 MOVES = frozenset(_MOVES.split())
 COMMON_MOVES = (np.roll, np.ndarray.copy, np.ndarray.reshape, np.ndarray.ravel)
 COMPUTING_MODES = ("mean", "median", "linear_ramp", "odd")  # With these, `pad` does not only move.
-OF_TWO_ARRAYS = (np.dot, np.ndarray.dot, np.vdot, np.inner, np.outer)
+OF_TWO_ARRAYS = (np.dot, np.ndarray.dot, np.vdot, np.inner, np.outer, np.linalg.matmul)
 # These give nothing back, and yet must be done to the shadows too.
 MUTATIONS = frozenset(
     {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal", "sort", "partition"}
@@ -95,6 +95,7 @@ COMPOSED: dict[Any, Callable[..., Any]] = {
     np.vdot: lambda a, b: np.matmul(np.ravel(a).conj(), np.ravel(b)),
     np.inner: lambda a, b: _dot(a, np.transpose(b)) if np.ndim(b) <= 2 else NotImplemented,
     np.outer: lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
+    np.linalg.matmul: lambda a, b: np.matmul(a, b),
     np.linalg.norm: _norm,
     np.polyval: _polyval,
 }

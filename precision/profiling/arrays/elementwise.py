@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from precision.arrays import round_array
-from precision.formats import F16, F32, F64, Arithmetic
+from precision.formats import F16, F32, F64, Arithmetic, Rounding
 from precision.profiling.arrays.rules import MEASURE, STORE, Rule, compiled
 from precision.profiling.arrays.session import Place, Session
 from precision.simd.tallies import Measure
@@ -17,7 +17,7 @@ from waferio.errors import WaferbenchError
 Values = NDArray[Any]
 Stack = Sequence[Values]  # The planes of one array. Without shadows, its values alone.
 
-_NUMPY_TYPES = {Arithmetic(F32): (np.float32, np.complex64), Arithmetic(F16): (np.float16, None)}
+NUMPY_TYPES = {Arithmetic(F32): (np.float32, np.complex64), Arithmetic(F16): (np.float16, None)}
 
 
 def under_masks(
@@ -93,12 +93,25 @@ def general(
         count(session, place, ufunc.__name__, done * parts, 1, 2)
         return results
     is_finite = np.logical_and.reduce(np.broadcast_arrays(*map(np.isfinite, by_plane[0])))
-    stand_in = [np.where(is_finite, 0, np.inf)] * len(results)  # For all the operands.
-    named, guards = Rule(ufunc.__name__, None, None), [] if guard is None else [guard]
-    for part in range(parts):
-        inputs = stand_in + _real_parts(results, part) + guards
-        _launch_anywhere(session, place, named, shape, inputs, [], guard is not None)
+    measure(session, place, ufunc.__name__, 1, is_finite, results, guard)
     return results
+
+
+def measure(
+    session: Session,
+    place: Place,
+    name: str,
+    flops: int,
+    has_finite_operands: Any,
+    results: Stack,
+    guard: Values | None = None,
+) -> None:
+    """Tally the errors of results that were computed elsewhere."""
+    stand_in = [np.where(has_finite_operands, 0, np.inf)] * len(results)  # For all the operands.
+    named, guards = Rule(name, None, None, flops), [] if guard is None else [guard]
+    for part in range(2 if results[0].dtype.kind == "c" else 1):
+        inputs = stand_in + _real_parts(results, part) + guards
+        _launch_anywhere(session, place, named, results[0].shape, inputs, [], guard is not None)
 
 
 def count(
@@ -179,7 +192,14 @@ def _rounded_call(
         return np.asarray(np.asarray(operands[0])[()] * np.asarray(operands[1])[()])
     if arithmetic.format == F64:
         return np.asarray(ufunc(*operands))
-    real, complex_type = _NUMPY_TYPES.get(arithmetic, (None, None))
+    if ufunc is np.nextafter:
+        start, goal = (
+            _rounded(np.asarray(x, float), Arithmetic(arithmetic.format), 0) for x in operands
+        )
+        up, down = (Arithmetic(arithmetic.format, mode) for mode in (Rounding.UP, Rounding.DOWN))
+        step = np.asarray(np.nextafter(start, goal))
+        return np.where(goal > start, _rounded(step, up, 0), _rounded(step, down, 0))
+    real, complex_type = NUMPY_TYPES.get(arithmetic, (None, None))
     narrow, nearest = [], Arithmetic(arithmetic.format)
     for each in operands:
         kind = np.result_type(each).kind

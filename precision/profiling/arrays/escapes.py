@@ -30,6 +30,8 @@ def escape_kind(session: Session, call: FinishedCall) -> EscapeKind | None:
     takes_followed = has_floats(call.given, Followed)
     if call.has_called_back and not gives_floats:
         return "opaque"
+    if callee.is_driver and not call.has_called_back and _drives_callbacks(call):
+        return "driver"
     if callee.is_input_or_output:
         return "call" if gives_floats and takes_followed and not callee.only_draws else None
     if callee.does_no_arithmetic or _has_no_terms(call.given):
@@ -81,6 +83,11 @@ def has_callback(given: Given) -> bool:
         inspect.isfunction(argument) or inspect.ismethod(argument)
         for argument in (*arguments, *keywords.values())
     )
+
+
+def _drives_callbacks(call: FinishedCall) -> bool:
+    """Whether the call is given a callback, or is of an integrator that has kept one."""
+    return has_callback(call.given) or "_ode" in call.callee.module
 
 
 def _has_no_terms(given: Given) -> bool:

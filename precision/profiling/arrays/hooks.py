@@ -8,25 +8,31 @@ import operator
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from precision.policy import short_path
-from precision.profiling.arrays import instrument
+from precision.profiling.arrays import holders, instrument
+from precision.profiling.arrays.callbacks import by_element, for_compiler, numba_source, numpy_type
 from precision.profiling.arrays.callees import Callee, module_of
 from precision.profiling.arrays.calls import Calls
+from precision.profiling.arrays.elements import NUMBERS
+from precision.profiling.arrays.libraries import Libraries, untracked
 from precision.profiling.arrays.outputs import followed_arrays
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS, Seconds
+from precision.profiling.arrays.rules import RULES
 from precision.profiling.arrays.session import Session
-from precision.profiling.arrays.shortcut import Shortcut
 from precision.profiling.arrays.tracked import Followed, Scalar, Tracked, leaves
+from precision.regions import open_regions
 
 MOST_EXTRA_PASSES = 1000
 
+_NEEDING_NOTHING = frozenset({Tracked, Scalar, int, list, tuple, dict, str})
+_LASTING = (np.ufunc, type, type(np.roll))  # Kinds of callable whose treatment is remembered.
 _LEFT_ALONE = {*sys.stdlib_module_names, "precision"} - {"math", "cmath", "statistics"}
 _WHOLE = {math.floor, math.ceil, math.trunc, math.isnan, math.isinf, math.isfinite}
 _CLOCKS = {
@@ -39,7 +45,9 @@ _TEXT_WRITERS = {
     *(("_csv", "writerow"), ("_csv", "writerows"), ("logging", "info"), ("logging", "warning")),
 }
 _SERIALISERS = {("json", "dump"), ("_pickle", "dump")}
-_ARITHMETIC = {getattr(operator, name): name for name in instrument.OPERATORS.values()}
+_ARITHMETIC = {
+    getattr(operator, i + x): i + x for x in instrument.OPERATORS.values() for i in ("", "i")
+}
 _ARITHMETIC[pow] = "pow"
 _APPLYING = (map, itertools.starmap, functools.reduce)  # These call their first argument.
 _CONCURRENT = ("threading", "multiprocessing", "concurrent", "subprocess", "posix")
@@ -55,30 +63,45 @@ class Hooked(Calls):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._originals: dict[FunctionType, CodeType] = {}
-        self._shortcut = Shortcut(session)
+        self._callees: dict[object, Any] = {}
+        self.libraries = Libraries(self)
+        self._uncompiled: dict[object, Any] = {}
         self._seen: set[object] = set()
         self._extra_passes = Counter[tuple[str, int]]()
 
     def restore(self) -> None:
+        self.libraries.restore()
         for function, code in self._originals.items():
             function.__code__ = code
 
     def callee(self, function: Any) -> Any:
-        if type(function) is FunctionType and function in self._originals:
+        written = function.__func__ if type(function) is MethodType else function
+        if (
+            type(written) is FunctionType
+            and instrument.IN_USERS.entered in written.__code__.co_names
+        ):
             return function
+        is_builtin = type(function) is BuiltinFunctionType and type(function.__self__) is ModuleType
+        if not (is_builtin or type(function) in _LASTING) or open_regions():
+            return self._callee(function)
+        if function not in self._callees:
+            self._callees[function] = self._callee(function)
+        return self._callees[function]
+
+    def _callee(self, function: Any) -> Any:
         owner = getattr(function, "__self__", None)
         if type(owner) is np.ndarray:
             return getattr(self.adopted(owner), function.__name__)
         if isinstance(owner, Followed):
             return function
-        if self._is_users(function):
+        if self.is_users(function):
             return self._instrumented(function)
         if (replacement := self._for_builtin(function)) is not None:
             return replacement
         module = module_of(function)
         package, name = module.partition(".")[0], str(getattr(function, "__name__", ""))
         if module == "math" and function not in _WHOLE and hasattr(np, name):
-            return partial(self._of_math, function)
+            return partial(self._of_math, function, getattr(np, name))
         if (package, name) in _CLOCKS:
             return partial(self.floats.clock_reading, function)
         if self.session.is_trial and (package, name) in _TEXT_WRITERS:
@@ -87,21 +110,49 @@ class Hooked(Calls):
             return partial(self._serialising, function)
         if (package, name) == ("mpi4py", "Finalize"):  # The ranks have yet to merge their profiles.
             return lambda: None
-        if package == "numba" and inspect.isfunction(function):
-            return _for_compiler(function)
+        if package == "numba" and (replacement := self._for_numba(function)):
+            return replacement
+        if isinstance(function, np.vectorize):
+            return partial(self._of_numpy_vectorize, function)
+        if holders.is_subclass(owner) and isinstance(function, BuiltinFunctionType):
+            return self._of_subclass(owner, name, function)
+        if Callee.of(getattr(function, "__func__", function)).is_entered and (
+            entered := self.entered(function)
+        ):
+            return entered
         if package in _CONCURRENT and _STARTS_WORK.fullmatch(name):
             self.session.escaped(str(Callee.of(function)), "elsewhere")
         is_compiled = type(function).__name__ in ("fortran", "_FuncPtr", "CFunctionType")
         if package in _LEFT_ALONE and not is_compiled:
             inner = getattr(function, "__wrapped__", None)
-            if inner is not None and self._is_users(inner):
+            if inner is not None and self.is_users(inner):
                 self._instrumented(inner)
             return function
         return partial(self.call, function)
 
-    def operate(self, name: str, left: Any, right: Any) -> Any:
-        result = self._shortcut.operate(sys._getframe(2), name, left, right)
-        return self.operated(name, left, right) if result is None else result
+    def _of_subclass(self, owner: Any, name: str, method: Any) -> Any:
+        """A method that a subclass has inherited from `ndarray`."""
+        if name == "__array_ufunc__":
+            return lambda ufunc, how, *inputs, **options: untracked(
+                self.ufunc(ufunc, how, holders.bare(inputs), holders.bare(options))
+            )
+        if name in holders.COMPUTING_METHODS:
+            return partial(self.call, getattr(np.ndarray, name), owner)
+        return partial(self.call_exact, method)
+
+    def operate(self, label: str, site: "_Site", left: Any, right: Any) -> Any:
+        """An operator of the user's source, other than on two numbers."""
+        source, spare, result = site.source, None, None
+        for operand, is_inner in ((right, source.has_inner_right), (left, source.has_inner_left)):
+            if is_inner and type(operand) is Tracked and operand.is_temporary:
+                spare, operand.is_temporary = operand, False
+        if site.rule is not None and (type(left) is Tracked or type(right) is Tracked):
+            is_in_place = site.is_in_place and isinstance(left, np.ndarray)
+            result = self.shortcut.operate(label, site.rule, (left, right), spare, is_in_place)
+        if result is None:
+            return self.operated(source.name, left, right)
+        result.is_temporary = source.is_inner
+        return result
 
     def operated(self, name: str, left: Any, right: Any) -> Any:
         """The result of the function that has this name in `operator`."""
@@ -112,12 +163,69 @@ class Hooked(Calls):
             return function(_with_all_digits(left) if has_followed else left, right)
         if not (type(left) is Seconds or type(right) is Seconds):
             left, right = self.adopted(left), self.adopted(right)
-        for operand, method in ((left, name), (right, f"r{name.removeprefix('i')}")):
-            if self.session.is_foreign(operand) and not self._defines(operand, method):
-                return self.passed_to_operator(function, operand, left, right)
+        if self.session.is_foreign(left) or self.session.is_foreign(right):
+            return self._of_foreign(name, left, right)
         result = function(left, right)
-        is_plain = type(result) in PLAIN_FLOATS and not self._defines(left, name)
-        return self.floats.computed(name, (left, right), result) if is_plain else result
+        if type(result) in PLAIN_FLOATS and not self._defines(left, name):
+            return self.floats.computed(name, (left, right), result, function)
+        return result
+
+    def _of_foreign(self, name: str, left: Any, right: Any) -> Any:
+        """An operator, one of whose operands is of a library's class or inherits from one."""
+        function, base = getattr(operator, name), name.removeprefix("i")
+        is_in_place = name != base and hasattr(left, f"__{name}__")
+        sides = [(left, name if is_in_place else base), (right, f"r{base}")]
+        foreign = [(x, method) for x, method in sides if self.session.is_foreign(x)]
+        if all(self._defines(*side) for side in foreign):
+            return function(left, right)
+        if is_in_place and isinstance(left, np.ndarray):
+            sides.pop()
+        written = [x for x, method in sides if holders.defines(x, method)]
+        if written and all(map(self.enters, written)) and not self.session.is_declared_wide():
+            if type(left) is Scalar:
+                return getattr(right, f"__r{base}__")(left)
+            result = function(*untracked((left, right)))
+            return left if is_in_place and type(left) is Tracked else result
+        if not written and all(self._is_holder(x) for x, _ in foreign):
+            options = {"out": (left,)} if is_in_place else {}
+            return self.ufunc(holders.UFUNCS[base], "__call__", (left, right), options)
+        return self.passed_to_operator(function, foreign[0][0], left, right)
+
+    def enters(self, value: Any) -> bool:
+        kind = type(value)
+        is_own = self.is_users(kind) and self._defines(value, "array_ufunc")
+        return self.libraries.enters_class(kind) or is_own
+
+    def entered(self, function: Any) -> Any:
+        entered = None if self.session.is_declared_wide() else self.libraries.entered(function)
+        return entered and partial(self.libraries.from_user, entered)
+
+    def _for_numba(self, function: Any) -> Any:
+        """What is called in place of something of Numba's, or None. Its code runs as Python."""
+        if inspect.isfunction(function):
+            return for_compiler(function)
+        if getattr(function, "__name__", "") == "prange":
+            return range
+        if (kind := numpy_type(function)) is not function:
+            return self.callee(kind)
+        source = numba_source(function)
+        if source is None or not self.is_users(source) or self.session.is_declared_wide():
+            return None
+        if source not in self._uncompiled:  # Numba may yet compile the source, so it is left alone.
+            self._uncompiled[source] = self._instrumented(instrument.twin(source, source.__code__))
+        twin = self._uncompiled[source]
+        return partial(self._vectorized, function, twin) if hasattr(function, "nin") else twin
+
+    def _vectorized(self, ufunc: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or len(arguments) != ufunc.nin:
+            return self.call(ufunc, *arguments, **keywords)
+        result = by_element(self, function, None, *arguments)
+        return result if result.ndim else result[()]
+
+    def _of_numpy_vectorize(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or function.excluded or function.signature or not all(map(np.size, arguments)):
+            return self.call(function, *arguments, **keywords)
+        return by_element(self, self.callee(function.pyfunc), function.otypes, *arguments)
 
     def target(self, owner: Any) -> Any:
         """What to assign items to, so that the shadows of the memory behind it keep up."""
@@ -125,6 +233,8 @@ class Hooked(Calls):
             return self.adopted(owner)
         if type(owner).__setitem__ is np.ndarray.__setitem__:
             return np.asarray(owner).view(Tracked)
+        if self.enters(owner):
+            return _EnteredTarget(owner)
         return _ForeignTarget(self, owner)
 
     def _for_builtin(self, function: Any) -> Any:
@@ -133,8 +243,12 @@ class Hooked(Calls):
             return partial(self.callee(function.func), *function.args, **function.keywords)
         if not isinstance(function, BuiltinFunctionType | type):
             return None
+        if function is np.vectorize:
+            return function
         if function is sum:
             return self._sum
+        if function in (abs, operator.abs, operator.neg, operator.pos):
+            return lambda value: function(self.adopted(value))
         if function is exec:
             return _exec_with_hooks
         if function is float or function is int:
@@ -182,6 +296,7 @@ class Hooked(Calls):
 
         def decide(condition: Any) -> bool:
             holds = bool(condition)
+            (self.session.open_loops.add if holds else self.session.open_loops.discard)(place)
             is_extra = holds and self.session.partings > partings
             self._extra_passes[place] = is_extra * (self._extra_passes[place] + 1)
             if self._extra_passes[place] <= MOST_EXTRA_PASSES:
@@ -200,14 +315,15 @@ class Hooked(Calls):
             return self.call(kind, *arguments)
         return kind(*arguments, **keywords)
 
-    def _of_math(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
-        ufunc, adopted = getattr(np, function.__name__), list(map(self.adopted, arguments))
+    def _of_math(self, function: Any, ufunc: Any, *arguments: Any, **keywords: Any) -> Any:
+        adopted = tuple(map(self.adopted, arguments))
         is_alike = isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout) == (len(arguments), 1)
         if is_alike and ufunc is not np.remainder and any(isinstance(x, Followed) for x in adopted):
-            return ufunc(*adopted)
+            result = self.elements.ufunc(ufunc, adopted, 2)
+            return ufunc(*adopted) if result is None else result
         return self.call(function, *arguments, **keywords)
 
-    def _is_users(self, function: Any) -> bool:
+    def is_users(self, function: Any) -> bool:
         if inspect.isfunction(getattr(function, "__func__", function)):
             return self.session.is_users(function.__code__.co_filename)
         kind = _class_of(function)
@@ -224,23 +340,21 @@ class Hooked(Calls):
             is_method = inner is not function
             return function if self._swap(inner) or is_method else self._with_modules(inner)
         for kind in _class_of(function).__mro__:
-            if kind not in self._seen and self._is_users(kind):
+            if kind not in self._seen and self.is_users(kind):
                 self._seen.add(kind)
-                for method in _written_methods(kind):
+                for method in instrument.written_methods(kind):
                     self._swap(method)
         return function
 
     def _swap(self, function: FunctionType) -> bool:
-        if function in self._originals or function.__code__ in self._seen:
+        if function in self._originals or instrument.has_hooks(function.__code__):
             return True
         code = instrument.function_code(function.__code__, function.__globals__)
         if code is None:
             return False
         function.__globals__.update(HOOKS)
-        self._seen.add(code)
-        if code is not function.__code__:
-            self._originals[function], function.__code__ = function.__code__, code
-            self._swap_neighbours(function)
+        self._originals[function], function.__code__ = function.__code__, code
+        self._swap_neighbours(function)
         return True
 
     def _swap_neighbours(self, function: FunctionType) -> None:
@@ -265,7 +379,7 @@ class Hooked(Calls):
         )
         if not function.__name__.startswith("__"):
             self.session.notes[note] = None
-        return _twin(function, function.__code__, names)
+        return instrument.twin(function, function.__code__, names)
 
 
 class _Watched:
@@ -295,6 +409,16 @@ class _ForeignTarget:
         self._handler.passed_to_operator(operator.setitem, self._owner, self._owner, key, value)
 
 
+class _EnteredTarget:
+    """An object whose own code for assigning items is followed, and takes only plain arrays."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner = owner
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._owner[untracked(key)] = untracked(value)
+
+
 class _Updated:
     """The owner of the item or attribute that an augmented assignment reads and writes."""
 
@@ -321,7 +445,10 @@ class _OldValue:
         self._value = value
 
     def update(self, name: str, other: Any) -> Any:
-        return _operate(name, self._value, other)
+        handler = Followed.handler
+        return (handler.operated if isinstance(handler, Hooked) else _unfollowed)(
+            name, self._value, other
+        )
 
 
 for _name in instrument.OPERATORS.values():
@@ -343,53 +470,64 @@ def _with_all_digits(template: str) -> str:
     return _FLOAT_FIELD.sub(lambda x: "%%" if x[0] == "%%" else f"%{x[1] or ''}.16e", template)
 
 
-def _for_compiler(decorator: Any) -> Any:
-    """Numba compiles bytecode, so its decorators get the user's functions without the hooks."""
-
-    def unhooked(value: Any) -> Any:
-        if isinstance(value, type):
-            for method in _written_methods(value):
-                method.__code__ = instrument.plain_code(method.__code__)
-        if not inspect.isfunction(value):
-            return value
-        twin = _twin(value, instrument.plain_code(value.__code__), value.__globals__)
-        twin.__annotations__ = value.__annotations__
-        return twin
-
-    return lambda *arguments, **keywords: decorator(*map(unhooked, arguments), **keywords)
-
-
-def _twin(function: FunctionType, code: CodeType, names: dict[str, Any]) -> FunctionType:
-    twin = FunctionType(code, names, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
-
-
 def _class_of(value: Any) -> type:
     return value if isinstance(value, type) else type(value)
 
 
-def _written_methods(kind: type) -> Iterator[FunctionType]:
-    """Properties too, but not those that were generated, as a dataclass's are."""
-    for member in vars(kind).values():
-        method = getattr(member, "fget", None) or getattr(member, "__func__", member)
-        if inspect.isfunction(method) and not method.__code__.co_filename.startswith("<"):
-            yield method
+class _Site:
+    """What is the same at every use of an operator in the source."""
+
+    __slots__ = ("function", "is_in_place", "keeps_integers", "rule", "source")
+
+    def __init__(self, label: str) -> None:
+        self.source = instrument.Operator.of(label)
+        name = self.source.name.removeprefix("i")
+        self.function, self.rule = (
+            getattr(operator, self.source.name),
+            RULES.get(holders.UFUNCS[name]),
+        )
+        self.is_in_place = name != self.source.name
+        self.keeps_integers = name not in ("truediv", "pow")
+
+
+_sites: dict[str, _Site] = {}
 
 
 def _operand(value: Any) -> Any:
-    return Followed.handler.adopted(value) if isinstance(Followed.handler, Hooked) else value
+    if type(value) in _NEEDING_NOTHING or Followed.handler is None:
+        return value
+    return Followed.handler.adopted(value)
 
 
-def _operate(name: str, left: Any, right: Any) -> Any:
-    if isinstance(Followed.handler, Hooked):
-        return Followed.handler.operate(name, left, right)
+def _operate(label: str, left: Any, right: Any) -> Any:
+    site = _sites.get(label) or _sites.setdefault(label, _Site(label))
+    handler, left_type, right_type = Followed.handler, type(left), type(right)
+    if left_type is int and right_type is int and site.keeps_integers:
+        return site.function(left, right)
+    if not isinstance(handler, Hooked):
+        return _unfollowed(site.source.name, left, right)
+    if left_type in NUMBERS and right_type in NUMBERS and site.rule is not None:
+        is_followed = left_type is Scalar or right_type is Scalar
+        if not is_followed and handler.session.follows_floats:
+            is_followed = left_type is not int or right_type is not int
+        if is_followed and not handler.session.probe.noise:
+            result = handler.elements.operate(label, site.rule, left, right)
+            if result is not None:
+                return result
+        elif not is_followed and handler.floats.repeats_set_up(label, left, right):
+            return site.function(left, right)
+    return handler.operate(label, site, left, right)
+
+
+def _unfollowed(name: str, left: Any, right: Any) -> Any:
     Followed.missed_operations += isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
     return getattr(operator, name)(left, right)
 
 
 def _target(owner: Any) -> Any:
-    return Followed.handler.target(owner) if isinstance(Followed.handler, Hooked) else owner
+    if type(owner) in _NEEDING_NOTHING or not isinstance(Followed.handler, Hooked):
+        return owner
+    return Followed.handler.target(owner)
 
 
 def _updated(owner: Any) -> Any:
@@ -397,7 +535,7 @@ def _updated(owner: Any) -> Any:
 
 
 def _decorator(decorator: Any) -> Any:
-    return _for_compiler(decorator) if module_of(decorator).startswith("numba") else decorator
+    return for_compiler(decorator) if module_of(decorator).startswith("numba") else decorator
 
 
 def _callee(function: Any) -> Any:
@@ -406,7 +544,7 @@ def _callee(function: Any) -> Any:
 
 def _stored(value: Any) -> Any:
     handler = Followed.handler
-    if not isinstance(handler, Hooked):
+    if type(value) is int or not isinstance(handler, Hooked):
         return value
     if type(value) is tuple:
         return tuple(map(handler.operators.stored, value))
@@ -417,13 +555,19 @@ def _goes_on() -> Callable[[Any], bool]:
     return Followed.handler.goes_on() if isinstance(Followed.handler, Hooked) else bool
 
 
+def _entered() -> None:
+    if isinstance(Followed.handler, Hooked) and Followed.handler.session.kept_locals:
+        Followed.handler.session.keep_frame(sys._getframe(1))
+
+
 HOOKS = {
-    instrument.OPERAND: _operand,
-    instrument.OPERATE: _operate,
-    instrument.CALLEE: _callee,
-    instrument.STORED: _stored,
-    instrument.GOES_ON: _goes_on,
-    instrument.TARGET: _target,
-    instrument.UPDATED: _updated,
-    instrument.DECORATOR: _decorator,
+    instrument.IN_USERS.operand: _operand,
+    instrument.IN_USERS.operate: _operate,
+    instrument.IN_USERS.callee: _callee,
+    instrument.IN_USERS.stored: _stored,
+    instrument.IN_USERS.goes_on: _goes_on,
+    instrument.IN_USERS.target: _target,
+    instrument.IN_USERS.updated: _updated,
+    instrument.IN_USERS.decorator: _decorator,
+    instrument.IN_USERS.entered: _entered,
 }

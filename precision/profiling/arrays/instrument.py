@@ -3,18 +3,36 @@
 The files are not touched, line numbers stay, and without a profile the hooks do nothing.
 """
 
-import ast
-import linecache
-from collections.abc import Iterator
-from copy import deepcopy
-from functools import lru_cache
-from types import CodeType
-from typing import Any
+import __future__
 
-_NAMES = ("operand", "operate", "callee", "stored", "goes_on", "target", "updated", "decorator")
-OPERAND, OPERATE, CALLEE, STORED, GOES_ON, TARGET, UPDATED, DECORATOR = (
-    f"__waferbench_{name}__" for name in _NAMES
-)
+import ast
+import inspect
+import linecache
+import pickle
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from functools import cache, lru_cache
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+
+class HookNames(NamedTuple):
+    """The global names by which instrumented code calls its hooks."""
+
+    operand: str
+    operate: str
+    callee: str
+    stored: str
+    goes_on: str
+    target: str
+    updated: str
+    decorator: str
+    entered: str
+
+
+IN_USERS = HookNames(*(f"__waferbench_{name}__" for name in HookNames._fields))
+IN_LIBRARY = HookNames(*(f"__waferbench_library_{name}__" for name in HookNames._fields))
+_ALL_NAMES = frozenset(IN_USERS + IN_LIBRARY)
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"},
@@ -22,20 +40,71 @@ OPERATORS: dict[type, str] = {
 }
 
 
+class Operator(NamedTuple):
+    """An arithmetic operator in the user's source, by its name in `operator`."""
+
+    name: str
+    is_inner: bool  # Whether its result is only the operand of another operator.
+    has_inner_left: bool
+    has_inner_right: bool
+
+    @classmethod
+    def of(cls, label: str) -> "Operator":
+        name, flags, _ = label.split(" ", 2)
+        return cls(name, *(flag == "1" for flag in flags))
+
+
 def module_code(source: str, file: str) -> CodeType:
-    tree = ast.fix_missing_locations(_Hooks().visit(ast.parse(source, file)))
+    tree = ast.fix_missing_locations(_UsersHooks(IN_USERS, file).visit(ast.parse(source, file)))
     code: CodeType = compile(tree, file, "exec", dont_inherit=True)
     return code
 
 
 def function_code(code: CodeType, module_globals: dict[str, Any]) -> CodeType | None:
     """The same function with hooks, or None if its source is gone or has changed."""
-    if {OPERAND, OPERATE, CALLEE, TARGET, UPDATED, DECORATOR} & {*code.co_names}:
+    if has_hooks(code):
         return code
     source = "".join(linecache.getlines(code.co_filename, module_globals))
     found = _functions(source, code.co_filename).get(_key(code), [])
     alike = [hooked for original, hooked in found if original == code or len(found) == 1]
     return alike[0] if alike else None
+
+
+@cache
+def library_code(code: CodeType, file: str) -> CodeType | None:
+    """A library's function with hooks, or None without its source. Only that much is compiled."""
+    if has_hooks(code):
+        return code
+    if (tree := _parsed(file)) is None:
+        return None
+    module = ast.Module(_around(tree.body, code.co_firstlineno), [])
+    module = ast.fix_missing_locations(_LibraryHooks(IN_LIBRARY, file).visit(module))
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(module, file, "exec", flags, dont_inherit=True)
+    found = [inner for inner in _nested(compiled) if _key(inner) == _key(code)]
+    return found[0] if len(found) == 1 else None
+
+
+def has_hooks(code: object) -> bool:
+    return isinstance(code, CodeType) and not _ALL_NAMES.isdisjoint(code.co_names)
+
+
+def twin(
+    function: FunctionType, code: CodeType, names: dict[str, Any] | None = None
+) -> FunctionType:
+    """The same function with other code, and perhaps other globals."""
+    names = function.__globals__ if names is None else names
+    other = FunctionType(code, names, None, function.__defaults__, function.__closure__)
+    other.__kwdefaults__ = function.__kwdefaults__
+    return other
+
+
+def written_methods(kind: type) -> Iterator[FunctionType]:
+    """A class's methods and properties, but not generated ones, such as a dataclass has."""
+    for member in vars(kind).values():
+        method = getattr(member, "fget", None) or getattr(member, "__func__", member)
+        if inspect.isfunction(method) and not method.__code__.co_filename.startswith("<"):
+            yield method
 
 
 def plain_code(code: CodeType) -> CodeType:
@@ -62,6 +131,23 @@ def _functions(source: str, file: str) -> dict[object, list[tuple[CodeType, Code
     return functions
 
 
+@lru_cache(maxsize=64)
+def _parsed(file: str) -> ast.Module | None:
+    source = "".join(linecache.getlines(file))
+    return ast.parse(source, file) if source else None
+
+
+def _around(body: list[ast.stmt], line: int) -> list[ast.stmt]:
+    """A copy of the statement that holds a line. Of a class, only that member is kept."""
+    statement = next((x for x in body if (x.end_lineno or 0) >= line), ast.Pass())
+    if not isinstance(statement, ast.ClassDef):
+        return [pickle.loads(pickle.dumps(statement))]  # Several times as fast as deepcopy.
+    pruned = copy(statement)
+    pruned.body = _around(statement.body, line)
+    pruned.bases, pruned.keywords, pruned.decorator_list = [], [], []
+    return [pruned]
+
+
 def _nested(code: CodeType) -> Iterator[CodeType]:
     for each in code.co_consts:
         if isinstance(each, CodeType):
@@ -78,46 +164,42 @@ def _hooked(hook: str, like: ast.expr, *arguments: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Call(ast.Name(hook, ast.Load()), list(arguments), []), like)
 
 
-def _operand(node: ast.expr) -> ast.expr:
-    return node if isinstance(node, ast.Constant) else _hooked(OPERAND, node, node)
-
-
 class _Hooks(ast.NodeTransformer):
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        self.generic_visit(node)
-        if type(node.op) not in OPERATORS:
-            return node
-        return _hooked(OPERATE, node, ast.Constant(OPERATORS[type(node.op)]), node.left, node.right)
+    def __init__(self, names: HookNames, file: str) -> None:
+        self.names, self.file = names, file
+        self.inner: set[ast.expr] = set()  # The operators whose result is the operand of another.
 
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+    def label(self, name: str, node: ast.expr | ast.stmt, operands: list[ast.expr]) -> str:
+        """What the hook `operate` is told of an operator."""
+        return name
+
+    def operand(self, node: ast.expr) -> ast.expr:
+        return node if isinstance(node, ast.Constant) else _hooked(self.names.operand, node, node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if type(node.op) not in OPERATORS:
+            self.generic_visit(node)
+            return node
+        name = ast.Constant(self.label(OPERATORS[type(node.op)], node, [node.left, node.right]))
         self.generic_visit(node)
-        if not any(isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in node.ops):
-            node.left, *node.comparators = map(_operand, (node.left, *node.comparators))
+        return _hooked(self.names.operate, node, name, node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = self.operand(node.operand)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        hook = TARGET if isinstance(node.ctx, ast.Store) else OPERAND
+        hook = self.names.target if isinstance(node.ctx, ast.Store) else self.names.operand
         if not isinstance(node.value, ast.Constant):
             node.value = _hooked(hook, node.value, node.value)
         return node
 
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
-        self.generic_visit(node)
-        node.decorator_list = [_hooked(DECORATOR, x, x) for x in node.decorator_list]
-        return node
-
-    visit_ClassDef = visit_FunctionDef  # noqa: N815
-
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        node.func = _hooked(CALLEE, node.func, node.func)
-        return node
-
-    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
-        self.generic_visit(node)
-        if not all(isinstance(each, ast.Subscript) for each in node.targets):
-            node.value = _hooked(STORED, node.value, node.value)
+        node.func = _hooked(self.names.callee, node.func, node.func)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
@@ -128,22 +210,72 @@ class _Hooks(ast.NodeTransformer):
         if type(node.op) not in OPERATORS:
             self.generic_visit(node)
             return node
-        node.value = self.visit(node.value)
         if isinstance(owner, ast.Name):
-            loaded, name = deepcopy(target), ast.Constant(f"i{OPERATORS[type(node.op)]}")
+            label = self.label(f"i{OPERATORS[type(node.op)]}", node, [target, node.value])
+            node.value = self.visit(node.value)
+            loaded, name = deepcopy(target), ast.Constant(label)
             loaded.ctx = ast.Load()
-            updated = _hooked(STORED, target, _hooked(OPERATE, target, name, loaded, node.value))
-            return ast.copy_location(ast.Assign([target], updated), node)
+            updated = _hooked(self.names.operate, target, name, loaded, node.value)
+            stored = _hooked(self.names.stored, target, updated)
+            return ast.copy_location(ast.Assign([target], stored), node)
         assert not isinstance(target, ast.Name)
+        node.value = self.visit(node.value)
         self.generic_visit(target)
-        target.value, node.value = _hooked(UPDATED, target, target.value), _operand(node.value)
+        target.value = _hooked(self.names.updated, target, target.value)
+        node.value = self.operand(node.value)
         return node
 
     def visit_While(self, node: ast.While) -> ast.stmt:
         self.generic_visit(node)
-        begun = _hooked(GOES_ON, node.test)
+        begun = _hooked(self.names.goes_on, node.test)
         node.test = ast.copy_location(ast.Call(begun, [node.test], []), node.test)
         return node
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.pattern:
         return node
+
+
+class _UsersHooks(_Hooks):
+    def label(self, name: str, node: ast.expr | ast.stmt, operands: list[ast.expr]) -> str:
+        """A text that no other operator has, and that `Operator.of` reads."""
+        are_inner = [isinstance(x, ast.BinOp) and type(x.op) in OPERATORS for x in operands]
+        self.inner.update(x for x, is_inner in zip(operands, are_inner, strict=True) if is_inner)
+        flags = "".join(str(int(flag)) for flag in (node in self.inner, *are_inner))
+        span = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+        return f"{name} {flags} {self.file} {span}"
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if not any(isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn) for op in node.ops):
+            node.left, *node.comparators = map(self.operand, (node.left, *node.comparators))
+        return node
+
+    def visit_ClassDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
+        self.generic_visit(node)
+        node.decorator_list = [_hooked(self.names.decorator, x, x) for x in node.decorator_list]
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        self.visit_ClassDef(node)
+        first = int(ast.get_docstring(node) is not None)
+        entry = ast.Expr(ast.Call(ast.Name(self.names.entered, ast.Load()), [], []))
+        node.body.insert(first, ast.copy_location(entry, node.body[0]))
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        self.generic_visit(node)
+        if not all(isinstance(target, ast.Subscript) for target in node.targets):
+            node.value = _hooked(self.names.stored, node.value, node.value)
+        return node
+
+
+class _LibraryHooks(_Hooks):
+    """The hook `stored` takes back what `operand` made a followed array."""
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        super().visit_Subscript(node)
+        return _hooked(self.names.stored, node, node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        super().visit_UnaryOp(node)
+        return _hooked(self.names.stored, node, node) if isinstance(node.op, ast.USub) else node

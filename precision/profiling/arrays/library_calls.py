@@ -1,5 +1,6 @@
 """Calls that a library computes itself: on plain arrays, and where it is safe, on their shadows."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,6 +21,7 @@ from precision.profiling.arrays.operators import Operators
 from precision.profiling.arrays.outputs import followed_arrays
 from precision.profiling.arrays.probes import ESCAPE_NOISE, disturbed, miscounted
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS, PythonFloats, Seconds
+from precision.profiling.arrays.routines.sparse import is_sparse
 from precision.profiling.arrays.session import Session
 from precision.profiling.arrays.tracked import (
     Followed,
@@ -31,20 +33,34 @@ from precision.profiling.arrays.tracked import (
     leaves,
     mapped,
     plain,
+    suspended,
 )
 
 _UNSET = ("empty", "empty_like", "ndarray")
 
 
 class LibraryCalls:
-    def __init__(self, session: Session, operators: Operators, floats: PythonFloats) -> None:
+    def __init__(
+        self,
+        session: Session,
+        operators: Operators,
+        floats: PythonFloats,
+        as_callback: Callable[[Any], Any],
+    ) -> None:
         self._session, self._operators, self._floats = session, operators, floats
+        self._as_callback = as_callback
 
     def call(self, function: Any, callee: Callee, given: Given, moves: bool) -> Any:
         """Unless it only `moves` values, it may be an escape, and its results are rounded."""
         session, missed = self._session, Followed.missed_operations
         is_followed = any(isinstance(leaf, Followed) for leaf in leaves(given))
-        repeats = is_followed and callee.is_repeatable and not has_callback(given)
+        if callee.is_numerical:
+            given = mapped(self._as_callback, given)
+        repeats = (
+            (is_followed or any(map(is_sparse, leaves(given))))
+            and callee.is_repeatable
+            and not has_callback(given)
+        )
         session.has_drawn |= "random" in callee.module
         if session.is_trial:
             self._note_output(function, callee, given)
@@ -64,11 +80,14 @@ class LibraryCalls:
             if is_probed:
                 value = shadow = self._disturbed(value, written)
 
+        if is_sparse(value):
+            return self._operators.paired(value, shadow)
         follows_floats = is_followed or session.follows_floats or kind is not None
         if not (follows_floats or isinstance(value, np.ndarray | tuple | list)):
+            again = partial(_called_again, function, given[1])
             is_computed = callee.is_repeatable and not (moves or callee.does_no_arithmetic)
             if is_computed and type(value) in PLAIN_FLOATS:
-                return self._floats.computed(callee.name, given[0], value)
+                return self._floats.computed(callee.name, given[0], value, again)
             return value  # A constant.
         if callee.name in _UNSET and isinstance(value, np.ndarray) and holds_floats(value):
             value[...] = shadow[...] = 0
@@ -79,13 +98,22 @@ class LibraryCalls:
             result.held = next(x.held for x in leaves(given) if isinstance(x, Followed))
         return result
 
+    def call_exact(self, function: Any, callee: Callee, given: Given) -> Any:
+        """Nothing is rounded or listed. Scalars are followed only if the call picks them out."""
+        is_repeated = callee.is_repeatable and not inspect.ismethod(function)
+        repeats = is_repeated and (callee.only_moves(*given) or callee.mutates)
+        watches = self._session.has_shadows and not repeats and callee.package != "numpy"
+        with self._noting_writes([mapped(_as_tracked, given)] if watches else []):
+            value, shadow = self._value_and_shadow(function, callee, given, repeats)
+        return _zipped(self._operators.paired, value, shadow, repeats)
+
     def _value_and_shadow(
         self, function: Any, callee: Callee, given: Given, repeats: bool
     ) -> tuple[Any, Any]:
         """The two are one object, unless the call is repeated."""
         arguments, keywords = given
         shadows = self._shadow_arguments(given) if self._session.has_shadows and repeats else None
-        with _suspended():
+        with suspended():
             value = function(*plain(arguments), **plain(keywords))
             if shadows is not None and (callee.mutates or _has_numbers(value)):
                 return value, self._on_shadows(function, shadows, value)
@@ -157,13 +185,12 @@ class LibraryCalls:
                     session.partings += 1
 
 
-@contextmanager
-def _suspended() -> Iterator[None]:
-    handler, Followed.handler = Followed.handler, None
-    try:
-        yield
-    finally:
-        Followed.handler = handler
+def _called_again(function: Any, keywords: dict[str, Any], *arguments: Any) -> Any:
+    return Followed.handler.callee(function)(*arguments, **keywords)  # type: ignore[union-attr]
+
+
+def _as_tracked(value: Any) -> Any:
+    return value.view(Tracked) if type(value) is np.ndarray and holds_floats(value) else value
 
 
 def _zipped(function: Callable[[Any, Any], Any], value: Any, shadow: Any, with_floats: bool) -> Any:
@@ -180,7 +207,8 @@ def _zipped(function: Callable[[Any, Any], Any], value: Any, shadow: Any, with_f
 
 def _has_numbers(value: Any) -> bool:
     return any(
-        isinstance(each, np.ndarray | np.generic | int | float | complex) for each in leaves(value)
+        isinstance(each, np.ndarray | np.generic | int | float | complex) or is_sparse(each)
+        for each in leaves(value)
     )
 
 

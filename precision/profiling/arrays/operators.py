@@ -12,9 +12,11 @@ from precision.profiling.arrays import accumulations, elementwise
 from precision.profiling.arrays.elementwise import Stack, Values
 from precision.profiling.arrays.planes import part_of
 from precision.profiling.arrays.probes import disturbed
+from precision.profiling.arrays.routines.sparse import is_sparse
 from precision.profiling.arrays.rules import RULES
 from precision.profiling.arrays.session import Place, Session
 from precision.profiling.arrays.tracked import (
+    FLOAT64,
     Followed,
     Scalar,
     Tracked,
@@ -23,8 +25,9 @@ from precision.profiling.arrays.tracked import (
     plain,
     type_of,
 )
+from precision.regions import open_regions
 
-_FLOAT64 = np.dtype(np.float64)
+_HARMLESS = {"dtype", "casting", "order", "subok"}  # If the type is the one that NumPy would take.
 _BASIC = (int, np.integer, slice, type(None), type(...))
 
 
@@ -44,11 +47,11 @@ class Operators:
     ) -> Any:
         inputs = [np.asarray(each) if isinstance(each, list | tuple) else each for each in inputs]
         kinds = [type(x) if type(x) in (int, float, complex) else type_of(x) for x in inputs]
-        if others or ufunc.nout > 1 or ufunc.signature:
+        if others.keys() - _HARMLESS or ufunc.nout > 1 or ufunc.signature:
             return NotImplemented
         *given, kind = ufunc.resolve_dtypes((*kinds, None))
         is_fused = ufunc in RULES and given[0].kind == "f"
-        if not (is_fused or kind.kind in "fc"):
+        if not (is_fused or kind.kind in "fc") or np.dtype(others.get("dtype") or kind) != kind:
             return NotImplemented
         session, places = self._session, self._session.places()
         line, guard = places[0].line, None if where is True else np.asarray(plain(where))
@@ -69,7 +72,7 @@ class Operators:
             shape = np.broadcast_shapes(*(np.shape(each[0]) for each in stacks))
             result = elementwise.under_masks(places, shape, guard, compute)
         format = places[-1].arithmetic.format
-        self._count_conversions(inputs, places[-1])
+        self.count_conversions(inputs, places[-1])
         return self.delivered(result, kind, places[-1], format, out, guard)
 
     def reduce(
@@ -119,12 +122,7 @@ class Operators:
             return value.view(Tracked)
         if not self._session.has_shadows:
             return self.paired(value, value)
-        result = self.paired(value, self._planes.shadow(array)[index])
-        if isinstance(result, Scalar) and _is_basic(index):
-            line = self._session.places()[0].line
-            if (own := self._planes.own(_view(array, index), line)) is not None:
-                result.own, result.line = own.item(), line
-        return result
+        return self.paired(value, self._planes.shadow(array)[index])
 
     def set(self, array: Values, key: Any, source: Any) -> None:
         index, session = self._index(key), self._session
@@ -145,13 +143,18 @@ class Operators:
             self._planes.shadow(array)[index] = stack[1]
             is_whole = target is not None and target.shape == stack[2].shape
             is_own = is_whole and not np.may_share_memory(stack[2], self._planes.shadow(array))
+            # An own plane is never written again, unless it is a shadow standing in for one.
+            own = stack[2].copy() if is_own and stack[2] is stack[1] else stack[2]
             self._planes.written(
-                array if target is None else target, place.line, stack[2].copy() if is_own else None
+                array if target is None else target, place.line, own if is_own else None
             )
 
     def stored(self, value: Any) -> Any:
         """A fresh result, as it is given a name."""
         if not (isinstance(value, Followed) and value.is_fresh):
+            return value
+        if value.held is self._session.fixed_storage and not open_regions():
+            value.is_fresh = False
             return value
         place = self._session.places()[-1]
         value = value if value.held == place.storage else self.in_storage(value, place)
@@ -164,11 +167,11 @@ class Operators:
             return self.paired(stack[0].astype(value.dtype), stack[min(1, len(stack) - 1)])
         return self.delivered(stack, type_of(value), place, place.storage)
 
-    def stack(self, value: Any, line: object, through: np.dtype[Any] = _FLOAT64) -> Stack:
+    def stack(self, value: Any, line: object, through: np.dtype[Any] = FLOAT64) -> Stack:
         """In f64 or complex128. NumPy would first convert a constant to the type `through`."""
         planes: Sequence[Any]
         if type(value) is Scalar:
-            planes = float(value), value.shadow, value.own if value.line == line else value.shadow
+            planes = value.planes(line)
         elif isinstance(value, np.ndarray):
             array = value.view(np.ndarray)
             planes = [array]
@@ -197,9 +200,8 @@ class Operators:
     ) -> Any:
         value, *others = stack
         value = value.astype(kind, copy=False)
-        noise = self._session.probe.noise
-        if noise and (format != F64 or not self._session.policy.has_rules):
-            value = disturbed(value, noise, self._session.rng)
+        if self._session.is_noisy(format):
+            value = disturbed(value, self._session.probe.noise, self._session.rng)
         shadow = others[0] if others else value
         result = self.paired(value, shadow) if value.ndim else self.paired(value[()], shadow[()])
         if isinstance(result, Followed) and kind.kind != "b":
@@ -221,6 +223,8 @@ class Operators:
                 if is_alike:
                     self._planes.pair(value, np.asarray(shadow))
             return value.view(Tracked)
+        if is_sparse(value) and shadow is not value:
+            self._planes.pair_sparse(value, shadow)
         if isinstance(value, float | np.floating):
             return Scalar.of(value, shadow)
         if isinstance(value, np.complexfloating):  # Only an array has room for its shadow.
@@ -233,6 +237,8 @@ class Operators:
         def shadow(each: Any) -> Any:
             if type(each) is Scalar:
                 return np.float64(each.shadow)
+            if is_sparse(each):
+                return self._planes.sparse_shadow(each)
             is_followed = type(each) in (Tracked, np.ndarray)
             return self._planes.shadow(each.view(np.ndarray)) if is_followed else each
 
@@ -247,7 +253,7 @@ class Operators:
         self.set(target.view(np.ndarray), ... if mask is None else mask, source)
         return target
 
-    def _count_conversions(self, inputs: Sequence[Any], place: Place) -> None:
+    def count_conversions(self, inputs: Sequence[Any], place: Place) -> None:
         format = place.arithmetic.format
         for each in inputs:
             if isinstance(each, Followed) and each.held not in (None, format):

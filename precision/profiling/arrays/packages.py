@@ -2,12 +2,16 @@
 
 import os
 import sys
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
 from waferio.errors import WaferbenchError
 
 _KNOWN = ("numpy", "scipy", "pandas", "xarray", "numba", "precision", "emu", "waferio")
+
+
+def _spec_of(name: str) -> ModuleSpec | None:
+    return getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
 
 
 def package_paths(name: str) -> list[str]:
@@ -17,7 +21,7 @@ def package_paths(name: str) -> list[str]:
         raise WaferbenchError(
             f"{name} is followed as far as it can be without being named. Leave it out of --follow."
         )
-    spec = find_spec(top) if all(map(str.isidentifier, parts)) and top != "__main__" else None
+    spec = _spec_of(top) if all(map(str.isidentifier, parts)) and top != "__main__" else None
     for part in inner:
         spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
     if spec is None:

@@ -1,5 +1,6 @@
 """Finding the numbers of a result, which may lie in containers and in the user's objects."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -8,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from precision.profiling.arrays.holders import is_labelled
+from precision.profiling.arrays.routines.sparse import is_sparse
 from precision.profiling.arrays.tracked import Followed, holds_floats, plain
 
 _DEEPEST = 6
+_MOST_SPARSE_ENTRIES = 2**22  # Zeros included. A larger matrix is no result.
 
 
 def members(value: Any) -> dict[str, Any] | None:
@@ -27,8 +31,8 @@ def members(value: Any) -> dict[str, Any] | None:
     return found or None
 
 
-def float_globals(names: dict[str, Any], is_foreign: Callable[[Any], bool]) -> dict[str, Any]:
-    """A script's arrays and followed numbers, by names such as `u`, `out['var']` and `model.u`."""
+def floats_in(names: dict[str, Any], is_foreign: Callable[[Any], bool]) -> dict[str, Any]:
+    """A namespace's arrays and followed numbers, by names like `u`, `out['var']` and `model.u`."""
     entered: set[int] = set()
 
     def walk(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
@@ -37,7 +41,14 @@ def float_globals(names: dict[str, Any], is_foreign: Callable[[Any], bool]) -> d
                 for field in value.dtype.names:  # type: ignore[union-attr]
                     yield from walk(f"{name}[{field!r}]", plain(value)[field], depth)
             elif holds_floats(value):
-                yield name, np.asarray(value) if is_foreign(value) else value
+                yield (
+                    name,
+                    np.asarray(np.ma.filled(plain(value), 0)) if is_foreign(value) else value,
+                )
+        elif is_labelled(value):
+            yield from _labelled(name, value)
+        elif is_sparse(value) and math.prod(value.shape) <= _MOST_SPARSE_ENTRIES:
+            yield from walk(name, value.toarray(), depth)
         elif _is_series(value):
             yield name, np.array(plain(list(value)))
         elif depth and id(value) not in entered and _is_users_data(value, is_foreign):
@@ -47,6 +58,15 @@ def float_globals(names: dict[str, Any], is_foreign: Callable[[Any], bool]) -> d
 
     public = ((name, value) for name, value in names.items() if not name.startswith("__"))
     return dict(found for name, value in public for found in walk(name, value, _DEEPEST))
+
+
+def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A frame's columns and a data set's variables are results of their own."""
+    if type(value).__name__ in ("DataFrame", "Dataset"):
+        for key, column in value.items():
+            yield from _labelled(f"{name}[{key!r}]", column)
+    elif getattr(getattr(value, "dtype", None), "kind", "") in ("f", "c"):
+        yield name, np.asarray(value)
 
 
 def _is_series(value: Any) -> bool:

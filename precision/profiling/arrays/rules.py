@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -24,8 +24,9 @@ class Rule:
     op: Op | None
     function: Callable[..., Value] | None
     flops: int = 1
+    arity: int = 2
 
-    @property
+    @cached_property
     def compares(self) -> bool:
         return self.op is Op.LESS
 
@@ -34,20 +35,20 @@ def _comparison(name: str) -> Rule:
     return Rule("comparison", Op.LESS, getattr(operator, name), 0)
 
 
-STORE = Rule("store", Op.CAST, operator.pos, 0)
-MULTIPLY_ADD = Rule("product", Op.FMA, functions.fma, 2)
+STORE = Rule("store", Op.CAST, operator.pos, 0, arity=1)
+MULTIPLY_ADD = Rule("product", Op.FMA, functions.fma, 2, arity=3)
 MEASURE = Rule("measure", None, None)
 RULES = {
     np.add: Rule("add", Op.ADD, operator.add),
     np.subtract: Rule("subtract", Op.SUBTRACT, operator.sub),
     np.multiply: Rule("multiply", Op.MULTIPLY, operator.mul),
     np.divide: Rule("divide", Op.DIVIDE, operator.truediv),
-    np.square: Rule("square", Op.MULTIPLY, lambda a: a * a),
-    np.reciprocal: Rule("reciprocal", Op.DIVIDE, lambda a: 1.0 / a),
-    np.sqrt: Rule("sqrt", Op.SQRT, functions.sqrt),
-    np.negative: Rule("negate", Op.NEGATE, operator.neg, 0),
-    np.positive: Rule("copy", Op.CAST, operator.pos, 0),
-    np.absolute: Rule("abs", Op.ABS, abs, 0),
+    np.square: Rule("square", Op.MULTIPLY, lambda a: a * a, arity=1),
+    np.reciprocal: Rule("reciprocal", Op.DIVIDE, lambda a: 1.0 / a, arity=1),
+    np.sqrt: Rule("sqrt", Op.SQRT, functions.sqrt, arity=1),
+    np.negative: Rule("negate", Op.NEGATE, operator.neg, 0, arity=1),
+    np.positive: Rule("copy", Op.CAST, operator.pos, 0, arity=1),
+    np.absolute: Rule("abs", Op.ABS, abs, 0, arity=1),
     np.minimum: Rule("min", Op.MIN, functions.minimum),
     np.maximum: Rule("max", Op.MAX, functions.maximum),
     np.less: _comparison("lt"),
@@ -57,6 +58,14 @@ RULES = {
     np.equal: _comparison("eq"),
     np.not_equal: _comparison("ne"),
 }
+
+
+@cache
+def function_rule(ufunc: np.ufunc) -> Rule | None:
+    """For one of NumPy's functions from one or two floats to a float, which is only measured."""
+    is_numpys = getattr(np, ufunc.__name__, None) is ufunc and ufunc is not np.nextafter
+    is_plain = ufunc.nin <= 2 and "d" * ufunc.nin + "->d" in ufunc.types and not ufunc.signature
+    return Rule(ufunc.__name__, None, None, arity=1) if is_numpys and is_plain else None
 
 
 @lru_cache(maxsize=1024)

@@ -1,8 +1,9 @@
 """Running a function or a script under a policy."""
 
+import io
 import sys
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +15,10 @@ import numpy as np
 from precision.environment import keeping_subnormals
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.hooks import HOOKS, Hooked
+from precision.profiling.arrays.named_results import named_file, named_variables
 from precision.profiling.arrays.probes import ProbeEnd, SourceLine
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS
-from precision.profiling.arrays.results import float_globals
+from precision.profiling.arrays.results import floats_in
 from precision.profiling.arrays.session import Manner, Session
 from precision.profiling.arrays.tracked import Tracked, holds_floats, leaves, mapped, plain
 from precision.profiling.findings import MOST_MAPS, ErrorMap, Profile
@@ -33,6 +35,7 @@ class Outcome:
     steps: int = 0  # The launches and the escapes.
     account: Account | None = None
     formula_lines: Collection[SourceLine] = ()  # Where Python's floats are no mere clock.
+    named: dict[str, dict[str, Any]] = field(default_factory=dict)  # By the manner's results.
     saved: dict[str, Any] = field(default_factory=dict)  # Arrays.
     shown: dict[str, Any] = field(default_factory=dict)  # Plotted, or written as text.
     # All else that a script puts out or leaves behind, which no escape may reach unnoticed.
@@ -102,11 +105,28 @@ def run_script(path: Path, arguments: Sequence[str], manner: Manner) -> Outcome:
             failure = error
         finally:
             handler.restore()
-    floats = float_globals(names, session.is_foreign)
+    floats = floats_in(names, session.is_foreign)
     outcome = _outcome(handler, floats)
+    outcome.named = _named_results(session, manner.results, names)
     outcome.profile.result, outcome.failure = plain(floats), failure
     outcome.outputs = {name: x for name, x in names.items() if type(x) in PLAIN_FLOATS}
     return outcome
+
+
+def _named_results(
+    session: Session, results: Sequence[str], names: dict[str, Any]
+) -> dict[str, dict[str, Any]]:
+    frames = session.last_frames.values()
+    found = {x: named_variables(x, names, frames, session.is_foreign) for x in results}
+    for frame in frames:  # This closes the files that only their locals kept open.
+        with suppress(RuntimeError):  # It is still running, in another thread.
+            frame.clear()
+        frame.f_locals  # noqa: B018  # Reading it empties the frame's snapshot of them.
+    if not all(found.values()):
+        for value in names.values():  # Python would flush these as it ends.
+            if isinstance(value, io.IOBase) and not value.closed:
+                value.flush()
+    return {name: floats or named_file(name) for name, floats in found.items()}
 
 
 def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:
@@ -115,8 +135,11 @@ def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:
     profile.escapes, profile.notes = session.escapes, [*session.notes, *session.policy.unused()]
     if session.has_shadows:
         profile.maps = _error_maps(handler, results)
-    noted = session.formula_lines, session.outputs.saved, session.outputs.shown()
-    return Outcome(profile, session.launches, None, session.steps, account, *noted)
+    outputs = session.outputs
+    noted: dict[str, Any] = {"saved": outputs.saved, "shown": outputs.shown()}
+    return Outcome(
+        profile, session.launches, None, session.steps, account, session.formula_lines, **noted
+    )
 
 
 def _error_maps(handler: Hooked, results: dict[str, Any]) -> list[ErrorMap]:

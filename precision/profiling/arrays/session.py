@@ -1,12 +1,14 @@
 """One profiled run of NumPy code: where each operation is, what applies there, and the books."""
 
 import math
+import re
 import sys
 import sysconfig
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -53,6 +55,11 @@ class Place(NamedTuple):
     def line(self) -> object:
         return self.code.co_filename, self.number
 
+    @property
+    def key(self) -> object:
+        """Equal for equal places, and quick to hash. The formats are one object each."""
+        return self.line, self.offset, id(self.arithmetic), id(self.storage), self.regions
+
 
 @dataclass(frozen=True)
 class Manner:
@@ -70,6 +77,7 @@ class Manner:
     is_trial: bool = False
     probe: Probe = NO_PROBE
     packages: tuple[str, ...] = ()  # Installed ones, whose code counts as the user's.
+    results: tuple[str, ...] = ()  # What the user has named as a script's result.
 
 
 def is_users_file(file: str) -> bool:
@@ -83,12 +91,15 @@ class Session:
         self.follows_floats, self.is_trial = manner.follows_floats, manner.is_trial
         self.probe, self.rng = manner.probe, np.random.default_rng(0)  # For the probe's noise.
         self.outputs = Outputs()
+        self.kept_locals = {word for name in manner.results for word in re.findall(r"\w+", name)}
+        self.last_frames: dict[CodeType, FrameType] = {}  # Of functions with those locals.
         self.formula_lines: set[SourceLine] = set()  # Their Python floats are no mere clock.
         self.plane_count = 3 if has_shadows else 1  # Values, shadows and own values.
         self.ledger, self.planes = Ledger(), Planes()
         self.notes: dict[str, None] = {}
         self.partings = 0  # How often the program has gone another way than its shadow would.
-        self.launches = 0
+        self.launches = self.comparisons_with_nan = 0
+        self.open_loops: set[SourceLine] = set()  # The user's `while` loops that are going on.
         self.has_drawn = False  # Random numbers, which a second run might not repeat.
         self._seed, self._most = manner.seed, manner.most_launches
         self._escapes = Counter[Escape]()
@@ -100,10 +111,17 @@ class Session:
         self._folders = tuple(path for name in manner.packages for path in package_paths(name))
         self._entry: FrameType | None = None
         self._plain = _arithmetics(self._default)
+        self._by_stack: dict[object, tuple[list[CodeType], Arithmetic, FloatFormat]] = {}
+        self.is_uniform = not (policy.has_rules or self.probe.noise)  # Outside regions.
+        self.fixed_storage = self._plain[1] if self.is_uniform else NotImplemented
 
     @property
     def escapes(self) -> list[Escape]:
         return [replace(escape, calls=calls) for escape, calls in self._escapes.items()]
+
+    @property
+    def is_running(self) -> bool:
+        return self._entry is not None
 
     @contextmanager
     def running(self, handler: Any, folder: str | None) -> Iterator[None]:
@@ -131,6 +149,12 @@ class Session:
             self._foreign[kind] = is_foreign(kind, self.is_users)
         return self._foreign[kind]
 
+    def keep_frame(self, frame: FrameType) -> None:
+        """Keep the locals of a function's latest call, if a result may be among them."""
+        code = frame.f_code
+        if not self.kept_locals.isdisjoint(code.co_varnames + code.co_cellvars):
+            self.last_frames[code] = frame
+
     def frame(self) -> FrameType:
         """The innermost frame of the user's code."""
         return next(self._frames())
@@ -142,7 +166,14 @@ class Session:
         at = frame.f_code, frame.f_lineno, frame.f_lasti
         if not (self.policy.has_rules or open_regions()):
             return [Place(*at, None, *self._plain, ())]
-        found: list[Choice] = choices(self.policy, [frame, *frames], self._default)
+        stack = [frame, *frames]
+        if not open_regions():
+            key = tuple([(id(caller.f_code), caller.f_lineno) for caller in stack])
+            if key not in self._by_stack:  # It keeps the codes, so that their ids stay theirs.
+                setting = choices(self.policy, stack, self._default)[0].setting
+                self._by_stack[key] = [x.f_code for x in stack], *_arithmetics(setting)
+            return [Place(*at, None, *self._by_stack[key][1:], ())]
+        found: list[Choice] = choices(self.policy, stack, self._default)
         return [Place(*at, x.mask, *_arithmetics(x.setting), x.regions) for x in found]
 
     def entry_place(self, code: CodeType | None) -> Place:
@@ -181,7 +212,7 @@ class Session:
 
     def escaped(self, function: str, kind: EscapeKind, calls: int = 1) -> None:
         frame = self.frame()
-        is_declared = any(region.setting.format == F64 for region in open_regions())
+        is_declared = kind == "driver" or self.is_declared_wide()
         place = frame.f_code.co_filename, frame.f_lineno
         self._escapes[Escape(*place, function, 0, kind, is_declared)] += calls
         self._escaped_calls += calls
@@ -189,6 +220,14 @@ class Session:
             raise TooLongError
         if kind in ("opaque", "elsewhere") and self.is_probed():
             raise ProbeEnd
+
+    def is_declared_wide(self) -> bool:
+        """Whether a region in f64 is open, in which libraries are left to themselves."""
+        return any(region.setting.format == F64 for region in open_regions())
+
+    def is_noisy(self, format: FloatFormat) -> bool:
+        """Whether a probe disturbs the operations in this format."""
+        return bool(self.probe.noise) and (format != F64 or not self.policy.has_rules)
 
     def is_probed(self) -> bool:
         """Whether what escapes on the current line is to be disturbed."""
@@ -208,6 +247,7 @@ class Session:
         yield self._entry
 
 
+@cache
 def _arithmetics(setting: Setting) -> tuple[Arithmetic, FloatFormat]:
     assert setting.format is not None and setting.rounding is not None
     if F32X2 in (setting.format, setting.storage):

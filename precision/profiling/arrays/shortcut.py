@@ -1,28 +1,22 @@
-"""A short way through the commonest operation: + - * / of contiguous f64 arrays and constants.
+"""A short way through the commonest operations on f64 arrays of one shape, and numbers.
 
 `Operators.elementwise` is its reference, and takes all that this leaves.
 """
 
-from types import FrameType
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from precision.kernel.strided import StridedKernel
-from precision.profiling.arrays.elementwise import Values
-from precision.profiling.arrays.rules import RULES, compiled
+from precision.kernel.strided import StridedKernel, address_of
+from precision.profiling.arrays.operators import Operators
+from precision.profiling.arrays.planes import root_of
+from precision.profiling.arrays.rules import Rule, compiled
 from precision.profiling.arrays.session import Place, Session
-from precision.profiling.arrays.tracked import Tracked
+from precision.profiling.arrays.tracked import FLOAT64, Scalar, Tracked, Values
 from precision.regions import open_regions
 from precision.simd.tallies import Measure
 
-_RULES = {
-    "add": RULES[np.add],
-    "sub": RULES[np.subtract],
-    "mul": RULES[np.multiply],
-    "truediv": RULES[np.divide],
-}
-_FLOAT64 = np.dtype(np.float64)
 _CONSTANTS = (float, int, np.float64)
 
 
@@ -35,56 +29,118 @@ class _Plan(NamedTuple):
 
 
 class Shortcut:
-    def __init__(self, session: Session) -> None:
-        self._session, self._planes = session, session.plane_count
+    def __init__(self, session: Session, operators: Operators) -> None:
+        self._session, self._operators, self._count = session, operators, session.plane_count
         self._plans: dict[object, _Plan] = {}
-        self._constant = np.zeros(1)
-        self._constant_planes = [self._constant.ctypes.data] * self._planes
+        self._numbers = np.zeros((2, 3))  # The planes of the operands that are no arrays.
+        self._number_words = [
+            [word for plane in range(self._count) for word in (address_of(row[plane:]), 0, 0)]
+            for row in self._numbers
+        ]
 
-    def operate(self, frame: FrameType, name: str, left: Any, right: Any) -> Tracked | None:
-        session, kinds = self._session, (type(left) is Tracked, type(right) is Tracked)
-        if name not in _RULES or not any(kinds) or session.policy.has_rules or open_regions():
+    def operate(
+        self,
+        label: str | None,
+        rule: Rule,
+        operands: Sequence[Any],
+        spare: Tracked | None = None,
+        is_in_place: bool = False,
+    ) -> Tracked | None:
+        """None if it does not apply. `label` names the site, and `spare` may be overwritten."""
+        session, first, last = self._session, operands[0], operands[-1]
+        arrays = type(first) is Tracked, type(last) is Tracked
+        like = first if arrays[0] else last
+        if not _are_alike(operands, like) or (plan := self._plan(label, rule, arrays)) is None:
             return None
-        if session.probe.noise:
+        place, line, format = plan.place, plan.line, plan.place.arithmetic.format
+        if is_in_place and not (place.storage is format and _can_update(first, last)):
             return None
-        key = frame.f_code.co_filename, frame.f_lineno, frame.f_lasti, name, kinds
-        plan = self._plans.get(key) or self._plans.setdefault(key, self._plan(name, kinds))
-        shape, format = (left if kinds[0] else right).shape, plan.place.arithmetic.format
-        addresses: list[int] = []
-        for each, is_array in zip((left, right), kinds, strict=True):
-            if not is_array and type(each) in _CONSTANTS:
-                self._constant[0] = each
-                addresses += self._constant_planes
-            elif is_array and _is_plain(each, shape) and (each.held is format or each.held is None):
-                addresses += (
-                    session.planes.addresses(each, plan.line)
-                    if session.has_shadows
-                    else [each.ctypes.data]
-                )
-            else:
-                return None
-        results = [np.empty(shape) for _ in range(self._planes)]
-        addresses += [each.ctypes.data for each in results]
-        value = results[0]
-        plan.kernel.on_one_row(
-            value.size, addresses, plan.tallies, session.random_key(plan.place.arithmetic)
+        is_flat = (not arrays[0] or first.flags.c_contiguous) and (
+            not arrays[1] or last.flags.c_contiguous
         )
-        plan.rows[0, Measure.COUNT] += value.size
+        words = [session.random_key(place.arithmetic) >> 1, plan.tallies]
+        words += (1, 1, like.size) if is_flat else (1, 1, *like.shape)[-3:]
+        is_converted = False
+        for number, operand in enumerate(operands):
+            if type(operand) is Tracked:
+                words += self._words(operand, line, is_flat)
+            else:
+                is_followed = type(operand) is Scalar
+                self._numbers[number] = operand.planes(line) if is_followed else operand
+                words += self._number_words[number]
+            is_converted |= getattr(operand, "held", format) is not format
+        target = first if is_in_place else spare
+        result: Tracked = np.empty(like.shape).view(Tracked) if target is None else target
+        address, strides = address_of(result), (0, 0) if is_flat else _outer_strides(result)
+        words += address, *strides
+        if self._count > 1:
+            planes = session.planes
+            plane = planes.add_fresh(result.base) if target is None else planes.plane(target)
+            # The own plane of a temporary is nobody else's.
+            own = plane.carry[2] if plane.carry and target is spare else np.empty(like.shape)
+            plane.carry, plane.element = (line, (address, like.shape, result.strides), own), None
+            words += plane.address + address - plane.first, *strides
+            words += address_of(own), *_outer_strides(own)
+        plan.kernel.run(words)
+        plan.rows[0, Measure.COUNT] += like.size
         session.launched()
-        if session.has_shadows:
-            session.planes.add_result(results, addresses[-3], plan.line)
-        result: Tracked = value.view(Tracked)
-        result.held, result.is_fresh = format, True
+        if is_converted:
+            self._operators.count_conversions(operands, place)
+        if not is_in_place:
+            result.held, result.is_fresh = format, True
         return result
 
-    def _plan(self, name: str, kinds: tuple[bool, bool]) -> _Plan:
-        (place,), rule = self._session.places(), _RULES[name]
-        spans = tuple(is_array for is_array in kinds for _ in range(self._planes))
-        kernel = compiled(rule, place.arithmetic, spans, self._planes, False)
-        rows, tallies = self._session.rows(place, rule.name, rule.flops, 3)
-        return _Plan(place, place.line, kernel, rows, tallies)
+    def _words(self, array: Tracked, line: object, is_flat: bool) -> tuple[int, ...]:
+        """The address and the two outer strides of each of an array's planes."""
+        address = address_of(array)
+        strides = (0, 0) if is_flat else _outer_strides(array)
+        if self._count == 1:
+            return address, *strides
+        plane = self._session.planes.plane(array)
+        shadow, carry = (plane.address + address - plane.first, *strides), plane.carry
+        if carry is None or carry[0] != line or carry[1] != (address, array.shape, array.strides):
+            return address, *strides, *shadow, *shadow
+        return address, *strides, *shadow, address_of(carry[2]), *_outer_strides(carry[2])
+
+    def _plan(self, label: str | None, rule: Rule, arrays: tuple[bool, bool]) -> _Plan | None:
+        session = self._session
+        is_fixed = session.is_uniform and not open_regions()
+        if is_fixed and (plan := self._plans.get((label, arrays))):
+            return plan
+        place, *masked = session.places()
+        if masked or session.probe.noise:
+            return None
+        key = place.key, rule, arrays
+        if key not in self._plans:
+            spans = tuple(x for x in arrays[: rule.arity] for _ in range(self._count))
+            kernel = compiled(rule, place.arithmetic, spans, self._count, False)
+            words = rule.arity + 1 if rule.flops else 0
+            rows, tallies = session.rows(place, rule.name, rule.flops, words)
+            self._plans[key] = _Plan(place, place.line, kernel, rows, tallies)
+        if is_fixed and label is not None:
+            self._plans[label, arrays] = self._plans[key]
+        return self._plans[key]
 
 
-def _is_plain(array: Tracked, shape: tuple[int, ...]) -> bool:
-    is_alike = array.dtype is _FLOAT64 and array.shape == shape
-    return is_alike and array.size > 1 and array.flags.c_contiguous
+def _outer_strides(array: Values) -> tuple[int, ...]:
+    return (0, 0, *array.strides)[-3:-1]
+
+
+def _are_alike(operands: Sequence[Any], like: Any) -> bool:
+    """Whether each is a number, or an f64 array of one shape with contiguous rows."""
+    if type(like) is not Tracked or like.ndim > 3 or like.size < 2 or like.shape[-1] < 2:
+        return False
+    for operand in operands:
+        if type(operand) is Tracked:
+            is_plain = operand.dtype is FLOAT64 and operand.shape == like.shape
+            if not (is_plain and operand.strides[-1] == 8 and root_of(operand).dtype is FLOAT64):
+                return False
+        elif type(operand) is not Scalar and type(operand) not in _CONSTANTS:
+            return False
+    return True
+
+
+def _can_update(target: Any, other: Any) -> bool:
+    if type(target) is not Tracked or not target.flags.writeable:
+        return False
+    return type(other) is not Tracked or root_of(other) is not root_of(target)

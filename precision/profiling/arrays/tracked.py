@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from operator import is_
 from typing import Any, ClassVar, Protocol
 
@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from precision.formats import FloatFormat
+
+FLOAT64 = np.dtype(np.float64)
 
 Values = NDArray[Any]
 Given = tuple[tuple[Any, ...], dict[str, Any]]  # A call's arguments and keywords.
@@ -22,7 +24,7 @@ _METHODS = (
     *("dot", "mean", "var", "std", "round", "trace", "tofile"),
     *("__copy__", "__deepcopy__", "__bool__"),
 )
-_NUMBERS = (int, float, complex, np.number, np.bool_, np.ndarray)
+_NUMBERS = (float, int, complex, np.number, np.bool_, np.ndarray)
 _BINARY = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
     **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power},
@@ -35,15 +37,23 @@ _OTHERS = {
 
 
 class Handler(Protocol):
+    session: Any
+    routines: Any
+    elements: Any
+
     def ufunc(
         self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
     ) -> Any: ...
 
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any: ...
 
-    def get(self, array: Values, key: Any) -> Any: ...
+    def callee(self, function: Any) -> Any: ...
 
-    def set(self, array: Values, key: Any, source: Any) -> None: ...
+    def adopted(self, value: Any) -> Any: ...
+
+    def get(self, array: Tracked, key: Any) -> Any: ...
+
+    def set(self, array: Tracked, key: Any, source: Any) -> None: ...
 
 
 class Followed:
@@ -80,19 +90,19 @@ class Followed:
 
 
 class Tracked(Followed, np.ndarray):
+    twin: tuple[Any, ...] | None = None  # Where `Elements` keeps the shadow of this view.
+    is_temporary = False  # Whether only the next operator of an expression will ever see it.
+
     def __getitem__(self, key: Any) -> Any:
         if Followed.handler is None:
             return plain(self)[plain(key)]
-        part = Followed.handler.get(plain(self), key)
-        if isinstance(part, Followed):
-            part.held = self.held
-        return part
+        return Followed.handler.get(self, key)
 
     def __setitem__(self, key: Any, source: Any) -> None:
         if Followed.handler is None:
             plain(self)[plain(key)] = source
         else:
-            Followed.handler.set(plain(self), key, source)
+            Followed.handler.set(self, key, source)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -114,7 +124,7 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
     shadow: float
     own: float = 0.0
     line: object = None
-    kind: np.dtype[Any] = np.dtype(np.float64)  # What NumPy would have given.
+    kind: np.dtype[Any] = FLOAT64  # What NumPy would have given.
 
     __repr__, __reduce_ex__ = Followed.__repr__, Followed.__reduce_ex__
 
@@ -123,6 +133,10 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
         scalar = cls(value)
         scalar.shadow, scalar.kind = float(shadow), type_of(value)
         return scalar
+
+    def planes(self, line: object) -> tuple[float, float, float]:
+        """Its value, its shadow, and what it is to the operations of this line."""
+        return float(self), self.shadow, self.own if self.line == line else self.shadow
 
     def __format__(self, spec: str) -> str:
         return format(float(self), "" if Followed.prints_in_full else spec)
@@ -137,6 +151,16 @@ class Scalar(np.float64, Followed):  # type: ignore[misc]
         return self
 
     __copy__ = copy = __deepcopy__  # type: ignore[assignment]
+
+
+@contextmanager
+def suspended() -> Iterator[None]:
+    """Let followed arrays act as plain ones, while a library computes by itself."""
+    handler, Followed.handler = Followed.handler, None
+    try:
+        yield
+    finally:
+        Followed.handler = handler
 
 
 def _print_options() -> AbstractContextManager[Any]:
@@ -216,7 +240,9 @@ def _operator(ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]
         if ufunc is np.power and not is_reflected and type(other[0]) is int and other[0] == 2:
             return self * self
         inputs = (*other, self) if is_reflected else (self, *other)
-        return self.__array_ufunc__(ufunc, "__call__", *inputs)
+        handler = Followed.handler
+        result = None if handler is None else handler.elements.ufunc(ufunc, inputs, 2)
+        return self.__array_ufunc__(ufunc, "__call__", *inputs) if result is None else result
 
     return operator
 

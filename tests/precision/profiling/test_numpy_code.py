@@ -9,7 +9,6 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
-import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -164,24 +163,17 @@ def test_shallow_water_has_65_operations_a_point_and_step(mode):
 
 def test_what_escapes_is_listed_with_its_line():
     def function(a, b):
-        solved = scipy.linalg.solve(a[:, :5], b)
-        spectrum = np.fft.rfft(solved).real
-        smoothed = scipy.sparse.eye_array(5) @ spectrum
-        return scipy.special.erf(smoothed) + np.einsum("ij->", a) + scipy.linalg.blas.dnrm2(a[0])
+        grown = scipy.linalg.expm(a[:, :5])
+        values = np.linalg.eigvalsh(grown)
+        squared = scipy.sparse.eye_array(5) ** 2
+        return np.percentile(squared @ values, 30) + scipy.linalg.blas.dnrm2(a[0])
 
     profile = precision.profile(function, *inputs(), format="f32")
     first = function.__code__.co_firstlineno
     found = [(each.line - first, each.function.rpartition(".")[2]) for each in profile.escapes]
-    assert found == [
-        (1, "solve"),
-        (2, "rfft"),
-        (3, "__matmul__"),
-        (4, "erf"),
-        (4, "einsum"),
-        (4, "dnrm2"),
-    ]
+    assert found == [(1, "expm"), (2, "eigvalsh"), (3, "__pow__"), (4, "percentile"), (4, "dnrm2")]
     assert_same_bits(profile.reference, function(*inputs()))
-    assert "solve ran in full precision" in str(profile)
+    assert "expm ran in full precision" in str(profile)
 
 
 def test_a_literal_passed_to_another_function_has_no_error():
@@ -375,12 +367,12 @@ def test_other_habits_change_nothing_in_f64_and_are_followed(function):
 
 def test_random_methods_and_compiled_objects_escape():
     def function(a, b):
-        factors = scipy.sparse.linalg.splu(scipy.sparse.eye_array(5, format="csc"))
+        factors = scipy.sparse.linalg.spilu(scipy.sparse.eye_array(5, format="csc"))
         return factors.solve(np.random.default_rng(0).normal(a)) + np.pad(b, 1, "mean")[1, 1]
 
     escapes = precision.profile(function, *inputs()).escapes
     names = [escape.function.rpartition(".")[2] for escape in escapes]
-    assert names == ["splu", "normal", "solve", "pad"]
+    assert names == ["spilu", "normal", "solve", "pad"]
 
 
 def test_an_object_is_copied_with_its_method():

@@ -17,7 +17,7 @@ from waferio.errors import WaferbenchError
 SCRIPT = """\
 import sys
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import solve_toeplitz
 
 def smooth(u):
     return 0.25 * (np.roll(u, 1) + 2 * u + np.roll(u, -1))
@@ -26,7 +26,7 @@ u = np.sin(np.linspace(0, 3, int(sys.argv[1])))
 for _ in range(5):
     u = smooth(u)
 slope = ((u + 1000.0) - 1000.0) * 3  # <script>alert("$x^$")</script>
-x = solve(np.eye(len(u)), slope)
+x = solve_toeplitz(np.eye(len(u))[0], slope)
 print(f"{x.max():.6f}", isinstance(x.max(), float))
 """
 

@@ -13,6 +13,7 @@ import precision
 from precision.commands.scripts import Commands, Judging
 from precision.profiling.verdicts import NoVerdictError
 from support.processes import launch, one_message
+from waferio.errors import WaferbenchError
 
 PRELUDE = "import functools, math, time, numpy as np, precision; x = np.linspace(1, 2, 20) / 3\n"
 LIBRARY = """\
@@ -51,38 +52,47 @@ def run(capsys):
 
 
 UNFOLLOWED = {
-    "a solve": "import scipy.linalg\ny = scipy.linalg.solve(np.eye(20) * 3, x)",
-    "a solve of lists": "pass\ny = np.linalg.solve([[1, 2], [3, 5]], [1, 2])",
-    "a printed solve": "pass\nprint(np.linalg.solve(np.diag(x), x)[0])",
-    "a partial": "import scipy.fft\ny = functools.partial(scipy.fft.dct, type=2)(x)",
-    "a map": "import scipy.fft\ny = list(map(scipy.fft.dct, [x]))",
-    "a callback": "import scipy.integrate as i\ny = i.quad(lambda t: t * t, 0, 1)[0]",
-    "a vectorized function": "pass\ny = np.vectorize(lambda n: n / 3)(np.arange(4))",
-    "a sparse product": "import scipy.sparse as s; m = s.diags(x).tocsr()\ny = (m @ m).toarray()",
-    "a masked array": "m = np.ma.masked_invalid(x)\nm *= m",
-    "a matrix": "pass\ny = np.asarray(np.matrix(np.diag(x)).I)",
+    "eigenvalues": "import scipy.linalg\ny = scipy.linalg.eigvalsh(np.diag(x))",
+    "eigenvalues of lists": "pass\ny = np.linalg.eigvalsh([[1, 2], [2, 5]])",
+    "a printed call": "pass\nprint(np.linalg.eigvalsh(np.diag(x))[0])",
+    "a partial": "import scipy.fft\ny = functools.partial(scipy.fft.fht, dln=1, mu=0)(x)",
+    "a map": "import scipy.linalg\ny = list(map(scipy.linalg.expm, [np.diag(x)]))",
+    "a sparse power": "import scipy.sparse as s; m = s.diags(x).tocsr()\ny = (m**2).toarray()",
     "boxed floats": "boxed = np.array([0.1, 0.2], object)\ny = (boxed * boxed).astype(float)",
-    "a subclass": "f = x.view(type('F', (np.ndarray,), {}))\ny = np.asarray(f * f)",
     "an installed function": "import theirs\ny = theirs.table(20) * x",
     "an installed update": "import theirs\ntheirs.relax(x)",
     "an installed object": "import theirs\nc = theirs.Clock(); c.run(99)\ny = x * c.total",
-    "a running sum": "t = 0.0\nfor _ in range(50): t += 0.01\ny = x * t",
-    "a sum in a list": "t = [0.0]\nfor _ in range(50): t[0] += 0.01\ny = x * t[0]",
-    "a built-in sum": "pass\ny = x * sum(1 / k for k in range(1, 50))",
-    "a printed sum": "pass\nprint(sum(1 / k for k in range(1, 500)))",
-    "a recurrence": "t = 1.0\nfor _ in range(50): t = math.cos(t)\ny = x * t",
-    "an unused sum": "t = 0.0\nfor _ in range(50): t += 0.01",
+    "complex numbers": "z = 0j\nfor _ in range(50): z = z * z + 0.1j\ny = x * z",
     "a C function": "import ctypes; libc = ctypes.CDLL(None)\n"
     "libc.memset(ctypes.c_void_p(x.ctypes.data), 0, 8)",
     "a thread": "from concurrent.futures import ThreadPoolExecutor as Pool\n"
     "with Pool(1) as pool: y = pool.submit(np.sqrt, x).result()",
 }
 SLOW_IMPORTS = {
-    "a plotted transform": "import matplotlib.figure as m; axes = m.Figure().subplots()\n"
-    "def main(u): print(u.sum()); axes.plot(np.fft.fft(u).real)\nmain(x)",
-    "pandas": "import pandas as pd; s = pd.Series(x)\ny = s.rolling(3).mean()",
-    "xarray": "import xarray as xr; a = xr.DataArray(x)\ny = np.exp(a).values",
-    "numba": "import numba; f = numba.njit(lambda u: u * u)\ny = f(x)",
+    "a plotted call": "import matplotlib.figure as m; axes = m.Figure().subplots()\n"
+    "def main(u): print(u.sum()); axes.plot(np.linalg.eigvalsh(np.diag(u)))\nmain(x)",
+    "pandas": "import pandas as pd; s = pd.Series(x)\ny = s.ewm(3).mean()",
+    "xarray": "import xarray as xr; a = xr.DataArray(x)\ny = a.quantile(0.3)",
+}
+# Line 3 of each needs f64.
+FOLLOWED = {
+    "a solve": "import scipy.linalg as s\ny = s.solve([[1, 1], [1, 1 + 1e-7]], x[:2])",
+    "a transform": "pass\ny = np.fft.irfft(np.fft.rfft(x + 1e7) * (np.arange(11) > 0))",
+    "a callback": "import scipy.integrate as i\ny = i.quad(lambda t: t + 1e9 - 1e9, 0, 1)[0] * x",
+    "a vectorized function": "pass\ny = np.vectorize(lambda v: v + 1e7 - 1e7)(x)",
+    "a sparse product": "import scipy.sparse as s\ny = s.csr_array([[1.0, -1]]) @ (x[:2] + 1e7)",
+    "a masked array": "m = np.ma.masked_invalid(x)\nm += 1e7; m -= 1e7",
+    "a matrix": "m = np.matrix([[1, 1], [1, 1 + 1e-7]])\ny = m.I",
+    "a subclass": "f = x.view(type('F', (np.ndarray,), {}))\ny = f + 1e7 - 1e7",
+    "a running sum": "t = 1e7\nfor _ in range(50): t += 0.01\ny = x * (t - 1e7)",
+    "a sum in a list": "t = [1e7]\nfor _ in range(50): t[0] += 0.01\ny = x * (t[0] - 1e7)",
+    "a printed sum": "pass\nprint(sum((1 / k for k in range(1, 500)), 1e9) - 1e9)",
+    "a recurrence": "t = 0.1\nfor _ in range(30): t = 4 * t * (1 - t)\ny = x * t",
+}
+FOLLOWED_SLOWLY = {
+    "pandas": "import pandas as pd; s = pd.Series(x)\ny = (s + 1e7).rolling(3).mean() - 1e7",
+    "xarray": "import xarray as xr; a = xr.Dataset({'x': ('n', x)})\ny = (a + 1e7).diff('n')",
+    "numba": "import numba\nf = numba.njit(lambda u: u + 1e7 - 1e7)\ny = f(x)",
 }
 
 
@@ -100,10 +110,75 @@ def test_a_search_names_the_line_that_it_did_not_follow(run, source):
     assert not Path("policy.toml").exists()
 
 
+@cases(FOLLOWED, FOLLOWED_SLOWLY)
+def test_a_search_keeps_wide_the_work_that_needs_it(run, source):
+    formats = run("search", source, formats=("f32", "f64"))["formats"]
+    assert formats["mine.py:3"] == "f64"
+
+
+def test_a_named_package_is_followed_like_the_script(run):
+    source = "import theirs\nc = theirs.Clock(); c.run(300)\ny = theirs.table(20) * c.total"
+    found = run("search", source, judging=Judging(follow=("theirs",)))
+    assert found["formats"]["theirs.py:5"] != "bf16" and not found["escapes"]
+    import theirs
+
+    profile = precision.profile(lambda: theirs.table(5000)[-1], follow="theirs")
+    assert profile.result == np.cumsum(np.full(5000, 0.1, "f2"))[-1] and not profile.escapes
+    for name, message in [("thiers", "No package"), ("numpy", "Leave it out"), ("a b", "No pack")]:
+        with pytest.raises(WaferbenchError, match=message):
+            run("profile", source, follow=(name,))
+
+
+NAMED = """\
+import h5py
+class Model:
+    def run(self):
+        self.good = good = x * 3
+        self.bad = bad = x + 1e7 - 1e7
+        return {"good": good, "bad": bad}
+def main():
+    model = Model(); good = model.run()
+    np.save("good.npy", model.good); np.savetxt("bad.csv", np.c_[x * 1e9, model.bad], delimiter=",")
+    with h5py.File("both.h5", "w") as file: file.update(good)
+    log = open("bad.log", "w"); log.write(f"step 1 took {time.time()} s: max = {model.bad.max()}")
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [
+        *((x, "f32") for x in ("run.good", "main.model.good", "good.npy", "both.h5:good")),
+        *((x, "f64") for x in ("bad", "Model.run.bad[1:]", "main.good['bad']", "model")),
+        *((x, "f64") for x in ("bad.csv", "both.h5", "bad.log")),
+    ],
+)
+def test_a_result_may_be_a_local_an_attribute_or_a_file(run, name, format):
+    found = run("search", NAMED, formats=("f32", "f64"), judging=Judging(result=(name,)))
+    assert found["formats"]["mine.py:6"] == format
+
+
+@pytest.mark.parametrize(("name", "message"), [("good", "main.good"), ("none.npy", "FILE:VAR")])
+def test_a_result_that_is_missing_or_ambiguous_is_explained(run, name, message):
+    with pytest.raises(WaferbenchError, match=message):
+        run("search", NAMED, judging=Judging(result=(name,)))
+
+
+def test_a_profile_follows_work_on_pythons_floats_but_no_clock_of_a_while_loop(run):
+    source = (
+        "total = t = 0.0; r = float(300)\nfor _ in range(6000): total += 0.0005\n"
+        "y = x * (r * r / 1e4)\nwhile t < 3: t += 0.0005\nassert total == 2"
+    )
+    profile = run("profile", source, mode="shadow")
+    lines = {line["line"]: line for line in profile["lines"]}
+    assert lines[3]["absorptions"] > 1000 and lines[4]["overflows"]
+    assert [escape["line"] for escape in profile["escapes"]] == [5]
+
+
 @pytest.mark.parametrize("command", ["sweep", "digits"])
 def test_sweeps_and_digits_are_withheld_too(run, command):
     with pytest.raises(NoVerdictError, match=r"mine\.py:3"):
-        run(command, UNFOLLOWED["a solve"])
+        run(command, UNFOLLOWED["eigenvalues"])
 
 
 ORDINARY = {
@@ -158,9 +233,16 @@ def test_set_up_timing_and_files_are_no_escapes(run, name):
 
 def test_the_ways_out_lead_to_verdicts(run):
     narrow = {"formats": ("bf16", "f32")}
-    found = run("search", UNFOLLOWED["a running sum"], judging=Judging(floats=True), **narrow)
+    found = run(
+        "search",
+        "t = 0.0\nfor _ in range(50): t += 0.01\ny = x * t",
+        judging=Judging(floats=True),
+        **narrow,
+    )
     assert found["formats"]["mine.py:3"] == "f32"
-    source = "import scipy.interpolate as i\ny = x * x; i.CubicSpline(x, y)(1.0); np.fft.fft(y)"
+    source = (
+        "import scipy.interpolate as i\ny = x * x; i.CubicSpline(x, y)(1.0); np.percentile(y, 30)"
+    )
     found = run("search", source, judging=Judging(result=("y",)), **narrow)
     assert [escape["line"] for escape in found["escapes"]] == [3, 3, 3]
 
@@ -267,13 +349,13 @@ class Answer:
 
 def test_functions_are_held_to_the_same():
     x = np.linspace(1, 2, 5)
-    with pytest.raises(NoVerdictError, match=r"scipy\.linalg\.solve"):
-        precision.sweep(lambda u: scipy.linalg.solve(np.diag(u), u), x)
+    with pytest.raises(NoVerdictError, match=r"scipy\.linalg\.expm"):
+        precision.sweep(lambda u: scipy.linalg.expm(np.diag(u)), x)
     found = precision.search(
         lambda u: Answer((u + 1e7) - 1e7), x, tolerance=1e-2, formats=["f32", "f64"]
     )
     assert set(found.formats.values()) == {"f64"}
-    profile = precision.profile(lambda u: np.fft.fft(u * u), x)
+    profile = precision.profile(lambda u: np.percentile(u * u, 30), x)
     assert "%" not in str(profile)
 
 
@@ -293,13 +375,19 @@ def test_writes_through_other_array_types_reach_the_shadows(run):
 
 
 @pytest.mark.slow
-def test_numba_compiles_the_scripts_own_functions(run):
+def test_numba_functions_are_followed_or_else_compiled_in_a_wide_region(run):
     source = (
-        "import numba\n@numba.njit\ndef square(v): return v * v * x[0]\n"
-        "@numba.njit('void(f8[:])')\ndef update(u):\n for n in range(20): u[n] += square(u[n])\n"
-        "@numba.vectorize\ndef half(v): return v / 2\ny = x.copy(); update(y)\nz = half(y)"
+        "import numba\n@numba.njit\ndef square(v): return v * v * numba.float64(3)\n"
+        "@numba.njit('void(f8[:])', parallel=False)\ndef update(u):\n"
+        " for n in numba.prange(20): u[n] += square(u[n]) + np.zeros(1, numba.float64)[0]\n"
+        "@numba.vectorize\ndef third(v): return v / 3\ny = x.copy(); update(y); z = third(y)\n"
+        "with precision.region('wide', 'f64'): update(y); third(y)\n"
+        "h = np.float16(np.asarray(x).tolist()[0]); assert z[0] == (h + h * h * 3) / 3"
     )
-    assert [escape["line"] for escape in run("profile", source)["escapes"]] == [10, 11]
+    profile = run("profile", source)
+    counts = {line["line"]: line["operations"] for line in profile["lines"]}
+    assert [counts[line] for line in (4, 7, 9)] == [40, 40, 20]
+    assert [escape["line"] for escape in profile["escapes"]] == [11, 11]
 
 
 ON_A_DEVICE = "import emu; d = emu.Device('host', format='f32'); x = (d.array(x) / 3).gather()\n"
@@ -324,7 +412,7 @@ def test_trials_leave_the_files_of_the_real_run(run, command, start):
 def test_the_ranks_of_a_script_are_merged_and_one_that_fails_stops_all():
     start = PRELUDE + "from mpi4py import MPI; world = MPI.COMM_WORLD\n"
     Path("mine.py").write_text(
-        start + "if world.rank: x = np.fft.ifft(x * 1e4 * 1e4)\nMPI.Finalize()"
+        start + "if world.rank: x = np.percentile(x * 1e4 * 1e4, 30)\nMPI.Finalize()"
     )
     arguments = "-m", "precision", "profile", "mine.py"
     profile = json.loads(launch(*arguments, "--json", ranks=2).stdout)
@@ -336,6 +424,10 @@ def test_the_ranks_of_a_script_are_merged_and_one_that_fails_stops_all():
 
 @pytest.mark.slow
 def test_a_withheld_verdict_is_one_message_with_status_2():
-    Path("mine.py").write_text(PRELUDE + UNFOLLOWED["a running sum"])
+    Path("mine.py").write_text(
+        PRELUDE
+        + "import sys; sys.path.append('site-packages')\n"
+        + UNFOLLOWED["an installed function"]
+    )
     done = launch("-m", "precision", "search", "mine.py", "--tolerance", "0.01", status=2)
-    assert "--floats" in one_message(done)
+    assert "--follow theirs" in one_message(done)
