@@ -79,6 +79,11 @@ class Surroundings(NamedTuple):
     policy: Policy = NO_POLICY
     setting: Setting = Setting()
     regions: tuple[str, ...] = ()
+    is_carried: bool = False  # Its results are its next operands, so no rule's storage applies.
+
+    def without_rules(self) -> Surroundings:
+        """For the kernels that make up a larger operation, whose arithmetic is settled."""
+        return Surroundings(regions=self.regions)
 
 
 NO_SURROUNDINGS = Surroundings()

@@ -98,12 +98,8 @@ class Arrangements(Operations):
 
     def cumsum(self, array: Array, axis: int | None = None, *, format: str | None = None) -> Array:
         """As `numpy.cumsum`, added up in `format`, which is chosen as for `sum`."""
-        held = self._workspace.operand(array).format
-        name = storage_format(
-            format or (held if isinstance(held, FloatFormat) else INT32).name
-        ).name
-        return self._along(
-            array if name == held.name else array.astype(name), axis, self._prefix_sums
+        return self._added_up(
+            array, format, lambda terms: self._along(terms, axis, self._prefix_sums)
         )
 
     def searchsorted(

@@ -17,9 +17,10 @@ from emu.ir.composites import Choices
 from emu.ir.host_values import to_format
 from emu.ir.trees import tree_for
 from emu.ir.variable import Variable
-from precision.formats import INT32, IntegerFormat, storage_format
+from precision.formats import F32, INT32, HeldBlock, IntegerFormat, storage_format
 from precision.kernel.graph import Op
 from precision.kernel.trace import Kernel, KernelArray
+from precision.policy import Setting
 from waferio.errors import WaferbenchError
 
 T = TypeVar("T")
@@ -44,6 +45,13 @@ class Operations:
         """The default format of arrays and of arithmetic."""
         return self._workspace.recorder.arithmetic.format.name
 
+    def _stored_as(self, format: str | None) -> str:
+        """The format of a new array: as given, or else as its line's rule or the device says."""
+        if format:
+            return format
+        storage = self._workspace.recorder.rule().storage
+        return storage.name if storage else self.format
+
     def generate(
         self, kernel: Kernel, shape: Shape, *arguments: Any, boundary: BoundarySpec = "periodic"
     ) -> Any:
@@ -62,7 +70,7 @@ class Operations:
         format: str | None = None,
         boundary: BoundarySpec = "periodic",
     ) -> Array:
-        arguments = value, format or self.format
+        arguments = value, self._stored_as(format)
         if is_complex(value):
             raise WaferbenchError(f"full got {value}. Join two real arrays with emu.Complex.")
         stored = storage_format(arguments[1])
@@ -80,7 +88,7 @@ class Operations:
         self, shape: Shape, *, format: str | None = None, boundary: BoundarySpec = "periodic"
     ) -> Array:
         """Uniform in [0, 1), made on the device from the seed."""
-        name = format or self.format
+        name = self._stored_as(format)
         drawn: Array = self.generate(builtin_kernels.random, shape, name, boundary=boundary)
         return drawn
 
@@ -131,10 +139,7 @@ class Operations:
         **how: Unpack[Reduction],
     ) -> Array:
         """Added up in `format`: by default the array's own, or int32 for any kind of integer."""
-        held = self._workspace.variable(array).format
-        default = INT32 if isinstance(held, IntegerFormat) else held
-        name = storage_format(format or default.name).name
-        return self._reduce(Op.ADD, array if name == held.name else array.astype(name), axis, **how)
+        return self._added_up(array, format, lambda terms: self._reduce(Op.ADD, terms, axis, **how))
 
     def min(self, array: Array, axis: int | None = None, **how: Unpack[Reduction]) -> Array:
         return self._reduce(Op.MIN, array, axis, **how)
@@ -191,7 +196,8 @@ class Operations:
 
             initial, arguments = map_leaves(operand, (initial, arguments))
             results, traced = kernels.scan(builder, kernel, initial, arguments, axis, reverse)
-        return traced.package(map(workspace.array, results))
+        stored = workspace.stored(results, workspace.recorder.rule().storage)
+        return traced.package(map(workspace.array, stored))
 
     def matmul(
         self,
@@ -244,19 +250,37 @@ class Operations:
         length: int | None = None,
     ) -> Array:
         """As `numpy.fft.irfftn`. `length` is that of the last axis; by default it is even."""
+        real: Array = self._transformed(array, axes, norm, True, True, length)
+        return real
+
+    def _transformed(self, array: Array | Complex, *how: Any, **kind: Any) -> Any:
         parts = self._workspace.parts(array)
-        with self._workspace.recorder.call(parts) as builder:
-            (real,) = transforms.transform(builder, parts, axes, norm, True, True, length)
-        return self._workspace.array(real)
+
+        def record(rule: Setting) -> Sequence[Variable]:
+            with self._workspace.recorder.call(parts) as builder:
+                return transforms.transform(builder, parts, *how, **kind)
+
+        return self._workspace.governed(record, parts)
 
     def _transform(self, array: Array | Complex, axes: Axes, norm: str, **kind: bool) -> Complex:
         """A complex result, with the boundary of what was transformed."""
-        parts = self._workspace.parts(array)
-        with self._workspace.recorder.call(parts) as builder:
-            results = transforms.transform(builder, parts, axes, norm, **kind)
-        result = Complex(*map(self._workspace.array, results))
-        boundary = transforms.fixed_boundary(parts)
+        result: Complex = self._transformed(array, axes, norm, **kind)
+        boundary = transforms.fixed_boundary(self._workspace.parts(array))
         return result.with_boundary(boundary) if boundary else result
+
+    def _added_up(self, array: Array, format: str | None, add: Callable[[Array], Array]) -> Array:
+        """`add(terms)`, for terms in `format`, or the line's rule's, or else the array's own."""
+        held = self._workspace.variable(array).format
+        default = INT32 if isinstance(held, IntegerFormat) else held
+        own = storage_format(format or (F32 if isinstance(held, HeldBlock) else default).name)
+
+        def record(rule: Setting) -> Sequence[Variable]:
+            name = (rule.format or own).name
+            return [add(array if name == held.name else array.astype(name))._variable]
+
+        has_format = bool(format) or isinstance(own, IntegerFormat)
+        total: Array = self._workspace.governed(record, (), has_format=has_format, own=own)
+        return total
 
     def _reduce(
         self,

@@ -24,6 +24,7 @@ from emu.ir.variable import Variable
 from precision.arrays import real_array
 from precision.formats import F32X2, INT32, FloatFormat, float_format
 from precision.kernel.graph import Op, Operation
+from precision.policy import Setting
 from precision.products.matmul import require_shapes
 from waferio.errors import WaferbenchError
 
@@ -39,7 +40,10 @@ class Sparse:
     def __init__(self, workspace: Workspace[Array], matrix: Any, format: str) -> None:
         self._format, setup = _plain(format), workspace.session.setup
         setup.require_formats(self._format)
-        self._workspace, self._loaded = workspace, dict[Blocks | None, list[Array]]()
+        self._workspace, self._loaded = (
+            workspace,
+            dict[tuple[Blocks | None, FloatFormat], list[Array]](),
+        )
         if isinstance(matrix, SparsePattern):
             if setup.computes_values:
                 raise WaferbenchError(
@@ -67,7 +71,8 @@ class Sparse:
     def _times(self, builder: Builder, right: Variable, operation: Operation) -> Variable:
         result = replace(right.resized(right.axes[0], self.shape[0]), format=operation.format)
         blocks = self._blocks(len(right.axes) == 1, operation)
-        tables = self._tables(blocks)
+        format = cast(FloatFormat, operation.format)
+        tables = self._tables(blocks, self._format if format.contains(self._format) else format)
         if blocks is None:
             assert isinstance(self._matrix, Sparsity)
             return builder.emit(
@@ -109,23 +114,22 @@ class Sparse:
         band = self._for_matrices.census.displacements[0]
         return band is not None and band.most - band.least <= _BANDED_ROWS < self.shape[1] // 2
 
-    def _tables(self, blocks: Blocks | None) -> list[Variable]:
+    def _tables(self, blocks: Blocks | None, entries: FloatFormat) -> list[Variable]:
         """The tables of places and of values. The cores hold them, and the ranks' blocks do not."""
-        workspace, matrix = self._workspace, self._matrix
-        if (
-            blocks not in self._loaded
-            or self._loaded[blocks][0]._variable in workspace.session.dropped
-        ):
-            self._loaded[blocks] = []
-            for format in (INT32, self._format):
+        workspace, matrix, key = self._workspace, self._matrix, (blocks, entries)
+        if key not in self._loaded or self._loaded[key][0]._variable in workspace.session.dropped:
+            if entries != self._format and isinstance(matrix, Sparsity):
+                to_format(matrix.values, entries, workspace.session.setup.checks)
+            self._loaded[key] = []
+            for format in (INT32, entries):
                 table = (
                     BlockTable(blocks, format) if blocks else Table(cast(Sparsity, matrix), format)
                 )
                 variable = replace(Variable.new((), format), table=table)
                 with workspace.recorder.call(before_loops=True) as builder:
                     builder.emit(Load((), (variable,), lambda box: 0, is_constant=True))
-                self._loaded[blocks].append(workspace.array(variable))
-        return list(map(workspace.operand, self._loaded[blocks]))
+                self._loaded[key].append(workspace.array(variable))
+        return list(map(workspace.operand, self._loaded[key]))
 
 
 def multiply(
@@ -145,15 +149,20 @@ def multiply(
     right = workspace.operand(b)
     workspace.require_own(a._workspace)
     require_shapes(a.shape, right.extents)
-    with workspace.recorder.call(widened_for) as builder:
-        format = _plain(choices.accumulate or builder.arithmetic.format.name)
-        if not format.contains(float_format(a.format)):
-            raise WaferbenchError(
-                f"A sparse matrix in {a.format} cannot be added up in {format.name}. Give it a "
-                "format that the sums can hold, or a wider accumulate=."
-            )
-        result = a._times(builder, builder.within(right, format), builder.operation(Op.FMA, format))
-    return workspace.array(result)
+
+    def record(rule: Setting) -> Sequence[Variable]:
+        """Under a narrower rule, the cores get a copy of the entries in its format."""
+        with workspace.recorder.call(widened_for) as builder:
+            format = _plain(choices.accumulate or builder.arithmetic.format.name)
+            if not (rule.format or format.contains(float_format(a.format))):
+                raise WaferbenchError(
+                    f"A sparse matrix in {a.format} cannot be added up in {format.name}. Give it "
+                    "a format that the sums can hold, or a wider accumulate=."
+                )
+            operation = builder.operation(Op.FMA, format)
+            return [a._times(builder, builder.within(right, format), operation)]
+
+    return workspace.governed(record, widened_for, has_format=bool(choices.accumulate))
 
 
 def _plain(name: str) -> FloatFormat:

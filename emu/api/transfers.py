@@ -47,7 +47,7 @@ class Transfers(Arrangements):
         held = real_array(values).copy()
         format = format or ("bool" if held.dtype == bool else None)
         if constant:
-            stored = storage_format(format or self.format)
+            stored = storage_format(self._stored_as(format))
             return self._workspace.load(held.__getitem__, held.shape, stored, boundary, None, True)
         return self.read(held.__getitem__, held.shape, format=format, boundary=boundary)
 
@@ -65,7 +65,7 @@ class Transfers(Arrangements):
         Values in a block format are rounded in blocks along `block_axis`. A machine with a
         matrix engine keeps them in that format; any other holds them in f32.
         """
-        stored = any_format(format or self.format)
+        stored = any_format(self._stored_as(format))
         if isinstance(stored, BlockFormat):
             setup = self._workspace.session.setup
             setup.require_formats(stored)
@@ -78,7 +78,7 @@ class Transfers(Arrangements):
 
         For an estimate, an `emu.SparsePattern` will do.
         """
-        return Sparse(self._workspace, matrix, format or self.format)
+        return Sparse(self._workspace, matrix, self._stored_as(format))
 
     def write(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:
         """Have rank 0 call `sink(rows, *slabs)` for each slab of the first axis, in order.
@@ -103,7 +103,7 @@ class Transfers(Arrangements):
         The last chunk may be shorter; the body is then recorded a second time. With a tuple of
         sources, and a shape for each, the chunk is a tuple too.
         """
-        stored = storage_format(format or self.format)
+        stored = storage_format(self._stored_as(format))
         for count, chunk in host_work.chunks(self._workspace, source, shape, rows, stored):
             state = self.repeat(count, lambda _, held, load=chunk: body(load(), held), state)  # type: ignore[misc]
         return state
@@ -122,7 +122,7 @@ class Transfers(Arrangements):
         """
         if shapes is None:
             return host_work.run_now(self._workspace, function, arrays)
-        stored = storage_format(format or self.format)
+        stored = storage_format(self._stored_as(format))
         return host_work.declare(self._workspace, function, arrays, shapes, stored)
 
     def save(self, arrays: Array | Sequence[Array], sink: Sink, *, margin: int = 0) -> None:

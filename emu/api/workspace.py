@@ -26,10 +26,11 @@ from emu.report.summary import Fallback
 from emu.runtime.experiment import Experiment
 from emu.runtime.session import Session
 from precision.arrays import real_array
-from precision.formats import BOOL, F32, F32X2, F64, INT32, Format, HeldBlock
+from precision.formats import BOOL, F32, F32X2, F64, INT32, FloatFormat, Format, HeldBlock
 from precision.kernel.builder import is_tracing
 from precision.kernel.graph import Op
-from precision.kernel.trace import Call, KernelArray
+from precision.kernel.trace import Call, KernelArray, operator_arithmetic
+from precision.policy import Setting
 from waferio.errors import WaferbenchError
 
 _NEAR_OFFSETS = range(-2, 3)
@@ -123,8 +124,11 @@ class Workspace(Generic[A]):
         return self.operand(key) if isinstance(key, Handle) else key
 
     def update(self, array: object, key: Any, values: object, op: Op | None) -> A:
-        new = self.as_operand(values, self.operand(array).format)
-        return self.record(updates.update, array, self.key(key), new, op)
+        format = self.operand(array).format
+        new, at = self.as_operand(values, format), self.key(key)
+        is_sum = op is Op.ADD and isinstance(format, FloatFormat)
+        with self.recorder.one_operation(has_format=not is_sum) as rule:
+            return self.record(updates.update, array, at, new, op, rule.format)
 
     def operand(self, array: object) -> Variable:
         """The variable of an array that cores compute with."""
@@ -158,11 +162,55 @@ class Workspace(Generic[A]):
         inputs = tuple(map(self.operand, call.arrays))
         with self.recorder.call() as builder:
             results, traced = kernels.apply(builder, call, inputs, shape, boundaries)
+        self.recorder.has_storage_rule |= traced.has_storage_rule
         return traced.package(map(self.array, results))
 
+    def stored(self, results: Sequence[Variable], format: Format | None) -> Sequence[Variable]:
+        """Floats are converted to `format`, if there is one, unless only the host can read them."""
+        if format is None:
+            return results
+        with self.recorder.call() as builder:
+            return [
+                builder.converted(result, format)
+                if isinstance(result.format, FloatFormat) and not any(result.roots)
+                else result
+                for result in results
+            ]
+
+    def governed(
+        self,
+        record: Callable[[Setting], Sequence[Variable]],
+        operands: Sequence[Variable],
+        *,
+        has_format: bool = False,
+        own: Format | None = None,
+    ) -> Any:
+        """Record a sum, a product or a transform under its line's rule, which `record` is given.
+
+        The result is stored as the rule says, or else as it would be without one: in its `own`
+        format, which is by default that of an operator on the `operands`.
+        """
+        with self.recorder.one_operation(has_format) as rule:
+            results = record(rule)
+        formats = [operand.format for operand in operands]
+        own = own or operator_arithmetic(self.recorder.arithmetic, formats).format
+        return self.joined(self.stored(results, rule.storage or (rule.format and own)))
+
     def multiply(self, a: object, b: object, choices: Choices) -> Any:
-        is_plain = choices.is_native and not choices.accumulate
+        """Splitting and Ozaki's schemes have an arithmetic of their own, which no rule changes."""
         left, right = self.parts(a), self.parts(b)
+        if not choices.is_native:
+            return self.joined(self._product(left, right, choices))
+        return self.governed(
+            lambda rule: self._product(left, right, choices),
+            (*left, *right),
+            has_format=bool(choices.accumulate),
+        )
+
+    def _product(
+        self, left: products.Parts, right: products.Parts, choices: Choices
+    ) -> products.Parts:
+        is_plain = choices.is_native and not choices.accumulate
         widest = F32X2 if self.session.setup.family else F64
         is_stacked = max(len(left[0].axes), len(right[0].axes)) > 2 and not choices.transposed
 
@@ -172,10 +220,8 @@ class Workspace(Generic[A]):
                 return products.multiply(builder, left, right, choices, widest, can_survey)
 
         if is_stacked:
-            return self.joined(
-                stacks.multiply(self.recorder, left, right, product, choices == Choices())
-            )
-        return self.joined(product(left, right))
+            return stacks.multiply(self.recorder, left, right, product, choices == Choices())
+        return product(left, right)
 
     def load(
         self,

@@ -85,5 +85,6 @@ def rewrite_blocks(program: Program, rule: BlockRule) -> Program:
 
 def builder_for(statement: Statement) -> Builder:
     """A builder for the statements that replace one. They keep its source line and arithmetic."""
-    assert statement.origin is not None
-    return Builder(statement.origin)
+    origin = statement.origin
+    assert origin is not None
+    return Builder(origin._replace(surroundings=origin.surroundings.without_rules()))

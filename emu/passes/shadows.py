@@ -3,6 +3,7 @@
 Every statement stays as it is, so values and faults are those of a plain run.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -115,9 +116,10 @@ def _measure_whole(statement: Statement, planes: tuple[Variable, ...]) -> Measur
     result, caller = planes[0], builder_for(statement).origin.caller
     points = result.size * len(statement.writes)
     moved = sum(v.size * v.format.bits / 8 for v in statement.reads + statement.writes)
-    site = Site(
-        *caller, statement.noun, result.format.name, statement.flops / points, moved / points
-    )
+    nodes = statement.kernel.nodes if statement.kernel else ()
+    formats = [node.format for node in nodes if node.operation.flops] or [result.format]
+    format = Counter(formats).most_common(1)[0][0]  # A scan need not compute in what it carries.
+    site = Site(*caller, statement.noun, format.name, statement.flops / points, moved / points)
     graph = shadow.measuring_graph(result.format)
     return Measure(planes, (replace(result),), graph, sites=(site,), is_shadow=True)
 

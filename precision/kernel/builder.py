@@ -73,6 +73,7 @@ class GraphBuilder:
         self.scope: tuple[str, ...] = (name,)
         self.source: SourceLine | None = None  # A pass sets this; a trace looks at the stack.
         self.most_nodes = MAX_NODES
+        self.has_storage_rule = False  # Whether a scope has named the format of what it stores.
         self._nodes: list[Node] = []
         self._first_number = 0
         self._stored_as: dict[Node, Format] = {}  # For results that a scope gave another format.
@@ -155,7 +156,9 @@ class GraphBuilder:
             result = self._merged(inside, chosen, result)
         self.arithmetic = plain
         if isinstance(result.format, FloatFormat):
-            self._stored_as[result] = plain.format
+            storage = None if self.signature.surroundings.is_carried else found[-1].setting.storage
+            self._stored_as[result] = storage or plain.format
+            self.has_storage_rule |= storage not in (None, plain.format)
         return result
 
     def choose(self, condition: Node, chosen: Node, otherwise: Operand) -> Node:
@@ -164,7 +167,7 @@ class GraphBuilder:
         return self.add(operation, [condition, chosen, self.convert(otherwise, chosen.format)])
 
     def stored(self, node: Node) -> Node:
-        """A result is kept in the device's format, whatever a policy or a region computed it in.
+        """A result is kept in its scope's storage, or else the device's, whatever computed it.
 
         A copy of values in a block format is kept in f32.
         """
@@ -180,7 +183,7 @@ class GraphBuilder:
 
     def _choices(self) -> list[Choice]:
         """None if the builder's own arithmetic holds, as it does in a pass."""
-        policy, outer, regions = self.signature.surroundings
+        policy, outer, regions, _ = self.signature.surroundings
         is_governed = policy or any(outer) or regions or any(x.name for x in open_regions())
         if self.source is not None or not is_governed:
             return []

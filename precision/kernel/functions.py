@@ -111,7 +111,7 @@ def arithmetic(
         outer.saturate if saturate is None else saturate,
     )
     try:
-        with Region(None, Setting.named(format, rounding, None), depth=3):
+        with Region(None, Setting.named(format, rounding, format), depth=3):
             yield
     finally:
         builder.arithmetic = outer

@@ -88,6 +88,7 @@ class Call:
 class Traced:
     graph: Graph
     results: Hashable
+    has_storage_rule: bool = False
 
     def package(self, outputs: Iterable[Any]) -> Any:
         """The outputs, grouped as the function returned them."""
@@ -140,8 +141,9 @@ class Kernel:
                 f"In kernel {self.name}, nothing is returned. Return the new values."
             )
         graph = builder.finish(outputs)
-        key = results, _structure(graph)
-        traced = self._traces.pop(key, None) or Traced(transcendentals.expand(graph), results)
+        facts = results, builder.has_storage_rule
+        key = facts, _structure(graph)
+        traced = self._traces.pop(key, None) or Traced(transcendentals.expand(graph), *facts)
         self._traces[key] = traced
         if len(self._traces) > _MOST_TRACES:
             del self._traces[next(iter(self._traces))]

@@ -78,7 +78,9 @@ def scan(
     carried = tuple(Variable.new(shape, start.format, start.boundaries) for start in starts)
     call = kernel.bind(shaped_like(initial, map(builder.operand, starts)), *arguments)
     boundaries = max(inputs, key=lambda variable: variable.size).boundaries
-    plain, traced = trace_call(call, carried + inputs, builder.origin, (), boundaries)
+    surroundings = builder.origin.surroundings._replace(is_carried=True)
+    origin = builder.origin._replace(surroundings=surroundings)
+    plain, traced = trace_call(call, carried + inputs, origin, (), boundaries)
     _check_scan(kernel, carried, plain.writes, any(n.op is Op.SHIFT for n in plain.graph.nodes))
     along, reads = carried[0].axes[axis], starts + inputs
     statement = Scan(

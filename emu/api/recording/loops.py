@@ -9,7 +9,7 @@ from typing import Any
 from emu.api.recording.recorder import Recorder
 from emu.ir.operations import Repeat
 from emu.ir.variable import Variable
-from precision.formats import BOOL, INT32
+from precision.formats import BOOL, INT32, FloatFormat
 from waferio.errors import WaferbenchError
 
 State = tuple[Variable, ...]
@@ -28,6 +28,8 @@ def repeat(
     step, carried = Variable.new((), INT32), tuple(map(replace, initial))
     with recorder.loop_body(step, *carried) as statements:
         returned = body(step, carried)
+        if recorder.has_storage_rule and len(returned) == len(carried):
+            returned = _in_formats_of(carried, returned, recorder)
         _check_shapes(carried, returned)
         stop = until()
     _check_loop(carried, returned, stop)
@@ -44,6 +46,17 @@ def repeat(
     )
     with recorder.call() as builder:
         return builder.emit(loop)
+
+
+def _in_formats_of(carried: State, returned: State, recorder: Recorder) -> State:
+    """The state keeps the formats that it came with, wherever a rule stores it in others."""
+    with recorder.call() as builder:
+        return tuple(
+            builder.converted(new, old.format)
+            if isinstance(old.format, FloatFormat) and isinstance(new.format, FloatFormat)
+            else new
+            for old, new in zip(carried, returned, strict=True)
+        )
 
 
 def _check_passes(count: int, start: int) -> None:

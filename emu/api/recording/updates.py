@@ -15,15 +15,23 @@ from emu.ir.variable import Variable
 from precision.formats import BOOL, F32X2, FloatFormat, Format, Rounding
 from precision.kernel.functions import arithmetic, cast, index
 from precision.kernel.graph import Op, Operation
-from precision.kernel.trace import LibraryKernel
+from precision.kernel.trace import Kernel, LibraryKernel
 from precision.kernel.value import Value, choose, operate
 from waferio.errors import WaferbenchError
 
 
 def update(
-    builder: Builder, array: Variable, given: Any, values: Variable, op: Op | None
+    builder: Builder,
+    array: Variable,
+    given: Any,
+    values: Variable,
+    op: Op | None,
+    format: FloatFormat | None = None,
 ) -> Variable:
-    """Without an `op`, the values replace those in the selection."""
+    """Without an `op`, the values replace those in the selection.
+
+    With a `format`, they are joined in that, and the points outside the selection keep their bits.
+    """
     array = movable(builder, array)
     if op and isinstance(values.format, FloatFormat) > isinstance(array.format, FloatFormat):
         raise WaferbenchError(
@@ -37,13 +45,27 @@ def update(
                 "A mask must have the array's shape, and takes one number. Otherwise, use "
                 "emu.where in a kernel."
             )
-        return _merged(builder, array, reshaped(builder, values, ()), _Region((), op), given)
+        return _merged(
+            builder, array, reshaped(builder, values, ()), _Region((), op, format), given
+        )
     key = parse_key(given, array.extents)
     values = _beside(builder, values, key)
     if key.is_static:
-        return _in_slices(builder, array, values, key, op)
+        return _in_slices(builder, array, values, key, op, format)
     shape, picks, arrays = indexing.picks_of(builder, array, key)
-    return scattered(builder, (array, aligned(builder, values, shape), *arrays), shape, picks, op)
+
+    def scatter(into: Variable, new: Variable, how: Op | None) -> Variable:
+        return scattered(builder, (into, aligned(builder, new, shape), *arrays), shape, picks, how)
+
+    if format is None or format == array.format:
+        return scatter(array, values, op)
+    nowhere, _ = kernels.apply(builder, kernels.full.bind(False, BOOL.name), (), array.extents)
+    selected = scatter(nowhere[0], kernels.number(builder, True, BOOL), None)
+    terms = _merged_by(builder, _selected_in, format.name, array, selected)
+    joined = scatter(terms, builder.converted(values, format), op)
+    return _merged(
+        builder, array, builder.converted(joined, array.format), _Region((), None), selected
+    )
 
 
 def scattered(
@@ -93,10 +115,16 @@ class _Region:
 
     spans: tuple[tuple[int, int, range], ...]  # An axis, its extent, and its points in order.
     op: Op | None
+    format: FloatFormat | None = None  # That of `op`, if not the array's.
 
 
 def _in_slices(
-    builder: Builder, array: Variable, values: Variable, key: Key, op: Op | None
+    builder: Builder,
+    array: Variable,
+    values: Variable,
+    key: Key,
+    op: Op | None,
+    format: FloatFormat | None,
 ) -> Variable:
     ndim, spans = len(key.parts), []
     for axis, (part, extent) in enumerate(zip(key.parts, array.extents, strict=True)):
@@ -112,15 +140,24 @@ def _in_slices(
             )
         if len(points) < extent:
             values = indexing.stretched(builder, values, last, extent, points)
-    return _merged(builder, array, values, _Region(tuple(spans), op))
+    return _merged(builder, array, values, _Region(tuple(spans), op, format))
 
 
 def _merged(
     builder: Builder, array: Variable, values: Variable, region: _Region, *mask: Variable
 ) -> Variable:
-    reads = array, values, *mask
-    call = _update.bind(region, *map(builder.operand, reads))
-    return kernels.apply(builder, call, reads, boundaries=array.boundaries)[0][0]
+    return _merged_by(builder, _update, region, array, values, *mask)
+
+
+def _merged_by(builder: Builder, kernel: Kernel, how: _Region | str, *reads: Variable) -> Variable:
+    call = kernel.bind(how, *map(builder.operand, reads))
+    return kernels.apply(builder, call, reads, boundaries=reads[0].boundaries)[0][0]
+
+
+@LibraryKernel
+def _selected_in(format: str, old: Value, is_selected: Value) -> Value:
+    """The other points are zeros, since they need not fit the format."""
+    return choose(is_selected, cast(old, format), cast(0.0, format))
 
 
 @LibraryKernel
@@ -134,6 +171,7 @@ def _update(region: _Region, old: Value, new: Value, *masks: Value) -> Value:
             rest = place & points.step - 1 if points.step.bit_count() == 1 else place % points.step
             conditions.append(rest == points[0] % points.step)
     if region.op:
-        with arithmetic(format.name if isinstance(format, FloatFormat) else None):
+        joining = region.format or format
+        with arithmetic(joining.name if isinstance(joining, FloatFormat) else None):
             new = cast(operate(region.op, old, new), format.name)
     return choose(reduce(and_, conditions), new, old) if conditions else new
