@@ -72,6 +72,11 @@ class Experiment:
         return summary
 
     @property
+    def cycles(self) -> int:
+        """Those of all the devices together."""
+        return sum(device._final.cycles or 0 for device in self.devices)
+
+    @property
     def profile(self) -> Profile:
         assert self.summary.profile is not None
         return self.summary.profile

@@ -5,12 +5,13 @@ import io
 import math
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from emu.api.device import Device
 from emu.mpi.process import world
 from emu.runtime.experiment import Experiment
 from precision.policy import Policy
@@ -35,6 +36,8 @@ _ON_HOST = {
     "chips": 1,
     "engine": "fast",
     "trace": False,
+    "memory": None,
+    "schedule": None,
 }
 
 
@@ -51,17 +54,24 @@ class DeviceProgram:
             )
         options = {"profile": True} | _seeded(manner.seed)
         try:
-            return Outcome(self._run(options, manner.policy).profile, 0)
+            return Outcome(self._run(Experiment(options, manner.policy)).profile, 0)
         except NonFiniteError as error:
             if error.profile is None:
                 raise
             return Outcome(error.profile, 0, error)
 
     def quietly(self, options: dict[str, Any], policy: Policy | None) -> Experiment:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            return self._run(options, policy)
+        with _silence():
+            return self._run(Experiment(options, policy))
 
-    def _run(self, options: dict[str, Any], policy: Policy | None) -> Experiment:
+    def devices(self) -> list[Device]:
+        """Those that the program makes, even if it overflows or does not fit as it stands."""
+        experiment = Experiment({}, None, keeps_arrays=False)
+        with _silence(), contextlib.suppress(NonFiniteError, DoesNotFitError):
+            self._run(experiment)
+        return experiment.devices
+
+    def _run(self, experiment: Experiment) -> Experiment:
         """Run the program in a passing run folder, and away from the user's files."""
         source = script_source(self.path)
         code = compile(source, str(self.path.absolute()), "exec", dont_inherit=True)
@@ -72,7 +82,7 @@ class DeviceProgram:
             stack.enter_context(contextlib.redirect_stdout(sys.stdout))  # It may replace these.
             stack.enter_context(contextlib.redirect_stderr(sys.stderr))
             passing = {"out": Path(folder), "force": True, "as_json": False}
-            experiment = Experiment(passing | options, policy)
+            experiment.options = passing | experiment.options
             with experiment.running():
                 exec(code, names)
                 experiment.finish()
@@ -80,7 +90,7 @@ class DeviceProgram:
 
 
 class DeviceSubject:
-    """Errors are taken on the host, where it is quicker, except in the trials that are timed."""
+    """Trials that are not timed run on the host, which has every format, and is quicker."""
 
     follows_floats = False
     cost_unit = "cycles"
@@ -92,18 +102,25 @@ class DeviceSubject:
         self._program, self._measure, self._key = program, measure or relative_error, key
         self._is_checked = False
 
-    @cached_property
+    @property
     def formats(self) -> Sequence[str]:
-        """A wafer takes one 16-bit format in a program."""
-        experiment = self._program.quietly({}, None)
-        return ArraySubject.formats if experiment.summary.cycles is None else ("f16", "f32")
+        return [name for name in ArraySubject.formats if self._machine_has(name)]
+
+    @property
+    def has_cycles(self) -> bool:
+        return any(device.has_cores for device in self._devices)
+
+    def require(self, formats: Sequence[str]) -> None:
+        if lacking := [name for name in formats if not self._machine_has(name)]:
+            raise WaferbenchError(
+                f"The program's machine has no {lacking[0]}. Leave it out of --formats, or give "
+                "the program --machine host."
+            )
 
     def lines(self) -> list[Line]:
         return self._program.quietly(_ON_HOST | {"profile": True}, Policy("f64")).profile.lines
 
     def trial(self, policy: Policy, seed: int = 0, is_timed: bool = False) -> Trial:
-        if self._key:
-            self._require_response(self._key)
         options = ({} if is_timed else _ON_HOST) | _seeded(seed)
         try:
             experiment = self._program.quietly(options, policy)
@@ -114,12 +131,30 @@ class DeviceSubject:
                 "The program draws random data on its device, which would differ from sample to "
                 "sample. Make them on the host, and use device.array."
             )
-        result, summary = experiment.sent(), experiment.summary
+        return self._judged(experiment)
+
+    def timed(self, policy: Policy) -> Trial | WaferbenchError:
+        try:
+            experiment = self._program.quietly({}, policy)
+        except WaferbenchError as refusal:  # Such as of two formats that the machine cannot mix.
+            return refusal
+        return self._judged(experiment)
+
+    def _judged(self, experiment: Experiment) -> Trial:
+        result = experiment.sent()
         if self._key:
-            error = _looked_up(vars(summary), self._key)
+            self._require_response(self._key)
+            error = _looked_up(vars(experiment.summary), self._key)
         else:
             error = self._measure(result, self._reference)
-        return Trial(error, result, summary.cycles or 0)
+        return Trial(error, result, experiment.cycles)
+
+    def _machine_has(self, format: str) -> bool:
+        return all(device.has(format) for device in self._devices)
+
+    @cached_property
+    def _devices(self) -> list[Device]:
+        return self._program.devices()
 
     def _require_response(self, key: str) -> None:
         """Refuse a number of the summary that stays the same while rounding changes the arrays."""
@@ -139,6 +174,12 @@ class DeviceSubject:
         raise WaferbenchError(
             "The program sends no array to the host, so it has no error. Gather its result."
         )
+
+
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield
 
 
 def _seeded(seed: int) -> dict[str, Any]:

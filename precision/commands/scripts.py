@@ -16,10 +16,11 @@ import tyro
 from emu.mpi.process import world
 from precision.commands.array_programs import script_failure
 from precision.commands.compiled_programs import CompiledProgram, Compiling, is_compiled
+from precision.commands.device_programs import DeviceSubject
 from precision.commands.outputs import picture_file
 from precision.commands.programs import Program, error_function
 from precision.policy import Kind, Policy
-from precision.profiling import tuning
+from precision.profiling import fastest, tuning
 from precision.profiling.arrays.session import Manner
 from precision.profiling.functions import policy_from
 from precision.profiling.reports import json_number
@@ -168,11 +169,13 @@ class Commands:
     ) -> None:
         """Find the narrowest format for each scope that keeps the error within a tolerance.
 
+        On an emulated machine, find the fastest formats and storage that do.
+
         Args:
             script: FILE.py; an application, such as apps.swe; C, C++ or Fortran files; or an
                 executable that precision-cc or precision-fc built. Its own flags follow `--`.
             tolerance: The error that is allowed.
-            formats: Those to choose from. By default bf16 f16 f32 f64; on a wafer, f16 f32.
+            formats: Those to choose from. By default bf16 f16 f32 f64, if a machine has them.
             by: The kind of scope.
             margin: The search keeps this far below the tolerance, to leave room for other inputs.
             out: The policy file, for --policy.
@@ -181,11 +184,14 @@ class Commands:
         """
         require_vacant(out, force)
         subject = self._subject(script, judging, compiling)
-        found = tuning.search(subject, tolerance, formats, by, margin)
+        if isinstance(subject, DeviceSubject):
+            found: tuning.Search = fastest.search(subject, tolerance, formats, by, margin)
+        else:
+            found = tuning.search(subject, tolerance, formats, by, margin)
         require_vacant(out, force)  # A search takes long enough for the file to have appeared.
         found.policy.save(out)
         if json:
-            _print_json(vars(found) | {"policy": str(out)}, subject)
+            _print_json(asdict(found) | {"policy": str(out)}, subject)
             return
         print_table((by, "format"), list(found.formats.items()))
         print(f"A fresh run has an error of {found.error:.2g}, after {found.trials} runs in all.")
@@ -194,6 +200,8 @@ class Commands:
                 f"It takes {found.cost:,.0f} {found.cost_unit}, conversions included: "
                 f"a gain of {found.gain:.2f}x on the widest format."
             )
+        if isinstance(found, fastest.FastestSearch):
+            print(*found.remarks(), sep="\n")
         _print_escapes(subject)
         print(f"The policy is in {out}")
 

@@ -40,13 +40,13 @@ def sweep(subject: Subject, bits: Sequence[int], by: str) -> dict[str, dict[int,
     """By scope and significand bits, the error when that scope alone is cut, in f64's range."""
     if not bits or not all(isinstance(each, int) and 2 <= each <= F64.precision for each in bits):
         raise WaferbenchError(f"{list(bits)} are not significand bits. Give some from 2 to 53.")
-    scopes = _scopes(subject.lines(), by)
+    scopes = scopes_of(subject.lines(), by)
 
     def errors(policy: Callable[[str], Policy]) -> dict[int, float]:
         return {each: subject.trial(policy(f"e11m{each - 1}")).error for each in bits}
 
     def alone(scope: Scope, format: str) -> Policy:
-        return _policy(F64.name, {scope: format}, scopes)
+        return policy_of(F64.name, {scope: format}, scopes)
 
     by_scope = {str(x): errors(partial(alone, x)) for x in scopes} if len(scopes) > 1 else {}
     return {EVERYTHING: errors(Policy)} | by_scope
@@ -59,15 +59,8 @@ def search(
 
     A group that fails is halved, as in delta debugging. The search keeps to `tolerance / margin`.
     """
-    if not (0 < tolerance < math.inf and 1 <= margin < math.inf):
-        raise WaferbenchError(
-            f"A tolerance of {tolerance} with a margin of {margin} cannot be met. Give a positive "
-            "tolerance, and a margin of 1 or more."
-        )
-    ladder = sorted(
-        map(float_format, formats or subject.formats), key=lambda x: (x.bits, x.precision)
-    )
-    names, trials = [each.name for each in dict.fromkeys(ladder)], list[Trial]()
+    require_tolerance(tolerance, margin)
+    names, trials = ladder(formats or subject.formats), list[Trial]()
 
     def passes(policy: Policy, is_final: bool = False) -> bool:
         trials.append(subject.trial(policy, is_timed=is_final))
@@ -79,10 +72,10 @@ def search(
             "larger tolerance, or a wider format."
         )
     base = next((each for each in names[:-1] if passes(Policy(each))), names[-1])
-    scopes, chosen = _scopes(subject.lines(), by), dict[Scope, str]()
+    scopes, chosen = scopes_of(subject.lines(), by), dict[Scope, str]()
 
     def lower(group: list[Scope], format: str) -> None:
-        if passes(_policy(base, chosen | dict.fromkeys(group, format), scopes)):
+        if passes(policy_of(base, chosen | dict.fromkeys(group, format), scopes)):
             chosen.update(dict.fromkeys(group, format))
         elif len(group) > 1:
             lower(group[: len(group) // 2], format)
@@ -90,17 +83,35 @@ def search(
 
     for format in reversed(names[: names.index(base)]):
         lower(list(scopes), format)
-    policy = Policy(**_policy(base, chosen, scopes).content())
+    policy = Policy(**policy_of(base, chosen, scopes).content())
     if not passes(policy, is_final=True):
-        raise WaferbenchError(
-            f"A fresh run of the policy that was found has an error of {trials[-1].error:.2g}. The "
-            "program does not repeat itself: seed its random numbers."
-        )
+        raise unrepeatable(trials[-1].error)
     found, widest = trials[-1], trials[0]
     by_scope = {str(scope): chosen.get(scope, base) for scope in scopes}
     gain = widest.cost / found.cost if found.cost else 1.0
     figures = found.error, found.cost, gain, subject.cost_unit, len(trials)
     return Search(policy, by_scope, *figures, subject.escapes, subject.follows_floats)
+
+
+def require_tolerance(tolerance: float, margin: float) -> None:
+    if not (0 < tolerance < math.inf and 1 <= margin < math.inf):
+        raise WaferbenchError(
+            f"A tolerance of {tolerance} with a margin of {margin} cannot be met. Give a positive "
+            "tolerance, and a margin of 1 or more."
+        )
+
+
+def ladder(formats: Sequence[str]) -> list[str]:
+    """The formats' own names, each once, from the narrowest."""
+    ordered = sorted(map(float_format, formats), key=lambda x: (x.bits, x.precision))
+    return [format.name for format in dict.fromkeys(ordered)]
+
+
+def unrepeatable(error: float) -> WaferbenchError:
+    return WaferbenchError(
+        f"A fresh run of the policy that was found has an error of {error:.2g}. The "
+        "program does not repeat itself: seed its random numbers."
+    )
 
 
 def significant_digits(subject: Subject, format: str, samples: int) -> Any:
@@ -137,12 +148,12 @@ def _digits(samples: list[Any], most: float) -> Any:
     return np.clip(np.nan_to_num(digits, nan=0.0), 0, most)[()]
 
 
-def _scopes(lines: Sequence[Line], by: str) -> dict[Scope, str]:
-    """With a line's text. They come in the source's order, so that neighbours go together."""
+def scopes_of(lines: Sequence[Line], by: str) -> dict[Scope, str]:
+    """Each with its line's text. They are in the source's order, so neighbours go together."""
     if by not in KINDS:
         raise unknown_name("kind of scope", str(by), KINDS)
     ordered = sorted((each for each in lines if each.operations), key=lambda x: (x.file, x.line))
-    scopes = {scope: x.text for x in ordered for scope in _scopes_of(x) if scope.kind == by}
+    scopes = {scope: x.text for x in ordered for scope in _around(x) if scope.kind == by}
     if not scopes:
         raise WaferbenchError(
             f"No operation ran in any {by}. Mark regions with precision.region, or go by line."
@@ -150,17 +161,24 @@ def _scopes(lines: Sequence[Line], by: str) -> dict[Scope, str]:
     return scopes
 
 
-def _scopes_of(line: Line) -> list[Scope]:
+def _around(line: Line) -> list[Scope]:
     regions = (Scope("region", each) for each in line.regions)
     file = Scope("file", line.place.rpartition(":")[0])
     return [Scope("line", line.place), Scope("function", line.function), file, *regions]
 
 
-def _policy(base: str, chosen: Mapping[Scope, str], scopes: Mapping[Scope, str]) -> Policy:
+def policy_of(
+    base: str,
+    chosen: Mapping[Scope, str],
+    scopes: Mapping[Scope, str],
+    storages: Mapping[Scope, str] | None = None,
+) -> Policy:
     """The other scopes are named too, or those that a chosen one calls would follow it."""
     rules: dict[str, dict[str, Any]] = {}
     for scope, text in scopes.items():
         spec = {"format": chosen.get(scope, base)}
+        if storages:
+            spec["storage"] = storages[scope]
         if scope.kind == "line" and text:
             spec["text"] = text
         rules.setdefault(f"{scope.kind}s", {})[scope.name] = spec
