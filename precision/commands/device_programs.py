@@ -46,6 +46,10 @@ class DeviceProgram:
     path: Path
     arguments: Sequence[str]
 
+    @property
+    def is_application(self) -> bool:
+        return self.path.match("apps/*/__main__.py")
+
     def profile(self, manner: Manner) -> Outcome:
         if not manner.has_shadows:
             raise WaferbenchError(
@@ -101,6 +105,7 @@ class DeviceSubject:
     ) -> None:
         self._program, self._measure, self._key = program, measure or relative_error, key
         self._is_checked = False
+        self._has_own_error = program.is_application and not (measure or key)
 
     @property
     def formats(self) -> Sequence[str]:
@@ -134,10 +139,13 @@ class DeviceSubject:
         return self._judged(experiment)
 
     def timed(self, policy: Policy) -> Trial | WaferbenchError:
+        """An application's own error comes first, as it may scale its arrays to suit a format."""
         try:
             experiment = self._program.quietly({}, policy)
         except WaferbenchError as refusal:  # Such as of two formats that the machine cannot mix.
             return refusal
+        if self._has_own_error and experiment.summary.error is not None:
+            return Trial(experiment.summary.error, None, experiment.cycles)
         return self._judged(experiment)
 
     def _judged(self, experiment: Experiment) -> Trial:

@@ -16,6 +16,11 @@ from precision.profiling import tuning
 from precision.profiling.subjects import Subject, Trial
 from waferio.errors import WaferbenchError
 
+_INCOMPARABLE = (
+    "Its result is not finite, or has other shapes than in f64. If that is as it should be, as for "
+    "a solver's history, choose what counts with --error."
+)
+
 
 class MachineSubject(Subject, Protocol):
     @property
@@ -31,7 +36,7 @@ class MachineSubject(Subject, Protocol):
 
 @dataclass(frozen=True)
 class Timing:
-    """One run of a search. One that stopped has a `failure`, and neither error nor cost."""
+    """One run of a search. One that failed has a `failure`, and neither error nor cost."""
 
     formats: tuple[str, ...]  # All that its policy names: one, if it is plain.
     storage: str
@@ -42,7 +47,7 @@ class Timing:
 
     @property
     def price(self) -> float:
-        """The cost, which is infinite for a run that stopped."""
+        """The cost, which is infinite for a run that failed."""
         return math.inf if self.cost is None else self.cost
 
 
@@ -57,7 +62,7 @@ class FastestSearch(tuning.Search):
         apart = "".join(f"; those of {scope} in {own}" for scope, own in self.storages.items())
         plain = (timing for timing in self.timings if len(timing.formats) == 1)
         return [f"Arrays are stored in {self.storage}{apart}."] + [
-            f"Plain {timing.storage} stops. {timing.failure}"
+            f"Plain {timing.storage} fails. {timing.failure}"
             if timing.failure
             else f"Plain {timing.storage} takes {timing.cost:,.0f} {self.cost_unit}, with an "
             f"error of {timing.error:.2g}."
@@ -125,7 +130,7 @@ def search(
     if (best := runs.cheapest()) is None:
         widest = plain[ladder[-1]]
         raise WaferbenchError(
-            f"The program stops even with everything in {ladder[-1]}. {widest.failure}"
+            f"The program fails even with everything in {ladder[-1]}. {widest.failure}"
             if widest.error is None
             else f"The error is {widest.error:.2g} even with everything in {ladder[-1]}. Give a "
             "larger tolerance, or a wider format."
@@ -156,10 +161,9 @@ def _mix(runs: "_Runs", narrow: str, wide: str) -> None:
         if not runs.timing(start).is_accurate:
             continue
         narrowest = _by_halves(runs, start, scopes, _Candidate.narrowing, only_if_cheaper=False)
-        _trim(runs, narrowest)
         best = runs.cheapest()  # It may be one that was met on the way to the narrowest.
-        if best and (best.narrow, best.storage) == (narrow, storage) and not best.is_plain:
-            _trim(runs, best)
+        is_on_the_way = best and (best.narrow, best.wide, best.storage) == (narrow, wide, storage)
+        _trim(runs, best if best and is_on_the_way else narrowest)
 
 
 def _trim(runs: "_Runs", candidate: _Candidate) -> None:
@@ -244,7 +248,7 @@ class _Runs:
         if isinstance(trial, WaferbenchError):
             return timing(None, None, False, str(trial))
         if not math.isfinite(trial.error):
-            return timing(None, None, False, "Its error is not finite.")
+            return timing(None, None, False, _INCOMPARABLE)
         allowed = self.tolerance / (1 if candidate.is_plain else self.margin)
         return timing(trial.error, trial.cost, trial.error <= allowed)
 

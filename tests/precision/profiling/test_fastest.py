@@ -153,11 +153,20 @@ def test_the_command_tells_what_the_plain_formats_gave_and_what_it_cannot_do():
     assert "has no f64" in one_message(search("1", "--formats", "f32", "f64", status=2))
 
 
+@pytest.mark.slow
+def test_an_application_that_scales_its_arrays_for_f16_is_judged_by_its_own_error():
+    subject = Program.named("apps.fft", ["--shape", "8x8", "--cores", "2x2"]).subject(
+        (), None, False
+    )
+    found = fastest.search(subject, 3e-3, ("f16", "f32"), "line", 2.0)
+    assert found.policy.content() == {"format": "f16"} and 1e-5 < found.error < 3e-3
+
+
 def test_a_tolerance_that_no_format_meets_is_explained():
     model = Model([5], [0], 0)
     model.formats = ("f16",)
     with pytest.raises(WaferbenchError, match="is 5 even with everything in f16"):
         fastest.search(model, 1.0, None, "line", 2.0)
     model.timed = lambda policy: WaferbenchError("It does not fit.")
-    with pytest.raises(WaferbenchError, match=r"stops even with everything in f16\. It does not"):
+    with pytest.raises(WaferbenchError, match=r"fails even with everything in f16\. It does not"):
         fastest.search(model, 1.0, None, "line", 2.0)
