@@ -101,7 +101,7 @@ def choices(policy: Policy, frames: Sequence[FrameType], outer: Setting) -> list
 
 
 def _setting(policy: Policy, frames: Sequence[FrameType], regions: list[Region]) -> Setting:
-    """In a frame, its line comes before its regions, those before its function, and that its file."""
+    """In a frame the order is: its line, its regions, its function, its file."""
     setting, waiting = Setting(), list(regions)
 
     def leave(region: Region) -> Setting:

@@ -216,7 +216,7 @@ def derived(name: str, suffix: str) -> str:
 
 def value_of(argument: str) -> str:
     """Such as `%x` of `double noundef %x`."""
-    return re.findall(rf"[@%]{NAME}$|\S+$", argument)[0]
+    return str(re.findall(rf"[@%]{NAME}$|\S+$", argument)[0])
 
 
 def split_list(text: str, start: int = 0) -> tuple[list[str], int]:

@@ -8,10 +8,11 @@ from precision.profiling.compiled.llvm_text import Function, Instruction, Module
 from precision.profiling.compiled.marking import MARKER
 from precision.profiling.compiled.tables import FunctionTable, Operation
 
-QUICK = "quick"
+QUICK, PLANES = "quick", "<4 x double>"
 SINGLE, STORAGE = 1, 2  # As runtime.h numbers a line's units.
 
-_COUNTERS = 900_000  # The numbers of our own metadata start here.
+_METADATA = 900_000  # The numbers of our own start here.
+_CLASSES = ("program", "counters", "value", "own", "shadow", "writer")
 
 
 class Marker(NamedTuple):
@@ -107,35 +108,50 @@ class Code:
         call = f"call {type} @{symbol}({arguments}) nounwind willreturn memory(none)"
         return self.widened(f"{type} {self.let(call)}")
 
-    def count(self, marker: Marker) -> None:
+    def rounded(self, value: str, unit: str, how: str = "exactly") -> str:
+        return self.let(f"call double @quick_round_{how}(ptr {unit}, double {value})")
+
+    def count(self, marker: Marker, aliasing: "Aliasing") -> None:
         counter = self.let(f"call ptr @quick_group(ptr {marker.frame}, i32 {marker.group})")
         step = self.let(f"zext {marker.condition} to i64") if marker.condition else 1
-        scope = f"!alias.scope !{_COUNTERS}"
-        total = self.let(f"add i64 {self.let(f'load i64, ptr {counter}, {scope}')}, {step}")
-        self.do(f"store i64 {total}, ptr {counter}, {scope}")
+        known = aliasing.attachments(None, "counters")
+        total = self.let(f"add i64 {self.let(f'load i64, ptr {counter}{known}')}, {step}")
+        self.do(f"store i64 {total}, ptr {counter}{known}")
 
 
 class Aliasing:
-    """Tells LLVM that the program's memory holds no counter, or no loop could be vectorised."""
+    """Tells LLVM which memory is apart, or no loop could be vectorised.
+
+    The classes are the program's own memory, the counters, and each plane of the shadows.
+    """
 
     def __init__(self, module: Module) -> None:
-        self._module, self._lists = module, {"": _COUNTERS}
+        self._module, self._lists = module, dict[str, int]()
 
-    def beside_counters(self, instruction: Instruction) -> str:
+    def attachments(self, access: Instruction | None, kind: str) -> str:
+        """For an access to a class of memory, with all that is known of the program's `access`."""
+        scopes = {own: f"!{_METADATA + n}" for n, own in enumerate(_CLASSES, 1)}
+        added = {"alias.scope": [scopes.pop(kind)], "noalias": [*scopes.values()]}
+        known = dict(re.findall(r"!([\w.]+) (!\d+)", access.metadata if access else ""))
+        for name, listed in added.items():
+            listed += [self._module.metadata[known[name]][2:-1]] if name in known else []
+            following = _METADATA + 1 + len(_CLASSES) + len(self._lists)
+            known[name] = f"!{self._lists.setdefault(', '.join(listed), following)}"
+        kept = known if kind == "program" else known.keys() & {*added, "tbaa"}
+        return "".join(f", !{name} {known[name]}" for name in sorted(kept))
+
+    def in_class(self, instruction: Instruction, kind: str) -> str:
         if instruction.opcode not in ("load", "store"):
             return instruction.text
-        found = re.search(r", !noalias (!\d+)", instruction.metadata)
-        others = self._module.metadata[found[1]][2:-1] + ", " if found else ""
-        number = self._lists.setdefault(others, _COUNTERS + 2 + len(self._lists))
-        return f"{instruction.text.replace(found[0], '') if found else instruction.text}" + (
-            f", !noalias !{number}"
-        )
+        described = instruction._replace(metadata=self.attachments(instruction, kind))
+        return described.with_operands(instruction.operands)
 
     def __str__(self) -> str:
-        scope, domain = f"!{_COUNTERS + 1}", f"!{_COUNTERS + 2}"
-        lists = (f"!{number} = !{{{others}{scope}}}\n" for others, number in self._lists.items())
-        own = f"{scope} = distinct !{{{scope}, {domain}}}\n{domain} = distinct !{{{domain}}}\n"
-        return "".join([own, *lists])
+        domain, *scopes = (f"!{_METADATA + n}" for n in range(1 + len(_CLASSES)))
+        lines = [f"{domain} = distinct !{{{domain}}}"]
+        lines += (f"{scope} = distinct !{{{scope}, {domain}}}" for scope in scopes)
+        lines += (f"!{number} = !{{{listed}}}" for listed, number in self._lists.items())
+        return "\n".join([*lines, ""])
 
 
 def lower_quickly(
@@ -145,32 +161,44 @@ def lower_quickly(
     for step in steps:
         if isinstance(step, Marker):
             if step.group is not None:
-                code.count(step)
+                code.count(step, aliasing)
             if step.result:
                 _compute(step, code)
         elif (call := step.call) and call.name in copied:
             code.lines.append(step.with_operands(call._replace(callee=derived(call.callee, QUICK))))
         else:
-            code.lines.append(aliasing.beside_counters(step))
+            code.lines.append(aliasing.in_class(step, "program"))
 
 
 def _compute(marker: Marker, code: Code) -> None:
-    operation, unit = marker.operation, code.let(marker.unit)
-
-    def rounded(value: str) -> str:
-        return code.let(f"call double @quick_round(ptr {unit}, double {value})")
-
-    values = list(map(code.widened, marker.operands))
-    if operation.kind != "assignment":
-        values = [x if own else rounded(x) for x, own in zip(values, operation.is_own, strict=True)]
-    if operation.kind == "comparison":
-        code.let(f"fcmp {operation.name} double {', '.join(values)}", marker.result)
-        return
-    if operation.kind == "assignment":
-        (exact,) = values
-    elif operation.kind == "function" or operation.name == "sqrt":
-        type = marker.type if operation.kind == "function" else "double"
-        exact = code.function_of(operation.name, type, values)
+    unit = code.let(marker.unit)
+    exact = exact_result(marker, code, list(map(code.widened, marker.operands)), unit)
+    if marker.operation.kind == "comparison":
+        code.let(f"bitcast i1 {exact} to i1", marker.result)
     else:
-        exact = code.let(f"{operation.name} double {', '.join(values)}")
-    code.narrowed(rounded(exact), marker.type, marker.result)
+        code.narrowed(code.rounded(exact, unit), marker.type, marker.result)
+
+
+def exact_result(
+    marker: Marker, code: Code, values: list[str], unit: str | None = None, how: str = "exactly"
+) -> str:
+    """Before it is rounded. The operands are rounded in the `unit`; without one, all is in f64."""
+    operation = marker.operation
+    if operation.kind == "assignment":
+        return values[0]
+    if unit:
+        pairs = zip(values, operation.is_own, strict=True)
+        values = [value if is_own else code.rounded(value, unit, how) for value, is_own in pairs]
+    if operation.kind == "comparison":
+        return code.let(f"fcmp {operation.name} double {', '.join(values)}")
+    if operation.kind == "function":
+        return code.function_of(operation.name, marker.type if unit else "double", values)
+    if operation.name == "sqrt":
+        return code.function_of("sqrt", "double", values)
+    return code.let(f"{operation.name} double {', '.join(values)}")
+
+
+def planes_of(operand: str) -> str:
+    """Those of a named value, or of a constant, as one vector."""
+    value = value_of(operand)
+    return derived(value, "planes") if value[0] == "%" else f"splat (double {value})"

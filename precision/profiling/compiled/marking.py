@@ -121,6 +121,7 @@ class _Marker:
         self._direct, self._timed = direct, timed
         self._lines: dict[Place, int] = {}
         self._results: dict[str, Place] = {}  # The line that has computed and rounded each.
+        self._literals: list[str] = []
         self._place, self._count = Place(table.file, 0), 0
         self._code: list[str] = []
 
@@ -139,7 +140,9 @@ class _Marker:
         self._table.lines = list(self._lines)
         header = function.internal_header(derived(function.header.callee, "moved"))
         arguments = ["ptr %precision.caller", *header.arguments]
-        return definition(header._replace(arguments=arguments), self._code)
+        return "".join(
+            [*self._literals, definition(header._replace(arguments=arguments), self._code)]
+        )
 
     def _operation(self, instruction: Instruction) -> bool:
         """Whether it has been replaced."""
@@ -171,9 +174,8 @@ class _Marker:
         if instruction.opcode in ARITHMETIC:
             kind = _OTHER_FLOATS.get(instruction.operands.split()[0], "explicit vectors")
             self._mark(None, "unfollowed", f"arithmetic on {kind}")
-        elif instruction.opcode == "fneg" and instruction.result:
-            if place := self._results.get(value_of(instruction.operands)):
-                self._results[instruction.result] = place
+        elif instruction.opcode == "fneg" and value_of(instruction.operands) in self._results:
+            self._results[str(instruction.result)] = self._results[value_of(instruction.operands)]
 
     def _call(self, instruction: Instruction, call: Call, is_followed: bool) -> None:
         kind, name = call.result_type, libraries.mathematical_name(call.name)
@@ -235,10 +237,8 @@ class _Marker:
         if what == "end":
             self._set_frame(f"@quick_outer(ptr {frame})")
             return
-        if not arguments[0].startswith("@"):
-            file, line = self._place
-            raise WaferbenchError(f"{file}:{line}: a region's name must be a literal.")
-        opening = f"@precision_region(ptr {frame}, ptr {arguments[0]}, i64 {arguments[-1]})"
+        name = arguments[0] if what == "open_region" else self._fortran_name()
+        opening = f"@precision_region(ptr {frame}, ptr {name}, i64 {arguments[-1]})"
         if what == "begin":
             self._set_frame(opening)
             return
@@ -252,6 +252,17 @@ class _Marker:
             f"  {chosen} = select i1 {holds}, ptr {inside}, ptr {outside}",
             f"  store ptr {chosen}, ptr %precision.frame",
         ]
+
+    def _fortran_name(self) -> str:
+        """A global with a region's name, which is read in the source: flang passes only a copy."""
+        found = re.search(r"""(?i)precision_begin\w*\s*\([\s&]*(['"])(.*?)\1""", self._statement())
+        if not found:
+            file, line = self._place
+            raise WaferbenchError(f"{file}:{line}: a region's name must be a literal.")
+        name, text = f"@precision.region.{self._number}.{len(self._literals)}", found[2].encode()
+        coded = "".join(f"\\{byte:02X}" for byte in text)
+        self._literals.append(f'{name} = private constant [{len(text)} x i8] c"{coded}"\n')
+        return name
 
     def _mark(
         self,

@@ -57,7 +57,11 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, is_final: boo
     options.loop_vectorization = options.slp_vectorization = is_final
     options.loop_unrolling, options.loop_interleaving = False, is_final
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    if not is_final:  # Each loop gets blocks of its own to be entered and left through.
+        passes.add_loop_simplify_pass()
+        passes.add_lcssa_pass()
+    passes.run(module, builder)
 
 
 def _helpers(machine: llvm.TargetMachine, scratch: Path) -> llvm.ModuleRef:
@@ -91,7 +95,7 @@ def _lowered(module: Module, tables: Sequence[FunctionTable], helpers: dict[str,
             if version == QUICK:
                 lower_quickly(steps, code, direct, aliasing)
             else:
-                Shadower(function, code, version, direct).write(steps)
+                Shadower(function, code, version, direct, aliasing).write(steps)
             header = function.internal_header(derived(function.header.callee, version))
             texts.append(definition(header, code.lines))
         texts.append(definition(function.header, list(_choosing(function))))

@@ -29,7 +29,7 @@ def prepared(module: llvm.ModuleRef, machine: llvm.TargetMachine, scratch: Path)
     text = Module(module, machine)
     if not _CANDIDATES.search(str(module)):
         return text
-    flags = ("-Xclang", "-disable-llvm-passes", "-ffp-contract=off", "-fno-math-errno")
+    flags = ["-Xclang", "-disable-llvm-passes", "-ffp-contract=off", "-fno-math-errno"]
     flags += ("-fcx-limited-range", "-fno-strict-aliasing", "-c", "-emit-llvm")
     path = toolchain.runtime_part("intrinsics.c", scratch / "intrinsics.bc", *flags)
     intrinsics = llvm.parse_assembly(str(Module(llvm.parse_bitcode(path.read_bytes()), machine)))

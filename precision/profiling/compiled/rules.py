@@ -65,8 +65,9 @@ class Rules:
         (folder / "rules").write_text(f"{heading}\n{self.text}\n")
         if self.general:
             (folder / "routines.o").write_bytes(self._routines())
-            library = ["-shared", folder / "routines.o", "-lm", "-o", folder / "routines.so"]
-            toolchain.run(Language.C, library)
+            toolchain.run(
+                Language.C, ["-shared", "-lm", folder / "routines.o", "-o", folder / "routines.so"]
+            )
 
     def _routines(self) -> bytes:
         module = ir.Module()

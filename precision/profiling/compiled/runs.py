@@ -77,14 +77,9 @@ class Executable:
             folder = Path(name).resolve()
             rules.write(folder, has_shadows, seed, limit)
             launcher, environment = self._launcher()
-            own = {"PRECISION_RUN": folder, "PRECISION_FILES": folder / "files"}
             preloaded = f"LD_PRELOAD={self._diverting} {os.environ.get('LD_PRELOAD', '')}"
-            command = [
-                "env",
-                preloaded,
-                *(f"{key}={path}" for key, path in own.items()),
-                self._path,
-            ]
+            own = preloaded, f"PRECISION_RUN={folder}", f"PRECISION_FILES={folder / 'files'}"
+            command = ["env", *own, str(self._path)]
             streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
             status = _status_of([*launcher, *command, *self._arguments], env=environment, **streams)
             paths = sorted(folder.glob("tallies-*"))

@@ -6,7 +6,7 @@ the stack, which LLVM dissolves into registers.
 
 import linecache
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from precision.profiling.compiled.llvm_text import (
     FLOAT,
@@ -19,7 +19,8 @@ from precision.profiling.compiled.llvm_text import (
     split_list,
     value_of,
 )
-from precision.profiling.compiled.lowering import Code, Marker, Step
+from precision.profiling.compiled.lowering import PLANES, Aliasing, Code, Marker, Step, planes_of
+from precision.profiling.compiled.unmeasured_loops import Loop, UnmeasuredLoop, simple_loops
 
 SHADOW, GENERAL = "shadow", "general"
 DECLARATIONS = """
@@ -30,7 +31,6 @@ declare ptr @precision_numbers(ptr)
 declare void @precision_rearranged(ptr, ptr, ptr)
 """
 
-_PLANES = "<4 x double>"
 _VALUE, _OWN, _SHADOW = range(3)
 _GIVEN, _ROUNDED, _RESULT = 0, 3, 6  # Places in an `Operation`.
 _ROUTINES = ("fadd", "fsub", "fmul", "fdiv", "sqrt")
@@ -55,11 +55,17 @@ class Shadower:
     """
 
     def __init__(
-        self, function: Function, code: Code, version: str, copied: Collection[str]
+        self,
+        function: Function,
+        code: Code,
+        version: str,
+        copied: Collection[str],
+        aliasing: Aliasing,
     ) -> None:
         self._function, self._code, self._version, self._copied = function, code, version, copied
         self._general = f"i32 {int(version == GENERAL)}"
         self._attributes = " noinline" if version == GENERAL else ""
+        self._aliasing, self._carried = aliasing, set[str]()  # Those that reach a phi.
         self._weights: dict[str, str] = {}
         self._block = ""
         self._edges: dict[tuple[str, str], str] = {}  # The new block on the way between two.
@@ -68,18 +74,35 @@ class Shadower:
         code, (entry, *rest) = self._code, steps
         assert isinstance(entry, Instruction)
         code.lines.append(entry.text)
-        code.do(f"%operation = alloca [{_RESULT + 1} x {_PLANES}], align 32")
+        code.do(f"%operation = alloca [{_RESULT + 1} x {PLANES}], align 32")
         self._block = str(entry.label)
         for slot, parameter in _floats_in(self._function.header):
             self._receive(slot, parameter)
+        phis = (own.operands for own in self._function.body if own.opcode == "phi")
+        self._carried = set(re.findall(rf"\[ (%{NAME}),", " ".join(phis)))
+        found = simple_loops(self._function, steps) if self._version == SHADOW else ()
+        loops = {loop.before: loop for loop in found if not _steers(loop)}
         for step in rest:
             if isinstance(step, Marker):
                 self._marker(step)
+            elif step.opcode == "br" and self._block in loops:
+                self._enter(loops[self._block])
             elif call := step.call:
                 self._call(step, call)
             else:
                 self._instruction(step)
-        self._mend_phis()
+        self._mend_phis(loops.values())
+
+    def _enter(self, loop: Loop) -> None:
+        """Choose between a loop's two forms. The first of its groups decides for all."""
+        code, second = self._code, UnmeasuredLoop(loop, self._function, self._code, self._aliasing)
+        first, *others = (f"ptr {marker.frame}, i32 {marker.group}" for marker in loop.counted)
+        runs = code.let(f"call i64 @shadow_runs({first})")
+        for group in others:
+            code.do(f"call void @shadow_stand_for({group}, i64 {runs})")
+        is_measured = code.let(f"icmp ne i64 {runs}, 0")
+        code.do(f"br i1 {is_measured}, label {loop.label}, label {second.entry}")
+        second.write()
 
     def _instruction(self, instruction: Instruction) -> None:
         result, opcode, operands = instruction[:3]
@@ -90,7 +113,7 @@ class Shadower:
         elif opcode == "insertvalue" and _is_float(items[1]):
             self._pass(_PARTS + int(items[-1]) % 4, items[1])
         elif opcode == "store" and _is_float(items[0]):
-            self._put(_RESULT, _planes(items[0]))
+            self._put(_RESULT, planes_of(items[0]))
             self._help("store", items[1], f"i32 {int(items[0].startswith('float'))}")
         self._code.lines.append(instruction.text)
         if type := self._function.float_type(result):
@@ -98,7 +121,7 @@ class Shadower:
 
     def _follow(self, opcode: str, items: list[str], result: str) -> None:
         """Give planes to what an instruction that does not round has made."""
-        code, planes = self._code, _planes(result)
+        code, planes = self._code, planes_of(result)
         if opcode == "load" and items[0] in ("double", "float"):
             value = f"double {code.widened(result)}"
             self._help("load", items[1], f"i32 {int(items[0] == 'float')}", value)
@@ -107,24 +130,24 @@ class Shadower:
             self._receive(_PARTS + int(items[-1]) % 4, result)
         elif opcode == "phi":
             sources = re.findall(rf"\[ (%{NAME}|\S+), (%{NAME}) \]", "".join(items))
-            incoming = (f"[ {_planes(value)}, {block} ]" for value, block in sources)
-            code.let(f"phi {_PLANES} {', '.join(incoming)}", planes)
+            incoming = (f"[ {planes_of(value)}, {block} ]" for value, block in sources)
+            code.let(f"phi {PLANES} {', '.join(incoming)}", planes)
         elif opcode == "select":
-            chosen, other = map(_planes, items[1:])
-            code.let(f"select {items[0]}, {_PLANES} {chosen}, {_PLANES} {other}", planes)
+            chosen, other = map(planes_of, items[1:])
+            code.let(f"select {items[0]}, {PLANES} {chosen}, {PLANES} {other}", planes)
         elif opcode == "fneg":
-            code.let(f"fneg {_PLANES} {_planes(items[0])}", planes)
+            code.let(f"fneg {PLANES} {planes_of(items[0])}", planes)
         elif opcode in ("fpext", "freeze") and _is_float(items[0]):
-            given = _planes(items[0].removesuffix(" to double"))
-            code.let(f"bitcast {_PLANES} {given} to {_PLANES}", planes)
+            given = planes_of(items[0].removesuffix(" to double"))
+            code.let(f"bitcast {PLANES} {given} to {PLANES}", planes)
         else:
             self._as_exact(result)
 
     def _as_exact(self, result: str) -> None:
         code = self._code
-        first = code.let(f"insertelement {_PLANES} poison, double {code.widened(result)}, i32 0")
-        spread = f"{_PLANES} {first}, {_PLANES} poison, <4 x i32> zeroinitializer"
-        code.let(f"shufflevector {spread}", _planes(result))
+        first = code.let(f"insertelement {PLANES} poison, double {code.widened(result)}, i32 0")
+        spread = f"{PLANES} {first}, {PLANES} poison, <4 x i32> zeroinitializer"
+        code.let(f"shufflevector {spread}", planes_of(result))
 
     def _call(self, instruction: Instruction, call: Call) -> None:
         is_intrinsic = call.name.startswith("llvm.")
@@ -157,13 +180,21 @@ class Shadower:
         self._code.do(f"br label {found[1]}")
         self._edges[self._block, found[1]] = landing
 
-    def _mend_phis(self) -> None:
-        lines, block = self._code.lines, ""
-        for number, line in enumerate(lines if self._edges else ()):
+    def _mend_phis(self, loops: Iterable[Loop]) -> None:
+        """Give the blocks that have new predecessors their values."""
+        lines, block, left = self._code.lines, "", {loop.after: loop for loop in loops}
+        for number, line in enumerate(lines if self._edges or left else ()):
             block = (instruction := Instruction.of(line)).label or block
+            if instruction.opcode != "phi":
+                continue
+            operands = instruction.operands
             for (source, target), landing in self._edges.items():
-                if target == block and instruction.opcode == "phi":
-                    lines[number] = lines[number].replace(f", {source} ]", f", {landing} ]")
+                if target == block:
+                    operands = operands.replace(f", {source} ]", f", {landing} ]")
+            if loop := left.get(block):
+                (value,) = re.findall(rf"\[ ([^][]*), {re.escape(loop.label)} \]", operands)
+                operands += f", [ {loop.renamed(value)}, {loop.booking} ]"
+            lines[number] = instruction.with_operands(operands)
 
     def _follow_copies(self, call: Call) -> None:
         code, first_two = self._code, ", ".join(call.arguments[:2])
@@ -185,7 +216,7 @@ class Shadower:
         code, operation = self._code, marker.operation
         frame = f"ptr {marker.frame}"
         if marker.condition:
-            code.count(marker)
+            code.count(marker, self._aliasing)
         elif marker.group is not None:
             size = len(marker.table.groups[marker.group])
             call = f"call i64 @shadow_weight({frame}, i32 {marker.group}, i32 {size})"
@@ -196,7 +227,7 @@ class Shadower:
         for place, (operand, is_own) in enumerate(
             zip(marker.operands, operation.is_own, strict=True)
         ):
-            self._put(_GIVEN + place, _planes(operand))
+            self._put(_GIVEN + place, planes_of(operand))
             flags = f"i32 {int(is_own)}", f"i32 {int(is_own and operation.kind != 'assignment')}"
             self._help("operand", f"i32 {place}", frame, line, unit, *flags, self._general)
         if operation.kind == "comparison":
@@ -204,13 +235,15 @@ class Shadower:
             return
         count = len(marker.operands)
         if operation.kind == "assignment":
-            self._help("assign", frame, line)
+            self._put(_RESULT, self._get(_ROUNDED))
         elif operation.kind == "arithmetic":
             self._help("arithmetic", unit, f"i32 {_ROUTINES.index(operation.name)}", self._general)
         else:
             operands = [self._get(_ROUNDED + place) for place in range(count)]
             self._put(_RESULT, self._lanewise(operation.name, marker.type, operands))
             self._help("round", unit, self._general)
+        if operation.kind == "assignment" or marker.result in self._carried:
+            self._help("assign", frame, line)
         role, weight = _ROLES.get(operation.name, 0), self._weights[marker.frame]
         site = frame, f"i32 {marker.number}", unit
         self._help("check", *site, f"i32 {count}", f"i32 {role}", f"i64 {weight}")
@@ -220,7 +253,7 @@ class Shadower:
     def _compare(self, marker: Marker) -> None:
         code, operation = self._code, marker.operation
         first, second = self._get(_ROUNDED), self._get(_ROUNDED + 1)
-        holds = code.let(f"fcmp {operation.name} {_PLANES} {first}, {second}")
+        holds = code.let(f"fcmp {operation.name} {PLANES} {first}, {second}")
         value = code.let(f"extractelement <4 x i1> {holds}, i32 {_VALUE}", marker.result)
         shadow = code.let(f"extractelement <4 x i1> {holds}, i32 {_SHADOW}")
         flipped = code.let(f"zext i1 {code.let(f'xor i1 {value}, {shadow}')} to i32")
@@ -233,11 +266,11 @@ class Shadower:
         for lane in (_VALUE, _OWN, _SHADOW):
             values = [self._lane(operand, lane) for operand in operands]
             value = code.function_of(name, "double" if lane == _SHADOW else type, values)
-            planes = code.let(f"insertelement {_PLANES} {planes}, double {value}, i32 {lane}")
+            planes = code.let(f"insertelement {PLANES} {planes}, double {value}, i32 {lane}")
         return planes
 
     def _pass(self, slot: int, operand: str) -> None:
-        self._put(_RESULT, _planes(operand))
+        self._put(_RESULT, planes_of(operand))
         self._help("pass", f"i32 {slot}")
 
     def _receive(self, slot: int, operand: str) -> None:
@@ -246,26 +279,26 @@ class Shadower:
         self._get(_RESULT, derived(value_of(operand), "planes"))
 
     def _lane(self, planes: str, lane: int) -> str:
-        return self._code.let(f"extractelement {_PLANES} {planes}, i32 {lane}")
+        return self._code.let(f"extractelement {PLANES} {planes}, i32 {lane}")
 
     def _put(self, place: int, planes: str) -> None:
-        self._code.do(f"store {_PLANES} {planes}, ptr {self._home(place)}")
+        self._code.do(f"store {PLANES} {planes}, ptr {self._home(place)}")
 
     def _get(self, place: int, name: str | None = None) -> str:
-        return self._code.let(f"load {_PLANES}, ptr {self._home(place)}", name)
+        return self._code.let(f"load {PLANES}, ptr {self._home(place)}", name)
 
     def _home(self, place: int) -> str:
-        return self._code.let(f"getelementptr {_PLANES}, ptr %operation, i32 {place}")
+        return self._code.let(f"getelementptr {PLANES}, ptr %operation, i32 {place}")
 
     def _help(self, helper: str, *arguments: str) -> None:
         listed = ", ".join(["ptr %operation", *arguments])
         self._code.do(f"call void @shadow_{helper}({listed}){self._attributes}")
 
 
-def _planes(operand: str) -> str:
-    """Those of a named value, or of a constant."""
-    value = value_of(operand)
-    return derived(value, "planes") if value[0] == "%" else f"splat (double {value})"
+def _steers(loop: Loop) -> bool:
+    markers = (step for step in loop.steps if isinstance(step, Marker))
+    comparisons = (own for own in markers if own.operation.kind == "comparison")
+    return any(patience_at(own.table.lines[own.operation.line]) for own in comparisons)
 
 
 def _is_float(operand: str) -> bool:

@@ -41,7 +41,7 @@ class _Frame(NamedTuple):
     regions: tuple[str, ...]
     formats: NDArray[np.int64]  # By line and kind of unit.
     counts: NDArray[np.int64]  # By operation, as the next two are.
-    flips: list[int]
+    counted: list[NDArray[np.int64]]  # Overflows, cancellations and flips, outside the samples.
     tallies: list[Any]
     clock: int
     unconverged: int
@@ -53,13 +53,15 @@ class _Totals:
     exponents: NDArray[np.float64] = field(default_factory=lambda: np.zeros(_BINADES))
     progress: NDArray[np.float64] = field(default_factory=lambda: np.zeros((len(_TIMES), 2)))
 
-    def add(self, count: int, flips: int, tally: Any, clock: int) -> None:
+    def add(self, count: int, counted: NDArray[np.int64], tally: Any, clock: int) -> None:
         """The samples are scaled to the count, as the last passes may have none."""
-        self.measures[[Measure.COUNT, Measure.FLIPS]] += count, flips
+        overflows, cancellations, flips = counted
+        self.measures[[Measure.COUNT, Measure.OVERFLOWS, Measure.FLIPS]] += count, overflows, flips
         if tally is None or not (weight := tally["measures"][Measure.COUNT]):
             return
         found = tally["measures"] * (count / weight)
         found[_EXACT], found[Measure.COUNT] = tally["measures"][_EXACT], 0
+        found[Measure.CANCELLATIONS] = max(found[Measure.CANCELLATIONS], cancellations)
         largest = max(found[Measure.LARGEST_LOCAL], self.measures[Measure.LARGEST_LOCAL])
         self.measures += found
         self.measures[Measure.LARGEST_LOCAL] = largest
@@ -102,7 +104,7 @@ def read_tallies(
                 if operation.kind not in ("call", "unfollowed"):
                     key = _site(frame, operation, formats), table.key, number
                     own = totals.setdefault(key, _Totals())
-                    own.add(count, frame.flips[number], frame.tallies[number], frame.clock)
+                    own.add(count, frame.counted[number], frame.tallies[number], frame.clock)
                 elif operation.name not in ours:
                     escapes[_escape(table, operation, wide)] += count
     profile = Profile.of(_account(totals), has_shadows)
@@ -184,8 +186,8 @@ def _frames(words: _Words, tables: Mapping[int, FunctionTable]) -> Iterator[_Fra
                 table.groups, words.take(np.int64, len(table.groups)), strict=True
             ):
                 np.add.at(counts, group, count)
-            flips, tallies = [], []
+            counted, tallies = [], []
             for _ in table.operations:
-                flips.append(words.integer())
+                counted.append(words.take(np.int64, 3))
                 tallies.append(words.take(_TALLY, 1)[0] if words.integer() else None)
-            yield _Frame(table, regions, formats, counts, flips, tallies, clock, unconverged)
+            yield _Frame(table, regions, formats, counts, counted, tallies, clock, unconverged)

@@ -20,7 +20,8 @@ HEADERS = Path(__file__).parent / "include"
 _OLDEST, _TRIED = 19, 19  # Major versions of LLVM.
 _SIZE_OF = b"ptrtoint (ptr getelementptr (%s, ptr null, i64 %d) to i64)"
 _SIZE = re.compile(
-    rb"mul \(i64 ptrtoint \(ptr getelementptr \(([^()]*), ptr null, i\d+ (\d+)\) to i64\), i64 (\d+)\)"
+    rb"mul \(i64 ptrtoint \(ptr getelementptr \(([^()]*), ptr null, i\d+ (\d+)\) to i64\), "
+    rb"i64 (\d+)\)"
 )
 
 

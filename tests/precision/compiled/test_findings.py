@@ -18,7 +18,11 @@ PLANTED_C = """\
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-static double wall(void) { struct timespec t; clock_gettime(CLOCK_REALTIME, &t); return t.tv_sec + 1e-9 * t.tv_nsec; }
+static double wall(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_REALTIME, &t);
+    return t.tv_sec + 1e-9 * t.tv_nsec;
+}
 int main(int argc, char **argv) {
     int n = atoi(argv[1]);
     double start = wall(), *b = malloc(n * sizeof *b), *root = malloc(n * sizeof *b), total = 0;
@@ -89,6 +93,37 @@ def test_a_running_sum_is_charged_for_all_its_passes(planted):
     line = line_with(planted.run("f16", 20_000)[1], "/ 128")
     assert line.absorptions > 10_000 and line.local_error > 0.3
     assert line.growth[0][1] < 0.1 < line.growth[-1][1]
+
+
+STEPPING = """\
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+    int n = 1000, steps = atoi(argv[1]);
+    double *u = calloc(n, sizeof *u), *v = calloc(n, sizeof *v), *w = calloc(n, sizeof *w);
+    for (int i = 0; i < n; i++) u[i] = 1 + i / 1000.0;
+    for (int step = 0; step < steps; step++) {
+        v[500] = step == 3001 ? 300 : 3, w[400] = step == 3001 ? 1.0001 : 0;
+        for (int i = 0; i < n; i++) {
+            u[i] += 1e-4;
+            v[i] = v[i] * v[i] * 0.25;
+            w[i] = w[i] - 1;
+        }
+    }
+    printf("%a\\n", u[n - 1]);
+}
+"""
+
+
+def test_runs_of_a_loop_that_are_not_measured_carry_shadows_and_count_rare_events(tmp_path):
+    program = Built.of_text(tmp_path, "stepping.c", STEPPING)
+    printed, profile = program.run("f16", 5000)
+    assert printed == program.run("f16", 5000, shadows=False)[0]
+    absorbing, start = line_with(profile, "+= 1e-4"), 1 + np.arange(1000) / 1000
+    gained = 1e-4 * np.arange(1, 5001)[:, None]
+    assert absorbing.operations == 5_000_000 == pytest.approx(absorbing.absorptions, rel=1e-6)
+    assert absorbing.local_error == pytest.approx((gained / (start + gained)).mean(), rel=0.1)
+    assert line_with(profile, "* 0.25").overflows == line_with(profile, "- 1;").cancellations == 1
 
 
 SCOPES = {

@@ -20,7 +20,7 @@ INLINED Frame *quick_outer(const Frame *frame) { return frame->outer; }
 
 /* Nearest-even without a branch, as precision.simd.rounding has it for a format that is known:
  * adding a number whose last place is the format's makes the processor do the rounding. */
-INLINED double quick_round(const Unit *unit, double x) {
+INLINED double quick_round_exactly(const Unit *unit, double x) {
     int64_t bits = __builtin_bit_cast(int64_t, x);
     double power = __builtin_bit_cast(double, bits & EXPONENT);
     double least = unit->least[VALUE], most = unit->most[VALUE], shift = unit->shift[VALUE];
@@ -29,6 +29,28 @@ INLINED double quick_round(const Unit *unit, double x) {
     double shifted = power * shift + x;
     double rounded = (shifted - power * shift) * unit->up[VALUE] * unit->down[VALUE];
     return __builtin_bit_cast(double, __builtin_bit_cast(int64_t, rounded) | (bits & SIGN));
+}
+
+/* For own values, whose overflows and signs of zero do not count. */
+INLINED double quick_round_roughly(const Unit *unit, double x) {
+    double power = __builtin_bit_cast(double, __builtin_bit_cast(int64_t, x) & EXPONENT);
+    double least = unit->least[VALUE], shift = unit->shift[VALUE];
+    power = power > least ? power : least;
+    double shifted = power * shift + x;
+    return shifted - power * shift;
+}
+
+INLINED double quick_tag(const Frame *frame, int line) { return frame->lines[line].tag; }
+
+/* As `home_of`, but evenly spaced for addresses that are, as seen from one `base`. */
+INLINED char *quick_home(const char *base, const char *address, int is_single, int plane) {
+    ptrdiff_t offset = (intptr_t)address - (intptr_t)base;
+    return (char *)home_of(base, is_single, plane) + offset * (1 + is_single);
+}
+
+/* Where a sum cancels, its terms are nearly equal in size, so either will do. */
+INLINED int quick_cancels(const Unit *unit, double term, double own, double shadow) {
+    return (own != shadow) & (__builtin_fabs(shadow) < __builtin_fabs(term) * unit->half_digits);
 }
 
 INLINED const Scope *scope_entered(int is_forked) {
@@ -104,7 +126,6 @@ INLINED void shadow_round(Operation *operation, const Unit *unit, int is_general
 }
 
 INLINED void shadow_assign(Operation *operation, const Frame *frame, int line) {
-    operation->result = operation->rounded[0];
     operation->result[WRITER] = frame->lines[line].tag;
 }
 
@@ -113,6 +134,24 @@ INLINED int64_t shadow_weight(Frame *frame, int number, int operations) {
     Group *group = quick_group(frame, number);
     group->count++;
     return RARELY(--group->countdown < 0) ? precision_sample(frame, group, operations) : 0;
+}
+
+/* How many of a loop's runs this one stands for; 0 if it is not measured. */
+INLINED int64_t shadow_runs(Frame *frame, int number) {
+    Group *group = quick_group(frame, number);
+    return --group->rests < 0 ? precision_next_run(group) : 0;
+}
+
+INLINED void shadow_stand_for(Frame *frame, int group, int64_t runs) {
+    frame->groups[group].runs = runs;
+}
+
+INLINED void shadow_passes(Frame *frame, int group, int64_t count) {
+    frame->groups[group].count += count;
+}
+
+INLINED void shadow_events(Frame *frame, int site, int event, int64_t count) {
+    frame->sites[site].counted[event] += count;
 }
 
 INLINED void shadow_check(const Operation *operation, Frame *frame, int number, const Unit *unit,
@@ -137,22 +176,25 @@ INLINED void shadow_compared(Frame *frame, int site, int is_flipped, int patienc
 }
 
 /* What other code has written has no shadow, and is taken to be exact. */
-static inline INLINED void recover(Operation *operation, const Planes *kept, double value) {
+static inline INLINED void recover(Operation *operation, Planes kept, double value) {
     Planes fresh = {value, value, value, value};
-    int64_t known = ((const int64_t *)kept)[VALUE];
-    operation->result = RARELY(known != __builtin_bit_cast(int64_t, value)) ? fresh : *kept;
+    operation->result = RARELY(((Mask)kept)[VALUE] != ((Mask)fresh)[VALUE]) ? fresh : kept;
 }
 
 INLINED void shadow_load(Operation *operation, const void *address, int is_single, double value) {
-    recover(operation, cell_at(address, is_single), value);
+    Planes kept;
+    for (int plane = VALUE; plane <= WRITER; plane++)
+        kept[plane] = *home_of(address, is_single, plane);
+    recover(operation, kept, value);
 }
 
 INLINED void shadow_store(const Operation *operation, const void *address, int is_single) {
-    *cell_at(address, is_single) = operation->result;
+    for (int plane = VALUE; plane <= WRITER; plane++)
+        *home_of(address, is_single, plane) = operation->result[plane];
 }
 
 INLINED void shadow_receive(Operation *operation, int slot, double value) {
-    recover(operation, precision_passed + slot, value);
+    recover(operation, precision_passed[slot], value);
 }
 
 INLINED void shadow_pass(const Operation *operation, int slot) {

@@ -1,12 +1,13 @@
 /* What is measured of an operation, by the definitions of precision.kernel.measures.
  *
  * A group's first passes are all measured. Later ones are sampled, each for those since the last.
- * Every overflow is seen all the same, and so is every pass with a site's largest error so far. */
+ * Every overflow is seen all the same, and so is every pass with a site's largest error so far,
+ * unless it is in a run of a loop that is not measured. */
 
 enum { WEIGHT, LOCAL, INHERITED_ERROR, ERROR, OVERFLOWS, UNDERFLOWS, CANCELLATIONS, ABSORPTIONS,
        FLIPS, LARGEST_LOCAL, MEASURES }; /* As precision.simd.tallies.Measure has them. */
-enum { LEAST_EXPONENT = -160, GREATEST_EXPONENT = 160, PERIODS = 64 };
-enum { UNSAMPLED = 4096, LONGEST_GAP = 2048 };
+enum { LEAST_EXPONENT = -160, GREATEST_EXPONENT = 160, PERIODS = 64, OUTLYING = 16 };
+enum { UNSAMPLED = 4096, LONGEST_GAP = 2048, MEASURED_PASSES = 1 << 16, LONGEST_REST = 128 };
 
 typedef struct Tally {
     double measures[MEASURES], exponents[GREATEST_EXPONENT - LEAST_EXPONENT + 1];
@@ -22,11 +23,20 @@ int64_t precision_sample(Frame *frame, Group *group, int operations) {
         group->countdown = INT64_MAX;
         return 0;
     }
-    int64_t weight = group->gap + 1, longest = 2 * (group->count / UNSAMPLED);
-    longest = longest < LONGEST_GAP ? longest : LONGEST_GAP;
+    int64_t runs = group->runs ? group->runs : 1, weight = (group->gap + 1) * runs;
+    int64_t longest = 2 * (group->count / UNSAMPLED);
+    longest = (longest < LONGEST_GAP ? longest : LONGEST_GAP) / runs;
     group->countdown = group->gap = random_bits(&state) % (longest + 1); /* It follows no grid. */
     *frame->clock += weight * operations;
     return weight;
+}
+
+int64_t precision_next_run(Group *group) {
+    static __thread uint64_t state;
+    int64_t longest = has_even_shadows ? 2 * (group->count / MEASURED_PASSES) : 0;
+    longest = longest < LONGEST_REST ? longest : LONGEST_REST;
+    group->rests = random_bits(&state) % (longest + 1);
+    return group->runs = longest / 2 + 1;
 }
 
 static int is_finite(double x) { return __builtin_fabs(x) < __builtin_inf(); }
@@ -80,7 +90,8 @@ void precision_measure(Frame *frame, int number, const Unit *unit, const Planes 
     double scale = size > unit->smallest_normal ? size : unit->smallest_normal;
     double local = is_sound ? relative(own - shadow, scale) : 0;
     int overflows = is_sound && !is_finite(value);
-    double weight = sampled ? sampled : local > measures[LARGEST_LOCAL];
+    int is_outlier = local > OUTLYING * measures[LARGEST_LOCAL]; /* It stands for itself alone. */
+    double weight = sampled && !is_outlier ? sampled : local > measures[LARGEST_LOCAL];
     measures[OVERFLOWS] += overflows;
     measures[WEIGHT] += weight;
     note_largest(site, unit, local);
@@ -107,7 +118,7 @@ void precision_measure(Frame *frame, int number, const Unit *unit, const Planes 
 /* A comparison that steers a loop has `patience`: so many passes that f64 would not have made. */
 void precision_flip(Frame *frame, int number, int patience) {
     Site *site = frame->sites + number;
-    site->flips += is_measuring;
+    site->counted[2] += is_measuring;
     if (is_measuring && patience && ++site->flips_in_a_row > patience)
         stop_unconverged(frame, number);
 }

@@ -29,8 +29,8 @@ static void *zeros(size_t count, size_t size) {
 
 /* One object, so that the parts need export nothing to each other. */
 #include "scopes.c"
-#include "measures.c"
 #include "shadows.c"
+#include "measures.c"
 #include "tallies.c"
 
 __attribute__((noinline)) void precision_start(void) {

@@ -12,7 +12,7 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SQRT, CONVERT, ROUTINES };
 enum { SINGLE = 1, STORAGE = 2, UNIT_KINDS = 4 }; /* A line's units are numbered by these bits. */
 enum { QUICK, SHADOWED, GENERAL }; /* The versions of each function, of which a run uses one. */
 enum { OTHER, SUM, ASSIGNMENT }; /* An operation's role decides which events it can have. */
-enum { MOST_OPERANDS = 3, PASSED_SLOTS = 32, CHUNK_BITS = 24, ADDRESS_BITS = 48 };
+enum { MOST_OPERANDS = 3, PASSED_SLOTS = 32 };
 
 /* An operation on a value and its own value, which replaces the first operand. */
 typedef void (*Routine)(double *first, const double *second, double chance);
@@ -43,16 +43,18 @@ typedef struct {
     double tag;
 } Line;
 
-/* Operations that always run together. Their next sample is `countdown` passes ahead. */
+/* Operations that always run together. Their next sample is `countdown` passes ahead. If they are a
+ * loop with two forms, its present run stands for so many `runs`, and the next `rests` are not
+ * measured. */
 typedef struct {
-    int64_t count, countdown, gap;
+    int64_t count, countdown, gap, runs, rests;
 } Group;
 
 /* An operation is measured out of turn if |plane - shadow| reaches bound * |shadow| + floor. */
 typedef struct {
     Planes bound, floor;
     struct Tally *tally;
-    int64_t flips, flips_in_a_row;
+    int64_t counted[3], flips_in_a_row; /* Overflows, cancellations and flips outside samples. */
 } Site;
 
 /* What the compiler says of a function. `slot` is given to it when it first runs. */
@@ -82,20 +84,18 @@ extern const Scope *precision_forked;
 extern __thread const Scope *precision_current;
 extern __thread int64_t precision_entries;
 extern __thread Planes precision_passed[PASSED_SLOTS];
-extern Planes **precision_chunks[2]; /* The shadows of doubles, and of floats. */
+extern char *precision_planes[2][4]; /* The shadows of doubles, and of floats. */
+extern uintptr_t precision_address_mask;
 
-Planes *precision_new_chunk(uintptr_t address, int is_single);
+int64_t precision_next_run(Group *group);
 void precision_apply(const Unit *unit, int routine, Planes *first, const Planes *second);
 int64_t precision_sample(Frame *frame, Group *group, int operations);
 void precision_measure(Frame *frame, int site, const Unit *unit, const Planes *result,
                        const Planes *given, int operands, int role, int64_t weight);
 void precision_flip(Frame *frame, int site, int patience);
 
-/* The shadow of the double or float at an address. */
-static inline __attribute__((always_inline)) Planes *cell_at(const void *pointer, int is_single) {
-    uintptr_t address = (uintptr_t)pointer;
-    Planes *chunk = precision_chunks[is_single][address >> CHUNK_BITS];
-    if (__builtin_expect(!chunk, 0))
-        chunk = precision_new_chunk(address, is_single);
-    return chunk + ((address & ((1 << CHUNK_BITS) - 1)) >> (is_single ? 2 : 3));
+/* One plane of the double or float at an address. Each plane is an array of doubles. */
+static inline __attribute__((always_inline)) double *home_of(const void *at, int is_single, int plane) {
+    size_t offset = ((uintptr_t)at & precision_address_mask) << is_single;
+    return (double *)(precision_planes[is_single][plane] + offset);
 }

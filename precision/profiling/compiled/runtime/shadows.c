@@ -2,52 +2,48 @@
 #include "descriptors.h"
 
 int precision_sum_lock;
-Planes **precision_chunks[2];
+char *precision_planes[2][4];
+uintptr_t precision_address_mask;
 __thread Planes precision_passed[PASSED_SLOTS];
 
-/* Only the pages that are touched take memory. */
-static void *reserved(size_t bytes) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (memory == MAP_FAILED)
-        fail("get memory for the shadows. Use --mode op, or a smaller problem");
-    return memory;
-}
+enum { MOST_BITS = 41, LEAST_BITS = 28 };
+static int has_even_shadows; /* Whether it is safe to assume that no array's shadows wrap round. */
 
+/* A shadow's place is the low bits of its address, as many as the system allows. Only the pages
+ * that are touched take memory. Addresses that share a place lose their shadows, and no more. */
 static void reserve_shadows(void) {
-    for (int is_single = 0; is_single < 2; is_single++)
-        precision_chunks[is_single] = reserved(sizeof(Planes *) << (ADDRESS_BITS - CHUNK_BITS));
+    for (int bits = MOST_BITS; bits >= LEAST_BITS; bits--) {
+        size_t margin = (size_t)1 << (bits - 4), span = ((size_t)1 << bits) + 2 * margin;
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+        char *memory = mmap(NULL, 12 * span, PROT_READ | PROT_WRITE, flags, -1, 0);
+        if (memory == MAP_FAILED)
+            continue;
+        for (int is_single = 0; is_single < 2; is_single++)
+            for (int plane = 0; plane < 4; memory += span << is_single, plane++) /* In other cache sets. */
+                precision_planes[is_single][plane] = memory + (margin << is_single) + 0x11340 * (plane + 1);
+        precision_address_mask = ((uintptr_t)1 << bits) - 1, has_even_shadows = bits == MOST_BITS;
+        return;
+    }
+    fail("get address space for the shadows. Raise ulimit -v, or use --mode op");
 }
 
-Planes *precision_new_chunk(uintptr_t address, int is_single) {
-    Planes **home = precision_chunks[is_single] + (address >> CHUNK_BITS);
-    pthread_mutex_lock(&books);
-    if (!*home)
-        *home = reserved(sizeof(Planes) << (CHUNK_BITS - (is_single ? 2 : 3)));
-    pthread_mutex_unlock(&books);
-    return *home;
-}
-
-static int has_chunk(const char *address, int is_single) {
-    return address && precision_chunks[is_single][(uintptr_t)address >> CHUNK_BITS];
+static void copy_shadows(char *target, const char *source, size_t bytes, int is_single) {
+    size_t step = is_single ? 4 : 8, count = bytes / step;
+    for (size_t done = 0; done < count; done++) {
+        size_t offset = step * (target < source ? done : count - 1 - done);
+        for (int plane = VALUE; plane <= WRITER; plane++) {
+            int64_t *to = (int64_t *)home_of(target + offset, is_single, plane);
+            int64_t bits = source ? *(int64_t *)home_of(source + offset, is_single, plane) : 0;
+            if (*to != bits) /* Copies of other data touch no page. */
+                *to = bits;
+        }
+    }
 }
 
 /* As memmove does. Without a source, as memset does. */
 void precision_copy(char *target, const char *source, size_t bytes) {
-    static const Planes none;
-    for (int is_single = 0; is_single < 2; is_single++) {
-        size_t step = is_single ? 4 : 8, count = bytes / step;
-        for (size_t done = 0; done < count; done++) {
-            size_t offset = step * (target < source ? done : count - 1 - done);
-            int is_known = source && has_chunk(source + offset, is_single);
-            if (!is_known && !has_chunk(target + offset, is_single))
-                continue;
-            const Planes *from = is_known ? cell_at(source + offset, is_single) : &none;
-            Planes *to = cell_at(target + offset, is_single);
-            if (memcmp(to, from, sizeof *to)) /* Copies of other data touch no page. */
-                *to = *from;
-        }
-    }
+    for (int is_single = 0; is_single < 2; is_single++)
+        copy_shadows(target, source, bytes, is_single);
 }
 
 void precision_assigned(const Descriptor *target, const Descriptor *source) {

@@ -21,7 +21,7 @@ static void put_frame(FILE *file, const Frame *frame) {
         put(file, frame->groups[group].count);
     for (const Site *site = frame->sites; site < frame->sites + function->sites; site++) {
         const Tally *tally = site->tally;
-        put(file, site->flips), put(file, tally != NULL);
+        fwrite(site->counted, sizeof site->counted, 1, file), put(file, tally != NULL);
         if (tally)
             fwrite(tally, sizeof *tally, 1, file);
     }
