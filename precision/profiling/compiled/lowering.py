@@ -12,7 +12,7 @@ QUICK, PLANES = "quick", "<4 x double>"
 SINGLE, STORAGE = 1, 2  # As runtime.h numbers a line's units.
 
 _METADATA = 900_000  # The numbers of our own start here.
-_CLASSES = ("program", "counters", "value", "own", "shadow", "writer")
+_CLASSES = ("program", "counters", "value", "own", "shadow")
 
 
 class Marker(NamedTuple):
@@ -39,6 +39,14 @@ class Marker(NamedTuple):
         own = self.operation
         kind = SINGLE * own.is_single + STORAGE * (own.kind == "assignment")
         return f"call ptr @quick_unit(ptr {self.frame}, i32 {own.line}, i32 {kind})"
+
+    @property
+    def is_sum(self) -> bool:
+        return self.operation.name in ("fadd", "fsub")
+
+    def rounding(self, how: str) -> str:
+        """The end of the name of the helper that rounds its result."""
+        return f"sum_{how}" if self.is_sum else how
 
     @property
     def condition(self) -> str | None:
@@ -176,7 +184,9 @@ def _compute(marker: Marker, code: Code) -> None:
     if marker.operation.kind == "comparison":
         code.let(f"bitcast i1 {exact} to i1", marker.result)
     else:
-        code.narrowed(code.rounded(exact, unit), marker.type, marker.result)
+        code.narrowed(
+            code.rounded(exact, unit, marker.rounding("exactly")), marker.type, marker.result
+        )
 
 
 def exact_result(

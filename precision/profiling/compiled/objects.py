@@ -55,7 +55,7 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, is_final: boo
     module.verify()
     options = llvm.PipelineTuningOptions(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = is_final
-    options.loop_unrolling, options.loop_interleaving = False, is_final
+    options.loop_unrolling = options.loop_interleaving = False  # The loops are long enough.
     builder = llvm.create_pass_builder(machine, options)
     passes = builder.getModulePassManager()
     if not is_final:  # Each loop gets blocks of its own to be entered and left through.

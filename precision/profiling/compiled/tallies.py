@@ -55,13 +55,12 @@ class _Totals:
 
     def add(self, count: int, counted: NDArray[np.int64], tally: Any, clock: int) -> None:
         """The samples are scaled to the count, as the last passes may have none."""
-        overflows, cancellations, flips = counted
-        self.measures[[Measure.COUNT, Measure.OVERFLOWS, Measure.FLIPS]] += count, overflows, flips
+        self.measures[Measure.COUNT] += count
+        self.measures[[Measure.OVERFLOWS, Measure.CANCELLATIONS, Measure.FLIPS]] += counted
         if tally is None or not (weight := tally["measures"][Measure.COUNT]):
             return
         found = tally["measures"] * (count / weight)
         found[_EXACT], found[Measure.COUNT] = tally["measures"][_EXACT], 0
-        found[Measure.CANCELLATIONS] = max(found[Measure.CANCELLATIONS], cancellations)
         largest = max(found[Measure.LARGEST_LOCAL], self.measures[Measure.LARGEST_LOCAL])
         self.measures += found
         self.measures[Measure.LARGEST_LOCAL] = largest

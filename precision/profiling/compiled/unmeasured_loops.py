@@ -166,19 +166,20 @@ class UnmeasuredLoop:
         text = self._aliasing.in_class(instruction, "program")
         code.lines.append(self._loop.renamed(text))
         if opcode == "store" and re.match(rf"{FLOAT} ", items[0]):
-            for plane, home in zip(
-                self._of(items[0]), self._homes(instruction, items), strict=True
-            ):
+            stored = self._of(items[0])
+            seal = self._quick("double", "seal", stored.value, stored.writer)
+            homes = self._homes(instruction, items)
+            for plane, home in zip((seal, stored.own, stored.shadow), homes, strict=True):
                 code.do(f"store double {plane}, {home}")
         if not (type and result):
             return
         value = code.widened(f"{type} {self._loop.renamed(result)}")
         planes = Followed(value, value, value, value)
         if opcode == "load":
-            known, *kept = (code.let(f"load double, {x}") for x in self._homes(instruction, items))
-            bits = [code.let(f"bitcast double {own} to i64") for own in (known, value)]
-            is_known = "i1 " + code.let(f"icmp eq i64 {', '.join(bits)}")
-            planes = Followed(value, *(self._choose(is_known, plane, value) for plane in kept))
+            seal, *kept = (code.let(f"load double, {x}") for x in self._homes(instruction, items))
+            is_sealed = code.let(f"trunc i32 {self._quick('i32', 'is_sealed', seal, value)} to i1")
+            own, shadow = (self._choose(f"i1 {is_sealed}", plane, value) for plane in kept)
+            planes = Followed(value, own, shadow, self._quick("double", "writer", seal, value))
         elif opcode == "select":
             pairs = zip(*map(self._of, items[1:]), strict=True)
             planes = Followed(*(self._choose(self._loop.renamed(items[0]), *x) for x in pairs))
@@ -206,13 +207,15 @@ class UnmeasuredLoop:
             code.let(f"bitcast i1 {value} to i1", result)
             self._event(marker, _FLIPS, code.let(f"xor i1 {value}, {shadow}"))
             return
-        value = code.rounded(value, unit)
-        own = code.rounded(exact_result(marker, code, owns, unit, "roughly"), unit, "roughly")
+        value = code.rounded(value, unit, marker.rounding("exactly"))
+        own = code.rounded(
+            exact_result(marker, code, owns, unit, "roughly"), unit, marker.rounding("roughly")
+        )
         code.narrowed(value, marker.type, result)
         self._watch(marker, [x.value for x in given], value, shadow)
         writer = tag if operation.kind == "assignment" else "0.0"
         self._followed[str(marker.result)] = Followed(value, own, shadow, writer)
-        if operation.name in ("fadd", "fsub"):
+        if marker.is_sum:
             listed = ", ".join(f"double {x}" for x in (given[0].value, own, shadow))
             found = code.let(f"call i32 @quick_cancels(ptr {unit}, {listed})")
             self._event(marker, _CANCELLATIONS, code.let(f"trunc i32 {found} to i1"))
@@ -231,7 +234,7 @@ class UnmeasuredLoop:
             base = self._bases[base]
         pointers = self._loop.renamed(f"ptr {base}, ptr {address}")
         is_single, homes = int(items[0].startswith("float")), []
-        for plane, name in enumerate(Followed._fields):
+        for plane, name in enumerate(Followed._fields[:-1]):
             home = self._code.let(f"call ptr @quick_home({pointers}, i32 {is_single}, i32 {plane})")
             homes.append(f"ptr {home}{self._aliasing.attachments(access, name)}")
         return homes
@@ -276,6 +279,10 @@ class UnmeasuredLoop:
             is_sound = self._test("ord", nan_unless_finite(stretch.inputs), "0.0")
             fails = value_of(self._test("uno", nan_unless_finite(stretch.results), "0.0"))
             self._event(stretch.marker, _OVERFLOWS, code.let(f"and {is_sound}, {fails}"))
+
+    def _quick(self, type: str, helper: str, *operands: str) -> str:
+        listed = ", ".join(f"double {operand}" for operand in operands)
+        return self._code.let(f"call {type} @quick_{helper}({listed})")
 
     def _test(self, relation: str, first: str, second: str) -> str:
         return "i1 " + self._code.let(f"fcmp {relation} double {first}, {second}")

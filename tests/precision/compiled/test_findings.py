@@ -103,7 +103,7 @@ int main(int argc, char **argv) {
     double *u = calloc(n, sizeof *u), *v = calloc(n, sizeof *v), *w = calloc(n, sizeof *w);
     for (int i = 0; i < n; i++) u[i] = 1 + i / 1000.0;
     for (int step = 0; step < steps; step++) {
-        v[500] = step == 3001 ? 300 : 3, w[400] = step == 3001 ? 1.0001 : 0;
+        v[500] = step == 3500 ? 300 : 3, w[400] = step == 3500 ? 1.0001 : 0;
         for (int i = 0; i < n; i++) {
             u[i] += 1e-4;
             v[i] = v[i] * v[i] * 0.25;

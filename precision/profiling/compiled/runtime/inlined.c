@@ -6,7 +6,7 @@
 #define EXPONENT 0x7ff0000000000000
 #define SIGN INT64_MIN
 
-#pragma clang fp contract(on) /* Every product below is exact, or only a threshold. */
+#pragma clang fp contract(off)
 
 INLINED const Unit *quick_unit(const Frame *frame, int line, int kind) {
     return frame->lines[line].units[kind];
@@ -18,26 +18,43 @@ INLINED Group *quick_group(const Frame *frame, int group) { return frame->groups
 
 INLINED Frame *quick_outer(const Frame *frame) { return frame->outer; }
 
-/* Nearest-even without a branch, as precision.simd.rounding has it for a format that is known:
- * adding a number whose last place is the format's makes the processor do the rounding. */
+#define BITS(x) __builtin_bit_cast(int64_t, (double)(x))
+#define DOUBLE(bits) __builtin_bit_cast(double, (int64_t)(bits))
+
+/* The `quick_round_` functions are those of precision.simd.rounding, for a format that is not known
+ * until the program runs. Adding a number whose last place is the format's has the processor round. */
+static inline INLINED double by_adding(const Unit *unit, double x, double power) {
+    double magic = DOUBLE(BITS(power) + unit->shift[VALUE]);
+    return x + magic - magic;
+}
+
+static inline INLINED double binade(const Unit *unit, double x) {
+    double power = DOUBLE(BITS(x) & EXPONENT);
+    return power > unit->least[VALUE] ? power : unit->least[VALUE];
+}
+
 INLINED double quick_round_exactly(const Unit *unit, double x) {
-    int64_t bits = __builtin_bit_cast(int64_t, x);
-    double power = __builtin_bit_cast(double, bits & EXPONENT);
-    double least = unit->least[VALUE], most = unit->most[VALUE], shift = unit->shift[VALUE];
-    power = power > least ? power : least;
-    power = power < most ? power : most;
-    double shifted = power * shift + x;
-    double rounded = (shifted - power * shift) * unit->up[VALUE] * unit->down[VALUE];
-    return __builtin_bit_cast(double, __builtin_bit_cast(int64_t, rounded) | (bits & SIGN));
+    double power = binade(unit, x), most = unit->most[VALUE];
+    double rounded = by_adding(unit, x, power < most ? power : most);
+    return DOUBLE(BITS(rounded * unit->up[VALUE] * unit->down[VALUE]) | (BITS(x) & SIGN));
 }
 
 /* For own values, whose overflows and signs of zero do not count. */
 INLINED double quick_round_roughly(const Unit *unit, double x) {
-    double power = __builtin_bit_cast(double, __builtin_bit_cast(int64_t, x) & EXPONENT);
-    double least = unit->least[VALUE], shift = unit->shift[VALUE];
-    power = power > least ? power : least;
-    double shifted = power * shift + x;
-    return shifted - power * shift;
+    double power = binade(unit, x), most = unit->most[VALUE];
+    return by_adding(unit, x, power < most ? power : most);
+}
+
+/* A sum of two numbers of the format cannot underflow, so Veltkamp's splitting will do. */
+INLINED double quick_round_sum_exactly(const Unit *unit, double x) {
+    double spread = x * unit->splitter, excess = spread - x;
+    excess = excess < __DBL_MAX__ ? excess : __DBL_MAX__; /* Or inf - inf would be NaN. */
+    return (spread - excess) * unit->up[VALUE] * unit->down[VALUE];
+}
+
+INLINED double quick_round_sum_roughly(const Unit *unit, double x) {
+    double spread = x * unit->splitter;
+    return spread - (spread - x);
 }
 
 INLINED double quick_tag(const Frame *frame, int line) { return frame->lines[line].tag; }
@@ -51,6 +68,19 @@ INLINED char *quick_home(const char *base, const char *address, int is_single, i
 /* Where a sum cancels, its terms are nearly equal in size, so either will do. */
 INLINED int quick_cancels(const Unit *unit, double term, double own, double shadow) {
     return (own != shadow) & (__builtin_fabs(shadow) < __builtin_fabs(term) * unit->half_digits);
+}
+
+/* In memory, a value and its writer share one word. It shows whether the shadows are still its. */
+INLINED double quick_seal(double value, double writer) {
+    return DOUBLE(BITS(value) ^ (BITS(writer) & TAG_MASK));
+}
+
+INLINED int quick_is_sealed(double seal, double value) {
+    return !((BITS(seal) ^ BITS(value)) & ~(int64_t)TAG_MASK);
+}
+
+INLINED double quick_writer(double seal, double value) {
+    return tag_of(BITS(seal) ^ BITS(value));
 }
 
 INLINED const Scope *scope_entered(int is_forked) {
@@ -78,8 +108,8 @@ static inline INLINED void round_quickly(const Unit *unit, Planes *x) {
     Planes power = (Planes)((Mask)*x & EXPONENT);
     power = CHOOSE(power > unit->least, power, unit->least);
     power = CHOOSE(power < unit->most, power, unit->most);
-    Planes shifted = power * unit->shift + *x;
-    Planes rounded = (shifted - power * unit->shift) * unit->up * unit->down;
+    Planes magic = (Planes)((Mask)power + unit->shift);
+    Planes rounded = (*x + magic - magic) * unit->up * unit->down;
     *x = (Planes)((Mask)rounded | ((Mask)*x & SIGN));
 }
 
@@ -106,7 +136,6 @@ INLINED void shadow_operand(Operation *operation, int place, const Frame *frame,
 }
 
 INLINED void shadow_arithmetic(Operation *operation, const Unit *unit, int routine, int is_general) {
-#pragma clang fp contract(off)
     Planes a = operation->rounded[0], b = operation->rounded[routine != SQRT];
     Planes x = routine == ADD        ? a + b
                : routine == SUBTRACT ? a - b
@@ -176,25 +205,22 @@ INLINED void shadow_compared(Frame *frame, int site, int is_flipped, int patienc
 }
 
 /* What other code has written has no shadow, and is taken to be exact. */
-static inline INLINED void recover(Operation *operation, Planes kept, double value) {
-    Planes fresh = {value, value, value, value};
-    operation->result = RARELY(((Mask)kept)[VALUE] != ((Mask)fresh)[VALUE]) ? fresh : kept;
-}
-
 INLINED void shadow_load(Operation *operation, const void *address, int is_single, double value) {
-    Planes kept;
-    for (int plane = VALUE; plane <= WRITER; plane++)
-        kept[plane] = *home_of(address, is_single, plane);
-    recover(operation, kept, value);
+    double seal = *home_of(address, is_single, VALUE), own = *home_of(address, is_single, OWN);
+    Planes kept = {value, own, *home_of(address, is_single, SHADOW), quick_writer(seal, value)};
+    operation->result = quick_is_sealed(seal, value) ? kept : (Planes){value, value, value, value};
 }
 
 INLINED void shadow_store(const Operation *operation, const void *address, int is_single) {
-    for (int plane = VALUE; plane <= WRITER; plane++)
-        *home_of(address, is_single, plane) = operation->result[plane];
+    Planes x = operation->result;
+    *home_of(address, is_single, VALUE) = quick_seal(x[VALUE], x[WRITER]);
+    *home_of(address, is_single, OWN) = x[OWN];
+    *home_of(address, is_single, SHADOW) = x[SHADOW];
 }
 
 INLINED void shadow_receive(Operation *operation, int slot, double value) {
-    recover(operation, precision_passed[slot], value);
+    Planes kept = precision_passed[slot];
+    operation->result = BITS(kept[VALUE]) == BITS(value) ? kept : (Planes){value, value, value, value};
 }
 
 INLINED void shadow_pass(const Operation *operation, int slot) {

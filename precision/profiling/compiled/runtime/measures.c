@@ -15,6 +15,8 @@ typedef struct Tally {
     int64_t period_bits;
 } Tally;
 
+static __thread int64_t sampled_runs = 1; /* Those that the latest sample stands for. */
+
 static void stop_unconverged(const Frame *frame, int site);
 
 int64_t precision_sample(Frame *frame, Group *group, int operations) {
@@ -27,7 +29,7 @@ int64_t precision_sample(Frame *frame, Group *group, int operations) {
     int64_t longest = 2 * (group->count / UNSAMPLED);
     longest = (longest < LONGEST_GAP ? longest : LONGEST_GAP) / runs;
     group->countdown = group->gap = random_bits(&state) % (longest + 1); /* It follows no grid. */
-    *frame->clock += weight * operations;
+    *frame->clock += weight * operations, sampled_runs = runs;
     return weight;
 }
 
@@ -71,7 +73,7 @@ static void note_sum(double *measures, const Unit *unit, const Planes *result, c
     double larger = first > second ? first : second, smaller = first > second ? second : first;
     double shadow = (*result)[SHADOW];
     if ((*result)[OWN] != shadow && __builtin_fabs(shadow) < larger * unit->half_digits)
-        measures[CANCELLATIONS] += weight;
+        measures[CANCELLATIONS] += weight > 1 ? weight / sampled_runs : 1; /* Other runs count. */
     if (__builtin_fabs((*result)[VALUE]) == larger && smaller > 0 && smaller + smaller < larger)
         measures[ABSORPTIONS] += weight;
 }

@@ -12,16 +12,17 @@ enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, SQRT, CONVERT, ROUTINES };
 enum { SINGLE = 1, STORAGE = 2, UNIT_KINDS = 4 }; /* A line's units are numbered by these bits. */
 enum { QUICK, SHADOWED, GENERAL }; /* The versions of each function, of which a run uses one. */
 enum { OTHER, SUM, ASSIGNMENT }; /* An operation's role decides which events it can have. */
-enum { MOST_OPERANDS = 3, PASSED_SLOTS = 32 };
+enum { MOST_OPERANDS = 3, PASSED_SLOTS = 32, TAG_MASK = (1 << 22) - 1 };
 
 /* An operation on a value and its own value, which replaces the first operand. */
 typedef void (*Routine)(double *first, const double *second, double chance);
 
 /* One format and rounding mode. Its vectors leave the shadow as it is. */
 typedef struct {
-    Planes least, most, shift, up, down;
+    Planes least, most, up, down;
+    Mask shift; /* Added to the bits of a power of two, it gives a number with the format's last place. */
     const Routine *routines; /* Only for an arithmetic that those constants cannot express. */
-    double smallest_normal, half_digits;
+    double splitter, smallest_normal, half_digits;
     int format;
 } Unit;
 
@@ -84,7 +85,7 @@ extern const Scope *precision_forked;
 extern __thread const Scope *precision_current;
 extern __thread int64_t precision_entries;
 extern __thread Planes precision_passed[PASSED_SLOTS];
-extern char *precision_planes[2][4]; /* The shadows of doubles, and of floats. */
+extern char *precision_planes[2][WRITER]; /* The shadows of doubles, and of floats. */
 extern uintptr_t precision_address_mask;
 
 int64_t precision_next_run(Group *group);
@@ -93,6 +94,10 @@ int64_t precision_sample(Frame *frame, Group *group, int operations);
 void precision_measure(Frame *frame, int site, const Unit *unit, const Planes *result,
                        const Planes *given, int operands, int role, int64_t weight);
 void precision_flip(Frame *frame, int site, int patience);
+
+static inline __attribute__((always_inline)) double tag_of(int64_t number) {
+    return __builtin_bit_cast(double, number | 0x4010000000000000);
+}
 
 /* One plane of the double or float at an address. Each plane is an array of doubles. */
 static inline __attribute__((always_inline)) double *home_of(const void *at, int is_single, int plane) {

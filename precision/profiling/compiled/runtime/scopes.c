@@ -55,11 +55,18 @@ static double two_to(int exponent) {
 static Unit unit_of(int format, int exponent_bits, int fraction_bits) {
     int bias = (1 << (exponent_bits - 1)) - 1, dropped = 52 - fraction_bits;
     double least = two_to(1 - bias), most = two_to(bias < 1022 - dropped ? bias : 1022 - dropped);
-    double shift = dropped ? 1.5 * two_to(dropped) : 0;
     double up = two_to(1023 - bias), down = two_to(bias - 1023);
-    return (Unit){{least, least, 1, 1}, {most, most, 1, 1}, {shift, shift, 0, 0},
-                  {up, up, 1, 1},       {down, down, 1, 1}, NULL,
-                  least,                two_to(-((fraction_bits + 1) / 2)), format};
+    int64_t none = -__builtin_bit_cast(int64_t, 1.0); /* It makes 0 of 1. */
+    int64_t shift = dropped ? (2 * (int64_t)dropped + 1) << 51 : none;
+    return (Unit){.least = {dropped ? least : 1, dropped ? least : 1, 1, 1},
+                  .most = {dropped ? most : 1, dropped ? most : 1, 1, 1},
+                  .up = {up, up, 1, 1},
+                  .down = {down, down, 1, 1},
+                  .shift = {shift, shift, none, none},
+                  .splitter = dropped ? two_to(dropped) + 1 : 1,
+                  .smallest_normal = least,
+                  .half_digits = two_to(-((fraction_bits + 1) / 2)),
+                  .format = format};
 }
 
 static long next_number(FILE *file) {
@@ -151,7 +158,7 @@ static Frame *new_frame(Function *function, const Scope *scope) {
     frame->scope = scope, frame->outer = frame;
     frame->clock = clock = clock ? clock : zeros(1, sizeof *clock);
     for (int line = 0; line < function->lines; line++) {
-        double tag = 0x1.3579bp+300 * (function->slot * 0x1p20 + line); /* Like no value. */
+        double tag = tag_of((function->slot * 2654435761 + line) % TAG_MASK + 1);
         frame->lines[line] = line_in(scope, rule ? rule->lines[line] : INHERITED, tag);
     }
     for (int site = 0; site < function->sites; site++)

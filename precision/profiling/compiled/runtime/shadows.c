@@ -2,7 +2,7 @@
 #include "descriptors.h"
 
 int precision_sum_lock;
-char *precision_planes[2][4];
+char *precision_planes[2][WRITER];
 uintptr_t precision_address_mask;
 __thread Planes precision_passed[PASSED_SLOTS];
 
@@ -15,11 +15,12 @@ static void reserve_shadows(void) {
     for (int bits = MOST_BITS; bits >= LEAST_BITS; bits--) {
         size_t margin = (size_t)1 << (bits - 4), span = ((size_t)1 << bits) + 2 * margin;
         int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        char *memory = mmap(NULL, 12 * span, PROT_READ | PROT_WRITE, flags, -1, 0);
+        char *memory = mmap(NULL, 3 * WRITER * span, PROT_READ | PROT_WRITE, flags, -1, 0);
         if (memory == MAP_FAILED)
             continue;
+        madvise(memory, 3 * WRITER * span, MADV_HUGEPAGE);
         for (int is_single = 0; is_single < 2; is_single++)
-            for (int plane = 0; plane < 4; memory += span << is_single, plane++) /* In other cache sets. */
+            for (int plane = 0; plane < WRITER; memory += span << is_single, plane++) /* In other cache sets. */
                 precision_planes[is_single][plane] = memory + (margin << is_single) + 0x11340 * (plane + 1);
         precision_address_mask = ((uintptr_t)1 << bits) - 1, has_even_shadows = bits == MOST_BITS;
         return;
@@ -31,7 +32,7 @@ static void copy_shadows(char *target, const char *source, size_t bytes, int is_
     size_t step = is_single ? 4 : 8, count = bytes / step;
     for (size_t done = 0; done < count; done++) {
         size_t offset = step * (target < source ? done : count - 1 - done);
-        for (int plane = VALUE; plane <= WRITER; plane++) {
+        for (int plane = VALUE; plane < WRITER; plane++) {
             int64_t *to = (int64_t *)home_of(target + offset, is_single, plane);
             int64_t bits = source ? *(int64_t *)home_of(source + offset, is_single, plane) : 0;
             if (*to != bits) /* Copies of other data touch no page. */
