@@ -122,7 +122,8 @@ def search(
         return _narrowest(subject, tolerance, ladder, by, margin)
     runs = _Runs(subject, tolerance, margin, by)
     plain = {name: runs.timing(_Candidate.plain(name)) for name in ladder}
-    wide = next((name for name in ladder if runs.has_margin(plain[name])), ladder[-1])
+    with_margin = (name for name in ladder if runs.has_margin(plain[name]))
+    wide = min(with_margin, key=lambda name: plain[name].price, default=ladder[-1])
     for narrow in ladder:
         is_settled = runs.cheapest() == _Candidate.plain(narrow) or _is_outdone(narrow, plain)
         if float_format(narrow).bits < float_format(wide).bits and not is_settled:

@@ -93,6 +93,11 @@ def test_a_line_that_is_slower_when_narrow_stays_wide():
     assert (found.cost, found.gain) == (945, 1000 / 945)
 
 
+def test_a_mix_is_tried_where_the_narrow_format_is_accurate_but_slower():
+    found = fastest.search(Model([0, 0], [-50, 80], 5), 1.0, None, "line", 2.0)
+    assert (list(found.formats.values()), found.cost) == (["f16", "f32"], 955)
+
+
 def test_a_mix_that_saves_less_than_its_conversions_gives_way_to_the_plain_format():
     found = fastest.search(Model([0, 5], [-10, -50], 20), 1.0, None, "line", 2.0)
     assert found.policy.content() == {"format": "f32"}
