@@ -179,8 +179,12 @@ def _by_halves(
     """Make a move on a group of scopes, or else on each of its halves, as in delta debugging."""
     moved = move(present, group)
     before, after = runs.timing(present), runs.timing(moved)
-    if after.is_accurate and (after.price < before.price or not only_if_cheaper):
+    if after.is_accurate and not only_if_cheaper:
         return moved
+    if after.is_accurate and after.price < before.price:
+        for scope in group:  # Some of the group may lose by it, while the whole gains.
+            present = moved if len(group) == 1 else _by_halves(runs, present, [scope], move, True)
+        return min(moved, present, key=lambda candidate: runs.timing(candidate).price)
     if len(group) == 1 or (after.error, after.cost) == (before.error, before.cost):
         return present
     for half in (group[: len(group) // 2], group[len(group) // 2 :]):
