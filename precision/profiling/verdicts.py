@@ -5,7 +5,7 @@ What a result depends on is found by probes: runs in f64 in which some values ar
 
 from collections.abc import Callable, Sequence
 
-from precision.profiling.arrays.packages import package_paths
+from precision.profiling.arrays.packages import followable
 from precision.profiling.arrays.probes import Probe
 from precision.profiling.findings import Escape
 from waferio.errors import WaferbenchError
@@ -42,7 +42,7 @@ def require_no_influence(escapes: Sequence[Escape], changes: Callable[[Probe], b
 def refusal(causes: Sequence[Escape]) -> NoVerdictError:
     if all(escape.kind == "floats" for escape in causes):
         advice = "Give --floats (floats=True) to follow it"
-    elif packages := sorted({x.function.partition(".")[0] for x in causes if _is_followable(x)}):
+    elif packages := followable(causes):
         advice = f"Give --follow {' '.join(packages)} (follow=) to look inside"
     else:
         advice = "Write it with NumPy's own arrays and operators"
@@ -66,13 +66,6 @@ def beside_the_work(names: Sequence[str], place: str) -> NoVerdictError:
         f"No verdict: most of the arithmetic, as at {place}, does not reach {_result(names)}. "
         "Save what that computes or keep it in a global, or name the result with --result."
     )
-
-
-def _is_followable(escape: Escape) -> bool:
-    try:
-        return bool(package_paths(escape.function.partition(".")[0]))
-    except WaferbenchError:
-        return False
 
 
 def _result(names: Sequence[str]) -> str:

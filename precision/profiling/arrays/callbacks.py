@@ -11,7 +11,14 @@ import numpy as np
 
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.session import Session
-from precision.profiling.arrays.tracked import Followed, Scalar, holds_floats, mapped, plain
+from precision.profiling.arrays.tracked import (
+    Followed,
+    Scalar,
+    holds_floats,
+    mapped,
+    plain,
+    tracked,
+)
 
 
 def called_back(handler: Any, function: Any) -> Any:
@@ -22,7 +29,7 @@ def called_back(handler: Any, function: Any) -> Any:
     def entering(value: Any) -> Any:
         if type(value) is np.ndarray and session.has_shadows and holds_floats(value):
             session.planes.restart(value)  # The library may have written to it since the last call.
-        return Scalar.of(value, value) if type(value) in (float, np.float64) else value
+        return Scalar.of(value, value) if type(value) in (float, np.float64) else tracked(value)
 
     @functools.wraps(function)
     def callback(*arguments: Any, **keywords: Any) -> Any:

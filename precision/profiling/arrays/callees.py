@@ -24,12 +24,16 @@ _SOURCES = """
     rfftfreq load loadtxt genfromtxt fromfile frombuffer fromiter fromstring memmap view max min
     amax amin nanmax nanmin median nanmedian round around choice permutation permuted finfo
 """.split()  # noqa: SIM905
+_SCIPY_SOURCES = """
+    fftfreq rfftfreq fftshift ifftshift toeplitz circulant hankel block_diag hilbert dft
+""".split()  # noqa: SIM905
 # These functions of pandas, xarray, sparse matrices and masked arrays only wrap or unwrap values.
 _WRAPPERS = """
     DataFrame Series DataArray Dataset MaskedArray array copy head tail sel isel squeeze transpose
     dropna set_index reset_index rename concat close filled compressed item diags diags_array eye
     eye_array identity spdiags bmat block_array block_diag hstack vstack tril triu diagonal setdiag
     asformat astype reshape conj getrow getcol nonzero eliminate_zeros sort_indices issparse
+    sum_duplicates
 """.split()  # noqa: SIM905
 _PLOTS = """
     plot semilogx semilogy loglog scatter errorbar bar hist imshow matshow contour contourf pcolor
@@ -77,7 +81,7 @@ _FILE_FUNCTIONS = re.compile(
 _ENTERED_FUNCTIONS = """
     average cov corrcoef cross tensordot kron fromfunction apply_along_axis nansum nanmean nanvar
     nanstd nanprod nancumsum nancumprod polyfit polyder polyint vander matrix_power multi_dot sinc
-    angle unwrap ediff1d asmatrix bmat
+    angle unwrap ediff1d asmatrix bmat piecewise poly1d
 """.split()  # noqa: SIM905
 # These compare, count or describe.
 _PREDICATES = """
@@ -128,6 +132,8 @@ class Callee(NamedTuple):
     def is_entered(self) -> bool:
         """Whether the function is followed through its Python source, if it has any."""
         if self.package == "numpy" and self.name in _ENTERED_FUNCTIONS:
+            return True
+        if self.key in ("scipy.signal.fftconvolve", "scipy.sparse.norm"):
             return True
         is_for_files = self.path.startswith(_FILES) or _FILE_FUNCTIONS.fullmatch(self.name)
         is_left = is_for_files or self.is_input_or_output or self.is_bookkeeping
@@ -201,7 +207,8 @@ class Callee(NamedTuple):
         if self.package in ("pandas", "xarray") or self.module[1:2] in (["sparse"], ["ma"]):
             is_known = self.package in ("pandas", "xarray", "scipy", "numpy")
             return is_known and is_wrapper and not self.name.endswith("__")
-        return self.package == "numpy" and self.name in _SOURCES
+        is_scipys = self.package == "scipy" and self.name in _SCIPY_SOURCES
+        return is_scipys or (self.package == "numpy" and self.name in _SOURCES)
 
     @property
     def saves_arrays(self) -> bool:

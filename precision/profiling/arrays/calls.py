@@ -3,6 +3,7 @@
 import inspect
 import operator
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,7 +22,6 @@ from precision.profiling.arrays.compositions import (
 )
 from precision.profiling.arrays.elements import Elements
 from precision.profiling.arrays.instrument import has_hooks
-from precision.profiling.arrays.libraries import untracked
 from precision.profiling.arrays.library_calls import LibraryCalls
 from precision.profiling.arrays.operators import Operators
 from precision.profiling.arrays.python_floats import PythonFloats
@@ -41,13 +41,14 @@ from precision.profiling.arrays.tracked import (
     mapped,
     plain,
     suspended,
+    untracked,
 )
 
 _EXACT_REDUCTIONS = (np.maximum, np.minimum, np.fmax, np.fmin)
 _COMPOSED_IDS = frozenset(map(id, (*COMPOSED, *TRANSPARENT)))  # Not every callable has a hash.
 
 
-class Calls:
+class Calls(ABC):
     """The handler of a session's arrays."""
 
     def __init__(self, session: Session) -> None:
@@ -90,6 +91,8 @@ class Calls:
             is_of_scalar = Scalar in map(type, arguments)
             if is_of_scalar and (result := self.elements.ufunc(function, arguments, 2)) is not None:
                 return result
+        if function is np.ndim or function is np.size or function is np.shape:
+            return function(*plain(arguments), **keywords)
         if _only_moves_one_array(function, arguments, keywords):
             return self._moved(function, *arguments, **keywords)
         if isinstance(function, np.ufunc):
@@ -113,16 +116,17 @@ class Calls:
         """A move that a library's own code asks for. It keeps shadows, and rounds nothing."""
         return self._library.call_exact(function, Callee.of(function), (arguments, keywords))
 
+    @abstractmethod
     def enters(self, value: Any) -> bool:
         """Whether the Python source of an object's class is followed."""
-        return False
 
+    @abstractmethod
     def is_users(self, function: Any) -> bool:
-        return False
+        """Whether a function, a class or a callable object is the user's own."""
 
+    @abstractmethod
     def entered(self, function: Any) -> Any:
         """A library's function with hooks, or None."""
-        return None
 
     def passed_to_operator(self, function: Any, foreign: object, *operands: Any) -> Any:
         """An object of a library's does its own arithmetic, unless it is a sparse matrix."""

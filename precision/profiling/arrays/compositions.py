@@ -18,7 +18,7 @@ _MOVES = """
     insert delete resize pad split array_split hsplit vsplit tile repeat take take_along_axis put
     put_along_axis putmask place where select choose compress extract diag diagonal diagflat
     fill_diagonal tril triu real imag sort partition unique fftshift ifftshift nan_to_num nanmax
-    nanmin float16 float32 float64 complex128
+    nanmin float16 float32 float64 complex128 trim_zeros
 """
 MOVES = frozenset(_MOVES.split())
 COMMON_MOVES = (np.roll, np.ndarray.copy, np.ndarray.reshape, np.ndarray.ravel)
@@ -63,7 +63,9 @@ def _std(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -
     return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: None = None) -> Any:
+    if out is not None:
+        return NotImplemented
     if 0 in (np.ndim(a), np.ndim(b)):
         return a * b
     return np.matmul(a, b) if np.ndim(b) <= 2 else NotImplemented

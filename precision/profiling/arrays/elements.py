@@ -32,7 +32,17 @@ _one, _two, _three, _six = (Struct(f"{count}d") for count in (1, 2, 3, 6))
 class _Plan:
     """One operation of the source in one arithmetic, bound to the memory of the operands."""
 
-    __slots__ = ("counts", "format", "is_random", "line", "place", "run", "storage", "words")
+    __slots__ = (
+        "counts",
+        "format",
+        "is_random",
+        "line",
+        "noise",
+        "place",
+        "run",
+        "storage",
+        "words",
+    )
 
     def __init__(self, session: Session, place: Place, rule: Rule, memory: int) -> None:
         self.place, self.line, self.storage = place, place.line, place.storage
@@ -40,6 +50,7 @@ class _Plan:
             place = place._replace(arithmetic=Arithmetic(place.storage, place.arithmetic.rounding))
         self.format, planes = place.arithmetic.format, session.plane_count
         self.is_random = place.arithmetic.rounding is Rounding.STOCHASTIC
+        self.noise = session.probe.noise if session.is_noisy(self.format) else 0.0
         rows, tallies = session.rows(place, rule.name, rule.flops, (rule.arity + 1) * rule.flops)
         self.counts = rows[0].data
         if rule.function is not None:
@@ -104,7 +115,7 @@ class Elements:
         if rule.compares:
             return self._condition(left, right)
         value, shadow, own = _three.unpack_from(memory, 8 * _RESULTS)
-        result = Scalar(value)
+        result = Scalar(self._disturbed(value, plan) if plan.noise else value)
         result.held, result.is_fresh = format, True
         if self._has_shadows:
             result.shadow, result.own, result.line = shadow, own, line
@@ -115,7 +126,7 @@ class Elements:
     def ufunc(self, ufunc: np.ufunc, operands: tuple[Any, ...], depth: int) -> Any:
         """Of one or two operands, on behalf of the frame that is `depth` above this one."""
         left, right = operands[0], operands[-1]
-        if type(left) not in NUMBERS or type(right) not in NUMBERS or self._session.probe.noise:
+        if type(left) not in NUMBERS or type(right) not in NUMBERS:
             return None
         frame = sys._getframe(depth)
         site = id(frame.f_code), frame.f_lasti, ufunc
@@ -178,6 +189,11 @@ class Elements:
             plane.carry, plane.element = None, (key, layout, plan.line, own)
         _set(array, key, value)
 
+    def _disturbed(self, value: float, plan: _Plan) -> float:
+        """As `probes.disturbed` does it."""
+        shift = (value or 1.0) * plan.noise * self._session.rng.uniform(0.5, 1)
+        return value + shift if isfinite(value) else 1.0
+
     def _twin(self, array: Tracked) -> tuple[Any, ...]:
         """The array's shadow, with what tells whether that is still valid, and where it is."""
         twin = array.twin
@@ -223,7 +239,7 @@ class Elements:
         plan.counts[0] += 1
         self._session.launched()
         self._operators.count_conversions(operands, plan.place)
-        result = Scalar(value)
+        result = Scalar(self._disturbed(value, plan) if plan.noise else value)
         result.shadow, result.own, result.line = shadow, own, line
         result.held, result.is_fresh = plan.format, True
         return result

@@ -250,6 +250,13 @@ class _UsersHooks(_Hooks):
             node.left, *node.comparators = map(self.operand, (node.left, *node.comparators))
         return node
 
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
+        self.generic_visit(node)
+        node.iter = self.operand(node.iter)
+        return node
+
+    visit_comprehension = visit_For
+
     def visit_ClassDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.stmt:
         self.generic_visit(node)
         node.decorator_list = [_hooked(self.names.decorator, x, x) for x in node.decorator_list]

@@ -17,7 +17,15 @@ import numpy as np
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.callees import Callee
 from precision.profiling.arrays.session import Session
-from precision.profiling.arrays.tracked import Followed, Scalar, Tracked, leaves, mapped
+from precision.profiling.arrays.tracked import (
+    Followed,
+    Scalar,
+    Tracked,
+    leaves,
+    mapped,
+    tracked,
+    untracked,
+)
 
 MOST_PASSES_WITH_NAN = 50
 
@@ -87,7 +95,7 @@ class Libraries:
     def from_user(self, entered: Any, /, *arguments: Any, **keywords: Any) -> Any:
         result = entered(*untracked(arguments), **untracked(keywords))
         self.enters_class(type(result))
-        return result
+        return mapped(tracked, result)
 
     def callee(self, function: Any) -> Any:
         """What a library's code calls in place of a function."""
@@ -108,10 +116,10 @@ class Libraries:
     def _callee(self, function: Any) -> Any:
         if type(function) is partial:
             return partial(self.callee(function.func), *function.args, **function.keywords)
+        if self.host.is_users(function):
+            return partial(_calling_back, self.host.callee(function))
         if instrument.has_hooks(getattr(function, "__code__", None)):
             return function
-        if self.host.is_users(function):
-            return partial(_giving_plain, self.host.callee(function))
         callee = Callee.of(function)
         if (callee.is_entered or callee.is_helper) and (entered := self.entered(function)):
             return entered
@@ -128,7 +136,10 @@ class Libraries:
         owner = getattr(function, "__self__", None)
         given = leaves([owner, arguments, keywords])
         if not any(map(self.is_data, given)) and not callee.is_driver:
-            return function(*arguments, **keywords)
+            result = function(*arguments, **keywords)
+            is_arithmetic = isinstance(function, np.ufunc) or callee.package == "_operator"
+            if not (is_arithmetic and _is_float_array(result) and "out" not in keywords):
+                return result  # Or else it has made floats of whole numbers, and is done again.
         if not callee.is_exact(arguments, keywords):
             return untracked(self.host.callee(function)(*arguments, **keywords))
         if type(owner) is np.ndarray:
@@ -151,13 +162,12 @@ class Libraries:
         )
 
 
-def untracked(value: Any) -> Any:
-    """With plain arrays for followed ones. Followed scalars stay, for they hold their shadows."""
-    return mapped(lambda x: x.view(np.ndarray) if type(x) is Tracked else x, value)
+def _is_float_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "fc"
 
 
-def _giving_plain(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    return untracked(function(*arguments, **keywords))
+def _calling_back(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return untracked(function(*mapped(tracked, arguments), **keywords))
 
 
 def _hooked_code(function: FunctionType) -> CodeType | None:
@@ -183,7 +193,7 @@ def _operand(value: Any) -> Any:
     if (libraries := _running()) is None:
         return value
     if type(value) is np.ndarray:
-        return value.view(Tracked) if value.dtype.kind in "fc" else value
+        return tracked(value)
     libraries.enters_class(type(value))
     return value
 
@@ -192,10 +202,10 @@ def _operate(name: str, left: Any, right: Any) -> Any:
     libraries = _running()
     if libraries is None or isinstance(left, str):
         return getattr(operator, name)(left, right)
-    is_counts = isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
-    makes_floats = is_counts and (isinstance(left, float) or isinstance(right, float))
-    if not (makes_floats or libraries.is_data(left) or libraries.is_data(right)):
-        return getattr(operator, name)(left, right)
+    if not (libraries.is_data(left) or libraries.is_data(right)):
+        result = getattr(operator, name)(left, right)
+        if not _is_float_array(result):  # Or else it is made of whole numbers, and is done again.
+            return result
     result = libraries.host.operated(name, left, right)
     is_update = type(left) is np.ndarray and name.startswith("i") and type(result) is Tracked
     return left if is_update else untracked(result)

@@ -34,6 +34,7 @@ from precision.profiling.arrays.tracked import (
     mapped,
     plain,
     suspended,
+    tracked,
 )
 
 _UNSET = ("empty", "empty_like", "ndarray")
@@ -103,7 +104,9 @@ class LibraryCalls:
         is_repeated = callee.is_repeatable and not inspect.ismethod(function)
         repeats = is_repeated and (callee.only_moves(*given) or callee.mutates)
         watches = self._session.has_shadows and not repeats and callee.package != "numpy"
-        with self._noting_writes([mapped(_as_tracked, given)] if watches else []):
+        with self._noting_writes([mapped(tracked, given)] if watches else []):
+            if callee.package == "pandas" and not repeats:  # It may call back what is followed.
+                return function(*given[0], **given[1])
             value, shadow = self._value_and_shadow(function, callee, given, repeats)
         return _zipped(self._operators.paired, value, shadow, repeats)
 
@@ -187,10 +190,6 @@ class LibraryCalls:
 
 def _called_again(function: Any, keywords: dict[str, Any], *arguments: Any) -> Any:
     return Followed.handler.callee(function)(*arguments, **keywords)  # type: ignore[union-attr]
-
-
-def _as_tracked(value: Any) -> Any:
-    return value.view(Tracked) if type(value) is np.ndarray and holds_floats(value) else value
 
 
 def _zipped(function: Callable[[Any, Any], Any], value: Any, shadow: Any, with_floats: bool) -> Any:

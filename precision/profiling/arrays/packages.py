@@ -2,12 +2,26 @@
 
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
+from precision.profiling.findings import Escape
 from waferio.errors import WaferbenchError
 
+_COMPILED = ("mpi4py", "h5py", "netCDF4", "pyarrow")  # Their Python source does no arithmetic.
 _KNOWN = ("numpy", "scipy", "pandas", "xarray", "numba", "precision", "emu", "waferio")
+
+
+def followable(escapes: Iterable[Escape]) -> list[str]:
+    """The packages in which these escapes are, and that can be followed if they are named."""
+    names = []
+    for name in sorted({x.function.partition(".")[0] for x in escapes if not x.is_declared}):
+        with suppress(WaferbenchError):
+            package_paths(name)
+            names.append(name)
+    return [name for name in names if name not in _COMPILED]
 
 
 def _spec_of(name: str) -> ModuleSpec | None:

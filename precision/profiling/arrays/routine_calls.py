@@ -30,6 +30,7 @@ from precision.profiling.arrays.tracked import (
     Given,
     Scalar,
     Values,
+    has_floats,
     leaves,
     mapped,
     plain,
@@ -67,7 +68,8 @@ class RoutineCalls:
             if self.in_place(callee.name, function, steps, given, position) is NotImplemented:
                 self._session.escaped(str(callee), "opaque")
             return None
-        if callee.key not in ROUTINES:
+        is_set_up = callee.package == "math" and not has_floats(given, Followed)
+        if callee.key not in ROUTINES or is_set_up:
             return NotImplemented
         is_transform = callee.key in TRANSFORMS
         return self.computed(callee.name, function, ROUTINES[callee.key], given, is_transform)
@@ -152,7 +154,7 @@ class RoutineCalls:
             np.array(np.reshape(np.asarray(x), np.shape(like)), kind, order="C") for x in stack
         ]
         if session.has_shadows:
-            measured = _lifted(planes) if by_norm else planes
+            measured = _lifted(planes, by_norm) if by_norm or kind.kind == "c" else planes
             elementwise.measure(session, place, name, 0, np.bool_(is_sound), measured)
         format = place.arithmetic.format
         result = self._operators.delivered(planes, np.result_type(like), place, format)
@@ -161,7 +163,8 @@ class RoutineCalls:
     def _delivered_sparse(
         self, name: str, place: Place, like: Any, stack: list[Any], is_sound: bool
     ) -> Any:
-        session, value = self._session, type(like)(stack[0])
+        session, stack = self._session, [type(like)(plane) for plane in stack]
+        value = stack[0]
         if session.has_shadows:
             rows, columns = reduce(operator.add, (x.tocsr() != 0 for x in stack)).nonzero()
             if len(rows):
@@ -241,9 +244,13 @@ def _choose_alike(values: list[Any], shadows: list[Any]) -> bool:
     return all(np.array_equal(*pair) for pair in pairs if not _holds_floats(pair[0]))
 
 
-def _lifted(planes: list[Values]) -> list[Values]:
-    """The same errors, about shadows whose parts are no smaller than their root mean square."""
-    parts = [plane.reshape(-1).view(float) for plane in planes]
+def _lifted(planes: list[Values], by_norm: bool) -> list[Values]:
+    """The same errors, about shadows that are as large as the number that each is a part of.
+
+    With `by_norm`, they are also as large as the root mean square of all.
+    """
+    parts = [plane.reshape(-1, 1).view(float) for plane in planes]
     with np.errstate(all="ignore"):
-        floor = np.sqrt(np.mean(parts[1] ** 2))
+        floor = abs(planes[1]).reshape(-1, 1)
+        floor = np.maximum(floor, np.sqrt(np.mean(floor**2))) if by_norm else floor
         return [np.where(abs(parts[1]) < floor, x - parts[1] + floor, x) for x in parts]

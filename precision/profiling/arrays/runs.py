@@ -14,8 +14,10 @@ import numpy as np
 
 from precision.environment import keeping_subnormals
 from precision.profiling.arrays import instrument
-from precision.profiling.arrays.hooks import HOOKS, Hooked
+from precision.profiling.arrays.handler import Hooked
+from precision.profiling.arrays.hooks import HOOKS
 from precision.profiling.arrays.named_results import named_file, named_variables
+from precision.profiling.arrays.packages import followable
 from precision.profiling.arrays.probes import ProbeEnd, SourceLine
 from precision.profiling.arrays.python_floats import PLAIN_FLOATS
 from precision.profiling.arrays.results import floats_in
@@ -133,6 +135,8 @@ def _outcome(handler: Hooked, results: dict[str, Any]) -> Outcome:
     session, account = handler.session, handler.session.ledger.account()
     profile = Profile.of(account, session.has_shadows)
     profile.escapes, profile.notes = session.escapes, [*session.notes, *session.policy.unused()]
+    if packages := " ".join(x for x in followable(session.escapes) if x not in session.packages):
+        profile.notes.append(f"To see inside {packages}, give --follow {packages} (follow=).")
     if session.has_shadows:
         profile.maps = _error_maps(handler, results)
     outputs = session.outputs

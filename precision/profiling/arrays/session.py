@@ -90,7 +90,7 @@ class Session:
         self.policy, self.has_shadows = policy, has_shadows
         self.follows_floats, self.is_trial = manner.follows_floats, manner.is_trial
         self.probe, self.rng = manner.probe, np.random.default_rng(0)  # For the probe's noise.
-        self.outputs = Outputs()
+        self.outputs, self.packages = Outputs(), manner.packages
         self.kept_locals = {word for name in manner.results for word in re.findall(r"\w+", name)}
         self.last_frames: dict[CodeType, FrameType] = {}  # Of functions with those locals.
         self.formula_lines: set[SourceLine] = set()  # Their Python floats are no mere clock.
@@ -112,7 +112,7 @@ class Session:
         self._entry: FrameType | None = None
         self._plain = _arithmetics(self._default)
         self._by_stack: dict[object, tuple[list[CodeType], Arithmetic, FloatFormat]] = {}
-        self.is_uniform = not (policy.has_rules or self.probe.noise)  # Outside regions.
+        self.is_uniform = not policy.has_rules  # Outside regions.
         self.fixed_storage = self._plain[1] if self.is_uniform else NotImplemented
 
     @property

@@ -40,6 +40,8 @@ class Handler(Protocol):
     session: Any
     routines: Any
     elements: Any
+    floats: Any
+    operators: Any
 
     def ufunc(
         self, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
@@ -48,6 +50,14 @@ class Handler(Protocol):
     def call(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any: ...
 
     def callee(self, function: Any) -> Any: ...
+
+    def operate(self, label: str, site: Any, left: Any, right: Any) -> Any: ...
+
+    def operated(self, name: str, left: Any, right: Any) -> Any: ...
+
+    def target(self, owner: Any) -> Any: ...
+
+    def goes_on(self) -> Callable[[Any], bool]: ...
 
     def adopted(self, value: Any) -> Any: ...
 
@@ -207,6 +217,16 @@ def has_floats(value: Any, kinds: Any) -> bool:
 def plain(value: Any) -> Any:
     """As NumPy's own types, on the same memory."""
     return value.view(np.ndarray) if type(value) is Tracked else mapped(_plain, value)
+
+
+def tracked(value: Any) -> Any:
+    """A followed view of a plain array of floats. Anything else stays as it is."""
+    return value.view(Tracked) if type(value) is np.ndarray and holds_floats(value) else value
+
+
+def untracked(value: Any) -> Any:
+    """With plain arrays for followed ones. Followed scalars stay, for they hold their shadows."""
+    return mapped(lambda x: x.view(np.ndarray) if type(x) is Tracked else x, value)
 
 
 def _plain(value: Any) -> Any:

@@ -13,6 +13,8 @@ import precision
 from precision.profiling.subjects import relative_error
 from support import assert_same_bits
 
+pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
+
 
 def inputs():
     return np.random.default_rng(0).uniform(0.5, 2, (2, 6, 5))
@@ -63,6 +65,7 @@ def by_element(a, b):
     return halves + np.apply_along_axis(lambda row: row / row[0], 1, a)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [frames, labelled, masked, subclasses, by_element])
 @pytest.mark.parametrize("mode", ["op", "shadow"])
 def test_elementwise_work_has_the_bits_of_the_library_in_f32(function, mode):
@@ -72,6 +75,25 @@ def test_elementwise_work_has_the_bits_of_the_library_in_f32(function, mode):
     if mode == "shadow":  # No shadow was lost on the way.
         true_error = abs(profile.result - function(*inputs())).max()
         assert profile.maps[0].errors.max() == pytest.approx(true_error, rel=0.5)
+
+
+@pytest.mark.parametrize(
+    "squared",
+    [
+        lambda x: np.multiply(x, pd.Series(x)),
+        lambda x: pd.Series([300, 300]) * 300.0,
+        lambda x: pd.DataFrame({"a": x}).eval("a * a"),
+        lambda x: [row.a * row.a for row in pd.DataFrame({"a": x}).itertuples()],
+        lambda x: xr.apply_ufunc(np.square, xr.DataArray(x)),
+        lambda x: x * np.ma.array(x),
+        lambda x: np.poly1d([1.0, 0, 0])(x),
+        lambda x: np.piecewise(x, [x > 0], [lambda y: y * y]),
+        lambda x: np.linalg.multi_dot([x, np.eye(2), x]),
+    ],
+)
+def test_no_way_round_the_hooks_hides_an_overflow(squared):
+    profile = precision.profile(squared, np.full(2, 300.0))
+    assert np.isinf(profile.result).all() and not profile.escapes
 
 
 def laplacian(n):
@@ -142,6 +164,7 @@ def decay(t, y):
     return (1e9 - y) - 1e9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "integrated",
     [
@@ -158,6 +181,19 @@ def test_a_callback_that_cancels_is_blamed_and_kept_wide(integrated):
     found = precision.search(integrated, np.ones(1), tolerance=1e-2, formats=["f32", "f64"])
     assert found.formats[worst.place] == "f64"
     assert all(escape.kind == "driver" for escape in found.escapes)
+
+
+def test_a_callback_that_unpacks_its_state_keeps_the_shadows():
+    def spring(t, state):
+        x, v = state
+        return [v, x * -4]
+
+    def swung(start):
+        return scipy.integrate.solve_ivp(spring, (0, 0.5), start, first_step=1 / 16, max_step=1 / 16).y[:, -1]
+
+    profile = precision.profile(swung, np.array([0.3, 0.1]), format="f32")
+    (line,) = (line for line in profile.lines if line.function == "spring")
+    assert 0 < line.inherited_error < 1e-5
 
 
 def test_an_optimiser_follows_its_objective():

@@ -166,12 +166,12 @@ def test_what_escapes_is_listed_with_its_line():
         grown = scipy.linalg.expm(a[:, :5])
         values = np.linalg.eigvalsh(grown)
         squared = scipy.sparse.eye_array(5) ** 2
-        return np.percentile(squared @ values, 30) + scipy.linalg.blas.dnrm2(a[0])
+        return np.linalg.cond(squared @ grown) + values + scipy.linalg.blas.dnrm2(a[0])
 
     profile = precision.profile(function, *inputs(), format="f32")
     first = function.__code__.co_firstlineno
     found = [(each.line - first, each.function.rpartition(".")[2]) for each in profile.escapes]
-    assert found == [(1, "expm"), (2, "eigvalsh"), (3, "__pow__"), (4, "percentile"), (4, "dnrm2")]
+    assert found == [(1, "expm"), (2, "eigvalsh"), (3, "__pow__"), (4, "cond"), (4, "dnrm2")]
     assert_same_bits(profile.reference, function(*inputs()))
     assert "expm ran in full precision" in str(profile)
 

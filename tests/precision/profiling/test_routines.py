@@ -1,10 +1,13 @@
 """Transforms, solves, sparse products and contractions, against the libraries' own."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg as la
 import scipy.ndimage
+import scipy.signal
 import scipy.sparse as sp
 import scipy.sparse.linalg as spla
 import scipy.special
@@ -90,6 +93,10 @@ CALLS = {
         scipy.ndimage.convolve(a, b[:3, :2], mode="wrap"),
         scipy.ndimage.laplace(a),
     ),
+    "last steps": lambda a, b: [np.quantile(a, 0.3), math.erf(b[0, 0]), math.fsum(iter(a[0]))],
+    "norms": lambda a, b: (la.norm(b, axis=0), np.vecdot(a, a.T), spla.norm(thinned(a))),
+    "other inverses": lambda a, b: (np.linalg.pinv(b.T), spla.inv(thinned(a).tocsc()).toarray()),
+    "by transforms": lambda a, b: scipy.signal.fftconvolve(a[0], b[0]),
     "scatters": scattered,
     "functions": lambda a, b: (np.interp(a, np.arange(7) / 2, b[0]), scipy.special.erf(b)),
 }

@@ -72,7 +72,7 @@ SLOW_IMPORTS = {
     "a plotted call": "import matplotlib.figure as m; axes = m.Figure().subplots()\n"
     "def main(u): print(u.sum()); axes.plot(np.linalg.eigvalsh(np.diag(u)))\nmain(x)",
     "pandas": "import pandas as pd; s = pd.Series(x)\ny = s.ewm(3).mean()",
-    "xarray": "import xarray as xr; a = xr.DataArray(x)\ny = a.quantile(0.3)",
+    "xarray": "import xarray as xr; a = xr.DataArray(x)\ny = xr.apply_ufunc(np.i0, a)",
 }
 # Line 3 of each needs f64.
 FOLLOWED = {
@@ -240,9 +240,7 @@ def test_the_ways_out_lead_to_verdicts(run):
         **narrow,
     )
     assert found["formats"]["mine.py:3"] == "f32"
-    source = (
-        "import scipy.interpolate as i\ny = x * x; i.CubicSpline(x, y)(1.0); np.percentile(y, 30)"
-    )
+    source = "import scipy.interpolate as i\ny = x * x; i.CubicSpline(x, y)(1.0); np.roots(y)"
     found = run("search", source, judging=Judging(result=("y",)), **narrow)
     assert [escape["line"] for escape in found["escapes"]] == [3, 3, 3]
 
@@ -355,7 +353,7 @@ def test_functions_are_held_to_the_same():
         lambda u: Answer((u + 1e7) - 1e7), x, tolerance=1e-2, formats=["f32", "f64"]
     )
     assert set(found.formats.values()) == {"f64"}
-    profile = precision.profile(lambda u: np.percentile(u * u, 30), x)
+    profile = precision.profile(lambda u: np.roots(u * u), x)
     assert "%" not in str(profile)
 
 
@@ -411,9 +409,7 @@ def test_trials_leave_the_files_of_the_real_run(run, command, start):
 @pytest.mark.slow
 def test_the_ranks_of_a_script_are_merged_and_one_that_fails_stops_all():
     start = PRELUDE + "from mpi4py import MPI; world = MPI.COMM_WORLD\n"
-    Path("mine.py").write_text(
-        start + "if world.rank: x = np.percentile(x * 1e4 * 1e4, 30)\nMPI.Finalize()"
-    )
+    Path("mine.py").write_text(start + "if world.rank: x = np.i0(x * 1e4 * 1e4)\nMPI.Finalize()")
     arguments = "-m", "precision", "profile", "mine.py"
     profile = json.loads(launch(*arguments, "--json", ranks=2).stdout)
     found = [(line["line"], line["operations"], line["overflows"]) for line in profile["lines"]]

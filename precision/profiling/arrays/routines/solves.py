@@ -172,6 +172,16 @@ def _least_squares(unit: Rounder, a: Any, b: Any, rcond: Any = None) -> Any:
     return _like(solution, b), residues, rank, unit.operand(singular)
 
 
+def _pseudoinverse(unit: Rounder, a: Any) -> Any:
+    if np.ndim(a) != 2:
+        return NotImplemented
+    tall = np.asarray(a) if len(a) >= len(a[0]) else np.transpose(a)
+    fit = _least_squares(unit, tall, np.eye(len(tall)))
+    if fit is NotImplemented:
+        return fit
+    return fit[0] if len(a) >= len(a[0]) else fit[0].T
+
+
 def _givens(unit: Rounder, f: Any, g: Any) -> Any:
     """LAPACK's dlartg, with which SciPy's GMRES makes its rotations."""
     f, g = unit.operand(f), unit.operand(g)
@@ -184,6 +194,7 @@ SOLVES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("numpy.linalg.inv", "scipy.linalg.inv"), _inverse),
     **dict.fromkeys(("numpy.linalg.det", "scipy.linalg.det"), _determinant),
     **dict.fromkeys(("numpy.linalg.lstsq", "scipy.linalg.lstsq"), _least_squares),
+    **dict.fromkeys(("numpy.linalg.pinv", "scipy.linalg.pinv"), _pseudoinverse),
     "numpy.linalg.slogdet": _log_determinant,
     "numpy.linalg.cholesky": lambda unit, a, *, upper=False: _cholesky(unit, a, not upper),
     "numpy.linalg.qr": _qr,

@@ -113,9 +113,9 @@ class BandFactors:
             self._pivots = factorisations.band_lu(unit, self._band)
 
     def solve(self, unit: Rounder, b: Any) -> Any:
-        if not self.fits or is_sparse(b):
+        if not self.fits:
             return NotImplemented
-        right = columns_of(unit, b, self._band.matrix)
+        right = columns_of(unit, b.toarray() if is_sparse(b) else b, self._band.matrix)
         solution = factorisations.band_solved(unit, self._band, self._pivots, right[self._order])
         right[self._order] = solution
         return right
@@ -146,10 +146,12 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 METHODS: dict[str, Callable[..., Any]] = {
     "dot": lambda unit, a, b: (_product if np.ndim(b) else _times)(unit, a, b),
     "multiply": partial(_entrywise, lambda a, b: a.multiply(b)),
+    "power": partial(_entrywise, lambda a, b: a.power(b)),
     "sum": _sum,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "scipy.sparse.kron": _kron,
     "scipy.sparse.spsolve": _solve,
+    "scipy.sparse.inv": lambda unit, matrix: _solve(unit, matrix, np.eye(matrix.shape[0])),
     "scipy.sparse.spsolve_triangular": _solve_triangular,
 }

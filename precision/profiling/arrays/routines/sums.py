@@ -1,5 +1,6 @@
-"""Sums of products that NumPy and SciPy compile: contractions, convolutions and scatters."""
+"""Sums of products that NumPy and SciPy compile: contractions, convolutions, scatters and more."""
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -73,6 +74,11 @@ def _sum(
     return unit.sum(terms.reshape(-1, *terms.shape[len(axes) :]))
 
 
+def _norm(unit: Rounder, a: Any, *, axis: Any = None) -> Any:
+    magnitudes = unit.operand(abs(np.asarray(a)))
+    return unit.sqrt(_sum(unit, unit.multiply(magnitudes, magnitudes), axis))
+
+
 def _trace(unit: Rounder, a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return _sum(unit, np.diagonal(a, offset, axis1, axis2), -1)
 
@@ -140,6 +146,13 @@ def _interp(unit: Rounder, x: Any, xp: Any, fp: Any, left: Any = None, right: An
     return np.select([x < xp[0], x > xp[-1], x == xp[-1]], [below, above, fp[-1]], inside)
 
 
+def _rounded_once(function: Any, unit: Rounder, values: Any, *others: Any, **named: Any) -> Any:
+    """For a function that is exact but for its last step, or that any library computes in f64."""
+    if named.get("out") is not None:
+        return NotImplemented
+    return unit.result(np.array(function(unit.operand(values), *others, **named), float))
+
+
 _CONVOLUTIONS = {
     "numpy": ("convolve", "correlate"),
     "scipy.ndimage": ("convolve", "correlate", "convolve1d", "correlate1d"),
@@ -151,8 +164,19 @@ SUMS: dict[str, Callable[..., Any]] = {
     "numpy.matmul": _matmul,
     "numpy.add.reduce": _sum,
     "numpy.trace": _trace,
+    "numpy.vecdot": lambda unit, a, b: _einsum(unit, "...i,...i", np.conj(a), b),
+    "scipy.linalg.norm": _norm,
     "numpy.bincount": _bincount,
     "numpy.interp": _interp,
+    **{
+        f"numpy.{name}": partial(_rounded_once, getattr(np, name))
+        for name in ("quantile", "percentile", "nanquantile", "nanpercentile")
+    },
+    **{
+        f"math.{name}": partial(_rounded_once, getattr(math, name))
+        for name in ("erf", "erfc", "gamma", "lgamma")
+    },
+    "math.fsum": partial(_rounded_once, math.fsum),
     "scipy.ndimage.laplace": _laplace,
     **{
         f"{module}.{name}": partial(_convolution, module, name)
