@@ -189,7 +189,9 @@ def test_a_callback_that_unpacks_its_state_keeps_the_shadows():
         return [v, x * -4]
 
     def swung(start):
-        return scipy.integrate.solve_ivp(spring, (0, 0.5), start, first_step=1 / 16, max_step=1 / 16).y[:, -1]
+        return scipy.integrate.solve_ivp(
+            spring, (0, 0.5), start, first_step=1 / 16, max_step=1 / 16
+        ).y[:, -1]
 
     profile = precision.profile(swung, np.array([0.3, 0.1]), format="f32")
     (line,) = (line for line in profile.lines if line.function == "spring")

@@ -45,7 +45,7 @@ def run(capsys):
         Path("mine.py").write_text(PRELUDE + source)
         if command == "search":
             options = {"tolerance": 1e-2, "force": True} | options
-        getattr(Commands([]), command)("mine.py", json=True, **options)
+        getattr(Commands([]), command)(("mine.py",), json=True, **options)
         return json.loads(capsys.readouterr().out)
 
     return run_command
