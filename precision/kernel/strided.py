@@ -35,12 +35,15 @@ class StridedKernel:
     """Points are computed in order, so an output may be an input of later rows.
 
     The arrays have three axes. Along the last they are contiguous, or else do not span it.
+    With `has_wide_inputs`, inputs of every floating-point format lie in memory as f64.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, has_wide_inputs: bool = False) -> None:
         target = host_target()
         lanes = min(MOST_LANES, target.vector_bytes // 8)
-        self._function = Function(lambda e, words: _Loops(e, words, graph).emit(), lanes, target)
+        self._function = Function(
+            lambda e, words: _Loops(e, words, graph, has_wide_inputs).emit(), lanes, target
+        )
         count = FIRST_ARRAY_WORD + 3 * (len(graph.signature.arrays) + len(graph.stored))
         self._words, self._pack = np.zeros(count, np.int64), Struct(f"{count}q").pack_into
         self.address = self._function.address
@@ -74,7 +77,8 @@ class StridedKernel:
 
 
 class _Loops:
-    def __init__(self, emitter: Emitter, words: Words, graph: Graph) -> None:
+    def __init__(self, emitter: Emitter, words: Words, graph: Graph, is_wide: bool) -> None:
+        self.is_wide = is_wide
         self.emitter, self.builder, self.graph = emitter, emitter.builder, graph
         self.key, self.tallies = emitter.splat(words.next()), words.next(POINTER)
         self.shape = [words.next() for _ in range(3)]
@@ -92,35 +96,58 @@ class _Loops:
                 for start, a, b in self.arrays
             ]
             first = builder.mul(builder.add(builder.mul(z, height), y), width)
+            uniform = self._emit_uniform(rows)
             with emitter.loop(LONG(0), whole, emitter.lanes) as x:
-                self._emit_point(rows, first, x, None)
+                self._emit_point(rows, dict(uniform), first, x, None)
             with builder.if_then(builder.icmp_signed("<", whole, width)):
-                self._emit_point(rows, first, whole, emitter.indices(whole) < emitter.splat(width))
+                mask = emitter.indices(whole) < emitter.splat(width)
+                self._emit_point(rows, uniform, first, whole, mask)
         builder.ret(LONG(0))
 
-    def _emit_point(
-        self, rows: list[ir.Value], first: ir.Value, x: ir.Value, mask: Vector | None
-    ) -> None:
-        emitter, graph, values = self.emitter, self.graph, dict[Node, Vector]()
-        for node in graph.nodes:
-            dtype, bits = node.format.carrier, None
+    def _emit_uniform(self, rows: list[ir.Value]) -> dict[Node, Vector]:
+        """What is the same all along a row."""
+        values: dict[Node, Vector] = {}
+        for node in self.graph.nodes:
             if node.op is Op.CONSTANT:
-                values[node] = emitter.constant(element_type(dtype), node.constant)
-            elif node.op is Op.INPUT and not graph.signature.arrays[node.slot].spans[2]:
-                values[node] = emitter.load(rows[node.slot], dtype, single=True)
+                element = element_type(node.format.carrier)
+                values[node] = self.emitter.constant(element, node.constant)
             elif node.op is Op.INPUT:
-                values[node] = emitter.load(
-                    emitter.advance(rows[node.slot], x, dtype), dtype, mask=mask
-                )
-            else:
-                if node.operation.draws:
-                    position = emitter.indices(self.builder.add(first, x))
-                    bits = random.derive(random.derive(self.key, node.number), position)
-                operands = [values[each] for each in node.operands]
-                values[node] = emit_operation(
-                    node.operation, operands, node.operands[0].format, bits
-                )
+                if not self.graph.signature.arrays[node.slot].spans[2]:
+                    values[node] = self._load(node, rows[node.slot], LONG(0), single=True)
+            elif not node.operation.draws and all(x in values for x in node.operands):
+                values[node] = _computed(node, values, None)
+        return values
+
+    def _load(self, node: Node, row: ir.Value, x: ir.Value, **manner: Any) -> Vector:
+        is_narrowed = self.is_wide and node.format.carrier == np.float32
+        dtype = np.dtype(np.float64) if is_narrowed else node.format.carrier
+        loaded = self.emitter.load(self.emitter.advance(row, x, dtype), dtype, **manner)
+        return loaded.narrowed() if is_narrowed else loaded
+
+    def _emit_point(
+        self,
+        rows: list[ir.Value],
+        values: dict[Node, Vector],
+        first: ir.Value,
+        x: ir.Value,
+        mask: Vector | None,
+    ) -> None:
+        emitter, graph = self.emitter, self.graph
+        for node in [node for node in graph.nodes if node not in values]:
+            if node.op is Op.INPUT:
+                values[node] = self._load(node, rows[node.slot], x, mask=mask)
+                continue
+            bits = None
+            if node.operation.draws:
+                position = emitter.indices(self.builder.add(first, x))
+                bits = random.derive(random.derive(self.key, node.number), position)
+            values[node] = _computed(node, values, bits)
         for node, row in zip(graph.stored, rows[len(graph.signature.arrays) :], strict=True):
             emitter.store(values[node], emitter.advance(row, x, node.format.carrier), mask)
         for node, tally in zip(graph.outputs[len(graph.stored) :], graph.tallies, strict=True):
             emit_tally(self.tallies, tally, values[node], mask)
+
+
+def _computed(node: Node, values: dict[Node, Vector], bits: Vector | None) -> Vector:
+    operands = [values[operand] for operand in node.operands]
+    return emit_operation(node.operation, operands, node.operands[0].format, bits)

@@ -159,7 +159,7 @@ class Calls(ABC):
         is_in_place = options.keys() == {"out"} and options["out"][0] is inputs[0]
         if (rule := RULES.get(ufunc)) is None or rule.compares or (options and not is_in_place):
             return None
-        return self.shortcut.operate(None, rule, inputs, None, is_in_place)
+        return self.shortcut.operate(None, rule, inputs, (), is_in_place)
 
     def _as_argument(self, value: Any) -> Any:
         is_numbas = type(value).__module__.startswith("numba")

@@ -140,13 +140,18 @@ class Hooked(Calls):
 
     def operate(self, label: str, site: Site, left: Any, right: Any) -> Any:
         """An operator of the user's source, other than on two numbers."""
-        source, spare, result = site.source, None, None
-        for operand, is_inner in ((right, source.has_inner_right), (left, source.has_inner_left)):
-            if is_inner and type(operand) is Tracked and operand.is_temporary:
-                spare, operand.is_temporary = operand, False
+        source, temporaries, result = site.source, list[int](), None
+        if source.has_inner_left and type(left) is Tracked and left.is_temporary:
+            left.is_temporary = False
+            temporaries.append(0)
+        if source.has_inner_right and type(right) is Tracked and right.is_temporary:
+            right.is_temporary = False
+            temporaries.append(1)
         if site.rule is not None and (type(left) is Tracked or type(right) is Tracked):
             is_in_place = site.is_in_place and isinstance(left, np.ndarray)
-            result = self.shortcut.operate(label, site.rule, (left, right), spare, is_in_place)
+            result = self.shortcut.operate(
+                label, site.rule, (left, right), temporaries, is_in_place
+            )
         if result is None:
             return self.operated(source.name, left, right)
         result.is_temporary = source.is_inner

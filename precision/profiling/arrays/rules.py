@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Rounding
+from precision.formats import BOOL, F64, Arithmetic, FloatFormat, Format, Rounding
 from precision.kernel import functions, measures
 from precision.kernel.builder import GraphBuilder
 from precision.kernel.graph import ArrayType, Op, Signature, SourceLine
@@ -70,13 +70,21 @@ def function_rule(ufunc: np.ufunc) -> Rule | None:
 
 @lru_cache(maxsize=1024)
 def compiled(
-    rule: Rule, arithmetic: Arithmetic, spans: tuple[bool, ...], planes: int, has_guard: bool
+    rule: Rule,
+    arithmetic: Arithmetic,
+    spans: tuple[bool, ...],
+    planes: int,
+    has_guard: bool,
+    rounded: tuple[int, ...] = (),
 ) -> StridedKernel:
     """It takes so many f64 `planes` of each operand, and then any guard, and gives as many.
 
-    `spans` says which of those arrays vary along a row.
+    `spans` says which of those arrays vary along a row, and `rounded` which need no rounding.
     """
-    formats = [F64] * (len(spans) - has_guard) + [BOOL] * has_guard
+    formats: list[Format] = [
+        arithmetic.format if n in rounded else F64 for n in range(len(spans) - has_guard)
+    ]
+    formats += [BOOL] * has_guard
     arrays = tuple(
         ArrayType(x, 3, (True, True, along)) for x, along in zip(formats, spans, strict=True)
     )
@@ -92,7 +100,7 @@ def compiled(
             by_plane = zip((arithmetic, Arithmetic(F64), arithmetic), operands, strict=False)
             results = outputs = [_computed(builder, rule, *each) for each in by_plane]
         measured = _measured(rule, arithmetic.format, operands[0], results, guard)
-    return StridedKernel(measures.tallying(builder, outputs, measured))
+    return StridedKernel(measures.tallying(builder, outputs, measured), has_wide_inputs=True)
 
 
 def _measured(

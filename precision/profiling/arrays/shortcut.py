@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from precision.formats import Rounding
 from precision.kernel.strided import StridedKernel, address_of
 from precision.profiling.arrays.operators import Operators
 from precision.profiling.arrays.planes import root_of
@@ -17,6 +18,7 @@ from precision.profiling.arrays.tracked import FLOAT64, Scalar, Tracked, Values
 from precision.regions import open_regions
 from precision.simd.tallies import Measure
 
+_WORTH_A_KERNEL = 4096  # With fewer elements, compiling costs more than it saves.
 _CONSTANTS = (float, int, np.float64)
 
 
@@ -26,6 +28,8 @@ class _Plan(NamedTuple):
     kernel: StridedKernel
     rows: Values
     tallies: int
+    spans: tuple[bool, ...]
+    trusting: dict[tuple[int, ...], StridedKernel]  # By the planes that they do not round.
 
 
 class Shortcut:
@@ -43,10 +47,13 @@ class Shortcut:
         label: str | None,
         rule: Rule,
         operands: Sequence[Any],
-        spare: Tracked | None = None,
+        temporaries: Sequence[int] = (),
         is_in_place: bool = False,
     ) -> Tracked | None:
-        """None if it does not apply. `label` names the site, and `spare` may be overwritten."""
+        """None if it does not apply. `label` names the site.
+
+        The operands at the places `temporaries` are results of this class that may be overwritten.
+        """
         session, first, last = self._session, operands[0], operands[-1]
         arrays = type(first) is Tracked, type(last) is Tracked
         like = first if arrays[0] else last
@@ -55,6 +62,9 @@ class Shortcut:
         place, line, format = plan.place, plan.line, plan.place.arithmetic.format
         if is_in_place and not (place.storage is format and _can_update(first, last)):
             return None
+        kernel = plan.kernel
+        if temporaries and like.size >= _WORTH_A_KERNEL:
+            kernel = self._trusting(plan, rule, operands, temporaries)
         is_flat = (not arrays[0] or first.flags.c_contiguous) and (
             not arrays[1] or last.flags.c_contiguous
         )
@@ -69,6 +79,7 @@ class Shortcut:
                 self._numbers[number] = operand.planes(line) if is_followed else operand
                 words += self._number_words[number]
             is_converted |= getattr(operand, "held", format) is not format
+        spare = operands[temporaries[0]] if temporaries else None
         target = first if is_in_place else spare
         result: Tracked = np.empty(like.shape).view(Tracked) if target is None else target
         address, strides = address_of(result), (0, 0) if is_flat else _outer_strides(result)
@@ -81,7 +92,7 @@ class Shortcut:
             plane.carry, plane.element = (line, (address, like.shape, result.strides), own), None
             words += plane.address + address - plane.first, *strides
             words += address_of(own), *_outer_strides(own)
-        plan.kernel.run(words)
+        kernel.run(words)
         plan.rows[0, Measure.COUNT] += like.size
         session.launched()
         if is_converted:
@@ -89,6 +100,23 @@ class Shortcut:
         if not is_in_place:
             result.held, result.is_fresh = format, True
         return result
+
+    def _trusting(
+        self, plan: _Plan, rule: Rule, operands: Sequence[Any], temporaries: Sequence[int]
+    ) -> StridedKernel:
+        """A kernel that does not round again what the line has just rounded."""
+        arithmetic, rounded = plan.place.arithmetic, list[int]()
+        if arithmetic.rounding is Rounding.STOCHASTIC:  # Its random numbers go by the node.
+            return plan.kernel
+        for number in temporaries:
+            if operands[number].held is arithmetic.format:
+                rounded.append(number * self._count)
+                carry = self._count > 1 and self._session.planes.plane(operands[number]).carry
+                if carry and carry[0] == plan.line:
+                    rounded.append(number * self._count + 2)
+        if (key := tuple(rounded)) not in plan.trusting:
+            plan.trusting[key] = compiled(rule, arithmetic, plan.spans, self._count, False, key)
+        return plan.trusting[key]
 
     def _words(self, array: Tracked, line: object, is_flat: bool) -> tuple[int, ...]:
         """The address and the two outer strides of each of an array's planes."""
@@ -116,7 +144,7 @@ class Shortcut:
             kernel = compiled(rule, place.arithmetic, spans, self._count, False)
             words = rule.arity + 1 if rule.flops else 0
             rows, tallies = session.rows(place, rule.name, rule.flops, words)
-            self._plans[key] = _Plan(place, place.line, kernel, rows, tallies)
+            self._plans[key] = _Plan(place, place.line, kernel, rows, tallies, spans, {})
         if is_fixed and label is not None:
             self._plans[label, arrays] = self._plans[key]
         return self._plans[key]

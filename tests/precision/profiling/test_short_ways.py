@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import precision
-from precision.profiling.arrays import elements
+from precision.profiling.arrays import elements, shortcut
 from precision.profiling.arrays.shortcut import Shortcut
 from support import assert_same_bits
 
@@ -27,6 +27,7 @@ def of_arrays(a, b):
     c[1:-1, 1:] += 0.2 * (a[2:, 1:] - a[:-2, :-1] + c[:-2, 1:])
     c[1:] -= c[:-1]
     c *= (b + 1000) - 1000
+    _ = (a * 300 * 300 - b * 300 * 300) * 1e-9
     keeper = Keeper()
     kept = (a + b) * keeper
     twice = (keeper + 0) * 2 * kept
@@ -50,13 +51,15 @@ def of_elements(a, b):
     "options",
     [
         {"format": "f16"},
+        {"format": "e9m12", "rounding": "up", "mode": "op"},
         {"format": "bf16", "rounding": "stochastic", "mode": "op"},
         {"format": "bf16", "storage": "f16", "mode": "op"},
     ],
-    ids=["shadows", "stochastic", "storage"],
+    ids=["shadows", "directed", "stochastic", "storage"],
 )
 def test_the_short_ways_give_the_same_bits_and_findings(function, options, monkeypatch):
     a, b = np.random.default_rng(0).uniform(0.5, 1.5, (2, 6, 7))
+    monkeypatch.setattr(shortcut, "_WORTH_A_KERNEL", 0)
     short = precision.profile(function, a, b, **options)
     monkeypatch.setattr(Shortcut, "operate", lambda *_: None)
     for name in ("operate", "ufunc"):
