@@ -376,7 +376,7 @@ class Hooked(Calls):
                 if isinstance(each, FunctionType) and each.__module__ == function.__module__:
                     self._swap(each)
                 elif isinstance(each, type) and each.__module__ == function.__module__:
-                    self._instrumented(each)
+                    self.callee(each)
 
     def _with_modules(self, function: FunctionType) -> FunctionType:
         """Without its source, only what a function reaches through its globals can be hooked."""

@@ -1,5 +1,6 @@
 """Work that goes through pandas, xarray, subclasses of arrays, SciPy's solvers and Numba."""
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -210,6 +211,21 @@ def test_an_optimiser_follows_its_objective():
 def test_an_integration_that_overflows_ends():
     with pytest.raises(FloatingPointError, match="does not end"):
         precision.profile(lambda y: scipy.integrate.solve_ivp(decay, (0, 1), y), np.ones(1))
+
+
+@numba.experimental.jitclass([("side", numba.float64)])
+class Square:
+    def __init__(self, side):
+        self.side = side
+
+    def area(self):
+        return self.side * self.side
+
+
+@pytest.mark.slow
+def test_a_compiled_class_runs_and_is_listed():
+    profile = precision.profile(lambda x: Square(x[0]).area(), np.full(1, 3.0))
+    assert profile.result == 9 and profile.escapes
 
 
 def test_libraries_are_left_as_they_were():
