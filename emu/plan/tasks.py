@@ -7,10 +7,13 @@ that dies, and a loop's state stays in one set of storages.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
+from emu.ir.lookups import Gather
 from emu.ir.operations import Apply, KernelStatement, Load, Repeat, Skip, Store
 from emu.ir.sparse_blocks import AnyTable
 from emu.ir.statement import Statement, last_uses
@@ -135,6 +138,7 @@ class Plan:
         self.places: dict[Variable, Storage] = {}  # Where each result is put.
         self.parts: dict[Statement, list[Task]] = {}
         self.tasks = self._block(program, last_uses(program, ()), {})
+        _even_out_ghosts(self.calls)
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -280,6 +284,21 @@ class Plan:
         storage = Storage(variable.grid, variable.format, now, now, variable.table, variable.length)
         self.storages.append(storage)
         return storage
+
+
+def _even_out_ghosts(calls: Sequence[Call]) -> None:
+    """Give like gathers across both axes the same ghosts, so that they share one long routine."""
+    alike: dict[Hashable, list[Storage]] = defaultdict(list)
+    for call in calls:
+        gather = call.statement
+        if isinstance(gather, Gather) and len(gather.crossing_axes) == 2:
+            kind = gather.axes, gather.requests, gather.reads[0].grid, gather.reads[0].format
+            alike[kind, "source"].append(call.inputs[0])
+            alike[kind, "result"].append(call.outputs[0])
+    for storages in alike.values():
+        ghosts = reduce(or_, (storage.ghosts for storage in storages))
+        for storage in storages:
+            storage.ghosts = ghosts
 
 
 def calls_in(tasks: Sequence[Task]) -> Iterator[Call]:
