@@ -39,7 +39,8 @@ class Memory:
 
     def allocate(self, variable: Variable) -> Block:
         if free := self._free[variable.grid, variable.format]:
-            block = free.pop()
+            # The oldest, so that a loop's passes meet the same blocks, and reuse their bindings.
+            free.remove(block := min(free, key=lambda spare: spare.serial))
         else:
             shape = self.ranks.region(variable.grid).shape
             block = Block(shape, variable.format.carrier, self._pads.get(variable.grid, HERE))
