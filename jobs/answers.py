@@ -11,8 +11,8 @@ from jobs.orders import ANSWER_FILE
 from waferio.files import explaining
 from waferio.outputs import read_outputs
 
-# Directions have no fixed sign, and equally good bits may differ.
-_NOT_UNIQUE = ("components", "projection", "bits", "samples", "history")
+# Directions have no fixed sign, and equally good bits or meshes may differ.
+_NOT_UNIQUE = ("components", "projection", "bits", "samples", "history", "level")
 
 
 class Part(NamedTuple):

@@ -1,29 +1,20 @@
-"""Blocks of the uniform grid, graded by a refinement indicator. They stand in for AMR's levels."""
+"""The cut-off on a uniform grid, which has no levels: its blocks are graded by their roughness."""
 
 from typing import Any
 
 import emu
-from apps.sedov.scheme import EAST, NORTH, Gas, flow_of
+from apps.sedov.scheme import EAST, NORTH, Gas, roughness
 
 GRADES = 6  # Grade 0 is the finest.
 BLOCK = 8
 
 _FINEST_ABOVE = 0.8
 _FALL_PER_GRADE = 4  # A second difference falls so, when the cells are halved.
-_RIPPLE = 0.01  # Smaller relative changes do not count.
 
 
 @emu.kernel
 def indicator(gas: Gas) -> Any:
-    """Löhner's (1987), on density and pressure: near 1 at a jump, and near 0 where smooth."""
-    flow, largest = flow_of(gas), 0.0
-    for x in (flow.density, flow.pressure):
-        for dy, dx in (EAST, NORTH):
-            forward, backward = x[dy, dx] - x, x - x[-dy, -dx]
-            ripple = _RIPPLE * (x[dy, dx] + 2 * x + x[-dy, -dx])
-            roughness = abs(forward - backward) / (abs(forward) + abs(backward) + ripple)
-            largest = emu.maximum(roughness, largest)  # type: ignore[assignment]
-    return largest
+    return roughness(gas, EAST, NORTH)
 
 
 @emu.kernel

@@ -29,8 +29,12 @@ def initial(device: emu.Device, case: Case, is_graded: bool) -> State:
         *(device.read(partial(field, n), case.shape, boundary=case.boundary) for n in range(4))
     )
     tally = (device.zeros(case.shape, format="int32", boundary=case.boundary),) if is_graded else ()
+    return State(gas, time_zero(device), 0, tally)
+
+
+def time_zero(device: emu.Device) -> emu.Array:
     is_wide = float_format(device.format).precision > F32.precision
-    return State(gas, device.zeros((), format=device.format if is_wide else F32.name), 0, tally)
+    return device.zeros((), format=device.format if is_wide else F32.name)
 
 
 def advanced(
@@ -56,7 +60,7 @@ def advanced(
 
     count = case.expected_steps * (1 if device.options.estimate else MOST_STEPS)
     return device.repeat(
-        count, step, state, until=lambda x: _is_over(x.time, case.end, x.time.format)
+        count, step, state, until=lambda x: is_over(x.time, case.end, x.time.format)
     )
 
 
@@ -69,6 +73,6 @@ def _tick(rate: Any, time: Any, steps: Any, cfl: float, end: float, format: str)
 
 
 @emu.kernel
-def _is_over(time: Any, end: float, format: str) -> Any:
+def is_over(time: Any, end: float, format: str) -> Any:
     with emu.arithmetic(format):
         return time >= end

@@ -7,6 +7,9 @@ import precision
 
 GAMMA = 1.4
 LEAST = 2.0**-20  # Of density and pressure, where rounding has made them negative.
+_RIPPLE = 0.01  # Smaller relative changes do not count as rough.
+
+Offset = tuple[int, ...]
 
 EAST, NORTH = (0, 1), (1, 0)
 
@@ -48,16 +51,32 @@ def forward(
 ) -> Gas:
     """One of Euler's steps. The `coarse` cells compute in the `reduced` format, if there is one."""
     with precision.region("hydro", reduced, where=coarse):
-        flow = flow_of(gas)
-        across_x = _face_fluxes(flow, EAST)
-        density, along, beside, energy = _face_fluxes(flow._replace(u=flow.v, v=flow.u), NORTH)
-        across_y = Gas(density, beside, along, energy)
-        ratio_x, ratio_y = dt * per_dx, dt * per_dy
+        across_x, across_y = fluxes(gas, EAST, NORTH)
+        ratios = dt * per_dx, dt * per_dy
         changes = [
-            ratio_x * (f[0, -1] - f) + ratio_y * (g[-1, 0] - g)
-            for f, g in zip(across_x, across_y, strict=True)
+            change(*pair, ratios, EAST, NORTH) for pair in zip(across_x, across_y, strict=True)
         ]
-        return Gas(*(old + change for old, change in zip(gas, changes, strict=True)))
+        return Gas(*(old + gain for old, gain in zip(gas, changes, strict=True)))
+
+
+def fluxes(gas: Gas, east: Offset, north: Offset) -> tuple[Gas, Gas]:
+    """The fluxes through each cell's east face and its north face."""
+    flow = flow_of(gas)
+    across_x = _face_fluxes(flow, east)
+    density, along, beside, energy = _face_fluxes(flow._replace(u=flow.v, v=flow.u), north)
+    return across_x, Gas(density, beside, along, energy)
+
+
+def change(
+    across_x: Any, across_y: Any, ratios: tuple[Any, Any], east: Offset, north: Offset
+) -> Any:
+    """What a step's fluxes add to a cell. The ratios are dt over the spacings along x and y."""
+    west, south = across_x[opposite(east)], across_y[opposite(north)]
+    return ratios[0] * (west - across_x) + ratios[1] * (south - across_y)
+
+
+def opposite(offset: Offset) -> Offset:
+    return tuple(-step for step in offset)
 
 
 @emu.kernel
@@ -67,18 +86,18 @@ def halfway(start: Gas, end: Gas, coarse: Any, reduced: str | None) -> Gas:
         return Gas(*(0.5 * (first + last) for first, last in zip(start, end, strict=True)))
 
 
-def _face_fluxes(flow: Flow, ahead: tuple[int, int]) -> Gas:
+def _face_fluxes(flow: Flow, ahead: Offset) -> Gas:
     """Through the face towards `ahead`, along which `u` points."""
-    slopes = [_half_slope(each, ahead) for each in flow]
+    slopes = [half_slope(each, ahead) for each in flow]
     left = Flow(*(x + slope for x, slope in zip(flow, slopes, strict=True)))
     right = Flow(*((x - slope)[ahead] for x, slope in zip(flow, slopes, strict=True)))
     return _hll(left, right)
 
 
-def _half_slope(x: Any, ahead: tuple[int, int]) -> Any:
+def half_slope(x: Any, ahead: Offset) -> Any:
     """Van Leer's monotonised central slope, times half a cell."""
     forward = x[ahead] - x
-    backward = forward[-ahead[0], -ahead[1]]
+    backward = forward[opposite(ahead)]
     central = 0.25 * (forward + backward)
     rising = emu.maximum(emu.minimum(emu.minimum(forward, backward), central), 0.0)
     falling = emu.minimum(emu.maximum(emu.maximum(forward, backward), central), 0.0)
@@ -101,6 +120,19 @@ def _state_and_flux(flow: Flow) -> tuple[Gas, Gas]:
     energy = pressure * (1 / (GAMMA - 1)) + 0.5 * (along * u + beside * v)
     flux = Gas(along, along * u + pressure, beside * u, (energy + pressure) * u)
     return Gas(density, along, beside, energy), flux
+
+
+def roughness(gas: Gas, east: Offset, north: Offset) -> Any:
+    """Löhner's indicator (1987) of density and pressure: near 1 at a jump, and 0 where linear."""
+    flow, largest = flow_of(gas), 0.0
+    for x in (flow.density, flow.pressure):
+        for ahead in (east, north):
+            behind = opposite(ahead)
+            forward, backward = x[ahead] - x, x - x[behind]
+            ripple = _RIPPLE * (x[ahead] + 2 * x + x[behind])
+            bend = abs(forward - backward) / (abs(forward) + abs(backward) + ripple)
+            largest = emu.maximum(bend, largest)  # type: ignore[assignment]
+    return largest
 
 
 def _sound_speed(flow: Flow) -> Any:
