@@ -288,5 +288,5 @@ def _print_json(content: dict[str, Any], subject: Subject) -> None:
 
 def _print_escapes(subject: Subject) -> None:
     for escape in subject.escapes:
-        why = "as its region says" if escape.is_declared else "which does not change the result"
+        why = "as declared" if escape.is_declared else "which does not change the result"
         print(f"{escape}, {'the only one it has' if escape.kind == 'driver' else why}.")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from precision.profiling.compiled.libraries import CLOCKS
-from precision.profiling.compiled.llvm_text import NAME, Function, split_list, value_of
+from precision.profiling.compiled.llvm_text import FLOAT, NAME, Function, split_list, value_of
 
 ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv", "frem")
 
@@ -18,25 +18,43 @@ _CARRYING = (
 
 def timings(functions: Sequence[Function]) -> dict[str, set[str]]:
     """By function, the values that come from a clock, or that only serve to scale such."""
-    clocks: set[str] = set()
+    clocks, filling = set[str](), set[str]()
     while True:
-        found = {function.name: _timings(function, clocks) for function in functions}
+        found = {function.name: _timings(function, clocks, filling) for function in functions}
+        storing = {own.name for own in functions if _only_stores(own, found[own.name])}
         returning = {
             function.name
             for function in functions
             for own in function.body
             if own.opcode == "ret" and value_of(own.operands) in found[function.name]
         }
-        if returning <= clocks:
+        if returning <= clocks and storing <= filling:
             return found
-        clocks |= returning
+        clocks, filling = clocks | returning, filling | storing
 
 
-def _timings(function: Function, clocks: Collection[str]) -> set[str]:
+def _only_stores(function: Function, timed: Collection[str]) -> bool:
+    """Whether it is a timer that gives its reading through its one argument, and does no more."""
+    stored = {
+        value_of(split_list(own.operands)[0][0])
+        for own in function.body
+        if own.opcode == "store" and re.match(rf"{FLOAT} ", own.operands)
+    }
+    callees = {call.name for own in function.body if (call := own.call)}
+    return (
+        len(function.header.arguments) == 1
+        and bool(stored)
+        and all(value in timed for value in stored)
+        and all(CLOCKS.fullmatch(name) or name.startswith("llvm.") for name in callees)
+    )
+
+
+def _timings(function: Function, clocks: Collection[str], filling: Collection[str]) -> set[str]:
     """A variable holds a timing if all that is assigned to it is one, or a constant."""
     calls = [(own, call) for own in function.body if (call := own.call)]
+    own_clocks = {*clocks, *filling}
     calls = [
-        (own, call) for own, call in calls if call.name in clocks or CLOCKS.fullmatch(call.name)
+        (own, call) for own, call in calls if call.name in own_clocks or CLOCKS.fullmatch(call.name)
     ]
     if not calls:
         return set()

@@ -14,7 +14,10 @@ _EXACT = re.compile(r"(?:l?l?r(?:ound|int)|frexp|ldexp|scalbl?n|modf|i?logb|nan|
 CLOCKS = re.compile(
     r"P?MPI_Wtime|mpi_wtime_|omp_get_wtime_?|clock|clock_gettime|gettimeofday|getrusage|times"
     r"|timespec_get|difftime|_FortranA(?:CpuTime|SystemClock\w+|Etime)|.*6chrono.*"
+    r"|(?i:(?:\w*[_\d]|_QM\w+P|get)?(?:wtime|wall_?time|wall_?clock|cpu_?time|mysecond)(?:_|E?v)?)"
 )
+# They end a process without its exit handlers.
+ABRUPT_ENDS = re.compile(r"(?i:p?mpi_abort(?:_f08)?_*)|_[eE]xit|quick_exit")
 _COMPUTING = re.compile(
     r"_FortranA(?:Cpp)?(?:(?:Sum|Product|DotProduct|Matmul\w*?)\w*(?:Real|Complex)\d+|Norm2\w+"
     r"|Bessel\w+|ErfcScaled\w+|[czq]+pow\w+)"
@@ -28,6 +31,11 @@ _MOVING = re.compile(
 )
 # Standard headers whose arithmetic makes inputs, which is set-up and stays as it is.
 SET_UP_HEADERS = re.compile(r"/c\+\+/.*/(?:\w*random[.\w]*|chrono[.\w]*|hashtable\w*\.h)$")
+
+
+def is_template(file: str) -> bool:
+    """Whether it is a header of C++'s library whose operations count on the line that calls it."""
+    return bool(re.search(r"/include/(?:[\w-]+/)?c\+\+/", file)) and not SET_UP_HEADERS.search(file)
 
 
 def mathematical_name(symbol: str) -> str | None:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from precision.profiling.compiled.libraries import is_template
+
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 FLOAT = "(?:double|float)"
 FAST_FLAGS = r"(?: (?:fast|nnan|ninf|nsz|arcp|contract|afn|reassoc)\b)*"
@@ -185,6 +187,13 @@ class Module:
     def place(self, attachments: str) -> Place | None:
         """Where an instruction or a function is in the source, by its `!dbg`."""
         node = self._debug_node(attachments)
+        while (place := self._place_of(node)) and is_template(place.file):
+            if not (call := re.search(r"\binlinedAt: (!\d+)", node)):
+                break
+            node = self.metadata[call[1]]
+        return place
+
+    def _place_of(self, node: str) -> Place | None:
         line = re.search(r"\bline: (\d+)", node)
         while not (file := re.search(r"\bfile: (!\d+)", node)):
             if not (scope := re.search(r"\bscope: (!\d+)", node)):

@@ -43,6 +43,7 @@ declare ptr @scope_entered(i32) #9001
 declare void @scope_calling(ptr) #9001
 declare void @scope_forking(ptr) #9001
 declare i64 @scope_entries() #9001
+declare void @precision_ending()
 declare void @llvm.donothing()
 attributes #9000 = {{ {PURE} }}
 attributes #9001 = {{ {_OPAQUE} }}
@@ -206,6 +207,8 @@ class _Marker:
         if call.name.startswith("llvm."):
             self._code.append(instruction.text)
             return
+        if libraries.ABRUPT_ENDS.fullmatch(call.name):
+            self._code.append("  call void @precision_ending()")
         frame, scope = self._frame(), self._new()
         self._code.append(f"  {scope} = call ptr @quick_scope(ptr {frame}, i32 {self._line()})")
         if call.name in self._direct and " (" not in call.before:

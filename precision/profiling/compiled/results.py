@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,27 +20,46 @@ _NUMBER = re.compile(
     r"|nan\b|inf(?:inity)?\b)|(?<=\d)-\d*\.\d+(?:[ed][-+]?\d+)?",
     re.I,
 )
+# In a column's name: a label before its number, a unit after it, or a time of day.
+_RATE = r"flop|[kmg]i?b/s|lups\b"
 _TIMING = re.compile(
-    r"sec(?:ond)?s?\b|elapsed|wall|cpu|flop|[kmg]b/s|\btook\b|run ?time|\d:\d\d:", re.I
+    rf"(?:elapsed|wall[ _-]?(?:clock|time)|cpu|\btook\b|run ?time|timing|timer|{_RATE}"
+    r"|\btime (?:in|for|per|taken|spent|used)\b|[(\[]sec\w*[)\]])[^#,;]*\[#\]"
+    r"|\b(?:wall|sec(?:ond)?s|time(?: ?\(m?s\))?)[ :=]*\[#\]"
+    rf"|\[#\] ?(?:[mun]?sec(?:ond)?s?\b|ms\b(?! ?=)|(?:[kmgt]?(?:{_RATE}))\S*(?! ?[:=]? ?#)(?!\w))"
+    r"|\[#\] : # : #|# : \[#\] : #|# : # : \[#\]",
+    re.I,
 )
+_LONGEST_HEADER = 100  # Bytes of a record of sizes or a title, which is passed over.
 _LONGEST_ROW = 16  # A line of bare numbers with more is part of one array, and has no columns.
 
 
 def in_text(text: str, source: str) -> Results:
-    """Lines with the same words make a table, and each of its columns with floats is an array."""
+    """Lines with the same words make a table, and each of its columns is an array."""
     tables = defaultdict[str, list[list[str]]](list)
     for line in text.splitlines():
-        if (numbers := _NUMBER.findall(line)) and not _TIMING.search(line):
+        if numbers := _NUMBER.findall(line):
             words = " ".join(_NUMBER.sub(" # ", line).split())
             if len(numbers) > _LONGEST_ROW and not re.search(r"\w", words):
                 tables["# # ..."] += ([number] for number in numbers)
             else:
                 tables[words].append(numbers)
     return {
-        f"{source} {_pointed_at(words, place)!r}": np.array(list(map(_value, column)))
+        f"{source} {_pointed_at(words, place)!r}": _column(column)
         for words, rows in tables.items()
         for place, column in enumerate(zip(*rows, strict=False))
     }
+
+
+def is_timing(name: str) -> bool:
+    """Whether the words round a column's number say that it comes from a clock."""
+    return bool(_TIMING.search(name.partition(" ")[2]))
+
+
+def _column(words: Sequence[str]) -> NDArray[Any]:
+    """Of integers, if all are written as such."""
+    are_integers = all(re.fullmatch(r"[-+]?\d{1,15}", word) for word in words)
+    return np.array(list(map(_value, words))).astype(int if are_integers else float)
 
 
 def _pointed_at(words: str, place: int) -> str:
@@ -69,19 +88,26 @@ def in_file(path: Path, name: str, raw_format: str | None = None) -> Results:
 
 
 def _raw(content: bytes, name: str, format: str) -> NDArray[Any]:
-    dtype = np.dtype(RAW_FORMATS[format])
-    records = _fortran_records(content) or [content]
-    if not (whole := [own for own in records if len(own) % dtype.itemsize == 0]):
-        raise WaferbenchError(f"{name} has {len(content):,} bytes, so it is no array of {format}.")
+    dtype, records = np.dtype(RAW_FORMATS[format]), _fortran_records(content, "little")
+    if not records and (records := _fortran_records(content, "big")):
+        dtype = dtype.newbyteorder(">")
+    records = records or [content]
+    whole = [own for own in records if len(own) % dtype.itemsize == 0]
+    longest = max((len(own) for own in records if len(own) % dtype.itemsize), default=0)
+    if not whole or longest > _LONGEST_HEADER:
+        raise WaferbenchError(
+            f"{name} has a stretch of {longest:,} bytes, which is no array of {format}. Write the "
+            "floats in records or a file of their own."
+        )
     return np.frombuffer(b"".join(whole), dtype).astype(float)
 
 
-def _fortran_records(content: bytes) -> list[bytes]:
+def _fortran_records(content: bytes, order: Literal["little", "big"]) -> list[bytes]:
     """Each lies between two copies of its length. Empty if the file is not made of such."""
     records, start = [], 0
     while start < len(content):
         marker = content[start : start + 4]
-        end = start + 4 + int.from_bytes(marker, "little")
+        end = start + 4 + int.from_bytes(marker, order)
         if end == start + 4 or content[end : end + 4] != marker:
             return []
         records.append(content[start + 4 : end])

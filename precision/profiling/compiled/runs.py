@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from waferio.errors import WaferbenchError
 _GENERAL_SLOWDOWN = (
     40  # The general version of a program takes up to so much longer than the quick.
 )
+_STACK_BYTES = 1 << 30
 _REMOVED = ".removed-in-trial"  # As in files.c.
 # What a launcher tells its own ranks. A second launcher would take it for its own.
 _LAUNCHERS_OWN = ("PMI_", "PMIX_", "HYDRA_", "HYDI_", "MPI_LOCAL", "OMPI_", "PRTE_", "OPAL_")
@@ -108,7 +110,7 @@ class Executable:
 def _status_of(command: Sequence[str | Path], **options: Any) -> int:
     """On Ctrl-C the program writes its books, so there is a profile up to there."""
     sys.stdout.flush()
-    with subprocess.Popen(command, **options) as process:
+    with subprocess.Popen(command, preexec_fn=_widen_stack, **options) as process:
         try:
             return process.wait()
         except KeyboardInterrupt:
@@ -119,6 +121,14 @@ def _status_of(command: Sequence[str | Path], **options: Any) -> int:
             if options["stdin"] is not None:  # A trial is one of many.
                 raise
             return -signal.SIGINT
+
+
+def _widen_stack() -> None:
+    """flang puts automatic arrays on the stack, where gfortran has them on the heap."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    if 0 <= soft < _STACK_BYTES:  # No limit is -1.
+        wanted = _STACK_BYTES if hard < 0 else min(hard, _STACK_BYTES)
+        resource.setrlimit(resource.RLIMIT_STACK, (wanted, hard))
 
 
 def _failure(status: int, tallies: Tallies, lacks_books: bool) -> str | None:

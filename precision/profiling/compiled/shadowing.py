@@ -26,6 +26,7 @@ SHADOW, GENERAL = "shadow", "general"
 DECLARATIONS = """
 declare void @precision_copy(ptr, ptr, i64)
 declare void @precision_assigned(ptr, ptr)
+declare void @precision_appended(ptr, ptr)
 declare ptr @precision_rehearsal(ptr, ptr)
 declare ptr @precision_numbers(ptr)
 declare void @precision_rearranged(ptr, ptr, ptr)
@@ -35,8 +36,10 @@ _VALUE, _OWN, _SHADOW = range(3)
 _GIVEN, _ROUNDED, _RESULT = 0, 3, 6  # Places in an `Operation`.
 _ROUTINES = ("fadd", "fsub", "fmul", "fdiv", "sqrt")
 _ROLES = {"fadd": 1, "fsub": 1, "assignment": 2, "conversion": 2}  # As in runtime.h.
-_RETURNED, _PARTS = 24, 28  # Slots for passing planes, after those of the arguments.
+_RETURNED, _PARTS = 23, 26  # Slots for passing planes, after those of the arguments.
 _REARRANGING = re.compile(r"_FortranA(?:(?:C|Eo)shift(?:Vector)?|Reshape|Spread|Transpose|Pack)")
+_ASSIGNING = re.compile(r"_FortranA(?:Assign(?:Temporary|Polymorphic)?|\w+AllocateSource)")
+_PAIR = "<2 x float>"  # How two floats of a structure or a complex number cross a call.
 _COPYING = re.compile(r"(?:llvm\.)?mem(cpy|move|set)(?:\.p0.*i64)?")
 # The passes of a loop that f64 would have left. One that is left by a jump may have a limit too.
 _PATIENCE = {r"\bwhile\b": 1000, r"\b(?:break|exit)\b(?!\s*\()": 100_000}
@@ -67,6 +70,7 @@ class Shadower:
         self._attributes = " noinline" if version == GENERAL else ""
         self._aliasing, self._carried = aliasing, set[str]()  # Those that reach a phi.
         self._weights: dict[str, str] = {}
+        self._halves: dict[tuple[str, str], str] = {}  # The floats in pairs, by pair and index.
         self._block = ""
         self._edges: dict[tuple[str, str], str] = {}  # The new block on the way between two.
 
@@ -108,16 +112,23 @@ class Shadower:
         result, opcode, operands = instruction[:3]
         self._block = instruction.label or self._block
         items = split_list(operands.removeprefix("volatile "))[0]
-        if opcode == "ret" and _is_float(items[0]):
+        if opcode == "ret" and _is_passed(items[0]):
             self._pass(_RETURNED, items[0])
-        elif opcode == "insertvalue" and _is_float(items[1]):
-            self._pass(_PARTS + int(items[-1]) % 4, items[1])
+        elif opcode == "insertvalue" and _is_passed(items[1]):
+            self._pass(_part_slot(items[-1]), items[1])
+        elif opcode == "insertelement" and items[0].startswith(_PAIR):
+            for half in "01":
+                if own := self._halves.get((value_of(items[0]), half)):
+                    self._halves[str(result), half] = own
+            self._halves[str(result), value_of(items[2])] = items[1]
         elif opcode == "store" and _is_float(items[0]):
             self._put(_RESULT, planes_of(items[0]))
             self._help("store", items[1], f"i32 {int(items[0].startswith('float'))}")
         self._code.lines.append(instruction.text)
         if type := self._function.float_type(result):
             self._follow(opcode, items, f"{type} {result}")
+        elif opcode == "extractvalue" and _extracts_pair(*items):
+            self._receive(_part_slot(items[1]), f"{_PAIR} {result}")
 
     def _follow(self, opcode: str, items: list[str], result: str) -> None:
         """Give planes to what an instruction that does not round has made."""
@@ -127,7 +138,11 @@ class Shadower:
             self._help("load", items[1], f"i32 {int(items[0] == 'float')}", value)
             self._get(_RESULT, planes)
         elif opcode == "extractvalue":
-            self._receive(_PARTS + int(items[-1]) % 4, result)
+            self._receive(_part_slot(items[-1]), result)
+        elif opcode == "extractelement" and (
+            half := self._halves.get((value_of(items[0]), value_of(items[1])))
+        ):
+            code.let(f"bitcast {PLANES} {planes_of(half)} to {PLANES}", planes)
         elif opcode == "phi":
             sources = re.findall(rf"\[ (%{NAME}|\S+), (%{NAME}) \]", "".join(items))
             incoming = (f"[ {planes_of(value)}, {block} ]" for value, block in sources)
@@ -164,6 +179,8 @@ class Shadower:
             self._as_exact(f"{type} {instruction.result}")
         elif type:
             self._receive(_RETURNED, f"{type} {instruction.result}")
+        elif instruction.opcode == "call" and instruction.result and call.result_type == _PAIR:
+            self._receive(_RETURNED, f"{_PAIR} {instruction.result}")
         elif instruction.opcode == "call":
             self._follow_copies(call)
 
@@ -204,8 +221,10 @@ class Shadower:
             code.do(
                 f"call void @precision_copy({target.replace('returned ', '')}, {source}, {size})"
             )
-        elif call.name in ("_FortranAAssign", "_FortranAAssignTemporary"):
+        elif _ASSIGNING.fullmatch(call.name):
             code.do(f"call void @precision_assigned({first_two})")
+        elif call.name == "_FortranAPushArrayConstructorValue":
+            code.do(f"call void @precision_appended({first_two})")
         elif _REARRANGING.fullmatch(call.name):
             rehearsal = "ptr " + code.let(f"call ptr @precision_rehearsal({first_two})")
             numbers = "ptr " + code.let(f"call ptr @precision_numbers({rehearsal})")
@@ -270,10 +289,23 @@ class Shadower:
         return planes
 
     def _pass(self, slot: int, operand: str) -> None:
+        if operand.startswith(_PAIR):
+            for half in range(2):
+                if own := self._halves.get((value_of(operand), str(half))):
+                    self._pass(slot + half, own)
+            return
         self._put(_RESULT, planes_of(operand))
         self._help("pass", f"i32 {slot}")
 
     def _receive(self, slot: int, operand: str) -> None:
+        if operand.startswith(_PAIR):
+            pair = value_of(operand)
+            for half in range(2):
+                name = derived(pair, f"half{half}")
+                self._code.let(f"extractelement {_PAIR} {pair}, i32 {half}", name)
+                self._halves[pair, str(half)] = f"float {name}"
+                self._receive(slot + half, f"float {name}")
+            return
         value = self._code.widened(f"{operand.split()[0]} {value_of(operand)}")
         self._help("receive", f"i32 {slot}", f"double {value}")
         self._get(_RESULT, derived(value_of(operand), "planes"))
@@ -305,6 +337,23 @@ def _is_float(operand: str) -> bool:
     return bool(re.match(rf"{FLOAT} ", operand))
 
 
+def _is_passed(operand: str) -> bool:
+    return _is_float(operand) or operand.startswith(_PAIR)
+
+
+def _extracts_pair(whole: str, index: str, *deeper: str) -> bool:
+    found = re.fullmatch(r"{ (.*) } \S+", whole)
+    return bool(found and not deeper and split_list(found[1])[0][int(index)] == _PAIR)
+
+
+def _part_slot(index: str) -> int:
+    """Of a part of a structure that is returned. It may be a pair, which takes two slots."""
+    return _PARTS + 2 * (int(index) % 3)
+
+
 def _floats_in(call: Call) -> Iterator[tuple[int, str]]:
-    """The arguments that are floats, each with the slot in which its planes are passed."""
-    return ((n % _RETURNED, own) for n, own in enumerate(filter(_is_float, call.arguments)))
+    """The arguments that are floats or pairs, each with the slot in which its planes are passed."""
+    slot = 0
+    for argument in filter(_is_passed, call.arguments):
+        yield slot % _RETURNED, argument
+        slot += 1 if _is_float(argument) else 2

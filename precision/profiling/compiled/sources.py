@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import chdir
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -14,7 +15,10 @@ _OPEN_MP = re.compile(rb"(?im)^\s*(?:#\s*pragma\s+omp|[!c*]\$omp|use\s+omp_lib)"
 _MPI = re.compile(
     rb'(?im)^\s*(?:#\s*include\s*[<"]mpi\.h|use\s+mpi\b|use\s+mpi_f08|include\s*.mpif)'
 )
-_DEFINED, _USED = re.compile(rb"(?im)^\s*module\s+(\w+)"), re.compile(rb"(?im)^\s*use\b[\s:]*(\w+)")
+_DEFINED = re.compile(rb"(?m)^\s*(?:module\s+|submodule\s*\(.*\)\s*)(\w+)")
+_USED = re.compile(
+    rb"(?m)^\s*(?:use\b(?:\s*,\s*non_intrinsic)?[\s:]*|submodule\s*\((?:.*:)?\s*)(\w+)"
+)
 
 
 def built(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> Path:
@@ -29,14 +33,28 @@ def built(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> Path:
     for source in _in_order(texts):
         languages.add(language := Language.of(source) or Language.C)
         objects.append(str(folder / f"{len(objects)}.o"))
-        modules = ["-module-dir", str(folder)] if language is Language.FORTRAN else []
-        name = str(source.absolute())
-        wrappers.build(language, ["-c", name, "-o", objects[-1], *modules, *flags])
+        words = ["-c", str(source.absolute()), "-o", objects[-1]]
+        if language is not Language.FORTRAN:
+            wrappers.build(language, [*words, *flags])
+            continue
+        # flang looks for modules in the working folder first, where gfortran may have left its own.
+        words += [*_with_whole_paths(flags), f"-I{Path.cwd()}"]
+        with chdir(folder):
+            wrappers.build(language, words)
     linker = max(languages, key=list(Language).index)
     flags += ["-lstdc++"] if {Language.CXX, Language.FORTRAN} <= languages else []
     program = folder / sources[0].stem
     wrappers.build(linker, [*objects, *(x for x in flags if x[:2] != "-I"), "-o", str(program)])
     return program
+
+
+def _with_whole_paths(flags: Sequence[str]) -> list[str]:
+    """Fortran's flags for another working folder. A folder for modules is only read."""
+    words = []
+    for item in wrappers.Command.of(flags).flags(Language.FORTRAN):
+        found = re.fullmatch(r"(?:-I|-J|-module-dir)(.+)", "".join(item))
+        words += [f"-I{Path(found[1]).absolute()}"] if found else item
+    return words
 
 
 def _in_order(texts: dict[Path, bytes]) -> list[Path]:

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from precision.policy import Policy
 from precision.profiling.compiled import results
 from precision.profiling.compiled.results import RAW_FORMATS, Results
@@ -82,7 +80,7 @@ class CompiledSubject:
         found = {
             name: values
             for name, values in self._chosen(wide).items()
-            if self._named or np.any(values != np.round(values))  # Whole numbers are counts.
+            if self._named or (values.dtype.kind in "fc" and values.any())  # Integers are counts.
         }
         unsteady = self._changed(found, Policy(), 0)
         if self._named and unsteady:
@@ -103,7 +101,9 @@ class CompiledSubject:
     def _wide(self) -> _Outcome:
         outcome = self._run(Policy(), 0, 0)
         if outcome.failure:
-            raise WaferbenchError(f"The program fails in f64. {outcome.failure}")
+            has_input = _rewound_input() != subprocess.DEVNULL
+            hint = "" if has_input else " If it reads standard input, give that as < FILE."
+            raise WaferbenchError(f"The program fails in f64. {outcome.failure}{hint}")
         return outcome
 
     def _chosen(self, outcome: _Outcome) -> Results:
@@ -124,8 +124,8 @@ class CompiledSubject:
                     f"of a line that it prints. It gives {known}. Name a file of bare floats as "
                     "FILE:f64 or FILE:f32."
                 )
-            chosen |= own
-        return chosen or outcome.results
+            chosen |= _without_timings(own) or own
+        return chosen or _without_timings(outcome.results)
 
     def _changed(self, reference: Results, policy: Policy, share: float) -> set[str]:
         """The results that a policy changes by more than a share of their size."""
@@ -162,6 +162,10 @@ class CompiledSubject:
             for name, path in () if run.failure else run.files.items():
                 found |= results.in_file(path, name, raw.get(name))
         return _Outcome(run.profile, run.seconds, run.failure, found, list(run.files))
+
+
+def _without_timings(found: Results) -> Results:
+    return {name: values for name, values in found.items() if not results.is_timing(name)}
 
 
 def _split(word: str) -> tuple[str, str | None]:

@@ -18,6 +18,10 @@ RUNTIME = Path(__file__).parent / "runtime"
 HEADERS = Path(__file__).parent / "include"
 
 _OLDEST, _TRIED = 19, 19  # Major versions of LLVM.
+# A flag that the compiler lacks, unless it changes the program's types or its files.
+_UNKNOWN = re.compile(
+    r"unknown argument:? '(-(?!freal-|finteger-|frecord-marker=8|m32)(?:[fm]|static-lib)[^']*)'"
+)
 _SIZE_OF = b"ptrtoint (ptr getelementptr (%s, ptr null, i64 %d) to i64)"
 _SIZE = re.compile(
     rb"mul \(i64 ptrtoint \(ptr getelementptr \(([^()]*), ptr null, i\d+ (\d+)\) to i64\), "
@@ -76,11 +80,16 @@ def _version(path: str) -> int:
 
 
 def run(language: Language, arguments: Sequence[str | Path]) -> None:
-    """The compiler's messages go to stderr."""
-    done = subprocess.run([compiler(language), *arguments], stderr=subprocess.PIPE, text=True)
+    """The compiler's messages go to stderr. It is tried again without GCC's flags that it lacks."""
+    command, name = [compiler(language), *arguments], Path(compiler(language)).name
+    done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    if done.returncode and (unknown := [x for x in _UNKNOWN.findall(done.stderr) if x in command]):
+        print(f"warning: left out, as {name} lacks them: {' '.join(unknown)}", file=sys.stderr)
+        run(language, [word for word in arguments if word not in unknown])
+        return
     sys.stderr.write(re.sub(r"(?m)^BISECT: .*\n", "", done.stderr))
     if done.returncode:
-        raise BuildError(f"{Path(compiler(language)).name} failed. Its messages are above.")
+        raise BuildError(f"{name} failed. Its messages are above.")
 
 
 def _unoptimised(language: Language) -> list[str]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from ctypes.util import find_library
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -22,8 +23,10 @@ _WITH_VALUE = (
 )
 _NO_OBJECT = ("-E", "-M", "-MM", "-S", "-fsyntax-only", "-###")
 _FOR_LINKING = re.compile(r"-(?:[lLuz]|Wl,|Xlinker|shared|static|rdynamic|pie|no-pie|fuse-ld)")
-# These would reorder the arithmetic, or optimise it before it is seen.
-_DROPPED = re.compile(r"-(?:O|g(?!cc)|flto|ffast-math|funsafe-math|ffp-contract|march=native|pg$)")
+# These would reorder the arithmetic, optimise it before it is seen, or stop at another's warnings.
+_DROPPED = re.compile(
+    r"-(?:O|g(?!cc)|flto|ffast-math|funsafe-math|ffp-contract|march=native|pg$|Werror$)"
+)
 # gfortran's checks, warnings and layout, which flang lacks or needs no flag for.
 _GFORTRANS = re.compile(
     r"-(?:W(?!l,)|pedantic|std=|pipe|mtune|f(?:free-line-length|check|bounds-check|backtrace"
@@ -135,6 +138,11 @@ def _own_flags(language: Language) -> list[str]:
 def _link(language: Language, command: Command, objects: dict[str, str], scratch: Path) -> None:
     runtime = toolchain.runtime_part("runtime.c", scratch / "runtime.o", "-c")
     words = [objects.get(word, word) for word in _flat(command.flags(language, is_linking=True))]
+    if "-lgfortran" in words:  # The Fortran is now flang's, and needs its library.
+        words += ["-lstdc++"] if language is Language.CXX else []
+        language = Language.FORTRAN
+        words = [x for x in words if x != "-lgfortran" and not _GFORTRANS.match(x)]
+        words += [f"-l:{name}"] if (name := find_library("gfortran")) else []
     output = ["-o", command.output] if command.output else []
     toolchain.run(language, [*words, runtime, "-lm", "-ldl", "-lpthread", *output])
 

@@ -12,6 +12,7 @@ import pytest
 from precision.profiling.compiled import results
 from support.compiled import EXAMPLES, printed_by, written
 from support.processes import launch, one_message
+from waferio.errors import WaferbenchError
 
 needs_compilers = pytest.mark.usefixtures("compilers")
 
@@ -133,7 +134,7 @@ def test_an_executable_that_the_wrappers_did_not_build_is_refused():
 
 
 def test_printed_tables_are_read_by_column_in_any_spelling():
-    text = "step 1: E=1.5D+00 x=-0x1p-1\n\nstep  20: E= .25E1 x=NaN\nWall time: 0.3\n0.1234-100-2.5"
+    text = "step 1: E=1.5D+00 x=-0x1p-1\n\nstep  20: E= .25E1 x=NaN\n0.1234-100-2.5"
     found = {re.sub(r"[ ']", "", name): x.tolist() for name, x in results.in_text(text, "").items()}
     assert np.isnan(found["step#:E=#x=[#]"].pop())
     assert found == {
@@ -145,9 +146,30 @@ def test_printed_tables_are_read_by_column_in_any_spelling():
     }
 
 
-def test_fortrans_unformatted_records_are_read_without_their_lengths():
+@pytest.mark.parametrize(
+    "line",
+    [
+        "wall shear 1.5, Wall time: 0.3",
+        "0.3 seconds, energy 1.5",
+        "energy 1.5 elapsed 0.3 s",
+        "time 0.3 time averaged flux 1.5",
+        "12:30:01 cross section 1.5",
+        "CPU time of the solver (s) = 0.3 norm = 1.5 at 2.5 GFLOP/s",
+    ],
+)
+def test_a_timing_is_left_out_and_the_rest_of_its_line_is_not(line):
+    found = results.in_text(line, "printed")
+    assert [x.item() for name, x in found.items() if not results.is_timing(name)] == [1.5]
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_fortrans_unformatted_records_are_read_without_their_lengths(order):
     from scipy.io import FortranFile
 
-    with FortranFile("records", "w") as file:
-        file.write_record(np.int32(3)), file.write_record(np.arange(3.0))
+    with FortranFile("records", "w", f"{order}u4") as file:
+        file.write_record(np.int32(3)), file.write_record(np.arange(3, dtype=f"{order}f8"))
     assert results.in_file(Path("records"), "x", "f64")["x"].tolist() == [0, 1, 2]
+    with FortranFile("records", "w", f"{order}u4") as file:
+        file.write_record(np.ones(1)), file.write_record(np.int32(30), np.ones(30))
+    with pytest.raises(WaferbenchError, match="244 bytes"):
+        results.in_file(Path("records"), "x", "f64")

@@ -1,7 +1,8 @@
 /* flang's array descriptors, which begin as Fortran 2018's CFI_cdesc_t does. */
 #include <stddef.h>
 
-enum { MOST_RANK = 15, REAL4 = 27, REAL8 = 28, COMPLEX4 = 34, COMPLEX8 = 35 };
+enum { MOST_RANK = 15, REAL4 = 27, REAL8 = 28, COMPLEX4 = 34, COMPLEX8 = 35, DERIVED = 42 };
+enum { ALLOCATABLE = 2 };
 
 typedef struct {
     char *base;

@@ -28,15 +28,21 @@ static int raw_open(const char *path, int flags) {
     return syscall(SYS_openat, AT_FDCWD, path, flags, 0777);
 }
 
+static int starts_with(const char *path, const char *start) {
+    return !strncmp(path, start, strlen(start));
+}
+
 /* Devices, and the files through which MPI's ranks share memory. */
 static int is_exempt(const char *path) {
     static const char *const starts[] = {"/dev/", "/proc/", "/sys/", "/run/"};
     static const char *const parts[] = {"/ompi.", "/openmpi-sessions", "/pmix", "/prte"};
+    int is_users = starts_with(path, "/run/media/") ||
+                   (starts_with(path, "/dev/shm/") && strchr(path + strlen("/dev/shm/"), '/'));
     for (int number = 0; number < 4; number++)
-        if (!strncmp(path, starts[number], strlen(starts[number])) || strstr(path, parts[number]))
+        if ((starts_with(path, starts[number]) && !is_users) || strstr(path, parts[number]))
             return 1;
     const char *run = getenv("PRECISION_RUN");
-    return !run || !strncmp(path, run, strlen(run));
+    return !run || starts_with(path, run);
 }
 
 /* Without links, dots and doubled slashes, as far as the path exists. */
@@ -97,23 +103,39 @@ static int is_removed(const char *own) {
     return exists(mark);
 }
 
+/* The user's path that one stands for. The working folder may be one that the program has made,
+ * and so lie below `files`. */
+static void meant(const char *path, const char *files, char *real) {
+    Path found;
+    canonical(path, found);
+    if (starts_with(found, files) && found[strlen(files)])
+        canonical(found + strlen(files), real);
+    else
+        strcpy(real, found);
+}
+
 /* The path to use in place of one that the program names. It may be kept in `own`. */
 static const char *diverted(const char *path, enum Use use, char *own) {
     Path real;
     int before = errno;
-    if (!path || !*path || strlen(path) >= PATH_MAX / 2 || !getenv("PRECISION_FILES") ||
-        (*path == '/' && is_exempt(path)) || (canonical(path, real), is_exempt(real)))
+    const char *files = getenv("PRECISION_FILES");
+    if (!path || !*path || strlen(path) >= PATH_MAX / 2 || !files ||
+        (*path == '/' && !starts_with(path, files) && is_exempt(path)) ||
+        (meant(path, files, real), is_exempt(real)))
         return errno = before, path;
-    snprintf(own, sizeof(Path), "%s%s", getenv("PRECISION_FILES"), real);
-    if (is_folder(real))
-        return errno = before, path;
+    snprintf(own, sizeof(Path), "%s%s", files, real);
     int is_own = exists(own) || is_removed(own);
-    if (use != READ && !is_own && has_parent(real)) {
+    if (is_folder(real) || (use == READ && !is_own)) {
+        Path named;
+        canonical(path, named);
+        return errno = before, strcmp(named, real) ? strcpy(own, real) : path;
+    }
+    if (!is_own && has_parent(real)) {
         make_parents(own);
         if (use == UPDATE && exists(real))
             copy(real, own);
     }
-    return errno = before, is_own || use != READ ? own : path;
+    return errno = before, own;
 }
 
 static enum Use use_of(int flags) {
@@ -147,6 +169,8 @@ OPEN(open64, AT_FDCWD)
 OPEN(openat, folder, int folder, )
 OPEN(openat64, folder, int folder, )
 
+int __open_2(const char *path, int flags) { return open(path, flags); } /* Of _FORTIFY_SOURCE. */
+int __open64_2(const char *path, int flags) { return open(path, flags); }
 int creat(const char *path, int mode) { return open(path, O_WRONLY | O_CREAT | O_TRUNC, mode); }
 int creat64(const char *path, int mode) { return creat(path, mode); }
 
@@ -168,6 +192,36 @@ DIVERTED(int, lstat, READ, (const char *path, void *status), status)
 DIVERTED(int, truncate, UPDATE, (const char *path, long size), size)
 DIVERTED(int, mkdir, REPLACE, (const char *path, int mode), mode)
 
+int chdir(const char *path) {
+    Path own;
+    return syscall(SYS_chdir, diverted(path, READ, own));
+}
+
+void *opendir(const char *path) {
+    Path own;
+    return REAL(opendir)(diverted(path, READ, own));
+}
+
+/* The six letters that make the name unique are handed back. */
+int mkstemp(char *pattern) {
+    Path own = "";
+    int descriptor = REAL(mkstemp)((char *)diverted(pattern, REPLACE, own));
+    if (descriptor >= 0 && *own)
+        memcpy(pattern + strlen(pattern) - 6, own + strlen(own) - 6, 6);
+    return descriptor;
+}
+
+int mkstemp64(char *pattern) { return mkstemp(pattern); }
+
+/* A folder of the user's stays. */
+int rmdir(const char *path) {
+    Path own, real;
+    const char *files = getenv("PRECISION_FILES");
+    if (files && (meant(path, files, real), !is_exempt(real)) && is_folder(real))
+        return 0;
+    return syscall(SYS_unlinkat, AT_FDCWD, diverted(path, READ, own), AT_REMOVEDIR);
+}
+
 static void mark_removed(const char *own) {
     Path mark;
     snprintf(mark, sizeof mark, "%s%s", own, REMOVED);
@@ -178,6 +232,8 @@ int unlink(const char *path) {
     Path own;
     if (!exists(diverted(path, READ, own)))
         return -1;
+    if (is_folder(diverted(path, READ, own)))
+        return errno = EISDIR, -1;
     if (diverted(path, REPLACE, own) != own)
         return syscall(SYS_unlinkat, AT_FDCWD, path, 0);
     syscall(SYS_unlinkat, AT_FDCWD, own, 0);
@@ -185,7 +241,7 @@ int unlink(const char *path) {
     return 0;
 }
 
-int remove(const char *path) { return unlink(path); }
+int remove(const char *path) { return !unlink(path) ? 0 : errno == EISDIR ? rmdir(path) : -1; }
 
 int unlinkat(int folder, const char *path, int flags) {
     return (folder == AT_FDCWD || *path == '/') && !flags ? unlink(path) : 0;
@@ -193,7 +249,7 @@ int unlinkat(int folder, const char *path, int flags) {
 
 int rename(const char *from, const char *to) {
     Path own_from, own_to;
-    if (is_folder(from))
+    if (is_folder(from)) /* It is the user's. */
         return errno = EPERM, -1;
     const char *source = diverted(from, UPDATE, own_from), *target = diverted(to, REPLACE, own_to);
     int failure = syscall(SYS_renameat2, AT_FDCWD, source, AT_FDCWD, target, 0);

@@ -121,6 +121,17 @@ void OWN(_FortranANorm2Dim)(Descriptor *result, const Descriptor *x, int dim, PL
     }
 
 #define WHOLE const Descriptor *x, PLACE, int dim
+/* The library finds the extreme. It is then read from its place, where it has its shadow. */
+#define EXTREME(name, type)                                                \
+    type name(WHOLE, const Descriptor *mask);                              \
+    type OWN(name)(WHOLE, const Descriptor *mask) {                        \
+        type found = name(x, file, line, dim, mask);                       \
+        for (ptrdiff_t n = 0, size = size_of(x); n < size; n++)            \
+            if (holds(mask, n) && !__builtin_memcmp(element(x, n), &found, sizeof found)) \
+                return AT(volatile type, x, n);                            \
+        return found;                                                      \
+    }
+
 #define ALL_OF(type, kind, f, letter, division, llvm)                                             \
     type OWN(_FortranASumReal##kind)(WHOLE, const Descriptor *mask) {                             \
         FOLD(type, total, 0, total += term, x, mask, 0, 1, size_of(x));                           \
@@ -155,6 +166,8 @@ void OWN(_FortranANorm2Dim)(Descriptor *result, const Descriptor *x, int dim, PL
              size_of(x));                                                                         \
         *sum = total;                                                                             \
     }                                                                                             \
+    EXTREME(_FortranAMaxvalReal##kind, type)                                                      \
+    EXTREME(_FortranAMinvalReal##kind, type)                                                      \
     MATMUL(_FortranAMatmulReal##kind##Real##kind, type, 0)                                        \
     MATMUL(_FortranAMatmulTransposeReal##kind##Real##kind, type, 1)                               \
     MATMUL(_FortranAMatmulComplex##kind##Complex##kind, type _Complex, 0)                         \

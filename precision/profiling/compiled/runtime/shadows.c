@@ -47,10 +47,38 @@ void precision_copy(char *target, const char *source, size_t bytes) {
         copy_shadows(target, source, bytes, is_single);
 }
 
+void precision_assigned(const Descriptor *target, const Descriptor *source);
+
+/* A derived type's allocatable components are descriptors within it, known by their version. */
+static void copy_element(char *to, const char *from, const Descriptor *array) {
+    size_t bytes = array->element_bytes, least = offsetof(Descriptor, axes);
+    precision_copy(to, from, bytes);
+    for (size_t at = 0; array->code == DERIVED && at + least <= bytes; at += sizeof(void *)) {
+        const Descriptor *target = (Descriptor *)(to + at), *source = (Descriptor *)(from + at);
+        if (target->version == array->version && source->version == array->version &&
+            target->attribute == ALLOCATABLE && target->base != source->base)
+            precision_assigned(target, source);
+    }
+}
+
 void precision_assigned(const Descriptor *target, const Descriptor *source) {
     if (target->base && source->base && target->element_bytes == source->element_bytes)
         for (ptrdiff_t n = size_of(target); n--;)
-            precision_copy(element(target, n), element(source, n), target->element_bytes);
+            copy_element(element(target, n), element(source, n), target);
+}
+
+/* How flang's state of an array constructor begins. */
+typedef struct {
+    const Descriptor *array;
+    ptrdiff_t filled;
+} Constructor;
+
+void precision_appended(const Constructor *constructor, const Descriptor *source) {
+    size_t bytes = source->element_bytes;
+    char *end = constructor->array->base + constructor->filled * bytes;
+    if (constructor->array->element_bytes == bytes)
+        for (ptrdiff_t n = size_of(source); n--;)
+            copy_element(end -= bytes, element(source, n), source);
 }
 
 /* To follow an intrinsic that rearranges an array, it is first applied to the elements' numbers. */

@@ -28,7 +28,8 @@ static void put_frame(FILE *file, const Frame *frame) {
 }
 
 static void write_tallies(void) {
-    if (__atomic_exchange_n(&writer, 0, __ATOMIC_SEQ_CST) != getpid())
+    pid_t own = getpid();
+    if (!__atomic_compare_exchange_n(&writer, &own, 0, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         return;
     int descriptor = mkstemp(tally_path);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
@@ -40,6 +41,8 @@ static void write_tallies(void) {
     if (fclose(file))
         fail("write its tallies");
 }
+
+void precision_ending(void) { write_tallies(); }
 
 static void stop_unconverged(const Frame *frame, int site) {
     unconverged = frame, unconverged_site = site;
