@@ -52,6 +52,8 @@ attributes #9001 = {{ {_OPAQUE} }}
 _STORED = re.compile(rf"(?:volatile )?({FLOAT}) (%{NAME}|\S+),")
 _REGION = re.compile(r"(?:_QMprecision_regionsP)?precision_(open_region|begin|begin_if|end)")
 _OUTLINED = re.compile(r"\.+omp_(?:outlined|par|task).*")
+# Such as `omp simd`. LLVM would warn of each that the markers keep it from following.
+_LOOP_HINTS = re.compile(r'!"llvm\.loop\.(?=vectorize|interleave|unroll|distribute)')
 _OTHER_FLOATS = {"x86_fp80": "long double", "fp128": "quadruple precision", "half": "_Float16"}
 _STATEMENT_LINES = 4  # A call's arguments are looked for on so many.
 
@@ -62,7 +64,8 @@ def marked(module: Module) -> tuple[str, list[FunctionTable]]:
     direct = {name for name, own in followed.items() if not own.is_replaceable}
     aliases = re.findall(rf"(?m)^@({NAME}) = .*\balias .* @({NAME})$", module.rest)
     digest, timed = hashlib.sha256(module.rest.encode()), timings(module.functions)
-    texts, tables = [module.rest, _DECLARATIONS], list[FunctionTable]()
+    rest = _LOOP_HINTS.sub('!"precision.unused.', module.rest)
+    texts, tables = [rest, _DECLARATIONS], list[FunctionTable]()
     for function in module.functions:
         digest.update(str(function).encode())
     for number, function in enumerate(module.functions):
@@ -97,11 +100,24 @@ def _kept_apart(instruction: Instruction) -> str:
 def _name(module: Module, function: Function) -> str:
     """As in the source. An OpenMP region counts with the function round it."""
     name = module.source_name(function)
-    if _OUTLINED.search(name):
+    if _OUTLINED.search(name) or _OUTLINED.search(function.name):
         symbol = _OUTLINED.sub("", function.name)
         outer = next((own for own in module.functions if own.name == symbol), None)
+        outer = outer or _function_before(module, function)
         name = module.source_name(outer) if outer else symbol
     return "main" if name == "_QQmain" else name.partition("<")[0] or name
+
+
+def _function_before(module: Module, task: Function) -> Function | None:
+    """The last that begins above an OpenMP task, whose symbol does not tell."""
+    place = module.place(task.header.after)
+    starts = {
+        start.line: own
+        for own in module.functions
+        if place and not _OUTLINED.search(own.name) and (start := module.place(own.header.after))
+        if start.file == place.file and start.line <= place.line
+    }
+    return starts[max(starts)] if starts else None
 
 
 def _entrance(function: Function) -> str:

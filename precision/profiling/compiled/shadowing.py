@@ -37,8 +37,12 @@ _GIVEN, _ROUNDED, _RESULT = 0, 3, 6  # Places in an `Operation`.
 _ROUTINES = ("fadd", "fsub", "fmul", "fdiv", "sqrt")
 _ROLES = {"fadd": 1, "fsub": 1, "assignment": 2, "conversion": 2}  # As in runtime.h.
 _RETURNED, _PARTS = 23, 26  # Slots for passing planes, after those of the arguments.
-_REARRANGING = re.compile(r"_FortranA(?:(?:C|Eo)shift(?:Vector)?|Reshape|Spread|Transpose|Pack)")
-_ASSIGNING = re.compile(r"_FortranA(?:Assign(?:Temporary|Polymorphic)?|\w+AllocateSource)")
+_REARRANGING = re.compile(
+    r"_FortranA(?:(?:C|Eo)shift(?:Vector)?|Reshape|Spread|Transpose|Pack|Unpack)"
+)
+_ASSIGNING = re.compile(
+    r"_FortranA(?:(?:CopyIn)?Assign(?:Temporary|Polymorphic)?|\w+AllocateSource)"
+)
 _PAIR = "<2 x float>"  # How two floats of a structure or a complex number cross a call.
 _COPYING = re.compile(r"(?:llvm\.)?mem(cpy|move|set)(?:\.p0.*i64)?")
 # The passes of a loop that f64 would have left. One that is left by a jump may have a limit too.
@@ -168,6 +172,8 @@ class Shadower:
         is_intrinsic = call.name.startswith("llvm.")
         for slot, argument in () if is_intrinsic else _floats_in(call):
             self._pass(slot, argument)
+        if call.name == "_FortranACopyOutAssign":  # It frees what it has copied.
+            self._code.do(f"call void @precision_assigned({', '.join(call.arguments[:2])})")
         if call.name in self._copied:
             call = call._replace(callee=derived(call.callee, self._version))
         type = self._function.float_type(instruction.result)

@@ -23,6 +23,10 @@ contains
     real(8) :: automatic(n)
     call random_number(automatic)
   end subroutine
+  subroutine nudge(v)
+    real(8) :: v(2)
+    v = v + 1d-4
+  end subroutine
 end module
 """
 
@@ -39,6 +43,11 @@ print *, b%v(2) - 1 ! blamed
 print *, joined(3) - 1 ! blamed
 print *, cloned(2) - 1 ! blamed
 print *, minval(a%v, a%v > 0) - 1 ! blamed
+joined = 1
+call nudge(joined(::2))
+print *, joined(3) - 1 ! blamed
+joined = unpack(cloned, cloned > 0, 0d0)
+print *, joined(1) - 1 ! blamed
 call execute_command_line('mkdir -p out/first')
 open(7, file='out/first/v.txt')
 write(7, *) a%v
@@ -76,7 +85,12 @@ int main(int count, char **words) {
 TEMPLATES = """\
 #include <numeric>
 int main(int count, char **) {
-    double terms[] = {1 + 1e-4 * count, -1};
+    double terms[] = {0, -1};
+    #pragma omp task shared(terms)
+    terms[0] = 1 + 1e-4 * count;
+    #pragma omp taskwait
+    #pragma omp simd reduction(+ : terms[1])
+    for (int i = 1; i < count; i++) terms[1] += i;
     return std::accumulate(terms, terms + 2, 0.0) > 1; // blamed
 }
 """
@@ -106,10 +120,11 @@ def test_structures_of_floats_timers_and_folders_in_a_program_that_aborts(tmp_pa
     assert Path("empty").is_dir() and not [*Path().glob("out"), *Path().glob("draft*")]
 
 
-def test_the_standard_librarys_arithmetic_counts_on_the_line_that_calls_it(tmp_path):
+def test_the_standard_librarys_arithmetic_counts_on_the_line_that_calls_it(tmp_path, capfd):
     profile = Built.of_text(tmp_path, "templates.cpp", TEMPLATES).run("f16")[1]
     assert_blamed(profile, TEMPLATES)
     assert line_with(profile, "accumulate").operations == 2
+    assert {line.function for line in profile.lines} == {"main"} and not capfd.readouterr().err
 
 
 def test_a_build_with_gccs_flags_links_fortran_from_c_and_judges_a_whole_result(monkeypatch):

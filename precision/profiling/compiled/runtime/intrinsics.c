@@ -145,6 +145,10 @@ void OWN(_FortranANorm2Dim)(Descriptor *result, const Descriptor *x, int dim, PL
         FOLD(type, total, 1, total *= term, x, mask, 0, 1, size_of(x));                           \
         return total;                                                                             \
     }                                                                                             \
+    void OWN(_FortranACppProductComplex##kind)(type _Complex *all, WHOLE, const Descriptor *mask) { \
+        FOLD(type _Complex, total, 1, total *= term, x, mask, 0, 1, size_of(x));                  \
+        *all = total;                                                                             \
+    }                                                                                             \
     type OWN(_FortranANorm2_##kind)(WHOLE) {                                                      \
         FOLD(type, total, 0, total += term * term, x, NULL, 0, 1, size_of(x));                    \
         return __builtin_sqrt##f(total);                                                          \

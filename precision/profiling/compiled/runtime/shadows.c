@@ -62,7 +62,7 @@ static void copy_element(char *to, const char *from, const Descriptor *array) {
 }
 
 void precision_assigned(const Descriptor *target, const Descriptor *source) {
-    if (target->base && source->base && target->element_bytes == source->element_bytes)
+    if (target && target->base && source->base && target->element_bytes == source->element_bytes)
         for (ptrdiff_t n = size_of(target); n--;)
             copy_element(element(target, n), element(source, n), target);
 }
