@@ -66,7 +66,7 @@ class Function:
     seconds_compiling = 0.0  # Over the whole process, so that timings can leave it out.
 
     def __init__(self, emit: Emit, lanes: int, target: Target, code: bytes | None = None) -> None:
-        started = time.perf_counter()
+        started = time.perf_counter() - Function.seconds_compiling  # `emit` may compile others.
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
@@ -79,7 +79,7 @@ class Function:
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
         self.address: int = self._engine.get_function_address("run")
         self.call: Callable[[int], int] = prototype(self.address)
-        Function.seconds_compiling += time.perf_counter() - started
+        Function.seconds_compiling = time.perf_counter() - started
 
 
 def _module(emit: Emit, lanes: int, target: Target) -> llvm.ModuleRef:

@@ -1,5 +1,6 @@
 """What profiled code adds up as it runs: one row of memory for each operation in the source."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -54,8 +55,29 @@ def totals(rows: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def histograms(rows: NDArray[np.float64]) -> NDArray[Any]:
     """By row, from the least exponent."""
-    counts = rows[:, _FIRST_BIN:].view(np.int64).reshape(len(rows), _BINS, _HISTOGRAMS)
+    counts = _bins(rows).reshape(len(rows), _BINS, _HISTOGRAMS)
     return np.asarray(counts.sum(2)[:, 1:])
+
+
+def since(
+    before: NDArray[np.float64], rows: NDArray[np.float64], left_out: Iterable[Measure]
+) -> NDArray[np.float64]:
+    """What has been added to rows, but for some measures."""
+    added = np.empty_like(rows)
+    np.subtract(sums(rows), sums(before), out=sums(added))
+    np.subtract(_bins(rows), _bins(before), out=_bins(added))
+    for measure in left_out:
+        added[:, measure * MOST_LANES : (measure + 1) * MOST_LANES] = 0
+    return added
+
+
+def add(rows: NDArray[np.float64], added: NDArray[np.float64]) -> None:
+    for part in (sums, _bins):
+        np.add(part(rows), part(added), out=part(rows))
+
+
+def _bins(rows: NDArray[np.float64]) -> NDArray[Any]:
+    return rows[:, _FIRST_BIN:].view(np.int64)
 
 
 def emit_tally(row: ir.Value, measure: Measure, value: Vector, mask: Vector | None) -> None:

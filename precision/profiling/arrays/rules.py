@@ -14,6 +14,7 @@ from precision.kernel.graph import ArrayType, Op, Signature, SourceLine
 from precision.kernel.measures import Followed
 from precision.kernel.strided import StridedKernel
 from precision.kernel.value import Value
+from precision.simd.tallies import Measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +77,12 @@ def compiled(
     planes: int,
     has_guard: bool,
     rounded: tuple[int, ...] = (),
+    only: tuple[Measure, ...] | None = None,
 ) -> StridedKernel:
     """It takes so many f64 `planes` of each operand, and then any guard, and gives as many.
 
     `spans` says which of those arrays vary along a row, and `rounded` which need no rounding.
+    It tallies all measures, or `only` some.
     """
     formats: list[Format] = [
         arithmetic.format if n in rounded else F64 for n in range(len(spans) - has_guard)
@@ -100,6 +103,7 @@ def compiled(
             by_plane = zip((arithmetic, Arithmetic(F64), arithmetic), operands, strict=False)
             results = outputs = [_computed(builder, rule, *each) for each in by_plane]
         measured = _measured(rule, arithmetic.format, operands[0], results, guard)
+    measured = {name: x for name, x in measured.items() if only is None or name in only}
     return StridedKernel(measures.tallying(builder, outputs, measured), has_wide_inputs=True)
 
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from precision.kernel.strided import StridedKernel, address_of
 from precision.profiling.arrays.operators import Operators
 from precision.profiling.arrays.planes import root_of
 from precision.profiling.arrays.rules import Rule, compiled
+from precision.profiling.arrays.sampling import ALWAYS_COUNTED, Sampler
 from precision.profiling.arrays.session import Place, Session
 from precision.profiling.arrays.tracked import FLOAT64, Scalar, Tracked, Values
 from precision.regions import open_regions
@@ -29,13 +31,15 @@ class _Plan(NamedTuple):
     rows: Values
     tallies: int
     spans: tuple[bool, ...]
-    trusting: dict[tuple[int, ...], StridedKernel]  # By the planes that they do not round.
+    variants: dict[object, StridedKernel]  # By the planes not to round, and by what they measure.
+    sampler: Sampler
 
 
 class Shortcut:
     def __init__(self, session: Session, operators: Operators) -> None:
         self._session, self._operators, self._count = session, operators, session.plane_count
         self._plans: dict[object, _Plan] = {}
+        self._random = Random(0)
         self._numbers = np.zeros((2, 3))  # The planes of the operands that are no arrays.
         self._number_words = [
             [word for plane in range(self._count) for word in (address_of(row[plane:]), 0, 0)]
@@ -62,9 +66,15 @@ class Shortcut:
         place, line, format = plan.place, plan.line, plan.place.arithmetic.format
         if is_in_place and not (place.storage is format and _can_update(first, last)):
             return None
-        kernel = plan.kernel
-        if temporaries and like.size >= _WORTH_A_KERNEL:
-            kernel = self._trusting(plan, rule, operands, temporaries)
+        kernel, before = plan.kernel, None
+        if like.size >= _WORTH_A_KERNEL:
+            skips = self._count > 1 and plan.sampler.skips(like.size)
+            before = plan.sampler.before(like.size) if self._count > 1 and not skips else None
+            key = self._rounded(plan, operands, temporaries), ALWAYS_COUNTED if skips else None
+            if key not in plan.variants:
+                shape = plan.spans, self._count, False
+                plan.variants[key] = compiled(rule, place.arithmetic, *shape, *key)
+            kernel = plan.variants[key]
         is_flat = (not arrays[0] or first.flags.c_contiguous) and (
             not arrays[1] or last.flags.c_contiguous
         )
@@ -93,6 +103,8 @@ class Shortcut:
             words += plane.address + address - plane.first, *strides
             words += address_of(own), *_outer_strides(own)
         kernel.run(words)
+        if before is not None:
+            plan.sampler.after(like.size, before)
         plan.rows[0, Measure.COUNT] += like.size
         session.launched()
         if is_converted:
@@ -101,22 +113,20 @@ class Shortcut:
             result.held, result.is_fresh = format, True
         return result
 
-    def _trusting(
-        self, plan: _Plan, rule: Rule, operands: Sequence[Any], temporaries: Sequence[int]
-    ) -> StridedKernel:
-        """A kernel that does not round again what the line has just rounded."""
+    def _rounded(
+        self, plan: _Plan, operands: Sequence[Any], temporaries: Sequence[int]
+    ) -> tuple[int, ...]:
+        """The planes that the line has just rounded, and that need not be rounded again."""
         arithmetic, rounded = plan.place.arithmetic, list[int]()
         if arithmetic.rounding is Rounding.STOCHASTIC:  # Its random numbers go by the node.
-            return plan.kernel
+            return ()
         for number in temporaries:
             if operands[number].held is arithmetic.format:
                 rounded.append(number * self._count)
                 carry = self._count > 1 and self._session.planes.plane(operands[number]).carry
                 if carry and carry[0] == plan.line:
                     rounded.append(number * self._count + 2)
-        if (key := tuple(rounded)) not in plan.trusting:
-            plan.trusting[key] = compiled(rule, arithmetic, plan.spans, self._count, False, key)
-        return plan.trusting[key]
+        return tuple(rounded)
 
     def _words(self, array: Tracked, line: object, is_flat: bool) -> tuple[int, ...]:
         """The address and the two outer strides of each of an array's planes."""
@@ -144,7 +154,11 @@ class Shortcut:
             kernel = compiled(rule, place.arithmetic, spans, self._count, False)
             words = rule.arity + 1 if rule.flops else 0
             rows, tallies = session.rows(place, rule.name, rule.flops, words)
-            self._plans[key] = _Plan(place, place.line, kernel, rows, tallies, spans, {})
+            variants: dict[object, StridedKernel] = {((), None): kernel}
+            sampler = Sampler(rows, self._random)
+            self._plans[key] = _Plan(
+                place, place.line, kernel, rows, tallies, spans, variants, sampler
+            )
         if is_fixed and label is not None:
             self._plans[label, arrays] = self._plans[key]
         return self._plans[key]

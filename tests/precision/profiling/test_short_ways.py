@@ -81,3 +81,23 @@ def test_an_element_that_is_a_running_sum_is_charged_for_all_its_passes():
     profile = precision.profile(summed, np.array([1.0, 0.0]))
     assert profile.result[1] == 2048
     assert profile.lines[0].largest_local_error == pytest.approx(1 - 2048 / 4000)
+
+
+def test_a_busy_operations_sampled_measures_are_near_those_of_all_its_calls(monkeypatch):
+    def stepping(u):
+        for step in range(200):
+            u += 1e-4
+            squares = (u + 300 * (step == 150)) * u * 200
+        return u, squares
+
+    def lines():
+        given = np.linspace(1, 2, 1 << 14)
+        return sorted(precision.profile(stepping, given, format="f16").lines, key=lambda x: x.line)
+
+    sampled = lines()
+    monkeypatch.setattr("precision.profiling.arrays.sampling._MEASURED_SHARE", 1)
+    for ours, exact in zip(sampled, lines(), strict=True):
+        assert (ours.operations, ours.overflows) == (exact.operations, exact.overflows)
+        assert ours.absorptions == pytest.approx(exact.absorptions, rel=0.01)
+        assert ours.local_error == pytest.approx(exact.local_error, rel=0.15)
+    assert sampled[-1].overflows > 10_000 and sampled[0].growth[0][1] < sampled[0].growth[-1][1] / 9
