@@ -26,13 +26,15 @@ _REDUCTION = re.compile(r"p?mpi_i?(?:(?:all)?reduce\w*|(?:ex)?scan|r?accumulate)
 _NO_ARITHMETIC = re.compile(r"MPI_(?:MAX|MIN|L?OR|L?AND|INT|LONG|UNSIGNED|LOGICAL)", re.I)
 _MOVING = re.compile(
     r"llvm\.|_Fortran|_QQ|CFI_|__kmpc|omp_|p?mpi_|nc_|nf(?:90)?_|_QMnetcdf|_QMmpi|h5|_QMh5|adios"
-    r"|__cxa|_Unwind|__gxx|_Z(?:n[wa]|d[la]|N?K?S[a-z]|T)|__mul[sd]c3|gz",
+    r"|__cxa|_Unwind|__gxx|_Z(?:n[wa]|d[la]|N?K?S[a-z]|T)|__mul[sd]c3|gz"
+    r"|(?:flush|iargc|getarg|getenv|getlog|getcwd|getpid|hostnm|fdate|access|sleep|signal)_$",
     re.I,
 )
 # Standard headers whose arithmetic makes inputs, which is set-up and stays as it is.
 SET_UP_HEADERS = re.compile(r"/c\+\+/.*/(?:\w*random[.\w]*|chrono[.\w]*|hashtable\w*\.h)$")
 
 
+@cache
 def is_template(file: str) -> bool:
     """Whether it is a header of C++'s library whose operations count on the line that calls it."""
     return bool(re.search(r"/include/(?:[\w-]+/)?c\+\+/", file)) and not SET_UP_HEADERS.search(file)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -168,7 +168,7 @@ class Module:
         passes = llvm.create_new_module_pass_manager()
         passes.add_instruction_namer_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(0)))
-        text = str(module)
+        text, self._places = str(module), dict[str, Place | None]()
         defined = [own for own in module.functions if not own.is_declaration]
         self.functions = list(map(Function.of, _DEFINITION.findall(text), defined))
         self.rest = re.sub(
@@ -186,7 +186,12 @@ class Module:
 
     def place(self, attachments: str) -> Place | None:
         """Where an instruction or a function is in the source, by its `!dbg`."""
-        node = self._debug_node(attachments)
+        if (node := self._debug_node(attachments)) not in self._places:
+            self._places[node] = self._calling_place(node)
+        return self._places[node]
+
+    def _calling_place(self, node: str) -> Place | None:
+        """What is inlined from C++'s library has the place of its call."""
         while (place := self._place_of(node)) and is_template(place.file):
             if not (call := re.search(r"\binlinedAt: (!\d+)", node)):
                 break
@@ -199,11 +204,7 @@ class Module:
             if not (scope := re.search(r"\bscope: (!\d+)", node)):
                 return None
             node = self.metadata[scope[1]]
-        name, folder = map(_unescaped, re.findall(r'"([^"]*)"', self.metadata[file[1]])[:2])
-        return Place(
-            os.path.normpath(f"{folder}/{name}" if name[0] != "/" else name),
-            int(line[1]) if line else 0,
-        )
+        return Place(_path_of(self.metadata[file[1]]), int(line[1]) if line else 0)
 
     def source_name(self, function: Function) -> str:
         found = re.search(r'\bname: "([^"]*)"', self._debug_node(function.header.after))
@@ -246,6 +247,12 @@ def _marks(text: str, start: int) -> Iterator[tuple[int, str]]:
     for found in re.compile(r'"[^"]*"|([][(){}<>,])').finditer(text, start):
         if found[1]:
             yield found.start(), found[1]
+
+
+@cache
+def _path_of(file_node: str) -> str:
+    name, folder = map(_unescaped, re.findall(r'"([^"]*)"', file_node)[:2])
+    return os.path.normpath(f"{folder}/{name}" if name[0] != "/" else name)
 
 
 def _unescaped(text: str) -> str:

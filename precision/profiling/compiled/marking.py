@@ -234,8 +234,7 @@ class _Marker:
             return
         how = "forking" if call.name.startswith("__kmpc_fork") else "calling"
         self._code.append(f"  call void @scope_{how}(ptr {scope})")
-        types = " ".join([call.before, *call.arguments])
-        if is_followed and call.name and re.search(rf"\b(?:{FLOAT}|ptr|x86_fp80|fp128)\b", types):
+        if is_followed and call.name:  # Even without arguments it may work on global arrays.
             if libraries.may_compute(call.name, self._statement()):
                 self._mark(None, "call", call.name)
         elif is_followed and instruction.opcode == "call" and re.search(FLOAT, call.result_type):

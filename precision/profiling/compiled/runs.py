@@ -18,7 +18,7 @@ from precision.profiling.compiled import toolchain
 from precision.profiling.compiled.rules import Rules
 from precision.profiling.compiled.tables import tables_of
 from precision.profiling.compiled.tallies import Tallies, read_tallies
-from precision.profiling.findings import Profile
+from precision.profiling.findings import Escape, Profile
 from waferio.errors import WaferbenchError
 
 _GENERAL_SLOWDOWN = (
@@ -88,6 +88,11 @@ class Executable:
             found = read_tallies(
                 paths, self._tables, rules.formats, policy, has_shadows, self._wide
             )
+            if not any("main" in table.symbols for table in self._tables.values()):
+                is_declared = "main" in self._wide
+                found.profile.escapes += [
+                    Escape(str(self._path), 0, "main", 1, "call", is_declared)
+                ]
             failure = _failure(status, found, len(paths) < self._ranks)
             yield Run(found.profile, found.seconds, failure, _written(folder / "files"))
 

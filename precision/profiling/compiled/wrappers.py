@@ -58,9 +58,9 @@ class Command:
         return [item[0] for item in self.items if not item[0].startswith("-")]
 
     def has(self, *flags: str) -> bool:
-        return any(
-            item[0].startswith(flags) if item[1:] else item[0] in flags for item in self.items
-        )
+        """A flag that takes a value may have it joined on."""
+        joined = tuple(flag for flag in flags if flag in _WITH_VALUE)
+        return any(item[0] in flags or item[0].startswith(joined) for item in self.items)
 
     def flags(self, language: Language, is_linking: bool = False) -> list[list[str]]:
         """With the inputs too, for linking."""

@@ -99,15 +99,14 @@ def test_a_cmake_project_with_a_shared_library_needs_no_change(wrappers_on_path,
         add_executable(main main.c)
         target_link_libraries(main third m)"""
     third = "real(8) function third(x) bind(c)\nreal(8), value :: x\nthird = x / 3\nend\n"
-    main = '#include <stdio.h>\ndouble third(double);\nint main() { printf("%a", third(1)); }'
+    main = '#include <stdio.h>\ndouble third(double);\nint main() { printf("%a", third(1) / 7); }'
     written(CMakeLists_txt=project, third_f90=third, main_c=main)
     monkeypatch.setenv("CC", "precision-cc"), monkeypatch.setenv("FC", "precision-fc")
     printed_by("cmake", "-S", ".", "-B", "build", "-DCMAKE_BUILD_TYPE=Release")
     printed_by("cmake", "--build", "build")
     done = command("profile", "build/main", "--json")
-    assert (
-        float.fromhex(done.stderr) == np.float16(1 / 3) and not json.loads(done.stdout)["escapes"]
-    )
+    assert float.fromhex(done.stderr) == float(np.float16(1 / 3) / np.float16(7))
+    assert not json.loads(done.stdout)["escapes"]
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from precision.profiling.compiled import toolchain
 from support.compiled import Built, line_with, printed_by, written
 from support.processes import launch
 
@@ -136,3 +137,15 @@ def test_a_build_with_gccs_flags_links_fortran_from_c_and_judges_a_whole_result(
     printed_by("precision-cc", "main.o", "show.o", "-lgfortran", "-o", "mixed")
     done = launch("-m", "precision", "sweep", "./mixed", "--bits", "8", "--json")
     assert json.loads(done.stdout)["errors"]["everything"]["8"] > 1e-4
+
+
+def test_another_compilers_main_and_work_on_common_blocks_are_escapes_and_flush_is_none(tmp_path):
+    written(
+        work_f="      subroutine work\n      common /c/ x\n      x = 1 + iargc()\n"
+        "      call step\n      call flush(6)\n      end\n",
+        plain_c="extern float c_;\nvoid work_(void);\nvoid step_(void) { c_ /= 3; }\n"
+        "int main(void) { work_(); }",
+    )
+    printed_by(toolchain.compiler(toolchain.Language.C), "-c", "plain.c")
+    profile = Built(tmp_path, [Path("work.f")], ["plain.o"]).run("f16")[1]
+    assert {escape.function for escape in profile.escapes} == {"main", "step"}
