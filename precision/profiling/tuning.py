@@ -87,6 +87,9 @@ def search(
     if not passes(policy, is_final=True):
         raise unrepeatable(trials[-1].error)
     found, widest = trials[-1], trials[0]
+    if found.cost > widest.cost:  # Its conversions cost more than it saves.
+        found, base, chosen = widest, names[-1], {}
+        policy = Policy(**policy_of(base, chosen, scopes).content())
     by_scope = {str(scope): chosen.get(scope, base) for scope in scopes}
     gain = widest.cost / found.cost if found.cost else 1.0
     figures = found.error, found.cost, gain, subject.cost_unit, len(trials)

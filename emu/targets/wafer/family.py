@@ -28,7 +28,7 @@ from emu.targets.wafer.instructions import element_bytes, flatten
 from emu.targets.wafer.listing import listing
 from emu.targets.wafer.lowering import CoreProgram, Lowered, Lowerer
 from emu.targets.wafer.ranking import rough_cycles
-from emu.targets.wafer.rerouting import passing_routes, stays, with_rerouting
+from emu.targets.wafer.rerouting import colours_needed, with_rerouting
 from emu.targets.wafer.routes import Routes, link_loads, link_words
 from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
@@ -95,11 +95,11 @@ class WaferFamily(Family):
             for channel, positions in lowered.senders.items():
                 senders[channel] |= positions
         routes = Routes(placement, senders.keys(), senders)
-        needed, free = routes.colour_count, free_colours(self.parameters)
+        free = free_colours(self.parameters)
         if placement.reroutes:
-            staying = [channel for channel in senders if stays(channel, placement)]
-            passing = (passing_routes(lowered, placement).colour_count for lowered in programs)
-            needed = Routes(placement, staying, senders).colour_count + max(passing, default=0)
+            needed = colours_needed(routes, programs, placement)
+        else:
+            needed = max(routes.colours.values(), default=-1) + 1
         if needed > free:
             raise DoesNotFitError(
                 f"The routes need {needed} colours, more than the {free} colours that are free. "

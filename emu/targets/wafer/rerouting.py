@@ -4,8 +4,9 @@ The routes between neighbours and those of a barrier stay in place. A routine th
 waits for all cores, writes its routes over those of the last such routine, and waits again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 from emu.ir.trees import Tree
@@ -18,29 +19,37 @@ from emu.plan.placement import Placement
 from emu.plan.steps import UNIT, AnyStep, Buffer, move
 from emu.targets.wafer.instructions import RewriteRoutes
 from emu.targets.wafer.lowering import CoreProgram, Lowered, ProgramBuilder
-from emu.targets.wafer.routes import Routes
+from emu.targets.wafer.routes import Route, Routes, colour_count
 from precision.formats import INT32
 
 _TOKEN = Buffer("barrier", INT32, UNIT).whole()
 
 
-def stays(channel: Channel, placement: Placement) -> bool:
-    """Whether a channel's routes are kept in place for the whole program."""
-    pattern = channel.pattern
-    if isinstance(pattern, Chain):
-        return pattern.last == placement.cores[channel.axis] - 1
-    return pattern in (FORWARD, BACKWARD)
+def colours_needed(routes: Routes, programs: Iterable[Lowered], placement: Placement) -> int:
+    """For the `routes` of some routines that reroute: those that stay, and the most that pass."""
+    passing = (_passing_colours(lowered, placement) for lowered in programs)
+    return colour_count(routes.all & _staying(placement)) + max(passing, default=0)
 
 
-def passing_routes(lowered: Lowered, placement: Placement) -> Routes:
-    """The routes that are in place only while a routine runs."""
-    channels = [channel for channel in lowered.channels if not stays(channel, placement)]
-    return Routes(placement, channels, lowered.senders)
+@lru_cache(maxsize=16)
+def _staying(placement: Placement) -> set[Route]:
+    """The routes that are kept in place for the whole program, if it uses them."""
+    channels = [
+        Channel(axis, pattern)
+        for axis in (1, 2)
+        for pattern in (FORWARD, BACKWARD, Chain(placement.cores[axis] - 1, broadcasts=True))
+    ]
+    return Routes(placement, channels).all
+
+
+def _passing_colours(lowered: Lowered, placement: Placement) -> int:
+    own = Routes(placement, lowered.channels, lowered.senders)
+    return colour_count(own.all - _staying(placement))
 
 
 def with_rerouting(lowered: Lowered, placement: Placement, parameters: WaferParameters) -> Lowered:
     """A routine that first sets its passing routes, if it has any."""
-    if not (colours := passing_routes(lowered, placement).colour_count):
+    if not (colours := _passing_colours(lowered, placement)):
         return lowered
     rows, row_kinds = _kinds(lowered.row_kinds, placement.tiles(1))
     columns, column_kinds = _kinds(lowered.column_kinds, placement.tiles(2))

@@ -60,13 +60,13 @@ class Routes:
             for channel in channels
         }
 
+    @property
+    def all(self) -> set[Route]:
+        return {route for routes in self.of.values() for route in routes}
+
     @cached_property
     def colours(self) -> dict[Route, int]:
-        return _colour({route for routes in self.of.values() for route in routes})
-
-    @property
-    def colour_count(self) -> int:
-        return max(self.colours.values(), default=-1) + 1
+        return _colour(self.all)
 
     def fabric(self) -> Fabric:
         routers: dict[tuple[int, int, Port, Port], list[int]] = defaultdict(list)
@@ -132,6 +132,10 @@ def _routes(channel: Channel, placement: Placement) -> Iterator[Route]:
     for link in channel.pattern.links(len(positions)):
         ends = [positions[tile] for tile in (link.source, *link.targets)]
         yield Route(channel.axis, min(ends), max(ends), ends[0], tuple(ends[1:]), link.heading)
+
+
+def colour_count(routes: set[Route]) -> int:
+    return max(_colour(routes).values(), default=-1) + 1
 
 
 def _colour(routes: set[Route]) -> dict[Route, int]:
