@@ -12,6 +12,11 @@ QUICK, PLANES = "quick", "<4 x double>"
 SINGLE, STORAGE = 1, 2  # As runtime.h numbers a line's units.
 
 _METADATA = 900_000  # The numbers of our own start here.
+_INTERLEAVED = _METADATA - 1
+# Each rounding waits for the one before, so a loop takes four vectors at once.
+LOOP_HINTS = (
+    f'!{_INTERLEAVED} = distinct !{{!{_INTERLEAVED}, !{{!"llvm.loop.interleave.count", i32 4}}}}\n'
+)
 _CLASSES = ("program", "counters", "value", "own", "shadow")
 
 
@@ -166,15 +171,21 @@ def lower_quickly(
     steps: Sequence[Step], code: Code, copied: Collection[str], aliasing: Aliasing
 ) -> None:
     """It calls the quick version of those functions that are `copied`."""
+    block, computes = "", False
     for step in steps:
         if isinstance(step, Marker):
+            computes = True
             if step.group is not None:
                 code.count(step, aliasing)
             if step.result:
                 _compute(step, code)
         elif (call := step.call) and call.name in copied:
             code.lines.append(step.with_operands(call._replace(callee=derived(call.callee, QUICK))))
+        elif computes and step.opcode == "br" and f"label {block}" in step.operands.split(", "):
+            interleaved = step._replace(metadata=f", !llvm.loop !{_INTERLEAVED}")
+            code.lines.append(interleaved.with_operands(step.operands))
         else:
+            block, computes = (step.label, False) if step.label else (block, computes)
             code.lines.append(aliasing.in_class(step, "program"))
 
 

@@ -17,7 +17,14 @@ import llvmlite.binding as llvm
 
 from precision.profiling.compiled import marking, shadowing, toolchain
 from precision.profiling.compiled.llvm_text import Function, Module, definition, derived
-from precision.profiling.compiled.lowering import QUICK, Aliasing, Code, grouped, lower_quickly
+from precision.profiling.compiled.lowering import (
+    LOOP_HINTS,
+    QUICK,
+    Aliasing,
+    Code,
+    grouped,
+    lower_quickly,
+)
 from precision.profiling.compiled.preparing import prepared
 from precision.profiling.compiled.shadowing import GENERAL, SHADOW, Shadower
 from precision.profiling.compiled.tables import FunctionTable, embedded
@@ -55,7 +62,7 @@ def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, is_final: boo
     module.verify()
     options = llvm.PipelineTuningOptions(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = is_final
-    options.loop_unrolling = options.loop_interleaving = False  # The loops are long enough.
+    options.loop_unrolling = options.loop_interleaving = False  # Unless a loop asks for it.
     builder = llvm.create_pass_builder(machine, options)
     passes = builder.getModulePassManager()
     if not is_final:  # Each loop gets blocks of its own to be entered and left through.
@@ -108,7 +115,13 @@ def _lowered(module: Module, tables: Sequence[FunctionTable], helpers: dict[str,
         lambda found: "" if found[2] or found[1] in declarations else found[0],
         module.rest,
     )
-    own = [*declarations.values(), shadowing.DECLARATIONS, str(aliasing), *_globals(tables)]
+    own = [
+        *declarations.values(),
+        shadowing.DECLARATIONS,
+        str(aliasing),
+        LOOP_HINTS,
+        *_globals(tables),
+    ]
     return "".join([rest, *own, *texts])
 
 
