@@ -27,6 +27,7 @@ from precision.profiling.compiled.llvm_text import (
 )
 from precision.profiling.compiled.preparing import split_pairs
 from precision.profiling.compiled.tables import FunctionTable, Kind, Operation
+from precision.profiling.compiled.toolchain import Language
 from waferio.errors import WaferbenchError
 
 MARKER = "precision.operation"  # It takes a frame, the numbers of a function and of an operation.
@@ -237,10 +238,15 @@ class _Marker:
         if is_followed and call.name:  # Even without arguments it may work on global arrays.
             if libraries.may_compute(call.name, self._statement()):
                 self._mark(None, "call", call.name)
-        elif is_followed and instruction.opcode == "call" and re.search(FLOAT, call.result_type):
+        elif is_followed and instruction.opcode == "call" and self._may_compute_behind(call):
             self._watch(instruction)
             return
         self._code.append(instruction.text)
+
+    def _may_compute_behind(self, call: Call) -> bool:
+        """For a call through a pointer. In C++, most are virtual calls into its own library."""
+        is_plain = Language.of(self._table.file) in (Language.C, Language.FORTRAN)
+        return is_plain or bool(re.search(FLOAT, call.result_type))
 
     def _watch(self, instruction: Instruction) -> None:
         """A call through a pointer is an escape, unless it reaches a function of ours."""

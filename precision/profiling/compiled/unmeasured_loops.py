@@ -7,6 +7,7 @@ cancellations and flips. Once a loop has made many passes, only a sample of its 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from precision.profiling.compiled.llvm_text import (
@@ -65,9 +66,13 @@ class Loop:
         """The block through which the second form leaves."""
         return derived(self.label, "booking")
 
+    @cached_property
+    def _defined(self) -> set[str | None]:
+        return {self.label, *(step.result for step in self.steps)}
+
     def renamed(self, text: str) -> str:
         """As it is in the second form."""
-        own = {self.label, *(step.result for step in self.steps)}
+        own = self._defined
         return _NAMES.sub(lambda x: derived(x[0], "again") if x[0] in own else x[0], text)
 
 

@@ -259,7 +259,7 @@ ESCAPING = """\
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
-double foreign(double);
+double foreign(double); void halve(double *);
 static double twice(double x) { return 2 * x; }
 double (*volatile pointers[])(double) = {twice, sin};
 int main(void) {
@@ -271,12 +271,16 @@ int main(void) {
                   MPI_MAX, MPI_COMM_WORLD);
     printf("%Lg\\n", (long double)sum * most);
     MPI_Finalize();
+    void (*volatile scale)(double *) = halve;
+    scale(&x);
 }
 """
 
 
 def test_work_that_we_did_not_build_is_listed_for_all_ranks(compilers, tmp_path):
-    (tmp_path / "foreign.c").write_text("double foreign(double x) { return x * x; }")
+    (tmp_path / "foreign.c").write_text(
+        "double foreign(double x) { return x * x; } void halve(double *x) { *x /= 2; }"
+    )
     printed_by(compilers["C"], "-shared", "-fPIC", "foreign.c", "-o", "libforeign.so")
     flags = [f"-L{tmp_path}", f"-Wl,-rpath,{tmp_path}", "-lforeign"]
     profile = Built.of_text(tmp_path, "main.c", ESCAPING, flags).run("f16", ranks=2)[1]
@@ -285,5 +289,6 @@ def test_work_that_we_did_not_build_is_listed_for_all_ranks(compilers, tmp_path)
         (10, "a function behind a pointer", 2),
         (11, "MPI_Allreduce", 2),
         (14, "arithmetic on long double", 2),
+        (17, "a function behind a pointer", 2),
     }
     assert line_with(profile, "2 * x").operations == 2
