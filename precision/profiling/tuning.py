@@ -87,8 +87,13 @@ def search(
     if not passes(policy, is_final=True):
         raise unrepeatable(trials[-1].error)
     found, widest = trials[-1], trials[0]
-    if found.cost > widest.cost:  # Its conversions cost more than it saves.
-        found, base, chosen = widest, names[-1], {}
+    if found.cost > widest.cost:  # Its conversions, or extra steps, cost more than it saves.
+        plain = {names[-1]: widest}
+        for name in names[names.index(base) : -1]:
+            if passes(Policy(name), is_final=True):
+                plain[name] = trials[-1]
+        base = min(plain, key=lambda name: plain[name].cost)
+        found, chosen = plain[base], {}
         policy = Policy(**policy_of(base, chosen, scopes).content())
     by_scope = {str(scope): chosen.get(scope, base) for scope in scopes}
     gain = widest.cost / found.cost if found.cost else 1.0

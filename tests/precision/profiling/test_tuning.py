@@ -219,3 +219,14 @@ def test_a_script_whose_globals_are_only_inputs_is_judged_by_what_it_prints():
     done = command("search", "mine.py", "--tolerance", "1e-3", "--json")
     assert json.loads(done.stdout)["formats"] == {"mine.py:4": "f32"}
     assert "the numbers that it prints" in done.stderr and Path("policy.toml").exists()
+
+
+def test_a_format_that_takes_more_steps_gives_way_to_the_cheapest_plain_one():
+    def settled(x):
+        has_few_digits = (x + 1e-5 == x).all()
+        for _ in range(30 if has_few_digits else 3):
+            x = 0.5 * (x + 2 / x)
+        return x
+
+    found = precision.search(settled, np.full(8, 1.4), tolerance=0.1)
+    assert set(found.formats.values()) == {"f32"} and found.gain > 1.5
