@@ -52,6 +52,7 @@ _CONCURRENT = ("threading", "multiprocessing", "concurrent", "subprocess", "posi
 _STARTS_WORK = re.compile(
     r"start|submit|(i|star)?map.*|apply.*|run|(check_)?call|check_output|Popen|system"
 )
+_NUMBA_TYPES = ("numba.core.types", "numba.typed")
 _FLOAT_FIELD = re.compile(r"%%|%(\(\w+\))?[-+ #0]*\d*(?:\.\d+)?[efg]", re.I)
 
 
@@ -209,8 +210,10 @@ class Hooked(Calls):
             return for_compiler(function)
         if getattr(function, "__name__", "") == "prange":
             return range
+        if module_of(function).startswith(_NUMBA_TYPES) and numpy_type(function) is function:
+            return function  # Its arguments are Numba's types, and must not become NumPy's.
         if (kind := numpy_type(function)) is not function:
-            return self.callee(kind)
+            return partial(self._of_numba_type, function, kind)
         source = numba_source(function)
         if source is None or not self.is_users(source) or self.session.is_declared_wide():
             return None
@@ -218,6 +221,11 @@ class Hooked(Calls):
             self._uncompiled[source] = self._instrumented(instrument.twin(source, source.__code__))
         twin = self._uncompiled[source]
         return partial(self._vectorized, function, twin) if hasattr(function, "nin") else twin
+
+    def _of_numba_type(self, function: Any, kind: type, /, *arguments: Any) -> Any:
+        """It converts a number, or makes a signature, as in `float64(float64[:])`."""
+        is_signature = all(type(each).__module__.startswith("numba") for each in arguments)
+        return (function if is_signature else self.callee(kind))(*arguments)
 
     def _vectorized(self, ufunc: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if keywords or len(arguments) != ufunc.nin:

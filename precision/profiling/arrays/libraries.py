@@ -17,6 +17,7 @@ import numpy as np
 from precision.profiling.arrays import instrument
 from precision.profiling.arrays.callees import Callee
 from precision.profiling.arrays.session import Session
+from precision.profiling.arrays.time_spans import with_rounded_span
 from precision.profiling.arrays.tracked import (
     Followed,
     Scalar,
@@ -93,6 +94,8 @@ class Libraries:
         return code and instrument.twin(function, code)
 
     def from_user(self, entered: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if getattr(entered, "__name__", "") == "solve_ivp":
+            arguments, keywords = with_rounded_span(self.host.session, entered, arguments, keywords)
         result = entered(*untracked(arguments), **untracked(keywords))
         self.enters_class(type(result))
         return mapped(tracked, result)

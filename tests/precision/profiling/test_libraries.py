@@ -199,6 +199,40 @@ def test_a_callback_that_unpacks_its_state_keeps_the_shadows():
     assert 0 < line.inherited_error < 1e-5
 
 
+@pytest.mark.parametrize("span", [(0, 0.3), (0.3, 0.7), (0.3, 0)])
+@pytest.mark.parametrize("mode", ["op", "shadow"])
+def test_output_times_that_round_past_the_span_are_reached(span, mode):
+    def decayed(start, stretch=1):
+        times = np.linspace(*span, 4) * stretch
+        return scipy.integrate.solve_ivp(lambda t, y: -y, span, start, t_eval=times).y[0]
+
+    profile = precision.profile(decayed, np.ones(1), format="f32", mode=mode)
+    assert profile.result == pytest.approx(np.exp(span[0] - np.linspace(*span, 4)), rel=1e-3)
+    with pytest.raises(ValueError, match="not within"):
+        precision.profile(lambda y: decayed(y, 1.001), np.ones(1), format="f32", mode=mode)
+
+
+@pytest.mark.slow
+def test_numba_types_make_signatures_and_convert_numbers():
+    def squared(x):
+        real = numba.float64
+        table = numba.typed.Dict.empty(numba.int64, real)
+        table[0] = 1.0
+
+        @numba.njit(real(real))
+        def square(v):
+            return real(v) * v
+
+        @numba.njit(numba.void(numba.types.Array(real, 1, "C"), real))
+        def fill(u, v):
+            u[:] = v
+
+        fill(x, square(x[0]) * table[0])
+        return x
+
+    assert np.isinf(precision.profile(squared, np.full(2, 300.0)).result).all()
+
+
 def test_an_optimiser_follows_its_objective():
     def fitted(x):
         return scipy.optimize.curve_fit(lambda t, a, b: a * t + b, x, 3 * x + 1)[0]
