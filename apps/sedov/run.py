@@ -97,8 +97,9 @@ def _mesh_in_words(result: dict[str, Any]) -> dict[str, str]:
     if "most" not in cells:
         return {"Mesh": f"{mesh}, which is assumed to be enough"}
     most, mean = (cells[key] / cells["uniform"] for key in ("most", "mean"))
+    regrids = f"{result['regrids']} regrid{'s' * (result['regrids'] != 1)}"
     return {
-        "Mesh": f"{mesh}; {result['regrids']} regrids; at most {cells['most']:,} cells, {most:.0%} "
+        "Mesh": f"{mesh}; {regrids}; at most {cells['most']:,} cells, {most:.0%} "
         f"of the uniform grid's, and {mean:.0%} on average"
     }
 
