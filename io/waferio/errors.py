@@ -57,4 +57,4 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> WaferbenchError:
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
-    return WaferbenchError(f"Unknown {kind} {name!r}. {advice}")
+    return WaferbenchError(f"Unknown {kind} {name!r}." + (f" {advice}" if choices else ""))

@@ -427,3 +427,8 @@ def test_a_withheld_verdict_is_one_message_with_status_2():
     )
     done = launch("-m", "precision", "search", "mine.py", "--tolerance", "0.01", status=2)
     assert "--follow theirs" in one_message(done)
+
+
+def test_an_unknown_result_of_a_script_without_globals_says_how_to_name_one(run):
+    with pytest.raises(WaferbenchError, match=r"'u\.cvs'\. A local is named"):
+        run("search", "print((x * x)[0]); del x", judging=Judging(result=("u.cvs",)))
