@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, NoneType
-from typing import Any
+from typing import Any, cast
 from weakref import ref
 
 import numpy as np
@@ -137,7 +137,7 @@ class _State:
         code, known = function.__code__, function.__globals__
         if (names := _globals_of(code)) is None or self._counter in (*names, *code.co_freevars):
             raise _UnfollowedError
-        builtins = function.__builtins__  # type: ignore[attr-defined]
+        builtins = cast(Any, function).__builtins__
         self._add(tuple(known[name] if name in known else builtins.get(name) for name in names))
         self._add(tuple(cell.cell_contents for cell in function.__closure__ or ()))
         self._add((function.__defaults__, function.__kwdefaults__, vars(function)))
