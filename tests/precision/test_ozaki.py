@@ -21,7 +21,8 @@ from support import assert_same_bits
 from support.exact_products import assert_within_dgemms_bound, exact_product, hard_matrix
 from waferio.errors import WaferbenchError
 
-pytestmark = pytest.mark.filterwarnings("error")
+# A file that another test has left open may be collected during one of these.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 SCHEMES = [("ozaki1", "int8"), ("ozaki1", "f16"), ("ozaki1", "bf16"), ("ozaki2", "int8")]
 every_scheme = pytest.mark.parametrize(("method", "unit"), SCHEMES)

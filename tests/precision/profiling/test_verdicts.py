@@ -140,7 +140,8 @@ def main():
     model = Model(); good = model.run()
     np.save("good.npy", model.good); np.savetxt("bad.csv", np.c_[x * 1e9, model.bad], delimiter=",")
     with h5py.File("both.h5", "w") as file: file.update(good)
-    log = open("bad.log", "w"); log.write(f"step 1 took {time.time()} s: max = {model.bad.max()}")
+    with open("bad.log", "w") as log:
+        log.write(f"step 1 took {time.time()} s: max = {model.bad.max()}")
 main()
 """
 
