@@ -73,7 +73,7 @@ class Experiment:
 
     @property
     def cycles(self) -> int:
-        """Those of all the devices together."""
+        """The sum of all the devices' cycles."""
         return sum(device._final.cycles or 0 for device in self.devices)
 
     @property

@@ -57,7 +57,7 @@ class CompiledProgram:
     uses_devices = False
 
     def profile(self, manner: Manner) -> Outcome:
-        """Its `files` are those that the program wrote, and last as long as this process."""
+        """Run the program. The outcome's `written` files last as long as this process."""
         ranks = world()
         found = ranks.everywhere("run", lambda: None if ranks.rank else self._profile(manner))
         return found or Outcome(Profile([], Split(), Split()), 0)

@@ -69,7 +69,7 @@ class DeviceProgram:
             return self._run(Experiment(options, policy))
 
     def devices(self) -> list[Device]:
-        """Those that the program makes, even if it overflows or does not fit as it stands."""
+        """The devices that the program makes, even if it overflows or does not fit."""
         experiment = Experiment({}, None, keeps_arrays=False)
         with _silence(), contextlib.suppress(NonFiniteError, DoesNotFitError):
             self._run(experiment)

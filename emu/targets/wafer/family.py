@@ -29,7 +29,7 @@ from emu.targets.wafer.listing import listing
 from emu.targets.wafer.lowering import CoreProgram, Lowered, Lowerer
 from emu.targets.wafer.ranking import rough_cycles
 from emu.targets.wafer.rerouting import colours_needed, with_rerouting
-from emu.targets.wafer.routes import Routes, link_loads, link_words
+from emu.targets.wafer.routes import Routes, colour_count, link_loads, link_words
 from emu.targets.wafer.timing import TimingModel, timer_sample
 from precision.formats import F32, BlockFormat, Format, float_format
 from precision.kernel.graph import Operation
@@ -99,7 +99,7 @@ class WaferFamily(Family):
         if placement.reroutes:
             needed = colours_needed(routes, programs, placement)
         else:
-            needed = max(routes.colours.values(), default=-1) + 1
+            needed = colour_count(routes.all)
         if needed > free:
             raise DoesNotFitError(
                 f"The routes need {needed} colours, more than the {free} colours that are free. "

@@ -80,7 +80,7 @@ class Elements:
         self._roundings: dict[int, tuple[Any, Any]] = {}
 
     def operate(self, site: object, rule: Rule, left: Any, right: Any) -> Any:
-        """Of two NUMBERS. An operation of one takes it twice."""
+        """Apply a rule to two NUMBERS. A rule of one operand is given that one twice."""
         plan = self._plans.get(site)
         if plan is None or open_regions():
             plan = self._plan(site, rule)
@@ -124,7 +124,7 @@ class Elements:
         return result
 
     def ufunc(self, ufunc: np.ufunc, operands: tuple[Any, ...], depth: int) -> Any:
-        """Of one or two operands, on behalf of the frame that is `depth` above this one."""
+        """Apply a ufunc of one or two operands, for the frame that is `depth` above this one."""
         left, right = operands[0], operands[-1]
         if type(left) not in NUMBERS or type(right) not in NUMBERS:
             return None
@@ -261,7 +261,7 @@ class Elements:
         return float(rounded(ufunc(*[x if type(x) is int else narrow(x) for x in operands])))
 
     def _plan(self, site: Any, rule: Rule) -> _Plan:
-        """It is kept under `site` if that is the user's, and the arithmetic there is always one."""
+        """A rule's plan, which is kept if `site` is the user's and has only one arithmetic."""
         session = self._session
         place = session.places()[-1]
         key = place.key, rule

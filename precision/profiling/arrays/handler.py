@@ -57,7 +57,7 @@ _FLOAT_FIELD = re.compile(r"%%|%(\(\w+\))?[-+ #0]*\d*(?:\.\d+)?[efg]", re.I)
 
 
 class Hooked(Calls):
-    """It swaps the code of the user's functions as they are called, until `restore`."""
+    """Gives the user's functions code with hooks as they are called, until `restore`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -223,7 +223,7 @@ class Hooked(Calls):
         return partial(self._vectorized, function, twin) if hasattr(function, "nin") else twin
 
     def _of_numba_type(self, function: Any, kind: type, /, *arguments: Any) -> Any:
-        """It converts a number, or makes a signature, as in `float64(float64[:])`."""
+        """Call a Numba type, to convert a number or make a signature: `float64(float64[:])`."""
         is_signature = all(type(each).__module__.startswith("numba") for each in arguments)
         return (function if is_signature else self.callee(kind))(*arguments)
 

@@ -54,7 +54,7 @@ class Host(Protocol):
 
 
 class Libraries:
-    """It swaps the code of special methods and properties, until `restore`."""
+    """Gives libraries' special methods and properties code with hooks, until `restore`."""
 
     def __init__(self, host: Host) -> None:
         self.host = host

@@ -65,7 +65,7 @@ class Rounder:
         return np.asarray(terms.sum(0))
 
     def matmul(self, a: Values, b: Values) -> Values:
-        """Of matrices, or stacks of them. Each element is summed from first to last."""
+        """The product of matrices, or of stacks. Each element is summed from first to last."""
         total = np.zeros_like(a[..., :0] @ b[..., :0, :])
         for k in range(a.shape[-1]):
             term = self.multiply(a[..., k : k + 1], b[..., k : k + 1, :])
